@@ -1,0 +1,1 @@
+//! Table-driven decoder, encoder, printer and parser for AMD GPU instructions.
