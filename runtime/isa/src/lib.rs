@@ -1,1 +1,4 @@
 //! Table-driven decoder, encoder, printer and parser for AMD GPU instructions.
+
+/// The tables of one instruction set.
+pub struct Isa;

@@ -1,0 +1,28 @@
+//! Turns a checked [`Spec`] into the `generated` module of the runtime crate, and its features.
+
+mod isa;
+mod output;
+mod registry;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use gfxpatch_spec::Spec;
+
+pub use output::Output;
+
+/// Generates everything that belongs in the crate at `runtime`. Nothing is written yet.
+pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
+    let mut output = Output::new(runtime.join("src/generated"));
+    output.add_rust("mod.rs", registry::targets(spec))?;
+    for target in &spec.targets {
+        let module = registry::module_name(target);
+        output.add_rust(&format!("{module}/mod.rs"), registry::processors(target))?;
+        output.add_rust(&format!("{module}/isa.rs"), isa::tables(target.isa))?;
+    }
+    let manifest = runtime.join("Cargo.toml");
+    let text = std::fs::read_to_string(&manifest)
+        .with_context(|| format!("cannot read {}", manifest.display()))?;
+    output.add(manifest, registry::with_features(spec, &text)?);
+    Ok(output)
+}

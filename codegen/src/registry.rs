@@ -1,0 +1,54 @@
+//! The list of targets, and the cargo feature of each family.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use gfxpatch_spec::{Spec, Target};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote};
+use toml_edit::{Array, DocumentMut, Item, Table, value};
+
+pub fn module_name(target: &Target) -> Ident {
+    format_ident!("{}", target.name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+pub fn targets(spec: &Spec) -> TokenStream {
+    let families: Vec<_> = spec.targets.iter().map(|target| target.family).collect();
+    let modules: Vec<_> = spec.targets.iter().map(module_name).collect();
+    quote! {
+        #(#[cfg(feature = #families)] mod #modules;)*
+
+        pub static TARGETS: &[&[crate::target::Target]] =
+            &[#(#[cfg(feature = #families)] #modules::TARGETS),*];
+    }
+}
+
+pub fn processors(target: &Target) -> TokenStream {
+    let family = target.family;
+    let rows = target.processors.iter().map(|processor| {
+        let (name, machine) = (processor.name, Literal::u8_unsuffixed(processor.machine));
+        quote!(Target { name: #name, family: #family, machine: #machine, isa: &isa::ISA })
+    });
+    quote! {
+        mod isa;
+
+        use crate::target::Target;
+
+        pub static TARGETS: &[Target] = &[#(#rows),*];
+    }
+}
+
+/// The runtime's manifest, with a default feature for each family.
+pub fn with_features(spec: &Spec, manifest: &str) -> Result<String> {
+    let families: BTreeSet<_> = spec.targets.iter().map(|target| target.family).collect();
+    let mut features = Table::new();
+    features.decor_mut().set_prefix("\n# Written by `cargo xtask gen`: one feature per family.\n");
+    features["default"] = value(families.iter().copied().collect::<Array>());
+    for family in families {
+        features[family] = value(Array::new());
+    }
+    let mut document: DocumentMut = manifest.parse()?;
+    document.remove("features");
+    document["features"] = Item::Table(features);
+    Ok(document.to_string())
+}

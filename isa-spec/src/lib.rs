@@ -1,0 +1,57 @@
+//! Loads the RON files under `spec/`, checks them, and gives the generator a flat model.
+//!
+//! A folder describes one instruction set and the processors that run it. Its `target.ron` may
+//! name a parent folder, and the other files then state only what differs.
+
+pub mod diagnostic;
+mod folder;
+pub mod isa;
+pub mod source;
+
+use std::path::Path;
+
+use gfxpatch_isa::Isa;
+
+pub use diagnostic::Diagnostics;
+pub use folder::{Folder, Processor};
+
+/// The checked content of a spec directory.
+pub struct Spec {
+    /// One entry per folder, in name order.
+    pub targets: Vec<Target>,
+}
+
+/// One folder, with everything that it inherits.
+pub struct Target {
+    /// The folder's name.
+    pub name: &'static str,
+    /// The cargo feature that brings it into the library.
+    pub family: &'static str,
+    /// The processors that run this instruction set.
+    pub processors: Vec<Processor>,
+    /// Its instruction tables.
+    pub isa: &'static Isa,
+}
+
+impl Spec {
+    /// Loads every folder of `directory`, and reports all the faults that it finds.
+    pub fn load(directory: &Path) -> Result<Self, Diagnostics> {
+        let mut diagnostics = Diagnostics::default();
+        let folders = Folder::load_all(directory, &mut diagnostics);
+        let targets = folders.iter().filter_map(|folder| Target::lower(folder, &mut diagnostics));
+        let spec = Self { targets: targets.collect() };
+        diagnostics.into_result(spec)
+    }
+}
+
+impl Target {
+    fn lower(folder: &Folder, diagnostics: &mut Diagnostics) -> Option<Self> {
+        let isa = isa::lower(&folder.layers("isa"), diagnostics)?;
+        Some(Self {
+            name: folder.name,
+            family: folder.family,
+            processors: folder.processors.clone(),
+            isa,
+        })
+    }
+}

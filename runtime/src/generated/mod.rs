@@ -1,0 +1,1 @@
+pub static TARGETS: &[&[crate::target::Target]] = &[];
