@@ -1,4 +1,29 @@
 //! Table-driven decoder, encoder, printer and parser for AMD GPU instructions.
+//!
+//! This crate knows no GPU. An [`Isa`] holds the tables of one instruction set, and the same code
+//! serves the generator, which builds them in memory, and the library, which compiles them in.
+//! An [`Instruction`] is a small `Copy` value over its raw words; operands are extracted on demand.
 
-/// The tables of one instruction set.
-pub struct Isa;
+mod bits;
+mod constant;
+mod cursor;
+mod decode;
+mod encode;
+mod instruction;
+mod operand;
+mod parse;
+mod print;
+mod syntax;
+pub mod table;
+mod token;
+mod value;
+
+pub use bits::{Bit, Bits, Field, MAX_WORDS, Words};
+pub use encode::EncodeError;
+pub use instruction::Instruction;
+pub use parse::{Hole, SyntaxError, Template};
+pub use table::Isa;
+pub use value::{
+    Access, File, Flow, FormId, Half, OpcodeId, Operand, Register, Slot, SourceModifiers, Value,
+    WaveSize,
+};

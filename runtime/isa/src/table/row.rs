@@ -1,0 +1,78 @@
+//! Constructors that keep each row of a generated table on one line.
+
+use super::*;
+
+/// A [`Root`].
+pub const fn root(start: u16, shift: u8, mask: u8) -> Root {
+    Root { start, shift, mask }
+}
+
+/// A [`Form`].
+pub const fn form(head: u32, opcode: u16, layout: u16, next: u16, encoding: u8, flags: u8) -> Form {
+    Form { head, opcode, layout, next, encoding, flags }
+}
+
+/// An [`Opcode`], with its flags, reads and writes in `masks`.
+pub const fn opcode(
+    name: &str,
+    first_form: u16,
+    form_count: u8,
+    flow: Flow,
+    masks: [u8; 3],
+) -> Opcode {
+    let [flags, reads, writes] = masks;
+    Opcode { name: Mnemonic::new(name), first_form, form_count, flow, flags, reads, writes }
+}
+
+/// A [`Layout`].
+pub const fn layout(start: u16, operands: u8, modifiers: u8, blank: u16, suffixed: bool) -> Layout {
+    Layout { start, operands, modifiers, blank, suffixed }
+}
+
+/// An [`OperandSpec`]. `shape` holds the field's offset and width, the two widths in
+/// registers and the flags. `extra` holds the bank, the row of widths and the six single bits,
+/// each plus one; 0 or a missing entry stands for none.
+pub const fn operand(
+    kind: Kind,
+    access: Access,
+    number: Number,
+    shape: [u8; 5],
+    extra: &[u8],
+) -> OperandSpec {
+    const fn entry(extra: &[u8], index: usize) -> Option<u8> {
+        if index < extra.len() { extra[index].checked_sub(1) } else { None }
+    }
+    const fn bit(extra: &[u8], index: usize) -> Bit {
+        match entry(extra, index) {
+            Some(offset) => Bit(offset),
+            None => Bit::NONE,
+        }
+    }
+    let [offset, width, wave32, wave64, flags] = shape;
+    OperandSpec {
+        kind,
+        bits: Bits::at(offset, width),
+        access,
+        number,
+        dwords: [wave32, wave64],
+        flags,
+        bank: entry(extra, 0),
+        widths: entry(extra, 1),
+        neg: bit(extra, 2),
+        abs: bit(extra, 3),
+        half: bit(extra, 4),
+        sext: bit(extra, 5),
+        accumulator: bit(extra, 6),
+        switch: bit(extra, 7),
+    }
+}
+
+/// A [`Case`].
+pub const fn case(mask: u32, value: u32, pieces: &'static [Piece]) -> Case {
+    Case { mask, value, pieces }
+}
+
+/// A [`Numeral`].
+pub const fn numeral(hex_from: u32, signed: bool, wraps: bool, bias: u8, minimum: u8) -> Numeral {
+    Numeral { hex_from, signed, wraps, bias, minimum }
+}
