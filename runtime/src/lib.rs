@@ -1,8 +1,40 @@
 //! Reads, checks and rewrites compiled AMD GPU code, without LLVM.
+//!
+//! A [`Rewriter`] takes the bytes of a code object and gives back the patched bytes and a
+//! [`Report`]. It either fixes every site or fails with an [`Error`] that lists the ones it could
+//! not. Make one and share it: it is `Send + Sync` and keeps nothing between calls.
+//!
+//! ```
+//! # let input = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/example/tile.co"))?;
+//! let rewriter = gfxpatch::Rewriter::new();
+//! let output = rewriter.rewrite(&input)?;
+//! for (rule, count) in &output.report.sites {
+//!     println!("{rule}: {count}");
+//! }
+//! assert!(output.report.changed);
+//! assert!(!rewriter.rewrite(&output.bytes)?.report.changed);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Each GPU family is a cargo feature, and all are on by default.
 
+mod analysis;
+mod code;
+mod error;
 #[rustfmt::skip]
 mod generated;
+mod machine;
+mod object;
+mod place;
+mod report;
+mod rewriter;
+mod rules;
 mod target;
+mod write;
 
+pub use error::{Error, Refusal};
 pub use gfxpatch_isa as isa;
+pub use report::{Patch, Report};
+pub use rewriter::{Rewriter, Rewritten};
+pub use rules::{Example, HotswapRequest, Rule, RuleSet};
 pub use target::Target;

@@ -1,6 +1,10 @@
 //! The processors that this build knows.
 
+use std::fmt;
+
 use gfxpatch_isa::Isa;
+
+use crate::rules::{Rule, RuleBook, RuleSet};
 
 /// A processor, or a generic target that stands for several.
 pub struct Target {
@@ -8,6 +12,9 @@ pub struct Target {
     pub(crate) family: &'static str,
     pub(crate) machine: u8,
     pub(crate) isa: &'static Isa,
+    /// Absent if the spec has no rule for this instruction set.
+    pub(crate) book: Option<&'static RuleBook>,
+    pub(crate) sets: &'static [&'static RuleSet],
 }
 
 impl Target {
@@ -19,6 +26,13 @@ impl Target {
     /// Finds a target by its name, in either letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::all().find(|target| target.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Finds the target of a code object.
+    pub fn of(code_object: &[u8]) -> Result<&'static Self, crate::Error> {
+        let machine = crate::object::machine_number(code_object)?;
+        let found = Self::all().find(|target| target.machine == machine);
+        found.ok_or(crate::Error::UnknownTarget { machine })
     }
 
     /// The name that compilers use.
@@ -39,5 +53,22 @@ impl Target {
     /// The instruction set.
     pub fn isa(&self) -> &'static Isa {
         self.isa
+    }
+
+    /// The rule sets that apply to this processor.
+    pub fn rule_sets(&self) -> &'static [&'static RuleSet] {
+        self.sets
+    }
+
+    /// The rules of those sets, in the order in which they are tried.
+    pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
+        let (rules, sets) = (self.book.map_or(&[][..], |book| book.rules), self.sets);
+        rules.iter().filter(move |rule| sets.iter().any(|set| set.rules.contains(&rule.name)))
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name)
     }
 }

@@ -13,6 +13,7 @@ mod instruction;
 mod operand;
 mod parse;
 mod print;
+pub mod scan;
 mod syntax;
 pub mod table;
 mod token;

@@ -1,0 +1,86 @@
+//! Which vector register banks are selected at each instruction.
+
+use super::graph::Block;
+use super::{Analysis, Whole};
+use crate::machine::{Banks, Role};
+
+fn written(role: Role) -> Option<Banks> {
+    match role {
+        Role::SetsBanks(mode) => Some(Banks::exactly(mode as u8)),
+        Role::LosesBanks => Some(Banks::OPEN),
+        _ => None,
+    }
+}
+
+/// Whether any of these instructions may select a bank other than the first.
+pub fn leaves_zero(roles: &[(u64, Role)]) -> bool {
+    roles.iter().any(|&(_, role)| written(role).is_some_and(|banks| banks != Banks::ZERO))
+}
+
+impl<'p> Whole<'p> {
+    /// The banks at a device function's entry and after a call. The calling convention makes them
+    /// zero, which counts only if every call and return in the object keeps to it.
+    fn banks_by_convention(&'p self) -> Banks {
+        let kept = self.keeps_bank_convention.get_or_init(|| {
+            self.units().filter(Analysis::switches_banks).all(|analysis| {
+                let states = analysis.solve_banks(Banks::ZERO);
+                analysis.graph().blocks.iter().zip(states).all(|(block, state)| {
+                    !(block.leaves() || ends_in_call(block))
+                        || analysis.banks_after(block.start..block.end, state) == Banks::ZERO
+                })
+            })
+        });
+        if *kept { Banks::ZERO } else { Banks::OPEN }
+    }
+}
+
+fn ends_in_call(block: &Block) -> bool {
+    block.control.is_some_and(|control| control.is_call())
+}
+
+impl Analysis<'_> {
+    /// The banks just before the instruction at `address`.
+    pub fn banks_at(&self, address: u64) -> Banks {
+        if !self.whole.uses_banks {
+            return Banks::ZERO;
+        }
+        let states = self.banks.get_or_init(|| self.solve_banks(self.whole.banks_by_convention()));
+        let block = self.graph().block_at(address);
+        self.banks_after(self.graph().blocks[block].start..address, states[block])
+    }
+
+    fn switches_banks(&self) -> bool {
+        leaves_zero(self.program.roles_in(self.unit.range()))
+    }
+
+    fn banks_after(&self, range: std::ops::Range<u64>, before: Banks) -> Banks {
+        let roles = self.program.roles_in(range);
+        roles.iter().rev().find_map(|&(_, role)| written(role)).unwrap_or(before)
+    }
+
+    fn solve_banks(&self, by_convention: Banks) -> Vec<Banks> {
+        let graph = self.graph();
+        let switches = self.switches_banks();
+        if switches && self.has_computed_jump() {
+            return vec![Banks::OPEN; graph.blocks.len()];
+        }
+        let entries = self.entries().map(|(address, is_kernel)| {
+            (graph.block_at(address), if is_kernel { Banks::ZERO } else { by_convention })
+        });
+        let transfer = |index: usize, state| {
+            let block = &graph.blocks[index];
+            let after = self.banks_after(block.start..block.end, state);
+            [if ends_in_call(block) { by_convention } else { after }, after]
+        };
+        // A block that nothing is seen to reach may be a function that has lost its symbol.
+        let states = graph.forward(entries, transfer, Banks::join);
+        let mut unreached = by_convention;
+        let complete = states.into_iter().enumerate().map(|(index, state)| {
+            let falls_in = index > 0 && graph.blocks[index - 1].successors[0].is_some();
+            let state = state.unwrap_or(if falls_in { unreached } else { by_convention });
+            unreached = transfer(index, state)[0];
+            state
+        });
+        complete.collect()
+    }
+}

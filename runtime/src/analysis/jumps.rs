@@ -1,0 +1,52 @@
+//! Finds jumps whose target is computed, and so may be any instruction.
+
+use gfxpatch_isa::Flow;
+
+use super::Analysis;
+use crate::code::{Control, within};
+use crate::machine::{Role, Scalars};
+
+fn is_open_jump(control: &Control) -> bool {
+    matches!(control.flow, Flow::IndirectJump | Flow::OffsetJump) && control.target.is_none()
+}
+
+impl Analysis<'_> {
+    /// A return or a tail call jumps to an address that was passed in, loaded or built, and then at
+    /// most copied. Any other arithmetic on the way makes a computed jump.
+    pub(super) fn has_computed_jump(&self) -> bool {
+        if !self.program.controls_in(self.unit.range()).iter().any(is_open_jump) {
+            return false;
+        }
+        let graph = self.graph();
+        let entries = (0..graph.blocks.len()).map(|block| (block, Scalars::NONE));
+        let transfer = |block, computed| [self.computed_after(block, computed); 2];
+        let states = graph.forward(entries, transfer, |a, b| a | b);
+        graph.blocks.iter().zip(states).enumerate().any(|(index, (block, state))| {
+            let Some(control) = block.control.filter(is_open_jump) else { return false };
+            let jump = self.program.decode(self.function_at(control.address), control.address);
+            let through = jump.map_or(Scalars::ALL, |jump| Scalars::used_by(&jump).0);
+            control.flow == Flow::OffsetJump
+                || self.computed_after(index, state.unwrap_or_default()).meets(through)
+        })
+    }
+
+    /// The registers that hold a computed value at the end of a block.
+    fn computed_after(&self, block: usize, mut computed: Scalars) -> Scalars {
+        let (program, block) = (self.program, &self.graph().blocks[block]);
+        let builders = within(&program.builders, block.start..block.end, |builder| builder.address);
+        let mut built: Vec<_> = program.builders[builders].iter().collect();
+        built.sort_by_key(|builder| std::cmp::Reverse(builder.end));
+        let code = program.instructions(self.function_at(block.start), block.start);
+        for (address, instruction) in code.take_while(|(address, _)| *address < block.end) {
+            while let Some(builder) = built.pop_if(|builder| builder.end <= address) {
+                computed = computed - builder.registers;
+            }
+            let (reads, writes) = Scalars::used_by(&instruction);
+            let is_plain = instruction.accesses_memory()
+                || instruction.flow() != Flow::Next
+                || program.role(&instruction) == Some(Role::Copies) && !reads.meets(computed);
+            computed = if is_plain { computed - writes } else { computed | writes };
+        }
+        built.iter().fold(computed, |computed, builder| computed - builder.registers)
+    }
+}

@@ -1,0 +1,152 @@
+//! Which scalar registers hold a value that may still be read.
+
+use std::ops::Range;
+
+use gfxpatch_isa::Flow;
+
+use super::graph::Block;
+use super::{Analysis, Whole};
+use crate::code::Kind;
+use crate::machine::Scalars;
+
+pub struct Liveness {
+    /// The instructions that touch a scratch register, in address order.
+    uses: Vec<Use>,
+    /// For each block, its part of `uses` and what is live at its end.
+    blocks: Vec<(Range<usize>, Scalars)>,
+    /// Every register that the unit names.
+    pub named: Scalars,
+    /// Those that a memory instruction names, and so may read or write at any later time.
+    pub in_flight: Scalars,
+}
+
+struct Use {
+    address: u64,
+    reads: Scalars,
+    overwrites: Scalars,
+    live_before: Scalars,
+}
+
+impl<'p> Whole<'p> {
+    /// What some caller in the object may read after a call. It takes every return to keep all
+    /// registers, and so does not depend on its own answer.
+    fn live_after_calls(&'p self) -> Scalars {
+        *self.live_after_calls.get_or_init(|| {
+            let mut live = Scalars::NONE;
+            for analysis in self.units() {
+                let controls = self.program.controls_in(analysis.unit.range());
+                let mut calls = controls.iter().filter(|control| control.is_call()).peekable();
+                if calls.peek().is_some() {
+                    let liveness = analysis.solve_liveness(|_| Scalars::ALL);
+                    calls.for_each(|call| live |= analysis.live_in(&liveness, call.end()));
+                }
+            }
+            live
+        })
+    }
+}
+
+impl Analysis<'_> {
+    /// What is live just before the instruction at `address`. Only scratch registers can be dead.
+    pub fn live_before(&self, address: u64) -> Scalars {
+        self.live_in(self.liveness(), address)
+    }
+
+    pub(super) fn liveness(&self) -> &Liveness {
+        self.liveness.get_or_init(|| self.solve_liveness(|written| self.live_at_return(written)))
+    }
+
+    fn live_in(&self, liveness: &Liveness, address: u64) -> Scalars {
+        let (uses, at_end) = &liveness.blocks[self.graph().block_at(address)];
+        let uses = &liveness.uses[uses.clone()];
+        let next = uses.get(uses.partition_point(|found| found.address < address));
+        next.map_or(*at_end, |found| found.live_before)
+            | Scalars::ALL - self.program.machine.scalars.scratch
+    }
+
+    /// Callers keep values in any register that the callee leaves alone, whatever the convention
+    /// says. One that it does overwrite may hold a result, or a value that it restored.
+    fn live_at_return(&self, overwritten: Scalars) -> Scalars {
+        if !matches!(self.members(), [only] if only.kind == Kind::Device) {
+            return Scalars::ALL;
+        }
+        let given_up = overwritten & self.program.machine.scalars.call_clobbered;
+        Scalars::ALL - (given_up - self.whole.live_after_calls())
+    }
+
+    fn is_return(&self, block: &Block) -> bool {
+        let link = self.program.machine.scalars.return_address;
+        block.control.is_some_and(|control| {
+            let jump = self.program.decode(self.function_at(control.address), control.address);
+            control.flow == Flow::IndirectJump
+                && control.target.is_none()
+                && jump.is_some_and(|jump| Scalars::used_by(&jump).0 == link)
+        })
+    }
+
+    fn solve_liveness(&self, at_return: impl Fn(Scalars) -> Scalars) -> Liveness {
+        let graph = self.graph();
+        let mut liveness = self.collect_uses();
+        let Liveness { uses, blocks, .. } = &mut liveness;
+        let overwritten = uses.iter().fold(Scalars::NONE, |all, found| all | found.overwrites);
+        let is_computed = self.has_computed_jump();
+        let mut at_start = vec![Scalars::NONE; blocks.len()];
+        let mut summaries = Vec::new();
+        for (block, (range, at_end)) in graph.blocks.iter().zip(blocks.iter_mut()) {
+            if block.leaves() {
+                let returns = !is_computed && self.is_return(block);
+                *at_end = if returns { at_return(overwritten) } else { Scalars::ALL };
+            }
+            let uses = &mut uses[range.clone()];
+            let overwrites = uses.iter().fold(Scalars::NONE, |all, found| all | found.overwrites);
+            summaries.push((walk_back(uses, Scalars::NONE), overwrites));
+        }
+        graph.backward(|index| {
+            for successor in graph.blocks[index].successors.into_iter().flatten() {
+                blocks[index].1 |= at_start[successor];
+            }
+            let (reads, overwrites) = summaries[index];
+            let live = reads | blocks[index].1 - overwrites;
+            std::mem::replace(&mut at_start[index], live) != live
+        });
+        for (range, at_end) in blocks {
+            walk_back(&mut uses[range.clone()], *at_end);
+        }
+        liveness
+    }
+
+    fn collect_uses(&self) -> Liveness {
+        let scratch = self.program.machine.scalars.scratch;
+        let (mut uses, mut blocks) = (Vec::new(), Vec::new());
+        let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
+        for block in &self.graph().blocks {
+            let (first, mut decoded_to) = (uses.len(), block.start);
+            let code = self.program.instructions(self.function_at(block.start), block.start);
+            for (address, instruction) in code.take_while(|(address, _)| *address < block.end) {
+                let (reads, writes) = Scalars::used_by(&instruction);
+                named |= reads | writes;
+                if (reads | writes).meets(scratch) {
+                    let live_before = Scalars::NONE;
+                    uses.push(Use { address, reads, overwrites: writes - reads, live_before });
+                    if instruction.accesses_memory() {
+                        in_flight |= reads | writes;
+                    }
+                }
+                decoded_to = address + crate::machine::size_of(&instruction);
+            }
+            // What cannot be decoded may read anything.
+            let at_end = if decoded_to < block.end { Scalars::ALL } else { Scalars::NONE };
+            blocks.push((first..uses.len(), at_end));
+        }
+        Liveness { uses, blocks, named, in_flight }
+    }
+}
+
+/// Notes what is live before each of a block's instructions, and gives what is live at its start.
+fn walk_back(uses: &mut [Use], mut live: Scalars) -> Scalars {
+    for found in uses.iter_mut().rev() {
+        live = found.reads | live - found.overwrites;
+        found.live_before = live;
+    }
+    live
+}

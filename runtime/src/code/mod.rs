@@ -1,0 +1,192 @@
+//! The structure of an object's code: functions, branches, pointers, and what must move together.
+//!
+//! It is found with one pass over the words. Only the instructions that the scan table flags are
+//! decoded.
+
+mod builders;
+mod functions;
+mod hints;
+mod references;
+mod text;
+mod units;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gfxpatch_isa::{Flow, Instruction, Slot, Value};
+
+use crate::machine::{Machine, Role, WORD, size_of};
+use crate::object::CodeObject;
+use crate::{Error, Refusal};
+pub use builders::{Builder, Part, Step};
+pub use functions::{Ending, Function, Kind};
+pub use text::Text;
+pub use units::Unit;
+
+/// Every list here is in address order.
+pub struct Program<'a> {
+    pub object: &'a CodeObject<'a>,
+    pub machine: &'static Machine,
+    pub texts: Vec<Text<'a>>,
+    pub functions: Vec<Function<'a>>,
+    pub units: Vec<Unit>,
+    pub controls: Vec<Control>,
+    /// The instructions that some rule may match.
+    pub candidates: Vec<u64>,
+    /// The instructions that read the PC, open a clause or set the banks.
+    pub roles: Vec<(u64, Role)>,
+    pub builders: Vec<Builder>,
+    /// Code addresses that are taken as values, so execution may start there.
+    pub pointers: Vec<u64>,
+    /// Words that must not be reachable, with the reason.
+    pub faults: Vec<(u64, &'static str)>,
+}
+
+/// An instruction after which execution may not go on with the next one.
+#[derive(Debug, Clone, Copy)]
+pub struct Control {
+    pub address: u64,
+    /// Where it goes, if the code shows that.
+    pub target: Option<u64>,
+    pub flow: Flow,
+    size: u8,
+}
+
+impl Control {
+    pub fn end(&self) -> u64 {
+        self.address + u64::from(self.size)
+    }
+
+    /// Whether execution may reach the next instruction.
+    pub fn continues(&self) -> bool {
+        continues(self.flow)
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(self.flow, Flow::Call | Flow::IndirectCall)
+    }
+
+    /// The target, if it is held in the instruction's own offset field.
+    pub fn short_target(&self) -> Option<u64> {
+        self.target.filter(|_| matches!(self.flow, Flow::Branch | Flow::Jump | Flow::Call))
+    }
+}
+
+fn continues(flow: Flow) -> bool {
+    matches!(flow, Flow::Next | Flow::Branch | Flow::Call | Flow::IndirectCall)
+}
+
+/// The operand of a short branch that counts dwords from the next instruction.
+pub fn offset_operand(branch: &Instruction) -> Option<(Slot, i64)> {
+    (0..).zip(branch.operands()).find_map(|(index, operand)| match operand.value {
+        Value::Immediate(words) => Some((Slot::Operand(index), words)),
+        _ => None,
+    })
+}
+
+/// Where a relative jump at `address` goes.
+fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
+    let distance = match instruction.flow() {
+        Flow::Branch | Flow::Jump | Flow::Call => offset_operand(instruction)?.1 * WORD as i64,
+        Flow::OffsetJump => match instruction.operand(0)?.value {
+            Value::Literal(bytes) => i64::from(bytes as i32),
+            other => other.integer()?,
+        },
+        _ => return None,
+    };
+    Some((address + size_of(instruction)).wrapping_add_signed(distance))
+}
+
+/// The part of a list in address order that lies in `range`.
+pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> Range<usize> {
+    let first = list.partition_point(|item| address(item) < range.start);
+    first..first + list[first..].partition_point(|item| address(item) < range.end)
+}
+
+impl<'a> Program<'a> {
+    pub fn read(object: &'a CodeObject<'a>, machine: &'static Machine) -> Result<Self, Error> {
+        let mut program = Self {
+            object,
+            machine,
+            texts: Text::find_all(object)?,
+            functions: Vec::new(),
+            units: Vec::new(),
+            controls: Vec::new(),
+            candidates: Vec::new(),
+            roles: Vec::new(),
+            builders: Vec::new(),
+            pointers: Vec::new(),
+            faults: Vec::new(),
+        };
+        program.find_functions()?;
+        let joined = program.resolve_references();
+        program.find_endings();
+        program.units = Unit::group(&program, joined);
+        Ok(program)
+    }
+
+    /// The index of the function whose code or trailing padding holds `address`.
+    pub fn function_at(&self, address: u64) -> Option<usize> {
+        let index = self.functions.partition_point(|function| function.start <= address);
+        index.checked_sub(1).filter(|&index| address < self.functions[index].limit)
+    }
+
+    pub fn members(&self, unit: &Unit) -> &[Function<'a>] {
+        &self.functions[unit.functions.clone()]
+    }
+
+    pub fn controls_in(&self, range: Range<u64>) -> &[Control] {
+        &self.controls[within(&self.controls, range, |control| control.address)]
+    }
+
+    pub fn roles_in(&self, range: Range<u64>) -> &[(u64, Role)] {
+        &self.roles[within(&self.roles, range, |role| role.0)]
+    }
+
+    /// Decodes the instruction at an address of `function`.
+    pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
+        let bytes = self.texts[function.text].bytes(address..function.limit);
+        self.machine.isa.decode(bytes, function.wave)
+    }
+
+    /// The instructions of `function` from `address` on. A word that does not decode ends them.
+    pub fn instructions(
+        &self,
+        function: &Function,
+        mut address: u64,
+    ) -> impl Iterator<Item = (u64, Instruction)> {
+        std::iter::from_fn(move || {
+            let start = address;
+            let instruction = (start < function.end).then(|| self.decode(function, start))??;
+            address += size_of(&instruction);
+            Some((start, instruction))
+        })
+    }
+
+    pub fn role(&self, instruction: &Instruction) -> Option<Role> {
+        (self.machine.role)(instruction).ok().flatten()
+    }
+
+    /// The name to show for a function.
+    pub fn name(&self, function: &Function) -> Arc<str> {
+        let name = function.shown_name.get_or_init(|| match function.name() {
+            Some(name) => String::from_utf8_lossy(name).into(),
+            None => self.object.section_name(self.texts[function.text].header).into(),
+        });
+        name.clone()
+    }
+
+    pub fn refusal(
+        &self,
+        function: &Function,
+        address: u64,
+        rule: &'static str,
+        reason: impl Into<String>,
+    ) -> Refusal {
+        let instruction = match self.decode(function, address) {
+            Some(instruction) => instruction.to_string(),
+            None => format!(".long {:#010x}", self.texts[function.text].word(address).unwrap_or(0)),
+        };
+        Refusal { function: self.name(function), address, instruction, rule, reason: reason.into() }
+    }
+}

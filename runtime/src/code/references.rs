@@ -1,0 +1,163 @@
+//! Follows branches, address builders and relocations to the code that they name.
+
+use gfxpatch_isa::Flow;
+
+use super::{Builder, Function, Kind, Program};
+use crate::machine::{Role, Scalars, WORD, size_of};
+
+/// How many times over the searches for prefetch hints may read the code, all together.
+const HINT_PASSES: u64 = 16;
+
+const UNFOLLOWED: &str = "it uses its own address in a way that cannot be followed";
+const POINTED_INTO: &str = "something points into its middle";
+const MISSES: &str = "this points between instructions, or outside the code";
+
+impl Program<'_> {
+    /// Sets the labels, builders, pointers and pins. Gives the pairs of functions that a short
+    /// branch joins.
+    pub(super) fn resolve_references(&mut self) -> Vec<(usize, usize)> {
+        for function in &self.functions {
+            self.texts[function.text].add_label(function.start);
+        }
+        let joined = self.resolve_branches();
+        self.resolve_builders();
+        for relocation in &self.object.relocations {
+            if let Some(target) = relocation.target() {
+                self.point_at(target, None);
+            }
+        }
+        self.pointers.sort_unstable();
+        self.faults.sort_unstable();
+        joined
+    }
+
+    fn resolve_branches(&mut self) -> Vec<(usize, usize)> {
+        let (mut joined, mut own) = (Vec::new(), 0);
+        for index in 0..self.controls.len() {
+            let control = self.controls[index];
+            while self.functions[own].limit <= control.address {
+                own += 1;
+            }
+            let takes_own_address =
+                control.flow == Flow::Call && control.target == Some(control.end());
+            if control.flow == Flow::OffsetJump || takes_own_address {
+                self.pin(own, UNFOLLOWED);
+            }
+            let Some(target) = control.target else { continue };
+            let Some(landing) = self.landing(own, target) else {
+                self.controls[index].target = None;
+                self.faults.push((control.address, MISSES));
+                continue;
+            };
+            self.texts[self.functions[landing].text].add_label(target);
+            let same_section = self.functions[own].text == self.functions[landing].text;
+            if control.flow == Flow::OffsetJump || !same_section {
+                self.pointers.push(target);
+                self.pin(own, "it branches to another section");
+                self.pin(landing, "a jump that cannot be refitted lands in it");
+            } else if landing != own {
+                joined.push((own.min(landing), own.max(landing)));
+            }
+        }
+        joined
+    }
+
+    /// The function in which a jump from the function `own` lands, if it lands on an instruction or
+    /// at an end.
+    fn landing(&self, own: usize, target: u64) -> Option<usize> {
+        let Function { start, end, limit, .. } = self.functions[own];
+        let index = match (start..limit).contains(&target) {
+            true => own,
+            false => self.function_at(target).or((target == end).then_some(own))?,
+        };
+        let function = &self.functions[index];
+        (target == function.end || self.texts[function.text].starts_instruction(target))
+            .then_some(index)
+    }
+
+    fn resolve_builders(&mut self) {
+        let mut budget = self.texts.iter().map(|text| text.end() - text.start).sum::<u64>();
+        budget = budget / WORD * HINT_PASSES;
+        let mut found = Vec::new();
+        for index in 0..self.roles.len() {
+            let (address, Role::ReadsPc) = self.roles[index] else { continue };
+            let Some(own) = self.function_at(address) else { continue };
+            let function = &self.functions[own];
+            let builder = self.follow_builder(function, address);
+            let result =
+                builder.as_ref().map(|builder| (builder.end, builder.registers)).or_else(|| {
+                    let read = self.decode(function, address)?;
+                    Some((address + size_of(&read), Scalars::of(read.operand(0)?.value)))
+                });
+            if result
+                .is_some_and(|(at, held)| self.only_prefetched(function, at, held, &mut budget))
+            {
+                continue;
+            }
+            let Some(builder) = builder else {
+                self.pin(own, UNFOLLOWED);
+                continue;
+            };
+            if let Some(landing) = self.landing(own, builder.target) {
+                self.texts[self.functions[landing].text].add_label(builder.target);
+            }
+            found.push((own, builder));
+        }
+        // Only now are all the labels known, and one inside a builder breaks it.
+        for (own, builder) in found {
+            self.accept_builder(own, builder);
+        }
+    }
+
+    fn accept_builder(&mut self, own: usize, builder: Builder) {
+        let function = &self.functions[own];
+        let unbroken = |end| self.texts[function.text].labels(builder.base..end).next().is_none();
+        if !unbroken(builder.end) {
+            self.pin(own, UNFOLLOWED);
+            return self.point_at(builder.target, Some(builder.address));
+        }
+        let landing = self.landing(own, builder.target);
+        match self.first_reader(function, &builder) {
+            Some((at, jump)) if jump.flow() == Flow::IndirectJump && unbroken(at + WORD) => {
+                let index = self.controls.partition_point(|control| control.address < at);
+                if let Some(control) = self.controls.get_mut(index).filter(|c| c.address == at) {
+                    control.target = landing.map(|_| builder.target);
+                }
+                if landing != Some(own) {
+                    self.point_at(builder.target, Some(builder.address));
+                }
+            }
+            Some((_, load)) if load.accesses_memory() => {
+                if let Some(index) = self.function_at(builder.target) {
+                    self.functions[index].holds_data = true;
+                    self.pin(index, "data is read from it");
+                }
+            }
+            _ => self.point_at(builder.target, Some(builder.address)),
+        }
+        self.builders.push(builder);
+    }
+
+    /// Notes that `target` is taken as a value, by the instruction at `source` or by a relocation.
+    fn point_at(&mut self, target: u64, source: Option<u64>) {
+        let Some(index) = self.function_at(target) else { return };
+        let function = &mut self.functions[index];
+        let text = &mut self.texts[function.text];
+        if target == function.start && function.kind == Kind::Unnamed {
+            function.kind = Kind::Device;
+        }
+        if text.starts_instruction(target) {
+            text.add_label(target);
+            self.pointers.push(target);
+        } else if function.kind != Kind::Data && target < function.end {
+            self.faults.extend(source.map(|source| (source, MISSES)));
+        }
+        if target != function.start {
+            self.pin(index, POINTED_INTO);
+        }
+    }
+
+    fn pin(&mut self, function: usize, reason: &'static str) {
+        self.functions[function].pinned.get_or_insert(reason);
+    }
+}

@@ -1,0 +1,176 @@
+//! An executable section, and the pass that finds its instructions.
+
+use std::ops::Range;
+
+use gfxpatch_isa::scan::Flags;
+use gfxpatch_isa::{Flow, WaveSize};
+use object::SectionIndex;
+use object::read::elf::SectionHeader;
+
+use super::{Control, Program, relative_target};
+use crate::Error;
+use crate::machine::{WORD, size_of};
+use crate::object::{CodeObject, LE, Section};
+
+pub struct Text<'a> {
+    pub index: SectionIndex,
+    pub header: &'a Section,
+    pub start: u64,
+    words: &'a [[u8; 4]],
+    /// A bit per word: an instruction starts there.
+    starts: Vec<u64>,
+    /// A bit per word: execution can arrive there other than from the instruction before.
+    labels: Vec<u64>,
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn find_all(object: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
+        let mut texts = Vec::new();
+        for (index, header) in object.code_sections() {
+            let words = header.data(LE, object.bytes)?.as_chunks().0;
+            let bits = vec![0; words.len() / 64 + 1];
+            let start = header.sh_addr(LE);
+            texts.push(Self { index, header, start, words, starts: bits.clone(), labels: bits });
+        }
+        texts.sort_by_key(|text| text.start);
+        if texts.iter().any(|text| text.start % WORD != 0) {
+            return Err(Error::Malformed("an executable section is not aligned to a dword".into()));
+        }
+        if texts.windows(2).any(|pair| pair[0].end() > pair[1].start) {
+            return Err(Error::Malformed("two executable sections share addresses".into()));
+        }
+        Ok(texts)
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address(self.words.len())
+    }
+
+    fn position(&self, address: u64) -> usize {
+        (address.wrapping_sub(self.start) / WORD) as usize
+    }
+
+    fn address(&self, position: usize) -> u64 {
+        self.start + position as u64 * WORD
+    }
+
+    /// Empty unless the whole range lies in the section.
+    pub fn bytes(&self, range: Range<u64>) -> &'a [u8] {
+        let words = self.words.get(self.position(range.start)..self.position(range.end));
+        words.unwrap_or_default().as_flattened()
+    }
+
+    pub fn words(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = u32> + use<'a> {
+        self.bytes(range).as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
+    }
+
+    pub fn word(&self, address: u64) -> Option<u32> {
+        self.words.get(self.position(address)).map(|word| u32::from_le_bytes(*word))
+    }
+
+    fn bit(&self, bits: &[u64], address: u64) -> bool {
+        let position = self.position(address);
+        address.is_multiple_of(WORD)
+            && bits.get(position / 64).is_some_and(|bits| bits >> (position % 64) & 1 == 1)
+    }
+
+    pub fn starts_instruction(&self, address: u64) -> bool {
+        self.bit(&self.starts, address)
+    }
+
+    pub fn is_label(&self, address: u64) -> bool {
+        self.bit(&self.labels, address)
+    }
+
+    pub(super) fn add_label(&mut self, address: u64) {
+        let position = self.position(address);
+        self.labels[position / 64] |= 1 << (position % 64);
+    }
+
+    pub fn labels(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let (first, end) = (self.position(range.start), self.position(range.end));
+        let chunks = first / 64..end.div_ceil(64).min(self.labels.len());
+        let positions = chunks.flat_map(|chunk| {
+            let mut bits = self.labels[chunk];
+            std::iter::from_fn(move || {
+                let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+                bits &= bits - 1;
+                Some(chunk * 64 + bit)
+            })
+        });
+        positions.filter(move |at| (first..end).contains(at)).map(|at| self.address(at))
+    }
+
+    /// The start of the instruction that ends at `address`.
+    pub fn instruction_before(&self, address: u64) -> Option<u64> {
+        let earlier =
+            (1..=gfxpatch_isa::MAX_WORDS as u64).map_while(|n| address.checked_sub(n * WORD));
+        earlier.into_iter().find(|&start| self.starts_instruction(start))
+    }
+}
+
+impl Program<'_> {
+    /// Records the instructions that start in `range`, and gives the end of the last. None may
+    /// reach past `limit`.
+    pub(super) fn scan(
+        &mut self,
+        text: usize,
+        range: Range<u64>,
+        limit: u64,
+        wave: WaveSize,
+    ) -> u64 {
+        let (isa, table) = (self.machine.isa, self.machine.scan);
+        let section = &self.texts[text];
+        let words = &section.words[..section.position(limit)];
+        let (mut position, end) = (section.position(range.start), section.position(range.end));
+        let exact_length = |at: usize| {
+            isa.decode(words[at..].as_flattened(), wave).map_or(1, |found| found.words().len())
+        };
+        let mut owed = 0;
+        while position < end {
+            let chunk = position / 64;
+            let stop = end.min((chunk + 1) * 64);
+            let found = table.walk(words, position..stop, &mut owed, exact_length);
+            self.texts[text].starts[chunk] |= found.starts << (position % 64);
+            for (offset, flags) in found.flagged() {
+                self.record(text, position + offset, limit, flags, wave);
+            }
+            position = stop;
+        }
+        let section = &self.texts[text];
+        let last_end = section.address(end + owed);
+        if last_end > limit {
+            // Everything else about it was recorded if the scan flagged it.
+            let start = section.instruction_before(range.end).unwrap_or(range.start);
+            if self.faults.last().is_none_or(|fault| fault.0 != start) {
+                self.record_undecodable(start);
+            }
+        }
+        last_end.min(limit)
+    }
+
+    fn record(&mut self, text: usize, position: usize, limit: u64, flags: Flags, wave: WaveSize) {
+        let address = self.texts[text].address(position);
+        let bytes = self.texts[text].bytes(address..limit);
+        let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
+            return self.record_undecodable(address);
+        };
+        if flags.has(Flags::RULE) {
+            self.candidates.push(address);
+        }
+        if flags.has(Flags::ROLE) {
+            self.roles.extend(self.role(&instruction).map(|role| (address, role)));
+        }
+        let flow = instruction.flow();
+        if flow != Flow::Next {
+            let (target, size) =
+                (relative_target(&instruction, address), size_of(&instruction) as u8);
+            self.controls.push(Control { address, target, flow, size });
+        }
+    }
+
+    fn record_undecodable(&mut self, address: u64) {
+        self.faults.push((address, "this word can be reached, but starts no known instruction"));
+        self.controls.push(Control { address, target: None, flow: Flow::Trap, size: WORD as u8 });
+    }
+}

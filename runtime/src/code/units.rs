@@ -1,0 +1,48 @@
+//! Runs of functions that must be analysed and moved together.
+
+use std::ops::Range;
+
+use super::{Ending, Kind, Program};
+
+/// Neighbouring functions that are joined by short branches, by one symbol's size, or by execution
+/// running from one into the next. Most hold a single function.
+pub struct Unit {
+    pub functions: Range<usize>,
+    pub text: usize,
+    pub start: u64,
+    /// The end of the last instruction.
+    pub end: u64,
+    /// The end of the padding after it.
+    pub limit: u64,
+}
+
+impl Unit {
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.limit
+    }
+
+    pub(super) fn group(program: &Program, joined: Vec<(usize, usize)>) -> Vec<Self> {
+        let functions = &program.functions;
+        let mut reaches: Vec<usize> = (0..functions.len()).collect();
+        for (first, last) in joined {
+            reaches[first] = reaches[first].max(last);
+        }
+        let mut units = Vec::new();
+        let (mut first, mut reach, mut declared_end) = (0, 0, 0);
+        for (index, function) in functions.iter().enumerate() {
+            reach = reach.max(reaches[index]);
+            if function.kind != Kind::Data {
+                declared_end = declared_end.max(function.declared_end);
+            }
+            let goes_on = function.ending == Ending::RunsOn || declared_end > function.limit;
+            let next = functions.get(index + 1).filter(|next| next.text == function.text);
+            if next.is_none() || reach == index && !goes_on {
+                let (start, text) = (functions[first].start, function.text);
+                let (end, limit) = (function.end, function.limit);
+                units.push(Self { functions: first..index + 1, text, start, end, limit });
+                first = index + 1;
+            }
+        }
+        units
+    }
+}

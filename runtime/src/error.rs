@@ -1,0 +1,87 @@
+//! What can go wrong.
+
+use std::fmt;
+
+/// Why an input was not rewritten, or a rewriter not made. Each displays as one line.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input is some other kind of file, and holds no GPU code that we know of.
+    #[error("not an AMD GPU code object: {0}")]
+    NotACodeObject(String),
+    /// The input may hold code objects, but is not one itself.
+    #[error("{0}, which cannot be rewritten as a whole: extract its code objects first")]
+    Container(&'static str),
+    /// The input ends before the data that its headers describe.
+    #[error("truncated: the file has {size} bytes, but its headers describe {needed}")]
+    Truncated {
+        /// The size of the input.
+        size: u64,
+        /// The least size that would hold what it describes.
+        needed: u64,
+    },
+    /// The input contradicts itself or the ELF format.
+    #[error("malformed code object: {0}")]
+    Malformed(String),
+    /// The input has not been linked, so the targets of its calls and branches are still open.
+    #[error("a relocatable object: link it first, with `ld.lld -shared`")]
+    Relocatable,
+    /// The input is valid, but of a kind that gfxpatch does not handle.
+    #[error("unsupported code object: {0}")]
+    Unsupported(String),
+    /// No spec describes the input's GPU, or its family's cargo feature is off.
+    #[error("unknown GPU: no target of this build has the ELF machine number {machine:#04x}")]
+    UnknownTarget {
+        /// The low byte of the ELF flags.
+        machine: u8,
+    },
+    /// No target has a rule or rule set of this name.
+    #[error("unknown rule `{}`; the known names are {}", name.escape_debug(), known.join(", "))]
+    UnknownRule {
+        /// The name that was asked for.
+        name: String,
+        /// The names that would have been accepted.
+        known: Vec<&'static str>,
+    },
+    /// Some sites cannot be fixed. All of them are listed, in address order.
+    #[error("{}", summarize(.0))]
+    Refused(Vec<Refusal>),
+}
+
+fn summarize(refusals: &[Refusal]) -> String {
+    match refusals {
+        [] => "refused".to_owned(),
+        [only] => format!("refused {only}"),
+        [first, ..] => format!("refused {} sites, the first {first}", refusals.len()),
+    }
+}
+
+impl From<object::read::Error> for Error {
+    fn from(error: object::read::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+/// A site that cannot be fixed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The symbol of the function that holds the site, or else the section's name.
+    pub function: std::sync::Arc<str>,
+    /// The site's address in the input.
+    pub address: u64,
+    /// The instruction, in assembly syntax.
+    pub instruction: String,
+    /// The rule that refused it. `decode` and `placement` stand for those steps of the engine.
+    pub rule: &'static str,
+    /// Why.
+    pub reason: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { function, address, instruction, rule, reason } = self;
+        let function = function.escape_debug();
+        write!(formatter, "at {address:#x} in {function}: `{instruction}`: {rule}: {reason}")
+    }
+}

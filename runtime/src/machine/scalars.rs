@@ -1,0 +1,105 @@
+//! Sets of scalar registers.
+
+use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
+
+use gfxpatch_isa::{Access, File, Instruction, Register, Value};
+
+/// A set of scalar registers, by operand code.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Scalars(pub u128);
+
+impl Scalars {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(u128::MAX);
+
+    pub fn range(first: u16, count: u16) -> Self {
+        let ones = u128::MAX.unbounded_shr(128u32.saturating_sub(count.into()));
+        Self(ones.unbounded_shl(first.into()))
+    }
+
+    /// Empty for a register of another file.
+    pub fn of_register(register: Register) -> Self {
+        match register.file {
+            File::Scalar => Self::range(register.index, register.count.into()),
+            _ => Self::NONE,
+        }
+    }
+
+    pub fn of(value: Value) -> Self {
+        match value {
+            Value::Register(register) => Self::of_register(register),
+            _ => Self::NONE,
+        }
+    }
+
+    /// What an instruction reads, and what it writes, in whole or in part.
+    pub fn used_by(instruction: &Instruction) -> (Self, Self) {
+        let (mut read, mut written) = (Self::NONE, Self::NONE);
+        let mut names_vector = false;
+        instruction.for_each_register(|register, access, _| {
+            names_vector |= register.file == File::Vector;
+            let set = Self::of_register(register);
+            if access != Access::Write {
+                read |= set;
+            }
+            if access != Access::Read {
+                written |= set;
+            }
+        });
+        if instruction.is_indexed() && !names_vector {
+            // The encoding shows only the base, to which a run-time index is added.
+            return (Self::ALL, Self::ALL);
+        }
+        (read, written)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        !(self & other).is_empty()
+    }
+
+    pub fn len(self) -> u16 {
+        self.0.count_ones() as u16
+    }
+
+    /// The lowest run of `count` members that is aligned as a tuple must be.
+    pub fn first_tuple(self, count: u8) -> Option<Register> {
+        let alignment = usize::from(count).next_power_of_two().min(4);
+        let fits = |&index: &u16| (Self::range(index, count.into()) - self).is_empty();
+        let index = (0..=128 - u16::from(count)).step_by(alignment).find(fits)?;
+        Some(Register { file: File::Scalar, index, count, half: None })
+    }
+}
+
+impl BitOr for Scalars {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Scalars {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl BitAnd for Scalars {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl Sub for Scalars {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}

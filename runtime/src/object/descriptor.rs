@@ -1,0 +1,84 @@
+//! Kernel descriptors: the 64 bytes from which the hardware starts a kernel.
+
+use gfxpatch_isa::Bits;
+use object::elf;
+use object::read::elf::SectionHeader;
+
+use super::{CodeObject, LE, section_of};
+use crate::Error;
+
+const SIZE: usize = 64;
+/// The distance from the descriptor to the kernel's first instruction.
+const ENTRY_OFFSET: std::ops::Range<usize> = 16..24;
+
+#[derive(Clone, Copy)]
+pub struct Descriptor<'a> {
+    pub address: u64,
+    /// Its symbol, by which the metadata knows it.
+    pub name: &'a [u8],
+    /// Where it lies in the file.
+    pub offset: usize,
+    pub bytes: [u8; SIZE],
+}
+
+impl<'a> Descriptor<'a> {
+    pub const SUFFIX: &'static [u8] = b".kd";
+    /// A kernel's first instruction lies at a multiple of this.
+    pub const ENTRY_ALIGNMENT: u64 = 256;
+
+    /// Names can repeat and one descriptor can have several, so each name of an address is listed.
+    pub(super) fn find_all(object: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
+        let mut found = Vec::new();
+        for table in &object.symbol_tables {
+            for symbol in table.iter().filter(|symbol| symbol.st_type() != elf::STT_FUNC) {
+                let Some(section) = section_of(symbol) else { continue };
+                let name = table.symbol_name(LE, symbol)?;
+                if !name.ends_with(Self::SUFFIX) {
+                    continue;
+                }
+                let (section, address) =
+                    (object.sections.section(section)?, symbol.st_value.get(LE));
+                let data = section.data(LE, object.bytes)?;
+                let start = usize::try_from(address.wrapping_sub(section.sh_addr(LE))).ok();
+                let bytes =
+                    start.and_then(|start| data.get(start..)?.first_chunk()).ok_or_else(|| {
+                        let name = String::from_utf8_lossy(name);
+                        Error::Malformed(format!(
+                            "the descriptor {name:?} lies outside its section"
+                        ))
+                    })?;
+                let offset = object.range_of(bytes).start;
+                found.push(Self { address, name, offset, bytes: *bytes });
+            }
+        }
+        found.sort_unstable_by_key(|descriptor| descriptor.address);
+        found.dedup_by(|a, b| a.address == b.address && a.name == b.name);
+        Ok(found)
+    }
+
+    pub fn entry(&self) -> u64 {
+        let mut offset = [0; 8];
+        offset.copy_from_slice(&self.bytes[ENTRY_OFFSET]);
+        self.address.wrapping_add(u64::from_le_bytes(offset))
+    }
+
+    pub fn set_entry(&mut self, entry: u64) {
+        self.bytes[ENTRY_OFFSET].copy_from_slice(&entry.wrapping_sub(self.address).to_le_bytes());
+    }
+
+    pub fn get(&self, field: Bits) -> u32 {
+        let word = self.bytes.as_chunks().0[usize::from(field.word)];
+        u32::from_le_bytes(word) >> field.shift & largest(field)
+    }
+
+    /// Stores `value`, or the largest one that the field holds.
+    pub fn set_saturating(&mut self, field: Bits, value: u64) {
+        let word = &mut self.bytes.as_chunks_mut().0[usize::from(field.word)];
+        let others = u32::from_le_bytes(*word) & !(largest(field) << field.shift);
+        *word = (others | (value.min(largest(field).into()) as u32) << field.shift).to_le_bytes();
+    }
+}
+
+fn largest(field: Bits) -> u32 {
+    u32::MAX >> (32 - field.width)
+}

@@ -1,0 +1,92 @@
+//! Tells a whole code object from a cut one, and from other kinds of file.
+
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{elf, pod};
+
+use super::{Header, LE, Section, Segment, stored_size};
+use crate::Error;
+
+/// `ELFOSABI_AMDGPU_HSA`.
+const HSA_ABI: u8 = 64;
+/// The ABI version bytes of code object versions 4 to 6.
+const ABI_VERSIONS: std::ops::RangeInclusive<u8> = 2..=4;
+
+/// Files that may hold code objects, by their first bytes.
+const CONTAINERS: &[(&[u8], &str)] = &[
+    (b"__CLANG_OFFLOAD_BUNDLE__", "an offload bundle"),
+    (b"CCOB", "a compressed offload bundle"),
+    (b"\x10\xff\x10\xad", "an LLVM offload binary"),
+    (b"KPAK", "a kpack archive"),
+    (b"AKS2", "an AOTriton archive"),
+];
+/// The sections in which host programs keep them.
+const HOST_SECTIONS: [&str; 2] = [".hip_fatbin", ".llvm.offloading"];
+
+/// The machine number of a code object: the low byte of its ELF flags.
+pub fn machine_number(bytes: &[u8]) -> Result<u8, Error> {
+    Ok(header(bytes)?.e_flags(LE).0 as u8)
+}
+
+/// The header of a linked code object, none of whose parts lies past the end of `bytes`.
+pub fn header(bytes: &[u8]) -> Result<&Header, Error> {
+    if let Some((_, kind)) = CONTAINERS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+        return Err(Error::Container(kind));
+    }
+    if !bytes.starts_with(&elf::ELFMAG) {
+        let what = if bytes.is_empty() { "the file is empty" } else { "it is not an ELF file" };
+        return Err(Error::NotACodeObject(what.into()));
+    }
+    let header: &Header = &table(bytes, 0, 1)?[0];
+    if !header.is_supported() || !header.is_little_endian() {
+        return Err(Error::NotACodeObject("it is not a 64-bit little-endian ELF file".into()));
+    }
+    if header.e_machine(LE) != elf::EM_AMDGPU {
+        return Err(describe_host(header, bytes));
+    }
+    if header.e_type(LE) == elf::ET_REL {
+        return Err(Error::Relocatable);
+    }
+    let ident = header.e_ident();
+    if ident.os_abi.0 != HSA_ABI {
+        return Err(Error::Unsupported(format!("its OS ABI is {}, not HSA", ident.os_abi.0)));
+    }
+    if !ABI_VERSIONS.contains(&ident.abi_version) {
+        let version = u32::from(ident.abi_version) + 2;
+        return Err(Error::Unsupported(format!("version {version}; versions 4 to 6 are known")));
+    }
+    check_extents(header, bytes)?;
+    Ok(header)
+}
+
+fn describe_host(header: &Header, bytes: &[u8]) -> Error {
+    let holds_code = header.sections(LE, bytes).is_ok_and(|sections| {
+        let found = HOST_SECTIONS.map(|name| sections.section_by_name(LE, name.as_bytes()));
+        found.iter().flatten().any(|(_, section)| stored_size(section) > 0)
+    });
+    if holds_code {
+        return Error::Container("a host program with embedded GPU code");
+    }
+    let machine = header.e_machine(LE).0;
+    Error::NotACodeObject(format!("it is an ELF file for another processor (machine {machine})"))
+}
+
+fn check_extents(header: &Header, bytes: &[u8]) -> Result<(), Error> {
+    let (section_count, segment_count) = (header.e_shnum(LE).into(), header.e_phnum(LE).into());
+    let sections: &[Section] = table(bytes, header.e_shoff(LE), section_count)?;
+    let segments: &[Segment] = table(bytes, header.e_phoff(LE), segment_count)?;
+    if sections.is_empty() || header.e_shoff(LE) == 0 {
+        return Err(Error::Unsupported("it has no section headers, which the loader needs".into()));
+    }
+    let sections = sections.iter().map(|section| (section.sh_offset(LE), stored_size(section)));
+    let segments = segments.iter().map(|part| (part.p_offset.get(LE), part.p_filesz.get(LE)));
+    let mut parts = sections.chain(segments).filter(|&(_, size)| size > 0);
+    parts.try_for_each(|(offset, size)| table::<u8>(bytes, offset, size).map(drop))
+}
+
+fn table<T: pod::Pod>(bytes: &[u8], offset: u64, count: u64) -> Result<&[T], Error> {
+    let needed = offset.saturating_add(count.saturating_mul(size_of::<T>() as u64));
+    let size = bytes.len() as u64;
+    let part = (needed <= size).then(|| &bytes[offset as usize..needed as usize]);
+    let table = part.and_then(|part| pod::slice_from_all_bytes(part).ok());
+    table.ok_or(Error::Truncated { size, needed })
+}

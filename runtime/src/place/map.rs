@@ -1,0 +1,54 @@
+//! Where each byte of the old code went.
+
+use crate::code::Ending;
+
+/// A run of old bytes, and the run of new ones that stands for it.
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    pub old: u64,
+    pub old_size: u64,
+    pub new: u64,
+    pub size: u64,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// The old bytes.
+    Kept,
+    /// The words of the edit with this index.
+    Edited(usize),
+    /// Words that depend on the final addresses.
+    Linked,
+    /// What follows a function that ends in this way.
+    Padding(Ending),
+}
+
+/// Pieces in the order of their old addresses. An address outside them has not moved.
+#[derive(Clone, Copy)]
+pub struct AddressMap<'p>(pub &'p [Piece]);
+
+impl AddressMap<'_> {
+    pub fn piece(&self, old: u64) -> Option<&Piece> {
+        let piece = self.0[..self.0.partition_point(|piece| piece.old <= old)].last()?;
+        (old - piece.old < piece.old_size.max(1)).then_some(piece)
+    }
+
+    /// Where the instruction at `old` now starts. For a site, that is the start of its replacement.
+    pub fn start(&self, old: u64) -> u64 {
+        match self.piece(old) {
+            Some(piece) if piece.content == Content::Kept => piece.new + (old - piece.old),
+            Some(piece) => piece.new,
+            None => old,
+        }
+    }
+
+    /// Where the code that ended at `old` now ends.
+    pub fn end(&self, old: u64) -> u64 {
+        match old.checked_sub(1).and_then(|last| self.piece(last)) {
+            Some(piece) if piece.content == Content::Kept => piece.new + (old - piece.old),
+            Some(piece) => piece.new + piece.size,
+            None => old,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Free address ranges, handed out first-fit in logarithmic time.
+
+use std::ops::Range;
+
+pub struct Space {
+    holes: Vec<Range<u64>>,
+    alignment: u64,
+    /// A binary tree whose leaves are the holes. Each node has the most room found below it.
+    room: Vec<u64>,
+}
+
+impl Space {
+    /// `holes` are in address order. What is taken from them starts at a multiple of `alignment`.
+    pub fn new(holes: Vec<Range<u64>>, alignment: u64) -> Self {
+        let room = vec![0; 2 * holes.len().next_power_of_two()];
+        let mut space = Self { holes, alignment, room };
+        (0..space.holes.len()).for_each(|hole| space.update(hole));
+        space
+    }
+
+    pub fn into_holes(self) -> Vec<Range<u64>> {
+        self.holes
+    }
+
+    /// Takes `size` bytes from the first hole that ends after `near`, or else from any.
+    pub fn take(&mut self, size: u64, near: u64) -> Option<u64> {
+        let (leaves, size) = (0..self.room.len() / 2, size.max(1));
+        let first = self.holes.partition_point(|hole| hole.end <= near);
+        let found = self.find(1, leaves.clone(), first, size);
+        let hole = found.or_else(|| self.find(1, leaves, 0, size))?;
+        let start = self.holes[hole].start.next_multiple_of(self.alignment);
+        self.holes[hole].start = start + size;
+        self.update(hole);
+        Some(start)
+    }
+
+    fn find(&self, node: usize, holes: Range<usize>, first: usize, size: u64) -> Option<usize> {
+        if self.room[node] < size || holes.end <= first {
+            return None;
+        }
+        if holes.len() == 1 {
+            return Some(holes.start);
+        }
+        let middle = holes.start.midpoint(holes.end);
+        let left = self.find(2 * node, holes.start..middle, first, size);
+        left.or_else(|| self.find(2 * node + 1, middle..holes.end, first, size))
+    }
+
+    fn update(&mut self, hole: usize) {
+        let Range { start, end } = self.holes[hole];
+        let mut node = self.room.len() / 2 + hole;
+        self.room[node] = end.saturating_sub(start.next_multiple_of(self.alignment));
+        while node > 1 {
+            node /= 2;
+            self.room[node] = self.room[2 * node].max(self.room[2 * node + 1]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Space;
+
+    #[test]
+    fn takes_the_first_aligned_fit_from_the_given_address_on() {
+        let mut space = Space::new(vec![4..40, 100..130, 200..300], 16);
+        assert_eq!(space.take(24, 0), Some(16));
+        assert_eq!(space.take(20, 0), Some(208));
+        assert_eq!(space.take(8, 150), Some(240));
+        assert_eq!(space.take(45, 0), None);
+        assert_eq!(space.take(16, 1000), Some(112));
+    }
+}

@@ -1,0 +1,71 @@
+//! What a rewrite did.
+
+use std::sync::Arc;
+
+use gfxpatch_isa::Instruction;
+
+use crate::{Refusal, Target};
+
+/// The outcome of rewriting one code object.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Report {
+    /// The processor that the object is for.
+    pub target: &'static Target,
+    /// False if no chosen rule applies to that processor, so the object was passed through.
+    pub rules_apply: bool,
+    /// Whether the output differs from the input.
+    pub changed: bool,
+    /// How many sites each rule fixed. Rules that fixed none are left out.
+    pub sites: Vec<(&'static str, usize)>,
+    /// Sites that were copied unfixed, because [`Rewriter::allow`] named their rule.
+    ///
+    /// [`Rewriter::allow`]: crate::Rewriter::allow
+    pub allowed: Vec<Refusal>,
+    /// How many patches lie out of line, behind a branch.
+    pub trampolines: usize,
+    /// How many short branches no longer reached, and became long ones.
+    pub relaxed_branches: usize,
+    /// How many functions have their body at a new address.
+    pub moved_functions: usize,
+    /// Sections that were emptied, because they described addresses that have changed.
+    pub dropped_sections: Vec<String>,
+    /// Every patch in address order, if [`Rewriter::record_patches`] asked for them.
+    ///
+    /// [`Rewriter::record_patches`]: crate::Rewriter::record_patches
+    pub patches: Vec<Patch>,
+}
+
+impl Report {
+    pub(crate) fn new(target: &'static Target) -> Self {
+        Self {
+            target,
+            rules_apply: false,
+            changed: false,
+            sites: Vec::new(),
+            allowed: Vec::new(),
+            trampolines: 0,
+            relaxed_branches: 0,
+            moved_functions: 0,
+            dropped_sections: Vec::new(),
+            patches: Vec::new(),
+        }
+    }
+}
+
+/// One instruction and its replacement.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Patch {
+    /// The symbol of the function that holds the site, or else the section's name. It is text from
+    /// the input, so escape it before it reaches a terminal.
+    pub function: Arc<str>,
+    /// The site's address in the input.
+    pub address: u64,
+    /// The first rule that changed the site.
+    pub rule: &'static str,
+    /// The instruction that stood there.
+    pub before: Instruction,
+    /// The instructions that run in its place.
+    pub after: Vec<Instruction>,
+}

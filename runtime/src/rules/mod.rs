@@ -1,0 +1,93 @@
+//! Rules as the generator compiles them, and the engine that applies them to a unit of code.
+
+mod expand;
+pub(crate) mod operands;
+mod site;
+mod stream;
+
+use std::fmt;
+
+use gfxpatch_isa::Instruction;
+
+use crate::machine::{Machine, Reason, Sequence};
+pub(crate) use expand::{Expander, Expansion, Selection};
+pub(crate) use site::{Need, Site};
+
+/// The rules of one instruction set. A mask over them has one bit for each.
+pub(crate) struct RuleBook {
+    pub machine: &'static Machine,
+    pub rules: &'static [Rule],
+    /// The rules that may match an instruction.
+    pub triggered: fn(&Instruction) -> u128,
+    /// The rules that match a kernel's entry.
+    pub at_entry: u128,
+}
+
+/// One kind of patch.
+#[non_exhaustive]
+pub struct Rule {
+    /// The name that reports and options use.
+    pub name: &'static str,
+    /// Why the patch is needed, in one line.
+    pub reason: &'static str,
+    /// Code that shows what it does. Each example is also a test.
+    pub examples: &'static [Example],
+    pub(crate) apply: fn(&Site, &mut Sequence) -> Result<Verdict, Reason>,
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
+
+/// What a rule makes of a site. A refusal is an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Leave,
+    Replace,
+}
+
+/// The body of a kernel, and what a rule makes of it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Example {
+    /// Assembly, one instruction a line.
+    pub before: &'static str,
+    /// The code afterwards, or a part of the reason for refusing it.
+    pub after: Result<&'static str, &'static str>,
+}
+
+/// Rules that are chosen together, under one name.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RuleSet {
+    /// The name that options use.
+    pub name: &'static str,
+    /// What it is for, in one line.
+    pub summary: &'static str,
+    /// Whether it runs when no rule is named.
+    pub is_default: bool,
+    /// The names of its rules.
+    pub rules: &'static [&'static str],
+    /// A key of the kernels' metadata, and the text that it gets once the whole set has run. A
+    /// kernel without the key does not gain it.
+    pub tag: Option<(&'static str, &'static str)>,
+    /// When AMD's `hotswap-rewrite` interface asks for it.
+    pub hotswap: Option<HotswapRequest>,
+}
+
+/// The conditions under which a hotswap request selects a set. All that are given must hold.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct HotswapRequest {
+    /// The feature of an ISA name that marks the stepping. Where a name lacks it, it counts as on
+    /// in the source and off in the target.
+    pub feature: Option<&'static str>,
+    /// The state of that feature in the source's name.
+    pub source: Option<bool>,
+    /// Its state in the target's name.
+    pub target: Option<bool>,
+    /// An option of the request, such as `--strict-mode`.
+    pub option: Option<&'static str>,
+}
