@@ -3,6 +3,7 @@
 mod isa;
 mod output;
 mod registry;
+mod rewriting;
 
 use std::path::Path;
 
@@ -19,6 +20,14 @@ pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
         let module = registry::module_name(target);
         output.add_rust(&format!("{module}/mod.rs"), registry::processors(target))?;
         output.add_rust(&format!("{module}/isa.rs"), isa::tables(target.isa))?;
+        if let Some(rules) = &target.rewriting {
+            output.add_rust(&format!("{module}/machine.rs"), rewriting::machine(&rules.machine))?;
+            output.add_rust(&format!("{module}/rules.rs"), rewriting::rules(rules))?;
+            output.add_rust(
+                &format!("{module}/scan.rs"),
+                rewriting::scan::tables(target.isa, rules)?,
+            )?;
+        }
     }
     let manifest = runtime.join("Cargo.toml");
     let text = std::fs::read_to_string(&manifest)

@@ -16,6 +16,8 @@ pub fn targets(spec: &Spec) -> TokenStream {
     let families: Vec<_> = spec.targets.iter().map(|target| target.family).collect();
     let modules: Vec<_> = spec.targets.iter().map(module_name).collect();
     quote! {
+        #![allow(unused, clippy::all)]
+
         #(#[cfg(feature = #families)] mod #modules;)*
 
         pub static TARGETS: &[&[crate::target::Target]] =
@@ -25,12 +27,35 @@ pub fn targets(spec: &Spec) -> TokenStream {
 
 pub fn processors(target: &Target) -> TokenStream {
     let family = target.family;
+    let (modules, book) = match target.rewriting {
+        Some(_) => (
+            quote!(
+                mod machine;
+                mod rules;
+                mod scan;
+            ),
+            quote!(Some(&rules::BOOK)),
+        ),
+        None => (quote!(), quote!(None)),
+    };
     let rows = target.processors.iter().map(|processor| {
         let (name, machine) = (processor.name, Literal::u8_unsuffixed(processor.machine));
-        quote!(Target { name: #name, family: #family, machine: #machine, isa: &isa::ISA })
+        let sets = target.rewriting.iter().flat_map(|rewriting| &rewriting.sets);
+        let sets = sets.filter(|set| set.applies_to(name)).map(crate::rewriting::set_name);
+        quote! {
+            Target {
+                name: #name,
+                family: #family,
+                machine: #machine,
+                isa: &isa::ISA,
+                book: #book,
+                sets: &[#(&rules::#sets),*],
+            }
+        }
     });
     quote! {
         mod isa;
+        #modules
 
         use crate::target::Target;
 

@@ -65,6 +65,23 @@ impl Folder {
         };
         self.lineage.iter().map(below).collect()
     }
+
+    /// Parses each file below `path`. One that has the name of an inherited one takes its place.
+    pub(crate) fn inherited<T: Deserialize<'static>>(
+        &self,
+        path: &str,
+        diagnostics: &mut Diagnostics,
+        name: impl Fn(&T) -> &'static str,
+    ) -> Vec<T> {
+        let mut all: Vec<T> = Vec::new();
+        for files in self.layers(path) {
+            let layer: Vec<T> = files.iter().filter_map(|file| file.parse(diagnostics)).collect();
+            diagnostics.require_unique("the name", layer.iter().map(&name));
+            all.retain(|old| !layer.iter().any(|new| name(new) == name(old)));
+            all.extend(layer);
+        }
+        all
+    }
 }
 
 impl Unresolved {

@@ -6,6 +6,7 @@
 pub mod diagnostic;
 mod folder;
 pub mod isa;
+pub mod rewriting;
 pub mod source;
 
 use std::path::Path;
@@ -14,6 +15,7 @@ use gfxpatch_isa::Isa;
 
 pub use diagnostic::Diagnostics;
 pub use folder::{Folder, Processor};
+use rewriting::Rewriting;
 
 /// The checked content of a spec directory.
 pub struct Spec {
@@ -31,6 +33,8 @@ pub struct Target {
     pub processors: Vec<Processor>,
     /// Its instruction tables.
     pub isa: &'static Isa,
+    /// Its rules, if any set applies to its processors.
+    pub rewriting: Option<Rewriting>,
 }
 
 impl Spec {
@@ -38,20 +42,29 @@ impl Spec {
     pub fn load(directory: &Path) -> Result<Self, Diagnostics> {
         let mut diagnostics = Diagnostics::default();
         let folders = Folder::load_all(directory, &mut diagnostics);
-        let targets = folders.iter().filter_map(|folder| Target::lower(folder, &mut diagnostics));
+        let processors = folders.iter().flat_map(|folder| &folder.processors);
+        let processors: Vec<_> = processors.map(|processor| processor.name).collect();
+        let targets = folders
+            .iter()
+            .filter_map(|folder| Target::lower(folder, &processors, &mut diagnostics));
         let spec = Self { targets: targets.collect() };
         diagnostics.into_result(spec)
     }
 }
 
 impl Target {
-    fn lower(folder: &Folder, diagnostics: &mut Diagnostics) -> Option<Self> {
+    fn lower(
+        folder: &Folder,
+        all_processors: &[&str],
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Self> {
         let isa = isa::lower(&folder.layers("isa"), diagnostics)?;
         Some(Self {
             name: folder.name,
             family: folder.family,
             processors: folder.processors.clone(),
             isa,
+            rewriting: Rewriting::lower(folder, all_processors, isa, diagnostics),
         })
     }
 }

@@ -1,0 +1,115 @@
+//! Expressions and templates as Rust. The code sees `site`, and emits into `out`.
+
+use gfxpatch_isa::Slot;
+use gfxpatch_spec::rewriting::expression::Expression;
+use gfxpatch_spec::rewriting::pattern::Shape;
+use gfxpatch_spec::rewriting::template::{Line, Step};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote};
+
+use super::{hex, identifier};
+
+pub fn local(name: &str) -> Ident {
+    identifier("the_", name)
+}
+
+fn slot(slot: Slot) -> TokenStream {
+    let (kind, index) = match slot {
+        Slot::Operand(index) => (quote!(Operand), index),
+        Slot::Modifier(index) => (quote!(Modifier), index),
+    };
+    let index = Literal::u8_unsuffixed(index);
+    quote!(Slot::#kind(#index))
+}
+
+pub fn expression(value: &Expression) -> TokenStream {
+    let nested = |inner: &Expression| match (inner, expression(inner)) {
+        (Expression::Binary(..), code) => quote!((#code)),
+        (_, code) => code,
+    };
+    match value {
+        Expression::Number(number) => {
+            let number = Literal::i64_suffixed(*number);
+            quote!(#number)
+        }
+        Expression::Slot(place) => {
+            let place = slot(*place);
+            quote!(site.value(#place)?)
+        }
+        Expression::Source => quote!(site.value(source)?),
+        Expression::Local(name) => {
+            let name = local(name);
+            quote!(#name)
+        }
+        Expression::Unary(operator, inner) => {
+            let inner = nested(inner);
+            quote!(#operator #inner)
+        }
+        Expression::Binary(left, operator, right) => {
+            let (left, right) = (nested(left), nested(right));
+            quote!(#left #operator #right)
+        }
+        Expression::Call(function, arguments) => {
+            let (name, arguments) =
+                (format_ident!("{}", function.name), arguments.iter().map(expression));
+            let owner = if function.needs_site { quote!(site.) } else { quote!(operands::) };
+            let refusal = function.can_refuse.then(|| quote!(?));
+            quote!(#owner #name(#(#arguments),*) #refusal)
+        }
+        Expression::CountBefore(line) => {
+            let line = arguments(line);
+            quote!(site.count_before(out.build(#line)?))
+        }
+        Expression::Holds(opcodes) => {
+            let opcodes = opcodes.iter().map(|opcode| Literal::u16_unsuffixed(opcode.0));
+            quote!(site.function_holds(&[#(#opcodes),*]))
+        }
+    }
+}
+
+/// The form, the constant words and the holes of a line.
+fn arguments(line: &Line) -> TokenStream {
+    let form = Literal::u16_unsuffixed(line.instruction.form().0);
+    let words = line.instruction.words().iter().map(hex);
+    let holes = line.holes.iter().map(|(place, value)| {
+        let (place, value) = (slot(*place), expression(value));
+        quote!((#place, #value))
+    });
+    quote!(#form, &[#(#words),*], &[#(#holes),*])
+}
+
+pub fn steps(template: &[Step]) -> TokenStream {
+    let code = template.iter().map(|step| match step {
+        Step::Emit(line) => {
+            let line = arguments(line);
+            quote!(out.emit(#line)?;)
+        }
+        Step::Original => quote!(site.keep(out);),
+        Step::If(condition, then, otherwise) => {
+            let (condition, then) = (expression(condition), steps(then));
+            let otherwise = (!otherwise.is_empty()).then(|| steps(otherwise)).into_iter();
+            quote!(if #condition { #then } #(else { #otherwise })*)
+        }
+        Step::Repeat(count, body) => {
+            let (count, body) = (expression(count), steps(body));
+            quote!(for _ in 0..#count { #body })
+        }
+    });
+    code.collect()
+}
+
+/// The pattern of a `match` on the form of `instruction`, with the conditions that complete it.
+pub fn arm(shape: &Shape, guard: Option<&Expression>) -> TokenStream {
+    let form = Literal::u16_unsuffixed(shape.form().0);
+    let bits = shape.mask.iter().rposition(|&word| word != 0).map(|last| {
+        let (mask, value) =
+            (shape.mask[..=last].iter().map(hex), shape.value[..=last].iter().map(hex));
+        quote!(operands::has_bits(instruction, &[#(#mask),*], &[#(#value),*]))
+    });
+    let guard =
+        guard.map(expression).map(|guard| if bits.is_some() { quote!((#guard)) } else { guard });
+    match bits.into_iter().chain(guard).collect::<Vec<_>>() {
+        conditions if conditions.is_empty() => quote!(#form),
+        conditions => quote!(#form if #(#conditions)&&*),
+    }
+}

@@ -1,0 +1,100 @@
+//! The roles of a target as Rust.
+
+use std::ops::RangeInclusive;
+
+use gfxpatch_spec::rewriting::machine::{Field, Machine, Role};
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+
+use super::expression::{arm, expression, local, steps};
+use super::{hex, option};
+
+/// Defines `MACHINE`.
+pub fn machine(machine: &Machine) -> TokenStream {
+    let Machine { cache_line, end_padding, descriptor, scalars, .. } = machine;
+    let [no_op, filler, trap, jump] =
+        [machine.no_op, machine.filler, machine.trap, machine.jump].map(hex);
+    let [long_jump, drain, switch_banks] =
+        [&machine.long_jump, &machine.drain, &machine.switch_banks].map(|template| steps(template));
+    let [pair, distance, old, new] = ["pair", "distance", "old", "new"].map(local);
+    let prefetch_lines = option(descriptor.prefetch_lines.as_ref().and_then(field));
+    let (user_scalars, wave32) =
+        (field(&descriptor.user_scalars), option(descriptor.wave32.as_ref().and_then(field)));
+    let [scratch, call_clobbered, return_address, counted_apart] = [
+        &scalars.scratch,
+        &scalars.call_clobbered,
+        &scalars.return_address,
+        &scalars.counted_apart,
+    ]
+    .map(|ranges| registers(ranges));
+    let roles = machine.roles.iter().map(role);
+    quote! {
+        use gfxpatch_isa::{Bits, Instruction, Slot, Value};
+
+        use crate::machine::*;
+        use crate::rules::operands::{self, Fields};
+
+        pub static MACHINE: Machine = Machine {
+            isa: &super::isa::ISA,
+            scan: &super::scan::SCAN,
+            descriptor: DescriptorFields {
+                prefetch_lines: #prefetch_lines,
+                user_scalars: #user_scalars,
+                wave32: #wave32,
+            },
+            scalars: ScalarRoles {
+                scratch: #scratch,
+                call_clobbered: #call_clobbered,
+                return_address: #return_address,
+                counted_apart: #counted_apart,
+            },
+            line: #cache_line,
+            end_padding: #end_padding,
+            no_op: #no_op,
+            filler: #filler,
+            trap: #trap,
+            jump: #jump,
+            long_jump,
+            drain,
+            switch_banks,
+            role,
+        };
+
+        fn long_jump(#pair: Value, #distance: i64, out: &mut Sequence) -> Result<(), Reason> {
+            #long_jump
+            Ok(())
+        }
+
+        fn drain(out: &mut Sequence) -> Result<(), Reason> {
+            #drain
+            Ok(())
+        }
+
+        fn switch_banks(#old: i64, #new: i64, out: &mut Sequence) -> Result<(), Reason> {
+            #switch_banks
+            Ok(())
+        }
+
+        fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
+            let site = Fields(instruction);
+            Ok(match instruction.form().0 { #(#roles)* _ => None })
+        }
+    }
+}
+
+fn field(field: &Field) -> Option<TokenStream> {
+    let gfxpatch_isa::Bits { word, shift, width } = field.bits()?;
+    Some(quote!(Bits { word: #word, shift: #shift, width: #width }))
+}
+
+fn registers(ranges: &[RangeInclusive<u8>]) -> TokenStream {
+    let codes = ranges.iter().cloned().flatten();
+    let mask = hex(codes.fold(0, |mask, code| mask | 1u128.unbounded_shl(code.into())));
+    quote!(Scalars(#mask))
+}
+
+fn role(role: &Role) -> TokenStream {
+    let (pattern, name) = (arm(&role.shape, role.guard.as_ref()), format_ident!("{}", role.name));
+    let argument = role.argument.iter().map(expression);
+    quote!(#pattern => Some(Role::#name #((#argument))*),)
+}

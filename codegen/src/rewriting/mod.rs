@@ -1,0 +1,92 @@
+//! Compiles rules and roles to Rust functions, and derives the scan tables from them.
+
+mod expression;
+mod machine;
+mod rule;
+pub mod scan;
+
+use gfxpatch_spec::rewriting::rule::{Example, Rule, Trigger};
+use gfxpatch_spec::rewriting::{Rewriting, RuleSet};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+
+pub use machine::machine;
+
+/// A name of the spec as a Rust name.
+fn identifier(prefix: &str, name: &str) -> Ident {
+    format_ident!("{prefix}{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+pub fn set_name(set: &RuleSet) -> Ident {
+    identifier("SET_", &set.name.to_uppercase())
+}
+
+fn hex(number: impl std::fmt::LowerHex) -> Literal {
+    format!("{number:#x}").parse().expect("a hexadecimal number is a literal")
+}
+
+fn option(value: Option<impl ToTokens>) -> TokenStream {
+    value.map_or(quote!(None), |value| quote!(Some(#value)))
+}
+
+/// Defines `BOOK`, and a static for each set.
+pub fn rules(rewriting: &Rewriting) -> TokenStream {
+    let rules = &rewriting.rules;
+    let rows = rules.iter().map(|rule| {
+        let Rule { name, reason, .. } = rule;
+        let (apply, examples) = (rule::function_name(rule), rule.examples.iter().map(example));
+        quote!(Rule { name: #name, reason: #reason, examples: &[#(#examples),*], apply: #apply })
+    });
+    let at_entry = rule::mask(rules, |trigger| matches!(trigger, Trigger::KernelEntry));
+    let at_entry = hex(at_entry);
+    let (sets, triggered) = (rewriting.sets.iter().map(set), rule::triggered(rules));
+    let functions = rules.iter().map(rule::functions);
+    quote! {
+        use gfxpatch_isa::{Instruction, Slot};
+
+        use crate::machine::{Reason, Sequence};
+        use crate::rules::*;
+
+        pub static BOOK: RuleBook = RuleBook {
+            machine: &super::machine::MACHINE,
+            rules: &[#(#rows),*],
+            triggered,
+            at_entry: #at_entry,
+        };
+        #(#sets)*
+        #triggered
+        #(#functions)*
+    }
+}
+
+fn example(example: &Example) -> TokenStream {
+    let tidy = |code: &str| code.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n");
+    let (before, after) = match *example {
+        Example::Becomes { before, after } => (tidy(before), Ok(tidy(after))),
+        Example::Stays(code) => (tidy(code), Ok(tidy(code))),
+        Example::Refused { code, because } => (tidy(code), Err(because)),
+    };
+    let after = after.map_or_else(|because| quote!(Err(#because)), |code| quote!(Ok(#code)));
+    quote!(Example { before: #before, after: #after })
+}
+
+fn set(set: &RuleSet) -> TokenStream {
+    let RuleSet { name, summary, is_default, rules, .. } = set;
+    let tag = option(set.tag.map(|(key, text)| quote!((#key, #text))));
+    let hotswap = option(set.hotswap.as_ref().map(|request| {
+        let (feature, flag) = (option(request.feature), option(request.option));
+        let (source, target) = (option(request.source), option(request.target));
+        quote!(HotswapRequest { feature: #feature, source: #source, target: #target, option: #flag })
+    }));
+    let identifier = set_name(set);
+    quote! {
+        pub static #identifier: RuleSet = RuleSet {
+            name: #name,
+            summary: #summary,
+            is_default: #is_default,
+            rules: &[#(#rules),*],
+            tag: #tag,
+            hotswap: #hotswap,
+        };
+    }
+}

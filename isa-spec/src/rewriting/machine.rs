@@ -1,0 +1,264 @@
+//! `machine.ron`: binds the engine's vocabulary to a target's instructions and registers.
+
+use std::ops::RangeInclusive;
+
+use gfxpatch_isa::{Bits, Flow, Isa};
+use serde::Deserialize;
+
+use super::expression::{Expression, Scope, Type};
+use super::pattern::Shape;
+use super::template::Step;
+use crate::{Diagnostics, Folder};
+
+const FILE: &str = "machine.ron";
+
+/// A folder states only the entries in which it differs from its parent.
+#[derive(Deserialize)]
+#[serde(rename = "Machine", deny_unknown_fields)]
+struct Written {
+    cache_line: Option<u64>,
+    end_padding: Option<u64>,
+    #[serde(borrow)]
+    no_op: Option<&'static str>,
+    filler: Option<&'static str>,
+    trap: Option<&'static str>,
+    jump: Option<&'static str>,
+    long_jump: Option<&'static str>,
+    drain: Option<&'static str>,
+    switch_banks: Option<&'static str>,
+    descriptor: Option<Descriptor>,
+    scalars: Option<Scalars>,
+    roles: Option<Vec<WrittenRole>>,
+}
+
+/// The fields of a kernel descriptor that the engine uses.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Descriptor {
+    /// How many cache lines are fetched before a wave starts.
+    pub prefetch_lines: Option<Field>,
+    /// How many scalar registers hold arguments at the entry.
+    pub user_scalars: Field,
+    /// Set in a kernel that runs 32 lanes.
+    pub wave32: Option<Field>,
+}
+
+/// Bits of a descriptor.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Field {
+    /// The offset of their dword.
+    byte: u8,
+    bits: RangeInclusive<u8>,
+}
+
+impl Field {
+    /// `None` unless it lies in one dword of the 64 bytes.
+    pub fn bits(&self) -> Option<Bits> {
+        let (shift, last) = self.bits.clone().into_inner();
+        let is_valid = self.byte.is_multiple_of(4) && self.byte < 64 && shift <= last && last < 32;
+        is_valid.then(|| Bits { word: self.byte / 4, shift, width: last - shift + 1 })
+    }
+}
+
+/// Sets of scalar registers, by operand code.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scalars {
+    /// A patch may borrow a free one of these.
+    pub scratch: Vec<RangeInclusive<u8>>,
+    /// The calling convention lets a callee overwrite these.
+    pub call_clobbered: Vec<RangeInclusive<u8>>,
+    /// Where it puts the return address.
+    pub return_address: Vec<RangeInclusive<u8>>,
+    /// If any of these is used, the metadata counts all of them on top of the others.
+    pub counted_apart: Vec<RangeInclusive<u8>>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenRole {
+    #[serde(rename = "match")]
+    pattern: &'static str,
+    #[serde(rename = "if")]
+    guard: Option<&'static str>,
+    role: RoleKind,
+}
+
+/// The runtime's roles, under the same names.
+#[derive(Debug, Clone, Copy, Deserialize)]
+enum RoleKind {
+    ReadsPc,
+    Adds,
+    AddsLow,
+    AddsHigh,
+    ExtendsAddress,
+    Copies,
+    PrefetchesCode,
+    OpensClause(&'static str),
+    SetsBanks(&'static str),
+    LosesBanks,
+}
+
+/// What some instructions mean to the engine.
+pub struct Role {
+    /// The instructions.
+    pub shape: Shape,
+    /// What must hold of them.
+    pub guard: Option<Expression>,
+    /// The variant of the runtime's `Role`.
+    pub name: String,
+    /// Its number, if it takes one.
+    pub argument: Option<Expression>,
+    /// Whether the scan must find these instructions. Others are only asked about.
+    pub is_scanned: bool,
+}
+
+/// The checked content of `machine.ron`.
+pub struct Machine {
+    /// The size of an instruction cache line.
+    pub cache_line: u64,
+    /// How far instruction fetch may run past the last line of code.
+    pub end_padding: u64,
+    /// Does nothing.
+    pub no_op: u32,
+    /// Fills space that holds no code.
+    pub filler: u32,
+    /// Follows a function that has no terminator.
+    pub trap: u32,
+    /// An unconditional short branch.
+    pub jump: u32,
+    /// Jumps `distance` bytes from its own start, through the registers `pair`.
+    pub long_jump: Vec<Step>,
+    /// Waits for everything in flight.
+    pub drain: Vec<Step>,
+    /// Goes from the banks `old` to `new`.
+    pub switch_banks: Vec<Step>,
+    /// The descriptor's fields.
+    pub descriptor: Descriptor,
+    /// The uses of the scalar registers.
+    pub scalars: Scalars,
+    /// The first that matches applies.
+    pub roles: Vec<Role>,
+}
+
+/// The files of a folder and its ancestors, nearest first.
+struct Layers<'d> {
+    written: Vec<Written>,
+    /// Where to point if an entry is missing.
+    needed_by: &'static str,
+    isa: &'static Isa,
+    diagnostics: &'d mut Diagnostics,
+}
+
+impl Layers<'_> {
+    fn entry<T>(&mut self, name: &str, get: impl Fn(&Written) -> Option<T>) -> Option<T> {
+        let found = self.written.iter().find_map(get);
+        if found.is_none() {
+            self.diagnostics
+                .error(self.needed_by, format!("this set needs `{name}` in a `{FILE}`"));
+        }
+        found
+    }
+
+    fn word(
+        &mut self,
+        name: &str,
+        flow: Flow,
+        get: impl Fn(&Written) -> Option<&'static str>,
+    ) -> Option<u32> {
+        let text = self.entry(name, get)?;
+        let instruction = Scope::new(self.isa, false).line(text, self.diagnostics)?.instruction;
+        match instruction.words() {
+            &[word] if instruction.flow() == flow => Some(word),
+            _ => {
+                self.diagnostics
+                    .error(text, format!("`{name}` must be one dword, with the flow `{flow:?}`"));
+                None
+            }
+        }
+    }
+
+    fn template(
+        &mut self,
+        text: Option<&'static str>,
+        parameters: &[(&'static str, Type)],
+    ) -> Vec<Step> {
+        let mut scope = Scope::new(self.isa, false);
+        parameters.iter().for_each(|&(name, kind)| scope.define_local(name, kind));
+        scope.template(text.unwrap_or_default(), self.diagnostics)
+    }
+
+    fn roles(&mut self, written: &WrittenRole) -> Vec<Role> {
+        let shapes = Scope::new(self.isa, false).shapes(written.pattern, self.diagnostics);
+        let lower = |(shape, scope): (Shape, Scope)| {
+            let mut check = |text, kind| scope.expression(text, kind, self.diagnostics);
+            let guard = written.guard.and_then(|text| check(text, Type::Condition));
+            let (is_scanned, argument) = match written.role {
+                RoleKind::OpensClause(text) | RoleKind::SetsBanks(text) => {
+                    (true, check(text, Type::Number))
+                }
+                other => (matches!(other, RoleKind::ReadsPc | RoleKind::LosesBanks), None),
+            };
+            let name = format!("{:?}", written.role)
+                .chars()
+                .take_while(char::is_ascii_alphabetic)
+                .collect();
+            Role { shape, guard, name, argument, is_scanned }
+        };
+        shapes.into_iter().map(lower).collect()
+    }
+}
+
+impl Machine {
+    pub(super) fn lower(
+        folder: &Folder,
+        needed_by: &'static str,
+        isa: &'static Isa,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Self> {
+        let files = folder.layers(FILE).into_iter().flatten().rev();
+        let written = files.map(|file| file.parse(diagnostics)).collect::<Option<_>>()?;
+        let mut layers = Layers { written, needed_by, isa, diagnostics };
+        let cache_line =
+            layers.entry("cache_line", |file| file.cache_line.filter(|&size| size > 0));
+        let end_padding = layers.entry("end_padding", |file| file.end_padding);
+        let no_op = layers.word("no_op", Flow::Next, |file| file.no_op);
+        let filler = layers.word("filler", Flow::Trap, |file| file.filler);
+        let trap = layers.word("trap", Flow::Trap, |file| file.trap);
+        let jump = layers.word("jump", Flow::Jump, |file| file.jump);
+        let long_jump = layers.entry("long_jump", |file| file.long_jump);
+        let long_jump =
+            layers.template(long_jump, &[("pair", Type::Operand), ("distance", Type::Number)]);
+        let drain = layers.entry("drain", |file| file.drain);
+        let drain = layers.template(drain, &[]);
+        let switch_banks = layers.written.iter().find_map(|file| file.switch_banks);
+        let switch_banks =
+            layers.template(switch_banks, &[("old", Type::Number), ("new", Type::Number)]);
+        let descriptor = layers.entry("descriptor", |file| file.descriptor.clone());
+        let scalars = layers.entry("scalars", |file| file.scalars.clone());
+        let roles = layers.entry("roles", |file| file.roles.clone())?;
+        let roles = roles.iter().flat_map(|role| layers.roles(role)).collect();
+        let descriptor = descriptor?;
+        let fields = descriptor.prefetch_lines.iter().chain(&descriptor.wave32);
+        if fields.chain([&descriptor.user_scalars]).any(|field| field.bits().is_none()) {
+            layers
+                .diagnostics
+                .error(needed_by, "a descriptor field must lie in one dword of the 64 bytes");
+        }
+        Some(Self {
+            cache_line: cache_line?,
+            end_padding: end_padding?,
+            no_op: no_op?,
+            filler: filler?,
+            trap: trap?,
+            jump: jump?,
+            long_jump,
+            drain,
+            switch_banks,
+            descriptor,
+            scalars: scalars?,
+            roles,
+        })
+    }
+}
