@@ -1,0 +1,52 @@
+//! Builds linked code objects from assembly text, and reads them back as the loader does.
+//!
+//! It shares only the instruction tables with the library that it tests. Bad input is a mistake in
+//! a test, so everything here panics on it.
+//!
+//! ```
+//! use gfxpatch_testkit::{Builder, Loaded, call, kernel};
+//!
+//! let object = Builder::named("gfx1250")
+//!     .with(kernel("main", format!("{}\n s_endpgm", call("leaf"))).vgprs(32))
+//!     .function("leaf", "again: s_cbranch_scc1 again\n s_set_pc_i64 s[30:31]")
+//!     .build();
+//! let loaded = Loaded::new(&object);
+//! assert_eq!(loaded.descriptor("main").vgprs, 32);
+//! assert_eq!(loaded.body("leaf")[0].branch_target(), Some(object.address("leaf.again")));
+//! ```
+//!
+//! # Assembly
+//!
+//! | Text | Meaning |
+//! |---|---|
+//! | `name:` | A label. Other functions know it as `function.name`. |
+//! | `s_branch name`, `s_branch $name` | A branch to a label or a symbol. |
+//! | `${a - b + 4}` | A 32-bit literal. `.` is the address of this instruction. |
+//! | `${wide(a - .)}`, `${low(a - .)}`, `${high(a - .)}` | A 64-bit literal, and its halves. |
+//! | `.long 1, 0x2` | Raw words. |
+//! | `.fill 8, s_nop 0` | One line, many times. |
+//! | `.rept 8` to `.endr` | Several lines, many times. They are assembled once. |
+
+mod assembly;
+mod builder;
+mod elf;
+mod expression;
+mod function;
+mod idioms;
+mod kernel;
+mod link;
+mod listing;
+mod loader;
+mod random;
+
+pub use assembly::assemble;
+pub use builder::{Builder, Padding, Pointer};
+pub use elf::{Relocation, Section, Segment, Symbol};
+pub use function::{Function, function, kernel};
+pub use idioms::{address_in_halves, address_of, call};
+pub use kernel::Descriptor;
+pub use link::Object;
+pub use listing::{Line, disassemble};
+pub use loader::Loaded;
+pub use random::Random;
+pub use rmpv::Value as Metadata;
