@@ -23,6 +23,7 @@ mod code;
 mod error;
 #[rustfmt::skip]
 mod generated;
+pub mod hotswap;
 mod machine;
 mod object;
 mod place;

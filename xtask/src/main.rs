@@ -1,12 +1,14 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod compare;
+mod delegate;
 mod generate;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use xtask_support::workspace;
 
 /// Development tasks for gfxpatch.
 #[derive(Parser)]
@@ -14,18 +16,25 @@ use clap::Parser;
 enum Task {
     /// Generate the runtime's tables and rules from isa-spec/spec
     Gen(generate::Options),
+    /// Download real code objects into corpus/
+    Corpus(delegate::Arguments),
+    /// Run the tests that need LLVM and the corpus
+    LlvmTests(delegate::Arguments),
+    /// Time gfxpatch beside LLVM's decoder and a plain copy
+    Compare(compare::Options),
 }
 
 /// The spec directory, from the workspace root.
 const SPEC: &str = "isa-spec/spec";
 
-fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
-}
-
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Gen(options) => generate::run(&options),
+        Task::Corpus(arguments) => delegate::run("xtask-corpus", &[], &arguments),
+        Task::LlvmTests(arguments) => {
+            delegate::run("xtask-llvm-tests", &[delegate::CLI], &arguments)
+        }
+        Task::Compare(options) => compare::run(&options),
     }
 }
 

@@ -31,6 +31,11 @@ impl Llvm {
         Ok(String::from_utf8(output.stdout)?.trim().to_owned())
     }
 
+    /// The folder of its tools.
+    pub fn tools(&self) -> Result<PathBuf> {
+        self.query(&["--bindir"]).map(PathBuf::from)
+    }
+
     /// Compiles a C++ file of the workspace against this LLVM, unless that is already done.
     pub fn build(&self, source: &str) -> Result<PathBuf> {
         let source = crate::workspace().join(source);

@@ -1,0 +1,46 @@
+//! The `gfxpatch` command. Each subcommand is a module with `Options` and `run`.
+
+mod rewrite;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use gfxpatch_cli::terminal;
+
+/// Reads, checks and rewrites compiled AMD GPU code, without LLVM.
+#[derive(Parser)]
+#[command(name = "gfxpatch", version, after_help = AFTER_HELP)]
+enum Command {
+    /// Patch code objects, or folders of them
+    Rewrite(rewrite::Options),
+}
+
+const AFTER_HELP: &str = "\
+Examples:
+  gfxpatch rewrite kernel.co -o fixed.co
+  gfxpatch rewrite --help
+
+Exit status:
+  0  done
+  1  some site was refused
+  2  wrong usage, or a file that cannot be read or written";
+
+/// How a command ends. Of several, the last one listed here wins.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    #[default]
+    Done = 0,
+    Findings = 1,
+    Trouble = 2,
+}
+
+fn main() -> ExitCode {
+    let status = match Command::parse() {
+        Command::Rewrite(options) => rewrite::run(&options),
+    };
+    let status = status.unwrap_or_else(|error| {
+        terminal::message(format_args!("error: {error:#}"));
+        Status::Trouble
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,108 @@
+//! `gfxpatch rewrite`.
+
+mod plan;
+mod show;
+mod summary;
+mod work;
+
+use std::fmt::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use gfxpatch::{Rewriter, Target};
+use gfxpatch_cli::terminal;
+use rayon::prelude::*;
+
+use crate::Status;
+use plan::Plan;
+use summary::Summary;
+use work::{Outcome, Worker};
+
+#[derive(clap::Args)]
+#[command(after_help = after_help())]
+pub struct Options {
+    /// Code objects, or folders to search for them
+    #[arg(value_name = "INPUT", required = true)]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    destination: Destination,
+    /// Apply these rule sets or single rules, instead of each target's default sets
+    #[arg(long, value_name = "SET", value_delimiter = ',')]
+    rules: Option<Vec<String>>,
+    /// Copy the sites that RULE would refuse, and list them. The output may compute wrong results
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    allow: Vec<String>,
+    /// Work on N files at a time [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Print each patch, before and after, with its rule
+    #[arg(long)]
+    show: bool,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Destination {
+    /// Write to this file or folder. A folder is mirrored whole
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Replace each file that changes
+    #[arg(long)]
+    in_place: bool,
+    /// Write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn after_help() -> String {
+    let mut text = "\
+Examples:
+  gfxpatch rewrite kernel.co -o fixed.co        one code object
+  gfxpatch rewrite kernel.co --dry-run --show   see what would change
+  gfxpatch rewrite kernels -o fixed             a folder, with all else in it copied
+  gfxpatch rewrite kernels --in-place -j 4      the same where it lies, on four cores
+
+Rule sets:"
+        .to_owned();
+    let mut sets: Vec<_> = Target::all().flat_map(Target::rule_sets).collect();
+    sets.sort_by_key(|set| set.name);
+    sets.dedup_by_key(|set| set.name);
+    for set in sets {
+        let default = if set.is_default { " [default]" } else { "" };
+        let _ = write!(text, "\n  {:<12}{}{default}", set.name, set.summary);
+    }
+    text
+}
+
+pub fn run(options: &Options) -> Result<Status> {
+    let start = Instant::now();
+    let mut rewriter = Rewriter::new().allow(&options.allow)?.record_patches(options.show);
+    if let Some(names) = &options.rules {
+        rewriter = rewriter.rules(names)?;
+    }
+    let plan = Plan::new(&options.inputs, options.destination.output.as_deref())?;
+    plan.create_folders()?;
+
+    let cores = || std::thread::available_parallelism().ok();
+    let threads = options.jobs.or_else(cores).map_or(1, usize::from).min(plan.jobs.len()).max(1);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?;
+    let worker = Worker { rewriter, in_place: options.destination.in_place };
+    let outcomes: Vec<_> =
+        pool.install(|| plan.jobs.par_iter().with_max_len(1).map(|job| worker.run(job)).collect());
+    let elapsed = start.elapsed();
+
+    let mut summary = Summary::default();
+    let mut shown = Ok(());
+    for (job, outcome) in plan.jobs.iter().zip(&outcomes) {
+        if let Ok(Outcome::Object { report, .. }) = outcome {
+            shown = shown.and_then(|()| terminal::result(&show::patches(&job.source, report)));
+        }
+        summary.add(&job.source, outcome);
+    }
+    summary.print(elapsed, options.destination.dry_run);
+    plan.copy_folder_modes()?;
+    shown.context("cannot write to stdout")?;
+    Ok(summary.status)
+}

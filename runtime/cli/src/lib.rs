@@ -1,0 +1,5 @@
+//! What the commands share: reading, writing and printing. This is not a stable interface.
+
+pub mod input;
+pub mod output;
+pub mod terminal;

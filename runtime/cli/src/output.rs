@@ -1,0 +1,105 @@
+//! Writes files atomically: a name holds the old content or the new, never a part of either.
+//!
+//! Each write goes to a temporary file that is then renamed, so other hard links keep the old bytes.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::{Builder, NamedTempFile};
+
+const TEMPORARY_PREFIX: &str = ".gfxpatch-";
+
+/// The absolute path of a file that need not exist, with no link and no `..` in it.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        if component == std::path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(component);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    Ok(resolved)
+}
+
+/// Writes to a path that the user gave: through a link, or straight into a device or a pipe.
+pub fn write_named(path: &Path, bytes: &[u8], like: &Metadata) -> io::Result<()> {
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return File::options().write(true).open(path)?.write_all(bytes);
+    }
+    write(&resolve(path)?, bytes, like)
+}
+
+/// Writes a file with the mode of `like`.
+pub fn write(path: &Path, bytes: &[u8], like: &Metadata) -> io::Result<()> {
+    let mut temporary = temporary_beside(path)?;
+    temporary.as_file_mut().write_all(bytes)?;
+    publish(temporary, path, like)
+}
+
+/// Replaces the only copy of a file, so the new bytes reach the disk before the old ones go.
+pub fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
+    let path = &resolve(path)?;
+    let mut temporary = temporary_beside(path)?;
+    temporary.as_file_mut().write_all(bytes)?;
+    temporary.as_file().sync_data()?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root can give a file away, and only a member can give it to a group.
+        let _ = fchown(temporary.as_file(), None, Some(old.gid()));
+        let _ = fchown(temporary.as_file(), Some(old.uid()), None);
+    }
+    publish(temporary, path, old)
+}
+
+/// Copies a file, inside the kernel where it can.
+pub fn copy(from: &Path, path: &Path) -> io::Result<()> {
+    let (mut source, mut temporary) = (File::open(from)?, temporary_beside(path)?);
+    io::copy(&mut source, temporary.as_file_mut())?;
+    publish(temporary, path, &source.metadata()?)
+}
+
+/// Makes a symbolic link with the same text as the one at `from`.
+pub fn copy_link(from: &Path, path: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    use std::os::unix::fs::symlink;
+    #[cfg(windows)]
+    use std::os::windows::fs::symlink_file as symlink;
+
+    let text = fs::read_link(from)?;
+    let link =
+        Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(path), |at| symlink(&text, at))?;
+    Ok(link.persist(path)?)
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let mut options = File::options();
+    options.write(true).create_new(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    // Unlike `tempfile_in`, this keeps the random name out of error messages.
+    Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(path), |at| options.open(at))
+}
+
+fn publish(temporary: NamedTempFile, path: &Path, like: &Metadata) -> io::Result<()> {
+    let permissions = like.permissions();
+    #[cfg(unix)]
+    let permissions = {
+        use std::os::unix::fs::{MetadataExt, PermissionsExt};
+        // A set-ID bit must not come to stand for another user or group.
+        let new = temporary.as_file().metadata()?;
+        let keeps_owner = (new.uid(), new.gid()) == (like.uid(), like.gid());
+        fs::Permissions::from_mode(permissions.mode() & if keeps_owner { 0o7777 } else { 0o1777 })
+    };
+    temporary.as_file().set_permissions(permissions)?;
+    temporary.persist(path)?;
+    Ok(())
+}

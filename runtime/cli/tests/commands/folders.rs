@@ -1,0 +1,100 @@
+//! `gfxpatch rewrite` on folders and on several inputs.
+
+use std::path::Path;
+
+use crate::{EXAMPLE, Sandbox, assert_says, fixed, for_machine, refused};
+
+#[test]
+fn a_folder_is_mirrored_whole() {
+    let sandbox = Sandbox::with(&[
+        ("in/deep/er/kernel", EXAMPLE),
+        ("in/.hidden", b""),
+        ("in/run.sh", b"#!/bin/sh"),
+        ("outside/a.co", EXAMPLE),
+    ]);
+    std::fs::create_dir(sandbox.path("in/empty")).unwrap();
+    let links = [("dangling", "nowhere"), ("loop", "."), ("away", "../outside")];
+    links.iter().for_each(|(name, text)| sandbox.link(&format!("in/{name}"), text));
+    let modes = [("run.sh", 0o755), ("deep/er/kernel", 0o440), ("deep", 0o710)];
+    modes.iter().for_each(|(name, mode)| sandbox.set_mode(&format!("in/{name}"), *mode));
+
+    // The second run finds everything there already.
+    for _ in 0..2 {
+        assert_says(&sandbox.rewrite("in -o out", 0).stderr, "5 copied");
+        assert_eq!(sandbox.names("out"), sandbox.names("in"));
+        assert_eq!(sandbox.read("out/deep/er/kernel"), fixed());
+        assert_eq!(sandbox.read("out/run.sh"), b"#!/bin/sh");
+        for (name, text) in links {
+            assert_eq!(sandbox.path("out").join(name).read_link().unwrap(), Path::new(text));
+        }
+        modes
+            .iter()
+            .for_each(|(name, mode)| assert_eq!(sandbox.mode(&format!("out/{name}")), *mode));
+    }
+    sandbox.rewrite("in --in-place", 0);
+    assert_eq!(sandbox.read("in/deep/er/kernel"), fixed());
+    assert_eq!(sandbox.read("outside/a.co"), EXAMPLE);
+}
+
+#[test]
+fn bad_files_fail_the_run_and_the_rest_go_on_in_any_thread_count() {
+    let sandbox = Sandbox::with(&[
+        ("in/1-refused", &refused()),
+        ("in/2-good", EXAMPLE),
+        ("in/3-bundle", b"CCOB"),
+        ("in/4-cut", &EXAMPLE[..700]),
+        ("in/5-unknown", &for_machine(0xfe)),
+        ("in/6-good", EXAMPLE),
+    ]);
+    let runs = [1, 4].map(|jobs| {
+        let outcome = sandbox.rewrite(&format!("in -o out{jobs} -j {jobs} --show"), 2);
+        assert_eq!(sandbox.names(&format!("out{jobs}")), ["2-good", "6-good"]);
+        assert_eq!(sandbox.read(&format!("out{jobs}/6-good")), fixed());
+        (outcome.stdout, outcome.stderr.split_once("\nspeed").unwrap().0.to_owned())
+    });
+    assert_eq!(runs[0], runs[1]);
+    let blamed: Vec<_> =
+        runs[0].1.lines().filter_map(|line| line.strip_prefix("error: in/")?.get(..1)).collect();
+    assert_eq!(blamed, ["1", "1", "3", "4", "5"]);
+    assert_says(&runs[0].1, "2 rewritten, 1 refused");
+    assert_says(&runs[0].1, "3 failed");
+}
+
+#[test]
+fn inputs_go_into_an_output_folder_under_their_names() {
+    let sandbox = Sandbox::with(&[("a.co", EXAMPLE), ("more/b.co", EXAMPLE)]);
+    sandbox.rewrite("a.co more/ -o both", 0);
+    sandbox.rewrite("a.co -o new/", 0);
+    sandbox.rewrite("more/b.co -o new", 0);
+    for output in ["both/a.co", "both/more/b.co", "new/a.co", "new/b.co"] {
+        assert_eq!(sandbox.read(output), fixed(), "{output}");
+    }
+}
+
+#[test]
+fn a_new_output_may_lie_inside_its_input() {
+    let sandbox = Sandbox::with(&[("a.co", EXAMPLE)]);
+    sandbox.rewrite(". -o out", 0);
+    assert_eq!((sandbox.names("out"), sandbox.read("out/a.co")), (vec!["a.co".into()], fixed()));
+}
+
+#[test]
+fn no_output_replaces_an_input_or_another_output() {
+    let sandbox =
+        Sandbox::with(&[("in/a.co", EXAMPLE), ("in/in/a.co", b"precious"), ("trap/b", b"")]);
+    sandbox.link("trap/in", "../in");
+    for (arguments, cause) in [
+        ("in -o in", "both input and output"),
+        ("in -o in/in", "would replace the input"),
+        ("in -o .", "would replace the input"),
+        ("in -o trap", "exists and is not one"),
+        ("in -o trap/b", "exists and is not one"),
+        ("in/a.co in/in/a.co -o out", "would both be written"),
+    ] {
+        assert_says(&sandbox.rewrite(arguments, 2).stderr, cause);
+        assert_eq!(sandbox.names(""), ["in", "trap"]);
+        assert_eq!(sandbox.names("trap"), ["b", "in"]);
+        assert_eq!(sandbox.read("in/a.co"), EXAMPLE);
+        assert_eq!(sandbox.read("in/in/a.co"), b"precious");
+    }
+}

@@ -1,0 +1,95 @@
+//! `cargo xtask compare`.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use xtask_support::baseline::Baseline;
+use xtask_support::corpus::{JAX_PJRT, MAIN_TARGET};
+
+use crate::delegate;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How often each command runs. LLVM's pass runs a fifth as often
+    #[arg(long, default_value = "15")]
+    runs: NonZeroUsize,
+    /// The folder, on a tmpfs, that holds the input and the output
+    #[arg(long, default_value = "/dev/shm")]
+    scratch: PathBuf,
+}
+
+struct Row<'a> {
+    name: String,
+    runs: usize,
+    measure: Box<dyn Fn() -> Result<Duration> + 'a>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let objects = JAX_PJRT.objects()?;
+    let baseline = Baseline::build()?;
+    xtask_support::run(delegate::cargo_build().args(["--release", "--package", delegate::CLI]))?;
+    let gfxpatch = xtask_support::sibling("../release/gfxpatch")?;
+
+    let scratch =
+        tempfile::tempdir_in(&options.scratch).context("choose a tmpfs with --scratch")?;
+    let (input, output) = (&scratch.path().join("input"), &scratch.path().join("output"));
+    xtask_support::run(Command::new("cp").arg("-r").arg(JAX_PJRT.folder(MAIN_TARGET)).arg(input))?;
+    let runs = options.runs.get();
+    let rewrite = |jobs: usize| {
+        let gfxpatch = &gfxpatch;
+        let measure = move || {
+            let mut command = Command::new(gfxpatch);
+            time(command.args(["rewrite", "-j", &jobs.to_string()]).arg(input).arg("-o"), output)
+        };
+        Row { name: format!("gfxpatch rewrite -j {jobs}"), runs, measure: Box::new(measure) }
+    };
+    let decode = Box::new(|| baseline.decode(&objects));
+    let copy = Box::new(|| time(Command::new("cp").arg("-r").arg(input), output));
+    let rows = [
+        Row { name: "LLVM's decode pass alone".into(), runs: runs.div_ceil(5), measure: decode },
+        rewrite(1),
+        rewrite(std::thread::available_parallelism()?.get()),
+        Row { name: "cp -r".into(), runs, measure: copy },
+    ];
+
+    let sizes = objects.iter().map(|object| Ok(object.metadata()?.len()));
+    let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
+    println!("{} objects of {}, {megabytes:.1} MB\n", objects.len(), JAX_PJRT.name);
+    print_table(&rows, megabytes)
+}
+
+/// The time of a whole process, which gets `output` as its last argument.
+fn time(command: &mut Command, output: &Path) -> Result<Duration> {
+    let start = Instant::now();
+    xtask_support::capture(command.arg(output))?;
+    let elapsed = start.elapsed();
+    std::fs::remove_dir_all(output)?;
+    Ok(elapsed)
+}
+
+/// Compares each row with the first and the last.
+fn print_table(rows: &[Row], megabytes: f64) -> Result<()> {
+    // The rows take turns, so that a busy moment of the machine falls on all of them.
+    let mut times = vec![Vec::new(); rows.len()];
+    for round in 0..rows.iter().map(|row| row.runs).max().unwrap_or(0) {
+        for (row, times) in rows.iter().zip(&mut times).filter(|(row, _)| round < row.runs) {
+            times.push((row.measure)()?.as_secs_f64());
+        }
+    }
+    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+    let median = |times: &[f64]| times[times.len() / 2];
+    let (first, last) = (median(&times[0]), median(&times[rows.len() - 1]));
+    println!(
+        "{:<26}{:>10}{:>10}{:>8}{:>18}{:>16}",
+        "", "median s", "best s", "MB/s", "speed over LLVM", "time over cp"
+    );
+    for (row, times) in rows.iter().zip(&times) {
+        let (name, seconds, best) = (&row.name, median(times), times[0]);
+        let (rate, speed, cost) = (megabytes / seconds, first / seconds, seconds / last);
+        println!("{name:<26}{seconds:>10.3}{best:>10.3}{rate:>8.0}{speed:>17.1}x{cost:>15.2}x");
+    }
+    Ok(())
+}
