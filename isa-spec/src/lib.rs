@@ -19,7 +19,7 @@ use rewriting::Rewriting;
 
 /// The checked content of a spec directory.
 pub struct Spec {
-    /// One entry per folder, in name order.
+    /// One entry per folder that has processors, in name order.
     pub targets: Vec<Target>,
 }
 
@@ -46,6 +46,7 @@ impl Spec {
         let processors: Vec<_> = processors.map(|processor| processor.name).collect();
         let targets = folders
             .iter()
+            .filter(|folder| !folder.processors.is_empty())
             .filter_map(|folder| Target::lower(folder, &processors, &mut diagnostics));
         let spec = Self { targets: targets.collect() };
         diagnostics.into_result(spec)

@@ -3,6 +3,8 @@
 mod compare;
 mod delegate;
 mod generate;
+mod import;
+mod probe;
 
 use std::process::ExitCode;
 
@@ -22,6 +24,8 @@ enum Task {
     LlvmTests(delegate::Arguments),
     /// Time gfxpatch beside LLVM's decoder and a plain copy
     Compare(compare::Options),
+    /// Draft a spec folder's opcode files from the installed LLVM
+    Import(import::Options),
 }
 
 /// The spec directory, from the workspace root.
@@ -35,6 +39,7 @@ fn run(task: Task) -> Result<()> {
             delegate::run("xtask-llvm-tests", &[delegate::CLI], &arguments)
         }
         Task::Compare(options) => compare::run(&options),
+        Task::Import(options) => import::run(&options),
     }
 }
 

@@ -76,3 +76,8 @@ pub const fn case(mask: u32, value: u32, pieces: &'static [Piece]) -> Case {
 pub const fn numeral(hex_from: u32, signed: bool, wraps: bool, bias: u8, minimum: u8) -> Numeral {
     Numeral { hex_from, signed, wraps, bias, minimum }
 }
+
+/// A [`Named`].
+pub const fn named(name: &'static str, code: u8, count: u8, reads: u8) -> Named {
+    Named { name, code, count, reads }
+}
