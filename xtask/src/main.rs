@@ -22,6 +22,8 @@ enum Task {
     Corpus(delegate::Arguments),
     /// Run the tests that need LLVM and the corpus
     LlvmTests(delegate::Arguments),
+    /// Prove the rules by running random sites before and after their rewrite
+    Prove(delegate::Arguments),
     /// Time gfxpatch beside LLVM's decoder and a plain copy
     Compare(compare::Options),
     /// Draft a spec folder's opcode files from the installed LLVM
@@ -38,6 +40,7 @@ fn run(task: Task) -> Result<()> {
         Task::LlvmTests(arguments) => {
             delegate::run("xtask-llvm-tests", &[delegate::CLI], &arguments)
         }
+        Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
         Task::Compare(options) => compare::run(&options),
         Task::Import(options) => import::run(&options),
     }

@@ -1,0 +1,146 @@
+//! One program, rewritten and run.
+
+use anyhow::{Context, Result, bail, ensure};
+use gfxpatch::{Error, Rewriter};
+use gfxpatch_testkit::{Loaded, Random};
+
+use crate::draft::Draft;
+use crate::program::{self, Program};
+use crate::wave::{Event, Fault, LANES, Stepping, Stop, VGPRS, Wave};
+use crate::{Nans, Subject};
+
+/// A program with a site, and what it does on stepping B0.
+pub struct Case {
+    subject: &'static Subject,
+    draft: Draft,
+    program: Program,
+    expected: Wave,
+}
+
+/// What became of a case that holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    /// The rewritten program does what the original does on B0.
+    Proved {
+        /// The output.
+        bytes: Vec<u8>,
+        /// Whether its patches lie in reserved room.
+        has_trampolines: bool,
+    },
+    /// It was refused, as it may be, with this reason.
+    Refused(String),
+}
+
+impl Case {
+    /// The case of this number. The subject's sweep has the first numbers, whatever the seed.
+    pub fn new(subject: &'static Subject, seed: u64, number: usize) -> Result<Self> {
+        let random = Random::new(Random::new(seed).bits() ^ Random::new(number as u64).bits());
+        let sweep = subject.sweep.filter(|sweep| number < sweep.cases);
+        let mut draft = Draft::new(random, sweep.is_some());
+        match sweep {
+            Some(sweep) => (sweep.generate)(&mut draft, number),
+            None => (subject.generate)(&mut draft),
+        }
+        let program = program::build(&mut draft);
+        let expected = run(&draft, &Loaded::new(&program.object), Stepping::B0)
+            .with_context(|| format!("the original does not run on B0:\n{}", program.text))?;
+        Ok(Self { subject, draft, program, expected })
+    }
+
+    /// The program before the rewrite.
+    pub fn original(&self) -> &[u8] {
+        &self.program.object
+    }
+
+    /// Its assembly.
+    pub fn text(&self) -> &str {
+        &self.program.text
+    }
+
+    /// Rewrites it with the subject's rule set, and checks the result.
+    pub fn prove(&self) -> Result<Verdict> {
+        let rewriter = Rewriter::new().rules([self.subject.set])?.record_patches(true);
+        let output = match rewriter.rewrite(self.original()) {
+            Err(Error::Refused(refusals))
+                if self.draft.is_hopeless || self.program.lacks_scratch =>
+            {
+                return Ok(Verdict::Refused(refusals[0].reason.clone()));
+            }
+            other => other?,
+        };
+        self.check(&output.bytes).map_err(|error| {
+            let patches = output.report.patches.iter().flat_map(|patch| &patch.after);
+            let patches: String = patches.map(|one| format!("\n    {one}")).collect();
+            anyhow::anyhow!("{error:#}\nthe patches are:{patches}")
+        })?;
+        ensure!(
+            !rewriter.rewrite(&output.bytes)?.report.changed,
+            "a second run changes the output"
+        );
+        let has_trampolines = output.report.trampolines > 0;
+        Ok(Verdict::Proved { bytes: output.bytes.into_owned(), has_trampolines })
+    }
+
+    /// Whether `object` does on the subject's stepping what the original does on B0.
+    pub fn check(&self, object: &[u8]) -> Result<()> {
+        let object = Loaded::new(object);
+        check_allocation(&object)?;
+        let found = run(&self.draft, &object, self.subject.stepping)?;
+        (self.subject.check_trace)(&found)?;
+        let (found_count, expected_count) = (found.events.len(), self.expected.events.len());
+        for (index, (found, expected)) in found.events.iter().zip(&self.expected.events).enumerate()
+        {
+            compare(found, expected, self.draft.nans).with_context(|| format!("event {index}"))?;
+        }
+        ensure!(found_count == expected_count, "{found_count} events, not {expected_count}");
+        ensure!(found.state.lds == self.expected.state.lds, "LDS differs");
+        Ok(())
+    }
+
+    /// Whether `object` fails [`check`](Self::check) through a fault of its own, and not through a
+    /// gap in the interpreter.
+    pub fn catches(&self, object: &[u8]) -> bool {
+        let is_gap = |stop: &Stop| matches!(stop.fault, Fault::Unimplemented(_));
+        self.check(object).is_err_and(|error| !error.downcast_ref().is_some_and(is_gap))
+    }
+}
+
+fn run(draft: &Draft, object: &Loaded, stepping: Stepping) -> Result<Wave, Stop> {
+    let mut wave = Wave::launch(object, "k", stepping, draft.state.clone());
+    wave.cluster = draft.cluster;
+    wave.run().map(|()| wave)
+}
+
+/// The descriptor and the metadata agree, and the largest workgroup still fits.
+fn check_allocation(object: &Loaded) -> Result<()> {
+    const SIMDS: u64 = 4;
+    let descriptor = object.descriptor("k");
+    let declared = |key: &'static str| object.metadata("k")[key].as_u64().context(key);
+    let (vgprs, private_bytes) = (u64::from(descriptor.vgprs), u64::from(descriptor.private_bytes));
+    ensure!(declared(".vgpr_count")?.next_multiple_of(16) == vgprs, ".vgpr_count is untrue");
+    ensure!(declared(".private_segment_fixed_size")? == private_bytes, "the stack size is untrue");
+    let waves = declared(".max_flat_workgroup_size")?.div_ceil(SIMDS * LANES as u64);
+    ensure!(waves * vgprs <= VGPRS as u64, "a workgroup no longer fits in {vgprs} VGPRs a wave");
+    Ok(())
+}
+
+/// The address of a store is left out: its registers are stored as data too, where NaNs may differ.
+fn compare(found: &Event, expected: &Event, nans: Nans) -> Result<()> {
+    let (Event::Store { exec, data, .. }, Event::Store { exec: old_exec, data: old_data, .. }) =
+        (found, expected)
+    else {
+        ensure!(found == expected, "{found:x?} is not {expected:x?}");
+        return Ok(());
+    };
+    ensure!(exec == old_exec && data.len() == old_data.len(), "the store has another shape");
+    for (dword, (new, old)) in data.iter().zip(old_data).enumerate() {
+        if let Some(lane) = nans.first_difference(new, old) {
+            bail!(
+                "dword {dword} of lane {lane} is stored as {:#x}, not {:#x}",
+                new[lane],
+                old[lane]
+            );
+        }
+    }
+    Ok(())
+}
