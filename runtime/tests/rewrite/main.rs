@@ -1,0 +1,22 @@
+//! The library as its users see it: code objects in, code objects and reports out.
+//!
+//! Inputs are built from assembly text. Outputs are loaded as the ROCm loader would load them, and
+//! most are also run in the wave interpreter: the input on stepping B0, the output on A0.
+
+mod addresses;
+mod api;
+mod bad_input;
+mod banks;
+mod branches;
+mod decoding;
+mod descriptors;
+mod examples;
+mod functions;
+mod inline;
+mod kernels;
+mod neighbours;
+mod pinned;
+mod random_programs;
+mod room;
+mod scratch;
+mod support;

@@ -1,0 +1,115 @@
+//! Seeded programs of kernels and functions, run before and after.
+
+use gfxpatch_testkit::{
+    Builder, Padding, Pointer, Random, address_in_halves, address_of, function, kernel,
+};
+
+use crate::support::*;
+
+const FUNCTIONS: u32 = 4;
+const KERNELS: u32 = 3;
+
+struct Writer {
+    random: Random,
+    labels: u32,
+}
+
+impl Writer {
+    /// `level` numbers the device function, which calls only those below it. It also picks the
+    /// registers, so that no callee disturbs a counter or a link.
+    fn block(&mut self, level: u32, depth: u32) -> String {
+        (0..=self.random.below(4)).map(|_| self.statement(level, depth) + "\n").collect()
+    }
+
+    fn statement(&mut self, level: u32, depth: u32) -> String {
+        self.labels += 1;
+        let (label, counter) = (format!("l{}", self.labels), 40 + 4 * level + depth);
+        match self.random.below(if depth < 2 { 12 } else { 8 }) {
+            0 | 1 => format!("v_not_b32 v1, v8\n {}", sites(1 + self.random.below(20) as usize)),
+            2 => SET_MODE.into(),
+            3 => "s_clause 1".into(),
+            4 => work(self.random.below(70) as usize),
+            5 => {
+                let place = self.random.pick(&["table", "pointer0", "f0", "f3"]);
+                format!("{}\n {}", self.address(place), note_scalars(20..22))
+            }
+            6 if level > 0 => self.call(level),
+            6 | 7 => note(self.random.below(64)),
+            8 => {
+                let body = self.block(level, depth + 1);
+                format!("s_bitcmp1_b32 s0, 0\n s_cbranch_scc1 {label}\n {body}{label}:")
+            }
+            9 => format!(
+                "{}\n s_set_pc_i64 s[20:21]\n {}{label}:",
+                self.address(&label),
+                self.block(level, 2)
+            ),
+            10 if self.random.one_in(8) => {
+                let skipped = work(REACH - 3 - self.random.below(6) as usize);
+                format!("s_branch {label}\n {SITE}\n {skipped}\n {label}: s_mov_b64 s[20:21], 0")
+            }
+            _ => format!(
+                "s_mov_b32 s{counter}, 2\n {label}: {}
+                 s_sub_co_u32 s{counter}, s{counter}, 1\n s_cmp_eq_u32 s{counter}, 0
+                 s_cbranch_scc0 {label}",
+                self.block(level, 2)
+            ),
+        }
+    }
+
+    fn address(&mut self, place: &str) -> String {
+        self.random.pick(&[address_of, address_in_halves])(20, place)
+    }
+
+    fn call(&mut self, level: u32) -> String {
+        let callee = self.random.below(level);
+        let target = match self.random.one_in(2) {
+            true => self.address(&format!("f{callee}")),
+            false => {
+                self.address(&format!("pointer{callee}"))
+                    + "\n s_load_b64 s[20:21], s[20:21], 0\n s_wait_kmcnt 0"
+            }
+        };
+        let link = format!("s[{}:{}]", 70 + 2 * level, 71 + 2 * level);
+        format!(
+            "s_mov_b64 {link}, s[30:31]\n {target}\n s_swap_pc_i64 s[30:31], s[20:21]\n s_mov_b64 s[30:31], {link}"
+        )
+    }
+
+    /// It begins by overwriting a pair, so a jump can always be left in its place.
+    fn body(&mut self, level: u32, end: &str) -> String {
+        let room = self.random.pick(&[0, 0, 0, 8, 200]);
+        let blocks: String = (0..2).map(|_| self.block(level, 0)).collect();
+        format!("s_mov_b64 s[20:21], 0\n {}\n {blocks}{end}\n .fill {room}, s_nop 0", work(4))
+    }
+
+    fn program(&mut self) -> Builder {
+        let mut parts = Vec::new();
+        for index in 0..FUNCTIONS + KERNELS {
+            let part = match index.checked_sub(FUNCTIONS) {
+                None => function(format!("f{index}"), self.body(index, RETURN)),
+                Some(number) => {
+                    kernel(format!("k{number}"), self.body(FUNCTIONS, "s_endpgm")).vgprs(16)
+                }
+            };
+            let part = if self.random.one_in(5) { part.without_size() } else { part };
+            parts.insert(self.random.below(index + 1) as usize, part);
+        }
+        let padding = self.random.pick(&[Padding::Zeros, Padding::NoOps, Padding::Filler]);
+        let builder = gfx1250().padding(padding).constant("table", &[1; 8]).with_all(parts);
+        (0..FUNCTIONS).fold(builder, |builder, index| {
+            let kind = self.random.pick(&[Pointer::Relative, Pointer::Absolute]);
+            builder.pointer(&format!("pointer{index}"), kind, &format!("f{index}"))
+        })
+    }
+}
+
+#[test]
+fn random_programs_run_alike() {
+    for seed in 0..150 {
+        println!("seed {seed}");
+        let patched = patch(&Writer { random: Random::new(seed), labels: 0 }.program().build());
+        (0..KERNELS).for_each(|number| patched.assert_runs_alike(&format!("k{number}")));
+        assert!((0..FUNCTIONS).all(|index| patched.keeps_address(&format!("f{index}"))));
+    }
+}

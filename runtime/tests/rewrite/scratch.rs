@@ -1,0 +1,164 @@
+//! Which SGPR keeps the mask of a tensor load.
+
+use gfxpatch::isa::Value;
+use gfxpatch_testkit::{Line, call, kernel};
+
+use crate::support::*;
+
+/// The register in which `lines` save the mask.
+fn saved_in(lines: &[Line]) -> Option<u32> {
+    let clear = lines.iter().position(|line| line.mnemonic() == "s_pack_hh_b32_b16")?;
+    let save = lines[..clear].last().filter(|line| line.to_string().ends_with(", s4"))?;
+    match save.content.ok()?.operand(0)?.value {
+        Value::Register(register) => Some(register.index.into()),
+        _ => None,
+    }
+}
+
+fn all_but(free: &[u32]) -> impl Iterator<Item = u32> {
+    (0..106).filter(|number| !free.contains(number))
+}
+
+/// A kernel that names every SGPR, and reads all but `free` after `middle`.
+fn crowded(middle: &str, free: &[u32]) -> gfxpatch_testkit::Object {
+    one_kernel(format!(
+        "{}{middle}\n {} s_endpgm",
+        set_scalars(1..106),
+        note_scalars(all_but(free))
+    ))
+}
+
+#[test]
+fn a_mask_that_is_dead_is_not_saved() {
+    for after in ["", "s_wait_xcnt 0\n s_mov_b32 s4, 1\n v_mov_b32 v1, s4"] {
+        let patched = patch_and_run(&one_kernel(format!("{TENSOR}\n {after}\n s_endpgm")));
+        assert_eq!(saved_in(&patched.after.body("k")), None);
+    }
+}
+
+#[test]
+fn a_mask_is_live_on_any_path_that_reads_it() {
+    let read = note("s4");
+    for after in [
+        format!("s_cmp_eq_u32 s0, 0\n s_cbranch_scc1 skip\n s_mov_b32 s4, 1\n skip: {read}"),
+        format!("s_wait_xcnt 0\n s_cmp_eq_u32 s0, 0\n s_cmov_b32 s4, 1\n {read}"),
+        format!("s_mov_b64 s[20:21], s[4:5]\n {}", note("s20")),
+        "s_wait_xcnt 0\n s_add_co_u32 s0, s0, 1\n s_cmp_lt_u32 s0, 3\n s_cbranch_scc1 top".into(),
+    ] {
+        let patched =
+            patch_and_run(&one_kernel(format!("top: {read}\n {TENSOR}\n {after}\n s_endpgm")));
+        assert!(saved_in(&patched.after.body("k")).is_some(), "{after}");
+    }
+}
+
+#[test]
+fn a_register_that_is_never_named_comes_first_and_needs_no_wait() {
+    let named = (1..106).filter(|&number| number != 70);
+    let text = format!("{}{TENSOR}\n {}\n s_endpgm", set_scalars(named), note("s4"));
+    let body = patch_and_run(&one_kernel(text)).after.body("k");
+    assert_eq!((saved_in(&body), count(&body, "s_wait_idle")), (Some(70), 0));
+}
+
+#[test]
+fn a_dead_register_comes_next() {
+    for free in [12, 57, 101, 105] {
+        assert_eq!(saved_in(&patch_and_run(&crowded(TENSOR, &[free])).after.body("k")), Some(free));
+    }
+}
+
+#[test]
+fn a_dead_register_with_a_load_in_flight_is_waited_for() {
+    patch_and_run(&crowded(&format!("s_load_b32 s57, s[20:21], 0\n {TENSOR}"), &[57]));
+}
+
+#[test]
+fn a_dead_register_that_a_replay_may_read_is_waited_for() {
+    patch_and_run(&crowded(&format!("global_store_b32 v0, v1, s[56:57]\n {TENSOR}"), &[57]));
+}
+
+#[test]
+fn neither_the_loads_own_operands_nor_s102_and_s103_are_taken() {
+    for free in [&[][..], &[0, 1, 2, 3, 5, 11], &[102, 103]] {
+        let found = refusals(&crowded(TENSOR, free));
+        assert_eq!(found.iter().map(|one| one.rule).collect::<Vec<_>>(), ["tensor"], "{free:?}");
+    }
+}
+
+#[test]
+fn register_indirect_reads_keep_everything_from_their_base_up() {
+    let text = format!("{}{TENSOR}\n s_movrels_b32 s0, s2\n s_endpgm", note_scalars(0..2));
+    match try_patch(
+        &gfxpatch::Rewriter::new(),
+        &gfx1250().with(kernel("k", text).sgprs(40)).build(),
+    ) {
+        Ok(patched) => {
+            let saved = saved_in(&patched.after.body("k"));
+            assert!(saved.is_some_and(|number| number >= 40), "{saved:?}");
+        }
+        Err(found) => assert_eq!(found[0].rule, "tensor"),
+    }
+}
+
+#[test]
+fn a_register_indirect_write_ends_no_live_range() {
+    let input = crowded(&format!("{TENSOR}\n s_movreld_b32 s57, s0"), &[]);
+    assert_eq!(refusals(&input)[0].rule, "tensor");
+}
+
+fn with_callee(body: &str, caller_frees: &[u32]) -> gfxpatch_testkit::Object {
+    let free = [caller_frees, &[30, 31]].concat();
+    let text =
+        format!("{}{}\n {} s_endpgm", set_scalars(1..106), call("f"), note_scalars(all_but(&free)));
+    gfx1250().function("f", format!("{body}\n {RETURN}")).kernel("k", text).build()
+}
+
+#[test]
+fn a_callee_takes_no_register_that_it_does_not_overwrite() {
+    assert_refused_or_right(&with_callee(TENSOR, &[]));
+}
+
+#[test]
+fn a_callee_takes_a_register_that_it_overwrites_on_every_path() {
+    let patched = patch_and_run(&with_callee(&format!("{TENSOR}\n s_mov_b32 s20, 0"), &[]));
+    assert_eq!(saved_in(&patched.after.body("f")), Some(20));
+    let sometimes = "s_cmp_eq_u32 s0, 0\n s_cbranch_scc1 skip\n s_mov_b32 s20, 0\n skip:";
+    assert_refused_or_right(&with_callee(&format!("{TENSOR}\n {sometimes}"), &[]));
+}
+
+#[test]
+fn a_callee_keeps_its_results() {
+    assert_refused_or_right(&with_callee(&format!("s_mov_b32 s20, 0\n {TENSOR}"), &[]));
+}
+
+#[test]
+fn a_caller_keeps_what_only_its_callee_names() {
+    // The first callee leaves values that the second reads.
+    let input = gfx1250()
+        .function("set", format!("{}{RETURN}", set_scalars(all_but(&[0, 30, 31]))))
+        .function("read", format!("{}{RETURN}", note_scalars(all_but(&[30, 31]))))
+        .kernel("k", format!("{}\n {TENSOR}\n {}\n s_endpgm", call("set"), call("read")));
+    assert_refused_or_right(&input.build());
+}
+
+fn declared_scalars(patched: &Patched) -> u32 {
+    patched.after.metadata("k")[".sgpr_count"].as_u64().unwrap() as u32
+}
+
+#[test]
+fn the_metadata_counts_a_new_register_and_vcc_on_top() {
+    for (uses_vcc, on_top) in [("", 0), ("s_mov_b32 vcc_lo, 0", 2)] {
+        let text = format!("{uses_vcc}\n {TENSOR}\n {}\n s_endpgm", note("s4"));
+        let patched = patch_and_run(&one_kernel(text));
+        let saved = saved_in(&patched.after.body("k")).unwrap();
+        assert_eq!(declared_scalars(&patched), saved + 1 + on_top);
+    }
+}
+
+#[test]
+fn the_metadata_count_is_never_lowered_and_never_believed() {
+    let text = format!("{}{TENSOR}\n {} s_endpgm", set_scalars(1..40), note_scalars(0..40));
+    for (declared, expected) in [(108, 108), (16, 41)] {
+        let input = gfx1250().with(kernel("k", &*text).sgprs(declared)).build();
+        assert_eq!(declared_scalars(&patch_and_run(&input)), expected);
+    }
+}
