@@ -26,7 +26,10 @@ pub fn agrees_with_llvm(object: &Path, listing: &Listing) -> Result<()> {
             while lines.next_if(|line| line.address < address).is_some() {}
             match lines.next_if(|line| line.address == address) {
                 Some(line) => {
-                    is_llvm_lost = line.is_unknown();
+                    // Of a scaled WMMA that it does not know, LLVM shows the first half.
+                    let is_half = line.text.starts_with("v_wmma_ld_scale")
+                        && lines.peek().is_some_and(|next| next.is_unknown());
+                    is_llvm_lost = line.is_unknown() || is_half;
                     ensure!(
                         is_llvm_lost || line.words == ours.words(),
                         "{line} is read as {ours:?}"
