@@ -21,7 +21,10 @@ pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
         output.add_rust(&format!("{module}/mod.rs"), registry::processors(target))?;
         output.add_rust(&format!("{module}/isa.rs"), isa::tables(target.isa))?;
         if let Some(rules) = &target.rewriting {
-            output.add_rust(&format!("{module}/machine.rs"), rewriting::machine(&rules.machine))?;
+            output.add_rust(
+                &format!("{module}/machine.rs"),
+                rewriting::machine(target.isa, &rules.machine),
+            )?;
             output.add_rust(&format!("{module}/rules.rs"), rewriting::rules(rules))?;
             output.add_rust(
                 &format!("{module}/scan.rs"),

@@ -26,6 +26,7 @@ mod generated;
 pub mod hotswap;
 mod machine;
 mod object;
+mod pipeline;
 mod place;
 mod report;
 mod rewriter;
@@ -35,7 +36,7 @@ mod write;
 
 pub use error::{Error, Refusal};
 pub use gfxpatch_isa as isa;
-pub use report::{Patch, Report};
+pub use report::{Growth, Patch, Report};
 pub use rewriter::{Rewriter, Rewritten};
 pub use rules::{Example, HotswapRequest, Rule, RuleSet};
 pub use target::Target;

@@ -28,6 +28,10 @@ pub struct Report {
     pub relaxed_branches: usize,
     /// How many functions have their body at a new address.
     pub moved_functions: usize,
+    /// How many descriptors got another prefetch size because a rule asked for the exact one.
+    pub prefetch_sizes_set: usize,
+    /// The kernels that were given more vector registers or private memory.
+    pub growth: Vec<Growth>,
     /// Sections that were emptied, because they described addresses that have changed.
     pub dropped_sections: Vec<String>,
     /// Every patch in address order, if [`Rewriter::record_patches`] asked for them.
@@ -47,6 +51,8 @@ impl Report {
             trampolines: 0,
             relaxed_branches: 0,
             moved_functions: 0,
+            prefetch_sizes_set: 0,
+            growth: Vec::new(),
             dropped_sections: Vec::new(),
             patches: Vec::new(),
         }
@@ -64,8 +70,22 @@ pub struct Patch {
     pub address: u64,
     /// The first rule that changed the site.
     pub rule: &'static str,
-    /// The instruction that stood there.
-    pub before: Instruction,
+    /// The instruction that stood there. A prologue replaces none.
+    pub before: Option<Instruction>,
     /// The instructions that run in its place.
     pub after: Vec<Instruction>,
+}
+
+/// What a kernel was given for the scratch registers of its patches. Each pair is before and after.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Growth {
+    /// The kernel's symbol.
+    pub kernel: Arc<str>,
+    /// The vector registers that each wave is allocated.
+    pub vector_registers: (u16, u16),
+    /// How many waves those registers leave room for. If it drops, the patch costs occupancy.
+    pub waves_per_simd: (u16, u16),
+    /// The private memory of each lane.
+    pub private_bytes: (u32, u32),
 }

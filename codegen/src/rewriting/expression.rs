@@ -1,9 +1,10 @@
 //! Expressions and templates as Rust. The code sees `site`, and emits into `out`.
 
-use gfxpatch_isa::Slot;
+use gfxpatch_isa::{FormId, Slot};
 use gfxpatch_spec::rewriting::expression::Expression;
+use gfxpatch_spec::rewriting::neighbours::Query;
 use gfxpatch_spec::rewriting::pattern::Shape;
-use gfxpatch_spec::rewriting::template::{Line, Step};
+use gfxpatch_spec::rewriting::template::{Change, Line, Step};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
@@ -24,7 +25,7 @@ fn slot(slot: Slot) -> TokenStream {
 
 pub fn expression(value: &Expression) -> TokenStream {
     let nested = |inner: &Expression| match (inner, expression(inner)) {
-        (Expression::Binary(..), code) => quote!((#code)),
+        (Expression::Binary(..) | Expression::Choice(_), code) => quote!((#code)),
         (_, code) => code,
     };
     match value {
@@ -56,13 +57,75 @@ pub fn expression(value: &Expression) -> TokenStream {
             let refusal = function.can_refuse.then(|| quote!(?));
             quote!(#owner #name(#(#arguments),*) #refusal)
         }
-        Expression::CountBefore(line) => {
-            let line = arguments(line);
-            quote!(site.count_before(out.build(#line)?))
+        Expression::Choice(parts) => {
+            let [condition, then, otherwise] = parts.each_ref().map(expression);
+            quote!(if #condition { #then } else { #otherwise })
         }
+        Expression::Neighbours(query) => neighbours(query),
         Expression::Holds(opcodes) => {
             let opcodes = opcodes.iter().map(|opcode| Literal::u16_unsuffixed(opcode.0));
             quote!(site.function_holds(&[#(#opcodes),*]))
+        }
+    }
+}
+
+fn neighbours(query: &Query) -> TokenStream {
+    match query {
+        Query::Run { is_before, lines } => {
+            let count = if *is_before { quote!(count_before) } else { quote!(count_after) };
+            let lines = lines.iter().map(|(line, gaps)| {
+                let (line, gaps) = (arguments(line), gaps.iter().map(|&gap| slot(gap)));
+                quote!((out.build(#line)?, &[#(#gaps),*]))
+            });
+            quote!(site.#count(&[#(#lines),*]))
+        }
+        Query::Search { finds, over, over_independent_sites, stops_at } => {
+            let search = if finds.is_some() { quote!(reaches) } else { quote!(follows_entry) };
+            let goals = finds.iter().flatten().map(|goal| arm(&goal.shape, goal.guard.as_ref()));
+            let [passes, stops] = [over.as_deref().unwrap_or_default(), stops_at]
+                .map(|forms| (!forms.is_empty()).then(|| form_pattern(forms)).into_iter());
+            let others = match (over, over_independent_sites) {
+                (None, _) => quote!(Passes),
+                (Some(_), true) => quote!(PassesIfOwnAndIndependent),
+                (Some(_), false) => quote!(Stops),
+            };
+            quote!(site.#search(|instruction| {
+                let site = operands::Fields(instruction);
+                Ok(match instruction.form().0 {
+                    #(#goals => Meets::Goal,)*
+                    #(#stops => Meets::Stops,)*
+                    #(#passes => Meets::Passes,)*
+                    _ => Meets::#others,
+                })
+            })?)
+        }
+    }
+}
+
+/// `1 | 4..=6`.
+pub fn form_pattern(forms: &[FormId]) -> TokenStream {
+    let runs = forms.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| {
+        let [first, last] =
+            [run[0], run[run.len() - 1]].map(|form| Literal::u16_unsuffixed(form.0));
+        if run.len() == 1 { quote!(#first) } else { quote!(#first..=#last) }
+    });
+    quote!(#(#runs)|*)
+}
+
+fn changed(change: &Change) -> TokenStream {
+    match change {
+        Change::Opcode(form, flips) => {
+            let (form, flips) = (Literal::u16_unsuffixed(form.0), flips.iter().map(hex));
+            quote!(site.keep_as(#form, &[#(#flips),*], out);)
+        }
+        Change::Bits(parts) => {
+            let parts = parts.iter().map(expression);
+            quote!(site.keep_with_bits(#(#parts),*, out);)
+        }
+        Change::Slot(place, value) => {
+            let (place, value) = (place.map(slot), expression(value));
+            let places = place.map_or(quote!(sources()), |place| quote!([#place]));
+            quote!(site.keep_with(#places, #value, out)?;)
         }
     }
 }
@@ -84,15 +147,17 @@ pub fn steps(template: &[Step]) -> TokenStream {
             let line = arguments(line);
             quote!(out.emit(#line)?;)
         }
-        Step::Original => quote!(site.keep(out);),
+        Step::Original(None) => quote!(site.keep(out);),
+        Step::Original(Some(change)) => changed(change),
         Step::If(condition, then, otherwise) => {
             let (condition, then) = (expression(condition), steps(then));
             let otherwise = (!otherwise.is_empty()).then(|| steps(otherwise)).into_iter();
             quote!(if #condition { #then } #(else { #otherwise })*)
         }
-        Step::Repeat(count, body) => {
+        Step::Repeat(name, count, body) => {
+            let name = local(name.unwrap_or("round"));
             let (count, body) = (expression(count), steps(body));
-            quote!(for _ in 0..#count { #body })
+            quote!(for #name in 0..#count { #body })
         }
     });
     code.collect()

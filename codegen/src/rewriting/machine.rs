@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use gfxpatch_spec::rewriting::machine::{Field, Machine, Role};
+use gfxpatch_isa::{Bits, Isa};
+use gfxpatch_spec::rewriting::machine::{Descriptor, Field, Machine, Role, Transfers, Vectors};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
@@ -10,16 +11,16 @@ use super::expression::{arm, expression, local, steps};
 use super::{hex, option};
 
 /// Defines `MACHINE`.
-pub fn machine(machine: &Machine) -> TokenStream {
+pub fn machine(isa: &Isa, machine: &Machine) -> TokenStream {
     let Machine { cache_line, end_padding, descriptor, scalars, .. } = machine;
     let [no_op, filler, trap, jump] =
         [machine.no_op, machine.filler, machine.trap, machine.jump].map(hex);
     let [long_jump, drain, switch_banks] =
         [&machine.long_jump, &machine.drain, &machine.switch_banks].map(|template| steps(template));
     let [pair, distance, old, new] = ["pair", "distance", "old", "new"].map(local);
-    let prefetch_lines = option(descriptor.prefetch_lines.as_ref().and_then(field));
-    let (user_scalars, wave32) =
-        (field(&descriptor.user_scalars), option(descriptor.wave32.as_ref().and_then(field)));
+    let (descriptor, [save, restore]) =
+        (descriptor_fields(descriptor), [&machine.save, &machine.restore].map(transfers));
+    let vector_files = [32, 64].map(|lanes| vector_file(isa, machine.vectors, lanes));
     let [scratch, call_clobbered, return_address, counted_apart] = [
         &scalars.scratch,
         &scalars.call_clobbered,
@@ -37,11 +38,10 @@ pub fn machine(machine: &Machine) -> TokenStream {
         pub static MACHINE: Machine = Machine {
             isa: &super::isa::ISA,
             scan: &super::scan::SCAN,
-            descriptor: DescriptorFields {
-                prefetch_lines: #prefetch_lines,
-                user_scalars: #user_scalars,
-                wave32: #wave32,
-            },
+            descriptor: #descriptor,
+            vector_files: [#(#vector_files),*],
+            save: #save,
+            restore: #restore,
             scalars: ScalarRoles {
                 scratch: #scratch,
                 call_clobbered: #call_clobbered,
@@ -82,9 +82,52 @@ pub fn machine(machine: &Machine) -> TokenStream {
     }
 }
 
-fn field(field: &Field) -> Option<TokenStream> {
-    let gfxpatch_isa::Bits { word, shift, width } = field.bits()?;
-    Some(quote!(Bits { word: #word, shift: #shift, width: #width }))
+fn descriptor_fields(descriptor: &Descriptor) -> TokenStream {
+    let field = |Field(Bits { word, shift, width })| quote!(Bits { word: #word, shift: #shift, width: #width });
+    let [prefetch_lines, wave32, dynamic_vectors] =
+        [descriptor.prefetch_lines, descriptor.wave32, descriptor.dynamic_vectors]
+            .map(|found| option(found.map(field)));
+    let Descriptor {
+        user_scalars,
+        vector_blocks,
+        private_size,
+        private_enabled,
+        dynamic_stack,
+        ..
+    } = *descriptor;
+    let [user_scalars, vector_blocks, private_size, private_enabled, dynamic_stack] =
+        [user_scalars, vector_blocks, private_size, private_enabled, dynamic_stack].map(field);
+    quote! {
+        DescriptorFields {
+            prefetch_lines: #prefetch_lines,
+            user_scalars: #user_scalars,
+            wave32: #wave32,
+            vector_blocks: #vector_blocks,
+            dynamic_vectors: #dynamic_vectors,
+            private_size: #private_size,
+            private_enabled: #private_enabled,
+            dynamic_stack: #dynamic_stack,
+        }
+    }
+}
+
+fn vector_file(isa: &Isa, vectors: Vectors, lanes: u16) -> TokenStream {
+    let [granule, pool] =
+        [vectors.granule, vectors.pool].map(|count| count.get().div_ceil(lanes / 32));
+    let (most, most_waves) = (isa.registers.vector_count, vectors.most_waves.get());
+    let lanes_per_round = lanes * u16::from(vectors.simds.get());
+    quote!(VectorFile { granule: #granule, pool: #pool, most: #most, most_waves: #most_waves, lanes_per_round: #lanes_per_round })
+}
+
+fn transfers(transfers: &Transfers) -> TokenStream {
+    let [scalar, vector, lane, offset] = ["scalar", "vector", "lane", "offset"].map(local);
+    let (by_lane, by_memory) = (steps(&transfers.scalar), steps(&transfers.vector));
+    quote! {
+        Transfers {
+            scalar: |#scalar, #vector, #lane, out| { #by_lane Ok(()) },
+            vector: |#vector, #offset, out| { #by_memory Ok(()) },
+        }
+    }
 }
 
 fn registers(ranges: &[RangeInclusive<u8>]) -> TokenStream {

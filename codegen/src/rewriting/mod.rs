@@ -5,6 +5,7 @@ mod machine;
 mod rule;
 pub mod scan;
 
+use gfxpatch_spec::rewriting::case::Action;
 use gfxpatch_spec::rewriting::rule::{Example, Rule, Trigger};
 use gfxpatch_spec::rewriting::{Rewriting, RuleSet};
 use proc_macro2::{Ident, Literal, TokenStream};
@@ -37,8 +38,12 @@ pub fn rules(rewriting: &Rewriting) -> TokenStream {
         let (apply, examples) = (rule::function_name(rule), rule.examples.iter().map(example));
         quote!(Rule { name: #name, reason: #reason, examples: &[#(#examples),*], apply: #apply })
     });
-    let at_entry = rule::mask(rules, |trigger| matches!(trigger, Trigger::KernelEntry));
-    let at_entry = hex(at_entry);
+    let at_entry =
+        hex(rule::mask(rules, |matcher| matches!(matcher.trigger, Trigger::KernelEntry(_))));
+    let changes_code = hex(rule::mask(rules, |matcher| {
+        matcher.cases.iter().any(|case| !matches!(case.action, Action::Leave | Action::FitPrefetch))
+    }));
+    let precedes_prologue = rule::precedes_prologue(rules);
     let (sets, triggered) = (rewriting.sets.iter().map(set), rule::triggered(rules));
     let functions = rules.iter().map(rule::functions);
     quote! {
@@ -52,9 +57,12 @@ pub fn rules(rewriting: &Rewriting) -> TokenStream {
             rules: &[#(#rows),*],
             triggered,
             at_entry: #at_entry,
+            changes_code: #changes_code,
+            precedes_prologue,
         };
         #(#sets)*
         #triggered
+        #precedes_prologue
         #(#functions)*
     }
 }

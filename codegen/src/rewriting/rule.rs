@@ -3,20 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gfxpatch_isa::FormId;
-use gfxpatch_spec::rewriting::rule::{Action, Case, Matcher, Need, Rule, Trigger};
-use proc_macro2::{Ident, Literal, TokenStream};
+use gfxpatch_spec::rewriting::case::{Action, Case, Need};
+use gfxpatch_spec::rewriting::rule::{Matcher, Rule, Trigger};
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use super::expression::{arm, expression, local, steps};
+use super::expression::{arm, expression, form_pattern, local, steps};
 use super::{hex, identifier};
 
 pub fn function_name(rule: &Rule) -> Ident {
     identifier("apply_", rule.name)
 }
 
-/// The rules that have a trigger of some kind.
-pub fn mask(rules: &[Rule], test: impl Fn(&Trigger) -> bool) -> u128 {
-    let has = |rule: &Rule| rule.matchers.iter().any(|matcher| test(&matcher.trigger));
+/// The rules that have a matcher of some kind.
+pub fn mask(rules: &[Rule], test: impl Fn(&Matcher) -> bool) -> u128 {
+    let has = |rule: &Rule| rule.matchers.iter().any(&test);
     rules.iter().enumerate().map(|(index, rule)| u128::from(has(rule)) << index).sum()
 }
 
@@ -24,18 +25,8 @@ fn forms_of(trigger: &Trigger) -> Vec<FormId> {
     match trigger {
         Trigger::Instruction(shape) => vec![shape.form()],
         Trigger::Source { forms, .. } => forms.clone(),
-        Trigger::KernelEntry => Vec::new(),
+        Trigger::KernelEntry(_) => Vec::new(),
     }
-}
-
-/// `1 | 4..=6`, for forms in order.
-fn form_pattern(forms: &[FormId]) -> TokenStream {
-    let runs = forms.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| {
-        let [first, last] =
-            [run[0], run[run.len() - 1]].map(|form| Literal::u16_unsuffixed(form.0));
-        if run.len() == 1 { quote!(#first) } else { quote!(#first..=#last) }
-    });
-    quote!(#(#runs)|*)
 }
 
 pub fn triggered(rules: &[Rule]) -> TokenStream {
@@ -58,6 +49,21 @@ pub fn triggered(rules: &[Rule]) -> TokenStream {
     }
 }
 
+pub fn precedes_prologue(rules: &[Rule]) -> TokenStream {
+    let filters =
+        rules.iter().flat_map(|rule| &rule.matchers).flat_map(|matcher| match &matcher.trigger {
+            Trigger::KernelEntry(after) => &after[..],
+            _ => &[],
+        });
+    let arms = filters.map(|filter| arm(&filter.shape, filter.guard.as_ref()));
+    quote! {
+        fn precedes_prologue(instruction: &Instruction) -> Result<bool, Reason> {
+            let site = operands::Fields(instruction);
+            Ok(match instruction.form().0 { #(#arms => true,)* _ => false })
+        }
+    }
+}
+
 pub fn functions(rule: &Rule) -> TokenStream {
     let name = function_name(rule);
     let signature = quote!((site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>);
@@ -70,14 +76,17 @@ pub fn functions(rule: &Rule) -> TokenStream {
         let (pattern, about) = match &matcher.trigger {
             Trigger::Instruction(shape) => (arm(shape, None), shape.sample.mnemonic()),
             Trigger::Source { forms, .. } => (form_pattern(forms), "a source operand"),
-            Trigger::KernelEntry => (quote!(_ if site.is_entry()), "a kernel's entry"),
+            Trigger::KernelEntry(_) => (quote!(_ if site.is_entry()), "a kernel's entry"),
         };
         if index == bodies.len() {
             let doc = format!(" Rule `{}`, for {about}.", rule.name);
             functions.push(quote!(#[doc = #doc] fn #function #signature { #body }));
             bodies.push(text);
         }
-        arms.push(quote!(#pattern => #function(site, out),));
+        // An entry is no instruction, so no arm for one may see it.
+        let position =
+            if matches!(matcher.trigger, Trigger::KernelEntry(_)) { 0 } else { arms.len() };
+        arms.insert(position, quote!(#pattern => #function(site, out),));
     }
     quote! {
         fn #name #signature {
@@ -96,7 +105,8 @@ fn body(matcher: &Matcher) -> TokenStream {
     };
     let cases = cases(quote!(continue;));
     quote! {
-        for source in operands::sources(site.instruction(), #dwords, &[#(#codes),*]) { #cases }
+        let sources = || operands::sources(site.instruction(), #dwords, &[#(#codes),*]);
+        for source in sources() { #cases }
         Ok(Verdict::Leave)
     }
 }
@@ -104,6 +114,8 @@ fn body(matcher: &Matcher) -> TokenStream {
 fn case(case: &Case, leave: &TokenStream) -> TokenStream {
     let mut code = match &case.action {
         Action::Leave => leave.clone(),
+        Action::Rejump => quote!(return Ok(Verdict::Rejump);),
+        Action::FitPrefetch => quote!(return Ok(Verdict::FitPrefetch);),
         Action::Refuse(reason) => quote!(return Err(#reason.into());),
         Action::Replace(template) => {
             let steps = steps(template);
@@ -112,9 +124,12 @@ fn case(case: &Case, leave: &TokenStream) -> TokenStream {
     };
     if !case.scratch.is_empty() {
         let names = case.scratch.iter().map(|(name, _)| local(name));
-        let needs =
-            case.scratch.iter().map(|(_, Need::Scalar(count))| quote!(Need::Scalar(#count)));
-        code = quote!(if let Some([#(#names),*]) = site.scratch([#(#needs),*], out)? { #code });
+        let needs = case.scratch.iter().map(|(_, need)| match need {
+            Need::Scalar(count) => quote!(Need::Scalar(#count)),
+            Need::Vector(count) => quote!(Need::Vector(#count)),
+        });
+        let may_save = case.may_save;
+        code = quote!(if let Some([#(#names),*]) = site.scratch([#(#needs),*], #may_save, out)? { #code });
     }
     match case.guard.as_ref().map(expression) {
         Some(guard) => quote!(if #guard { #code }),

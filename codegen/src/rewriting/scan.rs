@@ -87,7 +87,7 @@ impl<'r> Builder<'r> {
             match &matcher.trigger {
                 Trigger::Instruction(shape) => _ = rule_forms.insert(shape.form()),
                 Trigger::Source { dwords, codes, .. } => sources.push((*dwords, &codes[..])),
-                Trigger::KernelEntry => {}
+                Trigger::KernelEntry(_) => {}
             }
         }
         let roles = rewriting.machine.roles.iter().filter(|role| role.is_scanned);

@@ -1,10 +1,14 @@
 //! The expressions of guards and templates. They are a small part of Rust's, so `syn` parses them.
 
+use std::rc::Rc;
+
 use gfxpatch_isa::{Instruction, Isa, OpcodeId, Slot, Value};
 use syn::{BinOp, RangeLimits, UnOp};
 
-use super::template::Line;
+use super::function::{FUNCTIONS, Function, IMMEDIATE, INTEGER, PART};
+use super::neighbours::Query;
 use crate::Diagnostics;
+use crate::source::Name;
 
 /// What an expression gives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,42 +48,15 @@ pub enum Expression {
     Binary(Box<Self>, BinOp, Box<Self>),
     /// A function of the engine.
     Call(&'static Function, Vec<Self>),
-    /// How many copies of an instruction run directly before the site.
-    CountBefore(Box<Line>),
+    /// `if a { b } else { c }`.
+    Choice(Box<[Self; 3]>),
+    /// A question about the instructions around the site.
+    Neighbours(Rc<Query>),
     /// Whether the function holds one of these opcodes.
     Holds(Vec<OpcodeId>),
 }
 
-/// A function that the engine offers.
-pub struct Function {
-    /// Its name, in the rules and in the runtime.
-    pub name: &'static str,
-    parameters: &'static [Type],
-    result: Type,
-    /// Whether it looks at the code around the site.
-    pub needs_site: bool,
-    /// Whether it can refuse the site.
-    pub can_refuse: bool,
-}
-
-const fn function(name: &'static str, parameters: &'static [Type], result: Type) -> Function {
-    Function { name, parameters, result, needs_site: false, can_refuse: false }
-}
-
 use Type::{Condition, Number, Operand};
-
-const INTEGER: Function = Function { can_refuse: true, ..function("integer", &[Operand], Number) };
-const IMMEDIATE: Function = function("immediate", &[Number], Operand);
-const PART: Function =
-    Function { can_refuse: true, ..function("part", &[Operand, Number, Number], Operand) };
-const FUNCTIONS: &[Function] = &[
-    INTEGER,
-    function("code", &[Operand], Number),
-    function("literal64", &[Number], Operand),
-    function("max", &[Number, Number], Number),
-    function("overlaps", &[Operand, Operand], Condition),
-    Function { needs_site: true, ..function("live_after", &[Operand], Condition) },
-];
 
 /// The names that an expression may use.
 #[derive(Clone)]
@@ -89,7 +66,8 @@ pub struct Scope {
     pub(super) has_site: bool,
     /// The matched instruction, whose modifiers go by their names.
     pub(super) matched: Option<Instruction>,
-    /// The cells of the table's row that are no numbers. They are pasted into lines as text.
+    /// The cells of the table's row that are no numbers, and the named pieces. They are pasted into
+    /// lines as text.
     pub(super) words: Vec<(&'static str, &'static str)>,
     pub(super) variables: Vec<(&'static str, Expression, Type)>,
 }
@@ -114,6 +92,20 @@ impl Scope {
         self.variables.iter().map(|variable| variable.0).find(|known| *known == name)
     }
 
+    /// Gives each expression its name. A later one may use the earlier ones.
+    pub(super) fn define_all(
+        &mut self,
+        definitions: &[(Name, &'static str)],
+        diagnostics: &mut Diagnostics,
+    ) {
+        for &(name, text) in definitions {
+            // After a fault any stand-in will do, since nothing is generated.
+            let checked = Self::report(text, diagnostics, |parsed| self.check(parsed));
+            let (value, kind) = checked.unwrap_or((Expression::Source, Operand));
+            self.define(name.0, value, kind);
+        }
+    }
+
     pub(super) fn define_local(&mut self, name: &'static str, kind: Type) {
         self.define(name, Expression::Local(name), kind);
     }
@@ -136,14 +128,6 @@ impl Scope {
         diagnostics: &mut Diagnostics,
     ) -> Option<Expression> {
         Self::report(text, diagnostics, |parsed| self.typed(parsed, expected))
-    }
-
-    pub(super) fn infer(
-        &self,
-        text: &'static str,
-        diagnostics: &mut Diagnostics,
-    ) -> Option<(Expression, Type)> {
-        Self::report(text, diagnostics, |parsed| self.check(parsed))
     }
 
     fn report<T>(
@@ -191,6 +175,7 @@ impl Scope {
             syn::Expr::Binary(binary) => self.binary(binary),
             syn::Expr::Index(index) => self.part(index),
             syn::Expr::Call(call) => self.call(call),
+            syn::Expr::If(choice) => self.choice(choice),
             _ => fault("the rule language lacks this kind of expression"),
         }
     }
@@ -199,8 +184,16 @@ impl Scope {
         if let Some((_, value, kind)) = self.variables.iter().rfind(|variable| variable.0 == name) {
             return Ok((value.clone(), *kind));
         }
-        let modifier =
-            self.matched.and_then(|matched| Some(slot_value(&matched, matched.modifier(name)?)));
+        let modifier = self.matched.and_then(|matched| match matched.modifier(name) {
+            Some(slot) => Some(slot_value(&matched, slot)),
+            // A form that lacks a modifier of its opcode acts as if it were 0.
+            None => {
+                let mut forms = self.isa.forms().filter(|form| form.opcode() == matched.opcode());
+                forms
+                    .any(|form| form.modifier(name).is_some())
+                    .then_some((Expression::Number(0), Number))
+            }
+        });
         let known = self.variables.iter().map(|variable| variable.0).collect();
         modifier.ok_or(Fault(format!("`{name}` is not bound"), Some((name.into(), known))))
     }
@@ -220,6 +213,19 @@ impl Scope {
             return fault("a divisor must be a positive constant");
         }
         Ok((Expression::Binary(left.into(), binary.op, right.into()), result))
+    }
+
+    fn choice(&self, choice: &syn::ExprIf) -> Result<(Expression, Type), Fault> {
+        let otherwise = choice.else_branch.as_ref().and_then(|(_, otherwise)| match &**otherwise {
+            syn::Expr::Block(block) => value_of(&block.block),
+            chained => Some(chained),
+        });
+        let Some((then, otherwise)) = value_of(&choice.then_branch).zip(otherwise) else {
+            return fault("write a choice as `if a { b } else { c }`");
+        };
+        let (then, kind) = self.check(then)?;
+        let parts = [self.typed(&choice.cond, Condition)?, then, self.typed(otherwise, kind)?];
+        Ok((Expression::Choice(parts.into()), kind))
     }
 
     /// `tuple[2]` or `tuple[0..2]`.
@@ -255,6 +261,13 @@ impl Scope {
         let arguments = call.args.iter().zip(function.parameters);
         let arguments = arguments.map(|(argument, &kind)| self.typed(argument, kind));
         Ok((Expression::Call(function, arguments.collect::<Result<_, _>>()?), function.result))
+    }
+}
+
+fn value_of(block: &syn::Block) -> Option<&syn::Expr> {
+    match &block.stmts[..] {
+        [syn::Stmt::Expr(value, None)] => Some(value),
+        _ => None,
     }
 }
 

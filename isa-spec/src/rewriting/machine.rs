@@ -1,5 +1,6 @@
 //! `machine.ron`: binds the engine's vocabulary to a target's instructions and registers.
 
+use std::num::NonZero;
 use std::ops::RangeInclusive;
 
 use gfxpatch_isa::{Bits, Flow, Isa};
@@ -26,9 +27,41 @@ struct Written {
     long_jump: Option<&'static str>,
     drain: Option<&'static str>,
     switch_banks: Option<&'static str>,
+    save: Option<WrittenTransfers>,
+    restore: Option<WrittenTransfers>,
+    vectors: Option<Vectors>,
     descriptor: Option<Descriptor>,
     scalars: Option<Scalars>,
     roles: Option<Vec<WrittenRole>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenTransfers {
+    scalar: &'static str,
+    vector: &'static str,
+}
+
+/// Moves a live register out of the way of a patch, or back.
+pub struct Transfers {
+    /// Between `scalar` and `lane` of `vector`.
+    pub scalar: Vec<Step>,
+    /// Between `vector` and `offset` of private memory.
+    pub vector: Vec<Step>,
+}
+
+/// How the waves of a SIMD share its vector registers, in wave32. In wave64 all counts halve.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Vectors {
+    /// A descriptor counts blocks of this many.
+    pub granule: NonZero<u16>,
+    /// How many there are in all.
+    pub pool: NonZero<u16>,
+    /// How many waves a SIMD holds.
+    pub most_waves: NonZero<u16>,
+    /// Over how many SIMDs a workgroup spreads.
+    pub simds: NonZero<u8>,
 }
 
 /// The fields of a kernel descriptor that the engine uses.
@@ -41,23 +74,39 @@ pub struct Descriptor {
     pub user_scalars: Field,
     /// Set in a kernel that runs 32 lanes.
     pub wave32: Option<Field>,
+    /// How many blocks of vector registers a wave gets, less one.
+    pub vector_blocks: Field,
+    /// Set if the program allocates them as it runs.
+    pub dynamic_vectors: Option<Field>,
+    /// The bytes of private memory per lane.
+    pub private_size: Field,
+    /// Set if there is private memory at all.
+    pub private_enabled: Field,
+    /// Set if the stack may grow past that size.
+    pub dynamic_stack: Field,
 }
 
 /// Bits of a descriptor.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "WrittenField")]
+pub struct Field(pub Bits);
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Field {
+struct WrittenField {
     /// The offset of their dword.
     byte: u8,
     bits: RangeInclusive<u8>,
 }
 
-impl Field {
-    /// `None` unless it lies in one dword of the 64 bytes.
-    pub fn bits(&self) -> Option<Bits> {
-        let (shift, last) = self.bits.clone().into_inner();
-        let is_valid = self.byte.is_multiple_of(4) && self.byte < 64 && shift <= last && last < 32;
-        is_valid.then(|| Bits { word: self.byte / 4, shift, width: last - shift + 1 })
+impl TryFrom<WrittenField> for Field {
+    type Error = &'static str;
+
+    fn try_from(WrittenField { byte, bits }: WrittenField) -> Result<Self, Self::Error> {
+        let (shift, last) = bits.into_inner();
+        let is_valid = byte.is_multiple_of(4) && byte < 64 && shift <= last && last < 32;
+        let field = is_valid.then(|| Self(Bits { word: byte / 4, shift, width: last - shift + 1 }));
+        field.ok_or("a descriptor field must lie in one dword of the 64 bytes")
     }
 }
 
@@ -92,12 +141,17 @@ enum RoleKind {
     Adds,
     AddsLow,
     AddsHigh,
+    SubtractsLow,
+    SubtractsHigh,
+    AddsOffsets,
+    TakesMagnitude,
     ExtendsAddress,
     Copies,
     PrefetchesCode,
     OpensClause(&'static str),
     SetsBanks(&'static str),
     LosesBanks,
+    SchedulesByHand,
 }
 
 /// What some instructions mean to the engine.
@@ -134,6 +188,12 @@ pub struct Machine {
     pub drain: Vec<Step>,
     /// Goes from the banks `old` to `new`.
     pub switch_banks: Vec<Step>,
+    /// Saves a register.
+    pub save: Transfers,
+    /// Restores it.
+    pub restore: Transfers,
+    /// The vector register file.
+    pub vectors: Vectors,
     /// The descriptor's fields.
     pub descriptor: Descriptor,
     /// The uses of the scalar registers.
@@ -189,6 +249,22 @@ impl Layers<'_> {
         scope.template(text.unwrap_or_default(), self.diagnostics)
     }
 
+    fn transfers(
+        &mut self,
+        name: &str,
+        get: impl Fn(&Written) -> Option<WrittenTransfers>,
+    ) -> Option<Transfers> {
+        let (written, vector) = (self.entry(name, get)?, ("vector", Type::Operand));
+        let scalar = self.template(
+            Some(written.scalar),
+            &[("scalar", Type::Operand), vector, ("lane", Type::Number)],
+        );
+        Some(Transfers {
+            scalar,
+            vector: self.template(Some(written.vector), &[vector, ("offset", Type::Number)]),
+        })
+    }
+
     fn roles(&mut self, written: &WrittenRole) -> Vec<Role> {
         let shapes = Scope::new(self.isa, false).shapes(written.pattern, self.diagnostics);
         let lower = |(shape, scope): (Shape, Scope)| {
@@ -198,7 +274,13 @@ impl Layers<'_> {
                 RoleKind::OpensClause(text) | RoleKind::SetsBanks(text) => {
                     (true, check(text, Type::Number))
                 }
-                other => (matches!(other, RoleKind::ReadsPc | RoleKind::LosesBanks), None),
+                other => (
+                    matches!(
+                        other,
+                        RoleKind::ReadsPc | RoleKind::LosesBanks | RoleKind::SchedulesByHand
+                    ),
+                    None,
+                ),
             };
             let name = format!("{:?}", written.role)
                 .chars()
@@ -235,17 +317,13 @@ impl Machine {
         let switch_banks = layers.written.iter().find_map(|file| file.switch_banks);
         let switch_banks =
             layers.template(switch_banks, &[("old", Type::Number), ("new", Type::Number)]);
+        let save = layers.transfers("save", |file| file.save);
+        let restore = layers.transfers("restore", |file| file.restore);
+        let vectors = layers.entry("vectors", |file| file.vectors);
         let descriptor = layers.entry("descriptor", |file| file.descriptor.clone());
         let scalars = layers.entry("scalars", |file| file.scalars.clone());
         let roles = layers.entry("roles", |file| file.roles.clone())?;
         let roles = roles.iter().flat_map(|role| layers.roles(role)).collect();
-        let descriptor = descriptor?;
-        let fields = descriptor.prefetch_lines.iter().chain(&descriptor.wave32);
-        if fields.chain([&descriptor.user_scalars]).any(|field| field.bits().is_none()) {
-            layers
-                .diagnostics
-                .error(needed_by, "a descriptor field must lie in one dword of the 64 bytes");
-        }
         Some(Self {
             cache_line: cache_line?,
             end_padding: end_padding?,
@@ -256,7 +334,10 @@ impl Machine {
             long_jump,
             drain,
             switch_banks,
-            descriptor,
+            save: save?,
+            restore: restore?,
+            vectors: vectors?,
+            descriptor: descriptor?,
             scalars: scalars?,
             roles,
         })

@@ -1,7 +1,10 @@
 //! Rules, rule sets, and the roles that bind the engine's vocabulary to instructions.
 
+pub mod case;
 pub mod expression;
+pub mod function;
 pub mod machine;
+pub mod neighbours;
 pub mod pattern;
 pub mod rule;
 mod set;

@@ -1,10 +1,63 @@
 //! Patterns: which instructions a rule or a role is about.
 
-use gfxpatch_isa::{FormId, Instruction, Slot, Words};
+use gfxpatch_isa::{FormId, Instruction, Isa, Slot, Words};
+use serde::Deserialize;
 
-use super::expression::Scope;
+use super::expression::{Expression, Scope, Type};
 use super::table::lines;
 use crate::Diagnostics;
+use crate::source::Name;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenFilter {
+    #[serde(rename = "match")]
+    pattern: &'static str,
+    #[serde(rename = "if")]
+    guard: Option<&'static str>,
+}
+
+/// A shape, and what else must hold of an instruction apart from any site.
+pub struct Filter {
+    /// The shape.
+    pub shape: Shape,
+    /// The condition.
+    pub guard: Option<Expression>,
+}
+
+impl WrittenFilter {
+    pub fn lower(&self, isa: &'static Isa, diagnostics: &mut Diagnostics) -> Vec<Filter> {
+        let shapes = Scope::new(isa, false).shapes(self.pattern, diagnostics).into_iter();
+        let mut guard = |scope: Scope| scope.expression(self.guard?, Type::Condition, diagnostics);
+        shapes.map(|(shape, scope)| Filter { shape, guard: guard(scope) }).collect()
+    }
+}
+
+/// The forms that pass `test`, among those of some encodings or else of all. `NAME` also stands for
+/// its variants, `NAME_*`.
+pub(super) fn forms_in(
+    isa: &'static Isa,
+    encodings: Option<&[Name]>,
+    test: impl Fn(&Instruction) -> bool,
+    diagnostics: &mut Diagnostics,
+) -> Vec<FormId> {
+    let covers = |name: &Name, known: &str| {
+        known.strip_prefix(name.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+    };
+    let known = || isa.encodings.iter().map(|encoding| encoding.name);
+    for name in
+        encodings.into_iter().flatten().filter(|name| !known().any(|known| covers(name, known)))
+    {
+        diagnostics.unknown("encoding", name.0, known());
+    }
+    let listed = isa.forms().filter(|form| {
+        encodings.is_none_or(|names| names.iter().any(|name| covers(name, form.encoding())))
+    });
+    let mut forms: Vec<_> = listed.filter(test).map(|form| form.form()).collect();
+    forms.sort_unstable();
+    forms.dedup();
+    forms
+}
 
 /// The instructions of one form whose bits under `mask` are `value`.
 #[derive(Clone)]
@@ -29,8 +82,8 @@ impl Shape {
 
     /// Whether it matches everything that `other` does.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        let words = self.mask.iter().zip(self.value).zip(other.mask.iter().zip(other.value));
-        let mut words = words;
+        let mut words = self.mask.iter().zip(self.value).zip(other.mask.iter().zip(other.value));
+
         self.form() == other.form()
             && words.all(|((mask, value), (other_mask, other))| {
                 mask & !other_mask == 0 && other & mask == value

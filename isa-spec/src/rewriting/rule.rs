@@ -1,10 +1,12 @@
 //! `rules/*.ron`: what to match, and what to do in each case.
 
-use gfxpatch_isa::{Flow, FormId, Isa, Slot};
+use gfxpatch_isa::{Flow, FormId, Instruction, Isa, Slot};
 use serde::Deserialize;
 
+use super::case::{Action, Case, WrittenCase};
 use super::expression::{Expression, Scope, Type};
-use super::pattern::Shape;
+use super::neighbours::{After, Before};
+use super::pattern::{Filter, Shape, WrittenFilter, forms_in};
 use super::table::{self, Row};
 use super::template::Step;
 use crate::Diagnostics;
@@ -26,9 +28,13 @@ struct Pattern {
     trigger: WrittenTrigger,
     #[serde(borrow)]
     table: Option<&'static str>,
-    /// Names for how many copies of an instruction run directly before the site.
+    /// Names for pieces of a line.
     #[serde(default)]
-    before: Pairs<Name, &'static str>,
+    paste: Pairs<Name, &'static str>,
+    #[serde(default)]
+    before: Pairs<Name, Before>,
+    #[serde(default)]
+    after: Pairs<Name, After>,
     /// Names for whether the function holds one of some opcodes.
     #[serde(default)]
     in_function: Pairs<Name, &'static str>,
@@ -41,36 +47,16 @@ struct Pattern {
 #[serde(deny_unknown_fields)]
 enum WrittenTrigger {
     Instruction(&'static str),
-    Source { name: Name, dwords: u8, codes: Vec<u8>, encodings: Option<Vec<Name>> },
-    KernelEntry,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-enum WrittenCase {
-    Leave {
-        #[serde(rename = "if")]
-        guard: Option<&'static str>,
+    Source {
+        name: Name,
+        dwords: u8,
+        codes: Vec<u8>,
+        encodings: Option<Vec<Name>>,
     },
-    Refuse {
-        #[serde(rename = "if")]
-        guard: Option<&'static str>,
-        because: &'static str,
-    },
-    Replace {
-        #[serde(rename = "if")]
-        guard: Option<&'static str>,
+    KernelEntry {
         #[serde(default)]
-        scratch: Pairs<Name, Need>,
-        with: &'static str,
+        after: Vec<WrittenFilter>,
     },
-}
-
-/// Scratch registers that a replacement asks for.
-#[derive(Debug, Clone, Copy, Deserialize)]
-pub enum Need {
-    /// An aligned tuple of this many scalar registers.
-    Scalar(u8),
 }
 
 /// The body of a kernel, and what the rule makes of it.
@@ -129,35 +115,8 @@ pub enum Trigger {
         /// The codes.
         codes: Vec<u8>,
     },
-    /// The first instruction of a kernel.
-    KernelEntry,
-}
-
-/// A guard and what follows from it.
-pub struct Case {
-    /// Absent if it always holds.
-    pub guard: Option<Expression>,
-    /// The scratch registers, by name.
-    pub scratch: Vec<(&'static str, Need)>,
-    /// What happens.
-    pub action: Action,
-}
-
-/// What a case does with a site.
-pub enum Action {
-    /// Nothing.
-    Leave,
-    /// Refuses it, for this reason.
-    Refuse(&'static str),
-    /// Replaces it.
-    Replace(Vec<Step>),
-}
-
-impl Action {
-    fn drops_original(&self) -> bool {
-        let is_original = &mut |step: &Step| matches!(step, Step::Original);
-        matches!(self, Self::Replace(steps) if !steps.iter().any(|step| step.any(is_original)))
-    }
+    /// The start of a kernel, after any instructions of these kinds. A replacement is inserted there.
+    KernelEntry(Vec<Filter>),
 }
 
 impl Rule {
@@ -172,7 +131,9 @@ impl Rule {
         let faults = diagnostics.count();
         for pattern in &written.patterns {
             for row in table::rows(pattern.table, diagnostics) {
-                rule.add(pattern, &row_scope(isa, &row), diagnostics);
+                let mut scope = row_scope(isa, &row);
+                scope.words.extend(pattern.paste.iter().map(|&(name, text)| (name.0, text)));
+                rule.add(pattern, &scope, diagnostics);
             }
         }
         if diagnostics.count() == faults {
@@ -212,13 +173,18 @@ impl Rule {
                     .collect()
             }
             WrittenTrigger::Source { name, dwords, codes, encodings } => {
-                let forms =
-                    forms_with_source(scope.isa, *dwords, encodings.as_deref(), diagnostics);
+                let has_source = |form: &Instruction| {
+                    form.operands().any(|found| found.is_source_code && found.dwords == *dwords)
+                };
+                let forms = forms_in(scope.isa, encodings.as_deref(), has_source, diagnostics);
                 let mut scope = scope.clone();
                 scope.define(name.0, Expression::Source, Type::Operand);
                 vec![(Trigger::Source { forms, dwords: *dwords, codes: codes.clone() }, scope)]
             }
-            WrittenTrigger::KernelEntry => vec![(Trigger::KernelEntry, scope.clone())],
+            WrittenTrigger::KernelEntry { after } => {
+                let after = after.iter().flat_map(|filter| filter.lower(scope.isa, diagnostics));
+                vec![(Trigger::KernelEntry(after.collect()), scope.clone())]
+            }
         };
         for (trigger, mut scope) in triggers {
             pattern.define(&mut scope, diagnostics);
@@ -269,9 +235,28 @@ impl Matcher {
                 false
             });
         }
+        for case in &self.cases {
+            let fits = match (&case.action, &self.trigger) {
+                (Action::Rejump, Trigger::Instruction(shape)) => {
+                    shape.sample.flow() == Flow::OffsetJump
+                }
+                (Action::Replace(_), Trigger::KernelEntry(_)) => {
+                    case.action.drops_original() && case.scratch.is_empty()
+                }
+                (Action::FitPrefetch, trigger) => matches!(trigger, Trigger::KernelEntry(_)),
+                (action, _) => !matches!(action, Action::Rejump),
+            };
+            if !fits {
+                diagnostics.error(at, "a case does not suit what its pattern matches").help(
+                    "`Rejump` needs a jump by an offset and `FitPrefetch` a kernel's entry, which has no `$original` and no scratch",
+                );
+            }
+        }
         let Trigger::Instruction(shape) = &self.trigger else { return };
         if shape.sample.flow() != Flow::Next && replacements.next().is_some() {
-            diagnostics.error(at, "control flow cannot be replaced, since placement refits it");
+            diagnostics
+                .error(at, "control flow cannot be replaced, since placement refits it")
+                .help("see `Rejump`");
         }
         let is_lost = |slot: Slot| {
             !shape.bound.contains(&slot)
@@ -306,70 +291,27 @@ fn row_scope(isa: &'static Isa, row: &Row) -> Scope {
     scope
 }
 
-fn forms_with_source(
-    isa: &'static Isa,
-    dwords: u8,
-    encodings: Option<&[Name]>,
-    diagnostics: &mut Diagnostics,
-) -> Vec<FormId> {
-    let known = || isa.encodings.iter().map(|encoding| encoding.name);
-    for name in encodings.into_iter().flatten().filter(|name| !known().any(|known| known == name.0))
-    {
-        diagnostics.unknown("encoding", name.0, known());
-    }
-    let forms = isa.forms().filter(|form| {
-        encodings.is_none_or(|names| names.contains(&Name(form.encoding())))
-            && form.operands().any(|operand| operand.is_source_code && operand.dwords == dwords)
-    });
-    let mut forms: Vec<_> = forms.map(|form| form.form()).collect();
-    forms.sort_unstable();
-    forms.dedup();
-    forms
-}
-
 impl Pattern {
     fn define(&self, scope: &mut Scope, diagnostics: &mut Diagnostics) {
-        let names = self.in_function.iter().chain(&*self.definitions).chain(&*self.before);
-        diagnostics.require_unique("variable", names.map(|(name, _)| name.0));
+        let names = self.in_function.iter().chain(&*self.definitions).map(|entry| entry.0);
+        let names = names
+            .chain(self.before.iter().map(|entry| entry.0))
+            .chain(self.after.iter().map(|entry| entry.0));
+        diagnostics.require_unique("variable", names.map(|name| name.0));
         for &(name, text) in self.in_function.iter() {
             let shapes = scope.shapes(text, diagnostics);
             let opcodes = shapes.iter().map(|(shape, _)| shape.sample.opcode()).collect();
             scope.define(name.0, Expression::Holds(opcodes), Type::Condition);
         }
-        for &(name, text) in self.definitions.iter() {
-            let (value, kind) =
-                scope.infer(text, diagnostics).unwrap_or((Expression::Source, Type::Operand));
+        scope.define_all(&self.definitions, diagnostics);
+        for (name, query) in self.before.iter() {
+            let (value, kind) = query.lower(scope, diagnostics);
             scope.define(name.0, value, kind);
         }
-        for &(name, text) in self.before.iter() {
-            let count =
-                scope.line(text, diagnostics).map(|line| Expression::CountBefore(line.into()));
-            scope.define(name.0, count.unwrap_or(Expression::Number(0)), Type::Number);
+        for (name, query) in self.after.iter() {
+            let (value, kind) = query.lower(scope, diagnostics);
+            scope.define(name.0, value, kind);
         }
-    }
-}
-
-impl WrittenCase {
-    fn lower(&self, scope: &Scope, diagnostics: &mut Diagnostics) -> Case {
-        let (Self::Leave { guard } | Self::Refuse { guard, .. } | Self::Replace { guard, .. }) =
-            self;
-        // After a fault any stand-in will do, since nothing is generated.
-        let guard = guard.map(|text| {
-            scope.expression(text, Type::Condition, diagnostics).unwrap_or(Expression::Number(0))
-        });
-        let (scratch, action) = match self {
-            Self::Leave { .. } => (Vec::new(), Action::Leave),
-            Self::Refuse { because, .. } => (Vec::new(), Action::Refuse(because)),
-            Self::Replace { scratch, with, .. } => {
-                let mut scope = scope.clone();
-                diagnostics
-                    .require_unique("scratch register", scratch.iter().map(|(name, _)| name.0));
-                scratch.iter().for_each(|(name, _)| scope.define_local(name.0, Type::Operand));
-                let needs = scratch.iter().map(|&(name, need)| (name.0, need)).collect();
-                (needs, Action::Replace(scope.template(with, diagnostics)))
-            }
-        };
-        Case { guard, scratch, action }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Templates: assembly with holes, and a few directives.
 
-use gfxpatch_isa::{Instruction, Slot};
+use gfxpatch_isa::{FormId, Instruction, Slot, Words};
 
 use super::expression::{Expression, Scope, Type};
 use super::table::lines;
 use crate::Diagnostics;
 
 const ORIGINAL: &str = "$original";
-const DIRECTIVES: [&str; 5] = [".if", ".else", ".endif", ".rept", ".endr"];
+const DIRECTIVES: [&str; 7] = [".if", ".else", ".endif", ".rept", ".endr", ".for", ".endfor"];
 
 /// One instruction, with what goes into its holes.
 #[derive(Clone)]
@@ -24,12 +24,22 @@ pub struct Line {
 pub enum Step {
     /// Emits an instruction.
     Emit(Line),
-    /// Emits the matched instruction as it is.
-    Original,
+    /// Emits the matched instruction, as it is or with one change.
+    Original(Option<Change>),
     /// `.if`, `.else` and `.endif`.
     If(Expression, Vec<Step>, Vec<Step>),
-    /// `.rept` and `.endr`. A count below 1 emits nothing.
-    Repeat(Expression, Vec<Step>),
+    /// `.rept`, or `.for` with a name that counts from 0. A count below 1 emits nothing.
+    Repeat(Option<&'static str>, Expression, Vec<Step>),
+}
+
+/// What follows `$original with`.
+pub enum Change {
+    /// `opcode = mnemonic`: the new form, and the bits in which it differs from the old one.
+    Opcode(FormId, Words),
+    /// `bits(offset, width) = value`.
+    Bits(Box<[Expression; 3]>),
+    /// `variable = value`, for a slot of the pattern or else for every source that it has found.
+    Slot(Option<Slot>, Expression),
 }
 
 impl Step {
@@ -40,7 +50,7 @@ impl Step {
                 Self::If(_, then, otherwise) => {
                     then.iter().chain(otherwise).any(|step| step.any(test))
                 }
-                Self::Repeat(_, body) => body.iter().any(|step| step.any(test)),
+                Self::Repeat(_, _, body) => body.iter().any(|step| step.any(test)),
                 _ => false,
             }
     }
@@ -53,7 +63,7 @@ pub(super) struct Assembled {
 }
 
 impl Scope {
-    /// `line`, with the words of the table's row in place of their `$column`.
+    /// `line`, with the text of each table cell and each named piece in place of its `$name`.
     pub(super) fn paste(&self, line: &'static str) -> &'static str {
         let mut pieces = line.split('$');
         let mut pasted = pieces.next().unwrap_or_default().to_owned();
@@ -61,7 +71,13 @@ impl Scope {
             let end = piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len());
             match self.words.iter().find(|(column, _)| *column == &piece[..end]) {
                 Some((_, cell)) if line.len() == end + 1 => return cell,
-                Some((_, cell)) => pasted.extend([cell, &piece[end..]]),
+                Some(&(column, cell)) => {
+                    // A piece may hold the names of others, but not its own.
+                    let mut inner = self.clone();
+                    inner.words.retain(|word| word.0 != column);
+                    let words: Vec<_> = inner.paste(cell).split_whitespace().collect();
+                    pasted.extend([&words.join(" "), &piece[end..]]);
+                }
                 None => pasted.extend(["$", piece]),
             }
         }
@@ -80,7 +96,8 @@ impl Scope {
                 return part;
             }
             let cell = self.words.iter().map(|word| word.1).find(|cell| *cell == part);
-            cell.or(line.rmatches(part).next()).unwrap_or(line)
+            let mut texts = [line].into_iter().chain(self.words.iter().map(|word| word.1));
+            cell.or_else(|| texts.find_map(|text| text.rmatches(part).next())).unwrap_or(line)
         };
         match self.isa.template(pasted, self.isa.waves[0]) {
             Ok(template) => {
@@ -100,13 +117,79 @@ impl Scope {
     }
 
     pub(super) fn line(&self, text: &'static str, diagnostics: &mut Diagnostics) -> Option<Line> {
+        Some(self.line_with_gaps(text, false, diagnostics)?.0)
+    }
+
+    /// A line, and the slots in which it has `$_` if it `may_have_gaps`.
+    pub(super) fn line_with_gaps(
+        &self,
+        text: &'static str,
+        may_have_gaps: bool,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<(Line, Vec<Slot>)> {
         let Assembled { instruction, holes } = self.assemble(text, diagnostics)?;
-        let mut fill =
-            |(slot, text)| Some((slot, self.expression(text, Type::Operand, diagnostics)?));
-        let mut holes: Vec<_> = holes.into_iter().map(&mut fill).collect();
+        let (gaps, holes): (Vec<_>, Vec<_>) =
+            holes.into_iter().partition(|hole| may_have_gaps && hole.1 == "_");
+        let fill = |(slot, text)| Some((slot, self.expression(text, Type::Operand, diagnostics)?));
+        let mut holes: Vec<_> = holes.into_iter().map(fill).collect();
         // A modifier can decide an operand's width, so it is set first.
         holes.sort_by_key(|hole| matches!(hole, Some((Slot::Operand(_), _))));
-        Some(Line { text, instruction, holes: holes.into_iter().collect::<Option<_>>()? })
+        let holes = holes.into_iter().collect::<Option<_>>()?;
+        Some((Line { text, instruction, holes }, gaps.iter().map(|gap| gap.0).collect()))
+    }
+
+    fn change(&self, text: &'static str, diagnostics: &mut Diagnostics) -> Option<Change> {
+        let assignment = text.trim().strip_prefix("with ").and_then(|rest| rest.split_once('='));
+        let (place, value) =
+            assignment.map_or(("", text), |(place, value)| (place.trim(), value.trim()));
+        if place == "opcode" {
+            return self.opcode_change(value, diagnostics);
+        }
+        if let Some((offset, width)) =
+            place.strip_prefix("bits(").and_then(|rest| rest.strip_suffix(')')?.split_once(','))
+        {
+            let [offset, width, value] =
+                [offset, width, value].map(|text| self.expression(text, Type::Number, diagnostics));
+            return Some(Change::Bits([offset?, width?, value?].into()));
+        }
+        let slot = match self.variables.iter().rfind(|variable| variable.0 == place) {
+            Some((_, Expression::Slot(slot), _)) => Some(*slot),
+            Some((_, Expression::Source, _)) => None,
+            _ => {
+                diagnostics
+                    .error(text, "this is no change that the original can take")
+                    .help("write `with opcode = ...`, `with bits(offset, width) = ...`, or `with` an operand of the pattern");
+                return None;
+            }
+        };
+        Some(Change::Slot(slot, self.expression(value, Type::Operand, diagnostics)?))
+    }
+
+    fn opcode_change(
+        &self,
+        mnemonic: &'static str,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Change> {
+        let old = self.matched?;
+        let fields = |form: &Instruction| {
+            form.operands().map(|found| (found.field, found.dwords, found.bank)).collect::<Vec<_>>()
+        };
+        let shapes = self.shapes(mnemonic, diagnostics);
+        let mut forms = shapes.iter().map(|(shape, _)| shape.sample);
+        let blank = self.isa.forms().find(|form| form.form() == old.form())?;
+        let Some(new) = forms
+            .find(|new| new.fixed_bits().0 == old.fixed_bits().0 && fields(new) == fields(&blank))
+        else {
+            diagnostics.error(
+                mnemonic,
+                format!("this has no form with the fields of `{}`", old.mnemonic()),
+            );
+            return None;
+        };
+        Some(Change::Opcode(
+            new.form(),
+            std::array::from_fn(|at| old.fixed_bits().1[at] ^ new.fixed_bits().1[at]),
+        ))
     }
 
     /// The steps of a block of lines. Those with faults are left out.
@@ -134,7 +217,7 @@ impl Scope {
                 }
             };
             match head {
-                ".else" | ".endif" | ".endr" => return (steps, Some(line)),
+                ".else" | ".endif" | ".endr" | ".endfor" => return (steps, Some(line)),
                 ".if" => {
                     let condition = self.expression(rest, Type::Condition, diagnostics);
                     let (then, closer) = self.steps(lines, diagnostics);
@@ -145,13 +228,24 @@ impl Scope {
                     require(closer, ".endif", diagnostics);
                     steps.extend(condition.map(|condition| Step::If(condition, then, otherwise)));
                 }
-                ".rept" => {
-                    let count = self.expression(rest, Type::Number, diagnostics);
-                    let (body, closer) = self.steps(lines, diagnostics);
-                    require(closer, ".endr", diagnostics);
-                    steps.extend(count.map(|count| Step::Repeat(count, body)));
+                ".rept" | ".for" => {
+                    let counted = rest.split_once(" in 0..").filter(|_| head == ".for");
+                    let (name, mut scope) = (counted.map(|(name, _)| name.trim()), self.clone());
+                    name.into_iter().for_each(|name| scope.define_local(name, Type::Number));
+                    let count = self.expression(
+                        counted.map_or(rest, |(_, count)| count),
+                        Type::Number,
+                        diagnostics,
+                    );
+                    let (body, closer) = scope.steps(lines, diagnostics);
+                    require(closer, if head == ".for" { ".endfor" } else { ".endr" }, diagnostics);
+                    steps.extend(count.map(|count| Step::Repeat(name, count, body)));
                 }
-                ORIGINAL if self.has_site && rest.is_empty() => steps.push(Step::Original),
+                ORIGINAL if self.has_site => {
+                    steps.push(Step::Original(
+                        (!rest.is_empty()).then(|| self.change(rest, diagnostics)).flatten(),
+                    ));
+                }
                 _ if head.starts_with('.') => diagnostics.unknown("directive", head, DIRECTIVES),
                 _ => steps.extend(self.line(line, diagnostics).map(Step::Emit)),
             }

@@ -4,7 +4,7 @@ use super::graph::Block;
 use super::{Analysis, Whole};
 use crate::machine::{Banks, Role};
 
-fn written(role: Role) -> Option<Banks> {
+pub fn written(role: Role) -> Option<Banks> {
     match role {
         Role::SetsBanks(mode) => Some(Banks::exactly(mode as u8)),
         Role::LosesBanks => Some(Banks::OPEN),

@@ -14,6 +14,10 @@ impl Analysis<'_> {
     /// A return or a tail call jumps to an address that was passed in, loaded or built, and then at
     /// most copied. Any other arithmetic on the way makes a computed jump.
     pub(super) fn has_computed_jump(&self) -> bool {
+        *self.has_computed_jump.get_or_init(|| self.find_computed_jump())
+    }
+
+    fn find_computed_jump(&self) -> bool {
         if !self.program.controls_in(self.unit.range()).iter().any(is_open_jump) {
             return false;
         }
@@ -26,7 +30,9 @@ impl Analysis<'_> {
             let jump = self.program.decode(self.function_at(control.address), control.address);
             let through = jump.map_or(Scalars::ALL, |jump| Scalars::used_by(&jump).0);
             control.flow == Flow::OffsetJump
-                || self.computed_after(index, state.unwrap_or_default()).meets(through)
+                || self
+                    .computed_after(index, state.unwrap_or_default())
+                    .meets(through - Scalars::CONDITION)
         })
     }
 
@@ -36,15 +42,15 @@ impl Analysis<'_> {
         let builders = within(&program.builders, block.start..block.end, |builder| builder.address);
         let mut built: Vec<_> = program.builders[builders].iter().collect();
         built.sort_by_key(|builder| std::cmp::Reverse(builder.end));
-        let code = program.instructions(self.function_at(block.start), block.start);
-        for (address, instruction) in code.take_while(|(address, _)| *address < block.end) {
+        for (address, instruction) in self.instructions_of(block) {
             while let Some(builder) = built.pop_if(|builder| builder.end <= address) {
                 computed = computed - builder.registers;
             }
             let (reads, writes) = Scalars::used_by(&instruction);
             let is_plain = instruction.accesses_memory()
                 || instruction.flow() != Flow::Next
-                || program.role(&instruction) == Some(Role::Copies) && !reads.meets(computed);
+                || program.role(&instruction) == Some(Role::Copies)
+                    && !reads.meets(computed - Scalars::CONDITION - Scalars::LANES);
             computed = if is_plain { computed - writes } else { computed | writes };
         }
         built.iter().fold(computed, |computed, builder| computed - builder.registers)

@@ -10,7 +10,7 @@ use crate::code::Kind;
 use crate::machine::Scalars;
 
 pub struct Liveness {
-    /// The instructions that touch a scratch register, in address order.
+    /// The instructions that touch a tracked register, in address order.
     uses: Vec<Use>,
     /// For each block, its part of `uses` and what is live at its end.
     blocks: Vec<(Range<usize>, Scalars)>,
@@ -47,9 +47,34 @@ impl<'p> Whole<'p> {
 }
 
 impl Analysis<'_> {
-    /// What is live just before the instruction at `address`. Only scratch registers can be dead.
+    /// What is live just before the instruction at `address`.
     pub fn live_before(&self, address: u64) -> Scalars {
         self.live_in(self.liveness(), address)
+    }
+
+    /// Any other register always counts as live.
+    fn tracked(&self) -> Scalars {
+        self.program.machine.scalars.scratch | Scalars::CONDITION
+    }
+
+    /// Whether a wave that runs the unit may use any of these registers.
+    pub(super) fn names_scalars(&self, registers: Scalars) -> bool {
+        match self.liveness.get() {
+            None if self.stands_alone() => {
+                self.scalars_of_each().any(|named| named.meets(registers))
+            }
+            _ => self.scalars_in_use().meets(registers),
+        }
+    }
+
+    pub(super) fn named_scalars(&self) -> Scalars {
+        self.scalars_of_each().fold(Scalars::NONE, |all, named| all | named)
+    }
+
+    fn scalars_of_each(&self) -> impl Iterator<Item = Scalars> {
+        let code = self.graph().blocks.iter().flat_map(|block| self.instructions_of(block));
+        code.map(|(_, instruction)| Scalars::used_by(&instruction))
+            .map(|(reads, writes)| reads | writes)
     }
 
     pub(super) fn liveness(&self) -> &Liveness {
@@ -60,8 +85,7 @@ impl Analysis<'_> {
         let (uses, at_end) = &liveness.blocks[self.graph().block_at(address)];
         let uses = &liveness.uses[uses.clone()];
         let next = uses.get(uses.partition_point(|found| found.address < address));
-        next.map_or(*at_end, |found| found.live_before)
-            | Scalars::ALL - self.program.machine.scalars.scratch
+        next.map_or(*at_end, |found| found.live_before) | Scalars::ALL - self.tracked()
     }
 
     /// Callers keep values in any register that the callee leaves alone, whatever the convention
@@ -70,7 +94,8 @@ impl Analysis<'_> {
         if !matches!(self.members(), [only] if only.kind == Kind::Device) {
             return Scalars::ALL;
         }
-        let given_up = overwritten & self.program.machine.scalars.call_clobbered;
+        let given_up = overwritten & self.program.machine.scalars.call_clobbered
+            | Scalars::CONDITION & overwritten;
         Scalars::ALL - (given_up - self.whole.live_after_calls())
     }
 
@@ -116,16 +141,15 @@ impl Analysis<'_> {
     }
 
     fn collect_uses(&self) -> Liveness {
-        let scratch = self.program.machine.scalars.scratch;
+        let tracked = self.tracked();
         let (mut uses, mut blocks) = (Vec::new(), Vec::new());
         let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
         for block in &self.graph().blocks {
             let (first, mut decoded_to) = (uses.len(), block.start);
-            let code = self.program.instructions(self.function_at(block.start), block.start);
-            for (address, instruction) in code.take_while(|(address, _)| *address < block.end) {
+            for (address, instruction) in self.instructions_of(block) {
                 let (reads, writes) = Scalars::used_by(&instruction);
                 named |= reads | writes;
-                if (reads | writes).meets(scratch) {
+                if (reads | writes).meets(tracked) {
                     let live_before = Scalars::NONE;
                     uses.push(Use { address, reads, overwrites: writes - reads, live_before });
                     if instruction.accesses_memory() {

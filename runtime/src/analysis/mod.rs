@@ -1,27 +1,44 @@
 //! Facts about one unit of code. Each is worked out when a site first asks for it.
 
 mod banks;
+mod budget;
 mod graph;
 mod jumps;
 mod liveness;
 mod scratch;
+mod vectors;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
+use std::collections::HashMap;
 
-use gfxpatch_isa::Flow;
+use gfxpatch_isa::{Flow, Instruction};
 
 use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Banks, Scalars};
-use graph::Graph;
+use crate::machine::{Banks, Role, Scalars};
+pub use budget::Demand;
+use budget::{Budget, Launch};
+use graph::{Block, Graph};
 use liveness::Liveness;
-pub use scratch::Scratch;
+pub use scratch::{Lanes, Scratch, span};
+use vectors::{Named, VectorLiveness};
 
 /// What holds across all the units of a program.
 pub struct Whole<'p> {
     pub program: &'p Program<'p>,
     uses_banks: bool,
+    schedules_by_hand: bool,
     keeps_bank_convention: OnceCell<bool>,
     live_after_calls: OnceCell<Scalars>,
+    /// One for each descriptor.
+    launches: OnceCell<Vec<Launch>>,
+    /// These three cover the units that call or can be called.
+    shared_budget: OnceCell<Option<Budget>>,
+    shared_scalars: OnceCell<Scalars>,
+    shared_vectors: OnceCell<Named>,
+}
+
+fn schedules_by_hand(roles: &[(u64, Role)]) -> bool {
+    roles.iter().any(|role| role.1 == Role::SchedulesByHand)
 }
 
 impl<'p> Whole<'p> {
@@ -29,8 +46,13 @@ impl<'p> Whole<'p> {
         Self {
             program,
             uses_banks: banks::leaves_zero(&program.roles),
+            schedules_by_hand: schedules_by_hand(&program.roles),
             keeps_bank_convention: OnceCell::new(),
             live_after_calls: OnceCell::new(),
+            launches: OnceCell::new(),
+            shared_budget: OnceCell::new(),
+            shared_scalars: OnceCell::new(),
+            shared_vectors: OnceCell::new(),
         }
     }
 
@@ -40,16 +62,83 @@ impl<'p> Whole<'p> {
             program: self.program,
             unit,
             graph: OnceCell::new(),
+            kind: OnceCell::new(),
             reachable: OnceCell::new(),
+            has_computed_jump: OnceCell::new(),
+            schedules_by_hand: OnceCell::new(),
+            budget: OnceCell::new(),
             banks: OnceCell::new(),
             liveness: OnceCell::new(),
-            borrowed: Cell::new(Scalars::NONE),
+            named_vectors: OnceCell::new(),
+            vector_liveness: OnceCell::new(),
         }
     }
 
     fn units(&'p self) -> impl Iterator<Item = Analysis<'p>> {
         self.program.units.iter().map(|unit| self.analyse(unit))
     }
+
+    /// The pointers into code without symbols that nothing runs into. They start functions, unless
+    /// they are the entries of a jump table.
+    pub fn unnamed_functions(&'p self) -> Vec<u64> {
+        let (program, mut starts) = (self.program, Vec::new());
+        for group in program.pointers.chunk_by(|&a, &b| program.unit_at(a) == program.unit_at(b)) {
+            let analysis = self.analyse(&program.units[program.unit_at(group[0])]);
+            starts.extend(group.iter().copied().filter(|&address| {
+                let function = analysis.function_at(address);
+                let text = &program.texts[function.text];
+                let padding = text
+                    .words(function.start..address)
+                    .rev()
+                    .take_while(|&word| word == program.machine.no_op);
+                let end = address - padding.count() as u64 * crate::machine::WORD;
+                let before = program.controls_in(function.start..end).last();
+                function.name().is_none()
+                    && before.is_some_and(|last| last.end() == end && !last.continues())
+                    && !analysis.has_computed_jump()
+            }));
+        }
+        starts.dedup();
+        starts
+    }
+
+    /// What each kernel must provide, by its entry, given what patches need in some units.
+    pub fn demands_by_kernel<'d>(
+        &'p self,
+        by_unit: impl Iterator<Item = &'d (usize, Demand)>,
+    ) -> HashMap<u64, Demand> {
+        let mut merged = std::collections::BTreeMap::<usize, Demand>::new();
+        by_unit.for_each(|&(unit, demand)| {
+            _ = merged.entry(unit).and_modify(|known| *known = known.max(demand)).or_insert(demand)
+        });
+        let (mut by_kernel, mut shared) = (HashMap::new(), Demand::default());
+        for (unit, demand) in merged {
+            let analysis = self.analyse(&self.program.units[unit]);
+            if analysis.is_entered_as_kernel() {
+                by_kernel.extend(analysis.kernels().map(|kernel| (kernel.start, demand)));
+            } else {
+                shared = shared.max(demand);
+            }
+        }
+        if shared != Demand::default() {
+            for kernel in self.callers() {
+                let known = by_kernel.entry(kernel.start).or_default();
+                *known = shared.max(*known);
+            }
+        }
+        by_kernel
+    }
+}
+
+/// How a unit is entered and left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum UnitKind {
+    /// Kernels that call nothing outside the unit.
+    Alone,
+    /// Kernels that do.
+    Caller,
+    /// Something can call it.
+    Callee,
 }
 
 pub struct Analysis<'p> {
@@ -57,12 +146,16 @@ pub struct Analysis<'p> {
     pub program: &'p Program<'p>,
     pub unit: &'p Unit,
     graph: OnceCell<Graph>,
+    kind: OnceCell<UnitKind>,
     reachable: OnceCell<Vec<Option<()>>>,
+    has_computed_jump: OnceCell<bool>,
+    schedules_by_hand: OnceCell<bool>,
+    budget: OnceCell<Option<Budget>>,
     /// At the start of each block.
     banks: OnceCell<Vec<Banks>>,
     liveness: OnceCell<Liveness>,
-    /// The scratch registers that have been handed out.
-    borrowed: Cell<Scalars>,
+    named_vectors: OnceCell<Box<Named>>,
+    vector_liveness: OnceCell<VectorLiveness>,
 }
 
 impl<'p> Analysis<'p> {
@@ -89,19 +182,44 @@ impl<'p> Analysis<'p> {
         starts.chain(pointers.iter().map(|&address| (address, false)))
     }
 
-    /// Whether no other code shares the unit's registers: it calls nothing, and nothing calls it.
+    fn instructions_of(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
+        let (code, end) =
+            (self.program.instructions(self.function_at(block.start), block.start), block.end);
+        code.take_while(move |(address, _)| *address < end)
+    }
+
+    fn kind(&self) -> UnitKind {
+        let calls_out = |control: &crate::code::Control| {
+            let stays = control
+                .target
+                .is_some_and(|target| (self.unit.start..=self.unit.end).contains(&target));
+            !stays && !matches!(control.flow, Flow::End | Flow::Trap)
+        };
+        *self.kind.get_or_init(|| {
+            if self.entries().next().is_none() || !self.entries().all(|(_, is_kernel)| is_kernel) {
+                UnitKind::Callee
+            } else if self.program.controls_in(self.unit.range()).iter().any(calls_out) {
+                UnitKind::Caller
+            } else {
+                UnitKind::Alone
+            }
+        })
+    }
+
+    /// Whether no other code shares the unit's registers.
     fn stands_alone(&self) -> bool {
-        let calls_out = self.program.controls_in(self.unit.range()).iter().any(|control| {
-            let stays = control.target.is_some_and(|target| self.unit.range().contains(&target));
-            let is_indirect =
-                matches!(control.flow, Flow::IndirectCall | Flow::IndirectJump | Flow::OffsetJump);
-            is_indirect && !stays
-        });
-        !calls_out && self.is_entered_as_kernel()
+        self.kind() == UnitKind::Alone
     }
 
     fn is_entered_as_kernel(&self) -> bool {
-        self.entries().all(|(_, is_kernel)| is_kernel) && self.entries().next().is_some()
+        self.kind() != UnitKind::Callee
+    }
+
+    /// Whether the interlocks between vector and memory instructions may be off anywhere in the unit.
+    pub fn schedules_by_hand(&self) -> bool {
+        let own = || schedules_by_hand(self.program.roles_in(self.unit.range()));
+        self.whole.schedules_by_hand
+            && *self.schedules_by_hand.get_or_init(|| !self.stands_alone() || own())
     }
 
     pub fn is_reachable(&self, address: u64) -> bool {

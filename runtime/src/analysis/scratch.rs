@@ -1,45 +1,117 @@
-//! Chooses registers that a patch may overwrite.
+//! Chooses registers that a patch may overwrite, from the cheapest source that has some.
+
+use std::ops::Range;
 
 use gfxpatch_isa::Register;
 
-use super::Analysis;
-use crate::machine::Scalars;
+use super::{Analysis, Demand};
+use crate::machine::{Scalars, Vectors};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Scratch {
     pub register: Register,
-    /// Whether a memory instruction may still be using it, so that a wait must come first.
+    /// Whether an earlier instruction may still be using it, so that a wait must come first.
     pub needs_drain: bool,
+    pub demand: Demand,
+}
+
+/// Which lanes of a vector register a patch writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lanes {
+    Active,
+    Any,
+}
+
+pub fn span(register: Register) -> Range<u16> {
+    register.index..register.index + u16::from(register.count)
 }
 
 impl Analysis<'_> {
-    /// An aligned tuple of scalar registers outside `live`.
-    pub fn borrow_scalars(&self, count: u8, live: Scalars) -> Option<Scratch> {
+    /// An aligned tuple of scalar registers that is outside `taken`, and either outside `live` or
+    /// never used.
+    pub fn borrow_scalars(&self, count: u8, live: Scalars, taken: Scalars) -> Option<Scratch> {
+        let usable = self.program.machine.scalars.scratch - taken;
+        let arguments = Scalars::range(0, self.program.most_user_scalars(self.unit));
+        let unused = |is_known: bool| {
+            if is_known { usable - self.scalars_in_use() - arguments } else { Scalars::NONE }
+        };
         let liveness = self.liveness();
-        let mut dead = self.program.machine.scalars.scratch - live;
-        let (mut unnamed, mut quiet) = (Scalars::NONE, Scalars::NONE);
-        if self.is_entered_as_kernel() {
-            quiet = dead - liveness.in_flight;
-        } else {
-            // The callers' metadata counts what the function names, and their loads may be pending.
-            dead = dead & liveness.named;
-        }
-        if self.stands_alone() {
-            let arguments = self.members().iter().map(|member| member.user_scalars).max();
-            unnamed = dead - liveness.named - Scalars::range(0, arguments.unwrap_or(0));
-        }
-        let choices = [(unnamed, false), (quiet, false), (dead, true)];
-        let scratch = choices.into_iter().find_map(|(free, needs_drain)| {
-            Some(Scratch { register: free.first_tuple(count)?, needs_drain })
-        })?;
-        self.borrowed.set(self.borrowed.get() | Scalars::of_register(scratch.register));
-        Some(scratch)
+        let (quiet, dead) = match self.is_entered_as_kernel() {
+            true => (usable - live - liveness.in_flight, usable - live),
+            // A caller's loads may still be pending.
+            false => (Scalars::NONE, (usable - live) & liveness.named),
+        };
+        let take = |free: Scalars, needs_drain| {
+            let register = free.first_tuple(count)?;
+            Some(Scratch {
+                register,
+                needs_drain,
+                demand: self.scalar_demand(Scalars::of_register(register)),
+            })
+        };
+        take(unused(self.stands_alone()), false)
+            .or_else(|| take(quiet, false))
+            .or_else(|| take(dead, true))
+            .or_else(|| take(unused(self.is_entered_as_kernel() || self.budget().is_some()), false))
     }
 
-    /// How many scalar registers the metadata of the unit's kernels must count, if any was borrowed.
-    pub fn scalars_needed(&self) -> Option<u16> {
-        let highest = self.borrowed.get().0.checked_ilog2()? as u16;
-        let apart = self.program.machine.scalars.counted_apart;
-        Some(highest + 1 + if self.liveness().named.meets(apart) { apart.len() } else { 0 })
+    /// What it takes for the metadata to count `written`.
+    pub fn scalar_demand(&self, written: Scalars) -> Demand {
+        let roles = &self.program.machine.scalars;
+        let Some(highest) = (written & roles.scratch).0.checked_ilog2() else {
+            return Demand::default();
+        };
+        let apart =
+            if self.names_scalars(roles.counted_apart) { roles.counted_apart.len() } else { 0 };
+        Demand { scalars: highest as u16 + 1 + apart, ..Demand::default() }
+    }
+
+    /// A tuple of vector registers outside `taken`, for the patch of the instruction at `site`.
+    pub fn borrow_vectors(
+        &self,
+        count: u8,
+        site: u64,
+        lanes: Lanes,
+        taken: &Vectors,
+    ) -> Option<Scratch> {
+        let budget = self.budget();
+        let take = |free: Vectors, needs_drain| {
+            let register = self.vector_tuple(&free.without(taken), count)?;
+            Some(Scratch {
+                register,
+                needs_drain,
+                demand: Demand { vectors: span(register).end, ..Demand::default() },
+            })
+        };
+        let unused_below = |end: u16| {
+            let in_use = self.vectors_in_use();
+            let first = if in_use.is_partial { budget?.most_allocated } else { 0 };
+            take(Vectors::range(first..end).without(&in_use.registers), false)
+        };
+        let dead = || {
+            let live = self.vectors_live_after(site);
+            let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
+            take(self.allocated_vectors().without(&live), true)
+                .map(|found| Scratch { demand: Demand::default(), ..found })
+        };
+        let allocated = budget.filter(|_| self.stands_alone()).map(|budget| budget.allocated);
+        allocated.and_then(unused_below).or_else(dead).or_else(|| unused_below(budget?.limit))
+    }
+
+    /// Live vector registers that a patch could save and restore, and where it can save them.
+    pub fn spillable(&self, count: u8, taken: &Vectors) -> Option<(Register, u32)> {
+        let budget = self.budget()?;
+        let present = self.allocated_vectors().or(&Vectors::range(0..budget.allocated));
+        Some((self.vector_tuple(&present.without(taken), count)?, budget.private_end?))
+    }
+
+    /// The registers that the unit names, and that are therefore there whenever it runs.
+    fn allocated_vectors(&self) -> Vectors {
+        let limit = self.budget().map_or(u16::MAX, |budget| budget.limit);
+        self.named_vectors().registers.without(&Vectors::range(limit..u16::MAX))
+    }
+
+    fn vector_tuple(&self, free: &Vectors, count: u8) -> Option<Register> {
+        free.first_tuple(count, self.program.machine.isa.registers.vector_alignment)
     }
 }

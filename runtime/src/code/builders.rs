@@ -1,5 +1,7 @@
 //! Address builders: a read of the PC, and the additions that turn it into another address.
 
+use std::ops::RangeInclusive;
+
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 
 use super::{Function, Program};
@@ -20,6 +22,12 @@ pub struct Builder {
     /// The end of the last one.
     pub end: u64,
     pub registers: Scalars,
+    /// The distances that its kind of arithmetic can cover.
+    pub reach: RangeInclusive<i64>,
+    /// Whether a jump takes the result at once.
+    pub is_branch: bool,
+    /// That jump, or else the last step.
+    pub used_at: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -29,6 +37,8 @@ pub struct Step {
     /// The operand that holds the constant.
     pub slot: Slot,
     pub part: Part,
+    /// What the instruction adds to the constant.
+    pub bias: i64,
 }
 
 /// Which bits of the distance a constant holds.
@@ -47,25 +57,47 @@ impl Program<'_> {
         let Value::Register(pair) = read.operand(0)?.value else { return None };
         let (registers, base) = (Scalars::of_register(pair), address + size_of(&read));
         let (low, high) = (Scalars::range(pair.index, 1), Scalars::range(pair.index + 1, 1));
-        let (mut steps, mut distance) = (Vec::new(), 0u64);
+        let (mut steps, mut distance, mut offset) = (Vec::new(), 0u64, None);
+        let mut subtracts = false;
         for (at, instruction) in code {
             let (reads, writes) = Scalars::used_by(&instruction);
-            let carry_is_lost = !steps.is_empty() && writes_condition(&instruction);
+            let role = self.role(&instruction);
             if instruction.flow() != Flow::Next {
                 return None;
             }
+            let carry_is_lost = !steps.is_empty() && writes.meets(Scalars::CONDITION);
             if !registers.meets(reads | writes) && !carry_is_lost {
+                offset = Offset::after(offset, at, instruction, role);
                 continue;
             }
-            let (part, onto) = match (self.role(&instruction)?, steps.is_empty()) {
-                (Role::ExtendsAddress, true) if reads | writes == high => continue,
-                (Role::Adds, true) => (Part::Whole, registers),
-                (Role::AddsLow, true) => (Part::Low, low),
-                (Role::AddsHigh, false) => (Part::High, high),
+            let (part, onto) = match (role?, steps.is_empty(), subtracts) {
+                (Role::ExtendsAddress, true, _) if reads | writes == high => continue,
+                (Role::Adds, true, _) => (Part::Whole, registers),
+                (Role::AddsLow | Role::SubtractsLow, true, _) => (Part::Low, low),
+                (Role::AddsHigh, false, false) | (Role::SubtractsHigh, false, true) => {
+                    (Part::High, high)
+                }
                 _ => return None,
             };
-            let (slot, constant) = added_constant(&instruction, onto)?;
-            steps.push(Step { address: at, instruction, slot, part });
+            subtracts |= role == Some(Role::SubtractsLow);
+            let slot = other_source(&instruction, onto, !subtracts)?;
+            let (value, mut step) =
+                (instruction.get(slot), Step { address: at, instruction, slot, part, bias: 0 });
+            let constant = match offset
+                .filter(|held| part == Part::Low && held.register == Scalars::of(value))
+            {
+                Some(held) if held.is_magnitude == subtracts && (!subtracts || held.value < 0) => {
+                    step = held.step;
+                    held.value.into()
+                }
+                _ if subtracts => {
+                    value.integer().filter(|&zero| zero == 0 && part == Part::High).map(|_| -1)?
+                }
+                _ => value.integer()?,
+            };
+            if !(subtracts && part == Part::High) {
+                steps.push(step);
+            }
             distance |= match part {
                 Part::Whole => constant as u64,
                 Part::Low => u64::from(constant as u32),
@@ -73,7 +105,18 @@ impl Program<'_> {
             };
             if part != Part::Low {
                 let (target, end) = (base.wrapping_add(distance), at + size_of(&instruction));
-                return Some(Builder { address, base, target, steps, end, registers });
+                let reach = if subtracts { -i64::from(i32::MAX)..=-1 } else { i64::MIN..=i64::MAX };
+                return Some(Builder {
+                    address,
+                    base,
+                    target,
+                    steps,
+                    end,
+                    registers,
+                    reach,
+                    is_branch: false,
+                    used_at: at,
+                });
             }
         }
         None
@@ -98,19 +141,50 @@ impl Program<'_> {
     }
 }
 
-fn writes_condition(instruction: &Instruction) -> bool {
-    let mut writes = false;
-    instruction.for_each_register(|register, access, _| {
-        writes |=
-            register.file == gfxpatch_isa::File::Condition && access != gfxpatch_isa::Access::Read;
-    });
-    writes
+/// A distance that is made in a register of its own, as kernel generators do for long branches.
+#[derive(Clone, Copy)]
+struct Offset {
+    register: Scalars,
+    step: Step,
+    value: i32,
+    /// Whether the register now holds the magnitude of `value`.
+    is_magnitude: bool,
 }
 
-/// The constant of `registers = registers + constant`, with the sources in either order.
-fn added_constant(addition: &Instruction, registers: Scalars) -> Option<(Slot, i64)> {
-    let value = |index| addition.operand(index).map(|operand| operand.value);
-    let holds = |index| value(index).map(Scalars::of) == Some(registers);
-    let constant = [(1, 2), (2, 1)].into_iter().find(|&(kept, _)| holds(0) && holds(kept))?.1;
-    Some((Slot::Operand(constant), value(constant)?.integer()?))
+impl Offset {
+    fn after(
+        before: Option<Self>,
+        address: u64,
+        instruction: Instruction,
+        role: Option<Role>,
+    ) -> Option<Self> {
+        let (reads, writes) = Scalars::used_by(&instruction);
+        let register = writes - Scalars::CONDITION;
+        let constants = [1, 2].map(|index| instruction.get(Slot::Operand(index)).integer());
+        match (role, constants, before) {
+            (Some(Role::AddsOffsets), [Some(constant), Some(bias)], _) => {
+                let step =
+                    Step { address, instruction, slot: Slot::Operand(1), part: Part::Low, bias };
+                Some(Self {
+                    register,
+                    step,
+                    value: constant.wrapping_add(bias) as i32,
+                    is_magnitude: false,
+                })
+            }
+            (Some(Role::TakesMagnitude), _, Some(held))
+                if held.register == reads && held.register == register =>
+            {
+                Some(Self { is_magnitude: true, ..held })
+            }
+            _ => before.filter(|held| !held.register.meets(reads | writes)),
+        }
+    }
+}
+
+/// The other source of `registers = registers + other`. If it `commutes`, that may come first.
+fn other_source(instruction: &Instruction, registers: Scalars, commutes: bool) -> Option<Slot> {
+    let holds = |index| Scalars::of(instruction.get(Slot::Operand(index))) == registers;
+    let other = if holds(1) { Some(2) } else { (commutes && holds(2)).then_some(1) };
+    other.filter(|_| holds(0)).map(Slot::Operand)
 }

@@ -57,6 +57,10 @@ pub struct Function<'a> {
     pub pinned: Option<&'static str>,
     /// Whether something loads from it, so that its unreachable words may be data.
     pub holds_data: bool,
+    /// Whether something points into the padding after it, which may then be data.
+    pub is_padding_used: bool,
+    /// Whether a branch lands on its first instruction.
+    pub is_branched_to: bool,
     symbol: Option<(StringTable<'a>, u32)>,
     pub(super) shown_name: OnceCell<Arc<str>>,
 }
@@ -76,6 +80,8 @@ impl<'a> Function<'a> {
             user_scalars: 0,
             pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
             holds_data: false,
+            is_padding_used: kind == Kind::Data,
+            is_branched_to: false,
             symbol: None,
             shown_name: OnceCell::new(),
         }
@@ -93,11 +99,15 @@ impl<'a> Function<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub(super) fn find_functions(&mut self) -> Result<(), Error> {
+    pub(super) fn find_functions(&mut self, unnamed: &[u64]) -> Result<(), Error> {
         // Device functions state no wave size, and run with that of the kernels that call them.
         let wave = self.wave_of(self.object.descriptors.first());
         let mut starts = self.kernels()?;
         self.add_symbols(&mut starts, wave)?;
+        let unnamed = unnamed.iter().filter_map(|&start| {
+            Some(Function::new(Kind::Device, self.text_at(start)?, start, wave))
+        });
+        starts.extend(unnamed);
         let sections = self.texts.iter().enumerate().filter(|(_, text)| text.end() > text.start);
         starts
             .extend(sections.map(|(at, text)| Function::new(Kind::Unnamed, at, text.start, wave)));
@@ -125,7 +135,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn text_at(&self, address: u64) -> Option<usize> {
+    pub(super) fn text_at(&self, address: u64) -> Option<usize> {
         let index = self.texts.partition_point(|text| text.start <= address).checked_sub(1)?;
         (address < self.texts[index].end()).then_some(index)
     }

@@ -33,13 +33,15 @@ pub struct Program<'a> {
     pub controls: Vec<Control>,
     /// The instructions that some rule may match.
     pub candidates: Vec<u64>,
-    /// The instructions that read the PC, open a clause or set the banks.
+    /// The instructions that read the PC, open a clause, or change the banks or the interlocks.
     pub roles: Vec<(u64, Role)>,
     pub builders: Vec<Builder>,
     /// Code addresses that are taken as values, so execution may start there.
     pub pointers: Vec<u64>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
+    /// Whether some jump takes its distance from an operand.
+    pub has_offset_jumps: bool,
 }
 
 /// An instruction after which execution may not go on with the next one.
@@ -104,7 +106,12 @@ pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> 
 }
 
 impl<'a> Program<'a> {
-    pub fn read(object: &'a CodeObject<'a>, machine: &'static Machine) -> Result<Self, Error> {
+    /// `unnamed` holds the starts of functions that have no symbol, in order.
+    pub fn read(
+        object: &'a CodeObject<'a>,
+        machine: &'static Machine,
+        unnamed: &[u64],
+    ) -> Result<Self, Error> {
         let mut program = Self {
             object,
             machine,
@@ -117,8 +124,9 @@ impl<'a> Program<'a> {
             builders: Vec::new(),
             pointers: Vec::new(),
             faults: Vec::new(),
+            has_offset_jumps: false,
         };
-        program.find_functions()?;
+        program.find_functions(unnamed)?;
         let joined = program.resolve_references();
         program.find_endings();
         program.units = Unit::group(&program, joined);
@@ -129,6 +137,35 @@ impl<'a> Program<'a> {
     pub fn function_at(&self, address: u64) -> Option<usize> {
         let index = self.functions.partition_point(|function| function.start <= address);
         index.checked_sub(1).filter(|&index| address < self.functions[index].limit)
+    }
+
+    /// The index of the unit that holds an address of some function.
+    pub fn unit_at(&self, address: u64) -> usize {
+        self.units.partition_point(|unit| unit.start <= address).saturating_sub(1)
+    }
+
+    /// How many scalar registers hold arguments when one of the unit's kernels starts.
+    pub fn most_user_scalars(&self, unit: &Unit) -> u16 {
+        self.members(unit).iter().map(|member| member.user_scalars).max().unwrap_or(0)
+    }
+
+    /// The start of the clause that covers the instruction at `address`, unless that one `is_gone`.
+    pub fn clause_over(
+        &self,
+        function: &Function,
+        address: u64,
+        is_gone: impl Fn(u64) -> bool,
+    ) -> Option<u64> {
+        /// A clause covers at most this many instructions.
+        const LONGEST: usize = 64;
+        let mut earlier = self.roles_in(function.start..address).iter().rev().take(LONGEST);
+        let (start, count) = earlier.find_map(|&(at, role)| match role {
+            Role::OpensClause(count) => Some((at, count as usize)),
+            _ => None,
+        })?;
+        (!is_gone(start)
+            && self.instructions(function, start).take(1 + count).any(|(at, _)| at == address))
+        .then_some(start)
     }
 
     pub fn members(&self, unit: &Unit) -> &[Function<'a>] {

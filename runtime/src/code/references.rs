@@ -40,7 +40,8 @@ impl Program<'_> {
             }
             let takes_own_address =
                 control.flow == Flow::Call && control.target == Some(control.end());
-            if control.flow == Flow::OffsetJump || takes_own_address {
+            self.has_offset_jumps |= control.flow == Flow::OffsetJump;
+            if takes_own_address {
                 self.pin(own, UNFOLLOWED);
             }
             let Some(target) = control.target else { continue };
@@ -49,17 +50,23 @@ impl Program<'_> {
                 self.faults.push((control.address, MISSES));
                 continue;
             };
-            self.texts[self.functions[landing].text].add_label(target);
+            self.land(landing, target);
             let same_section = self.functions[own].text == self.functions[landing].text;
-            if control.flow == Flow::OffsetJump || !same_section {
+            if !same_section {
                 self.pointers.push(target);
                 self.pin(own, "it branches to another section");
-                self.pin(landing, "a jump that cannot be refitted lands in it");
+                self.pin(landing, "another section branches to it");
             } else if landing != own {
                 joined.push((own.min(landing), own.max(landing)));
             }
         }
         joined
+    }
+
+    fn land(&mut self, function: usize, target: u64) {
+        let function = &mut self.functions[function];
+        function.is_branched_to |= target == function.start;
+        self.texts[function.text].add_label(target);
     }
 
     /// The function in which a jump from the function `own` lands, if it lands on an instruction or
@@ -99,7 +106,7 @@ impl Program<'_> {
                 continue;
             };
             if let Some(landing) = self.landing(own, builder.target) {
-                self.texts[self.functions[landing].text].add_label(builder.target);
+                self.land(landing, builder.target);
             }
             found.push((own, builder));
         }
@@ -109,7 +116,7 @@ impl Program<'_> {
         }
     }
 
-    fn accept_builder(&mut self, own: usize, builder: Builder) {
+    fn accept_builder(&mut self, own: usize, mut builder: Builder) {
         let function = &self.functions[own];
         let unbroken = |end| self.texts[function.text].labels(builder.base..end).next().is_none();
         if !unbroken(builder.end) {
@@ -119,6 +126,7 @@ impl Program<'_> {
         let landing = self.landing(own, builder.target);
         match self.first_reader(function, &builder) {
             Some((at, jump)) if jump.flow() == Flow::IndirectJump && unbroken(at + WORD) => {
+                (builder.is_branch, builder.used_at) = (true, at);
                 let index = self.controls.partition_point(|control| control.address < at);
                 if let Some(control) = self.controls.get_mut(index).filter(|c| c.address == at) {
                     control.target = landing.map(|_| builder.target);
@@ -129,7 +137,8 @@ impl Program<'_> {
             }
             Some((_, load)) if load.accesses_memory() => {
                 if let Some(index) = self.function_at(builder.target) {
-                    self.functions[index].holds_data = true;
+                    (self.functions[index].holds_data, self.functions[index].is_padding_used) =
+                        (true, true);
                     self.pin(index, "data is read from it");
                 }
             }
@@ -146,6 +155,7 @@ impl Program<'_> {
         if target == function.start && function.kind == Kind::Unnamed {
             function.kind = Kind::Device;
         }
+        function.is_padding_used |= target >= function.end;
         if text.starts_instruction(target) {
             text.add_label(target);
             self.pointers.push(target);

@@ -3,15 +3,17 @@
 mod banks;
 mod scalars;
 mod sequence;
+mod vectors;
 
 use std::borrow::Cow;
 
 use gfxpatch_isa::scan::Scan;
-use gfxpatch_isa::{Bits, Instruction, Isa, Value};
+use gfxpatch_isa::{Bits, Instruction, Isa, Value, WaveSize};
 
 pub use banks::Banks;
 pub use scalars::Scalars;
 pub use sequence::{Planned, Sequence};
+pub use vectors::{Vectors, for_each_vector};
 
 /// Why something cannot be done at a site.
 pub type Reason = Cow<'static, str>;
@@ -25,6 +27,8 @@ pub struct Machine {
     pub scan: &'static Scan,
     pub descriptor: DescriptorFields,
     pub scalars: ScalarRoles,
+    /// In wave32 and in wave64.
+    pub vector_files: [VectorFile; 2],
     /// The size of an instruction cache line.
     pub line: u64,
     /// How far instruction fetch may run past the last line of code.
@@ -36,14 +40,61 @@ pub struct Machine {
     pub trap: u32,
     /// An unconditional short branch, to the next instruction.
     pub jump: u32,
-    /// Jumps a distance from its own first byte, through a pair of scalar registers. Its size does
-    /// not depend on the distance.
+    /// Jumps a distance from its own first byte, through a pair of scalar registers. It is longest
+    /// when it goes far back.
     pub long_jump: fn(pair: Value, distance: i64, &mut Sequence) -> Result<(), Reason>,
     /// Waits for everything in flight, after which any dead register may be written.
     pub drain: fn(&mut Sequence) -> Result<(), Reason>,
     /// Changes the vector register banks.
     pub switch_banks: fn(old: i64, new: i64, &mut Sequence) -> Result<(), Reason>,
+    pub save: Transfers,
+    pub restore: Transfers,
     pub role: fn(&Instruction) -> Result<Option<Role>, Reason>,
+}
+
+impl Machine {
+    pub fn vector_file(&self, wave: WaveSize) -> &VectorFile {
+        &self.vector_files[wave as usize]
+    }
+}
+
+/// Moves a live register out of the way of a patch, or back.
+pub struct Transfers {
+    /// Between a scalar register and one lane of a vector register.
+    pub scalar: fn(scalar: Value, vector: Value, lane: i64, &mut Sequence) -> Result<(), Reason>,
+    /// Between a vector register and private memory.
+    pub vector: fn(vector: Value, offset: i64, &mut Sequence) -> Result<(), Reason>,
+}
+
+/// How the waves of a SIMD share its vector registers.
+#[derive(Debug, Clone, Copy)]
+pub struct VectorFile {
+    /// A descriptor counts blocks of this many.
+    pub granule: u16,
+    /// How many there are in all.
+    pub pool: u16,
+    /// How many one wave can have.
+    pub most: u16,
+    pub most_waves: u16,
+    /// How many lanes of a workgroup one wave on each of its SIMDs makes.
+    pub lanes_per_round: u16,
+}
+
+impl VectorFile {
+    pub fn allocated(&self, blocks_less_one: u32) -> u16 {
+        (blocks_less_one as u16).saturating_add(1).saturating_mul(self.granule)
+    }
+
+    pub fn waves(&self, allocated: u16) -> u16 {
+        (self.pool / allocated).clamp(1, self.most_waves)
+    }
+
+    /// The largest allocation with which a whole workgroup still fits, or no fewer waves than now.
+    pub fn limit(&self, allocated: u16, workgroup: u64) -> u16 {
+        let waves =
+            workgroup.div_ceil(self.lanes_per_round.into()).clamp(1, self.waves(allocated).into());
+        ((self.pool / waves as u16).min(self.most) / self.granule * self.granule).max(allocated)
+    }
 }
 
 /// What an instruction means to the analyses and to placement.
@@ -57,6 +108,14 @@ pub enum Role {
     AddsLow,
     /// Adds two high halves, and that carry.
     AddsHigh,
+    /// Subtracts two low halves, and leaves a borrow.
+    SubtractsLow,
+    /// Subtracts two high halves, and that borrow.
+    SubtractsHigh,
+    /// Adds two 32-bit sources, to make a distance that is added to an address later.
+    AddsOffsets,
+    /// Takes the magnitude of such a distance.
+    TakesMagnitude,
     /// Extends the high half of an address, which stays the same address.
     ExtendsAddress,
     /// Copies or selects a value without computing a new one.
@@ -69,6 +128,8 @@ pub enum Role {
     SetsBanks(i64),
     /// Sets them to a value that the code does not show.
     LosesBanks,
+    /// May turn off the interlocks between vector and memory instructions.
+    SchedulesByHand,
 }
 
 /// Where a kernel descriptor keeps what placement reads and updates.
@@ -79,6 +140,16 @@ pub struct DescriptorFields {
     pub user_scalars: Bits,
     /// Set in a kernel that runs 32 lanes. Without the field, all run 64.
     pub wave32: Option<Bits>,
+    /// How many blocks of vector registers a wave gets, less one.
+    pub vector_blocks: Bits,
+    /// Set if the program allocates them as it runs.
+    pub dynamic_vectors: Option<Bits>,
+    /// The bytes of private memory per lane.
+    pub private_size: Bits,
+    /// Set if there is private memory at all.
+    pub private_enabled: Bits,
+    /// Set if the stack may grow past that size.
+    pub dynamic_stack: Bits,
 }
 
 /// What the scalar registers may be used for.

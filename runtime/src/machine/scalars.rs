@@ -4,23 +4,30 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
 use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 
-/// A set of scalar registers, by operand code.
+/// A set of scalar registers, by operand code. The halves of the lane mask count as one, which leaves
+/// a bit for the condition code.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Scalars(pub u128);
 
 impl Scalars {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u128::MAX);
+    pub const LANES: Self = Self(1 << 126);
+    pub const CONDITION: Self = Self(1 << 127);
 
     pub fn range(first: u16, count: u16) -> Self {
         let ones = u128::MAX.unbounded_shr(128u32.saturating_sub(count.into()));
         Self(ones.unbounded_shl(first.into()))
     }
 
-    /// Empty for a register of another file.
+    /// Empty for a vector register.
     pub fn of_register(register: Register) -> Self {
         match register.file {
+            File::Scalar if register.index + u16::from(register.count) > 127 => {
+                Self::range(register.index, register.count.into()) - Self::CONDITION | Self::LANES
+            }
             File::Scalar => Self::range(register.index, register.count.into()),
+            File::Condition => Self::CONDITION,
             _ => Self::NONE,
         }
     }
@@ -70,7 +77,7 @@ impl Scalars {
         let alignment = usize::from(count).next_power_of_two().min(4);
         let fits = |&index: &u16| (Self::range(index, count.into()) - self).is_empty();
         let index = (0..=128 - u16::from(count)).step_by(alignment).find(fits)?;
-        Some(Register { file: File::Scalar, index, count, half: None })
+        Some(Register::new(File::Scalar, index, count))
     }
 }
 

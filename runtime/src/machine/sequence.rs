@@ -18,11 +18,27 @@ pub struct Sequence {
     isa: &'static Isa,
     wave: WaveSize,
     pub items: Vec<Planned>,
+    /// What goes after everything else.
+    deferred: Vec<Planned>,
 }
 
 impl Sequence {
     pub fn new(isa: &'static Isa, wave: WaveSize) -> Self {
-        Self { isa, wave, items: Vec::new() }
+        Self { isa, wave, items: Vec::new(), deferred: Vec::new() }
+    }
+
+    pub fn instruction(&self, form: FormId, words: &[u32]) -> Instruction {
+        self.isa.instruction(form, words, self.wave)
+    }
+
+    /// Holds the items from `start` on back until the template has ended.
+    pub fn defer_from(&mut self, start: usize) {
+        self.deferred.extend(self.items.drain(start..));
+    }
+
+    /// Everything, in order. The sequence is then empty.
+    pub fn take(&mut self) -> impl Iterator<Item = Planned> {
+        self.items.drain(..).chain(self.deferred.drain(..))
     }
 
     /// Fills the holes of a template line. Vector registers come with their physical numbers.
@@ -32,7 +48,7 @@ impl Sequence {
         words: &[u32],
         holes: &[(Slot, Value)],
     ) -> Result<Planned, Reason> {
-        let mut instruction = self.isa.instruction(FormId(form), words, self.wave);
+        let mut instruction = self.instruction(FormId(form), words);
         let mut banks = Banks::OPEN;
         for &(slot, mut value) in holes {
             if let (Slot::Operand(index), Value::Register(register)) = (slot, &mut value)
@@ -74,7 +90,7 @@ fn split_bank(register: &mut Register, slot: Option<u8>, banks: Banks) -> Result
             Ok(banks.with(slot, bank))
         }
         Some(_) => Err("two operands that share a bank lie in different ones".into()),
-        None if bank == 0 => Ok(banks),
+        None if bank == 0 && register.index + u16::from(register.count) <= Banks::SIZE => Ok(banks),
         None => Err("an operand that takes no bank lies outside the first".into()),
     }
 }

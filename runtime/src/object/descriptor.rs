@@ -51,7 +51,7 @@ impl<'a> Descriptor<'a> {
                 found.push(Self { address, name, offset, bytes: *bytes });
             }
         }
-        found.sort_unstable_by_key(|descriptor| descriptor.address);
+        found.sort_unstable_by_key(|descriptor| (descriptor.entry(), descriptor.address));
         found.dedup_by(|a, b| a.address == b.address && a.name == b.name);
         Ok(found)
     }

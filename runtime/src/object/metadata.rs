@@ -17,6 +17,10 @@ const KERNELS: &[u8] = b"amdhsa.kernels";
 pub const SYMBOL: &str = ".symbol";
 /// How many scalar registers it uses.
 pub const SCALAR_COUNT: &str = ".sgpr_count";
+pub const VECTOR_COUNT: &str = ".vgpr_count";
+pub const PRIVATE_SIZE: &str = ".private_segment_fixed_size";
+pub const WORKGROUP_SIZE: &str = ".max_flat_workgroup_size";
+pub const CLUSTER_DIMENSIONS: &str = ".cluster_dims";
 
 /// One encoded value, borrowed from the file.
 #[derive(Clone, Copy)]
@@ -26,6 +30,16 @@ impl<'a> Encoded<'a> {
     pub fn text(self) -> Option<&'a [u8]> {
         let mut rest = self.0;
         decode::read_str_len(&mut rest).ok().map(|_| rest)
+    }
+
+    /// The product of a list of dimensions. Zero stands only for a list of zeros.
+    pub fn product(self) -> Option<u64> {
+        let mut rest = self.0;
+        let count = decode::read_array_len(&mut rest).ok()?;
+        let sizes =
+            (0..count).map(|_| decode::read_int(&mut rest).ok()).collect::<Option<Vec<u64>>>()?;
+        let product = sizes.iter().try_fold(1, |product: u64, &size| product.checked_mul(size))?;
+        (product > 0 || sizes.iter().all(|&size| size == 0)).then_some(product)
     }
 
     pub fn integer(self) -> Option<u64> {

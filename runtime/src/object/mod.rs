@@ -35,7 +35,7 @@ pub struct CodeObject<'a> {
     pub sections: SectionTable<'a>,
     /// The full table and the dynamic one. Either may be empty.
     pub symbol_tables: [SymbolTable<'a>; 2],
-    /// In address order.
+    /// In the order of their entries.
     pub descriptors: Vec<Descriptor<'a>>,
     /// What the loader applies.
     pub relocations: Vec<Relocation<'a>>,

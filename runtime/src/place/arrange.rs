@@ -1,61 +1,117 @@
-//! Decides where each body goes.
+//! Decides where each body and each trampoline goes.
 
 use std::ops::Range;
 
+use super::Edits;
 use super::body::Body;
 use super::map::{AddressMap, Piece};
 use super::space::Space;
+use super::trampoline::Trampoline;
 use crate::code::{Ending, Kind, Program, Text, Unit};
 use crate::machine::WORD;
 use crate::object::Descriptor;
 
+#[derive(Default)]
 pub struct Arrangement {
     /// The device functions that moved, each with the room that is kept for a jump at its address.
     pub forwarded: Vec<(usize, u64)>,
+    pub trampolines: Vec<Trampoline>,
+    /// The edits for which no free space is in reach.
+    pub homeless: Vec<usize>,
     /// The end of what went to the new segment.
     pub annex_end: u64,
 }
 
 pub struct Arranger<'a> {
     pub program: &'a Program<'a>,
+    pub edits: &'a Edits,
     pub pieces: &'a [Piece],
     /// Whether the unit with this index must stay where it is.
     pub is_fixed: &'a dyn Fn(usize) -> bool,
-    /// The most that the jump to a moved function can take.
-    pub jump_size: u64,
+    /// For each unit, whether it is to make way for trampolines.
+    pub evicted: &'a [bool],
     pub annex_start: u64,
 }
 
+impl Arrangement {
+    pub fn take_from_annex(&mut self, size: u64, alignment: u64) -> u64 {
+        let address = self.annex_end.next_multiple_of(alignment);
+        self.annex_end = address + size;
+        address
+    }
+}
+
 impl Arranger<'_> {
-    /// Sets the shift of each body.
-    pub fn arrange(&self, bodies: &mut [Body]) -> Arrangement {
+    /// Sets the shift of each body, and finds a trampoline for each of the `detoured` edits.
+    pub fn arrange(&self, bodies: &mut [Body], detoured: &[usize]) -> Arrangement {
         let units = &self.program.units;
-        let mut arrangement = Arrangement { forwarded: Vec::new(), annex_end: self.annex_start };
-        if units.iter().zip(&*bodies).all(|(unit, body)| self.fits_before(unit, body, unit.limit)) {
+        let mut arrangement = Arrangement { annex_end: self.annex_start, ..Arrangement::default() };
+        let mut all = units.iter().zip(&*bodies);
+        if detoured.is_empty() && all.all(|(unit, body)| self.fits_before(unit, body, unit.limit)) {
             return arrangement;
         }
-        let (holes, mut moving) = self.claim(bodies, &mut arrangement.forwarded);
-        moving.reverse();
-        // Device functions go first and near their old address, so that a short branch reaches.
+        let (holes, moving) = self.claim(bodies, &mut arrangement.forwarded);
+        // Whatever a short branch should reach goes first, and kernels take the rest.
+        let mut holes = self.place_trampolines(holes, detoured, &mut arrangement);
         let (kernels, functions): (Vec<_>, Vec<_>) =
-            moving.into_iter().partition(|&index| self.has(&units[index], Kind::Kernel));
-        let mut holes = holes;
+            moving.into_iter().rev().partition(|&index| self.has(&units[index], Kind::Kernel));
         for (group, alignment) in [(functions, WORD), (kernels, Descriptor::ENTRY_ALIGNMENT)] {
             let mut space = Space::new(holes, alignment);
             for index in group {
                 let (unit, body) = (&units[index], &mut bodies[index]);
                 let start = unit.start - unit.start % alignment;
-                let near = if self.has(unit, Kind::Device) { start } else { 0 };
-                let address = space.take(body.end - start, near).unwrap_or_else(|| {
-                    let address = arrangement.annex_end.next_multiple_of(alignment);
-                    arrangement.annex_end = address + body.end - start;
-                    address
-                });
-                body.shift = address.wrapping_sub(start);
+                let (size, near) =
+                    (body.end - start, if self.has(unit, Kind::Device) { start } else { 0 });
+                let address = space.take(size, [near, 0], |_| true);
+                body.shift = address
+                    .unwrap_or_else(|| arrangement.take_from_annex(size, alignment))
+                    .wrapping_sub(start);
             }
             holes = space.into_holes();
         }
         arrangement
+    }
+
+    fn place_trampolines(
+        &self,
+        holes: Vec<Range<u64>>,
+        detoured: &[usize],
+        arrangement: &mut Arrangement,
+    ) -> Vec<Range<u64>> {
+        if detoured.is_empty() {
+            return holes;
+        }
+        let machine = self.program.machine;
+        // Space is taken from the start of a hole, which for a large one may be far from the site.
+        let (reach, part) = (machine.reach() as u64, machine.reach() as u64 / 16);
+        let parts = holes.into_iter().flat_map(|hole| {
+            hole.clone()
+                .step_by(part.max(WORD) as usize)
+                .map(move |start| start..hole.end.min(start + part))
+        });
+        let mut space = Space::new(parts.collect(), WORD);
+        for &index in detoured {
+            let edit = &self.edits.list[index];
+            let (size, reaches) = (Trampoline::size(edit), |address| {
+                Trampoline::branches(machine, edit, address).is_some()
+            });
+            let starts =
+                [0, part, 4 * part, reach - part].map(|back| edit.address.saturating_sub(back));
+            let in_annex = |arrangement: &mut Arrangement| {
+                reaches(arrangement.annex_end).then(|| arrangement.take_from_annex(size, WORD))
+            };
+            match space.take(size, starts, reaches).or_else(|| in_annex(arrangement)) {
+                Some(address) => arrangement.trampolines.push(Trampoline { edit: index, address }),
+                None => arrangement.homeless.push(index),
+            }
+        }
+        let mut holes = space.into_holes();
+        holes.dedup_by(|next, hole| {
+            let touches = hole.end == next.start;
+            hole.end = if touches { next.end } else { hole.end };
+            touches
+        });
+        holes
     }
 
     fn has(&self, unit: &Unit, kind: Kind) -> bool {
@@ -86,6 +142,7 @@ impl Arranger<'_> {
         forwarded: &mut Vec<(usize, u64)>,
     ) -> (Vec<Range<u64>>, Vec<usize>) {
         let program = self.program;
+        let jump_size = program.machine.far_jump_size(true);
         let (mut holes, mut moving) = (Vec::new(), Vec::new());
         let mut units = program.units.iter().zip(bodies).enumerate().rev().peekable();
         for (text_index, text) in program.texts.iter().enumerate().rev() {
@@ -99,13 +156,18 @@ impl Arranger<'_> {
                 units.next_if(|(_, (unit, _))| unit.text == text_index)
             {
                 lowest = unit.start;
-                let is_free = self.has(unit, Kind::Kernel) && !self.has(unit, Kind::Device);
-                let traps =
-                    program.members(unit).last().is_some_and(|last| last.ending == Ending::Traps);
-                if (self.is_fixed)(index) {
-                    claim(unit.range(), &mut next_claim);
-                } else if !body.resized && (!is_free || body.end > usable_end) {
-                    claim(unit.start..if traps { unit.limit } else { unit.end }, &mut next_claim);
+                let is_free = self.evicted[index]
+                    || self.has(unit, Kind::Kernel) && !self.has(unit, Kind::Device);
+                let keeps_padding = |last: &crate::code::Function| {
+                    last.ending == Ending::Traps || last.is_padding_used
+                };
+                if (self.is_fixed)(index) || !body.resized && (!is_free || body.end > usable_end) {
+                    let end = if program.members(unit).last().is_some_and(keeps_padding) {
+                        unit.limit
+                    } else {
+                        unit.end
+                    };
+                    claim(unit.start..end, &mut next_claim);
                 } else if !is_free && self.fits_before(unit, body, next_claim) {
                     claim(unit.start..body.end, &mut next_claim);
                 } else {
@@ -113,7 +175,7 @@ impl Arranger<'_> {
                     let members = unit.functions.clone().rev();
                     for member in members.filter(|&at| program.functions[at].kind == Kind::Device) {
                         let start = program.functions[member].start;
-                        let room = self.jump_size.min(next_claim - start);
+                        let room = jump_size.min(next_claim - start);
                         forwarded.push((member, room));
                         claim(start..start + room, &mut next_claim);
                     }

@@ -1,15 +1,18 @@
-//! Lays one unit out with its edits inline, as if it still began at its old address.
+//! Lays one unit out with its edits, as if it still began at its old address.
 
 use std::ops::Range;
 
 use super::jumps::rebuild_step;
 use super::map::{AddressMap, Content, Piece};
+use super::route::Routes;
 use super::{Edits, Obstacle};
-use crate::analysis::{Analysis, Scratch};
-use crate::code::{Control, Ending, Kind, within};
-use crate::machine::{Scalars, WORD, size_of};
+use crate::analysis::Analysis;
+use crate::code::{Ending, Kind, within};
+use crate::machine::{WORD, size_of};
 use crate::object::Descriptor;
-use gfxpatch_isa::Flow;
+
+/// Routing settles in a few rounds, unless islands crowd each other out of reach.
+const MOST_ROUNDS: usize = 24;
 
 pub struct Body {
     /// Its part of the list of pieces.
@@ -20,8 +23,17 @@ pub struct Body {
     pub resized: bool,
     /// What is added to each of its addresses when it is moved. It wraps.
     pub shift: u64,
-    /// The short branches that no longer reach, in address order.
-    pub relaxed: Vec<(Control, Scratch)>,
+    pub routes: Option<Box<Routes>>,
+}
+
+/// What a unit is laid out with.
+pub struct Layout<'a> {
+    pub analysis: &'a Analysis<'a>,
+    pub edits: &'a Edits,
+    /// For each builder, whether it gets long constants.
+    pub wide: &'a [bool],
+    /// Whether the edits that change size go to trampolines.
+    pub is_out_of_line: bool,
 }
 
 impl Body {
@@ -30,59 +42,66 @@ impl Body {
     }
 }
 
-/// The words that a relaxed branch puts before its long jump: itself, aimed at the jump, and a
-/// branch over the jump. This suits conditions and calls alike.
-pub fn lead_in(control: &Control) -> u64 {
-    if control.flow == Flow::Jump { 0 } else { control.end() - control.address + WORD }
-}
-
-impl Body {
-    /// Appends the unit's pieces to `pieces`. `wide` marks the builders that get long constants.
-    pub fn lay_out(
-        analysis: &Analysis,
-        edits: &Edits,
-        wide: &[bool],
-        pieces: &mut Vec<Piece>,
-    ) -> Result<Self, Vec<Obstacle>> {
-        let first = pieces.len();
-        let mut changes = changes(analysis, edits, wide);
-        let resized = changes.iter().any(|change| change.size != change.old_size);
-        let mut relaxed = Vec::new();
+impl Layout<'_> {
+    /// Appends the unit's pieces to `pieces`.
+    pub fn lay_out(&self, pieces: &mut Vec<Piece>) -> Result<Body, Obstacle> {
+        let Self { analysis, edits, .. } = *self;
+        let (program, unit, first) = (analysis.program, analysis.unit, pieces.len());
+        let edited = self.changes();
+        let resizes =
+            |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
+        let has_rejump = !within(&edits.rejumps, unit.range(), |&address| address).is_empty();
+        let mut routes = None;
+        if has_rejump || program.has_offset_jumps && resizes(&edited) {
+            let routes: &mut Box<Routes> = routes.get_or_insert_default();
+            program.controls_in(unit.range()).iter().for_each(|&control| routes.rejump(control));
+        }
         let mut margin = 0;
-        loop {
+        for _ in 0..MOST_ROUNDS {
+            let mut merged = Vec::new();
+            if let Some(routes) = &routes {
+                merged.extend(edited.iter().copied().chain(routes.changes()));
+                merged.sort_by_key(|change| (change.old, change.old_size));
+            }
+            let changes = if routes.is_some() { &merged } else { &edited };
+            let resized = resizes(changes);
             pieces.truncate(first);
-            let end = add_pieces(analysis, &changes, resized, pieces);
-            let is_short = end - analysis.unit.start < analysis.program.machine.reach() as u64;
+            let end = add_pieces(analysis, changes, resized, pieces);
+            let may_not_reach =
+                (resized || has_rejump) && end - unit.start >= program.machine.reach() as u64;
             let map = AddressMap(&pieces[first..]);
-            if !resized || is_short || !relax(analysis, map, margin, &mut changes, &mut relaxed)? {
-                return Ok(Self { pieces: first..pieces.len(), end, resized, shift: 0, relaxed });
+            if !may_not_reach
+                || !routes.get_or_insert_default().extend(analysis, edits, map, margin)?
+            {
+                return Ok(Body { pieces: first..pieces.len(), end, resized, shift: 0, routes });
             }
             // Each long jump can push another branch out of reach. Taking those near their limit
             // along keeps the number of rounds logarithmic.
             margin = (margin * 4).max(WORD as i64);
         }
+        Err(Obstacle::new(unit.start, "too many branches of this function are out of reach"))
     }
-}
 
-fn changes(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Vec<Piece> {
-    let (program, range) = (analysis.program, analysis.unit.range());
-    let edited = edits.within(range.clone()).map(|index| {
-        let edit = &edits.list[index];
-        change(edit.address, edit.old_size, edit.size(), Content::Edited(index))
-    });
-    let widened =
-        within(&program.builders, range, |builder| builder.address).filter(|&at| wide[at]);
-    let steps = widened.flat_map(|index| &program.builders[index].steps).filter_map(|step| {
-        let size = size_of(&rebuild_step(step, 0, true)?);
-        Some(change(step.address, size_of(&step.instruction), size, Content::Linked))
-    });
-    let mut changes: Vec<_> = edited.chain(steps).collect();
-    changes.sort_by_key(|change| change.old);
-    changes
-}
-
-fn change(old: u64, old_size: u64, size: u64, content: Content) -> Piece {
-    Piece { old, old_size, new: 0, size, content }
+    fn changes(&self) -> Vec<Piece> {
+        let (program, range) = (self.analysis.program, self.analysis.unit.range());
+        let edited = self.edits.within(range.clone()).filter_map(|index| {
+            let edit = &self.edits.list[index];
+            let (size, content) = match self.is_out_of_line && edit.resizes() {
+                true => (Some(edit.old_size).filter(|&size| size > 0)?, Content::Detoured),
+                false => (edit.size(), Content::Edited(index)),
+            };
+            Some(Piece::new(edit.address, edit.old_size, size, content))
+        });
+        let widened =
+            within(&program.builders, range, |builder| builder.address).filter(|&at| self.wide[at]);
+        let steps = widened.flat_map(|index| &program.builders[index].steps).filter_map(|step| {
+            let size = size_of(&rebuild_step(step, 0, true)?);
+            Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
+        });
+        let mut changes: Vec<_> = edited.chain(steps).collect();
+        changes.sort_by_key(|change| change.old);
+        changes
+    }
 }
 
 /// Gives the new end of the unit.
@@ -102,10 +121,14 @@ fn add_pieces(
     let (members, mut end) = (analysis.members(), analysis.unit.start);
     for (index, function) in members.iter().enumerate() {
         let mut old = function.start;
+        if let Some(prologue) = changes.next_if(|change| change.old == old && change.old_size == 0)
+        {
+            end = add(*prologue);
+        }
         while old < function.end {
             let piece = changes.next_if(|change| change.old <= old).copied().unwrap_or_else(|| {
                 let stop = changes.peek().map_or(function.end, |next| next.old.min(function.end));
-                change(old, stop - old, stop - old, Content::Kept)
+                Piece::new(old, stop - old, stop - old, Content::Kept)
             });
             old += piece.old_size;
             end = add(piece);
@@ -122,56 +145,7 @@ fn add_pieces(
                 (next.start - old, next.start + late - end)
             }
         };
-        end = add(change(old, old_size, size, Content::Padding(function.ending)));
+        end = add(Piece::new(old, old_size, size, Content::Padding(function.ending)));
     }
     end
-}
-
-/// Turns the branches that are out of reach into long jumps, and with them those within `margin` of
-/// it. False if all reach.
-fn relax(
-    analysis: &Analysis,
-    map: AddressMap,
-    margin: i64,
-    changes: &mut Vec<Piece>,
-    relaxed: &mut Vec<(Control, Scratch)>,
-) -> Result<bool, Vec<Obstacle>> {
-    let machine = analysis.program.machine;
-    let mut tight = Vec::new();
-    for control in analysis.program.controls_in(analysis.unit.range()) {
-        let is_kept =
-            map.piece(control.address).is_some_and(|piece| piece.content == Content::Kept);
-        let Some(target) = control.short_target().filter(|_| is_kept) else { continue };
-        let distance = map.start(target).wrapping_sub(map.end(control.end())) as i64;
-        let slack = (machine.reach() - WORD as i64 - distance).min(machine.reach() + distance);
-        if slack < margin {
-            tight.push((*control, target, slack < 0));
-        }
-    }
-    if !tight.iter().any(|&(_, _, is_out)| is_out) {
-        return Ok(false);
-    }
-    let mut obstacles = Vec::new();
-    for (control, target, is_out) in tight {
-        let branch =
-            analysis.program.decode(analysis.function_at(control.address), control.address);
-        let link = branch.map_or(Scalars::NONE, |branch| Scalars::used_by(&branch).1);
-        let pair = analysis.borrow_scalars(2, analysis.live_before(target) | link);
-        match pair.and_then(|pair| Some((pair, machine.far_jump(pair, 0, 0).ok()?))) {
-            Some((pair, words)) => {
-                let size = lead_in(&control) + words.len() as u64 * WORD;
-                let old_size = control.end() - control.address;
-                changes.push(change(control.address, old_size, size, Content::Linked));
-                relaxed.push((control, pair));
-            }
-            None if is_out => obstacles.push(Obstacle::new(
-                control.address,
-                "its target is now out of reach, and no register pair is free for a long jump",
-            )),
-            None => {}
-        }
-    }
-    changes.sort_by_key(|change| change.old);
-    relaxed.sort_by_key(|(control, _)| control.address);
-    if obstacles.is_empty() { Ok(true) } else { Err(obstacles) }
 }

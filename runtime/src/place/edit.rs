@@ -5,7 +5,8 @@ use std::ops::Range;
 use crate::code::within;
 use crate::machine::WORD;
 
-/// Replaces whole instructions with words that do not depend on their own address.
+/// Replaces whole instructions with words that do not depend on their own address. One that
+/// replaces nothing stands at a kernel's start, and branches there land after it.
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub address: u64,
@@ -23,11 +24,15 @@ impl Edit {
     }
 }
 
-/// Edits in address order.
 #[derive(Default)]
 pub struct Edits {
+    /// In address order.
     pub list: Vec<Edit>,
     words: Vec<u32>,
+    /// The first and last instruction of each run into which nothing may be inserted.
+    pub(super) together: Vec<(u64, u64)>,
+    /// Jumps that are to be made anew, with the instructions that placement itself uses.
+    pub(super) rejumps: Vec<u64>,
 }
 
 impl Edits {
@@ -39,22 +44,41 @@ impl Edits {
 
     /// Replaces one word, which may lie before the last few edits.
     pub fn insert(&mut self, address: u64, word: u32) {
-        let position = self.list.partition_point(|edit| edit.address < address);
+        let position = self.list.partition_point(|edit| edit.address <= address);
         self.push(address, WORD, [word]);
         self.list[position..].rotate_right(1);
     }
 
-    pub fn touches(&self, address: u64) -> bool {
-        self.list.binary_search_by_key(&address, |edit| edit.address).is_ok()
+    pub fn keep_together(&mut self, first: u64, last: u64) {
+        if first < last {
+            self.together.push((first, last));
+        }
     }
 
-    /// Moves everything out of `later`.
+    pub fn rejump(&mut self, address: u64) {
+        self.rejumps.push(address);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() && self.rejumps.is_empty()
+    }
+
+    /// Whether the instruction at `address` is replaced.
+    pub fn touches(&self, address: u64) -> bool {
+        self.list[self.within(address..address + 1)].iter().any(|edit| edit.old_size > 0)
+    }
+
+    /// Moves everything out of `later`. After that all the lists are in address order.
     pub fn append(&mut self, later: &mut Self) {
         let base = self.words.len();
         self.words.append(&mut later.words);
         let rebase =
             |edit: Edit| Edit { words: base + edit.words.start..base + edit.words.end, ..edit };
         self.list.extend(later.list.drain(..).map(rebase));
+        later.together.sort_unstable();
+        self.together.append(&mut later.together);
+        later.rejumps.sort_unstable();
+        self.rejumps.append(&mut later.rejumps);
     }
 
     pub fn words(&self, edit: &Edit) -> &[u32] {
@@ -64,5 +88,10 @@ impl Edits {
     /// The indexes of the edits that start in `range`.
     pub fn within(&self, range: Range<u64>) -> Range<usize> {
         within(&self.list, range, |edit| edit.address)
+    }
+
+    /// The indexes of those among them that change size.
+    pub fn resizing(&self, range: Range<u64>) -> impl Iterator<Item = usize> {
+        self.within(range).filter(|&index| self.list[index].resizes())
     }
 }

@@ -1,6 +1,6 @@
 //! Encodes the branches and addresses that placement adds or refits.
 
-use gfxpatch_isa::{Instruction, Value, WaveSize};
+use gfxpatch_isa::{File, Instruction, Register, Value, WaveSize};
 
 use crate::analysis::Scratch;
 use crate::code::{Part, Step, offset_operand};
@@ -30,6 +30,16 @@ impl Machine {
         field.map_or(0, |field| (WORD as i64) << (field.width - 1))
     }
 
+    /// The most that [`Self::far_jump`] takes.
+    pub(super) fn far_jump_size(&self, needs_drain: bool) -> u64 {
+        let pair = Scratch {
+            register: Register::new(File::Scalar, 0, 2),
+            needs_drain,
+            demand: Default::default(),
+        };
+        self.far_jump(pair, i32::MAX as u64 - 64, 0).map_or(1, |words| words.len() as u64) * WORD
+    }
+
     /// A jump of any reach, that starts at `from`.
     pub(super) fn far_jump(&self, pair: Scratch, from: u64, to: u64) -> Result<Vec<u32>, Reason> {
         let mut sequence = Sequence::new(self.isa, WaveSize::Wave64);
@@ -51,7 +61,7 @@ impl Machine {
 pub fn rebuild_step(step: &Step, distance: i64, wide: bool) -> Option<Instruction> {
     let share = match step.part {
         Part::Whole => distance,
-        Part::Low => (distance as i32).into(),
+        Part::Low => (distance.wrapping_sub(step.bias) as i32).into(),
         Part::High => distance >> 32,
     };
     let value = match (step.instruction.get(step.slot), step.part) {

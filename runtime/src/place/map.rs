@@ -12,13 +12,22 @@ pub struct Piece {
     pub content: Content,
 }
 
+impl Piece {
+    /// A piece that has yet to get its new address.
+    pub fn new(old: u64, old_size: u64, size: u64, content: Content) -> Self {
+        Self { old, old_size, new: 0, size, content }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Content {
     /// The old bytes.
     Kept,
     /// The words of the edit with this index.
     Edited(usize),
-    /// Words that depend on the final addresses.
+    /// A branch to a trampoline.
+    Detoured,
+    /// Other words that depend on the final addresses.
     Linked,
     /// What follows a function that ends in this way.
     Padding(Ending),
@@ -41,6 +50,15 @@ impl AddressMap<'_> {
             Some(piece) => piece.new,
             None => old,
         }
+    }
+
+    /// Like [`Self::start`], but before anything that was inserted there, such as a prologue.
+    pub fn entry(&self, old: u64) -> u64 {
+        let here = self.0[self.0.partition_point(|piece| piece.old < old)..]
+            .iter()
+            .take_while(|piece| piece.old == old);
+        let mut code = here.filter(|piece| !matches!(piece.content, Content::Padding(_)));
+        code.next().map_or_else(|| self.start(old), |piece| piece.new)
     }
 
     /// Where the code that ended at `old` now ends.

@@ -1,8 +1,9 @@
 //! Finds room for a list of edits, and keeps every branch and address true.
 //!
 //! 1. An edit that keeps its size is made where it stands.
-//! 2. A function that ends in enough reserved room gets trampolines there ([`move_into_room`]).
+//! 2. A function that ends in enough reserved room gets trampolines there.
 //! 3. Any other is laid out again with its edits inline, and moved if it no longer fits.
+//! 4. One that is pinned gets trampolines in the nearest free space.
 
 mod arrange;
 mod body;
@@ -11,22 +12,23 @@ mod jumps;
 mod link;
 mod map;
 mod paint;
-mod room;
+mod request;
+mod route;
 mod space;
+mod trampoline;
 
 use std::ops::Range;
 
-use gfxpatch_isa::{File, Register};
-
-use crate::analysis::{Scratch, Whole};
+use crate::analysis::Demand;
 use crate::code::{Kind, Program};
-use crate::machine::{Reason, WORD};
-use arrange::Arranger;
+use crate::machine::Reason;
 use body::Body;
 pub use edit::Edits;
 pub use map::AddressMap;
 use map::Piece;
-pub use room::{may_fit_in_room, move_into_room};
+pub use request::Request;
+use trampoline::Trampoline;
+pub use trampoline::{fit_in_room, has_room};
 
 /// An instruction that stands in the way of placement.
 pub struct Obstacle {
@@ -40,14 +42,17 @@ impl Obstacle {
     }
 }
 
-/// What is to be placed.
-pub struct Request<'p> {
-    pub whole: &'p Whole<'p>,
-    pub edits: &'p Edits,
-    /// The units whose edits hold branches of their own, in order. They stay where they are.
-    pub detoured: &'p [usize],
-    /// Where a new executable segment would start. Aligned for a kernel.
-    pub annex_start: u64,
+#[derive(Default)]
+pub struct Failure {
+    pub obstacles: Vec<Obstacle>,
+    /// The units that had to move but could leave no jump. They may yet do with trampolines.
+    pub stuck: Vec<usize>,
+}
+
+impl From<Vec<Obstacle>> for Failure {
+    fn from(obstacles: Vec<Obstacle>) -> Self {
+        Self { obstacles, stuck: Vec::new() }
+    }
 }
 
 /// The new place of all code.
@@ -61,86 +66,13 @@ pub struct Placement<'p> {
     links: Vec<(u64, Vec<u32>)>,
     /// The device functions that left a jump at their address, and that jump's size.
     pub forwarded: Vec<(usize, u64)>,
+    trampolines: Vec<Trampoline>,
+    /// The prologues of pinned kernels, in order. Each ends in a jump to its kernel.
+    porches: Vec<Trampoline>,
     /// The new segment with its end padding. Empty if all fits in the old ones.
     pub annex: Range<u64>,
-    /// The units that borrowed scalar registers, and how many their kernels must count.
-    pub scalars_needed: Vec<(usize, u16)>,
-}
-
-impl<'p> Request<'p> {
-    pub fn place(&self) -> Result<Placement<'p>, Vec<Obstacle>> {
-        let program = self.whole.program;
-        let mut wide = vec![false; program.builders.len()];
-        // A longer constant changes the layout, which may overflow others. The second retry
-        // therefore widens all that it can.
-        for widens_all in [false, true] {
-            let placement = self.attempt(&wide)?;
-            let narrow = match placement.link(self.whole, &wide) {
-                Ok(placement) => return Ok(placement),
-                Err(link::Failure::Obstacles(obstacles)) => return Err(obstacles),
-                Err(link::Failure::Narrow(narrow)) => narrow,
-            };
-            let chosen = if widens_all { (0..wide.len()).collect() } else { narrow };
-            for (index, unit) in program.units.iter().enumerate() {
-                let builders =
-                    crate::code::within(&chosen, unit.range(), |&at| program.builders[at].address);
-                if !builders.is_empty() && !self.is_fixed(index) {
-                    chosen[builders].iter().for_each(|&builder| wide[builder] = true);
-                }
-            }
-        }
-        self.attempt(&wide)?
-            .link(self.whole, &wide)
-            .map_err(|failure| failure.into_obstacles(program))
-    }
-
-    fn is_fixed(&self, unit: usize) -> bool {
-        self.detoured.binary_search(&unit).is_ok()
-            || self.whole.analyse(&self.whole.program.units[unit]).pinned().is_some()
-    }
-
-    fn attempt(&self, wide: &[bool]) -> Result<Placement<'p>, Vec<Obstacle>> {
-        let Self { whole, edits, annex_start, .. } = *self;
-        let (program, machine) = (whole.program, whole.program.machine);
-        let (mut bodies, mut obstacles, mut scalars_needed) = (Vec::new(), Vec::new(), Vec::new());
-        let mut pieces = Vec::with_capacity(2 * (edits.list.len() + program.functions.len()));
-        for (index, unit) in program.units.iter().enumerate() {
-            let analysis = whole.analyse(unit);
-            let resizing =
-                || edits.list[edits.within(unit.range())].iter().filter(|edit| edit.resizes());
-            if let Some(why) = resizing().next().and_then(|_| analysis.pinned()) {
-                let reason = format!("the patch needs room, and the function cannot move: {why}");
-                obstacles
-                    .extend(resizing().map(|edit| Obstacle::new(edit.address, reason.clone())));
-                continue;
-            }
-            match Body::lay_out(&analysis, edits, wide, &mut pieces) {
-                Ok(body) => bodies.push(body),
-                Err(found) => obstacles.extend(found),
-            }
-            scalars_needed.extend(analysis.scalars_needed().map(|count| (index, count)));
-        }
-        if !obstacles.is_empty() {
-            return Err(obstacles);
-        }
-        let register = Register { file: File::Scalar, index: 0, count: 2, half: None };
-        let longest = machine.far_jump(Scratch { register, needs_drain: true }, 0, 0);
-        let jump_size = longest.map_or(1, |words| words.len() as u64) * WORD;
-        let is_fixed = &|unit| self.is_fixed(unit);
-        let arranged = Arranger { program, pieces: &pieces, is_fixed, jump_size, annex_start }
-            .arrange(&mut bodies);
-        for body in &bodies {
-            for piece in &mut pieces[body.pieces.clone()] {
-                piece.new = piece.new.wrapping_add(body.shift);
-            }
-        }
-        let annex = match arranged.annex_end {
-            end if end == annex_start => end..end,
-            end => annex_start..end.next_multiple_of(machine.line) + machine.end_padding,
-        };
-        let (links, forwarded) = (Vec::new(), arranged.forwarded);
-        Ok(Placement { program, edits, bodies, pieces, links, forwarded, annex, scalars_needed })
-    }
+    /// What long jumps need from the kernels that run the unit with this index.
+    pub demands: Vec<(usize, Demand)>,
 }
 
 impl Placement<'_> {
@@ -152,10 +84,27 @@ impl Placement<'_> {
     pub fn pointer(&self, old: u64) -> u64 {
         let function = self.program.function_at(old).map(|index| &self.program.functions[index]);
         match function {
-            Some(function) if function.kind == Kind::Device && function.start == old => old,
+            Some(function) if function.start == old && function.kind == Kind::Device => old,
+            Some(function) if function.start == old => self.map().entry(old),
             Some(_) => self.map().start(old),
             None => old,
         }
+    }
+
+    /// Where the prologue of the pinned kernel at `start` lies, if it has been given one.
+    pub fn porch(&self, start: u64) -> Option<Range<u64>> {
+        let found =
+            self.porches.binary_search_by_key(&start, |porch| self.edits.list[porch.edit].address);
+        let porch = self.porches[found.ok()?];
+        Some(porch.address..porch.address + Trampoline::size(&self.edits.list[porch.edit]))
+    }
+
+    /// The old address of each site whose patch lies out of line, and where that patch is.
+    pub fn trampolines(&self) -> impl ExactSizeIterator<Item = (u64, Range<u64>)> {
+        self.trampolines.iter().map(|trampoline| {
+            let edit = &self.edits.list[trampoline.edit];
+            (edit.address, trampoline.address..trampoline.address + Trampoline::size(edit))
+        })
     }
 
     /// Whether any instruction has a new address.
@@ -164,7 +113,7 @@ impl Placement<'_> {
     }
 
     pub fn relaxed_branches(&self) -> usize {
-        self.bodies.iter().map(|body| body.relaxed.len()).sum()
+        self.bodies.iter().flat_map(|body| &body.routes).map(|routes| routes.relaxed()).sum()
     }
 
     pub fn moved_functions(&self) -> usize {
@@ -174,7 +123,7 @@ impl Placement<'_> {
             self.program
                 .members(unit)
                 .iter()
-                .filter(|member| map.start(member.start) != member.start)
+                .filter(|member| map.entry(member.start) != member.start)
                 .count()
         });
         moved.sum()

@@ -64,7 +64,7 @@ impl Placement<'_> {
                     put(file, offset, self.edits.words(&self.edits.list[index]))
                 }
                 _ if !body.is_rewritten() => {}
-                Content::Linked => {}
+                Content::Linked | Content::Detoured => {}
                 Content::Kept => {
                     let old = program.texts[unit.text].bytes(piece.old..piece.old + piece.size);
                     file[offset..offset + old.len()].copy_from_slice(old);

@@ -22,13 +22,21 @@ impl Space {
         self.holes
     }
 
-    /// Takes `size` bytes from the first hole that ends after `near`, or else from any.
-    pub fn take(&mut self, size: u64, near: u64) -> Option<u64> {
-        let (leaves, size) = (0..self.room.len() / 2, size.max(1));
-        let first = self.holes.partition_point(|hole| hole.end <= near);
-        let found = self.find(1, leaves.clone(), first, size);
-        let hole = found.or_else(|| self.find(1, leaves, 0, size))?;
-        let start = self.holes[hole].start.next_multiple_of(self.alignment);
+    /// For each of `starts` in turn, looks at the first hole after it that has `size` bytes, and takes
+    /// them if their address will do.
+    pub fn take<const N: usize>(
+        &mut self,
+        size: u64,
+        starts: [u64; N],
+        will_do: impl Fn(u64) -> bool,
+    ) -> Option<u64> {
+        let size = size.max(1);
+        let (hole, start) = starts.into_iter().find_map(|after| {
+            let first = self.holes.partition_point(|hole| hole.end <= after);
+            let hole = self.find(1, 0..self.room.len() / 2, first, size)?;
+            Some((hole, self.holes[hole].start.next_multiple_of(self.alignment)))
+                .filter(|found| will_do(found.1))
+        })?;
         self.holes[hole].start = start + size;
         self.update(hole);
         Some(start)
@@ -64,10 +72,10 @@ mod tests {
     #[test]
     fn takes_the_first_aligned_fit_from_the_given_address_on() {
         let mut space = Space::new(vec![4..40, 100..130, 200..300], 16);
-        assert_eq!(space.take(24, 0), Some(16));
-        assert_eq!(space.take(20, 0), Some(208));
-        assert_eq!(space.take(8, 150), Some(240));
-        assert_eq!(space.take(45, 0), None);
-        assert_eq!(space.take(16, 1000), Some(112));
+        assert_eq!(space.take(24, [0, 0], |_| true), Some(16));
+        assert_eq!(space.take(20, [0, 0], |_| true), Some(208));
+        assert_eq!(space.take(8, [150, 0], |_| true), Some(240));
+        assert_eq!(space.take(45, [0, 0], |_| true), None);
+        assert_eq!(space.take(16, [1000, 0], |_| true), Some(112));
     }
 }

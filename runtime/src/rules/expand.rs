@@ -1,36 +1,27 @@
-//! Applies the chosen rules to each site of a unit, and to what they emit, until nothing changes.
+//! Turns the sites of a unit into edits.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use gfxpatch_isa::Instruction;
 
+use super::RuleBook;
+use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
-use super::stream::Stream;
-use super::{RuleBook, Site, Verdict};
-use crate::analysis::Analysis;
+use super::stream::{Replaced, Stream};
+use crate::analysis::{Analysis, Demand};
 use crate::code::{Function, Kind, within};
-use crate::machine::{Reason, Role, Sequence, size_of};
+use crate::machine::{Planned, Scalars, Sequence, size_of};
 use crate::place::Edits;
 use crate::{Patch, Refusal};
 
-/// Rules that go on matching their own output would never finish.
-const MOST_STEPS: usize = 1000;
-
-/// Masks over the rules of a [`RuleBook`].
-#[derive(Clone, Copy)]
-pub struct Selection {
-    pub enabled: u128,
-    /// The rules whose refusals only go on a list.
-    pub allowed: u128,
-    pub records_patches: bool,
-}
-
-/// What the rules made of some code.
+/// What the rules made of some code. Only the edits are in address order.
 #[derive(Default)]
 pub struct Expansion {
     pub edits: Edits,
     /// Each changed site, with the mask of the rules that changed it.
     pub sites: Vec<(u64, u128)>,
+    /// The kernels whose prefetch size is to be exact, with the rule that asks for it.
+    pub fit_prefetch: Vec<(u64, usize)>,
     pub refused: Vec<Refusal>,
     pub allowed: Vec<Refusal>,
     pub patches: Vec<Patch>,
@@ -41,157 +32,242 @@ impl Expansion {
     pub fn append(&mut self, later: &mut Self) {
         self.edits.append(&mut later.edits);
         self.sites.append(&mut later.sites);
+        self.fit_prefetch.append(&mut later.fit_prefetch);
         self.refused.append(&mut later.refused);
         self.allowed.append(&mut later.allowed);
         self.patches.append(&mut later.patches);
     }
 }
 
+/// Keeps its buffers from one unit to the next.
 pub struct Expander {
     book: &'static RuleBook,
     selection: Selection,
     stream: Stream,
-    searches: Searches,
 }
 
-/// The rules that changed a site, and the refusals that were let pass.
-#[derive(Default)]
-struct Outcome {
-    changed_by: u128,
-    first: Option<usize>,
-    allowed: Vec<(usize, Reason)>,
+/// The expansion of one function.
+struct Pass<'p> {
+    book: &'static RuleBook,
+    selection: Selection,
+    analysis: &'p Analysis<'p>,
+    function: &'p Function<'p>,
+    for_trampolines: bool,
+    stream: &'p mut Stream,
+    sequence: Sequence,
+    searches: &'p Searches,
+    out: &'p mut Expansion,
+    demand: Demand,
 }
 
 impl Expander {
     pub fn new(book: &'static RuleBook, selection: Selection) -> Self {
-        Self { book, selection, stream: Stream::default(), searches: Searches::default() }
+        Self { book, selection, stream: Stream::default() }
     }
 
-    /// Adds the edits of one unit to `out`. With `for_trampolines`, an edit that changes size
-    /// relies on nothing outside itself.
-    pub fn expand(&mut self, analysis: &Analysis, for_trampolines: bool, out: &mut Expansion) {
-        let program = analysis.program;
-        for function in analysis.members() {
-            let candidates = within(&program.candidates, function.start..function.end, |&at| at);
-            let candidates = program.candidates[candidates].iter().copied();
-            let has_entry_rule = self.book.at_entry & self.selection.enabled != 0;
-            let entry = (has_entry_rule && function.kind == Kind::Kernel).then_some(function.start);
-            let mut sequence = Sequence::new(program.machine.isa, function.wave);
-            self.stream.forget();
-            for address in entry.into_iter().chain(candidates.filter(|&at| Some(at) != entry)) {
-                if function.holds_data && !analysis.is_reachable(address) {
-                    continue;
-                }
-                let Some(instruction) = program.decode(function, address) else { continue };
-                let site = (function, address, instruction);
-                self.expand_site(analysis, site, for_trampolines, &mut sequence, out);
-            }
-        }
-    }
-
-    fn expand_site(
+    /// Adds the edits of one unit to `out`, and gives what they need from its kernels. With
+    /// `for_trampolines`, an edit that changes size relies on nothing outside itself.
+    pub fn expand(
         &mut self,
         analysis: &Analysis,
-        (function, address, before): (&Function, u64, Instruction),
         for_trampolines: bool,
-        sequence: &mut Sequence,
         out: &mut Expansion,
-    ) {
-        let (program, rules, old_size) = (analysis.program, self.book.rules, size_of(&before));
-        let mut settle = |this: &mut Self, sees_outside| {
-            let (end, banks, held) = (address + old_size, OnceCell::new(), Cell::default());
-            let searches = &this.searches;
-            let origin = Origin { analysis, function, address, end, banks, held, searches };
-            this.stream.begin(before, sees_outside);
-            let outcome = settle(this.book, this.selection, &mut this.stream, &origin, sequence);
-            (outcome, this.stream.settled.iter().map(size_of).sum::<u64>() != old_size)
-        };
-        let (mut outcome, resized) = settle(self, true);
-        if for_trampolines && resized && outcome.is_ok() {
-            outcome = settle(self, false).0;
+    ) -> Demand {
+        let (book, selection, mut demand) = (self.book, self.selection, Demand::default());
+        for function in analysis.members() {
+            let (stream, searches) = (&mut self.stream, &Searches::default());
+            let sequence = Sequence::new(book.machine.isa, function.wave);
+            let pass = Pass {
+                book,
+                selection,
+                analysis,
+                function,
+                for_trampolines,
+                stream,
+                sequence,
+                searches,
+                out,
+                demand,
+            };
+            demand = pass.run();
         }
-        let refusal = |(rule, reason): (usize, Reason)| {
-            program.refusal(function, address, rules[rule].name, reason)
-        };
-        let outcome = match outcome {
-            Ok(outcome) => outcome,
-            Err(refused) => return out.refused.push(refusal(refused)),
-        };
-        out.allowed.extend(outcome.allowed.into_iter().map(refusal));
-        let Some(first) = outcome.first else { return };
-        let after = &self.stream.settled;
-        if after.len() > 1 || resized {
-            open_clause(analysis, function, address, &mut out.edits);
-        }
-        out.edits.push(address, old_size, after.iter().flat_map(Instruction::words).copied());
-        out.sites.push((address, outcome.changed_by));
-        if self.selection.records_patches {
-            let (function, rule) = (program.name(function), rules[first].name);
-            out.patches.push(Patch { function, address, rule, before, after: after.clone() });
-        }
-        self.stream.commit(address + old_size, !(for_trampolines && resized));
+        demand
     }
 }
 
-/// Runs the rules over the pending instructions. Fails with the index of the rule that refused.
-fn settle(
-    book: &RuleBook,
-    selection: Selection,
-    stream: &mut Stream,
-    origin: &Origin,
-    sequence: &mut Sequence,
-) -> Result<Outcome, (usize, Reason)> {
-    let mut outcome = Outcome::default();
-    let mut is_entry =
-        origin.function.kind == Kind::Kernel && origin.address == origin.function.start;
-    let mut steps = 0;
-    'instructions: while let Some(planned) = stream.pending.pop() {
-        let blamed = outcome.first.unwrap_or(0);
-        stream.select_banks(planned.banks, origin, sequence).map_err(|reason| (blamed, reason))?;
-        let at_entry = if is_entry { book.at_entry } else { 0 };
-        let mut rules = ((book.triggered)(&planned.instruction) | at_entry) & selection.enabled;
-        let site = Site { planned, is_entry: std::mem::take(&mut is_entry), origin, stream };
-        while rules != 0 {
-            let index = rules.trailing_zeros() as usize;
-            rules &= rules - 1;
-            let verdict = (book.rules[index].apply)(&site, sequence);
-            let replacement = sequence.items.drain(..);
-            match verdict {
-                Ok(Verdict::Leave) => {}
-                Ok(Verdict::Replace) if steps < MOST_STEPS => {
-                    steps += 1;
-                    outcome.changed_by |= 1 << index;
-                    outcome.first.get_or_insert(index);
-                    stream.pending.extend(replacement.rev());
-                    continue 'instructions;
-                }
-                Ok(Verdict::Replace) => {
-                    return Err((index, "the rule keeps matching its own output".into()));
-                }
-                Err(reason) if selection.allowed >> index & 1 == 0 => return Err((index, reason)),
-                Err(_) if outcome.allowed.iter().any(|(rule, _)| *rule == index) => {}
-                Err(reason) => outcome.allowed.push((index, reason)),
+impl<'p> Pass<'p> {
+    fn run(mut self) -> Demand {
+        let (program, function) = (self.analysis.program, self.function);
+        self.stream.replaced.clear();
+        self.stream.finished.clear();
+        let candidates = &program.candidates
+            [within(&program.candidates, function.start..function.end, |&at| at)];
+        let prologue = self.prologue_address();
+        let (early, late) =
+            candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
+        late.iter().rev().for_each(|&address| self.expand_site(address, &[]));
+        let carrier = prologue.and_then(|address| self.expand_entry(address));
+        for &address in early.iter().rev().filter(|&&address| Some(address) != carrier) {
+            self.expand_site(address, &[]);
+        }
+        for site in self.stream.replaced.iter().rev() {
+            let items = &self.stream.finished[site.items.clone()];
+            let words = items.iter().flat_map(|item| item.instruction.words()).copied();
+            let is_lone =
+                matches!(items, [only] if size_of(&only.instruction) == site.end - site.address);
+            if !is_lone {
+                open_clause(self.analysis, function, site.address, &mut self.out.edits);
+            }
+            self.out.edits.push(site.address, site.end - site.address, words);
+        }
+        self.demand
+    }
+
+    /// Where a prologue would go: after the instructions that may precede it, unless something
+    /// branches to one of them and so would run it again.
+    fn prologue_address(&self) -> Option<u64> {
+        let (program, function) = (self.analysis.program, self.function);
+        if function.kind != Kind::Kernel || self.book.at_entry & self.selection.enabled == 0 {
+            return None;
+        }
+        let (text, mut end) = (&program.texts[function.text], function.start);
+        for (address, instruction) in program.instructions(function, function.start) {
+            let is_target = if address == function.start {
+                function.is_branched_to
+            } else {
+                text.is_label(address)
+            };
+            if is_target || (self.book.precedes_prologue)(&instruction) != Ok(true) {
+                break;
+            }
+            end = address + size_of(&instruction);
+        }
+        Some(end)
+    }
+
+    fn origin(&self, instruction: Instruction, address: u64, end: u64) -> Origin<'p> {
+        let Self { analysis, function, searches, .. } = *self;
+        let (banks, held, seen) =
+            (OnceCell::new(), RefCell::default(), Cell::new((address, address)));
+        Origin { analysis, function, instruction, address, end, banks, held, seen, searches }
+    }
+
+    fn settler<'s>(&'s mut self, origin: &'s Origin<'s>, sees_outside: bool) -> Settler<'s> {
+        self.stream.pending.clear();
+        self.stream.settled.clear();
+        self.stream.sees_outside = sees_outside;
+        let (stream, sequence) = (&mut *self.stream, &mut self.sequence);
+        Settler {
+            book: self.book,
+            selection: self.selection,
+            origin,
+            stream,
+            sequence,
+            outcome: Outcome::default(),
+        }
+    }
+
+    /// Inserts a prologue, if a rule gives one. Anywhere but at the very start it becomes part of
+    /// the edit of the instruction before it, whose address is then given.
+    fn expand_entry(&mut self, address: u64) -> Option<u64> {
+        let (program, function) = (self.analysis.program, self.function);
+        let no_op =
+            program.machine.isa.decode(&program.machine.no_op.to_le_bytes(), function.wave)?;
+        let origin = self.origin(no_op, address, address);
+        let mut settler = self.settler(&origin, true);
+        let outcome =
+            settler.offer_entry().and_then(|()| settler.settle()).map(|()| settler.outcome);
+        let writes = self.stream.settled.iter().map(|item| Scalars::used_by(&item.instruction).1);
+        self.demand =
+            self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
+        self.record(&origin, outcome);
+        if address == function.start {
+            return None;
+        }
+        let site = self.stream.replaced.pop_if(|site| site.end == address)?;
+        let prologue = self.stream.finished.split_off(site.items.start);
+        let carrier = program.texts[function.text].instruction_before(address)?;
+        self.expand_site(carrier, &prologue);
+        Some(carrier)
+    }
+
+    fn expand_site(&mut self, address: u64, trailer: &[Planned]) {
+        if self.function.holds_data && !self.analysis.is_reachable(address) {
+            return;
+        }
+        let Some(instruction) = self.analysis.program.decode(self.function, address) else {
+            return;
+        };
+        let end = address + size_of(&instruction);
+        for sees_outside in [true, false] {
+            let origin = self.origin(instruction, address, end);
+            let mut settler = self.settler(&origin, sees_outside);
+            settler.stream.pending.push(Planned { instruction, banks: None });
+            settler.stream.settled.extend(trailer.iter().rev());
+            let outcome = settler.settle().map(|()| settler.outcome);
+            let size: u64 = self.stream.settled.iter().map(|item| size_of(&item.instruction)).sum();
+            if !(sees_outside && self.for_trampolines && outcome.is_ok() && size != end - address) {
+                return self.record(&origin, outcome);
             }
         }
-        stream.settled.push(planned.instruction);
     }
-    let blamed = outcome.first.unwrap_or(0);
-    stream.select_banks(None, origin, sequence).map_err(|reason| (blamed, reason))?;
-    Ok(outcome)
+
+    /// Takes the settled instructions of the stream as the replacement of `origin`.
+    fn record(&mut self, origin: &Origin, outcome: Result<Outcome, Refused>) {
+        let Origin { analysis, function, address, end, .. } = *origin;
+        let rules = self.book.rules;
+        let refusal = |(rule, reason): Refused| {
+            analysis.program.refusal(function, address, rules[rule].name, reason)
+        };
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(refused) => return self.out.refused.push(refusal(refused)),
+        };
+        self.out.allowed.extend(outcome.allowed.into_iter().map(refusal));
+        self.out.fit_prefetch.extend(outcome.fit_prefetch.map(|rule| (function.start, rule)));
+        let (first_seen, last_seen) = origin.seen.get();
+        self.out.edits.keep_together(first_seen, last_seen);
+        if let Some(rule) = outcome.rejump {
+            self.out.edits.rejump(address);
+            self.out.sites.push((address, 1 << rule));
+        }
+        if outcome.first.is_none() && self.stream.settled.len() == usize::from(end > address) {
+            return;
+        }
+        let items = match self.stream.finish(origin, &mut self.sequence) {
+            Ok(items) => items,
+            Err(reason) => {
+                return self.out.refused.push(refusal((outcome.first.unwrap_or(0), reason)));
+            }
+        };
+        self.demand = origin.held.take().map_or(self.demand, |held| held.demand.max(self.demand));
+        let after = self.stream.finished[items.clone()].iter().map(|item| item.instruction);
+        let is_inline = !self.for_trampolines
+            || after.clone().map(|found| size_of(&found)).sum::<u64>() == end - address;
+        if let Some(first) = outcome.first {
+            self.out.sites.push((address, outcome.changed_by));
+            if self.selection.records_patches {
+                let (function, before) = (
+                    analysis.program.name(function),
+                    (end > address).then_some(origin.instruction),
+                );
+                self.out.patches.push(Patch {
+                    function,
+                    address,
+                    rule: rules[first].name,
+                    before,
+                    after: after.collect(),
+                });
+            }
+        }
+        self.stream.replaced.push(Replaced { address, end, items, is_inline });
+    }
 }
 
 /// Removes the clause that covers `address`, since an inserted instruction may be illegal in it.
 fn open_clause(analysis: &Analysis, function: &Function, address: u64, edits: &mut Edits) {
-    /// A clause covers at most this many instructions, and no other role comes between.
-    const LONGEST: usize = 64;
     let program = analysis.program;
-    let earlier = program.roles_in(function.start..address).iter().rev().take(LONGEST);
-    let clause = earlier.into_iter().find_map(|&(at, role)| match role {
-        Role::OpensClause(count) => Some((at, count as usize)),
-        _ => None,
-    });
-    let Some((start, count)) = clause.filter(|&(start, _)| !edits.touches(start)) else { return };
-    if program.instructions(function, start).take(1 + count).any(|(at, _)| at == address) {
+    if let Some(start) = program.clause_over(function, address, |start| edits.touches(start)) {
         edits.insert(start, program.machine.no_op);
     }
 }

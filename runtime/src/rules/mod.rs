@@ -1,7 +1,10 @@
 //! Rules as the generator compiles them, and the engine that applies them to a unit of code.
 
 mod expand;
+mod neighbours;
 pub(crate) mod operands;
+mod scratch;
+mod settle;
 mod site;
 mod stream;
 
@@ -10,8 +13,11 @@ use std::fmt;
 use gfxpatch_isa::Instruction;
 
 use crate::machine::{Machine, Reason, Sequence};
-pub(crate) use expand::{Expander, Expansion, Selection};
-pub(crate) use site::{Need, Site};
+pub(crate) use expand::{Expander, Expansion};
+pub(crate) use neighbours::Meets;
+pub(crate) use scratch::Need;
+pub(crate) use settle::Selection;
+pub(crate) use site::Site;
 
 /// The rules of one instruction set. A mask over them has one bit for each.
 pub(crate) struct RuleBook {
@@ -21,6 +27,10 @@ pub(crate) struct RuleBook {
     pub triggered: fn(&Instruction) -> u128,
     /// The rules that match a kernel's entry.
     pub at_entry: u128,
+    /// The rules that change or refuse code, and not just descriptors.
+    pub changes_code: u128,
+    /// Whether an instruction at a kernel's start stays ahead of a prologue.
+    pub precedes_prologue: fn(&Instruction) -> Result<bool, Reason>,
 }
 
 /// One kind of patch.
@@ -46,6 +56,10 @@ impl fmt::Debug for Rule {
 pub(crate) enum Verdict {
     Leave,
     Replace,
+    /// Placement is to make this jump anew, with its own instructions.
+    Rejump,
+    /// The kernel is to get the exact prefetch size.
+    FitPrefetch,
 }
 
 /// The body of a kernel, and what a rule makes of it.

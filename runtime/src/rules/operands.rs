@@ -1,6 +1,6 @@
 //! The functions of the rule language that look at operands alone.
 
-use gfxpatch_isa::{Instruction, Register, Slot, Value};
+use gfxpatch_isa::{File, Half, Instruction, Register, Slot, Value};
 
 use crate::machine::Reason;
 
@@ -63,6 +63,61 @@ pub fn part(value: Value, from: i64, to: i64) -> Result<Value, Reason> {
     }
 }
 
+/// The read-only hardware value with this source code.
+pub fn special(code: i64) -> Value {
+    Value::Special(code as u8)
+}
+
 pub fn literal64(value: i64) -> Value {
     Value::Literal64(value as u64)
+}
+
+pub fn is_vector(value: Value) -> bool {
+    matches!(value, Value::Register(register) if register.file == File::Vector)
+}
+
+pub fn is_constant(value: Value) -> bool {
+    matches!(
+        value,
+        Value::Inline(_) | Value::Literal(_) | Value::Literal64(_) | Value::Immediate(_)
+    )
+}
+
+/// The number of a tuple's first register, and -1 for any other operand.
+pub fn number(value: Value) -> i64 {
+    if let Value::Register(register) = value { register.index.into() } else { -1 }
+}
+
+/// How many registers an operand names.
+pub fn count(value: Value) -> i64 {
+    if let Value::Register(register) = value { register.count.into() } else { 0 }
+}
+
+/// Like [`part`], but any other operand stands for each of its parts.
+pub fn share(value: Value, from: i64, to: i64) -> Result<Value, Reason> {
+    if is_vector(value) { part(value, from, to) } else { Ok(value) }
+}
+
+/// One 16-bit half of a vector register.
+pub fn half(value: Value, which: i64) -> Value {
+    with_half(value, Some(if which == 0 { Half::Low } else { Half::High }))
+}
+
+/// The register of which an operand names a half.
+pub fn whole(value: Value) -> Value {
+    with_half(value, None)
+}
+
+/// 1 for an operand that names a high half, else 0.
+pub fn which_half(value: Value) -> i64 {
+    matches!(value, Value::Register(Register { half: Some(Half::High), .. })).into()
+}
+
+fn with_half(value: Value, half: Option<Half>) -> Value {
+    match value {
+        Value::Register(register) if is_vector(value) => {
+            Value::Register(Register { half, ..register })
+        }
+        other => other,
+    }
 }

@@ -1,32 +1,32 @@
-//! The functions of the rule language that look at the code around a site.
+//! The instruction that a rule is asked about, and what the rule language can learn of it.
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use gfxpatch_isa::{File, Instruction, OpcodeId, Slot, Value};
+use gfxpatch_isa::{Access, File, FormId, Instruction, OpcodeId, Slot, Value, Words};
 
+use super::operands::{is_vector, overlaps};
+use super::scratch::Held;
 use super::stream::Stream;
 use crate::analysis::Analysis;
 use crate::code::Function;
 use crate::machine::{Banks, Planned, Reason, Scalars, Sequence};
 
-/// Scratch registers that a replacement asks for.
-#[derive(Debug, Clone, Copy)]
-pub enum Need {
-    Scalar(u8),
-}
+pub(super) const UNKNOWN_BANKS: &str = "the vector register banks are not known here";
 
-/// The answers of [`Site::function_holds`] so far: the function's start, the question, the answer.
-pub(super) type Searches = RefCell<Vec<(u64, &'static [u16], bool)>>;
+/// The answers of [`Site::function_holds`] for the function at hand.
+pub(super) type Searches = RefCell<Vec<(&'static [u16], bool)>>;
 
 /// An instruction of the input, and what all the instructions that replace it have in common.
 pub(super) struct Origin<'s> {
     pub analysis: &'s Analysis<'s>,
     pub function: &'s Function<'s>,
+    pub instruction: Instruction,
     pub address: u64,
     pub end: u64,
     pub banks: OnceCell<Banks>,
-    /// The scratch registers that its replacement has taken.
-    pub held: Cell<Scalars>,
+    pub held: RefCell<Option<Box<Held>>>,
+    /// The stretch of the input on which guards have relied.
+    pub seen: Cell<(u64, u64)>,
     pub searches: &'s Searches,
 }
 
@@ -36,10 +36,12 @@ impl Origin<'_> {
     }
 }
 
-/// An instruction that a rule is asked about. It comes from the input or from another replacement.
+/// An instruction of the input or of a replacement, or the point at which a prologue would go.
 pub struct Site<'s> {
     pub(super) planned: Planned,
     pub(super) is_entry: bool,
+    /// Whether the rule that is asking may match an instruction.
+    pub(super) is_own: &'s dyn Fn(&Instruction) -> bool,
     pub(super) origin: &'s Origin<'s>,
     pub(super) stream: &'s Stream,
 }
@@ -49,9 +51,12 @@ impl Site<'_> {
         &self.planned.instruction
     }
 
-    /// Whether a kernel starts here.
     pub fn is_entry(&self) -> bool {
         self.is_entry
+    }
+
+    pub(super) fn banks(&self) -> Banks {
+        self.origin.banks().overlaid(self.planned.banks.unwrap_or(Banks::OPEN))
     }
 
     /// An operand or modifier. A vector register comes with its physical number.
@@ -63,18 +68,94 @@ impl Site<'_> {
         let Some(operand) = operand else { return Ok(self.instruction().get(slot)) };
         match (operand.value, operand.bank) {
             (Value::Register(mut register), Some(slot)) if register.file == File::Vector => {
-                let stated = self.planned.banks.and_then(|banks| banks.get(slot));
-                let bank = stated.or_else(|| self.origin.banks().get(slot));
-                register.index += Banks::SIZE * bank.ok_or(UNKNOWN_BANKS)?;
+                register.index += Banks::SIZE * self.banks().get(slot).ok_or(UNKNOWN_BANKS)?;
                 Ok(Value::Register(register))
             }
             (value, _) => Ok(value),
         }
     }
 
+    pub fn operand(&self, index: i64) -> Result<Value, Reason> {
+        self.value(Slot::Operand(index as u8))
+    }
+
+    /// `width` bits from `offset`, counted from the start of the instruction.
+    pub fn bits(&self, offset: i64, width: i64) -> i64 {
+        gfxpatch_isa::Bits::at(offset as u8, width as u8).get(&self.words()).into()
+    }
+
+    fn words(&self) -> Words {
+        std::array::from_fn(|at| self.instruction().words().get(at).copied().unwrap_or(0))
+    }
+
+    fn slots_that(&self, test: fn(Access) -> bool) -> impl Iterator<Item = Slot> {
+        let operands = (0..).zip(self.instruction().operands());
+        operands
+            .filter(move |(_, operand)| test(operand.access))
+            .map(|(index, _)| Slot::Operand(index))
+    }
+
+    /// The first operand that is written.
+    pub fn destination(&self) -> Result<Value, Reason> {
+        self.slots_that(|access| access != Access::Read)
+            .next()
+            .map_or(Ok(Value::Off), |slot| self.value(slot))
+    }
+
+    /// How many operands read some part of a register.
+    pub fn readers(&self, register: Value) -> Result<i64, Reason> {
+        let mut sources = self.slots_that(|access| access != Access::Write);
+        sources
+            .try_fold(0, |count, slot| Ok(count + i64::from(overlaps(self.value(slot)?, register))))
+    }
+
     /// Emits the instruction as it is.
     pub fn keep(&self, out: &mut Sequence) {
         out.items.push(self.planned);
+    }
+
+    /// Emits the instruction with other bits in one place.
+    pub fn keep_with_bits(&self, offset: i64, width: i64, value: i64, out: &mut Sequence) {
+        let mut words = self.words();
+        gfxpatch_isa::Bits::at(offset as u8, width as u8).put(&mut words, value as u32);
+        self.keep_words(self.instruction().form(), words, out);
+    }
+
+    /// Emits the instruction as another form, whose fixed bits differ from its own by `flips`.
+    pub fn keep_as(&self, form: u16, flips: &[u32], out: &mut Sequence) {
+        let mut words = self.words();
+        words.iter_mut().zip(flips).for_each(|(word, flips)| *word ^= flips);
+        self.keep_words(FormId(form), words, out);
+    }
+
+    fn keep_words(&self, form: FormId, words: Words, out: &mut Sequence) {
+        let instruction = out.instruction(form, &words[..self.instruction().words().len()]);
+        out.items.push(Planned { instruction, ..self.planned });
+    }
+
+    /// Emits the instruction with `value` in some slots.
+    pub fn keep_with(
+        &self,
+        slots: impl IntoIterator<Item = Slot>,
+        value: Value,
+        out: &mut Sequence,
+    ) -> Result<(), Reason> {
+        let mut holes: Vec<_> = slots.into_iter().map(|slot| (slot, value)).collect();
+        if is_vector(value) {
+            // The other operands must then state their banks too.
+            for slot in
+                self.slots_that(|_| true).filter(|&slot| is_vector(self.instruction().get(slot)))
+            {
+                holes.insert(0, (slot, self.value(slot)?));
+            }
+        }
+        let planned = out.build(self.instruction().form().0, self.instruction().words(), &holes)?;
+        out.items.push(if is_vector(value) {
+            planned
+        } else {
+            Planned { banks: self.planned.banks, ..planned }
+        });
+        Ok(())
     }
 
     /// Whether later code may read what a scalar register holds after this instruction.
@@ -83,48 +164,32 @@ impl Site<'_> {
         registers.is_empty() || self.live_later().meets(registers)
     }
 
-    fn live_later(&self) -> Scalars {
-        let pending = self.stream.pending.iter().map(|item| Scalars::used_by(&item.instruction).0);
-        pending.fold(self.origin.analysis.live_before(self.origin.end), |live, reads| live | reads)
+    pub fn condition_live_after(&self) -> bool {
+        self.live_later().meets(Scalars::CONDITION)
     }
 
-    /// Takes all the registers, or none. Emits the wait that makes them safe to write.
-    pub fn scratch<const N: usize>(
-        &self,
-        needs: [Need; N],
-        out: &mut Sequence,
-    ) -> Result<Option<[Value; N]>, Reason> {
-        let Origin { analysis, address, held, .. } = self.origin;
-        let (reads, writes) = Scalars::used_by(self.instruction());
-        let busy = analysis.live_before(*address) | self.live_later() | reads | writes;
-        let (mut taken, mut needs_drain) = (held.get(), false);
-        let mut values = [Value::Off; N];
-        for (value, Need::Scalar(count)) in values.iter_mut().zip(needs) {
-            let Some(found) = analysis.borrow_scalars(count, busy | taken) else { return Ok(None) };
-            taken |= Scalars::of_register(found.register);
-            needs_drain |= found.needs_drain;
-            *value = Value::Register(found.register);
-        }
-        held.set(taken);
-        if needs_drain {
-            (analysis.program.machine.drain)(out)?;
-        }
-        Ok(Some(values))
+    pub(super) fn live_later(&self) -> Scalars {
+        let uses = self.stream.settled.iter().map(|item| Scalars::used_by(&item.instruction));
+        uses.fold(self.origin.analysis.live_before(self.origin.end), |live, (reads, writes)| {
+            reads | live - writes
+        })
     }
 
-    /// How many times `expected` runs directly before this instruction, on every path.
-    pub fn count_before(&self, expected: Planned) -> i64 {
-        let earlier = self.stream.earlier(self.origin);
-        earlier.take_while(|found| found.words() == expected.instruction.words()).count() as i64
+    /// Whether the program may have turned off the interlocks between vector and memory instructions.
+    pub fn schedules_by_hand(&self) -> bool {
+        self.origin.analysis.schedules_by_hand()
+    }
+
+    /// The most workgroups in a cluster, or -1 if only the launch decides that.
+    pub fn cluster_size(&self) -> i64 {
+        self.origin.analysis.cluster_size().and_then(|size| size.try_into().ok()).unwrap_or(-1)
     }
 
     /// Whether the function holds one of these opcodes.
     pub fn function_holds(&self, opcodes: &'static [u16]) -> bool {
         let Origin { analysis, function, searches, .. } = self.origin;
-        let mut searches = searches.borrow_mut();
-        searches.retain(|search| search.0 == function.start);
-        if let Some(search) = searches.iter().find(|search| search.1 == opcodes) {
-            return search.2;
+        if let Some(search) = searches.borrow().iter().find(|search| search.0 == opcodes) {
+            return search.1;
         }
         let text = &analysis.program.texts[function.text];
         let addresses = (function.start..function.end).step_by(4);
@@ -132,9 +197,7 @@ impl Site<'_> {
             .filter(|&address| text.starts_instruction(address))
             .filter_map(|address| analysis.program.decode(function, address))
             .any(|found| opcodes.iter().any(|&opcode| found.opcode() == OpcodeId(opcode)));
-        searches.push((function.start, opcodes, holds));
+        searches.borrow_mut().push((opcodes, holds));
         holds
     }
 }
-
-pub(super) const UNKNOWN_BANKS: &str = "the vector register banks are not known here";

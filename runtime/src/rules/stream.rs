@@ -1,86 +1,142 @@
-//! The final instructions of a site, as they take shape.
+//! The final instructions of a function, as they take shape from its end to its start.
+//!
+//! Going backwards lets a guard see what follows its site as it will finally be. What comes before
+//! it sees as input, and it relies only on instructions that no rule changes.
 
-use gfxpatch_isa::Instruction;
+use std::ops::Range;
 
 use super::site::{Origin, UNKNOWN_BANKS};
-use crate::machine::{Banks, Planned, Reason, Sequence};
+use crate::machine::{Banks, Planned, Reason, Sequence, size_of};
 
-/// No guard counts further than this, which bounds the work at each site.
-const NEIGHBOURS: usize = 32;
+/// A site that has been replaced.
+pub(super) struct Replaced {
+    pub address: u64,
+    pub end: u64,
+    /// Its part of [`Stream::finished`].
+    pub items: Range<usize>,
+    /// False if it goes to a trampoline, where no neighbour can rely on it.
+    pub is_inline: bool,
+}
+
+/// An instruction near a site.
+pub(super) struct Neighbour {
+    pub planned: Planned,
+    /// The instruction of the input that it is, or that it helps to replace.
+    pub address: u64,
+}
+
+impl Neighbour {
+    pub fn banks(&self, origin: &Origin) -> Banks {
+        origin.analysis.banks_at(self.address).overlaid(self.planned.banks.unwrap_or(Banks::OPEN))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Stream {
-    /// What the rules have yet to see, with the next instruction last.
+    /// The instructions of the site at hand that the rules have yet to see.
     pub pending: Vec<Planned>,
-    /// What no rule changes any more.
-    pub settled: Vec<Instruction>,
-    /// Whether guards may rely on the code before the site. They may not in a trampoline.
+    /// Those that follow them and that no rule changes any more, last first.
+    pub settled: Vec<Planned>,
+    /// Whether guards may rely on the code around the site. They may not in a trampoline.
     pub sees_outside: bool,
-    /// The banks after `settled`, where they differ from those at the site.
-    switched: Option<Banks>,
-    /// The end of the last site that was changed, and the instructions that guards may see of it.
-    previous: (u64, Vec<Instruction>),
+    /// The later sites of the function, last first.
+    pub replaced: Vec<Replaced>,
+    pub finished: Vec<Planned>,
 }
 
 impl Stream {
-    pub fn begin(&mut self, instruction: Instruction, sees_outside: bool) {
-        self.pending.clear();
-        self.pending.push(Planned { instruction, banks: None });
-        self.settled.clear();
-        (self.sees_outside, self.switched) = (sees_outside, None);
+    /// The instructions that run just before the one at hand on every path, nearest first.
+    pub fn earlier<'s>(&'s self, origin: &'s Origin) -> impl Iterator<Item = Neighbour> + 's {
+        let program = origin.analysis.program;
+        let (text, mut address) = (&program.texts[origin.function.text], origin.address);
+        let outside = std::iter::from_fn(move || {
+            address = (self.sees_outside && !text.is_label(address))
+                .then(|| text.instruction_before(address))??;
+            let planned =
+                Planned { instruction: program.decode(origin.function, address)?, banks: None };
+            Some(Neighbour { planned, address })
+        });
+        self.pending
+            .iter()
+            .rev()
+            .map(|&planned| Neighbour { planned, address: origin.address })
+            .chain(outside)
     }
 
-    /// Makes the settled instructions the neighbours of a site that starts at `end`.
-    pub fn commit(&mut self, end: u64, is_inline: bool) {
-        self.previous.0 = end;
-        std::mem::swap(&mut self.previous.1, &mut self.settled);
-        if !is_inline {
-            self.previous.1.clear();
-        }
+    /// The instructions that follow it in the same block, nearest first.
+    pub fn later<'s>(&'s self, origin: &'s Origin) -> impl Iterator<Item = Neighbour> + 's {
+        let (program, function) = (origin.analysis.program, origin.function);
+        let (mut address, mut end) = (origin.address, origin.end);
+        let (mut replaced, mut items) = (self.replaced.iter().rev().peekable(), [].iter());
+        let outside = std::iter::from_fn(move || {
+            loop {
+                if let Some(&planned) = items.next() {
+                    return Some(Neighbour { planned, address });
+                }
+                let is_joined = end > origin.address && program.texts[function.text].is_label(end);
+                if !self.sees_outside || is_joined || end >= function.end {
+                    return None;
+                }
+                address = end;
+                let Some(site) = replaced.next_if(|site| site.address == address) else {
+                    let instruction = program.decode(function, address)?;
+                    end += size_of(&instruction);
+                    return Some(Neighbour {
+                        planned: Planned { instruction, banks: None },
+                        address,
+                    });
+                };
+                (items, end) =
+                    (site.is_inline.then(|| self.finished[site.items.clone()].iter())?, site.end);
+            }
+        });
+        self.settled
+            .iter()
+            .rev()
+            .map(|&planned| Neighbour { planned, address: origin.address })
+            .chain(outside)
     }
 
-    pub fn forget(&mut self) {
-        self.previous.0 = u64::MAX;
-    }
-
-    /// Switches banks if `required` asks for others. `None` asks for those of the site.
-    pub fn select_banks(
+    /// Appends the settled instructions to `finished`, in order and with the bank switches that
+    /// they need. Each switch comes as early as it can, so that it parts no guard from its site.
+    pub fn finish(
         &mut self,
-        required: Option<Banks>,
         origin: &Origin,
         spare: &mut Sequence,
-    ) -> Result<(), Reason> {
-        if required == Some(Banks::OPEN) || required.is_none() && self.switched.is_none() {
-            return Ok(());
+    ) -> Result<Range<usize>, Reason> {
+        let first = self.finished.len();
+        let (mut switched, mut free_from) = (None, first);
+        loop {
+            let next = self.settled.last().copied();
+            let required = next.and_then(|next| next.banks);
+            if required != Some(Banks::OPEN) && (required.is_some() || switched.is_some()) {
+                let at_site = origin.banks();
+                let current = switched.unwrap_or(at_site);
+                if !current.satisfies(required.unwrap_or(at_site)) {
+                    let wanted = at_site.overlaid(self.required_next(at_site));
+                    let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
+                    (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
+                    self.finished.splice(free_from..free_from, spare.items.drain(..));
+                    switched = (wanted != at_site).then_some(wanted);
+                }
+            }
+            let Some(next) = self.settled.pop() else { return Ok(first..self.finished.len()) };
+            self.finished.push(next);
+            if required != Some(Banks::OPEN) {
+                free_from = self.finished.len();
+            }
         }
-        let at_site = origin.banks();
-        let (current, required) = (self.switched.unwrap_or(at_site), required.unwrap_or(at_site));
-        if current.satisfies(required) {
-            return Ok(());
-        }
-        let wanted = at_site.overlaid(required);
-        let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
-        (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
-        self.settled.extend(spare.items.drain(..).map(|item| item.instruction));
-        self.switched = (wanted != at_site).then_some(wanted);
-        Ok(())
     }
 
-    /// The instructions that run just before the next one on every path, nearest first.
-    pub fn earlier<'s>(&'s self, origin: &'s Origin) -> impl Iterator<Item = Instruction> + 's {
-        let program = origin.analysis.program;
-        let text = &program.texts[origin.function.text];
-        let (mut at, mut in_previous) = (origin.address, self.previous.1.iter().rev());
-        let outside = std::iter::from_fn(move || {
-            if text.is_label(at) || !self.sees_outside {
-                return None;
+    /// Banks that suit as many of the next instructions as can be.
+    fn required_next(&self, at_site: Banks) -> Banks {
+        let mut all = Banks::OPEN;
+        for required in self.settled.iter().rev().map(|item| item.banks.unwrap_or(at_site)) {
+            if !all.overlaid(required).satisfies(all) {
+                break;
             }
-            if at == self.previous.0 {
-                return in_previous.next().copied();
-            }
-            at = text.instruction_before(at)?;
-            program.decode(origin.function, at)
-        });
-        self.settled.iter().rev().copied().chain(outside).take(NEIGHBOURS)
+            all = all.overlaid(required);
+        }
+        all
     }
 }

@@ -1,83 +1,134 @@
 //! Updates values in the metadata notes.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
-use rmp::encode;
+use object::read::elf::SectionHeader;
+use object::{elf, pod};
 
-use super::Overwrites;
+use super::Writer;
+use super::tail::Tail;
 use crate::Error;
-use crate::code::{Kind, Program};
-use crate::object::CodeObject;
-use crate::object::metadata::{Encoded, SCALAR_COUNT, SYMBOL, for_each_kernel};
+use crate::analysis::Demand;
+use crate::object::metadata::{self, Encoded, for_each_kernel};
+use crate::object::{CodeObject, LE, Section};
 
-/// Gives `key` the value `text` in every kernel that has it.
-pub fn set_tag(
-    object: &CodeObject,
-    key: &str,
-    text: &str,
-    out: &mut Overwrites,
-) -> Result<(), Error> {
-    for_each_kernel(object, [key], |[value]| {
-        let Some(value) = value else { return Ok(()) };
-        let Some(old) = value.text().filter(|old| old.len() == text.len()) else {
-            let length = text.len();
-            return Err(Error::Malformed(format!("`{key}` is not a string of {length} bytes")));
-        };
-        if old != text.as_bytes() {
-            out.push((object.range_of(old).start, text.into()));
-        }
-        Ok(())
-    })
+/// The place of a value in the file, and its new encoding.
+pub type NewValue = (Range<usize>, Vec<u8>);
+
+fn encoded(
+    write: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp::encode::ValueWriteError>,
+) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write(&mut bytes).map_or(Vec::new(), |()| bytes)
 }
 
-/// Raises the scalar register counts of the kernels in some units.
-pub fn count_scalars(
-    program: &Program,
-    needs: &[(usize, u16)],
-    out: &mut Overwrites,
-) -> Result<(), Error> {
-    let mut by_entry = HashMap::new();
-    for &(unit, count) in needs {
-        for member in
-            program.members(&program.units[unit]).iter().filter(|m| m.kind == Kind::Kernel)
-        {
-            raise(&mut by_entry, member.start, count);
+impl Writer<'_> {
+    /// The values that change, in file order. A kernel that lacks a key does not gain it.
+    pub(super) fn metadata(&self) -> Result<Vec<NewValue>, Error> {
+        let (object, mut values) = (self.program.object, Vec::new());
+        for &(key, text) in self.changes.tags {
+            for_each_kernel(object, [key], |[value]| {
+                let Some(value) = value else { return Ok(()) };
+                let old = value
+                    .text()
+                    .ok_or_else(|| Error::Malformed(format!("`{key}` is not a string")))?;
+                if old != text.as_bytes() {
+                    values.push((
+                        object.range_of(value.0),
+                        encoded(|bytes| rmp::encode::write_str(bytes, text)),
+                    ));
+                }
+                Ok(())
+            })?;
         }
+        if !self.changes.demands.is_empty() {
+            self.raise_counts(&mut values)?;
+        }
+        values.sort_by_key(|value| value.0.start);
+        Ok(values)
     }
-    if by_entry.is_empty() {
+
+    fn raise_counts(&self, values: &mut Vec<NewValue>) -> Result<(), Error> {
+        let (object, mut by_name) = (self.program.object, HashMap::<_, Demand>::new());
+        for descriptor in &object.descriptors {
+            if let Some(&demand) = self.changes.demands.get(&descriptor.entry()) {
+                by_name
+                    .entry(descriptor.name)
+                    .and_modify(|known| *known = known.max(demand))
+                    .or_insert(demand);
+            }
+        }
+        let keys = [
+            metadata::SYMBOL,
+            metadata::SCALAR_COUNT,
+            metadata::VECTOR_COUNT,
+            metadata::PRIVATE_SIZE,
+        ];
+        for_each_kernel(object, keys, |[symbol, counts @ ..]| {
+            let Some(demand) = symbol.and_then(Encoded::text).and_then(|name| by_name.get(name))
+            else {
+                return Ok(());
+            };
+            for (value, needed) in counts.into_iter().zip([
+                demand.scalars.into(),
+                demand.vectors.into(),
+                demand.private.into(),
+            ]) {
+                if let Some(value) =
+                    value.filter(|value| value.integer().is_some_and(|stated| stated < needed))
+                {
+                    values.push((
+                        object.range_of(value.0),
+                        encoded(|bytes| rmp::encode::write_uint(bytes, needed).map(drop)),
+                    ));
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Puts the values into `file`. If one changes length, the notes are written anew.
+pub fn write(
+    object: &CodeObject,
+    values: Vec<NewValue>,
+    file: &mut [u8],
+    tail: &mut Tail,
+) -> Result<(), Error> {
+    if values.iter().all(|(old, new)| old.len() == new.len() && old.end <= file.len()) {
+        values.into_iter().for_each(|(old, new)| file[old].copy_from_slice(&new));
         return Ok(());
     }
-    let mut by_name = HashMap::new();
-    for descriptor in &program.object.descriptors {
-        if let Some(&count) = by_entry.get(&descriptor.entry()) {
-            raise(&mut by_name, descriptor.name, count);
+    let notes =
+        object.sections.enumerate().filter(|(_, section)| section.sh_type(LE) == elf::SHT_NOTE);
+    let notes = notes.map(|(index, section)| Ok((index, spliced(object, section, &values)?)));
+    tail.replace_notes(notes.collect::<Result<_, Error>>()?, file);
+    Ok(())
+}
+
+fn spliced(object: &CodeObject, section: &Section, values: &[NewValue]) -> Result<Vec<u8>, Error> {
+    let (mut content, alignment) = (Vec::new(), if section.sh_addralign(LE) == 8 { 8 } else { 4 });
+    for note in section.notes(LE, object.bytes)?.into_iter().flatten() {
+        let note = note?;
+        let (mut old, mut payload) =
+            (if note.desc().is_empty() { 0..0 } else { object.range_of(note.desc()) }, Vec::new());
+        let first = values.partition_point(|value| value.0.start < old.start);
+        for (place, new) in values[first..].iter().take_while(move |value| value.0.end <= old.end) {
+            payload.extend([&object.bytes[old.start..place.start], new].concat());
+            old.start = place.end;
+        }
+        payload.extend(&object.bytes[old]);
+        let header = elf::NoteHeader64 {
+            n_namesz: object::U32::new(LE, note.n_namesz(LE)),
+            n_descsz: object::U32::new(LE, payload.len() as u32),
+            n_type: object::U32::new(LE, note.n_type(LE)),
+        };
+        content.extend(pod::bytes_of(&header));
+        for part in [note.name_bytes(), &payload] {
+            content.extend(part);
+            content.resize(content.len().next_multiple_of(alignment), 0);
         }
     }
-    for_each_kernel(program.object, [SYMBOL, SCALAR_COUNT], |[symbol, value]| {
-        let needed = symbol.and_then(Encoded::text).and_then(|name| by_name.get(name));
-        let (Some(&needed), Some(value)) = (needed, value) else { return Ok(()) };
-        if value.integer().is_some_and(|stated| stated < needed.into()) {
-            out.push((program.object.range_of(value.0).start, integer_like(value, needed)?));
-        }
-        Ok(())
-    })
-}
-
-fn raise<K: std::hash::Hash + Eq>(counts: &mut HashMap<K, u16>, key: K, count: u16) {
-    let known = counts.entry(key).or_default();
-    *known = count.max(*known);
-}
-
-/// `number`, encoded in as many bytes as `old` takes.
-fn integer_like(old: Encoded, number: u16) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::new();
-    let _written_to_memory = match old.0.len() {
-        2 if number <= u8::MAX.into() => encode::write_u8(&mut bytes, number as u8),
-        3 => encode::write_u16(&mut bytes, number),
-        5 => encode::write_u32(&mut bytes, number.into()),
-        9 => encode::write_u64(&mut bytes, number.into()),
-        _ => encode::write_uint(&mut bytes, number.into()).map(drop),
-    };
-    let fits = bytes.len() == old.0.len();
-    fits.then_some(bytes).ok_or(Error::Unsupported("its metadata note would have to grow".into()))
+    Ok(content)
 }

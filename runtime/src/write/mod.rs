@@ -3,71 +3,113 @@
 //! What the loader maps keeps its place in the file and in memory, so most updates overwrite bytes
 //! of a plain copy. A new segment, and sections that change size, go after it.
 
-mod describe;
-pub mod metadata;
+mod descriptors;
+mod metadata;
+mod symbols;
 mod tail;
 
-use object::elf;
-use object::read::elf::SectionHeader;
+use std::collections::HashMap;
 
-use crate::Error;
+use object::read::elf::SectionHeader;
+use object::{SectionIndex, elf};
+
+use crate::analysis::Demand;
 use crate::code::Program;
-use crate::object::{CodeObject, LE, has_flag, stored_size};
+use crate::object::{LE, has_flag, stored_size};
 use crate::place::Placement;
+use crate::{Error, Report};
 pub use tail::Annex;
 use tail::Tail;
 
-/// Bytes that overwrite others, by their offset in the file.
-pub type Overwrites = Vec<(usize, Vec<u8>)>;
-
-/// Fills `file` with the rewritten object, and gives the names of the sections that it emptied.
-pub fn write(
-    program: &Program,
-    placement: &Placement,
-    annex: &Annex,
-    overwrites: &Overwrites,
-    file: &mut Vec<u8>,
-) -> Result<Vec<String>, Error> {
-    let object = program.object;
-    let mut tail = Tail::new(object, annex, placement.annex.clone())?;
-    file.clear();
-    file.reserve(object.bytes.len() + tail.expected_growth());
-    file.extend_from_slice(&object.bytes[..annex.kept]);
-    let mut dropped = Vec::new();
-    if placement.moves_code() {
-        let describer =
-            describe::Describer { program, placement, annex_section: tail.annex_section() };
-        describer.descriptors(file)?;
-        describer.relocations(file)?;
-        describer.symbols(file, &mut tail)?;
-        dropped = drop_stale_sections(object, file, &mut tail);
-    }
-    tail.write(file)?;
-    placement.paint(file, annex.code_offset);
-    for (offset, bytes) in overwrites {
-        let offset = tail.new_offset(*offset);
-        file[offset..offset + bytes.len()].copy_from_slice(bytes);
-    }
-    Ok(dropped)
+/// What changes besides the code. Kernels go by the old address of their entry.
+pub struct Changes<'a> {
+    pub has_edits: bool,
+    /// The metadata keys to set, with their text.
+    pub tags: &'a [(&'a str, &'a str)],
+    pub demands: HashMap<u64, Demand>,
+    /// The kernels that get the exact prefetch size, in order.
+    pub fit_prefetch: Vec<u64>,
 }
 
-/// Debug data and the relocations that a linker leaves for other tools name old addresses.
-fn drop_stale_sections(object: &CodeObject, file: &mut [u8], tail: &mut Tail) -> Vec<String> {
-    let mut dropped = Vec::new();
-    for (index, section) in object.sections.enumerate().filter(|(_, found)| stored_size(found) > 0)
-    {
-        let name = object.section_name(section);
-        let is_static_relocation = section.sh_type(LE) == elf::SHT_RELA && section.sh_info(LE) != 0;
-        if !(name.starts_with(".debug_") || name.starts_with(".eh_frame") || is_static_relocation) {
-            continue;
+pub struct Writer<'a> {
+    pub program: &'a Program<'a>,
+    pub placement: &'a Placement<'a>,
+    pub annex: &'a Annex,
+    pub changes: Changes<'a>,
+}
+
+fn overwrite(file: &mut [u8], offset: usize, bytes: &[u8]) -> Result<(), Error> {
+    let old = file.get_mut(offset..offset + bytes.len());
+    old.ok_or(Error::Malformed("a descriptor or relocation is not loaded".into()))?
+        .copy_from_slice(bytes);
+    Ok(())
+}
+
+impl Writer<'_> {
+    /// Fills `file` with the rewritten object, unless nothing changes.
+    pub fn write(&self, report: &mut Report, file: &mut Vec<u8>) -> Result<(), Error> {
+        let object = self.program.object;
+        let (descriptors, values) = (self.descriptors(report), self.metadata()?);
+        report.changed = self.changes.has_edits || !descriptors.is_empty() || !values.is_empty();
+        if !report.changed {
+            return Ok(());
         }
-        if has_flag(section, elf::SHF_ALLOC) {
-            let start = section.sh_offset(LE) as usize;
-            file[start..start + stored_size(section) as usize].fill(0);
-        } else {
-            tail.replace(index, Vec::new());
+        let mut tail = Tail::new(object, self.annex, self.placement.annex.clone())?;
+        file.reserve(object.bytes.len() + tail.expected_growth());
+        file.extend_from_slice(&object.bytes[..self.annex.kept]);
+        for descriptor in descriptors {
+            overwrite(file, descriptor.offset, &descriptor.bytes)?;
         }
-        dropped.push(name);
+        metadata::write(object, values, file, &mut tail)?;
+        if self.placement.moves_code() {
+            self.relocations(file)?;
+            self.symbols(file, &mut tail)?;
+            report.dropped_sections = self.drop_stale_sections(file, &mut tail);
+        }
+        tail.write(file)?;
+        self.placement.paint(file, self.annex.code_offset);
+        Ok(())
     }
-    dropped
+
+    /// The section that holds a new code address, and its end.
+    fn section_at(&self, address: u64) -> (SectionIndex, u64) {
+        let texts = &self.program.texts;
+        match texts[..texts.partition_point(|text| text.start <= address)].last() {
+            Some(text) if address < self.placement.annex.start => (text.index, text.end()),
+            _ => (SectionIndex(self.program.object.sections.len()), self.placement.annex.end),
+        }
+    }
+
+    /// The new start and size of the code that lay at `start..end`.
+    fn moved(&self, start: u64, end: u64) -> (u64, u64) {
+        let map = self.placement.map();
+        let new = map.entry(start);
+        (new, if end > start { map.end(end) } else { map.start(start) }.saturating_sub(new))
+    }
+
+    /// Debug data and the relocations that a linker leaves for other tools name old addresses.
+    fn drop_stale_sections(&self, file: &mut [u8], tail: &mut Tail) -> Vec<String> {
+        let (object, mut dropped) = (self.program.object, Vec::new());
+        for (index, section) in
+            object.sections.enumerate().filter(|(_, found)| stored_size(found) > 0)
+        {
+            let name = object.section_name(section);
+            let is_static_relocation =
+                section.sh_type(LE) == elf::SHT_RELA && section.sh_info(LE) != 0;
+            if !(name.starts_with(".debug_")
+                || name.starts_with(".eh_frame")
+                || is_static_relocation)
+            {
+                continue;
+            }
+            if has_flag(section, elf::SHF_ALLOC) {
+                let start = section.sh_offset(LE) as usize;
+                file[start..start + stored_size(section) as usize].fill(0);
+            } else {
+                tail.replace(index, Vec::new());
+            }
+            dropped.push(name);
+        }
+        dropped
+    }
 }

@@ -61,12 +61,34 @@ impl Annex {
             code_address: address + code_offset - offset,
         }
     }
+
+    fn offset_of(&self, address: u64) -> u64 {
+        self.offset + (address - self.address)
+    }
+
+    /// `like`, over some addresses of the new segment.
+    fn segment(&self, like: Segment, range: Range<u64>) -> Segment {
+        let [offset, address, size] =
+            [self.offset_of(range.start), range.start, range.end - range.start]
+                .map(|number| U64::new(LE, number));
+        Segment {
+            p_offset: offset,
+            p_vaddr: address,
+            p_paddr: address,
+            p_filesz: size,
+            p_memsz: size,
+            ..like
+        }
+    }
 }
 
 pub struct Tail<'a> {
     object: &'a CodeObject<'a>,
     annex: &'a Annex,
     code: Range<u64>,
+    /// What follows the code in the new segment: notes that have grown.
+    data: Vec<u8>,
+    segments: Vec<Segment>,
     headers: Vec<Section>,
     replaced: BTreeMap<usize, Vec<u8>>,
 }
@@ -80,14 +102,11 @@ impl<'a> Tail<'a> {
     ) -> Result<Self, Error> {
         let headers: Vec<_> = object.sections.iter().copied().collect();
         let most = usize::from(elf::SHN_LORESERVE) - 1;
-        if !code.is_empty() && headers.len().max(object.segments.len()) >= most {
+        if headers.len().max(object.segments.len()) >= most {
             return Err(Error::Unsupported("it has no room for another section or segment".into()));
         }
-        Ok(Self { object, annex, code, headers, replaced: BTreeMap::new() })
-    }
-
-    pub fn annex_section(&self) -> SectionIndex {
-        SectionIndex(self.object.sections.len())
+        let (data, segments, replaced) = (Vec::new(), object.segments.to_vec(), BTreeMap::new());
+        Ok(Self { object, annex, code, data, segments, headers, replaced })
     }
 
     pub fn expected_growth(&self) -> usize {
@@ -103,17 +122,38 @@ impl<'a> Tail<'a> {
         self.replaced.insert(section.0, content);
     }
 
-    /// Where a byte of the input lies in the output, after [`Self::write`].
-    pub fn new_offset(&self, old: usize) -> usize {
-        if old < self.annex.kept {
-            return old;
+    /// Gives every note section new content. The loaded ones sit at the front of the first segment
+    /// and cannot grow there, so they move to the new one together, and their old bytes are cleared.
+    pub fn replace_notes(&mut self, notes: Vec<(SectionIndex, Vec<u8>)>, file: &mut [u8]) {
+        let mut spans = BTreeMap::new();
+        for (index, content) in notes {
+            let old = self.headers[index.0];
+            if !has_flag(&old, elf::SHF_ALLOC) || content.is_empty() {
+                self.replace(index, content);
+                continue;
+            }
+            file[old.sh_offset(LE) as usize..][..stored_size(&old) as usize].fill(0);
+            let alignment = old.sh_addralign(LE).clamp(1, MOST_ALIGNMENT) as usize;
+            self.data.resize(self.data.len().next_multiple_of(alignment), 0);
+            let address = self.code.end + self.data.len() as u64;
+            let new = &mut self.headers[index.0];
+            new.sh_addr.set(LE, address);
+            new.sh_offset.set(LE, self.annex.offset_of(address));
+            new.sh_size.set(LE, content.len() as u64);
+            self.data.extend(content);
+            for (position, segment) in self.object.segments.iter().enumerate() {
+                let inside = old.sh_offset(LE).wrapping_sub(segment.p_offset.get(LE));
+                if segment.p_type.get(LE) == elf::PT_NOTE && inside < segment.p_filesz.get(LE) {
+                    let start = *spans.entry(position).or_insert(address);
+                    self.segments[position] =
+                        self.annex.segment(*segment, start..address + new.sh_size(LE));
+                }
+            }
         }
-        let mut sections = self.object.sections.iter().zip(&self.headers);
-        let moved = sections.find_map(|(before, after)| {
-            let inside = (old as u64).checked_sub(before.sh_offset(LE))?;
-            (inside < stored_size(before)).then(|| after.sh_offset(LE) + inside)
-        });
-        moved.map_or(old, |new| new as usize)
+    }
+
+    fn has_segment(&self) -> bool {
+        !self.code.is_empty() || !self.data.is_empty()
     }
 
     /// Completes `file`, which holds the part that is kept. The new code is left blank.
@@ -122,7 +162,7 @@ impl<'a> Tail<'a> {
         let keeps_size = |(&index, content): (&usize, &Vec<u8>)| {
             stored_size(&self.headers[index]) == content.len() as u64
         };
-        if self.code.is_empty() && self.replaced.iter().all(keeps_size) {
+        if !self.has_segment() && self.replaced.iter().all(keeps_size) {
             file.extend_from_slice(&object.bytes[self.annex.kept..]);
             for (&index, content) in self.replaced.iter().filter(|(_, content)| !content.is_empty())
             {
@@ -132,8 +172,10 @@ impl<'a> Tail<'a> {
             return Ok(());
         }
         let mut header = *object.header;
-        if !self.code.is_empty() {
+        if self.has_segment() {
             self.add_segment(&mut header, file);
+        }
+        if !self.code.is_empty() {
             self.add_section()?;
         }
         let old_end = self.write_sections(file)?;
@@ -149,33 +191,27 @@ impl<'a> Tail<'a> {
 
     fn add_segment(&self, header: &mut Header, file: &mut Vec<u8>) {
         let Annex { offset, address, .. } = *self.annex;
-        let at_annex = |segment: Segment, size: u64| Segment {
-            p_offset: U64::new(LE, offset),
-            p_vaddr: U64::new(LE, address),
-            p_paddr: U64::new(LE, address),
-            p_filesz: U64::new(LE, size),
-            p_memsz: U64::new(LE, size),
-            ..segment
-        };
-        let mut segments = self.object.segments.to_vec();
+        let mut segments = self.segments.clone();
         // The loader sizes its allocation by the last loadable segment of the table.
         if let Some(last) =
             segments.iter().rposition(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
         {
-            let mut load = at_annex(segments[last], self.code.end - address);
+            let mut load =
+                self.annex.segment(segments[last], address..self.code.end + self.data.len() as u64);
             load.p_flags.set(LE, elf::PF_R | elf::PF_X);
             load.p_align.set(LE, PAGE);
             segments.insert(last + 1, load);
         }
         let table_size = size_of_val(&segments[..]) as u64;
         for table in segments.iter_mut().filter(|segment| segment.p_type.get(LE) == elf::PT_PHDR) {
-            *table = at_annex(*table, table_size);
+            *table = self.annex.segment(*table, address..address + table_size);
         }
         header.e_phoff.set(LE, offset);
         header.e_phnum.set(LE, segments.len() as u16);
         file.resize(offset as usize, 0);
         file.extend_from_slice(pod::bytes_of_slice(&segments));
-        file.resize((offset + self.code.end - address) as usize, 0);
+        file.resize(self.annex.offset_of(self.code.end) as usize, 0);
+        file.extend(&self.data);
     }
 
     fn add_section(&mut self) -> Result<(), Error> {

@@ -14,11 +14,11 @@ pub fn patches(file: &Path, report: &Report) -> String {
         let _ = writeln!(text, "{heading}");
         for patch in patches {
             let _ = writeln!(text, "  {:#x}  {}", patch.address, patch.rule);
-            if !patch.after.contains(&patch.before) {
-                let _ = writeln!(text, "    - {}", patch.before);
+            if let Some(before) = patch.before.filter(|before| !patch.after.contains(before)) {
+                let _ = writeln!(text, "    - {before}");
             }
             for instruction in &patch.after {
-                let sign = if *instruction == patch.before { ' ' } else { '+' };
+                let sign = if Some(*instruction) == patch.before { ' ' } else { '+' };
                 let _ = writeln!(text, "    {sign} {instruction}");
             }
         }

@@ -42,6 +42,15 @@ impl Summary {
                 for site in &report.allowed {
                     message(format_args!("warning: {file}: left unfixed {site}"));
                 }
+                for growth in &report.growth {
+                    let (waves, fewer) = growth.waves_per_simd;
+                    if fewer < waves {
+                        let (kernel, (old, new)) = (&growth.kernel, growth.vector_registers);
+                        message(format_args!(
+                            "note: {file}: {kernel} grows from {old} to {new} vector registers, so a SIMD holds {fewer} waves, not {waves}"
+                        ));
+                    }
+                }
                 self.bytes += size;
                 self.count(report);
             }

@@ -1,74 +1,20 @@
-//! Updates descriptors, relocations and symbols after code has moved.
+//! Updates symbols and relocations after code has moved.
 
 use std::collections::HashSet;
 
 use object::read::elf::SectionHeader;
-use object::{SectionIndex, U16, U32, U64, elf, pod};
+use object::{U16, U32, U64, elf, pod};
 
 use super::tail::Tail;
+use super::{Writer, overwrite};
 use crate::Error;
-use crate::code::Program;
 use crate::object::{Base, LE, Symbol, SymbolTable, section_of};
-use crate::place::Placement;
 
 /// Names the body of a device function whose own symbol stays on a jump.
 const MOVED_SUFFIX: &[u8] = b".moved";
 
-pub struct Describer<'a> {
-    pub program: &'a Program<'a>,
-    pub placement: &'a Placement<'a>,
-    pub annex_section: SectionIndex,
-}
-
-fn overwrite(file: &mut [u8], offset: usize, bytes: &[u8]) -> Result<(), Error> {
-    let old = file.get_mut(offset..offset + bytes.len());
-    old.ok_or(Error::Malformed("a descriptor or relocation is not loaded".into()))?
-        .copy_from_slice(bytes);
-    Ok(())
-}
-
-impl Describer<'_> {
-    /// The section that holds a new code address, and its end.
-    fn section_at(&self, address: u64) -> (SectionIndex, u64) {
-        let texts = &self.program.texts;
-        match texts[..texts.partition_point(|text| text.start <= address)].last() {
-            Some(text) if address < self.placement.annex.start => (text.index, text.end()),
-            _ => (self.annex_section, self.placement.annex.end),
-        }
-    }
-
-    /// The new start and size of the code that lay at `start..end`.
-    fn moved(&self, start: u64, end: u64) -> (u64, u64) {
-        let map = self.placement.map();
-        let new = map.start(start);
-        (new, if end > start { map.end(end).saturating_sub(new) } else { 0 })
-    }
-
-    pub fn descriptors(&self, file: &mut [u8]) -> Result<(), Error> {
-        let (program, machine) = (self.program, self.program.machine);
-        for mut descriptor in program.object.descriptors.iter().copied() {
-            let Some(index) = program.function_at(descriptor.entry()) else { continue };
-            let kernel = &program.functions[index];
-            let end = kernel.end.max(kernel.declared_end);
-            let (entry, size) = self.moved(kernel.start, end);
-            descriptor.set_entry(entry);
-            let resized = size != end - kernel.start;
-            if let Some(field) = machine.descriptor.prefetch_lines
-                && (resized || entry != kernel.start)
-            {
-                // An author who wrote 0 turned prefetching off.
-                let stated = u64::from(descriptor.get(field));
-                let lines =
-                    if resized && stated != 0 { size.div_ceil(machine.line) } else { stated };
-                let loaded = self.section_at(entry).1.saturating_sub(entry) / machine.line;
-                descriptor.set_saturating(field, lines.min(loaded));
-            }
-            overwrite(file, descriptor.offset, &descriptor.bytes)?;
-        }
-        Ok(())
-    }
-
-    pub fn relocations(&self, file: &mut [u8]) -> Result<(), Error> {
+impl Writer<'_> {
+    pub(super) fn relocations(&self, file: &mut [u8]) -> Result<(), Error> {
         let object = self.program.object;
         for relocation in &object.relocations {
             let mut entry = *relocation.entry;
@@ -120,12 +66,14 @@ impl Describer<'_> {
     /// The symbol, on the code that it named.
     fn follow(&self, symbol: &Symbol) -> Symbol {
         let start = symbol.st_value.get(LE);
-        let (value, size) = self.moved(start, start.saturating_add(symbol.st_size.get(LE)));
+        let old_size = symbol.st_size.get(LE);
+        let (value, size) = self.moved(start, start.saturating_add(old_size));
+        let size = if old_size == 0 { 0 } else { size };
         let st_shndx = U16::new(LE, elf::SymbolSection(self.section_at(value).0.0 as u16));
         Symbol { st_value: U64::new(LE, value), st_size: U64::new(LE, size), st_shndx, ..*symbol }
     }
 
-    pub fn symbols(&self, file: &mut [u8], tail: &mut Tail) -> Result<(), Error> {
+    pub(super) fn symbols(&self, file: &mut [u8], tail: &mut Tail) -> Result<(), Error> {
         let object = self.program.object;
         let [full, dynamic] = &object.symbol_tables;
         let updated =

@@ -1,0 +1,186 @@
+//! What the kernels that run some code have allocated, and how far that can grow.
+
+use std::collections::HashMap;
+
+use super::vectors::Named;
+use super::{Analysis, Whole};
+use crate::code::{Function, Kind, within};
+use crate::machine::{Banks, Scalars};
+use crate::object::metadata::{self, Encoded};
+
+/// Without metadata, a workgroup may be as large as the runtime allows.
+const LARGEST_WORKGROUP: u64 = 1024;
+
+/// What patches need from the kernels that run them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// Scalar registers, as the metadata counts them.
+    pub scalars: u16,
+    pub vectors: u16,
+    /// Bytes of private memory per lane.
+    pub private: u32,
+}
+
+impl Demand {
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            scalars: self.scalars.max(other.scalars),
+            vectors: self.vectors.max(other.vectors),
+            private: self.private.max(other.private),
+        }
+    }
+}
+
+/// What holds for each of some kernels.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// All have this many vector registers.
+    pub allocated: u16,
+    /// None has more.
+    pub most_allocated: u16,
+    /// All can be given this many.
+    pub limit: u16,
+    /// Where the private memory that none of them uses starts. `None` if a stack may grow there.
+    pub private_end: Option<u32>,
+}
+
+impl Budget {
+    fn join(self, other: Self) -> Self {
+        Self {
+            allocated: self.allocated.min(other.allocated),
+            most_allocated: self.most_allocated.max(other.most_allocated),
+            limit: self.limit.min(other.limit),
+            private_end: self.private_end.zip(other.private_end).map(|(a, b)| a.max(b)),
+        }
+    }
+}
+
+/// What the metadata says of how a kernel is launched.
+#[derive(Clone, Copy, Default)]
+pub struct Launch {
+    workgroup: Option<u64>,
+    cluster: Option<u64>,
+}
+
+impl<'p> Whole<'p> {
+    /// Metadata that cannot be read says nothing, which is the careful answer.
+    fn launch(&self, descriptor: usize) -> Launch {
+        let launches = self.launches.get_or_init(|| {
+            let mut launches = HashMap::new();
+            let keys = [metadata::SYMBOL, metadata::WORKGROUP_SIZE, metadata::CLUSTER_DIMENSIONS];
+            let read = metadata::for_each_kernel(
+                self.program.object,
+                keys,
+                |[symbol, workgroup, cluster]| {
+                    let launch = Launch {
+                        workgroup: workgroup.and_then(Encoded::integer),
+                        cluster: cluster.and_then(Encoded::product),
+                    };
+                    let known = launches
+                        .entry(symbol.and_then(Encoded::text).unwrap_or_default())
+                        .or_insert(launch);
+                    if (known.workgroup, known.cluster) != (launch.workgroup, launch.cluster) {
+                        *known = Launch::default();
+                    }
+                    Ok(())
+                },
+            );
+            let launches = read.map(|()| launches).unwrap_or_default();
+            let descriptors = self.program.object.descriptors.iter();
+            descriptors.map(|found| launches.get(found.name).copied().unwrap_or_default()).collect()
+        });
+        launches[descriptor]
+    }
+
+    fn budget_of(&self, kernels: impl Iterator<Item = &'p Function<'p>>) -> Option<Budget> {
+        let (object, machine) = (self.program.object, self.program.machine);
+        let descriptors = kernels.flat_map(|kernel| {
+            let found =
+                within(&object.descriptors, kernel.start..kernel.start + 1, |found| found.entry());
+            found.map(|index| (index, kernel.wave))
+        });
+        let budgets = descriptors.map(|(index, wave)| {
+            let descriptor = &object.descriptors[index];
+            let (fields, file) = (&machine.descriptor, machine.vector_file(wave));
+            let allocated = file.allocated(descriptor.get(fields.vector_blocks));
+            let workgroup = self.launch(index).workgroup.unwrap_or(LARGEST_WORKGROUP);
+            let private_end = (descriptor.get(fields.dynamic_stack) == 0)
+                .then(|| descriptor.get(fields.private_size));
+            if fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
+                // The program allocates as it runs, and only the first block is always there.
+                let (allocated, most_allocated) = (file.granule, Banks::REGISTERS);
+                return Budget { allocated, most_allocated, limit: allocated, private_end };
+            }
+            Budget {
+                allocated,
+                most_allocated: allocated,
+                limit: file.limit(allocated, workgroup),
+                private_end,
+            }
+        });
+        budgets.reduce(Budget::join)
+    }
+
+    /// The units that call or can be called. One wave may run any of them.
+    fn sharing(&'p self) -> impl Iterator<Item = Analysis<'p>> {
+        self.units().filter(|analysis| !analysis.stands_alone())
+    }
+
+    /// The kernels that may reach a device function.
+    pub fn callers(&'p self) -> impl Iterator<Item = &'p Function<'p>> {
+        self.sharing().flat_map(|analysis| analysis.kernels())
+    }
+}
+
+impl<'p> Analysis<'p> {
+    pub fn kernels(&self) -> impl Iterator<Item = &'p Function<'p>> + use<'p> {
+        self.members().iter().filter(|member| member.kind == Kind::Kernel)
+    }
+
+    /// `None` if no kernel of the object can run the unit, so that its callers are not known.
+    pub(super) fn budget(&self) -> Option<Budget> {
+        match self.is_entered_as_kernel() {
+            true => *self.budget.get_or_init(|| self.whole.budget_of(self.kernels())),
+            false => {
+                *self.whole.shared_budget.get_or_init(|| self.whole.budget_of(self.whole.callers()))
+            }
+        }
+    }
+
+    /// The scalar registers that a wave may use while it also runs this unit.
+    pub(super) fn scalars_in_use(&self) -> Scalars {
+        if self.stands_alone() {
+            return self.liveness().named;
+        }
+        *self.whole.shared_scalars.get_or_init(|| {
+            self.whole
+                .sharing()
+                .fold(Scalars::NONE, |named, analysis| named | analysis.named_scalars())
+        })
+    }
+
+    pub(super) fn vectors_in_use(&self) -> &Named {
+        if self.stands_alone() {
+            return self.named_vectors();
+        }
+        self.whole.shared_vectors.get_or_init(|| {
+            self.whole.sharing().fold(Named::default(), |all, analysis| {
+                let named = analysis.named_vectors();
+                Named {
+                    registers: all.registers.or(&named.registers),
+                    is_partial: all.is_partial || named.is_partial,
+                }
+            })
+        })
+    }
+
+    /// The most workgroups that a cluster of the unit's kernels holds, if the metadata says.
+    pub fn cluster_size(&self) -> Option<u64> {
+        let descriptors = &self.program.object.descriptors;
+        let own = within(descriptors, self.unit.range(), |found| found.entry());
+        let mut sizes = own.map(|descriptor| self.whole.launch(descriptor).cluster);
+        sizes
+            .try_fold(0, |most, size| Some(most.max(size?)))
+            .filter(|_| self.is_entered_as_kernel())
+    }
+}

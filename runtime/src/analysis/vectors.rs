@@ -1,0 +1,157 @@
+//! Which vector registers hold a value that may still be read.
+//!
+//! A write reaches only the active lanes. So it ends a value's life only for code that runs under
+//! the same lane mask, and above an instruction that changes the mask no later write counts.
+
+use std::cell::RefCell;
+
+use gfxpatch_isa::{Access, Instruction};
+
+use super::Analysis;
+use super::graph::Block;
+use crate::code::within;
+use crate::machine::{Banks, Scalars, Vectors, for_each_vector};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Live {
+    /// Their value in the active lanes may be read.
+    pub active: Vectors,
+    /// Their value in some lane may be read.
+    pub any_lane: Vectors,
+}
+
+impl Live {
+    const ALL: Self = Self { active: Vectors::ALL, any_lane: Vectors::ALL };
+
+    fn or(&self, other: &Self) -> Self {
+        Self { active: self.active.or(&other.active), any_lane: self.any_lane.or(&other.any_lane) }
+    }
+}
+
+/// What some straight-line code does to liveness.
+#[derive(Clone, Copy, Default)]
+struct Effect {
+    reads: Live,
+    /// Overwritten before the lane mask changes.
+    overwrites: Vectors,
+    changes_lanes: bool,
+}
+
+impl Effect {
+    fn of(instruction: &Instruction, banks: Banks) -> Self {
+        let (mut reads, mut overwrites) = (Vectors::NONE, Vectors::NONE);
+        let is_complete = for_each_vector(instruction, banks, |range, access| match access {
+            Access::Write => overwrites.insert(range),
+            Access::Read | Access::Modify => reads.insert(range),
+        });
+        let reads = if is_complete { Live { active: reads, any_lane: reads } } else { Live::ALL };
+        Self {
+            reads,
+            overwrites,
+            changes_lanes: Scalars::used_by(instruction).1.meets(Scalars::LANES),
+        }
+    }
+
+    fn before(&self, after: &Live) -> Live {
+        let kept = if self.changes_lanes { after.any_lane } else { after.active };
+        self.reads.or(&Live { active: kept.without(&self.overwrites), any_lane: after.any_lane })
+    }
+
+    fn then(&self, next: &Self) -> Self {
+        let overwrites =
+            if self.changes_lanes { self.overwrites } else { self.overwrites.or(&next.overwrites) };
+        Self {
+            reads: self.before(&next.reads),
+            overwrites,
+            changes_lanes: self.changes_lanes || next.changes_lanes,
+        }
+    }
+}
+
+pub struct VectorLiveness {
+    at_block_end: Vec<Live>,
+    /// What is live after each possible site of the block that was asked about last.
+    sites: RefCell<Vec<(u64, Live)>>,
+}
+
+/// The vector registers that some code names.
+#[derive(Clone, Copy, Default)]
+pub struct Named {
+    pub registers: Vectors,
+    /// Whether it may also use any other that is allocated.
+    pub is_partial: bool,
+}
+
+impl Analysis<'_> {
+    fn with_banks(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction, Banks)> {
+        let mut banks = self.banks_at(block.start);
+        let mut changes = self.program.roles_in(block.start..block.end).iter().peekable();
+        self.instructions_of(block).map(move |(address, instruction)| {
+            while let Some(&(_, role)) = changes.next_if(|change| change.0 < address) {
+                banks = super::banks::written(role).unwrap_or(banks);
+            }
+            (address, instruction, banks)
+        })
+    }
+
+    pub(super) fn named_vectors(&self) -> &Named {
+        self.named_vectors.get_or_init(|| {
+            let mut named = Named::default();
+            for (_, instruction, banks) in
+                self.graph().blocks.iter().flat_map(|block| self.with_banks(block))
+            {
+                named.is_partial |=
+                    !for_each_vector(&instruction, banks, |range, _| named.registers.insert(range));
+            }
+            named.into()
+        })
+    }
+
+    /// What is live after the instruction at `site`, which some rule may match.
+    pub(super) fn vectors_live_after(&self, site: u64) -> Live {
+        let liveness = self.vector_liveness.get_or_init(|| self.solve_vectors());
+        let mut sites = liveness.sites.borrow_mut();
+        let find = |sites: &[(u64, Live)]| {
+            sites.binary_search_by(|known| site.cmp(&known.0)).ok().map(|index| sites[index].1)
+        };
+        find(&sites).unwrap_or_else(|| {
+            let index = self.graph().block_at(site);
+            let (block, mut live) = (&self.graph().blocks[index], liveness.at_block_end[index]);
+            let candidates = &self.program.candidates;
+            let candidates = &candidates[within(candidates, block.start..block.end, |&at| at)];
+            sites.clear();
+            for (address, instruction, banks) in
+                self.with_banks(block).collect::<Vec<_>>().into_iter().rev()
+            {
+                if candidates.binary_search(&address).is_ok() {
+                    sites.push((address, live));
+                }
+                live = Effect::of(&instruction, banks).before(&live);
+            }
+            find(&sites).unwrap_or(Live::ALL)
+        })
+    }
+
+    fn solve_vectors(&self) -> VectorLiveness {
+        let graph = self.graph();
+        let effect = |block| {
+            let effects = self
+                .with_banks(block)
+                .map(|(_, instruction, banks)| Effect::of(&instruction, banks));
+            effects.fold(Effect::default(), |first, next| first.then(&next))
+        };
+        let effects: Vec<_> = graph.blocks.iter().map(effect).collect();
+        let at_exit = |block: &Block| if block.leaves() { Live::ALL } else { Live::default() };
+        let mut at_block_end: Vec<_> = graph.blocks.iter().map(at_exit).collect();
+        let mut is_first_visit = vec![true; effects.len()];
+        graph.backward(|index| {
+            let successors = graph.blocks[index].successors.into_iter().flatten();
+            let live = successors.fold(at_block_end[index], |live, next| {
+                live.or(&effects[next].before(&at_block_end[next]))
+            });
+            (std::mem::replace(&mut at_block_end[index], live) != live)
+                | std::mem::take(&mut is_first_visit[index])
+        });
+        VectorLiveness { at_block_end, sites: RefCell::default() }
+    }
+}

@@ -1,0 +1,196 @@
+//! Gives a replacement its scratch registers, and saves live ones when none is free.
+
+use gfxpatch_isa::{File, Register, Value};
+
+use super::Site;
+use crate::analysis::{Demand, Lanes, Scratch, span};
+use crate::machine::{Reason, Scalars, Sequence, Vectors, WORD, for_each_vector};
+
+/// Scratch registers that a replacement asks for.
+#[derive(Debug, Clone, Copy)]
+pub enum Need {
+    Scalar(u8),
+    Vector(u8),
+}
+
+/// What the replacement of one instruction of the input has taken so far.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Held {
+    scalars: Scalars,
+    vectors: Vectors,
+    /// The bytes of private memory that hold saved registers.
+    spilled: u32,
+    pub demand: Demand,
+}
+
+/// A live register, and where its value waits.
+#[derive(Clone, Copy)]
+enum Saved {
+    InLane { scalar: Value, vector: Value, lane: i64 },
+    InMemory { vector: Value, offset: i64 },
+}
+
+/// Scratch registers in the making.
+struct Loan<'s> {
+    site: &'s Site<'s>,
+    held: Held,
+    may_save: bool,
+    needs_drain: bool,
+    /// Whether it holds a vector register that the program also uses.
+    shares_vectors: bool,
+    saved: Vec<Saved>,
+}
+
+fn singles(tuple: Register) -> impl Iterator<Item = Value> {
+    span(tuple).map(move |index| Value::Register(Register::new(tuple.file, index, 1)))
+}
+
+impl Site<'_> {
+    /// Takes all the registers or none, and emits what must come before they are written. With
+    /// `may_save`, live ones serve as a last resort, and are restored after the replacement.
+    pub fn scratch<const N: usize>(
+        &self,
+        needs: [Need; N],
+        may_save: bool,
+        out: &mut Sequence,
+    ) -> Result<Option<[Value; N]>, Reason> {
+        let held = self.origin.held.borrow().as_deref().copied().unwrap_or_default();
+        let mut loan = Loan {
+            site: self,
+            held,
+            may_save,
+            needs_drain: false,
+            shares_vectors: false,
+            saved: Vec::new(),
+        };
+        let mut values = [Value::Off; N];
+        for (value, need) in values.iter_mut().zip(needs) {
+            let register = match need {
+                Need::Scalar(count) => loan.scalars(count),
+                Need::Vector(count) => loan.vectors(count),
+            };
+            let Some(register) = register else { return Ok(None) };
+            *value = Value::Register(register);
+        }
+        self.origin.held.replace(Some(loan.held.into()));
+        loan.emit(out)?;
+        Ok(Some(values))
+    }
+}
+
+impl Loan<'_> {
+    fn accept(&mut self, scratch: Scratch) -> Register {
+        self.needs_drain |= scratch.needs_drain;
+        self.shares_vectors |= scratch.needs_drain && scratch.register.file == File::Vector;
+        self.held.demand = self.held.demand.max(scratch.demand);
+        scratch.register
+    }
+
+    fn scalars(&mut self, count: u8) -> Option<Register> {
+        let (site, origin) = (self.site, self.site.origin);
+        let (reads, writes) = Scalars::used_by(site.instruction());
+        let taken = self.held.scalars | reads | writes;
+        let live = origin.analysis.live_before(origin.address) | site.live_later();
+        let register = match origin.analysis.borrow_scalars(count, live, taken) {
+            Some(found) => self.accept(found),
+            None => self.park(count, taken)?,
+        };
+        self.held.scalars |= Scalars::of_register(register);
+        Some(register)
+    }
+
+    /// Frees live scalar registers by keeping them in the lanes of a vector register.
+    fn park(&mut self, count: u8, taken: Scalars) -> Option<Register> {
+        let analysis = self.site.origin.analysis;
+        let victims = (analysis.program.machine.scalars.scratch - taken)
+            .first_tuple(count)
+            .filter(|_| self.may_save)?;
+        let found = analysis.borrow_vectors(
+            1,
+            self.site.origin.address,
+            Lanes::Any,
+            &self.taken_vectors()?,
+        )?;
+        let keeper = self.accept(Scratch { needs_drain: true, ..found });
+        self.held.vectors.insert(span(keeper));
+        self.held.demand =
+            self.held.demand.max(analysis.scalar_demand(Scalars::of_register(victims)));
+        let lanes = singles(victims).zip(0..);
+        self.saved.extend(lanes.map(|(scalar, lane)| Saved::InLane {
+            scalar,
+            vector: Value::Register(keeper),
+            lane,
+        }));
+        Some(victims)
+    }
+
+    /// The registers of the site and of the input's instruction, and those that are held already.
+    fn taken_vectors(&self) -> Option<Vectors> {
+        let (site, mut taken) = (self.site, self.held.vectors);
+        let named =
+            [(site.instruction(), site.banks()), (&site.origin.instruction, site.origin.banks())];
+        let is_known = named.iter().all(|&(instruction, banks)| {
+            for_each_vector(instruction, banks, |range, _| taken.insert(range))
+        });
+        is_known.then_some(taken)
+    }
+
+    fn vectors(&mut self, count: u8) -> Option<Register> {
+        let (origin, taken) = (self.site.origin, self.taken_vectors()?);
+        let register =
+            match origin.analysis.borrow_vectors(count, origin.address, Lanes::Active, &taken) {
+                Some(found) => self.accept(found),
+                None => self.spill(count, &taken)?,
+            };
+        self.held.vectors.insert(span(register));
+        Some(register)
+    }
+
+    /// Frees live vector registers by keeping them in private memory.
+    fn spill(&mut self, count: u8, taken: &Vectors) -> Option<Register> {
+        let (victims, start) =
+            self.site.origin.analysis.spillable(count, taken).filter(|_| self.may_save)?;
+        let start = start.checked_next_multiple_of(WORD as u32)?;
+        for vector in singles(victims) {
+            self.saved.push(Saved::InMemory {
+                vector,
+                offset: start.checked_add(self.held.spilled)?.into(),
+            });
+            self.held.spilled += WORD as u32;
+        }
+        let demand = Demand {
+            private: start.checked_add(self.held.spilled)?,
+            vectors: span(victims).end,
+            scalars: 0,
+        };
+        Some(self.accept(Scratch { register: victims, needs_drain: true, demand }))
+    }
+
+    fn emit(&self, out: &mut Sequence) -> Result<(), Reason> {
+        let machine = self.site.origin.analysis.program.machine;
+        let uses_memory = self.saved.iter().any(|saved| matches!(saved, Saved::InMemory { .. }));
+        let drain_if =
+            |is_needed, out: &mut Sequence| if is_needed { (machine.drain)(out) } else { Ok(()) };
+        let transfer = |roles: &crate::machine::Transfers, out: &mut Sequence| {
+            for &saved in &self.saved {
+                match saved {
+                    Saved::InLane { scalar, vector, lane } => {
+                        (roles.scalar)(scalar, vector, lane, out)?
+                    }
+                    Saved::InMemory { vector, offset } => (roles.vector)(vector, offset, out)?,
+                }
+            }
+            Ok::<_, Reason>(())
+        };
+        drain_if(self.needs_drain, out)?;
+        transfer(&machine.save, out)?;
+        drain_if(uses_memory, out)?;
+        let restore_start = out.items.len();
+        drain_if(uses_memory, out)?;
+        transfer(&machine.restore, out)?;
+        // Without interlocks, the program's next use of the register would not wait for ours.
+        drain_if(uses_memory || self.shares_vectors && self.site.schedules_by_hand(), out)?;
+        out.defer_from(restore_start);
+        Ok(())
+    }
+}

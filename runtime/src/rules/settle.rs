@@ -1,0 +1,110 @@
+//! Applies the chosen rules to one site, and to what they emit, until nothing changes.
+
+use gfxpatch_isa::Instruction;
+
+use super::site::Origin;
+use super::stream::Stream;
+use super::{RuleBook, Site, Verdict};
+use crate::machine::{Planned, Reason, Sequence};
+
+/// Rules that go on matching their own output would never finish.
+const MOST_STEPS: usize = 1000;
+
+/// Masks over the rules of a [`RuleBook`].
+#[derive(Clone, Copy)]
+pub struct Selection {
+    pub enabled: u128,
+    /// The rules whose refusals only go on a list.
+    pub allowed: u128,
+    pub records_patches: bool,
+}
+
+/// A rule's index, and its reason.
+pub(super) type Refused = (usize, Reason);
+
+/// What the rules did at a site.
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// The rules that replaced something.
+    pub changed_by: u128,
+    /// The first of them.
+    pub first: Option<usize>,
+    /// The rule that asked placement to make the jump anew.
+    pub rejump: Option<usize>,
+    /// The rule that asked for the exact prefetch size.
+    pub fit_prefetch: Option<usize>,
+    pub allowed: Vec<Refused>,
+}
+
+pub(super) struct Settler<'s> {
+    pub book: &'static RuleBook,
+    pub selection: Selection,
+    pub origin: &'s Origin<'s>,
+    pub stream: &'s mut Stream,
+    pub sequence: &'s mut Sequence,
+    pub outcome: Outcome,
+}
+
+impl Settler<'_> {
+    /// Asks the rules for a prologue, which then is pending.
+    pub fn offer_entry(&mut self) -> Result<(), Refused> {
+        let stand_in = Planned { instruction: self.origin.instruction, banks: None };
+        let mut rules = self.book.at_entry & self.selection.enabled;
+        while rules != 0 {
+            self.offer(stand_in, true, rules & rules.wrapping_neg())?;
+            rules &= rules - 1;
+        }
+        Ok(())
+    }
+
+    pub fn settle(&mut self) -> Result<(), Refused> {
+        let mut steps = 0;
+        while let Some(planned) = self.stream.pending.pop() {
+            let rules = (self.book.triggered)(&planned.instruction) & self.selection.enabled;
+            match self.offer(planned, false, rules)? {
+                None => self.stream.settled.push(planned),
+                Some(rule) if steps == MOST_STEPS => {
+                    return Err((rule, "the rule keeps matching its own output".into()));
+                }
+                Some(_) => steps += 1,
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the first of `rules` that replaces the instruction. Its replacement then is pending.
+    fn offer(
+        &mut self,
+        planned: Planned,
+        is_entry: bool,
+        mut rules: u128,
+    ) -> Result<Option<usize>, Refused> {
+        let Self { book, origin, outcome, .. } = self;
+        while rules != 0 {
+            let index = rules.trailing_zeros() as usize;
+            rules &= rules - 1;
+            let is_own =
+                &|instruction: &Instruction| (book.triggered)(instruction) >> index & 1 == 1;
+            let site = Site { planned, is_entry, is_own, origin, stream: self.stream };
+            let verdict = (book.rules[index].apply)(&site, self.sequence);
+            let replacement = self.sequence.take();
+            match verdict {
+                Ok(Verdict::Leave) => {}
+                Ok(Verdict::Rejump) => outcome.rejump = Some(index),
+                Ok(Verdict::FitPrefetch) => outcome.fit_prefetch = Some(index),
+                Ok(Verdict::Replace) => {
+                    outcome.changed_by |= 1 << index;
+                    outcome.first.get_or_insert(index);
+                    self.stream.pending.extend(replacement);
+                    return Ok(Some(index));
+                }
+                Err(reason) if self.selection.allowed >> index & 1 == 0 => {
+                    return Err((index, reason));
+                }
+                Err(_) if outcome.allowed.iter().any(|(rule, _)| *rule == index) => {}
+                Err(reason) => outcome.allowed.push((index, reason)),
+            }
+        }
+        Ok(None)
+    }
+}
