@@ -3,6 +3,7 @@
 use gfxpatch_testkit::Random;
 
 use crate::draft::{Draft, Role, Tuple};
+use crate::wave::M0;
 
 pub fn two_addresses(draft: &mut Draft) {
     let (dwords, stride) = (draft.random.pick(&[1, 2]), draft.random.pick(&[1, 64]));
@@ -42,4 +43,17 @@ fn addresses_apart(offsets: [u32; 2], size: u32) -> impl FnMut(&mut Random) -> u
             return address;
         }
     }
+}
+
+pub fn address_by_lane(draft: &mut Draft) {
+    let ignored = draft.random.pick(&[0, u32::MAX << 20]) & draft.random.word();
+    draft.state.scalars[M0] = ignored | (4 * draft.random.below(60 << 10));
+    let line = if draft.random.one_in(2) {
+        format!("ds_load_addtid_b32 {}", draft.vector(Role::Dst, 1))
+    } else {
+        draft.vgprs.needed = 1;
+        format!("ds_store_addtid_b32 {}", draft.vector(Role::Src1, 1))
+    };
+    let offset = draft.random.below(1 << 16);
+    draft.push(format!("{line} offset:{offset}\n s_wait_dscnt 0"));
 }

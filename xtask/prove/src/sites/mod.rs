@@ -1,6 +1,9 @@
 //! A generator of random sites for each rule.
 
+mod conversions;
+mod entry;
 mod lds;
+mod matrix;
 mod multicast;
 mod scalar;
 
@@ -45,7 +48,33 @@ const fn on_a0(name: &'static str, generate: fn(&mut Draft)) -> Subject {
 /// Every rule that has a patch.
 pub static SUBJECTS: &[Subject] = &[
     on_a0("ds2", lds::two_addresses),
+    on_a0("addtid", lds::address_by_lane),
     on_a0("tensor", multicast::tensor),
+    on_a0("cluster", multicast::cluster),
     on_a0("clause", scalar::clause),
+    on_a0("isfirst", scalar::first_at_barrier),
+    Subject { sweep: Some(conversions::PACK_SWEEP), ..on_a0("e5m3-pk", conversions::pack) },
+    Subject { sweep: Some(conversions::ROUND_SWEEP), ..on_a0("e5m3-sr", conversions::round) },
+    Subject { sweep: Some(conversions::WIDEN_SWEEP), ..on_a0("e5m3-up", conversions::widen) },
+    on_a0("src2", matrix::scaled),
+    on_a0("wrap", matrix::bare),
+    on_a0("k128-f32", |draft| matrix::deep(draft, "f32")),
+    on_a0("k128-f16", |draft| matrix::deep(draft, "f16")),
+    on_a0("m32", matrix::tall),
+    on_a0("iu8", matrix::integer),
+    on_a0("wmma-wait", matrix::chain),
     on_a0("setreg", scalar::mode_write),
+    on_a0("flatbase", scalar::flat_base),
+    on_a0("add-pc", scalar::offset_jump),
+    Subject {
+        set: "b0-strict",
+        stepping: Stepping::StrictB0,
+        ..on_a0("tensor-b0", multicast::tensor_in_any_cluster)
+    },
+    Subject {
+        set: "entry",
+        stepping: Stepping::B0,
+        check_trace: entry::check_prologue,
+        ..on_a0("entry", entry::kernel_head)
+    },
 ];

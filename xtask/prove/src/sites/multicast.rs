@@ -1,6 +1,6 @@
 //! Loads that can go to several workgroups.
 
-use crate::draft::Draft;
+use crate::draft::{Draft, Role};
 
 pub fn tensor(draft: &mut Draft) {
     // Hand-written kernels leave these clear, and LLVM sets them.
@@ -14,4 +14,40 @@ pub fn tensor(draft: &mut Draft) {
         draft.push_edited(&line, |words| words[0] &= !cleared);
     }
     draft.sgprs.needed = 1;
+}
+
+pub fn tensor_in_any_cluster(draft: &mut Draft) {
+    tensor(draft);
+    let some_cluster = 1 + draft.random.below(15);
+    (draft.cluster_dimensions, draft.cluster) = draft.random.pick(&[
+        (None, 0),
+        (None, some_cluster),
+        (Some([0, 0, 0]), 0),
+        (Some([1, 1, 1]), 0),
+        (Some([2, 1, 1]), some_cluster),
+        (Some([1, 1, 4]), some_cluster),
+    ]);
+    draft.sgprs.needed = 2;
+}
+
+pub fn cluster(draft: &mut Draft) {
+    let (form, dwords) = draft.random.pick(&[
+        ("b32", 1),
+        ("b64", 2),
+        ("b128", 4),
+        ("async_to_lds_b8", 1),
+        ("async_to_lds_b32", 1),
+        ("async_to_lds_b64", 1),
+        ("async_to_lds_b128", 1),
+    ]);
+    let target = draft.vector(Role::Dst, dwords);
+    let address = match draft.random.one_in(2) {
+        true => format!("{}, off", draft.vector(Role::Src0, 2)),
+        false => format!("{}, {}", draft.vector(Role::Src0, 1), draft.scalar(2)),
+    };
+    let offset = i64::from(draft.random.below(1 << 24)) - (1 << 23);
+    let scope = draft.sometimes(3, "scope:SCOPE_DEV");
+    draft.push(format!("cluster_load_{form} {target}, {address} offset:{offset} {scope}"));
+    draft.push("s_wait_loadcnt 0");
+    draft.sgprs.needed = u32::from(!address.ends_with("off"));
 }
