@@ -96,7 +96,7 @@ fn patches_are_recorded_on_request() {
     );
     let split = &patches[2];
     assert_eq!((&*split.function, split.address), ("k", input.address("k.first")));
-    assert_eq!(split.before.to_string(), SITE);
+    assert_eq!(split.before.unwrap().to_string(), SITE);
     assert_eq!(split.after.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n "), SPLIT);
 }
 

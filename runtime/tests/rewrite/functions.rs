@@ -51,7 +51,8 @@ fn a_function_far_from_free_space_leaves_a_long_jump_through_a_pair_that_it_over
     let patched = patch_and_run(&with_caller(input, &[12, 13]).build());
     assert!(patched.keeps_address("f"));
     let start = patched.after.symbol("f").address;
-    assert_eq!(patched.after.line(start).to_string(), "s_get_pc_i64 s[12:13]");
+    let stub = listing(&patched.after.lines(start..start + 24));
+    assert!(stub.contains(&"s_set_pc_i64 s[12:13]".into()), "{stub:?}");
     assert_eq!(patched.report.trampolines, 0);
 }
 

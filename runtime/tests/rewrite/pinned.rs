@@ -67,8 +67,8 @@ fn computed_jump(site: &str) -> Builder {
 
 fn constant_among_the_code(site: &str) -> Builder {
     let text = format!(
-        "{}\n s_load_b32 s2, s[20:21], 8\n s_wait_kmcnt 0\n {}\n s_branch end
-         anchor: {site}\n .long 0x7e000000, 0x7e000000\n end: s_endpgm",
+        "{}\n s_load_b32 s2, s[20:21], 8\n s_wait_kmcnt 0\n {}
+         anchor: {site}\n .long 0x7e000000, 0x7e000000\n s_endpgm",
         address_of(20, "anchor"),
         note("s2"),
     );

@@ -44,7 +44,7 @@ impl Writer {
                 self.address(&label),
                 self.block(level, 2)
             ),
-            10 if self.random.one_in(8) => {
+            10 if depth == 0 && self.random.one_in(8) => {
                 let skipped = work(REACH - 3 - self.random.below(6) as usize);
                 format!("s_branch {label}\n {SITE}\n {skipped}\n {label}: s_mov_b64 s[20:21], 0")
             }

@@ -77,32 +77,32 @@ fn a_dead_register_that_a_replay_may_read_is_waited_for() {
 }
 
 #[test]
-fn neither_the_loads_own_operands_nor_s102_and_s103_are_taken() {
+fn with_no_register_free_the_mask_is_parked_in_a_lane() {
+    // Neither the load's own operands nor s102 and s103 will do.
     for free in [&[][..], &[0, 1, 2, 3, 5, 11], &[102, 103]] {
-        let found = refusals(&crowded(TENSOR, free));
-        assert_eq!(found.iter().map(|one| one.rule).collect::<Vec<_>>(), ["tensor"], "{free:?}");
+        let body = patch_and_run(&crowded(TENSOR, free)).after.body("k");
+        assert_eq!(count(&body, "v_writelane_b32"), 1, "{free:?}");
+        assert!(saved_in(&body).is_none_or(|number| !free.contains(&number)));
     }
 }
 
 #[test]
-fn register_indirect_reads_keep_everything_from_their_base_up() {
-    let text = format!("{}{TENSOR}\n s_movrels_b32 s0, s2\n s_endpgm", note_scalars(0..2));
-    match try_patch(
-        &gfxpatch::Rewriter::new(),
-        &gfx1250().with(kernel("k", text).sgprs(40)).build(),
-    ) {
-        Ok(patched) => {
-            let saved = saved_in(&patched.after.body("k"));
-            assert!(saved.is_some_and(|number| number >= 40), "{saved:?}");
-        }
-        Err(found) => assert_eq!(found[0].rule, "tensor"),
-    }
+fn registers_that_only_an_index_reaches_are_kept() {
+    let for_each = |label: &str, step: &str| {
+        format!(
+            "s_mov_b32 m0, 0\n {label}: {step}
+             s_add_co_u32 m0, m0, 1\n s_cmp_lt_u32 m0, 94\n s_cbranch_scc1 {label}"
+        )
+    };
+    let write = for_each("write", "s_movreld_b32 s12, m0");
+    let read = for_each("read", &format!("s_movrels_b32 s1, s12\n {}", note("s1")));
+    let text = format!("{write}\n {TENSOR}\n {}\n {read}\n s_endpgm", note("s4"));
+    patch_and_run(&gfx1250().with(kernel("k", text).sgprs(106)).build());
 }
 
 #[test]
 fn a_register_indirect_write_ends_no_live_range() {
-    let input = crowded(&format!("{TENSOR}\n s_movreld_b32 s57, s0"), &[]);
-    assert_eq!(refusals(&input)[0].rule, "tensor");
+    patch_and_run(&crowded(&format!("s_mov_b32 m0, 1\n {TENSOR}\n s_movreld_b32 s57, s0"), &[]));
 }
 
 fn with_callee(body: &str, caller_frees: &[u32]) -> gfxpatch_testkit::Object {

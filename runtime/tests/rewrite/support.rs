@@ -5,13 +5,13 @@ use std::fmt::Display;
 
 use gfxpatch::{Error, Refusal, Report, Rewriter};
 use gfxpatch_prove::target;
-use gfxpatch_prove::wave::{State, Stepping, Wave};
+use gfxpatch_prove::wave::{State, Stepping, VGPRS, Wave};
 use gfxpatch_testkit::{Builder, Line, Loaded, Object, assemble, disassemble};
 
 /// A site of two words, which needs no scratch register.
 pub const SITE: &str = "ds_store_2addr_b32 v0, v1, v2 offset1:1";
 /// Its replacement, of five words.
-pub const SPLIT: &str = "ds_store_b32 v0, v1\n ds_store_b32 v0, v2 offset:4\n s_wait_dscnt 0";
+pub const SPLIT: &str = "ds_store_b32 v0, v1\n ds_store_b32 v0, v2 offset:4\n s_wait_dscnt 0x0";
 /// A site of two words, which gains two `v_nop`.
 pub const SET_MODE: &str = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1";
 /// A site whose mask is in s4.
@@ -135,8 +135,9 @@ impl Patched {
             assert_eq!(new.events, old.events, "with s0 = {argument}");
             assert_eq!(new.state.mode, old.state.mode, "MODE, with s0 = {argument}");
             assert!(new.state.lds == old.state.lds, "LDS differs, with s0 = {argument}");
-            let mut registers = old.state.vectors.iter().zip(&new.state.vectors);
-            let different = registers.position(|(old, new)| old != new);
+            // A patch may borrow a VGPR, so only those that the original wrote are results.
+            let [start, old, new] = [start(argument), old.state, new.state].map(|one| one.vectors);
+            let different = (0..VGPRS).find(|&at| old[at] != start[at] && old[at] != new[at]);
             assert_eq!(different, None, "this VGPR differs, with s0 = {argument}");
         }
     }
@@ -152,15 +153,19 @@ impl Patched {
     }
 }
 
-#[track_caller]
-fn run(object: &Loaded, kernel: &str, stepping: Stepping, argument: u32) -> Wave {
+fn start(argument: u32) -> State {
     let mut state = State::default();
     state.scalars[0] = argument;
     // The first register of each bank is an LDS address, which is misaligned to trip stepping A0.
     for (bank, registers) in (0..).zip(state.vectors.chunks_mut(256)) {
         registers[0] = std::array::from_fn(|lane| 0x4000 * bank + 64 * lane as u32 + 1);
     }
-    let mut wave = Wave::launch(object, kernel, stepping, state);
+    state
+}
+
+#[track_caller]
+fn run(object: &Loaded, kernel: &str, stepping: Stepping, argument: u32) -> Wave {
+    let mut wave = Wave::launch(object, kernel, stepping, start(argument));
     if let Err(stop) = wave.run() {
         panic!("on {stepping:?}, with s0 = {argument}: {stop}");
     }

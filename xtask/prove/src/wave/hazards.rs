@@ -61,6 +61,8 @@ impl Hazards {
             Some("s") if name.starts_with("s_load") => Unit::Memory(Counter::Scalar),
             Some("s") => Unit::Control,
             _ if name.contains("prefetch") || name == "global_wb" => Unit::Control,
+            // Compilers guard no tensor descriptor. Only for a load is a replay known to matter.
+            _ if name == "tensor_store_from_lds" => Unit::Control,
             _ if name.contains("_load_b") => Unit::Memory(Counter::Load),
             _ => Unit::Memory(Counter::Store),
         };

@@ -2,13 +2,15 @@
 
 use gfxpatch::isa::Instruction;
 
-use super::{EXEC, Semantics, Wave, bits};
+use super::{EXEC, M0, SGPRS, Semantics, Wave, bits};
 
 pub fn find(mnemonic: &str) -> Option<Semantics> {
     Some(match mnemonic {
         "s_mov_b32" | "s_mov_b64" => |w, i| w.keeping_scc(i, |a, _, _| a),
         "s_movk_i32" => |w, i| w.set_uniform(i, 0, bits(i, 0, 16) as i16 as u64),
         "s_cmov_b32" => Wave::move_if_scc,
+        "s_movrels_b32" => Wave::load_indexed,
+        "s_movreld_b32" => Wave::store_indexed,
         "s_cselect_b32" | "s_cselect_b64" => {
             |w, i| w.keeping_scc(i, |a, b, c| if c { a } else { b })
         }
@@ -88,6 +90,22 @@ impl Wave {
         if self.state.scc {
             self.keeping_scc(instruction, |a, _, _| a);
         }
+    }
+
+    /// The SGPR that lies M0 past the one in the field at bit `first`.
+    fn indexed(&mut self, instruction: &Instruction, first: usize) -> usize {
+        (bits(instruction, first, 7) as usize + self.sgpr(M0) as usize) % SGPRS
+    }
+
+    fn load_indexed(&mut self, instruction: &Instruction) {
+        let source = self.indexed(instruction, 0);
+        let value = self.sgpr(source);
+        self.set_uniform(instruction, 0, value.into());
+    }
+
+    fn store_indexed(&mut self, instruction: &Instruction) {
+        let (target, value) = (self.indexed(instruction, 16), self.uniform(instruction, 1));
+        self.set_sgpr(target, value as u32);
     }
 
     fn logic(&mut self, instruction: &Instruction, operation: fn(u64, u64) -> u64) {
