@@ -96,7 +96,7 @@ fn registers_that_only_an_index_reaches_are_kept() {
     };
     let write = for_each("write", "s_movreld_b32 s12, m0");
     let read = for_each("read", &format!("s_movrels_b32 s1, s12\n {}", note("s1")));
-    let text = format!("{write}\n {TENSOR}\n {}\n {read}\n s_endpgm", note("s4"));
+    let text = format!("{write}\n {TENSOR}\n {}\n s_wait_xcnt 0\n {read}\n s_endpgm", note("s4"));
     patch_and_run(&gfx1250().with(kernel("k", text).sgprs(106)).build());
 }
 

@@ -10,6 +10,9 @@ const BYTE_PAIRS: [&str; 4] = ["fp8_fp8", "fp8_bf8", "bf8_fp8", "bf8_bf8"];
 const FORMATS: [(&str, u32); 5] = [("FP8", 16), ("BF8", 16), ("FP6", 12), ("BF6", 12), ("FP4", 8)];
 /// Bits 58:50 of a scale prefix.
 const UNUSED_SOURCE: u32 = 0x1ff << 18;
+/// What a product does while lanes are off is not published. A patch that moves its result through
+/// the vector ALU is right only with all of them on.
+const ALL_LANES: u32 = u32::MAX;
 
 struct Product {
     result: Tuple,
@@ -105,7 +108,7 @@ fn push_bytes(draft: &mut Draft, result: &str, depth: u32) -> Product {
 pub fn deep(draft: &mut Draft, result: &str) {
     let product = push_bytes(draft, result, 128);
     if result == "f16" {
-        (draft.vgprs.needed, draft.sgprs.needed) = (9, 2);
+        (draft.vgprs.needed, draft.sgprs.needed, draft.exec) = (9, 2, ALL_LANES);
         draft.is_hopeless = product.accumulator.is_none() && !product.operands.ends_with(" 0");
     }
 }
@@ -120,7 +123,9 @@ pub fn tall(draft: &mut Draft) {
     } else {
         read_last.extend(push_scaled(draft, "32x16x128_f4", &operands, ""));
     }
-    draft.vgprs.needed = 8 * u32::from(read_last.iter().any(|one| one.overlaps(result.half(0))));
+    if read_last.iter().any(|one| one.overlaps(result.half(0))) {
+        (draft.vgprs.needed, draft.exec) = (8, ALL_LANES);
+    }
 }
 
 pub fn integer(draft: &mut Draft) {
