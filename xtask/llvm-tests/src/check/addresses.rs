@@ -51,12 +51,16 @@ pub fn long_jump(lines: &[Line]) -> Option<(u64, usize)> {
     let start = waits(0);
     let builder = builder(&lines[start..])?;
     let end = start + builder.length;
-    let jump = lines.get(end + waits(end))?;
+    let last = end + waits(end);
+    let jump = lines.get(last)?;
+    // A jump with a 32-bit constant is padded to the size of one with a 64-bit constant.
+    let is_narrow = builder.steps.len() == 1 && lines[end - 1].words.len() == 2;
+    let is_padded = is_narrow && lines.get(last + 1).is_some_and(|line| line.text == "s_nop 0");
     let is_pure = lines[start + 1..end]
         .iter()
         .all(|line| builder.steps.contains(&line.address) || line.text.starts_with("s_wait_"));
     (is_pure && jump.mnemonic() == "s_set_pc_i64" && jump.operands() == lines[start].operands())
-        .then(|| (builder.target, end + waits(end) + 1))
+        .then_some((builder.target, last + 1 + usize::from(is_padded)))
 }
 
 /// The target and length of a branch that was made long: a long jump alone, or the branch itself
