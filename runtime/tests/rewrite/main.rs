@@ -10,6 +10,7 @@ mod banks;
 mod branches;
 mod decoding;
 mod descriptors;
+mod entry;
 mod examples;
 mod functions;
 mod inline;

@@ -1,4 +1,4 @@
-//! Functions that cannot be laid out again. None may come out wrong in silence.
+//! Functions that cannot be laid out again. They stay, and their patches lie in trampolines.
 
 use gfxpatch::Rewriter;
 use gfxpatch_testkit::{Builder, Pointer, address_of, call, function};
@@ -91,27 +91,34 @@ fn no_register_for_a_jump(site: &str) -> Builder {
     let (set, read) = (set_scalars(kept()), note_scalars(kept().chain([0])));
     gfx1250()
         .with(wall.clone())
-        .function("f", format!("{site}\n {}\n {RETURN}", work(8)))
-        .with(wall.renamed("after"))
+        .function("f", format!("{site}\n {}\n {RETURN}", work(100)))
+        .function("next", RETURN)
+        // The gap before it holds a trampoline, but not the whole of `f`.
+        .with(wall.renamed("after").aligned(256))
         .kernel("k", format!("{set}{}\n {read} s_endpgm", call("f")))
 }
 
 #[test]
-fn a_patch_that_needs_room_is_refused_or_right() {
+fn a_patch_that_needs_room_gets_a_trampoline() {
     for (index, build) in REASONS.iter().enumerate() {
         println!("reason {index}");
-        assert_refused_or_right(&build(SITE).build());
+        assert!(patch_and_run(&build(SITE).build()).report.trampolines > 0);
     }
 }
 
 #[test]
-fn a_refusal_names_the_site() {
-    let input = pc_as_a_number(SITE).build();
+fn a_site_out_of_reach_of_all_free_space_is_right_or_refused_by_name() {
+    let far = work(REACH);
+    let text = format!(
+        "s_get_pc_i64 s[20:21]\n {far}\n site: {SITE}\n {far}\n {}\n s_endpgm",
+        note("s20")
+    );
+    let input = one_kernel(text);
     match try_patch(&Rewriter::new(), &input) {
-        Ok(patched) => assert_eq!(patched.report.trampolines, 1),
+        Ok(patched) => patched.assert_runs_alike("k"),
         Err(refusals) => {
             let found: Vec<_> = refusals.iter().map(|one| (one.address, one.rule)).collect();
-            assert_eq!(found, [(input.address("k + 4"), "ds2")]);
+            assert_eq!(found, [(input.address("k.site"), "ds2")]);
         }
     }
 }

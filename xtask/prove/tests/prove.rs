@@ -89,8 +89,8 @@ fn a_wrong_bank_is_caught() {
 #[test]
 fn banks_that_are_not_restored_are_caught() {
     assert_all_caught(broken("ds2", |lines| {
-        begins_with(lines, &["s_wait_dscnt", "s_wait_xcnt", "s_set_vgpr_msb"])
-            .then(|| [lines[0].words(), &no_op(), &no_op()].concat())
+        begins_with(lines, &["s_wait_xcnt", "s_set_vgpr_msb", "s_"])
+            .then(|| [lines[0].words(), &no_op()].concat())
     }));
 }
 
