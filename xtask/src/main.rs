@@ -4,6 +4,7 @@ mod compare;
 mod delegate;
 mod generate;
 mod import;
+mod oracle;
 mod probe;
 
 use std::process::ExitCode;
@@ -28,6 +29,8 @@ enum Task {
     Compare(compare::Options),
     /// Draft a spec folder's opcode files from the installed LLVM
     Import(import::Options),
+    /// Check every opcode of the spec against LLVM, with random operands
+    Oracle(oracle::Options),
 }
 
 /// The spec directory, from the workspace root.
@@ -43,6 +46,7 @@ fn run(task: Task) -> Result<()> {
         Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
         Task::Compare(options) => compare::run(&options),
         Task::Import(options) => import::run(&options),
+        Task::Oracle(options) => oracle::run(&options),
     }
 }
 

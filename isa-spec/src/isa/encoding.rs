@@ -79,6 +79,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Whether an opcode has it without listing it, if its operands are those for which `has` holds.
+    pub fn is_implied(&self, has: impl Fn(&str) -> bool) -> bool {
+        self.common && self.with.is_none_or(|operand| has(&operand))
+    }
+
     /// The modifier for an opcode whose operands are those for which `has` holds.
     pub fn for_operands(&self, has: impl Fn(&str) -> bool) -> Modifier {
         let subset =
@@ -239,7 +244,8 @@ impl<'a> Resolver<'a> {
             );
         }
         let widths = layer.widths.iter().map(|(name, table)| {
-            let key = bits::field(table.key.unwrap_or(name.0), 0, self.diagnostics);
+            let key =
+                table.key.map(|key| bits::field(key, 0, self.diagnostics)).unwrap_or_default();
             (*name, WidthTable { key, equals: table.equals, dwords: table.dwords.clone() })
         });
         overlay("table of widths", &mut encoding.widths, widths.collect(), self.diagnostics);
@@ -312,6 +318,7 @@ impl<'a> Resolver<'a> {
             // Lanes that the extension switches off keep their old value.
             place.merges |= place.spec.kind == Kind::Vector;
         }
+        encoding.modifiers.retain(|(name, _)| lookup(&extension.modifiers, name).is_none());
         let modifiers = extension
             .modifiers
             .iter()

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::encoding::Resolver;
-use super::{Encoding, Merged, Signature, model, names, require};
+use super::{Encoding, Merged, Signature, lookup, model, names, require};
 use crate::Diagnostics;
 use crate::source::Name;
 
@@ -13,7 +13,7 @@ pub struct Family {
     /// Its name.
     pub name: Name,
     /// The opcode numbers that belong to it.
-    pub numbers: std::ops::RangeInclusive<u32>,
+    pub numbers: Vec<std::ops::RangeInclusive<u32>>,
     /// The implicit registers that all of its opcodes read.
     pub reads: Vec<Name>,
     /// Whether all of them access memory.
@@ -28,6 +28,8 @@ pub struct Family {
 pub struct FamilyForm {
     /// Its name.
     pub name: Name,
+    /// The words by which a group can leave it out.
+    pub words: Vec<&'static str>,
     /// Its encoding, once for each code that selects its extension.
     pub encodings: Vec<Encoding>,
     /// Whether it has an extension word.
@@ -41,19 +43,9 @@ pub struct FamilyForm {
 }
 
 impl FamilyForm {
-    /// The words by which a group can leave the form out: the parts that `_` separates in its
-    /// name, each part without its digits, and the whole name.
-    pub fn words(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let stem = |part: &'static str| {
-            Some(part.trim_end_matches(char::is_numeric)).filter(|stem| stem.len() > 1)
-        };
-        let parts = self.name.0.split('_');
-        parts.clone().filter_map(stem).chain(parts).chain([self.name.0])
-    }
-
-    /// Whether `word` is one of [`Self::words`].
+    /// Whether `word` is one of its `words`.
     pub fn is_called(&self, word: &str) -> bool {
-        self.words().any(|known| known == word)
+        self.words.contains(&word)
     }
 }
 
@@ -86,6 +78,7 @@ pub(super) fn resolve(merged: &Merged, resolver: &mut Resolver) -> Vec<Family> {
         resolver.registers.implicit_mask(&family.reads, resolver.diagnostics);
         let forms = family.forms.iter().map(|(name, form)| FamilyForm {
             name: *name,
+            words: words(name.0, &family.forms),
             encodings: resolver.form(form),
             is_extended: form.extension.is_some(),
             base: form.base,
@@ -98,7 +91,7 @@ pub(super) fn resolve(merged: &Merged, resolver: &mut Resolver) -> Vec<Family> {
             .flat_map(|form| &form.encodings)
             .map(|encoding| encoding.opcode.max())
             .max();
-        let (first, last) = family.range.unwrap_or((0, largest.unwrap_or(0)));
+        let numbers = family.numbers.clone().unwrap_or_else(|| vec![0..=largest.unwrap_or(0)]);
         let mut rows = Vec::new();
         for layer in &merged.opcodes {
             apply(
@@ -109,7 +102,7 @@ pub(super) fn resolve(merged: &Merged, resolver: &mut Resolver) -> Vec<Family> {
         }
         Family {
             name: *name,
-            numbers: first..=last,
+            numbers,
             reads: family.reads.clone(),
             memory: family.memory,
             forms,
@@ -117,6 +110,14 @@ pub(super) fn resolve(merged: &Merged, resolver: &mut Resolver) -> Vec<Family> {
         }
     });
     families.collect()
+}
+
+/// A form's name, and the parts that `_` separates in it, with and without their digits. A part
+/// that is the whole name of another form means only that form.
+fn words(name: &'static str, forms: &[(Name, model::Form)]) -> Vec<&'static str> {
+    let stems = name.split('_').map(|part| part.trim_end_matches(char::is_numeric));
+    let parts = stems.filter(|stem| stem.len() > 1).chain(name.split('_'));
+    parts.filter(|part| lookup(forms, part).is_none()).chain([name]).collect()
 }
 
 /// Applies one folder's files. A mnemonic that they list loses all of its inherited rows.

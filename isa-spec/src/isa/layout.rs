@@ -36,7 +36,7 @@ pub fn check_names(family: &Family, row: &Row, diagnostics: &mut Diagnostics) {
     };
     let places: Vec<_> = encodings().flat_map(|encoding| names(&encoding.places)).collect();
     let modifiers: Vec<_> = encodings().flat_map(|encoding| names(&encoding.modifiers)).collect();
-    let forms: Vec<_> = family.forms.iter().flat_map(|form| form.words()).collect();
+    let forms: Vec<_> = family.forms.iter().flat_map(|form| form.words.iter().copied()).collect();
     let group = &row.group;
     row.signature.0.iter().for_each(|parameter| check("operand", parameter.name, &places));
     group.modifiers.iter().for_each(|name| check("modifier", name.0, &modifiers));
@@ -116,9 +116,7 @@ pub fn lay_out(
     };
     for (name, candidate) in &encoding.modifiers {
         let listed = row.group.modifiers.iter().find(|listed| *listed == name);
-        if listed.is_some()
-            || (candidate.common && candidate.with.is_none_or(|operand| has(&operand)))
-        {
+        if listed.is_some() || candidate.is_implied(has) {
             let modifier = candidate.for_operands(has);
             modifier.field.put(&mut slots.blank, modifier.default);
             slots.modifiers.push(modifier);

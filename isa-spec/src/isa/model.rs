@@ -162,7 +162,7 @@ borrowing! {
     }
 
     pub struct Family {
-        pub range: Option<(u32, u32)>,
+        pub numbers: Option<Vec<std::ops::RangeInclusive<u32>>>,
         #[serde(default)]
         pub reads: Vec<Name>,
         #[serde(default)]

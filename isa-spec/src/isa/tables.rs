@@ -158,7 +158,9 @@ impl Builder<'_> {
             .clone();
         let (mask, mut value) = (bits::or(encoding.mask, encoding.opcode.mask()), encoding.value);
         let number = row.number.saturating_add(form.base);
-        if !family.numbers.contains(&row.number) || number > encoding.opcode.max() {
+        if !family.numbers.iter().any(|range| range.contains(&row.number))
+            || number > encoding.opcode.max()
+        {
             self.diagnostics.error(
                 row.mnemonic.0,
                 format!("opcode number {:#x} is out of range in `{}`", row.number, encoding.name),

@@ -197,8 +197,11 @@ impl Instruction {
     #[inline]
     fn check_width(&self, spec: &OperandSpec, count: u8, check: Check) -> Result<(), EncodeError> {
         let wanted = self.dwords(spec);
-        let could_be = |row: u8| self.isa.widths[usize::from(row)].dwords.contains(&count);
-        let fits = count == wanted || (check != Check::Exact && spec.widths.is_some_and(could_be));
+        let could_be = |row: u8| {
+            let widths = &self.isa.widths[usize::from(row)];
+            (check != Check::Exact || widths.key.width() == 0) && widths.dwords.contains(&count)
+        };
+        let fits = count == wanted || spec.widths.is_some_and(could_be);
         require(fits, EncodeError::WrongWidth(wanted))
     }
 
@@ -261,7 +264,12 @@ impl Instruction {
             Value::Register(register) if spec.has(OperandSpec::SCALAR) || check == Check::Fits => {
                 (self.scalar_code(spec, register, check)?, OperandSpec::SCALAR)
             }
-            Value::Special(code) if class(code) == Code::Special => (code, OperandSpec::SCALAR),
+            Value::Special(code)
+                if class(code) == Code::Special
+                    && (spec.kind == Kind::Source || check == Check::Fits) =>
+            {
+                (code, OperandSpec::SCALAR)
+            }
             Value::Inline(code) if class(code) == Code::Inline => (code, OperandSpec::INLINE),
             Value::Reserved(code) if check == Check::Fits => (code as u8, 0),
             Value::Immediate(number) if spec.kind == Kind::Source => {

@@ -1,7 +1,7 @@
 //! A decoded instruction, and what can be asked of it as a whole.
 
 use crate::bits::{lone, union};
-use crate::table::{Encoding, Form, Isa, Kind, Layout, Modifier, Opcode, OperandSpec, Piece};
+use crate::table::{Encoding, Form, Isa, Kind, Layout, Modifier, Opcode, OperandSpec};
 use crate::{Flow, FormId, OpcodeId, Slot, WaveSize, Words};
 
 /// An instruction: its raw words and the form that they decode to.
@@ -168,12 +168,7 @@ impl Instruction {
     /// One named part of an immediate that has several, such as a counter of a wait.
     pub fn part(&self, name: &str) -> Option<u32> {
         self.slots().filter_map(|slot| self.immediate_spec(slot)).find_map(|immediate| {
-            let cases = self.isa.syntaxes[usize::from(immediate.syntax)];
-            let rows = cases.iter().flat_map(|case| case.pieces).flat_map(|piece| match piece {
-                Piece::Parts(_, rows) => *rows,
-                _ => &[],
-            });
-            let part = rows.map(|&row| self.isa.modifier(row)).find(|part| part.name == name)?;
+            let part = self.isa.part(immediate.syntax, name)?;
             Some(part.field.get(&lone(immediate.field.get(&self.words))))
         })
     }

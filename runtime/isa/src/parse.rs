@@ -179,12 +179,7 @@ impl<'t> Attempt<'t> {
             if cursor.eat(b',') {
                 cursor.skip_space();
             }
-            let start = cursor.at;
-            let index = self.modifier(form, cursor)?;
-            if seen >> index & 1 != 0 {
-                return Err(cursor.since(start, Reason::Repeated));
-            }
-            seen |= 1 << index;
+            seen |= 1 << self.modifier(form, seen, cursor)?;
         }
         for (modifier, index) in self.isa.modifiers_of(form).zip(0..32) {
             if modifier.presence == Presence::Required && seen >> index & 1 == 0 {
@@ -217,7 +212,7 @@ impl<'t> Attempt<'t> {
                     return Err(cursor.here(Reason::Expected("another operand")));
                 }
                 is_open |= is_listed && !in_list && cursor.eat(b'[');
-                let token = self.isa.parse_operand(spec, cursor)?;
+                let token = self.isa.parse_operand(form, spec, cursor)?;
                 is_open = is_open && !cursor.eat(b']');
                 token
             };
@@ -243,8 +238,8 @@ impl<'t> Attempt<'t> {
             .then_some(Value::Immediate(immediate.default.into()))
     }
 
-    /// Reads one modifier and gives its position among those of `form`.
-    fn modifier(&mut self, form: &Form, cursor: &mut Cursor<'t>) -> Result<u8, Failure> {
+    /// Reads a modifier that is not yet `seen`, and gives its position among those of `form`.
+    fn modifier(&mut self, form: &Form, seen: u32, cursor: &mut Cursor<'t>) -> Result<u8, Failure> {
         let start = *cursor;
         let name = { start }.take(is_word);
         let mut failure = start.here(Reason::Unrecognised);
@@ -257,6 +252,9 @@ impl<'t> Attempt<'t> {
                 }
                 *cursor = start;
                 match self.modifier_value(modifier, is_named, cursor) {
+                    Ok(_) if seen >> index & 1 != 0 => {
+                        return Err(cursor.since(start.at, Reason::Repeated));
+                    }
                     Ok(Content::Hole(text)) => {
                         self.holes.push(Hole { slot: Slot::Modifier(self.modifiers + index), text })
                     }

@@ -229,11 +229,11 @@ impl Instruction {
         let is_upper_half = spec.number == Number::F64 && bits as u32 == 0;
         let is_shortest =
             self.isa.registers.shortest(spec.number, bits) == Ok(Value::Literal64(bits));
+        let is_short =
+            bits >> 32 == 0 || (spec.number == Number::F64 && i32::try_from(bits as i64).is_ok());
         match spec.kind {
             Kind::Literal if is_upper_half => hexadecimal(bits >> 32, out),
-            _ if bits >> 32 != 0 && (is_shortest || spec.kind == Kind::Literal) => {
-                hexadecimal(bits, out)
-            }
+            _ if !is_short && (is_shortest || spec.kind == Kind::Literal) => hexadecimal(bits, out),
             _ => wrapped("lit64(", bits, out),
         }
     }

@@ -15,6 +15,17 @@ impl Isa {
             || self.print_syntax(modifier.syntax, value, out)
     }
 
+    /// The part called `name` of a syntax, or of one that it hands the whole number to.
+    pub(crate) fn part(&self, syntax: u16, name: &str) -> Option<&'static Modifier> {
+        self.syntaxes[usize::from(syntax)].iter().find_map(|case| match case.pieces {
+            [Piece::Parts(_, rows)] => {
+                rows.iter().map(|&row| self.modifier(row)).find(|part| part.name == name)
+            }
+            [Piece::Nested(field, inner)] if field.0[0].shift == 0 => self.part(*inner, name),
+            _ => None,
+        })
+    }
+
     fn print_syntax(&self, syntax: u16, value: u32, out: &mut Vec<u8>) -> bool {
         let start = out.len();
         let cases = self.syntaxes[usize::from(syntax)].iter();

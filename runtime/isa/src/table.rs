@@ -392,7 +392,7 @@ impl OperandSpec {
 /// The width of an operand, by the value of other fields. A width of 0 switches it off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Widths {
-    /// The deciding bits.
+    /// The deciding bits. Without any, the operand takes every listed width and shows the first.
     pub key: Field,
     /// If present, the index is 1 when the key has this value and 0 otherwise.
     pub equals: Option<u32>,

@@ -2,7 +2,7 @@
 
 use crate::cursor::{Cursor, Failure, Numeric, Reason, is_word};
 use crate::syntax::parse_plain;
-use crate::table::{Code, Isa, Kind, Modifier, Number, OperandSpec};
+use crate::table::{Code, Form, Isa, Kind, Modifier, Number, OperandSpec};
 use crate::{EncodeError, File, Half, Register, SourceModifiers, Value};
 
 /// An operand as it was written.
@@ -29,6 +29,7 @@ impl Isa {
     #[inline]
     pub(crate) fn parse_operand<'t>(
         &self,
+        form: &Form,
         spec: &OperandSpec,
         cursor: &mut Cursor<'t>,
     ) -> Result<Token<'t>, Failure> {
@@ -39,7 +40,7 @@ impl Isa {
             Kind::Immediate(row) if cursor.peek() != b'$' => {
                 Content::Value(self.parse_immediate(self.modifier(row), cursor)?)
             }
-            _ => self.parse_modified(spec, &mut modifiers, cursor)?,
+            _ => self.parse_modified(form, spec, &mut modifiers, cursor)?,
         };
         Ok(Token { content, modifiers, span: (start, cursor.at) })
     }
@@ -59,6 +60,7 @@ impl Isa {
     #[inline]
     fn parse_modified<'t>(
         &self,
+        form: &Form,
         spec: &OperandSpec,
         modifiers: &mut SourceModifiers,
         cursor: &mut Cursor<'t>,
@@ -73,7 +75,7 @@ impl Isa {
         cursor.skip_space();
         let content = match cursor.peek() {
             b'$' => Content::Hole(cursor.hole()?),
-            b'-' | b'+' | b'0'..=b'9' => Content::Value(self.parse_constant(spec, cursor)?),
+            b'-' | b'+' | b'0'..=b'9' => Content::Value(self.parse_constant(form, spec, cursor)?),
             _ => Content::Value(self.parse_name(spec, cursor)?),
         };
         if bars {
@@ -85,13 +87,23 @@ impl Isa {
         Ok(content)
     }
 
-    fn parse_constant(&self, spec: &OperandSpec, cursor: &mut Cursor) -> Result<Value, Failure> {
+    fn parse_constant(
+        &self,
+        form: &Form,
+        spec: &OperandSpec,
+        cursor: &mut Cursor,
+    ) -> Result<Value, Failure> {
         let start = cursor.at;
         let numeric = cursor.number()?;
-        self.constant(spec, numeric).map_err(|error| cursor.since(start, error))
+        self.constant(form, spec, numeric).map_err(|error| cursor.since(start, error))
     }
 
-    fn constant(&self, spec: &OperandSpec, numeric: Numeric) -> Result<Value, EncodeError> {
+    fn constant(
+        &self,
+        form: &Form,
+        spec: &OperandSpec,
+        numeric: Numeric,
+    ) -> Result<Value, EncodeError> {
         let (registers, number) = (&self.registers, spec.number);
         let bits = match numeric {
             Numeric::Integer(integer) => {
@@ -101,8 +113,13 @@ impl Isa {
                 match number {
                     // By convention a short integer is the upper half of a double.
                     Number::F64 if is_short && !is_inline => Some((integer as u64) << 32),
-                    Number::B64 if is_short && !is_inline && registers.literals[1].is_none() => {
-                        Some((integer as u32).into())
+                    Number::B64
+                        if is_short && !is_inline && self.encoding(form).literal_dwords < 2 =>
+                    {
+                        return Ok(Value::Literal(integer as u32));
+                    }
+                    _ if spec.is_mandatory_literal() && !number.is_wide() && integer > 0 => {
+                        Number::B32.narrow(integer)
                     }
                     _ => number.narrow(integer),
                 }

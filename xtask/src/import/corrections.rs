@@ -102,6 +102,9 @@ pub fn apply(mnemonic: &str, family: &Family, row: &mut Row) {
         match operand.name {
             "imm16" if mnemonic.ends_with("_i32") => operand.name = "simm16",
             "src1" if mentions(&["fmamk", "madmk"]) => operand.name = "addend",
+
+            "src2" if mnemonic.starts_with("v_smfmac") => operand.name = "index",
+            "vdata" if mnemonic.starts_with("image_atomic") => operand.access = Access::Modify,
             _ => {}
         }
     }

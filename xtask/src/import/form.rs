@@ -7,7 +7,7 @@ use gfxpatch_spec::isa::{Encoding, Family, FamilyForm, Place, WidthTable};
 
 use super::operand::{self, Observed, Sample, Width};
 use super::text::Text;
-use super::{Session, corrections};
+use super::{Session, corrections, image};
 use crate::probe::Decoded;
 
 /// What was found.
@@ -16,6 +16,8 @@ pub struct Found {
     pub is_suffixed: bool,
     /// LLVM's internal name.
     pub name: String,
+    /// The text of the instance that was studied.
+    pub text: String,
     pub operands: Vec<Observed>,
     pub modifiers: Vec<&'static str>,
     pub defaults: Vec<(&'static str, u32)>,
@@ -92,7 +94,7 @@ pub fn study(
             if let Some(found) =
                 subject.examine(words, form, if needs_seed { &settings } else { &[] })?
             {
-                return Ok(Some(found));
+                return Ok(Some(image::size(found, encoding)));
             }
         }
     }
@@ -178,16 +180,17 @@ impl Subject<'_> {
             return vec![(operand::with_partner(start, partner, self.is_second), Vec::new())];
         }
         let fields = || encoding.fields();
-        let singles =
-            encoding.modifiers.iter().filter(|(_, candidate)| !candidate.common).flat_map(
-                |(name, candidate)| {
-                    let most = candidate.for_operands(|_| true).field.max();
-                    [0, 1, 3, 6, most]
-                        .into_iter()
-                        .filter(move |&value| value <= most && most < 16)
-                        .map(|value| vec![(name.0, value)])
-                },
-            );
+        let singles = encoding
+            .modifiers
+            .iter()
+            .filter(|(_, candidate)| !candidate.is_implied(|_| false))
+            .flat_map(|(name, candidate)| {
+                let most = candidate.for_operands(|_| true).field.max();
+                [0, 1, 2, 3, 6, most]
+                    .into_iter()
+                    .filter(move |&value| value <= most && most < 16)
+                    .map(|value| vec![(name.0, value)])
+            });
         let switched_off =
             encoding.places.iter().filter_map(|(name, place)| match place.spec.kind {
                 Kind::ScalarOrOff(off) => Some([vec![(name.0, off.into())], vec![(name.0, 0)]]),
@@ -245,7 +248,7 @@ impl Subject<'_> {
         let modifiers = self.modifiers(words, &answer, &operands)?;
         let modifiers = self.wide_wave_modifiers(words, &operands)?.unwrap_or(modifiers);
         let defaults = self.defaults(canonical, &operands, &modifiers, settings);
-        operand::spread(self.encoding, &mut operands);
+
         let stem = self.mnemonic.strip_suffix(form.suffix).filter(|_| !form.suffix.is_empty());
         let (mnemonic, is_suffixed) = (
             stem.unwrap_or(&self.mnemonic).to_owned(),
@@ -255,6 +258,7 @@ impl Subject<'_> {
             mnemonic,
             is_suffixed,
             name: answer.decoded.name,
+            text: answer.decoded.text,
             operands,
             modifiers,
             defaults,
@@ -275,11 +279,7 @@ impl Subject<'_> {
             .flat_map(|sample| &sample.place.widths)
             .filter_map(|name| self.encoding.width_table(name));
         let mut variations = vec![filled];
-        variations.extend(
-            tables
-                .filter(|table| table.key.width() <= 4 || table.equals.is_some())
-                .flat_map(|table| keyed(filled, table)),
-        );
+        variations.extend(tables.flat_map(|table| keyed(filled, table)));
         let Encoding { mask, value, .. } = self.encoding;
         variations.retain(|words| {
             (0..words.len()).all(|index| words[index] & mask[index] == value[index])
@@ -382,7 +382,7 @@ impl Subject<'_> {
             .modifiers
             .iter()
             .enumerate()
-            .filter(|(_, (_, candidate))| !candidate.common)
+            .filter(|(_, (_, candidate))| !candidate.is_implied(has))
         {
             let modifier = candidate.for_operands(has);
             if let Some((score, _)) = self.score(&modifier, words, base)? {
@@ -434,10 +434,10 @@ impl Subject<'_> {
         }
         let encoding = self.encoding;
         let has = |name: &str| operands.iter().any(|operand| operand.name == name);
-        let used_modifiers = encoding.modifiers.iter().filter(|(name, candidate)| {
-            modifiers.contains(&name.0)
-                || (candidate.common && candidate.with.is_none_or(|name| has(&name)))
-        });
+        let used_modifiers = encoding
+            .modifiers
+            .iter()
+            .filter(|(name, candidate)| modifiers.contains(&name.0) || candidate.is_implied(has));
         let used_places =
             operands.iter().filter_map(|operand| Some(encoding.place(operand.name)?.field()));
         let used = used_modifiers

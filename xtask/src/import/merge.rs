@@ -35,14 +35,17 @@ struct Joined<'a> {
 
 pub fn sweep(session: &mut Session, family: &Family, description: &Description) -> Result<Opcodes> {
     let mut opcodes = Opcodes::new();
-    for number in family.numbers.clone() {
+    for number in family.numbers.iter().cloned().flatten() {
         let mut forms = Vec::new();
         for form in &family.forms {
             forms.extend(form::study(session, family, form, number)?.map(|found| (form, found)));
         }
         // A special case of a form is no form of its own unless LLVM treats it apart.
         let is_needed = |(form, found): &&(&FamilyForm, Found)| {
-            !forms.iter().any(|(other, known)| known.name == found.name && refines(form, other))
+            !forms.iter().any(|(other, known)| {
+                known.name == found.name
+                    && (refines(form, other) || (known.text == found.text && is_twin(form, other)))
+            })
         };
         let mut joined: Vec<Joined> = Vec::new();
         for member in forms.iter().filter(is_needed) {
@@ -60,6 +63,12 @@ pub fn sweep(session: &mut Session, family: &Family, description: &Description) 
     Ok(opcodes)
 }
 
+/// Whether `form` differs from `other` only in setting more of the same fixed bits.
+fn is_twin(form: &FamilyForm, other: &FamilyForm) -> bool {
+    let (one, another) = (&form.encodings[0], &other.encodings[0]);
+    one.mask == another.mask && one.value > another.value
+}
+
 fn refines(form: &FamilyForm, other: &FamilyForm) -> bool {
     let (fine, coarse) = (&form.encodings[0], &other.encodings[0]);
     let covers = (0..fine.mask.len()).all(|index| {
@@ -73,7 +82,11 @@ fn refines(form: &FamilyForm, other: &FamilyForm) -> bool {
 fn projects(left: &Found, (form, right): &(&FamilyForm, Found)) -> bool {
     let encoding = &form.encodings[0];
     let offers = |name: &str| {
-        encoding.modifiers.iter().any(|(known, candidate)| known.0 == name && !candidate.common)
+        encoding.modifiers.iter().any(|(known, candidate)| {
+            known.0 == name
+                && !candidate
+                    .is_implied(|name| right.operands.iter().any(|operand| operand.name == name))
+        })
     };
     let has_field =
         |name: &str| encoding.fields().any(|(known, field)| known.0 == name && field.width() != 0);
@@ -166,7 +179,12 @@ impl<'a> Joined<'a> {
                 let reach =
                     |word: &&str| family.forms.iter().filter(|other| other.is_called(word)).count();
                 words.push(Name(
-                    form.words().filter(spares_others).max_by_key(reach).unwrap_or(form.name.0),
+                    form.words
+                        .iter()
+                        .copied()
+                        .filter(spares_others)
+                        .max_by_key(reach)
+                        .unwrap_or(form.name.0),
                 ));
             }
         }

@@ -6,6 +6,7 @@
 mod corrections;
 mod draft;
 mod form;
+mod image;
 mod merge;
 mod operand;
 mod text;

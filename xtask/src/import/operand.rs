@@ -154,7 +154,7 @@ fn views(encoding: &Encoding, place: &Place, words: Words) -> Vec<Words> {
         .widths
         .iter()
         .filter_map(|name| encoding.width_table(name))
-        .filter(|table| table.dwords.is_empty() || table.dwords.contains(&0));
+        .filter(|table| table.dwords.contains(&0));
     std::iter::once(words).chain(tables.flat_map(|table| keyed(words, table))).collect()
 }
 
@@ -287,8 +287,7 @@ fn width(subject: &mut Subject, sample: &Sample, words: Words, count: u8) -> Res
             );
         }
         let valid = || (0usize..).zip(&widths).filter_map(|(key, width)| Some((key, (*width)?)));
-        let uses_every_bit = valid().fold(0, |bits, (key, _)| bits | key) + 1 == widths.len();
-        if !uses_every_bit || valid().all(|(_, width)| width == count) {
+        if valid().all(|(_, width)| width == count) {
             continue;
         }
         if table.dwords.is_empty() {
@@ -462,35 +461,4 @@ pub fn implied(encoding: &Encoding, text: &Text, others: &[Observed]) -> Vec<Obs
         })
     });
     observed.collect()
-}
-
-/// Replaces the items of an address list by the whole, if they follow the rule for spreading it.
-pub fn spread(encoding: &Encoding, operands: &mut Vec<Observed>) {
-    let Some((name, place)) = encoding.places.iter().find(|(_, place)| !place.spread.is_empty())
-    else {
-        return;
-    };
-    let is_part = |operand: &Observed| place.spread.iter().any(|part| part.0 == operand.name);
-    let parts: Vec<_> = operands.iter().filter(|operand| is_part(operand)).collect();
-    let table = parts.iter().find_map(|part| match &part.width {
-        Some(Width::Table(Type::Table(name, widths))) => Some((*name, widths.len())),
-        _ => None,
-    });
-    let width = |part: &Observed, key: usize| match &part.width {
-        Some(Width::Table(Type::Table(_, widths))) => widths.get(key).copied().unwrap_or(0),
-        Some(Width::Dwords([dwords, _])) => *dwords,
-        _ => 0,
-    };
-    let keys = 0..table.map_or(1, |(_, keys)| keys);
-    let has_tuple = parts
-        .iter()
-        .take(place.spread.len() - 1)
-        .any(|part| keys.clone().any(|key| width(part, key) > 1));
-    let Some(&first) = parts.first().filter(|_| !has_tuple) else { return };
-    let totals: Vec<u8> = keys.map(|key| parts.iter().map(|part| width(part, key)).sum()).collect();
-    let width = table
-        .map_or(Width::Dwords([totals[0]; 2]), |(name, _)| Width::Table(Type::Table(name, totals)));
-    let whole = Observed { name: name.0, width: Some(width), ..first.clone() };
-    operands.retain(|operand| !is_part(operand));
-    operands.insert(whole.position, whole);
 }

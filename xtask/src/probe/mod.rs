@@ -29,6 +29,7 @@ pub struct Decoded {
     pub dwords: usize,
     /// LLVM's internal name for the form.
     pub name: String,
+    /// The text, less the second space that LLVM puts after some mnemonics.
     pub text: String,
     /// The internal operands: registers as `r` and a number, and other values as numbers.
     pub operands: Vec<String>,
@@ -70,7 +71,7 @@ impl Probe {
             instructions.iter().map(|[a, b, c, d, e]| format!("d {a:x} {b:x} {c:x} {d:x} {e:x}"));
         let decoded = |answer: &String| {
             let [dwords, name, text, operands] = columns(answer)?;
-            let (name, text) = (name.to_owned(), text.to_owned());
+            let (name, text) = (name.to_owned(), text.replace("  ", " "));
             Some(Decoded { dwords: dwords.parse().ok()?, name, text, operands: items(operands) })
         };
         Ok(self.ask(requests)?.iter().map(decoded).collect())

@@ -67,7 +67,7 @@ pub static MACHINE: Machine = Machine {
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.emit(
-                3228,
+                3309,
                 &[0xd7610000, 0x0],
                 &[
                     (Slot::Operand(0), the_vector),
@@ -92,7 +92,7 @@ pub static MACHINE: Machine = Machine {
     restore: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.emit(
-                2995,
+                3076,
                 &[0xd7600000, 0x100],
                 &[
                     (Slot::Operand(0), the_scalar),
@@ -197,8 +197,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             719 => Some(Role::Copies),
             649 => Some(Role::Copies),
             650 => Some(Role::Copies),
-            2995 => Some(Role::Copies),
-            2994 => Some(Role::Copies),
+            3076 => Some(Role::Copies),
+            3075 => Some(Role::Copies),
             598 => {
                 Some(
                     Role::OpensClause(

@@ -67,7 +67,7 @@ pub static MACHINE: Machine = Machine {
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.emit(
-                3623,
+                3704,
                 &[0xd7610000, 0x0],
                 &[
                     (Slot::Operand(0), the_vector),
@@ -92,7 +92,7 @@ pub static MACHINE: Machine = Machine {
     restore: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.emit(
-                3279,
+                3360,
                 &[0xd7600000, 0x100],
                 &[
                     (Slot::Operand(0), the_scalar),
@@ -192,8 +192,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             754 => Some(Role::Copies),
             682 => Some(Role::Copies),
             683 => Some(Role::Copies),
-            3279 => Some(Role::Copies),
-            3278 => Some(Role::Copies),
+            3360 => Some(Role::Copies),
+            3359 => Some(Role::Copies),
             631 => {
                 Some(
                     Role::OpensClause(

@@ -27,4 +27,12 @@ pub static TARGETS: &[Target] = &[
         book: Some(&rules::BOOK),
         sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY],
     },
+    Target {
+        name: "gfx12-5-generic",
+        family: "gfx1250",
+        machine: 91,
+        isa: &isa::ISA,
+        book: Some(&rules::BOOK),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY],
+    },
 ];

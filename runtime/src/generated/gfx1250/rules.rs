@@ -585,135 +585,135 @@ fn triggered(instruction: &Instruction) -> u128 {
         | 958..=959
         | 1004
         | 1057..=1058
-        | 1088..=1089
-        | 1103..=1104
-        | 1118..=1119
-        | 1133..=1134
-        | 1148..=1149
+        | 1091..=1092
+        | 1109..=1110
+        | 1127..=1128
+        | 1145..=1146
         | 1163..=1164
-        | 1178..=1179
-        | 1193..=1194
-        | 1208..=1209
-        | 1223..=1224
-        | 1238..=1239
+        | 1181..=1182
+        | 1199..=1200
+        | 1217..=1218
+        | 1235..=1236
         | 1253..=1254
-        | 1268..=1269
-        | 1283..=1284
-        | 1298..=1299
-        | 1313..=1314
-        | 1328..=1329
+        | 1271..=1272
+        | 1289..=1290
+        | 1307..=1308
+        | 1325..=1326
         | 1343..=1344
-        | 1358..=1359
-        | 1373..=1374
-        | 1388..=1389
-        | 1403..=1404
-        | 1418..=1419
+        | 1361..=1362
+        | 1379..=1380
+        | 1397..=1398
+        | 1415..=1416
         | 1433..=1434
-        | 1448..=1449
-        | 1463..=1464
-        | 1478..=1479
-        | 1496..=1497
-        | 1514..=1515
-        | 1532..=1533
-        | 1550..=1551
-        | 1568..=1569
-        | 1586..=1587
-        | 1604..=1605
-        | 1622..=1623
-        | 1640..=1641
-        | 1658..=1659
-        | 1676..=1677
-        | 1694..=1695
-        | 1712..=1713
-        | 1730..=1731
-        | 1748..=1749
-        | 1766..=1767
-        | 1784..=1785
-        | 1802..=1803
-        | 1820..=1821
-        | 1838..=1839
-        | 1856..=1857
-        | 1874..=1875
-        | 1892..=1893
-        | 1910..=1911
-        | 1928..=1929
-        | 1946..=1947
-        | 1964..=1965
-        | 2090..=2091
-        | 2178..=2179
-        | 2393..=2394
-        | 2408
-        | 2410
-        | 2412
-        | 2421
-        | 2443
-        | 2464
-        | 2471
-        | 2484
-        | 2536..=2537
-        | 2547
-        | 2574
-        | 2591..=2592
-        | 2595
-        | 2612..=2613
-        | 2630..=2631
-        | 2648..=2649
-        | 2663
-        | 2696
-        | 2714
-        | 2727..=2729
-        | 2742..=2743
-        | 2793
-        | 2810..=2811
-        | 2824
-        | 2841
-        | 2934
-        | 2951..=2952
-        | 2965
-        | 2982
-        | 3023..=3024
-        | 3057..=3058
-        | 3087..=3088
-        | 3128..=3129
-        | 3176..=3178
-        | 3195
-        | 3205
-        | 3231
-        | 3243
-        | 3268..=3269
-        | 3296..=3297
-        | 3322..=3323
-        | 3422..=3423
-        | 3472..=3473
-        | 3516..=3519
-        | 3522..=3525
-        | 3527..=3528
-        | 3530..=3531
-        | 3562
-        | 3579..=3580
-        | 3600..=3601
-        | 3603..=3604
-        | 3607
-        | 3617 => 0x200,
-        2260..=2263 => 0x400,
-        2365..=2368 => 0x800,
-        2092..=2099 => 0x1000,
-        3594..=3595 | 3597..=3598 => 0x2000,
-        3584..=3587 => 0x4000,
-        3612 | 3622 => 0x8000,
-        3620 => 0x8200,
-        3596 => 0x10000,
-        3613 | 3616 => 0x40000,
-        3534..=3537 | 3614..=3615 => 0x40200,
-        3590..=3593 | 3608..=3611 => 0x80000,
-        3621 => 0xa0000,
-        3619 => 0xa0200,
+        | 1451..=1452
+        | 1469..=1470
+        | 1487..=1488
+        | 1505..=1506
+        | 1523..=1524
+        | 1541..=1542
+        | 1559..=1560
+        | 1577..=1578
+        | 1595..=1596
+        | 1613..=1614
+        | 1631..=1632
+        | 1649..=1650
+        | 1667..=1668
+        | 1685..=1686
+        | 1703..=1704
+        | 1721..=1722
+        | 1739..=1740
+        | 1757..=1758
+        | 1775..=1776
+        | 1793..=1794
+        | 1811..=1812
+        | 1829..=1830
+        | 1847..=1848
+        | 1865..=1866
+        | 1883..=1884
+        | 1901..=1902
+        | 1919..=1920
+        | 1937..=1938
+        | 1955..=1956
+        | 1973..=1974
+        | 1991..=1992
+        | 2009..=2010
+        | 2027..=2028
+        | 2045..=2046
+        | 2171..=2172
+        | 2259..=2260
+        | 2474..=2475
+        | 2489
+        | 2491
+        | 2493
+        | 2502
+        | 2524
+        | 2545
+        | 2552
+        | 2565
+        | 2617..=2618
+        | 2628
+        | 2655
+        | 2672..=2673
+        | 2676
+        | 2693..=2694
+        | 2711..=2712
+        | 2729..=2730
+        | 2744
+        | 2777
+        | 2795
+        | 2808..=2810
+        | 2823..=2824
+        | 2874
+        | 2891..=2892
+        | 2905
+        | 2922
+        | 3015
+        | 3032..=3033
+        | 3046
+        | 3063
+        | 3104..=3105
+        | 3138..=3139
+        | 3168..=3169
+        | 3209..=3210
+        | 3257..=3259
+        | 3276
+        | 3286
+        | 3312
+        | 3324
+        | 3349..=3350
+        | 3377..=3378
+        | 3403..=3404
+        | 3503..=3504
+        | 3553..=3554
+        | 3597..=3600
+        | 3603..=3606
+        | 3608..=3609
+        | 3611..=3612
+        | 3643
+        | 3660..=3661
+        | 3681..=3682
+        | 3684..=3685
+        | 3688
+        | 3698 => 0x200,
+        2341..=2344 => 0x400,
+        2446..=2449 => 0x800,
+        2173..=2180 => 0x1000,
+        3675..=3676 | 3678..=3679 => 0x2000,
+        3665..=3668 => 0x4000,
+        3693 | 3703 => 0x8000,
+        3701 => 0x8200,
+        3677 => 0x10000,
+        3694 | 3697 => 0x40000,
+        3615..=3618 | 3695..=3696 => 0x40200,
+        3671..=3674 | 3689..=3692 => 0x80000,
+        3702 => 0xa0000,
+        3700 => 0xa0200,
         550 => 0x100200,
         706 => 0x200000,
         752 => 0x400000,
         809 => 0x800000,
-        2308..=2313 | 2315 | 2318 | 2321 => 0x1000000,
-        2314 | 2316..=2317 | 2319..=2320 | 2322 => 0x1000200,
+        2389..=2394 | 2396 | 2399 | 2402 => 0x1000000,
+        2395 | 2397..=2398 | 2400..=2401 | 2403 => 0x1000200,
         525 => 0x2000000,
         _ => 0,
     }
@@ -723,8 +723,8 @@ fn precedes_prologue(instruction: &Instruction) -> Result<bool, Reason> {
     Ok(
         match instruction.form().0 {
             830 => true,
-            3134 => true,
-            3135 => true,
+            3215 => true,
+            3216 => true,
             812 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
                 == 1i64 => true,
             813 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
@@ -2472,7 +2472,7 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..2i64 * 1i64 {
                 out.emit(
-                    3015,
+                    3096,
                     &[0x7e000300],
                     &[
                         (
@@ -2813,7 +2813,7 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..2i64 * 2i64 {
                 out.emit(
-                    3015,
+                    3096,
                     &[0x7e000300],
                     &[
                         (
@@ -3154,7 +3154,7 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..2i64 * 1i64 {
                 out.emit(
-                    3015,
+                    3096,
                     &[0x7e000300],
                     &[
                         (
@@ -3495,7 +3495,7 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..2i64 * 2i64 {
                 out.emit(
-                    3015,
+                    3096,
                     &[0x7e000300],
                     &[
                         (
@@ -3798,12 +3798,12 @@ fn apply_addtid(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_addtid_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     out.emit(834, &[0xbf8a0000], &[])?;
     out.emit(
-        2870,
+        2951,
         &[0xd71f0000, 0x100c1],
         &[(Slot::Operand(0), site.value(Slot::Operand(0))?)],
     )?;
     out.emit(
-        2692,
+        2773,
         &[0xd6460000, 0x1f50500],
         &[
             (Slot::Operand(0), site.value(Slot::Operand(0))?),
@@ -3838,9 +3838,9 @@ fn apply_addtid_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `addtid`, for ds_store_addtid_b32.
 fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if let Some([the_addr]) = site.scratch([Need::Vector(1u8)], true, out)? {
-        out.emit(2870, &[0xd71f0000, 0x100c1], &[(Slot::Operand(0), the_addr)])?;
+        out.emit(2951, &[0xd71f0000, 0x100c1], &[(Slot::Operand(0), the_addr)])?;
         out.emit(
-            2692,
+            2773,
             &[0xd6460000, 0x1f50500],
             &[(Slot::Operand(0), the_addr), (Slot::Operand(1), the_addr)],
         )?;
@@ -4180,12 +4180,12 @@ fn apply_setreg(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `setreg`, for s_setreg_b32.
 fn apply_setreg_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if ((operands::integer(site.value(Slot::Operand(0))?)? & 63i64) == 1i64)
-        && (site.count_before(&[(out.build(3134, &[0x7e000000], &[])?, &[])]) < 2i64)
+        && (site.count_before(&[(out.build(3215, &[0x7e000000], &[])?, &[])]) < 2i64)
     {
         for the_round in 0..2i64
-            - site.count_before(&[(out.build(3134, &[0x7e000000], &[])?, &[])])
+            - site.count_before(&[(out.build(3215, &[0x7e000000], &[])?, &[])])
         {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         site.keep(out);
         return Ok(Verdict::Replace);
@@ -4246,117 +4246,117 @@ fn apply_flatbase(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         | 958..=959
         | 1004
         | 1057..=1058
-        | 1088..=1089
-        | 1103..=1104
-        | 1118..=1119
-        | 1133..=1134
-        | 1148..=1149
+        | 1091..=1092
+        | 1109..=1110
+        | 1127..=1128
+        | 1145..=1146
         | 1163..=1164
-        | 1178..=1179
-        | 1193..=1194
-        | 1208..=1209
-        | 1223..=1224
-        | 1238..=1239
+        | 1181..=1182
+        | 1199..=1200
+        | 1217..=1218
+        | 1235..=1236
         | 1253..=1254
-        | 1268..=1269
-        | 1283..=1284
-        | 1298..=1299
-        | 1313..=1314
-        | 1328..=1329
+        | 1271..=1272
+        | 1289..=1290
+        | 1307..=1308
+        | 1325..=1326
         | 1343..=1344
-        | 1358..=1359
-        | 1373..=1374
-        | 1388..=1389
-        | 1403..=1404
-        | 1418..=1419
+        | 1361..=1362
+        | 1379..=1380
+        | 1397..=1398
+        | 1415..=1416
         | 1433..=1434
-        | 1448..=1449
-        | 1463..=1464
-        | 1478..=1479
-        | 1496..=1497
-        | 1514..=1515
-        | 1532..=1533
-        | 1550..=1551
-        | 1568..=1569
-        | 1586..=1587
-        | 1604..=1605
-        | 1622..=1623
-        | 1640..=1641
-        | 1658..=1659
-        | 1676..=1677
-        | 1694..=1695
-        | 1712..=1713
-        | 1730..=1731
-        | 1748..=1749
-        | 1766..=1767
-        | 1784..=1785
-        | 1802..=1803
-        | 1820..=1821
-        | 1838..=1839
-        | 1856..=1857
-        | 1874..=1875
-        | 1892..=1893
-        | 1910..=1911
-        | 1928..=1929
-        | 1946..=1947
-        | 1964..=1965
-        | 2090..=2091
-        | 2178..=2179
-        | 2314
-        | 2316..=2317
-        | 2319..=2320
-        | 2322
-        | 2393..=2394
-        | 2408
-        | 2410
-        | 2412
-        | 2536..=2537
-        | 2547
-        | 2574
-        | 2591..=2592
-        | 2595
-        | 2612..=2613
-        | 2630..=2631
-        | 2648..=2649
-        | 2663
-        | 2696
-        | 2714
-        | 2727..=2729
-        | 2742..=2743
-        | 2793
-        | 2810..=2811
-        | 2824
-        | 2841
-        | 2934
-        | 2951..=2952
-        | 2965
-        | 2982
-        | 3023..=3024
-        | 3057..=3058
-        | 3087..=3088
-        | 3128..=3129
-        | 3176..=3178
-        | 3195
-        | 3205
-        | 3231
-        | 3243
-        | 3268..=3269
-        | 3296..=3297
-        | 3322..=3323
-        | 3422..=3423
-        | 3472..=3473
-        | 3516..=3519
-        | 3522..=3525
-        | 3527..=3528
-        | 3530..=3531
-        | 3534..=3537
-        | 3562
-        | 3579..=3580
-        | 3600..=3601
-        | 3603..=3604
-        | 3607
-        | 3614..=3615
-        | 3617 => apply_flatbase_1(site, out),
+        | 1451..=1452
+        | 1469..=1470
+        | 1487..=1488
+        | 1505..=1506
+        | 1523..=1524
+        | 1541..=1542
+        | 1559..=1560
+        | 1577..=1578
+        | 1595..=1596
+        | 1613..=1614
+        | 1631..=1632
+        | 1649..=1650
+        | 1667..=1668
+        | 1685..=1686
+        | 1703..=1704
+        | 1721..=1722
+        | 1739..=1740
+        | 1757..=1758
+        | 1775..=1776
+        | 1793..=1794
+        | 1811..=1812
+        | 1829..=1830
+        | 1847..=1848
+        | 1865..=1866
+        | 1883..=1884
+        | 1901..=1902
+        | 1919..=1920
+        | 1937..=1938
+        | 1955..=1956
+        | 1973..=1974
+        | 1991..=1992
+        | 2009..=2010
+        | 2027..=2028
+        | 2045..=2046
+        | 2171..=2172
+        | 2259..=2260
+        | 2395
+        | 2397..=2398
+        | 2400..=2401
+        | 2403
+        | 2474..=2475
+        | 2489
+        | 2491
+        | 2493
+        | 2617..=2618
+        | 2628
+        | 2655
+        | 2672..=2673
+        | 2676
+        | 2693..=2694
+        | 2711..=2712
+        | 2729..=2730
+        | 2744
+        | 2777
+        | 2795
+        | 2808..=2810
+        | 2823..=2824
+        | 2874
+        | 2891..=2892
+        | 2905
+        | 2922
+        | 3015
+        | 3032..=3033
+        | 3046
+        | 3063
+        | 3104..=3105
+        | 3138..=3139
+        | 3168..=3169
+        | 3209..=3210
+        | 3257..=3259
+        | 3276
+        | 3286
+        | 3312
+        | 3324
+        | 3349..=3350
+        | 3377..=3378
+        | 3403..=3404
+        | 3503..=3504
+        | 3553..=3554
+        | 3597..=3600
+        | 3603..=3606
+        | 3608..=3609
+        | 3611..=3612
+        | 3615..=3618
+        | 3643
+        | 3660..=3661
+        | 3681..=3682
+        | 3684..=3685
+        | 3688
+        | 3695..=3696
+        | 3698 => apply_flatbase_1(site, out),
         549..=550
         | 554
         | 556
@@ -4408,123 +4408,123 @@ fn apply_flatbase(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         | 958..=959
         | 1004
         | 1057..=1058
-        | 1088..=1089
-        | 1103..=1104
-        | 1118..=1119
-        | 1133..=1134
-        | 1148..=1149
+        | 1091..=1092
+        | 1109..=1110
+        | 1127..=1128
+        | 1145..=1146
         | 1163..=1164
-        | 1178..=1179
-        | 1193..=1194
-        | 1208..=1209
-        | 1223..=1224
-        | 1238..=1239
+        | 1181..=1182
+        | 1199..=1200
+        | 1217..=1218
+        | 1235..=1236
         | 1253..=1254
-        | 1268..=1269
-        | 1283..=1284
-        | 1298..=1299
-        | 1313..=1314
-        | 1328..=1329
+        | 1271..=1272
+        | 1289..=1290
+        | 1307..=1308
+        | 1325..=1326
         | 1343..=1344
-        | 1358..=1359
-        | 1373..=1374
-        | 1388..=1389
-        | 1403..=1404
-        | 1418..=1419
+        | 1361..=1362
+        | 1379..=1380
+        | 1397..=1398
+        | 1415..=1416
         | 1433..=1434
-        | 1448..=1449
-        | 1463..=1464
-        | 1478..=1479
-        | 1496..=1497
-        | 1514..=1515
-        | 1532..=1533
-        | 1550..=1551
-        | 1568..=1569
-        | 1586..=1587
-        | 1604..=1605
-        | 1622..=1623
-        | 1640..=1641
-        | 1658..=1659
-        | 1676..=1677
-        | 1694..=1695
-        | 1712..=1713
-        | 1730..=1731
-        | 1748..=1749
-        | 1766..=1767
-        | 1784..=1785
-        | 1802..=1803
-        | 1820..=1821
-        | 1838..=1839
-        | 1856..=1857
-        | 1874..=1875
-        | 1892..=1893
-        | 1910..=1911
-        | 1928..=1929
-        | 1946..=1947
-        | 1964..=1965
-        | 2090..=2091
-        | 2178..=2179
-        | 2314
-        | 2316..=2317
-        | 2319..=2320
-        | 2322
-        | 2393..=2394
-        | 2408
-        | 2410
-        | 2412
-        | 2421
-        | 2443
-        | 2464
-        | 2471
-        | 2484
-        | 2536..=2537
-        | 2547
-        | 2574
-        | 2591..=2592
-        | 2595
-        | 2612..=2613
-        | 2630..=2631
-        | 2648..=2649
-        | 2663
-        | 2696
-        | 2714
-        | 2727..=2729
-        | 2742..=2743
-        | 2793
-        | 2810..=2811
-        | 2824
-        | 2841
-        | 2934
-        | 2951..=2952
-        | 2965
-        | 2982
-        | 3023..=3024
-        | 3057..=3058
-        | 3087..=3088
-        | 3128..=3129
-        | 3176..=3178
-        | 3195
-        | 3205
-        | 3231
-        | 3243
-        | 3268..=3269
-        | 3296..=3297
-        | 3322..=3323
-        | 3422..=3423
-        | 3472..=3473
-        | 3516..=3519
-        | 3522..=3525
-        | 3527..=3528
-        | 3530..=3531
-        | 3534..=3537
-        | 3562
-        | 3579..=3580
-        | 3600..=3601
-        | 3603..=3604
-        | 3607
-        | 3614..=3615
-        | 3617
-        | 3619..=3620 => apply_flatbase_2(site, out),
+        | 1451..=1452
+        | 1469..=1470
+        | 1487..=1488
+        | 1505..=1506
+        | 1523..=1524
+        | 1541..=1542
+        | 1559..=1560
+        | 1577..=1578
+        | 1595..=1596
+        | 1613..=1614
+        | 1631..=1632
+        | 1649..=1650
+        | 1667..=1668
+        | 1685..=1686
+        | 1703..=1704
+        | 1721..=1722
+        | 1739..=1740
+        | 1757..=1758
+        | 1775..=1776
+        | 1793..=1794
+        | 1811..=1812
+        | 1829..=1830
+        | 1847..=1848
+        | 1865..=1866
+        | 1883..=1884
+        | 1901..=1902
+        | 1919..=1920
+        | 1937..=1938
+        | 1955..=1956
+        | 1973..=1974
+        | 1991..=1992
+        | 2009..=2010
+        | 2027..=2028
+        | 2045..=2046
+        | 2171..=2172
+        | 2259..=2260
+        | 2395
+        | 2397..=2398
+        | 2400..=2401
+        | 2403
+        | 2474..=2475
+        | 2489
+        | 2491
+        | 2493
+        | 2502
+        | 2524
+        | 2545
+        | 2552
+        | 2565
+        | 2617..=2618
+        | 2628
+        | 2655
+        | 2672..=2673
+        | 2676
+        | 2693..=2694
+        | 2711..=2712
+        | 2729..=2730
+        | 2744
+        | 2777
+        | 2795
+        | 2808..=2810
+        | 2823..=2824
+        | 2874
+        | 2891..=2892
+        | 2905
+        | 2922
+        | 3015
+        | 3032..=3033
+        | 3046
+        | 3063
+        | 3104..=3105
+        | 3138..=3139
+        | 3168..=3169
+        | 3209..=3210
+        | 3257..=3259
+        | 3276
+        | 3286
+        | 3312
+        | 3324
+        | 3349..=3350
+        | 3377..=3378
+        | 3403..=3404
+        | 3503..=3504
+        | 3553..=3554
+        | 3597..=3600
+        | 3603..=3606
+        | 3608..=3609
+        | 3611..=3612
+        | 3615..=3618
+        | 3643
+        | 3660..=3661
+        | 3681..=3682
+        | 3684..=3685
+        | 3688
+        | 3695..=3696
+        | 3698
+        | 3700..=3701 => apply_flatbase_2(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -4553,7 +4553,7 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         {
             out.emit(831, &[0xbf880000], &[])?;
             out.emit(
-                3015,
+                3096,
                 &[0x7e0002e6],
                 &[
                     (
@@ -4563,7 +4563,7 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 ],
             )?;
             out.emit(
-                3015,
+                3096,
                 &[0x7e0002e7],
                 &[
                     (
@@ -4596,13 +4596,13 @@ fn apply_flatbase_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
 fn apply_e5m3_pk(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        2260 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+        2341 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
             apply_e5m3_pk_0(site, out)
         }
-        2260 => apply_e5m3_pk_1(site, out),
-        2261 => apply_e5m3_pk_1(site, out),
-        2262 => apply_e5m3_pk_1(site, out),
-        2263 => apply_e5m3_pk_1(site, out),
+        2341 => apply_e5m3_pk_1(site, out),
+        2342 => apply_e5m3_pk_1(site, out),
+        2343 => apply_e5m3_pk_1(site, out),
+        2344 => apply_e5m3_pk_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -4626,12 +4626,12 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                2816,
+                2897,
                 &[0x280000ff, 0x71],
                 &[(Slot::Operand(0), the_power), (Slot::Operand(2), the_power)],
             )?;
             out.emit(
-                3464,
+                3545,
                 &[0x4c0000ff, 0x82],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4639,7 +4639,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                2659,
+                2740,
                 &[0xd71c0100, 0x20100],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4648,7 +4648,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                3288,
+                3369,
                 &[0x7e004700],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4656,7 +4656,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                2170,
+                2251,
                 &[0x7e001100],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4664,7 +4664,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                2692,
+                2773,
                 &[0xd6460000, 0x4010700],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4673,7 +4673,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                3502,
+                3583,
                 &[0x4e000100],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4682,12 +4682,12 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                3465,
+                3546,
                 &[0xd5260000, 0x200ff, 0xff],
                 &[(Slot::Operand(0), the_power), (Slot::Operand(2), the_saturates)],
             )?;
             out.emit(
-                2957,
+                3038,
                 &[0x26000100],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4696,7 +4696,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                1471,
+                1552,
                 &[0xd4180000, 0x20100],
                 &[
                     (Slot::Operand(0), the_is_nan),
@@ -4705,7 +4705,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 ],
             )?;
             out.emit(
-                1971,
+                2052,
                 &[0xd5010000, 0x1ff00, 0xff],
                 &[
                     (Slot::Operand(0), operands::part(the_byte, the_i, the_i + 1i64)?),
@@ -4715,7 +4715,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
         }
         out.emit(
-            2697,
+            2778,
             &[0xd6560000, 0x4011100],
             &[
                 (Slot::Operand(0), the_power),
@@ -4724,7 +4724,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3172,
+            3253,
             &[0xd6440000, 0x4020100],
             &[
                 (Slot::Operand(0), operands::whole(site.value(Slot::Operand(0))?)),
@@ -4756,13 +4756,13 @@ fn apply_e5m3_pk_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_e5m3_sr(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        2365 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+        2446 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
             apply_e5m3_sr_0(site, out)
         }
-        2365 => apply_e5m3_sr_1(site, out),
-        2366 => apply_e5m3_sr_1(site, out),
-        2367 => apply_e5m3_sr_1(site, out),
-        2368 => apply_e5m3_sr_1(site, out),
+        2446 => apply_e5m3_sr_1(site, out),
+        2447 => apply_e5m3_sr_1(site, out),
+        2448 => apply_e5m3_sr_1(site, out),
+        2449 => apply_e5m3_sr_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -4784,7 +4784,7 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            2957,
+            3038,
             &[0x260000ff, 0x71],
             &[(Slot::Operand(0), the_power), (Slot::Operand(2), the_power)],
         )?;
@@ -4797,12 +4797,12 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3464,
+            3545,
             &[0x4c000081],
             &[(Slot::Operand(0), the_spare), (Slot::Operand(2), the_power)],
         )?;
         out.emit(
-            2692,
+            2773,
             &[0xd6460000, 0x4012f00],
             &[
                 (Slot::Operand(0), the_byte),
@@ -4811,12 +4811,12 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3502,
+            3583,
             &[0x4e0000ff, 0x65],
             &[(Slot::Operand(0), the_spare), (Slot::Operand(2), the_power)],
         )?;
         out.emit(
-            2720,
+            2801,
             &[0xd5190000, 0x20100],
             &[
                 (Slot::Operand(0), the_spare),
@@ -4834,12 +4834,12 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3464,
+            3545,
             &[0x4c0000ff, 0x85],
             &[(Slot::Operand(0), the_spare), (Slot::Operand(2), the_power)],
         )?;
         out.emit(
-            2719,
+            2800,
             &[0x32000100],
             &[
                 (Slot::Operand(0), the_byte),
@@ -4848,12 +4848,12 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            1216,
+            1246,
             &[0xd44c0000, 0x200ff, 0x6d],
             &[(Slot::Operand(0), the_flag), (Slot::Operand(2), the_power)],
         )?;
         out.emit(
-            1971,
+            2052,
             &[0xd5010000, 0x10100],
             &[
                 (Slot::Operand(0), the_byte),
@@ -4863,12 +4863,12 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         )?;
         out.emit(709, &[0xb88005c1], &[(Slot::Operand(0), the_flag)])?;
         out.emit(
-            3465,
+            3546,
             &[0xd5260000, 0x200ff, 0xff],
             &[(Slot::Operand(0), the_spare), (Slot::Operand(2), the_flag)],
         )?;
         out.emit(
-            2957,
+            3038,
             &[0x26000100],
             &[
                 (Slot::Operand(0), the_byte),
@@ -4877,7 +4877,7 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            1471,
+            1552,
             &[0xd4180000, 0x20100],
             &[
                 (Slot::Operand(0), the_flag),
@@ -4886,7 +4886,7 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            1971,
+            2052,
             &[0xd5010000, 0x1ff00, 0xff],
             &[
                 (Slot::Operand(0), the_byte),
@@ -4895,7 +4895,7 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3172,
+            3253,
             &[0xd6440000, 0x4020100],
             &[
                 (Slot::Operand(0), site.value(Slot::Operand(0))?),
@@ -4927,17 +4927,17 @@ fn apply_e5m3_sr_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_e5m3_up(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        2093 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+        2174 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
             apply_e5m3_up_0(site, out)
         }
-        2092 => apply_e5m3_up_1(site, out),
-        2093 => apply_e5m3_up_2(site, out),
-        2094 => apply_e5m3_up_1(site, out),
-        2095 => apply_e5m3_up_1(site, out),
-        2096 => apply_e5m3_up_1(site, out),
-        2097 => apply_e5m3_up_2(site, out),
-        2098 => apply_e5m3_up_2(site, out),
-        2099 => apply_e5m3_up_2(site, out),
+        2173 => apply_e5m3_up_1(site, out),
+        2174 => apply_e5m3_up_2(site, out),
+        2175 => apply_e5m3_up_1(site, out),
+        2176 => apply_e5m3_up_1(site, out),
+        2177 => apply_e5m3_up_1(site, out),
+        2178 => apply_e5m3_up_2(site, out),
+        2179 => apply_e5m3_up_2(site, out),
+        2180 => apply_e5m3_up_2(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -4961,12 +4961,12 @@ fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            2108,
+            2189,
             &[0x7e000d00],
             &[(Slot::Operand(0), the_subnormal), (Slot::Operand(1), the_byte)],
         )?;
         out.emit(
-            3079,
+            3160,
             &[0x100000ff, 0x37000000],
             &[(Slot::Operand(0), the_subnormal), (Slot::Operand(2), the_subnormal)],
         )?;
@@ -4979,12 +4979,12 @@ fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            1216,
+            1246,
             &[0xd44c0000, 0x20088],
             &[(Slot::Operand(0), the_flag), (Slot::Operand(2), the_byte)],
         )?;
         out.emit(
-            1971,
+            2052,
             &[0xd5010000, 0x20100],
             &[
                 (Slot::Operand(0), site.value(Slot::Operand(0))?),
@@ -4994,12 +4994,12 @@ fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            1126,
+            1138,
             &[0xd44a0000, 0x200ff, 0xff],
             &[(Slot::Operand(0), the_flag), (Slot::Operand(2), the_byte)],
         )?;
         out.emit(
-            1971,
+            2052,
             &[0xd5010000, 0x1ff00, 0x7fa3d000],
             &[
                 (Slot::Operand(0), site.value(Slot::Operand(0))?),
@@ -5028,10 +5028,10 @@ fn apply_e5m3_up_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_k128_f32(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3598 => apply_k128_f32_0(site, out),
-        3597 => apply_k128_f32_1(site, out),
-        3595 => apply_k128_f32_2(site, out),
-        3594 => apply_k128_f32_3(site, out),
+        3679 => apply_k128_f32_0(site, out),
+        3678 => apply_k128_f32_1(site, out),
+        3676 => apply_k128_f32_2(site, out),
+        3675 => apply_k128_f32_3(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -5041,7 +5041,7 @@ fn apply_k128_f32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         return Err("the clamp bit is set".into());
     }
     out.emit(
-        3621,
+        3702,
         &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100],
         &[
             (
@@ -5070,7 +5070,7 @@ fn apply_k128_f32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         return Err("the clamp bit is set".into());
     }
     out.emit(
-        3621,
+        3702,
         &[0xcc350000, 0x4010080, 0xcc330000, 0xc020100],
         &[
             (
@@ -5099,7 +5099,7 @@ fn apply_k128_f32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         return Err("the clamp bit is set".into());
     }
     out.emit(
-        3621,
+        3702,
         &[0xcc350000, 0x4010080, 0xcc330800, 0x4020100],
         &[
             (
@@ -5128,7 +5128,7 @@ fn apply_k128_f32_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         return Err("the clamp bit is set".into());
     }
     out.emit(
-        3621,
+        3702,
         &[0xcc350000, 0x4010080, 0xcc330800, 0xc020100],
         &[
             (
@@ -5154,10 +5154,10 @@ fn apply_k128_f32_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
 fn apply_k128_f16(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3587 => apply_k128_f16_0(site, out),
-        3586 => apply_k128_f16_1(site, out),
-        3585 => apply_k128_f16_2(site, out),
-        3584 => apply_k128_f16_3(site, out),
+        3668 => apply_k128_f16_0(site, out),
+        3667 => apply_k128_f16_1(site, out),
+        3666 => apply_k128_f16_2(site, out),
+        3665 => apply_k128_f16_3(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -5183,7 +5183,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..8i64 {
                 out.emit(
-                    2083,
+                    2164,
                     &[0xd58b0000, 0x100],
                     &[
                         (
@@ -5207,7 +5207,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
         }
         out.emit(
-            3621,
+            3702,
             &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100],
             &[
                 (
@@ -5237,7 +5237,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         out.emit(831, &[0xbf880f9f], &[])?;
         for the_round in 0..16i64 {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         out.emit(709, &[0xb88005c1], &[(Slot::Operand(0), the_step)])?;
         out.emit(
@@ -5256,7 +5256,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         for the_i in 0..8i64 {
             out.emit(
-                2978,
+                3059,
                 &[0xd7650000, 0x20100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5265,7 +5265,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 ],
             )?;
             out.emit(
-                2837,
+                2918,
                 &[0xd7660000, 0x40020100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5276,7 +5276,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         for the_i in 0..4i64 {
             out.emit(
-                2240,
+                2321,
                 &[0xd76f0000, 0x20100],
                 &[
                     (
@@ -5331,7 +5331,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..8i64 {
                 out.emit(
-                    2083,
+                    2164,
                     &[0xd58b0000, 0x100],
                     &[
                         (
@@ -5355,7 +5355,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
         }
         out.emit(
-            3621,
+            3702,
             &[0xcc350000, 0x4010080, 0xcc330000, 0xc020100],
             &[
                 (
@@ -5385,7 +5385,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         out.emit(831, &[0xbf880f9f], &[])?;
         for the_round in 0..16i64 {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         out.emit(709, &[0xb88005c1], &[(Slot::Operand(0), the_step)])?;
         out.emit(
@@ -5404,7 +5404,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         for the_i in 0..8i64 {
             out.emit(
-                2978,
+                3059,
                 &[0xd7650000, 0x20100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5413,7 +5413,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 ],
             )?;
             out.emit(
-                2837,
+                2918,
                 &[0xd7660000, 0x40020100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5424,7 +5424,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         for the_i in 0..4i64 {
             out.emit(
-                2240,
+                2321,
                 &[0xd76f0000, 0x20100],
                 &[
                     (
@@ -5479,7 +5479,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..8i64 {
                 out.emit(
-                    2083,
+                    2164,
                     &[0xd58b0000, 0x100],
                     &[
                         (
@@ -5503,7 +5503,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
         }
         out.emit(
-            3621,
+            3702,
             &[0xcc350000, 0x4010080, 0xcc330800, 0x4020100],
             &[
                 (
@@ -5533,7 +5533,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         out.emit(831, &[0xbf880f9f], &[])?;
         for the_round in 0..16i64 {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         out.emit(709, &[0xb88005c1], &[(Slot::Operand(0), the_step)])?;
         out.emit(
@@ -5552,7 +5552,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         for the_i in 0..8i64 {
             out.emit(
-                2978,
+                3059,
                 &[0xd7650000, 0x20100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5561,7 +5561,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 ],
             )?;
             out.emit(
-                2837,
+                2918,
                 &[0xd7660000, 0x40020100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5572,7 +5572,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         for the_i in 0..4i64 {
             out.emit(
-                2240,
+                2321,
                 &[0xd76f0000, 0x20100],
                 &[
                     (
@@ -5627,7 +5627,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
             for the_i in 0..8i64 {
                 out.emit(
-                    2083,
+                    2164,
                     &[0xd58b0000, 0x100],
                     &[
                         (
@@ -5651,7 +5651,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             out.emit(831, &[0xbf880f9f], &[])?;
         }
         out.emit(
-            3621,
+            3702,
             &[0xcc350000, 0x4010080, 0xcc330800, 0xc020100],
             &[
                 (
@@ -5681,7 +5681,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         out.emit(831, &[0xbf880f9f], &[])?;
         for the_round in 0..16i64 {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         out.emit(709, &[0xb88005c1], &[(Slot::Operand(0), the_step)])?;
         out.emit(
@@ -5700,7 +5700,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         )?;
         for the_i in 0..8i64 {
             out.emit(
-                2978,
+                3059,
                 &[0xd7650000, 0x20100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5709,7 +5709,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 ],
             )?;
             out.emit(
-                2837,
+                2918,
                 &[0xd7660000, 0x40020100],
                 &[
                     (Slot::Operand(0), operands::part(the_sum, the_i, the_i + 1i64)?),
@@ -5720,7 +5720,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         for the_i in 0..4i64 {
             out.emit(
-                2240,
+                2321,
                 &[0xd76f0000, 0x20100],
                 &[
                     (
@@ -5756,9 +5756,9 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
 fn apply_m32(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3612 => apply_m32_0(site, out),
-        3622 => apply_m32_1(site, out),
-        3620 => apply_m32_2(site, out),
+        3693 => apply_m32_0(site, out),
+        3703 => apply_m32_1(site, out),
+        3701 => apply_m32_2(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -5768,7 +5768,7 @@ fn apply_m32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Err("the clamp bit is set".into());
     }
     out.emit(
-        3622,
+        3703,
         &[0xcc350000, 0x4010080, 0xcc884000, 0x1c020100],
         &[
             (
@@ -5814,7 +5814,7 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         ))
     {
         out.emit(
-            3621,
+            3702,
             &[0xcc350000, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -5865,7 +5865,7 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3621,
+            3702,
             &[0xcc350800, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -5919,7 +5919,7 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if let Some([the_first]) = site.scratch([Need::Vector(8u8)], true, out)? {
         out.emit(
-            3621,
+            3702,
             &[0xcc350000, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -5967,7 +5967,7 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3621,
+            3702,
             &[0xcc350800, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -6020,7 +6020,7 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         out.emit(831, &[0xbf880f9f], &[])?;
         for the_i in 0..8i64 {
             out.emit(
-                3015,
+                3096,
                 &[0x7e000300],
                 &[
                     (
@@ -6072,7 +6072,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         ))
     {
         out.emit(
-            3619,
+            3700,
             &[0xcc3a0000, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -6123,7 +6123,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3619,
+            3700,
             &[0xcc3a0800, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -6177,7 +6177,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if let Some([the_first]) = site.scratch([Need::Vector(8u8)], true, out)? {
         out.emit(
-            3619,
+            3700,
             &[0xcc3a0000, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -6225,7 +6225,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ],
         )?;
         out.emit(
-            3619,
+            3700,
             &[0xcc3a0800, 0x4020100, 0xcc336000, 0x4020100],
             &[
                 (
@@ -6278,7 +6278,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         out.emit(831, &[0xbf880f9f], &[])?;
         for the_i in 0..8i64 {
             out.emit(
-                3015,
+                3096,
                 &[0x7e000300],
                 &[
                     (
@@ -6306,7 +6306,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_wrap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3596 => apply_wrap_0(site, out),
+        3677 => apply_wrap_0(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -6316,7 +6316,7 @@ fn apply_wrap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Err("the clamp bit is set".into());
     }
     out.emit(
-        3621,
+        3702,
         &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100],
         &[
             (
@@ -6346,8 +6346,8 @@ fn apply_wrap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_src2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3621 => apply_src2_0(site, out),
-        3619 => apply_src2_1(site, out),
+        3702 => apply_src2_0(site, out),
+        3700 => apply_src2_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -6390,25 +6390,25 @@ fn apply_src2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_iu8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3616 => apply_iu8_0(site, out),
-        3534 => apply_iu8_1(site, out),
-        3614 => apply_iu8_2(site, out),
-        3613 => apply_iu8_2(site, out),
-        3615 => apply_iu8_2(site, out),
-        3536 => apply_iu8_2(site, out),
-        3535 => apply_iu8_2(site, out),
-        3537 => apply_iu8_2(site, out),
+        3697 => apply_iu8_0(site, out),
+        3615 => apply_iu8_1(site, out),
+        3695 => apply_iu8_2(site, out),
+        3694 => apply_iu8_2(site, out),
+        3696 => apply_iu8_2(site, out),
+        3617 => apply_iu8_2(site, out),
+        3616 => apply_iu8_2(site, out),
+        3618 => apply_iu8_2(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
 /// Rule `iu8`, for v_wmma_i32_16x16x64_iu8.
 fn apply_iu8_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if site.count_after(&[(out.build(3134, &[0x7e000000], &[])?, &[])]) < 9i64 {
+    if site.count_after(&[(out.build(3215, &[0x7e000000], &[])?, &[])]) < 9i64 {
         site.keep(out);
         for the_round in 0..9i64
-            - site.count_after(&[(out.build(3134, &[0x7e000000], &[])?, &[])])
+            - site.count_after(&[(out.build(3215, &[0x7e000000], &[])?, &[])])
         {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         return Ok(Verdict::Replace);
     }
@@ -6416,12 +6416,12 @@ fn apply_iu8_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `iu8`, for v_swmmac_i32_16x16x128_iu8.
 fn apply_iu8_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if site.count_after(&[(out.build(3134, &[0x7e000000], &[])?, &[])]) < 8i64 {
+    if site.count_after(&[(out.build(3215, &[0x7e000000], &[])?, &[])]) < 8i64 {
         site.keep(out);
         for the_round in 0..8i64
-            - site.count_after(&[(out.build(3134, &[0x7e000000], &[])?, &[])])
+            - site.count_after(&[(out.build(3215, &[0x7e000000], &[])?, &[])])
         {
-            out.emit(3134, &[0x7e000000], &[])?;
+            out.emit(3215, &[0x7e000000], &[])?;
         }
         return Ok(Verdict::Replace);
     }
@@ -6434,16 +6434,16 @@ fn apply_iu8_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_wmma_wait(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        3611 => apply_wmma_wait_0(site, out),
-        3610 => apply_wmma_wait_0(site, out),
-        3609 => apply_wmma_wait_0(site, out),
-        3608 => apply_wmma_wait_0(site, out),
-        3593 => apply_wmma_wait_0(site, out),
-        3592 => apply_wmma_wait_0(site, out),
-        3591 => apply_wmma_wait_0(site, out),
-        3590 => apply_wmma_wait_0(site, out),
-        3621 => apply_wmma_wait_1(site, out),
-        3619 => apply_wmma_wait_1(site, out),
+        3692 => apply_wmma_wait_0(site, out),
+        3691 => apply_wmma_wait_0(site, out),
+        3690 => apply_wmma_wait_0(site, out),
+        3689 => apply_wmma_wait_0(site, out),
+        3674 => apply_wmma_wait_0(site, out),
+        3673 => apply_wmma_wait_0(site, out),
+        3672 => apply_wmma_wait_0(site, out),
+        3671 => apply_wmma_wait_0(site, out),
+        3702 => apply_wmma_wait_1(site, out),
+        3700 => apply_wmma_wait_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -6558,21 +6558,21 @@ fn apply_sethalt_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_scale_sel(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
-        2319 => apply_scale_sel_0(site, out),
-        2316 => apply_scale_sel_0(site, out),
-        2322 => apply_scale_sel_0(site, out),
-        2317 => apply_scale_sel_0(site, out),
-        2314 => apply_scale_sel_0(site, out),
-        2320 => apply_scale_sel_0(site, out),
-        2318 => apply_scale_sel_1(site, out),
-        2315 => apply_scale_sel_1(site, out),
-        2321 => apply_scale_sel_1(site, out),
-        2311 => apply_scale_sel_1(site, out),
-        2309 => apply_scale_sel_1(site, out),
-        2313 => apply_scale_sel_1(site, out),
-        2310 => apply_scale_sel_1(site, out),
-        2308 => apply_scale_sel_1(site, out),
-        2312 => apply_scale_sel_1(site, out),
+        2400 => apply_scale_sel_0(site, out),
+        2397 => apply_scale_sel_0(site, out),
+        2403 => apply_scale_sel_0(site, out),
+        2398 => apply_scale_sel_0(site, out),
+        2395 => apply_scale_sel_0(site, out),
+        2401 => apply_scale_sel_0(site, out),
+        2399 => apply_scale_sel_1(site, out),
+        2396 => apply_scale_sel_1(site, out),
+        2402 => apply_scale_sel_1(site, out),
+        2392 => apply_scale_sel_1(site, out),
+        2390 => apply_scale_sel_1(site, out),
+        2394 => apply_scale_sel_1(site, out),
+        2391 => apply_scale_sel_1(site, out),
+        2389 => apply_scale_sel_1(site, out),
+        2393 => apply_scale_sel_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -6629,7 +6629,7 @@ fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Leave);
     }
     out.emit(754, &[0xbec00180], &[])?;
-    out.emit(3134, &[0x7e000000], &[])?;
+    out.emit(3215, &[0x7e000000], &[])?;
     out.emit(525, &[0xee174040, 0x40000, 0x0], &[])?;
     return Ok(Verdict::Replace);
 }

@@ -1,0 +1,138 @@
+//! The list of deliberate differences from LLVM, and the tally of those that are not on it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use gfxpatch_isa::WaveSize;
+use regex_lite::Regex;
+use serde::Deserialize;
+use xtask_support::workspace;
+
+use super::hex;
+
+pub const FILE: &str = "isa-spec/llvm-differences.ron";
+
+/// The ways in which the two sides can differ. The list's header explains them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum Check {
+    RoundTrip,
+    Rejected,
+    Words,
+    Undecoded,
+    Text,
+    Unconfirmed,
+    Missing,
+    Ignored,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    reason: String,
+    checks: Vec<Check>,
+    #[serde(default)]
+    on: String,
+    #[serde(default)]
+    ours: String,
+    #[serde(default)]
+    other: String,
+}
+
+struct Difference {
+    entry: Entry,
+    /// For the processor, our text and the other side's answer.
+    patterns: [Regex; 3],
+    seen: bool,
+}
+
+pub struct Differences(Vec<Difference>);
+
+/// The findings for one processor and wave size.
+pub struct Report<'a> {
+    differences: &'a mut Differences,
+    processor: &'a str,
+    instances: usize,
+    listed: usize,
+    /// By check and mnemonic.
+    unlisted: BTreeMap<(Check, String), Vec<String>>,
+}
+
+impl Differences {
+    pub fn load() -> Result<Self> {
+        let text = std::fs::read_to_string(workspace().join(FILE)).context(FILE)?;
+        let entries: Vec<Entry> = ron::from_str(&text).context(FILE)?;
+        let differences = entries.into_iter().map(|entry| {
+            let compile =
+                |pattern: &str| Regex::new(pattern).with_context(|| format!("{FILE}: {pattern}"));
+            Ok(Difference {
+                patterns: [compile(&entry.on)?, compile(&entry.ours)?, compile(&entry.other)?],
+                entry,
+                seen: false,
+            })
+        });
+        differences.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn report<'a>(&'a mut self, processor: &'a str) -> Report<'a> {
+        Report { differences: self, processor, instances: 0, listed: 0, unlisted: BTreeMap::new() }
+    }
+
+    /// Fails if an entry excused nothing, so that the list cannot outlive its reasons.
+    pub fn require_all_seen(&self) -> Result<()> {
+        let stale: Vec<_> = self
+            .0
+            .iter()
+            .filter(|difference| !difference.seen)
+            .map(|difference| &*difference.entry.reason)
+            .collect();
+        ensure!(
+            stale.is_empty(),
+            "{FILE} lists differences that did not occur:\n{}",
+            stale.join("\n")
+        );
+        Ok(())
+    }
+}
+
+impl Report<'_> {
+    pub fn count_instance(&mut self) {
+        self.instances += 1;
+    }
+
+    pub fn add(&mut self, check: Check, ours: &str, words: &[u32], other: &str) {
+        let texts = [self.processor, ours, other];
+        let applies =
+            |difference: &&mut Difference| {
+                difference.entry.checks.contains(&check)
+                    && difference.patterns.iter().zip(texts).rev().all(|(pattern, text)| {
+                        pattern.as_str().is_empty() || pattern.is_match(text)
+                    })
+            };
+        if let Some(difference) = self.differences.0.iter_mut().find(applies) {
+            difference.seen = true;
+            self.listed += 1;
+            return;
+        }
+        let mnemonic =
+            ours.split_whitespace().chain(other.split_whitespace()).next().unwrap_or_default();
+        self.unlisted
+            .entry((check, mnemonic.to_owned()))
+            .or_default()
+            .push(format!("{check:?}: [{}] {ours} <> {other}", hex(words)));
+    }
+
+    /// Prints the unlisted differences and a summary, and gives their number.
+    pub fn print(self, wave: WaveSize, confirmed: usize, all: bool) -> usize {
+        let shown = self
+            .unlisted
+            .values()
+            .flat_map(|lines| lines.iter().take(if all { usize::MAX } else { 1 }));
+        shown.for_each(|line| println!("{} {line}", self.processor));
+        let unlisted = self.unlisted.values().map(Vec::len).sum();
+        eprintln!(
+            "{} {wave:?}: {confirmed} forms confirmed by {} instances, {} listed differences, {unlisted} unlisted",
+            self.processor, self.instances, self.listed
+        );
+        unlisted
+    }
+}
