@@ -34,7 +34,7 @@ pub enum Verdict {
 impl Case {
     /// The case of this number. The subject's sweep has the first numbers, whatever the seed.
     pub fn new(subject: &'static Subject, seed: u64, number: usize) -> Result<Self> {
-        let random = Random::new(Random::new(seed).bits() ^ Random::new(number as u64).bits());
+        let random = Random::new(Random::new(seed).bits() ^ number as u64);
         let sweep = subject.sweep.filter(|sweep| number < sweep.cases);
         let mut draft = Draft::new(random, sweep.is_some());
         match sweep {

@@ -122,3 +122,23 @@ fn a_missing_v_nop_is_caught() {
         begins_with(lines, &["v_nop", "v_nop", "s_setreg"]).then(no_op)
     }));
 }
+
+#[test]
+fn a_second_run_changes_nothing_in_any_combination_of_sets() {
+    let (sets, mut failures) = (target().rule_sets(), Vec::new());
+    for (subject, number) in SUBJECTS.iter().flat_map(|one| (300..312).map(move |at| (one, at))) {
+        let case = Case::new(subject, SEED, number).unwrap();
+        for chosen in 1..1 << sets.len() {
+            let indexes = (0..sets.len()).filter(|index| chosen >> index & 1 != 0);
+            let names: Vec<_> = indexes.map(|index| sets[index].name).collect();
+            let rewriter = gfxpatch::Rewriter::new().rules(&names).unwrap();
+            let Ok(first) = rewriter.rewrite(case.original()) else { continue };
+            let second = rewriter.rewrite(&first.bytes).map(|second| second.report);
+            if !second.as_ref().is_ok_and(|report| !report.changed) {
+                let sites = second.map(|report| report.sites);
+                failures.push(format!("{} case {number}, with {names:?}: {sites:?}", subject.name));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
