@@ -1,0 +1,133 @@
+//! Finds the code objects in files, folders and containers, for the commands that read them.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, iter};
+
+use gfxpatch::{Error, Target};
+use walkdir::WalkDir;
+
+use crate::input::Input;
+
+/// `INPUT... [--target T]`.
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Code objects, containers, or folders to search for them
+    #[arg(value_name = "INPUT", required = true)]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    #[allow(missing_docs)]
+    pub filter: Filter,
+}
+
+impl Inputs {
+    /// The chosen objects of every input, in the order of the command line.
+    pub fn objects(&self) -> impl Iterator<Item = Result<Object, Failure>> + Send {
+        self.paths.iter().flat_map(|path| self.filter.objects(path))
+    }
+}
+
+/// `[--target T]`, for a command that names its inputs in another way.
+#[derive(clap::Args, Clone, Default)]
+pub struct Filter {
+    /// Take only the code for this GPU
+    #[arg(long, value_name = "T")]
+    pub target: Option<String>,
+}
+
+impl Filter {
+    /// The chosen objects of a file or folder: files by name, and a container's in its own order.
+    ///
+    /// A named file must hold GPU code. Other files in a folder are skipped, and so are links.
+    pub fn objects(
+        &self,
+        path: &Path,
+    ) -> impl Iterator<Item = Result<Object, Failure>> + Send + use<> {
+        let filter = self.clone();
+        let entries = WalkDir::new(path).sort_by_file_name().into_iter();
+        let root = path.to_owned();
+        let objects = entries.flat_map(move |entry| match entry {
+            Ok(entry) if entry.depth() == 0 && !entry.path().is_dir() => {
+                in_file(entry.path(), true)
+            }
+            Ok(entry) if entry.file_type().is_file() => in_file(entry.path(), false),
+            Ok(_) => Box::new(iter::empty()),
+            Err(error) => {
+                let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
+                unreadable(error.path().unwrap_or(&root), cause)
+            }
+        });
+        objects.filter(move |object| object.as_ref().ok().is_none_or(|object| filter.takes(object)))
+    }
+
+    /// Whether the object is for the chosen GPU.
+    pub fn takes(&self, object: &Object) -> bool {
+        self.target.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&object.processor))
+    }
+}
+
+/// A code object and where it was found.
+pub struct Object {
+    /// The file that is, or holds, the object.
+    pub file: PathBuf,
+    /// The file, then the place in it if it is a container. Escape it before printing.
+    pub path: String,
+    /// The name of its GPU, whether or not a spec describes it. Escape it before printing.
+    pub processor: String,
+    /// Its target, or else the ELF machine number that no spec has.
+    pub target: Result<&'static Target, u8>,
+    input: Input,
+}
+
+impl Object {
+    /// The ELF file.
+    pub fn bytes(&self) -> &[u8] {
+        self.input.peek()
+    }
+}
+
+/// A file, or a part of one, that cannot be read. The walk goes on after it.
+#[derive(Debug)]
+pub struct Failure {
+    /// As in [`Object::file`].
+    pub file: PathBuf,
+    /// As in [`Object::path`].
+    pub path: String,
+    /// Why.
+    pub error: anyhow::Error,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {:#}", self.path, self.error)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+type Objects = Box<dyn Iterator<Item = Result<Object, Failure>> + Send>;
+
+fn unreadable(file: &Path, cause: impl fmt::Display) -> Objects {
+    let error = anyhow::anyhow!("cannot read it: {cause}");
+    Box::new(iter::once(Err(Failure {
+        file: file.to_owned(),
+        path: file.display().to_string(),
+        error,
+    })))
+}
+
+fn in_file(file: &Path, is_named: bool) -> Objects {
+    let input = match Input::open(file) {
+        Ok(input) => input,
+        Err(error) => return unreadable(file, error),
+    };
+    let (file, path) = (file.to_owned(), file.display().to_string());
+    let (target, processor) = match Target::of(input.peek()) {
+        Ok(target) => (Ok(target), target.name().to_owned()),
+        Err(Error::UnknownTarget { machine }) => (Err(machine), format!("machine-{machine:#04x}")),
+        Err(Error::NotACodeObject(_)) if !is_named => return Box::new(iter::empty()),
+        Err(error) => {
+            return Box::new(iter::once(Err(Failure { file, path, error: error.into() })));
+        }
+    };
+    Box::new(iter::once(Ok(Object { file, path, processor, target, input })))
+}
