@@ -147,9 +147,12 @@ enum RoleKind {
     TakesMagnitude,
     ExtendsAddress,
     Copies,
+    WritesLane,
+    ReadsLane,
     PrefetchesCode,
     OpensClause(&'static str),
     SetsBanks(&'static str),
+    LoadsBanks(&'static str),
     LosesBanks,
     SchedulesByHand,
 }
@@ -271,9 +274,9 @@ impl Layers<'_> {
             let mut check = |text, kind| scope.expression(text, kind, self.diagnostics);
             let guard = written.guard.and_then(|text| check(text, Type::Condition));
             let (is_scanned, argument) = match written.role {
-                RoleKind::OpensClause(text) | RoleKind::SetsBanks(text) => {
-                    (true, check(text, Type::Number))
-                }
+                RoleKind::OpensClause(text)
+                | RoleKind::SetsBanks(text)
+                | RoleKind::LoadsBanks(text) => (true, check(text, Type::Number)),
                 other => (
                     matches!(
                         other,

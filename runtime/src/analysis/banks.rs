@@ -6,7 +6,7 @@ use crate::machine::{Banks, Role};
 
 pub fn written(role: Role) -> Option<Banks> {
     match role {
-        Role::SetsBanks(mode) => Some(Banks::exactly(mode as u8)),
+        Role::SetsBanks(mode) | Role::LoadsBanks(mode) => Some(Banks::exactly(mode as u8)),
         Role::LosesBanks => Some(Banks::OPEN),
         _ => None,
     }

@@ -49,7 +49,7 @@ impl Analysis<'_> {
             let (reads, writes) = Scalars::used_by(&instruction);
             let is_plain = instruction.accesses_memory()
                 || instruction.flow() != Flow::Next
-                || program.role(&instruction) == Some(Role::Copies)
+                || matches!(program.role(&instruction), Some(Role::Copies | Role::ReadsLane))
                     && !reads.meets(computed - Scalars::CONDITION - Scalars::LANES);
             computed = if is_plain { computed - writes } else { computed | writes };
         }

@@ -2,10 +2,24 @@
 
 use std::collections::HashSet;
 
-use gfxpatch_isa::Flow;
+use gfxpatch_isa::{Flow, Instruction, Slot};
 
 use super::{Function, Program, continues, relative_target};
 use crate::machine::{Role, Scalars, size_of};
+
+/// Where an address is held.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Held {
+    registers: Scalars,
+    /// The lanes in which it has been parked. Their registers are not told apart, since a vector
+    /// register may be copied whole.
+    lanes: u64,
+}
+
+/// The lane that an instruction names, or all if it takes the number from a register.
+fn lanes_of(instruction: &Instruction) -> u64 {
+    instruction.get(Slot::Operand(2)).integer().map_or(u64::MAX, |lane| 1 << (lane & 63))
+}
 
 impl Program<'_> {
     /// Whether nothing but instruction prefetches reads what `registers` hold at `address`.
@@ -20,27 +34,36 @@ impl Program<'_> {
         budget: &mut u64,
     ) -> bool {
         let (mut prefetched, mut leaves) = (false, false);
-        let mut paths = vec![(address, registers)];
+        let mut paths = vec![(address, Held { registers, lanes: 0 })];
         let mut seen = HashSet::new();
+        let text = &self.texts[function.text];
         while let Some((mut at, mut held)) = paths.pop() {
-            while !held.is_empty() {
+            while !held.registers.is_empty() || held.lanes != 0 {
                 let inside = (function.start..function.end).contains(&at);
                 let Some(instruction) = self.decode(function, at).filter(|_| inside) else {
                     leaves = true;
                     break;
                 };
-                let (reads, writes) = Scalars::used_by(&instruction);
-                let is_read = reads.meets(held);
-                if *budget == 0 || is_read && self.role(&instruction) != Some(Role::PrefetchesCode)
-                {
-                    return false;
+                if text.is_label(at) && !seen.insert((at, held)) {
+                    break;
                 }
-                *budget -= 1;
-                prefetched |= is_read;
-                held = held - writes;
+                let Some(left) = budget.checked_sub(1) else { return false };
+                *budget = left;
+                let (reads, writes) = Scalars::used_by(&instruction);
+                let is_read = reads.meets(held.registers);
+                held.registers = held.registers - writes;
+                match self.role(&instruction) {
+                    Some(Role::PrefetchesCode) => prefetched |= is_read,
+                    Some(Role::WritesLane) if is_read => held.lanes |= lanes_of(&instruction),
+                    _ if is_read => return false,
+                    Some(Role::ReadsLane) if held.lanes & lanes_of(&instruction) != 0 => {
+                        held.registers |= writes
+                    }
+                    _ => {}
+                }
                 let (flow, target) = (instruction.flow(), relative_target(&instruction, at));
                 leaves |= target.is_none() && !matches!(flow, Flow::Next | Flow::End | Flow::Trap);
-                paths.extend(target.map(|target| (target, held)).filter(|path| seen.insert(*path)));
+                paths.extend(target.map(|target| (target, held)));
                 if !continues(flow) {
                     break;
                 }

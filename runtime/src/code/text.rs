@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use gfxpatch_isa::scan::Flags;
-use gfxpatch_isa::{Flow, WaveSize};
+use gfxpatch_isa::{Flow, Instruction, WaveSize};
 use object::SectionIndex;
 use object::read::elf::SectionHeader;
 
 use super::{Control, Program, relative_target};
 use crate::Error;
-use crate::machine::{WORD, size_of};
+use crate::machine::{Role, WORD, size_of};
 use crate::object::{CodeObject, LE, Section};
 
 pub struct Text<'a> {
@@ -159,7 +159,7 @@ impl Program<'_> {
             self.candidates.push(address);
         }
         if flags.has(Flags::ROLE) {
-            self.roles.extend(self.role(&instruction).map(|role| (address, role)));
+            self.record_role(text, address, &instruction);
         }
         let flow = instruction.flow();
         if flow != Flow::Next {
@@ -167,6 +167,19 @@ impl Program<'_> {
                 (relative_target(&instruction, address), size_of(&instruction) as u8);
             self.controls.push(Control { address, target, flow, size });
         }
+    }
+
+    fn record_role(&mut self, text: usize, address: u64, instruction: &Instruction) {
+        let role = match (self.role(instruction), self.roles.last()) {
+            (None, _) => return,
+            (Some(Role::SetsBanks(new)), Some(&(before, Role::LoadsBanks(old))))
+                if new != old && self.texts[text].instruction_before(address) == Some(before) =>
+            {
+                Role::LosesBanks
+            }
+            (Some(role), _) => role,
+        };
+        self.roles.push((address, role));
     }
 
     fn record_undecodable(&mut self, address: u64) {

@@ -120,12 +120,18 @@ pub enum Role {
     ExtendsAddress,
     /// Copies or selects a value without computing a new one.
     Copies,
+    /// Copies a scalar into the lane of a vector register that its last operand names.
+    WritesLane,
+    /// Copies such a lane into a scalar register.
+    ReadsLane,
     /// Uses an address only as a hint.
     PrefetchesCode,
     /// Binds this many following instructions, among which nothing may be inserted.
     OpensClause(i64),
     /// Sets all the vector register banks.
     SetsBanks(i64),
+    /// Sets them too, but so slowly that a switch directly after it may be lost.
+    LoadsBanks(i64),
     /// Sets them to a value that the code does not show.
     LosesBanks,
     /// May turn off the interlocks between vector and memory instructions.

@@ -70,6 +70,9 @@ impl Site<'_> {
         &self,
         meets: fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<bool, Reason> {
+        if self.is_entry {
+            return self.opens_with(meets);
+        }
         let mut results = Vec::new();
         for found in self.stream.later(self.origin) {
             let instruction = &found.planned.instruction;
@@ -82,6 +85,33 @@ impl Site<'_> {
                 Meets::PassesIfOwnAndIndependent
                     if (self.is_own)(instruction) && self.is_independent(&found, &mut results) => {}
                 _ => break,
+            }
+        }
+        Ok(false)
+    }
+
+    /// The same from a kernel's entry, where the code may lead through trampolines.
+    fn opens_with(&self, meets: fn(&Instruction) -> Result<Meets, Reason>) -> Result<bool, Reason> {
+        let (program, mut start) = (self.origin.analysis.program, Some(self.origin.address));
+        for _ in 0..MOST {
+            let Some((from, function)) =
+                start.take().and_then(|at| Some((at, program.function_at(at)?)))
+            else {
+                break;
+            };
+            for (address, instruction) in program.instructions(&program.functions[function], from) {
+                match (meets(&instruction)?, instruction.flow()) {
+                    (Meets::Goal, _) => return Ok(true),
+                    (Meets::Passes, Flow::Next) => continue,
+                    (_, Flow::Jump) => {
+                        start = program
+                            .controls_in(address..address + 1)
+                            .first()
+                            .and_then(|jump| jump.target)
+                    }
+                    _ => {}
+                }
+                break;
             }
         }
         Ok(false)

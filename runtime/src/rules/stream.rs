@@ -73,8 +73,10 @@ impl Stream {
                 if let Some(&planned) = items.next() {
                     return Some(Neighbour { planned, address });
                 }
-                let is_joined = end > origin.address && program.texts[function.text].is_label(end);
-                if !self.sees_outside || is_joined || end >= function.end {
+                if !self.sees_outside
+                    || end >= function.end
+                    || program.texts[function.text].is_label(end)
+                {
                     return None;
                 }
                 address = end;

@@ -197,8 +197,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             719 => Some(Role::Copies),
             649 => Some(Role::Copies),
             650 => Some(Role::Copies),
-            3076 => Some(Role::Copies),
             3075 => Some(Role::Copies),
+            3309 => Some(Role::WritesLane),
+            3076 => Some(Role::ReadsLane),
             598 => {
                 Some(
                     Role::OpensClause(

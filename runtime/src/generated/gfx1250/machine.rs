@@ -192,8 +192,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             754 => Some(Role::Copies),
             682 => Some(Role::Copies),
             683 => Some(Role::Copies),
-            3360 => Some(Role::Copies),
             3359 => Some(Role::Copies),
+            3704 => Some(Role::WritesLane),
+            3360 => Some(Role::ReadsLane),
             631 => {
                 Some(
                     Role::OpensClause(
@@ -212,7 +213,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             813 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
                 == 1i64 => {
                 Some(
-                    Role::SetsBanks(
+                    Role::LoadsBanks(
                         ((operands::integer(site.value(Slot::Operand(1))?)? >> 14i64)
                             & 63i64)
                             | (((operands::integer(site.value(Slot::Operand(1))?)?
