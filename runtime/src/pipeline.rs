@@ -1,7 +1,7 @@
 //! The steps of one rewrite: scan, expand, place, write.
 
-use crate::analysis::{Analysis, Demand, Whole};
-use crate::code::{Program, within};
+use crate::analysis::{Demand, Whole, read_program};
+use crate::code::Program;
 use crate::object::CodeObject;
 use crate::place::{self, Obstacle, Placement, Request};
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
@@ -28,13 +28,6 @@ struct Expanded {
     demands: Vec<(usize, Demand)>,
 }
 
-/// Reads the code. Functions that have lost their symbols are found by the pointers to them.
-fn read_program<'a>(object: &'a CodeObject<'a>, book: &RuleBook) -> Result<Program<'a>, Error> {
-    let program = Program::read(object, book.machine, &[])?;
-    let starts = Whole::new(&program).unnamed_functions();
-    if starts.is_empty() { Ok(program) } else { Program::read(object, book.machine, &starts) }
-}
-
 impl Pipeline {
     pub fn run(
         &self,
@@ -43,7 +36,7 @@ impl Pipeline {
         output: &mut Vec<u8>,
     ) -> Result<(), Error> {
         let object = CodeObject::parse(input)?;
-        let program = read_program(&object, self.book)?;
+        let program = read_program(&object, self.book.machine)?;
         let (whole, annex) = (Whole::new(&program), Annex::of(&object));
         let mut stuck = Vec::new();
         for round in 1.. {
@@ -111,24 +104,11 @@ impl Pipeline {
                     expanded.out_of_line.push(index);
                 }
             }
-            self.refuse_faults(&analysis, &mut one.refused);
+            expander.refuse_faults(&analysis, &mut one.refused);
             expanded.all.append(&mut one);
             expanded.demands.extend((demand != Demand::default()).then_some((index, demand)));
         }
         expanded
-    }
-
-    /// Words that do not decode may hide a site, unless no chosen rule looks at instructions.
-    fn refuse_faults(&self, analysis: &Analysis, refused: &mut Vec<Refusal>) {
-        let program = analysis.program;
-        if self.selection.enabled & self.book.changes_code == 0 {
-            return;
-        }
-        let faults =
-            &program.faults[within(&program.faults, analysis.unit.range(), |fault| fault.0)];
-        for &(address, reason) in faults.iter().filter(|fault| analysis.is_reachable(fault.0)) {
-            refused.push(program.refusal(analysis.function_at(address), address, "decode", reason));
-        }
     }
 
     /// Names the rule whose patch found no place, if the obstacle is a site.

@@ -73,10 +73,7 @@ impl Rewriter {
         let selection = self.selection(target, book);
         report.rules_apply = selection.enabled != 0;
         if report.rules_apply {
-            let runs = |set: &&&RuleSet| {
-                mask_of(book, set.rules.iter().copied()) & !selection.enabled == 0
-            };
-            let tags = target.sets.iter().filter(runs).filter_map(|set| set.tag).collect();
+            let tags = selection.tags(target, book);
             Pipeline { book, selection, tags }
                 .run(input, &mut report, output)
                 .inspect_err(|_| output.clear())?;
@@ -84,7 +81,7 @@ impl Rewriter {
         Ok(report)
     }
 
-    fn selection(&self, target: &Target, book: &RuleBook) -> Selection {
+    pub(crate) fn selection(&self, target: &Target, book: &RuleBook) -> Selection {
         let named = |names: &[&str]| {
             let sets = target.sets.iter().filter(|set| names.contains(&set.name));
             let single =
@@ -97,6 +94,18 @@ impl Rewriter {
             None => named(&defaults.collect::<Vec<_>>()),
         };
         Selection { enabled, allowed: named(&self.allowed), records_patches: self.records_patches }
+    }
+}
+
+impl Selection {
+    /// The metadata keys of the sets that run whole, with their text.
+    pub(crate) fn tags(
+        self,
+        target: &Target,
+        book: &RuleBook,
+    ) -> Vec<(&'static str, &'static str)> {
+        let runs = |set: &&&RuleSet| mask_of(book, set.rules.iter().copied()) & !self.enabled == 0;
+        target.sets.iter().filter(runs).filter_map(|set| set.tag).collect()
     }
 }
 

@@ -13,8 +13,10 @@ use std::collections::HashMap;
 
 use gfxpatch_isa::{Flow, Instruction};
 
+use crate::Error;
 use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Banks, Role, Scalars};
+use crate::machine::{Banks, Machine, Role, Scalars};
+use crate::object::CodeObject;
 pub use budget::Demand;
 use budget::{Budget, Launch};
 use graph::{Block, Graph};
@@ -35,6 +37,16 @@ pub struct Whole<'p> {
     shared_budget: OnceCell<Option<Budget>>,
     shared_scalars: OnceCell<Scalars>,
     shared_vectors: OnceCell<Named>,
+}
+
+/// Reads the code. Functions that have lost their symbols are found by the pointers to them.
+pub fn read_program<'a>(
+    object: &'a CodeObject<'a>,
+    machine: &'static Machine,
+) -> Result<Program<'a>, Error> {
+    let program = Program::read(object, machine, &[])?;
+    let starts = Whole::new(&program).unnamed_functions();
+    if starts.is_empty() { Ok(program) } else { Program::read(object, machine, &starts) }
 }
 
 fn schedules_by_hand(roles: &[(u64, Role)]) -> bool {

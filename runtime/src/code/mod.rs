@@ -4,6 +4,7 @@
 //! decoded.
 
 mod builders;
+mod edits;
 mod functions;
 mod hints;
 mod references;
@@ -19,6 +20,7 @@ use crate::machine::{Machine, Role, WORD, size_of};
 use crate::object::CodeObject;
 use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
+pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind};
 pub use text::Text;
 pub use units::Unit;

@@ -7,7 +7,6 @@
 
 mod arrange;
 mod body;
-mod edit;
 mod jumps;
 mod link;
 mod map;
@@ -20,10 +19,9 @@ mod trampoline;
 use std::ops::Range;
 
 use crate::analysis::Demand;
-use crate::code::{Kind, Program};
+use crate::code::{Edits, Kind, Program};
 use crate::machine::Reason;
 use body::Body;
-pub use edit::Edits;
 pub use map::AddressMap;
 use map::Piece;
 pub use request::Request;

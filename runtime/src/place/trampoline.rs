@@ -3,8 +3,7 @@
 use std::iter::repeat_n;
 
 use super::Edits;
-use super::edit::Edit;
-use crate::code::{Function, Program, Unit};
+use crate::code::{Edit, Function, Program, Unit};
 use crate::machine::{Machine, WORD};
 
 /// The words of an edit, and a branch back to the instruction after its site.

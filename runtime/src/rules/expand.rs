@@ -9,9 +9,8 @@ use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
 use super::stream::{Replaced, Stream};
 use crate::analysis::{Analysis, Demand};
-use crate::code::{Function, Kind, within};
+use crate::code::{Edits, Function, Kind, within};
 use crate::machine::{Planned, Scalars, Sequence, size_of};
-use crate::place::Edits;
 use crate::{Patch, Refusal};
 
 /// What the rules made of some code. Only the edits are in address order.
@@ -92,6 +91,19 @@ impl Expander {
             demand = pass.run();
         }
         demand
+    }
+
+    /// Words that do not decode may hide a site, unless no chosen rule looks at instructions.
+    pub fn refuse_faults(&self, analysis: &Analysis, refused: &mut Vec<Refusal>) {
+        let program = analysis.program;
+        if self.selection.enabled & self.book.changes_code == 0 {
+            return;
+        }
+        let faults =
+            &program.faults[within(&program.faults, analysis.unit.range(), |fault| fault.0)];
+        for &(address, reason) in faults.iter().filter(|fault| analysis.is_reachable(fault.0)) {
+            refused.push(program.refusal(analysis.function_at(address), address, "decode", reason));
+        }
     }
 }
 

@@ -1,8 +1,8 @@
-//! The input of placement: bytes to replace, with no word of why.
+//! What the rules ask for: bytes to replace, with no word of why.
 
 use std::ops::Range;
 
-use crate::code::within;
+use super::within;
 use crate::machine::WORD;
 
 /// Replaces whole instructions with words that do not depend on their own address. One that
@@ -30,9 +30,9 @@ pub struct Edits {
     pub list: Vec<Edit>,
     words: Vec<u32>,
     /// The first and last instruction of each run into which nothing may be inserted.
-    pub(super) together: Vec<(u64, u64)>,
+    pub together: Vec<(u64, u64)>,
     /// Jumps that are to be made anew, with the instructions that placement itself uses.
-    pub(super) rejumps: Vec<u64>,
+    pub rejumps: Vec<u64>,
 }
 
 impl Edits {
