@@ -1,5 +1,6 @@
 //! Turns a checked [`Spec`] into the `generated` module of the runtime crate, and its features.
 
+mod descriptor;
 mod isa;
 mod output;
 mod registry;
@@ -20,11 +21,10 @@ pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
         let module = registry::module_name(target);
         output.add_rust(&format!("{module}/mod.rs"), registry::processors(target))?;
         output.add_rust(&format!("{module}/isa.rs"), isa::tables(target.isa))?;
+        let layout = descriptor::layout(target.isa, &target.descriptor);
+        output.add_rust(&format!("{module}/descriptor.rs"), layout)?;
         if let Some(rules) = &target.rewriting {
-            output.add_rust(
-                &format!("{module}/machine.rs"),
-                rewriting::machine(target.isa, &rules.machine),
-            )?;
+            output.add_rust(&format!("{module}/machine.rs"), rewriting::machine(&rules.machine))?;
             output.add_rust(&format!("{module}/rules.rs"), rewriting::rules(rules))?;
             output.add_rust(
                 &format!("{module}/scan.rs"),

@@ -42,21 +42,26 @@ pub fn processors(target: &Target) -> TokenStream {
         let (name, machine) = (processor.name, Literal::u8_unsuffixed(processor.machine));
         let sets = target.rewriting.iter().flat_map(|rewriting| &rewriting.sets);
         let sets = sets.filter(|set| set.applies_to(name)).map(crate::rewriting::set_name);
+        let unit = crate::descriptor::unit(target.isa, target.descriptor.unit_of(name));
         quote! {
             Target {
                 name: #name,
                 family: #family,
                 machine: #machine,
                 isa: &isa::ISA,
+                descriptor: &descriptor::LAYOUT,
+                unit: #unit,
                 book: #book,
                 sets: &[#(&rules::#sets),*],
             }
         }
     });
     quote! {
+        mod descriptor;
         mod isa;
         #modules
 
+        use crate::machine::{Unit, VectorFile};
         use crate::target::Target;
 
         pub static TARGETS: &[Target] = &[#(#rows),*];

@@ -3,6 +3,7 @@
 //! A folder describes one instruction set and the processors that run it. Its `target.ron` may
 //! name a parent folder, and the other files then state only what differs.
 
+pub mod descriptor;
 pub mod diagnostic;
 mod folder;
 pub mod isa;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use gfxpatch_isa::Isa;
 
+use descriptor::Descriptor;
 pub use diagnostic::Diagnostics;
 pub use folder::{Folder, Processor};
 use rewriting::Rewriting;
@@ -33,6 +35,8 @@ pub struct Target {
     pub processors: Vec<Processor>,
     /// Its instruction tables.
     pub isa: &'static Isa,
+    /// Its kernel descriptor and its resources.
+    pub descriptor: Descriptor,
     /// Its rules, if any set applies to its processors.
     pub rewriting: Option<Rewriting>,
 }
@@ -59,13 +63,23 @@ impl Target {
         all_processors: &[&str],
         diagnostics: &mut Diagnostics,
     ) -> Option<Self> {
+        let descriptor = Descriptor::lower(folder, diagnostics);
         let isa = isa::lower(&folder.layers("isa"), diagnostics)?;
+        let rewriting = Rewriting::lower(folder, all_processors, isa, diagnostics);
+        let descriptor = descriptor?;
+        if let Some(set) = rewriting.iter().flat_map(|rewriting| &rewriting.sets).next()
+            && descriptor.unit.is_none()
+        {
+            diagnostics
+                .error(set.name, format!("this set needs `unit` in a `{}`", descriptor::FILE));
+        }
         Some(Self {
             name: folder.name,
             family: folder.family,
             processors: folder.processors.clone(),
             isa,
-            rewriting: Rewriting::lower(folder, all_processors, isa, diagnostics),
+            descriptor,
+            rewriting,
         })
     }
 }

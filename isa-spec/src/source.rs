@@ -49,6 +49,12 @@ impl SourceFile {
         parsed.map_err(|error| self.report(&error, diagnostics)).ok()
     }
 
+    /// The first line that is no comment, at which to report what the file lacks.
+    pub(crate) fn head(&self) -> &'static str {
+        let mut lines = self.text.lines().map(str::trim);
+        lines.find(|line| !line.is_empty() && !line.starts_with("//")).unwrap_or(self.text)
+    }
+
     fn report(&self, error: &ron::error::SpannedError, diagnostics: &mut Diagnostics) {
         let start = self.offset(error.span.start);
         let at = self.text[start..self.offset(error.span.end).max(start)].trim_start();

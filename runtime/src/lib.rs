@@ -28,6 +28,7 @@ mod machine;
 mod object;
 mod pipeline;
 mod place;
+pub mod read;
 mod report;
 mod rewriter;
 mod rules;

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use gfxpatch_isa::Isa;
+use gfxpatch_isa::{Isa, WaveSize};
 
+use crate::machine::{DescriptorLayout, Unit};
 use crate::rules::{Rule, RuleBook, RuleSet};
 
 /// A processor, or a generic target that stands for several.
@@ -12,6 +13,9 @@ pub struct Target {
     pub(crate) family: &'static str,
     pub(crate) machine: u8,
     pub(crate) isa: &'static Isa,
+    pub(crate) descriptor: &'static DescriptorLayout,
+    /// Absent if the spec does not give the processor's resources.
+    pub(crate) unit: Option<Unit>,
     /// Absent if the spec has no rule for this instruction set.
     pub(crate) book: Option<&'static RuleBook>,
     pub(crate) sets: &'static [&'static RuleSet],
@@ -53,6 +57,11 @@ impl Target {
     /// The instruction set.
     pub fn isa(&self) -> &'static Isa {
         self.isa
+    }
+
+    /// The wave size that compilers use unless they are told otherwise.
+    pub fn default_wave(&self) -> WaveSize {
+        self.isa.waves.first().copied().unwrap_or(WaveSize::Wave32)
     }
 
     /// The rule sets that apply to this processor.

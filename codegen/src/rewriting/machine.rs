@@ -2,25 +2,22 @@
 
 use std::ops::RangeInclusive;
 
-use gfxpatch_isa::{Bits, Isa};
-use gfxpatch_spec::rewriting::machine::{Descriptor, Field, Machine, Role, Transfers, Vectors};
+use gfxpatch_spec::rewriting::machine::{Machine, Role, Transfers};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::expression::{arm, expression, local, steps};
-use super::{hex, option};
+use super::hex;
 
 /// Defines `MACHINE`.
-pub fn machine(isa: &Isa, machine: &Machine) -> TokenStream {
-    let Machine { cache_line, end_padding, descriptor, scalars, .. } = machine;
+pub fn machine(machine: &Machine) -> TokenStream {
+    let Machine { cache_line, end_padding, scalars, .. } = machine;
     let [no_op, filler, trap, jump] =
         [machine.no_op, machine.filler, machine.trap, machine.jump].map(hex);
     let [long_jump, drain, switch_banks] =
         [&machine.long_jump, &machine.drain, &machine.switch_banks].map(|template| steps(template));
     let [pair, distance, old, new] = ["pair", "distance", "old", "new"].map(local);
-    let (descriptor, [save, restore]) =
-        (descriptor_fields(descriptor), [&machine.save, &machine.restore].map(transfers));
-    let vector_files = [32, 64].map(|lanes| vector_file(isa, machine.vectors, lanes));
+    let [save, restore] = [&machine.save, &machine.restore].map(transfers);
     let [scratch, call_clobbered, return_address, counted_apart] = [
         &scalars.scratch,
         &scalars.call_clobbered,
@@ -38,8 +35,8 @@ pub fn machine(isa: &Isa, machine: &Machine) -> TokenStream {
         pub static MACHINE: Machine = Machine {
             isa: &super::isa::ISA,
             scan: &super::scan::SCAN,
-            descriptor: #descriptor,
-            vector_files: [#(#vector_files),*],
+            descriptor: super::descriptor::FIELDS,
+            vector_files: super::descriptor::VECTOR_FILES,
             save: #save,
             restore: #restore,
             scalars: ScalarRoles {
@@ -80,43 +77,6 @@ pub fn machine(isa: &Isa, machine: &Machine) -> TokenStream {
             Ok(match instruction.form().0 { #(#roles)* _ => None })
         }
     }
-}
-
-fn descriptor_fields(descriptor: &Descriptor) -> TokenStream {
-    let field = |Field(Bits { word, shift, width })| quote!(Bits { word: #word, shift: #shift, width: #width });
-    let [prefetch_lines, wave32, dynamic_vectors] =
-        [descriptor.prefetch_lines, descriptor.wave32, descriptor.dynamic_vectors]
-            .map(|found| option(found.map(field)));
-    let Descriptor {
-        user_scalars,
-        vector_blocks,
-        private_size,
-        private_enabled,
-        dynamic_stack,
-        ..
-    } = *descriptor;
-    let [user_scalars, vector_blocks, private_size, private_enabled, dynamic_stack] =
-        [user_scalars, vector_blocks, private_size, private_enabled, dynamic_stack].map(field);
-    quote! {
-        DescriptorFields {
-            prefetch_lines: #prefetch_lines,
-            user_scalars: #user_scalars,
-            wave32: #wave32,
-            vector_blocks: #vector_blocks,
-            dynamic_vectors: #dynamic_vectors,
-            private_size: #private_size,
-            private_enabled: #private_enabled,
-            dynamic_stack: #dynamic_stack,
-        }
-    }
-}
-
-fn vector_file(isa: &Isa, vectors: Vectors, lanes: u16) -> TokenStream {
-    let [granule, pool] =
-        [vectors.granule, vectors.pool].map(|count| count.get().div_ceil(lanes / 32));
-    let (most, most_waves) = (isa.registers.vector_count, vectors.most_waves.get());
-    let lanes_per_round = lanes * u16::from(vectors.simds.get());
-    quote!(VectorFile { granule: #granule, pool: #pool, most: #most, most_waves: #most_waves, lanes_per_round: #lanes_per_round })
 }
 
 fn transfers(transfers: &Transfers) -> TokenStream {

@@ -26,7 +26,7 @@ fn hex(number: impl std::fmt::LowerHex) -> Literal {
     format!("{number:#x}").parse().expect("a hexadecimal number is a literal")
 }
 
-fn option(value: Option<impl ToTokens>) -> TokenStream {
+pub fn option(value: Option<impl ToTokens>) -> TokenStream {
     value.map_or(quote!(None), |value| quote!(Some(#value)))
 }
 

@@ -1,9 +1,8 @@
 //! `machine.ron`: binds the engine's vocabulary to a target's instructions and registers.
 
-use std::num::NonZero;
 use std::ops::RangeInclusive;
 
-use gfxpatch_isa::{Bits, Flow, Isa};
+use gfxpatch_isa::{Flow, Isa};
 use serde::Deserialize;
 
 use super::expression::{Expression, Scope, Type};
@@ -11,7 +10,7 @@ use super::pattern::Shape;
 use super::template::Step;
 use crate::{Diagnostics, Folder};
 
-const FILE: &str = "machine.ron";
+pub(crate) const FILE: &str = "machine.ron";
 
 /// A folder states only the entries in which it differs from its parent.
 #[derive(Deserialize)]
@@ -29,8 +28,6 @@ struct Written {
     switch_banks: Option<&'static str>,
     save: Option<WrittenTransfers>,
     restore: Option<WrittenTransfers>,
-    vectors: Option<Vectors>,
-    descriptor: Option<Descriptor>,
     scalars: Option<Scalars>,
     roles: Option<Vec<WrittenRole>>,
 }
@@ -48,66 +45,6 @@ pub struct Transfers {
     pub scalar: Vec<Step>,
     /// Between `vector` and `offset` of private memory.
     pub vector: Vec<Step>,
-}
-
-/// How the waves of a SIMD share its vector registers, in wave32. In wave64 all counts halve.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Vectors {
-    /// A descriptor counts blocks of this many.
-    pub granule: NonZero<u16>,
-    /// How many there are in all.
-    pub pool: NonZero<u16>,
-    /// How many waves a SIMD holds.
-    pub most_waves: NonZero<u16>,
-    /// Over how many SIMDs a workgroup spreads.
-    pub simds: NonZero<u8>,
-}
-
-/// The fields of a kernel descriptor that the engine uses.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Descriptor {
-    /// How many cache lines are fetched before a wave starts.
-    pub prefetch_lines: Option<Field>,
-    /// How many scalar registers hold arguments at the entry.
-    pub user_scalars: Field,
-    /// Set in a kernel that runs 32 lanes.
-    pub wave32: Option<Field>,
-    /// How many blocks of vector registers a wave gets, less one.
-    pub vector_blocks: Field,
-    /// Set if the program allocates them as it runs.
-    pub dynamic_vectors: Option<Field>,
-    /// The bytes of private memory per lane.
-    pub private_size: Field,
-    /// Set if there is private memory at all.
-    pub private_enabled: Field,
-    /// Set if the stack may grow past that size.
-    pub dynamic_stack: Field,
-}
-
-/// Bits of a descriptor.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "WrittenField")]
-pub struct Field(pub Bits);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenField {
-    /// The offset of their dword.
-    byte: u8,
-    bits: RangeInclusive<u8>,
-}
-
-impl TryFrom<WrittenField> for Field {
-    type Error = &'static str;
-
-    fn try_from(WrittenField { byte, bits }: WrittenField) -> Result<Self, Self::Error> {
-        let (shift, last) = bits.into_inner();
-        let is_valid = byte.is_multiple_of(4) && byte < 64 && shift <= last && last < 32;
-        let field = is_valid.then(|| Self(Bits { word: byte / 4, shift, width: last - shift + 1 }));
-        field.ok_or("a descriptor field must lie in one dword of the 64 bytes")
-    }
 }
 
 /// Sets of scalar registers, by operand code.
@@ -195,10 +132,6 @@ pub struct Machine {
     pub save: Transfers,
     /// Restores it.
     pub restore: Transfers,
-    /// The vector register file.
-    pub vectors: Vectors,
-    /// The descriptor's fields.
-    pub descriptor: Descriptor,
     /// The uses of the scalar registers.
     pub scalars: Scalars,
     /// The first that matches applies.
@@ -322,8 +255,6 @@ impl Machine {
             layers.template(switch_banks, &[("old", Type::Number), ("new", Type::Number)]);
         let save = layers.transfers("save", |file| file.save);
         let restore = layers.transfers("restore", |file| file.restore);
-        let vectors = layers.entry("vectors", |file| file.vectors);
-        let descriptor = layers.entry("descriptor", |file| file.descriptor.clone());
         let scalars = layers.entry("scalars", |file| file.scalars.clone());
         let roles = layers.entry("roles", |file| file.roles.clone())?;
         let roles = roles.iter().flat_map(|role| layers.roles(role)).collect();
@@ -339,8 +270,6 @@ impl Machine {
             switch_banks,
             save: save?,
             restore: restore?,
-            vectors: vectors?,
-            descriptor: descriptor?,
             scalars: scalars?,
             roles,
         })

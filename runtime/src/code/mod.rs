@@ -89,7 +89,8 @@ pub fn offset_operand(branch: &Instruction) -> Option<(Slot, i64)> {
 }
 
 /// Where a relative jump at `address` goes.
-fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
+#[inline]
+pub fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
     let distance = match instruction.flow() {
         Flow::Branch | Flow::Jump | Flow::Call => offset_operand(instruction)?.1 * WORD as i64,
         Flow::OffsetJump => match instruction.operand(0)?.value {

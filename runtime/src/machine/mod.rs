@@ -1,6 +1,7 @@
 //! The vocabulary in which the spec tells the engine how code is laid out on a GPU.
 
 mod banks;
+mod launch;
 mod scalars;
 mod sequence;
 mod vectors;
@@ -11,6 +12,7 @@ use gfxpatch_isa::scan::Scan;
 use gfxpatch_isa::{Bits, Instruction, Isa, Value, WaveSize};
 
 pub use banks::Banks;
+pub use launch::{DescriptorLayout, Unit};
 pub use scalars::Scalars;
 pub use sequence::{Planned, Sequence};
 pub use vectors::{Vectors, for_each_vector};
@@ -71,6 +73,8 @@ pub struct Transfers {
 pub struct VectorFile {
     /// A descriptor counts blocks of this many.
     pub granule: u16,
+    /// The hardware hands out blocks of this many.
+    pub allocation: u16,
     /// How many there are in all.
     pub pool: u16,
     /// How many one wave can have.
@@ -86,14 +90,16 @@ impl VectorFile {
     }
 
     pub fn waves(&self, allocated: u16) -> u16 {
-        (self.pool / allocated).clamp(1, self.most_waves)
+        (self.pool / self.allocation / allocated.div_ceil(self.allocation))
+            .clamp(1, self.most_waves)
     }
 
     /// The largest allocation with which a whole workgroup still fits, or no fewer waves than now.
     pub fn limit(&self, allocated: u16, workgroup: u64) -> u16 {
         let waves =
             workgroup.div_ceil(self.lanes_per_round.into()).clamp(1, self.waves(allocated).into());
-        ((self.pool / waves as u16).min(self.most) / self.granule * self.granule).max(allocated)
+        let share = self.pool / waves as u16 / self.allocation * self.allocation;
+        (share.min(self.most) / self.granule * self.granule).max(allocated)
     }
 }
 
@@ -150,6 +156,8 @@ pub struct DescriptorFields {
     pub vector_blocks: Bits,
     /// Set if the program allocates them as it runs.
     pub dynamic_vectors: Option<Bits>,
+    /// The bytes of local data share per workgroup.
+    pub shared_size: Bits,
     /// The bytes of private memory per lane.
     pub private_size: Bits,
     /// Set if there is private memory at all.

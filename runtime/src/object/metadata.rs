@@ -11,7 +11,7 @@ use crate::Error;
 const OWNER: &[u8] = b"AMDGPU";
 /// `NT_AMDGPU_METADATA`.
 const NOTE_TYPE: u32 = 32;
-const KERNELS: &[u8] = b"amdhsa.kernels";
+pub const KERNELS: &str = "amdhsa.kernels";
 
 /// The kernel's descriptor symbol.
 pub const SYMBOL: &str = ".symbol";
@@ -53,16 +53,22 @@ pub fn for_each_kernel<'a, const N: usize>(
     keys: [&str; N],
     mut visit: impl FnMut([Option<Encoded<'a>>; N]) -> Result<(), Error>,
 ) -> Result<(), Error> {
+    notes(object)?.into_iter().try_for_each(|note| Reader(note).kernels(keys, &mut visit))
+}
+
+/// The content of each metadata note.
+pub fn notes<'a>(object: &CodeObject<'a>) -> Result<Vec<&'a [u8]>, Error> {
+    let mut found = Vec::new();
     for section in object.sections.iter() {
         let Some(notes) = section.notes(LE, object.bytes)? else { continue };
         for note in notes {
             let note = note?;
             if note.name() == OWNER && note.n_type(LE).0 == NOTE_TYPE {
-                Reader(note.desc()).kernels(keys, &mut visit)?;
+                found.push(note.desc());
             }
         }
     }
-    Ok(())
+    Ok(found)
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -74,7 +80,7 @@ impl<'a> Reader<'a> {
         visit: &mut impl FnMut([Option<Encoded<'a>>; N]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
-            if self.value()?.text() != Some(KERNELS) {
+            if self.value()?.text() != Some(KERNELS.as_bytes()) {
                 self.value()?;
                 continue;
             }
@@ -99,7 +105,7 @@ impl<'a> Reader<'a> {
 }
 
 /// The size of the first value. `rmp` can tell that too, but panics on extension types.
-fn length_of(bytes: &[u8]) -> Option<usize> {
+pub fn length_of(bytes: &[u8]) -> Option<usize> {
     let (mut at, mut values_left) = (0usize, 1usize);
     while values_left > 0 {
         let marker = *bytes.get(at)?;
@@ -157,6 +163,6 @@ fn counted(marker: Marker, rest: &[u8]) -> Option<(usize, usize)> {
     })
 }
 
-fn invalid<E>(_: E) -> Error {
+pub fn invalid<E>(_: E) -> Error {
     Error::Malformed("its metadata note is not a MessagePack map with a list of kernels".into())
 }

@@ -6,64 +6,8 @@ use crate::rules::operands::{self, Fields};
 pub static MACHINE: Machine = Machine {
     isa: &super::isa::ISA,
     scan: &super::scan::SCAN,
-    descriptor: DescriptorFields {
-        prefetch_lines: Some(Bits {
-            word: 11u8,
-            shift: 4u8,
-            width: 8u8,
-        }),
-        user_scalars: Bits {
-            word: 13u8,
-            shift: 1u8,
-            width: 6u8,
-        },
-        wave32: Some(Bits {
-            word: 14u8,
-            shift: 10u8,
-            width: 1u8,
-        }),
-        vector_blocks: Bits {
-            word: 12u8,
-            shift: 0u8,
-            width: 6u8,
-        },
-        dynamic_vectors: Some(Bits {
-            word: 11u8,
-            shift: 17u8,
-            width: 1u8,
-        }),
-        private_size: Bits {
-            word: 1u8,
-            shift: 0u8,
-            width: 32u8,
-        },
-        private_enabled: Bits {
-            word: 13u8,
-            shift: 0u8,
-            width: 1u8,
-        },
-        dynamic_stack: Bits {
-            word: 14u8,
-            shift: 11u8,
-            width: 1u8,
-        },
-    },
-    vector_files: [
-        VectorFile {
-            granule: 16u16,
-            pool: 1024u16,
-            most: 1024u16,
-            most_waves: 16u16,
-            lanes_per_round: 128u16,
-        },
-        VectorFile {
-            granule: 8u16,
-            pool: 512u16,
-            most: 1024u16,
-            most_waves: 16u16,
-            lanes_per_round: 256u16,
-        },
-    ],
+    descriptor: super::descriptor::FIELDS,
+    vector_files: super::descriptor::VECTOR_FILES,
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.emit(

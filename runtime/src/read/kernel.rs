@@ -1,0 +1,201 @@
+//! Kernels: their descriptors, their metadata, and what follows from the two.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
+
+use gfxpatch_isa::{Bits, WaveSize};
+
+use super::{Metadata, Object};
+use crate::machine::DescriptorFields;
+use crate::object::{self, metadata as keys};
+use crate::{Error, Target};
+
+/// The workgroup size that the runtime allows where the metadata states none.
+const LARGEST_WORKGROUP: u64 = 1024;
+
+/// The 64 bytes from which the hardware starts a kernel, with the names that the spec gives them.
+#[derive(Clone, Copy)]
+pub struct Descriptor<'a> {
+    raw: object::Descriptor<'a>,
+    target: &'static Target,
+}
+
+impl<'a> Descriptor<'a> {
+    pub(super) fn new(raw: object::Descriptor<'a>, target: &'static Target) -> Self {
+        Self { raw, target }
+    }
+
+    pub(super) fn kernel_name(&self) -> Cow<'a, str> {
+        let name = self.raw.name;
+        super::symbol::text(name.strip_suffix(object::Descriptor::SUFFIX).unwrap_or(name))
+    }
+
+    fn role(&self, pick: impl Fn(&DescriptorFields) -> Option<Bits>) -> Option<u32> {
+        Some(self.raw.get(pick(self.target.descriptor.roles.as_ref()?)?))
+    }
+
+    /// Where it lies.
+    pub fn address(&self) -> u64 {
+        self.raw.address
+    }
+
+    /// Its content.
+    pub fn bytes(&self) -> &[u8; 64] {
+        &self.raw.bytes
+    }
+
+    /// Each named dword, by offset.
+    pub fn words(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        self.target.descriptor.words.iter().map(|&(name, bits)| (name, self.raw.get(bits)))
+    }
+
+    /// Each named part of those, by position.
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        self.target.descriptor.fields.iter().map(|&(name, bits)| (name, self.raw.get(bits)))
+    }
+
+    /// A word or a field, by its name in the target's `descriptor.ron`.
+    pub fn get(&self, name: &str) -> Option<u32> {
+        self.words().chain(self.fields()).find(|(known, _)| *known == name).map(|(_, value)| value)
+    }
+
+    /// The wave size that the kernel runs with.
+    pub fn wave(&self) -> WaveSize {
+        match self.role(|fields| fields.wave32) {
+            Some(0) => WaveSize::Wave64,
+            Some(_) => WaveSize::Wave32,
+            None => self.target.default_wave(),
+        }
+    }
+
+    /// How many vector registers it asks for: its blocks times their size.
+    pub fn vector_registers(&self) -> Option<u16> {
+        let file = self.target.unit.as_ref()?.vector_file(self.wave());
+        Some(file.allocated(self.role(|fields| Some(fields.vector_blocks))?))
+    }
+
+    /// The bytes of private (scratch) memory per lane.
+    pub fn private_bytes(&self) -> Option<u32> {
+        self.role(|fields| Some(fields.private_size))
+    }
+
+    /// The bytes of local data share per workgroup, without those that a launch adds.
+    pub fn shared_bytes(&self) -> Option<u32> {
+        self.role(|fields| Some(fields.shared_size))
+    }
+}
+
+/// An entry point that the host can launch.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Kernel<'a> {
+    /// Its descriptor's symbol, without `.kd`.
+    pub name: Cow<'a, str>,
+    /// Its first instruction, for [`Object::function_at`].
+    pub entry: u64,
+    /// What the hardware reads.
+    pub descriptor: Descriptor<'a>,
+    /// Its entry in `amdhsa.kernels`.
+    pub metadata: Option<Metadata<'a>>,
+}
+
+/// One member of a kernel's argument block.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Argument<'a> {
+    /// Its name in the source, if the compiler kept it.
+    pub name: Option<&'a str>,
+    /// Such as `global_buffer`, `by_value` or `hidden_block_count_x`.
+    pub kind: Option<&'a str>,
+    /// Where it lies in the block.
+    pub offset: Option<u64>,
+    /// How many bytes it takes.
+    pub size: Option<u64>,
+    /// All its keys.
+    pub metadata: Metadata<'a>,
+}
+
+/// How many waves of a kernel one SIMD can hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// The number of waves.
+    pub waves: u16,
+    /// What runs out first.
+    pub limit: Limit,
+}
+
+/// A resource that waves compete for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The SIMD holds no more, however small they are.
+    WaveSlots,
+    /// The vector register file.
+    VectorRegisters,
+    /// The scalar register file.
+    ScalarRegisters,
+    /// The local data share.
+    SharedMemory,
+}
+
+impl<'a> Kernel<'a> {
+    pub(super) fn find_all(object: &Object<'a>) -> Result<Vec<Self>, Error> {
+        // Names can repeat, and then pair up in order.
+        let mut entries: HashMap<_, VecDeque<_>> = HashMap::new();
+        let lists = object.metadata()?.into_iter().filter_map(|note| note.get(keys::KERNELS));
+        for entry in lists.flat_map(Metadata::items) {
+            let symbol = entry.get(keys::SYMBOL).and_then(Metadata::text).unwrap_or_default();
+            entries.entry(symbol.as_bytes()).or_default().push_back(entry);
+        }
+        let kernel = |&raw| {
+            let descriptor = Descriptor::new(raw, object.target);
+            let metadata = entries.get_mut(raw.name).and_then(VecDeque::pop_front);
+            Self { name: descriptor.kernel_name(), entry: raw.entry(), descriptor, metadata }
+        };
+        Ok(object.file.descriptors.iter().map(kernel).collect())
+    }
+
+    /// A number of its metadata, by a key such as `.sgpr_spill_count`.
+    pub fn number(&self, key: &str) -> Option<u64> {
+        self.metadata?.get(key)?.integer()
+    }
+
+    /// Its arguments, the hidden ones included.
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'a>> + use<'a> {
+        let list = self.metadata.and_then(|entry| entry.get(".args"));
+        list.into_iter().flat_map(Metadata::items).map(|metadata| Argument {
+            name: metadata.get(".name").and_then(Metadata::text),
+            kind: metadata.get(".value_kind").and_then(Metadata::text),
+            offset: metadata.get(".offset").and_then(Metadata::integer),
+            size: metadata.get(".size").and_then(Metadata::integer),
+            metadata,
+        })
+    }
+
+    /// The bound that its registers and its fixed local data share set, with workgroups of the
+    /// largest size that it allows. Absent if the spec does not give the processor's resources.
+    pub fn occupancy(&self) -> Option<Occupancy> {
+        let descriptor = &self.descriptor;
+        let unit = descriptor.target.unit.as_ref()?;
+        let file = unit.vector_file(descriptor.wave());
+        let by_scalars = unit
+            .scalars
+            .and_then(|pool| u64::from(pool).checked_div(self.number(keys::SCALAR_COUNT)?));
+        let by_shared = unit.shared_bytes.checked_div(descriptor.shared_bytes()?).map(|groups| {
+            let size = self.number(keys::WORKGROUP_SIZE).unwrap_or(LARGEST_WORKGROUP);
+            let waves = size.div_ceil((file.lanes_per_round / unit.simds).into());
+            waves.saturating_mul(groups.into()).div_ceil(unit.simds.into())
+        });
+        let bounds = [
+            (Some(file.most_waves.into()), Limit::WaveSlots),
+            (Some(file.waves(descriptor.vector_registers()?).into()), Limit::VectorRegisters),
+            (by_scalars, Limit::ScalarRegisters),
+            (by_shared, Limit::SharedMemory),
+        ];
+        let bounds = bounds
+            .into_iter()
+            .filter_map(|(waves, limit)| Some(Occupancy { waves: waves?.try_into().ok()?, limit }));
+        bounds.min()
+    }
+}
