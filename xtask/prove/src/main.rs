@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -54,20 +56,26 @@ fn show(subject: &'static Subject, seed: u64, number: usize) -> Result<()> {
     case.prove().map(drop)
 }
 
+/// Prints the line of each rule as soon as it is done.
 fn prove_all(subjects: &[&'static Subject], seed: u64, cases: usize) -> Result<()> {
-    let failures = std::thread::scope(|scope| {
-        let start = |&subject| (subject, scope.spawn(move || prove(subject, seed, cases)));
-        let threads: Vec<(&Subject, _)> = subjects.iter().map(start).collect();
-        let mut failures = 0;
-        for (subject, thread) in threads {
-            let result = thread.join().unwrap_or_else(|_| Err(anyhow::anyhow!("a panic")));
-            failures += usize::from(result.is_err());
-            let outcome =
-                result.map_or_else(|error| format!("FAILED: {error:#}"), |all| all.to_string());
-            println!("{:<10} {outcome}", subject.name);
+    let (next, failures) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = || {
+        while let Some(subject) = subjects.get(next.fetch_add(1, Relaxed)) {
+            match prove(subject, seed, cases) {
+                Ok(tally) => println!("{:<10} {tally}", subject.name),
+                Err(error) => {
+                    failures.fetch_add(1, Relaxed);
+                    println!("{:<10} FAILED: {error:#}", subject.name);
+                }
+            }
         }
-        failures
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
     });
+    let failures = failures.into_inner();
     ensure!(failures == 0, "{failures} rules failed; --rule NAME --show CASE prints a program");
     Ok(())
 }
