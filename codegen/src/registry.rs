@@ -72,8 +72,10 @@ pub fn processors(target: &Target) -> TokenStream {
 pub fn with_features(spec: &Spec, manifest: &str) -> Result<String> {
     let families: BTreeSet<_> = spec.targets.iter().map(|target| target.family).collect();
     let mut features = Table::new();
-    features.decor_mut().set_prefix("\n# Written by `cargo xtask gen`: one feature per family.\n");
-    features["default"] = value(families.iter().copied().collect::<Array>());
+    features.decor_mut().set_prefix("\n# Written by `cargo xtask gen`: one feature per family, and one for compressed containers.\n");
+    features["default"] =
+        value(["compression"].iter().chain(&families).copied().collect::<Array>());
+    features["compression"] = value(Array::from_iter(["dep:flate2", "dep:md-5", "dep:zstd"]));
     for family in families {
         features[family] = value(Array::new());
     }

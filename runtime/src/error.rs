@@ -9,9 +9,21 @@ pub enum Error {
     /// The input is some other kind of file, and holds no GPU code that we know of.
     #[error("not an AMD GPU code object: {0}")]
     NotACodeObject(String),
-    /// The input may hold code objects, but is not one itself.
-    #[error("{0}, which cannot be rewritten as a whole: extract its code objects first")]
+    /// The input may hold code objects, but is not one itself. See [`container`](crate::container).
+    #[error("{0}, not a single code object")]
     Container(&'static str),
+    /// A container contradicts itself or its format.
+    #[error("malformed container: {0}")]
+    BadContainer(String),
+    /// GPU code lies in a kind of file that cannot be written.
+    #[error("GPU code in {0}, where it cannot be rewritten")]
+    Sealed(&'static str),
+    /// A container cannot hold its rewritten objects.
+    #[error("no room for the rewritten code: {0}")]
+    NoRoom(String),
+    /// A container asks for more than the documented limits, the memory or this build allow.
+    #[error("beyond the limits: {0}")]
+    Limit(String),
     /// The input ends before the data that its headers describe.
     #[error("truncated: the file has {size} bytes, but its headers describe {needed}")]
     Truncated {

@@ -16,10 +16,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Each GPU family is a cargo feature, and all are on by default.
+//! Libraries and other files that hold code objects go through [`container`].
+//!
+//! Each GPU family is a cargo feature, and so is `compression`, which compressed containers need.
+//! All are on by default.
 
 mod analysis;
 mod code;
+pub mod container;
 mod error;
 #[rustfmt::skip]
 mod generated;

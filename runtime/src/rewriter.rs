@@ -81,6 +81,11 @@ impl Rewriter {
         Ok(report)
     }
 
+    /// Whether any chosen rule applies to code for this target.
+    pub fn applies_to(&self, target: &Target) -> bool {
+        target.book.is_some_and(|book| self.selection(target, book).enabled != 0)
+    }
+
     pub(crate) fn selection(&self, target: &Target, book: &RuleBook) -> Selection {
         let named = |names: &[&str]| {
             let sets = target.sets.iter().filter(|set| names.contains(&set.name));

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
 
+use gfxpatch::{Error, Target};
 use memmap2::Mmap;
 
 /// An open file. It is mapped where possible, so only the parts that are looked at are read.
@@ -60,4 +61,23 @@ impl Input {
         }
         self.peek()
     }
+}
+
+impl AsRef<[u8]> for Input {
+    fn as_ref(&self) -> &[u8] {
+        self.peek()
+    }
+}
+
+/// The error for a named file in which no GPU code was found.
+pub fn without_code(bytes: &[u8]) -> Error {
+    match Target::of(bytes) {
+        Err(error @ Error::NotACodeObject(_)) => error,
+        _ => Error::NotACodeObject("it holds no GPU code".into()),
+    }
+}
+
+/// A file's name, followed by a place in it if there is one.
+pub fn path_of(file: &Path, place: &str) -> String {
+    format!("{}{}{place}", file.display(), if place.is_empty() { "" } else { ":" })
 }

@@ -6,9 +6,53 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use gfxpatch::container::Pieces;
 use tempfile::{Builder, NamedTempFile};
 
 const TEMPORARY_PREFIX: &str = ".gfxpatch-";
+const TEMPORARY_SUFFIX: &str = ".partial";
+
+/// What can be written to a file.
+pub trait Content {
+    /// Writes all of it.
+    fn write_to(&self, file: &mut File) -> io::Result<()>;
+}
+
+impl<T: AsRef<[u8]> + ?Sized> Content for T {
+    fn write_to(&self, file: &mut File) -> io::Result<()> {
+        file.write_all(self.as_ref())
+    }
+}
+
+/// A rewritten container.
+pub struct Assembled<'a>(pub Pieces<'a>);
+
+impl Content for Assembled<'_> {
+    fn write_to(&self, file: &mut File) -> io::Result<()> {
+        self.0.write_to(file)
+    }
+}
+
+/// Whether this is the name of an unfinished output, such as a killed run leaves behind.
+pub fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    name.is_some_and(|name| name.starts_with(TEMPORARY_PREFIX) && name.ends_with(TEMPORARY_SUFFIX))
+}
+
+/// Removes the unfinished outputs in a folder, as far as it may.
+pub fn remove_temporaries(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if is_temporary(&entry.path()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+fn temporary_names() -> Builder<'static, 'static> {
+    let mut builder = Builder::new();
+    builder.prefix(TEMPORARY_PREFIX).suffix(TEMPORARY_SUFFIX);
+    builder
+}
 
 /// The absolute path of a file that need not exist, with no link and no `..` in it.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
@@ -26,25 +70,36 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Writes to a path that the user gave: through a link, or straight into a device or a pipe.
-pub fn write_named(path: &Path, bytes: &[u8], like: &Metadata) -> io::Result<()> {
+pub fn write_named(
+    path: &Path,
+    bytes: &(impl Content + ?Sized),
+    like: &Metadata,
+) -> io::Result<()> {
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return File::options().write(true).open(path)?.write_all(bytes);
+        return bytes.write_to(&mut File::options().write(true).open(path)?);
     }
     write(&resolve(path)?, bytes, like)
 }
 
 /// Writes a file with the mode of `like`.
-pub fn write(path: &Path, bytes: &[u8], like: &Metadata) -> io::Result<()> {
+pub fn write(path: &Path, bytes: &(impl Content + ?Sized), like: &Metadata) -> io::Result<()> {
     let mut temporary = temporary_beside(path)?;
-    temporary.as_file_mut().write_all(bytes)?;
+    bytes.write_to(temporary.as_file_mut())?;
     publish(temporary, path, like)
 }
 
+/// Writes a file that stands for no other, with the mode that new files get.
+pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut temporary = temporary_names().make_in(folder(path), |at| File::create_new(at))?;
+    temporary.write_all(bytes)?;
+    Ok(temporary.persist(path).map(drop)?)
+}
+
 /// Replaces the only copy of a file, so the new bytes reach the disk before the old ones go.
-pub fn replace(path: &Path, bytes: &[u8], old: &Metadata) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &(impl Content + ?Sized), old: &Metadata) -> io::Result<()> {
     let path = &resolve(path)?;
     let mut temporary = temporary_beside(path)?;
-    temporary.as_file_mut().write_all(bytes)?;
+    bytes.write_to(temporary.as_file_mut())?;
     temporary.as_file().sync_data()?;
     #[cfg(unix)]
     {
@@ -71,8 +126,7 @@ pub fn copy_link(from: &Path, path: &Path) -> io::Result<()> {
     use std::os::windows::fs::symlink_file as symlink;
 
     let text = fs::read_link(from)?;
-    let link =
-        Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(path), |at| symlink(&text, at))?;
+    let link = temporary_names().make_in(folder(path), |at| symlink(&text, at))?;
     Ok(link.persist(path)?)
 }
 
@@ -86,7 +140,7 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     // Unlike `tempfile_in`, this keeps the random name out of error messages.
-    Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder(path), |at| options.open(at))
+    temporary_names().make_in(folder(path), |at| options.open(at))
 }
 
 fn publish(temporary: NamedTempFile, path: &Path, like: &Metadata) -> io::Result<()> {

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, iter};
 
-use gfxpatch::{Error, Target};
+use gfxpatch::{Error, Target, container};
 use walkdir::WalkDir;
 
-use crate::input::Input;
+use crate::input::{Input, path_of, without_code};
+use crate::output::is_temporary;
 
 /// `INPUT... [--target T]`.
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ impl Inputs {
 /// `[--target T]`, for a command that names its inputs in another way.
 #[derive(clap::Args, Clone, Default)]
 pub struct Filter {
-    /// Take only the code for this GPU
+    /// Take only the code for this GPU, or for these with commas between them
     #[arg(long, value_name = "T")]
     pub target: Option<String>,
 }
@@ -49,7 +50,9 @@ impl Filter {
             Ok(entry) if entry.depth() == 0 && !entry.path().is_dir() => {
                 in_file(entry.path(), true)
             }
-            Ok(entry) if entry.file_type().is_file() => in_file(entry.path(), false),
+            Ok(entry) if entry.file_type().is_file() && !is_temporary(entry.path()) => {
+                in_file(entry.path(), false)
+            }
             Ok(_) => Box::new(iter::empty()),
             Err(error) => {
                 let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
@@ -61,7 +64,8 @@ impl Filter {
 
     /// Whether the object is for the chosen GPU.
     pub fn takes(&self, object: &Object) -> bool {
-        self.target.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&object.processor))
+        let is_named = |name: &str| name.trim().eq_ignore_ascii_case(&object.processor);
+        self.target.as_ref().is_none_or(|names| names.split(',').any(is_named))
     }
 }
 
@@ -75,13 +79,13 @@ pub struct Object {
     pub processor: String,
     /// Its target, or else the ELF machine number that no spec has.
     pub target: Result<&'static Target, u8>,
-    input: Input,
+    bytes: container::Bytes<'static>,
 }
 
 impl Object {
     /// The ELF file.
     pub fn bytes(&self) -> &[u8] {
-        self.input.peek()
+        &self.bytes
     }
 }
 
@@ -120,14 +124,25 @@ fn in_file(file: &Path, is_named: bool) -> Objects {
         Ok(input) => input,
         Err(error) => return unreadable(file, error),
     };
-    let (file, path) = (file.to_owned(), file.display().to_string());
-    let (target, processor) = match Target::of(input.peek()) {
-        Ok(target) => (Ok(target), target.name().to_owned()),
-        Err(Error::UnknownTarget { machine }) => (Err(machine), format!("machine-{machine:#04x}")),
-        Err(Error::NotACodeObject(_)) if !is_named => return Box::new(iter::empty()),
-        Err(error) => {
-            return Box::new(iter::once(Err(Failure { file, path, error: error.into() })));
-        }
+    let absence = is_named.then(|| without_code(input.peek()));
+    let mut objects = container::objects(input).peekable();
+    let file = file.to_owned();
+    let failure = |file: &Path, place: &str, error: Error| Failure {
+        file: file.to_owned(),
+        path: path_of(file, place),
+        error: error.into(),
     };
-    Box::new(iter::once(Ok(Object { file, path, processor, target, input })))
+    if let Some(error) = absence.filter(|_| objects.peek().is_none()) {
+        return Box::new(iter::once(Err(failure(&file, "", error))));
+    }
+    Box::new(objects.map(move |found| match found {
+        Ok(container::Object { place, processor, target, bytes, .. }) => Ok(Object {
+            file: file.clone(),
+            path: path_of(&file, &place),
+            processor,
+            target,
+            bytes,
+        }),
+        Err(container::Failure { place, error, .. }) => Err(failure(&file, &place, error)),
+    }))
 }

@@ -20,7 +20,7 @@ const CONTAINERS: &[(&[u8], &str)] = &[
     (b"AKS2", "an AOTriton archive"),
 ];
 /// The sections in which host programs keep them.
-const HOST_SECTIONS: [&str; 2] = [".hip_fatbin", ".llvm.offloading"];
+pub const HOST_SECTIONS: [&str; 2] = [".hip_fatbin", ".llvm.offloading"];
 
 /// The machine number of a code object: the low byte of its ELF flags.
 pub fn machine_number(bytes: &[u8]) -> Result<u8, Error> {

@@ -7,7 +7,7 @@ use crate::object::metadata::{invalid, length_of};
 
 /// One value of the metadata: the whole map, a kernel's entry, an argument, a number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Metadata<'a>(&'a [u8]);
+pub struct Metadata<'a>(pub(crate) &'a [u8]);
 
 /// What a [`Metadata`] holds.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ pub enum MetadataValue<'a> {
 }
 
 impl<'a> Metadata<'a> {
-    pub(super) fn parse(mut note: &'a [u8]) -> Result<Self, Error> {
+    pub(crate) fn parse(mut note: &'a [u8]) -> Result<Self, Error> {
         let map = Self::take(&mut note).filter(|map| map.value() == MetadataValue::Map);
         map.ok_or_else(|| invalid(()))
     }

@@ -1,9 +1,13 @@
 //! Runs the commands as a user does.
 #![cfg(unix)]
 
+mod bad_containers;
+mod containers;
 mod files;
 mod folders;
+mod formats;
 mod hotswap;
+mod interruptions;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,5 +1,7 @@
 //! The `gfxpatch` command. Each subcommand is a module with `Options` and `run`.
 
+mod completions;
+mod extract;
 mod rewrite;
 
 use std::process::ExitCode;
@@ -11,8 +13,12 @@ use gfxpatch_cli::terminal;
 #[derive(Parser)]
 #[command(name = "gfxpatch", version, after_help = AFTER_HELP)]
 enum Command {
-    /// Patch code objects, or folders of them
+    /// Patch code objects, libraries that hold them, or whole folders
     Rewrite(rewrite::Options),
+    /// Write the code objects of a library or another container to a folder
+    Extract(extract::Options),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Options),
 }
 
 const AFTER_HELP: &str = "\
@@ -37,6 +43,8 @@ enum Status {
 fn main() -> ExitCode {
     let status = match Command::parse() {
         Command::Rewrite(options) => rewrite::run(&options),
+        Command::Extract(options) => extract::run(&options),
+        Command::Completions(options) => completions::run(&options),
     };
     let status = status.unwrap_or_else(|error| {
         terminal::message(format_args!("error: {error:#}"));

@@ -1,6 +1,7 @@
 //! `gfxpatch rewrite`.
 
 mod plan;
+mod progress;
 mod show;
 mod summary;
 mod work;
@@ -11,9 +12,9 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use gfxpatch::container::Budget;
 use gfxpatch::{Rewriter, Target};
 use gfxpatch_cli::terminal;
-use rayon::prelude::*;
 
 use crate::Status;
 use plan::Plan;
@@ -23,7 +24,7 @@ use work::{Outcome, Worker};
 #[derive(clap::Args)]
 #[command(after_help = after_help())]
 pub struct Options {
-    /// Code objects, or folders to search for them
+    /// Code objects, containers such as libraries, or folders to search for them
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -34,9 +35,12 @@ pub struct Options {
     /// Copy the sites that RULE would refuse, and list them. The output may compute wrong results
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     allow: Vec<String>,
-    /// Work on N files at a time [default: the number of cores]
+    /// Work on N files or bundles at a time [default: the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Start no work that would take the memory in use above this
+    #[arg(long, value_name = "MIB", default_value_t = Budget::DEFAULT_MEMORY >> 20)]
+    memory: usize,
     /// Print each patch, before and after, with its rule
     #[arg(long)]
     show: bool,
@@ -61,6 +65,7 @@ fn after_help() -> String {
 Examples:
   gfxpatch rewrite kernel.co -o fixed.co        one code object
   gfxpatch rewrite kernel.co --dry-run --show   see what would change
+  gfxpatch rewrite libfoo.so -o out/libfoo.so   the GPU code in a library
   gfxpatch rewrite kernels -o fixed             a folder, with all else in it copied
   gfxpatch rewrite kernels --in-place -j 4      the same where it lies, on four cores
 
@@ -84,20 +89,23 @@ pub fn run(options: &Options) -> Result<Status> {
     }
     let plan = Plan::new(&options.inputs, options.destination.output.as_deref())?;
     plan.create_folders()?;
+    if !options.destination.dry_run {
+        plan.remove_leftovers();
+    }
 
-    let cores = || std::thread::available_parallelism().ok();
-    let threads = options.jobs.or_else(cores).map_or(1, usize::from).min(plan.jobs.len()).max(1);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?;
-    let worker = Worker { rewriter, in_place: options.destination.in_place };
-    let outcomes: Vec<_> =
-        pool.install(|| plan.jobs.par_iter().with_max_len(1).map(|job| worker.run(job)).collect());
+    let budget = &Budget::new(options.jobs, options.memory.saturating_mul(1 << 20));
+    let worker = Worker { rewriter, budget, in_place: options.destination.in_place };
+    let outcomes = progress::run_all(&plan.jobs, budget, |job| worker.run(job));
     let elapsed = start.elapsed();
 
     let mut summary = Summary::default();
     let mut shown = Ok(());
     for (job, outcome) in plan.jobs.iter().zip(&outcomes) {
-        if let Ok(Outcome::Object { report, .. }) = outcome {
-            shown = shown.and_then(|()| terminal::result(&show::patches(&job.source, report)));
+        if let Ok(Outcome::Objects { objects, .. }) = outcome {
+            for object in objects {
+                let Some(report) = &object.report else { continue };
+                shown = shown.and_then(|()| terminal::result(&show::patches(&object.path, report)));
+            }
         }
         summary.add(&job.source, outcome);
     }

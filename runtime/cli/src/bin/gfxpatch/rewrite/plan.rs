@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch_cli::output::resolve;
+use gfxpatch_cli::output::{is_temporary, remove_temporaries, resolve};
 use walkdir::WalkDir;
 
 pub enum Kind {
-    /// A file on the command line, which must be a code object.
+    /// A file on the command line, which must hold GPU code.
     Named,
     /// A file in a folder.
     Found,
@@ -83,6 +83,20 @@ impl Plan {
         Ok(())
     }
 
+    /// Clears away what a killed run has left in the folders that this one writes to.
+    pub fn remove_leftovers(&self) {
+        let folder_of = |job: &Job| {
+            let written = job.destination.as_ref().unwrap_or(&job.resolved_source);
+            match job.kind {
+                Kind::Folder => Some(written.clone()),
+                Kind::Named => Some(resolve(written).ok()?.parent()?.to_owned()),
+                _ => None,
+            }
+        };
+        let folders: HashSet<_> = self.jobs.iter().filter_map(folder_of).collect();
+        folders.iter().for_each(|folder| remove_temporaries(folder));
+    }
+
     /// Comes last, since a folder may be read-only.
     pub fn copy_folder_modes(&self) -> Result<()> {
         self.folders().rev().try_for_each(|(source, folder)| {
@@ -100,6 +114,7 @@ fn walk(root: &Job, jobs: &mut Vec<Job>) -> Result<()> {
     let destination = root.destination.as_deref().map(resolve).transpose()?;
     for entry in WalkDir::new(&root.source).sort_by_file_name() {
         let (kind, source) = match entry {
+            Ok(entry) if !entry.file_type().is_dir() && is_temporary(entry.path()) => continue,
             Ok(entry) => {
                 let kind = match entry.file_type() {
                     found if found.is_dir() || entry.depth() == 0 => Kind::Folder,

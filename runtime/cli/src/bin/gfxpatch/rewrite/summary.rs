@@ -6,10 +6,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use gfxpatch::{Error, Report, Target};
+use gfxpatch::container::{Failure, Failures};
+use gfxpatch::{Error, Report};
+use gfxpatch_cli::input::path_of;
 use gfxpatch_cli::terminal::message;
 
-use super::work::Outcome;
+use super::work::{Object, Outcome};
 use crate::Status;
 
 #[derive(Default)]
@@ -27,54 +29,71 @@ pub struct Summary {
     sites: BTreeMap<&'static str, usize>,
     /// How many objects lost each section.
     dropped: BTreeMap<String, usize>,
-    /// How many objects of each target no chosen rule applies to.
-    passed: BTreeMap<&'static str, (&'static Target, usize)>,
+    /// For each reason why no chosen rule applies, how many objects there are for each GPU.
+    passed: BTreeMap<String, BTreeMap<String, usize>>,
 }
 
 impl Summary {
     /// Counts a file, and prints what the user must know about it.
     pub fn add(&mut self, file: &Path, outcome: &Result<Outcome>) {
-        let file = file.display();
         match outcome {
             Ok(Outcome::Nothing) => {}
             Ok(Outcome::Copied) => self.copied += 1,
-            Ok(Outcome::Object { report, size }) => {
-                for site in &report.allowed {
-                    message(format_args!("warning: {file}: left unfixed {site}"));
-                }
-                for growth in &report.growth {
-                    let (waves, fewer) = growth.waves_per_simd;
-                    if fewer < waves {
-                        let (kernel, (old, new)) = (&growth.kernel, growth.vector_registers);
-                        message(format_args!(
-                            "note: {file}: {kernel} grows from {old} to {new} vector registers, so a SIMD holds {fewer} waves, not {waves}"
-                        ));
-                    }
-                }
-                self.bytes += size;
-                self.count(report);
+            Ok(Outcome::Objects { objects, file_size }) => {
+                self.bytes += file_size;
+                objects.iter().for_each(|object| self.add_object(object));
             }
-            Err(error) => {
-                if let Some(Error::Refused(refusals)) = error.downcast_ref() {
-                    for refusal in refusals {
-                        message(format_args!("error: {file}: refused {refusal}"));
+            Err(error) => match error.downcast_ref() {
+                Some(Failures(failures)) => {
+                    let failed = self.failed;
+                    for Failure { place, error, .. } in failures {
+                        self.add_failure(&path_of(file, place), &error.clone().into());
                     }
-                    self.refused += 1;
-                    self.refusals += refusals.len();
-                    self.status = self.status.max(Status::Findings);
-                } else {
-                    message(format_args!("error: {file}: {error:#}"));
-                    self.failed += 1;
-                    self.status = Status::Trouble;
+                    self.failed = self.failed.min(failed + 1);
                 }
+                None => self.add_failure(&path_of(file, ""), error),
+            },
+        }
+    }
+
+    fn add_object(&mut self, Object { path, processor, report }: &Object) {
+        let Some(report) = report.as_ref().filter(|report| report.rules_apply) else {
+            let passed = self.passed.entry(why_passed(report.as_ref())).or_default();
+            *passed.entry(processor.clone()).or_default() += 1;
+            return;
+        };
+        for site in &report.allowed {
+            message(format_args!("warning: {path}: left unfixed {site}"));
+        }
+        for growth in &report.growth {
+            let (waves, fewer) = growth.waves_per_simd;
+            if fewer < waves {
+                let (kernel, (old, new)) = (&growth.kernel, growth.vector_registers);
+                message(format_args!(
+                    "note: {path}: {kernel} grows from {old} to {new} vector registers, so a SIMD holds {fewer} waves, not {waves}"
+                ));
             }
+        }
+        self.count(report);
+    }
+
+    fn add_failure(&mut self, path: &str, error: &anyhow::Error) {
+        if let Some(Error::Refused(refusals)) = error.downcast_ref() {
+            for refusal in refusals {
+                message(format_args!("error: {path}: refused {refusal}"));
+            }
+            self.refused += 1;
+            self.refusals += refusals.len();
+            self.status = self.status.max(Status::Findings);
+        } else {
+            message(format_args!("error: {path}: {error:#}"));
+            self.failed += 1;
+            self.status = Status::Trouble;
         }
     }
 
     fn count(&mut self, report: &Report) {
-        if !report.rules_apply {
-            self.passed.entry(report.target.name()).or_insert((report.target, 0)).1 += 1;
-        } else if report.changed {
+        if report.changed {
             self.changed += 1;
         } else {
             self.unchanged += 1;
@@ -93,7 +112,7 @@ impl Summary {
         let objects = tally([
             (if is_dry_run { "would change" } else { "rewritten" }, self.changed),
             ("unchanged", self.unchanged),
-            ("passed through", self.passed.values().map(|(_, count)| count).sum()),
+            ("passed through", self.passed.values().flat_map(BTreeMap::values).sum()),
             ("refused", self.refused),
         ]);
         let others = tally([("copied", self.copied), ("failed", self.failed)]);
@@ -118,19 +137,21 @@ impl Summary {
         for (section, count) in &self.dropped {
             row("dropped", format_args!("{section} from {count} of the objects"));
         }
-        for (name, (target, count)) in &self.passed {
-            let sets: Vec<_> = target.rule_sets().iter().map(|set| set.name).collect();
-            let advice = match sets.as_slice() {
-                [] => "which has no rules".to_owned(),
-                sets => {
-                    format!("to which no chosen rule applies; these sets do: {}", sets.join(", "))
-                }
-            };
-            row("passed", format_args!("{count} for {name}, {advice}"));
+        for (reason, counts) in &self.passed {
+            let counts = counts.iter().map(|(name, count)| format!("{count} for {name}, "));
+            row("passed", counts.collect::<String>() + reason);
         }
         let (megabytes, seconds) = (self.bytes as f64 / 1e6, elapsed.as_secs_f64());
         let rate = megabytes / seconds;
         row("speed", format_args!("{megabytes:.3} MB in {seconds:.3} s, {rate:.0} MB/s"));
+    }
+}
+
+fn why_passed(report: Option<&Report>) -> String {
+    let sets = report.map_or(&[][..], |report| report.target.rule_sets());
+    match sets.iter().map(|set| set.name).collect::<Vec<_>>().as_slice() {
+        [] => "for which there are no rules".to_owned(),
+        sets => format!("to which no chosen rule applies; these sets do: {}", sets.join(", ")),
     }
 }
 

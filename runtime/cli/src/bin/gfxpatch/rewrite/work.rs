@@ -5,39 +5,48 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch::{Error, Report, Rewriter, Target};
-use gfxpatch_cli::input::Input;
-use gfxpatch_cli::output;
+use gfxpatch::container::Budget;
+use gfxpatch::{Report, Rewriter, Target};
+use gfxpatch_cli::input::{Input, path_of, without_code};
+use gfxpatch_cli::output::{self, Assembled, Content};
 
 use super::plan::{Job, Kind};
 
 pub enum Outcome {
-    Object { report: Box<Report>, size: usize },
+    Objects { objects: Vec<Object>, file_size: usize },
     Copied,
     Nothing,
 }
 
-pub struct Worker {
+pub struct Object {
+    /// The file, and the place in it.
+    pub path: String,
+    pub processor: String,
+    /// Absent for a GPU that no spec describes.
+    pub report: Option<Report>,
+}
+
+pub struct Worker<'a> {
     pub rewriter: Rewriter,
+    pub budget: &'a Budget,
     pub in_place: bool,
 }
+
+const LARGEST_KEPT_BUFFER: usize = 32 << 20;
 
 thread_local! {
     /// Kept between files, since fresh memory costs a fault for each page.
     static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
-impl Worker {
+impl Worker<'_> {
     pub fn run(&self, job: &Job) -> Result<Outcome> {
         match &job.kind {
             Kind::Named | Kind::Found => {
                 let input = Input::open(&job.source).context("cannot read it")?;
-                match (Target::of(input.peek()), &job.kind) {
-                    (Ok(_), _) => {
-                        BUFFER.with_borrow_mut(|buffer| self.rewrite(job, &input, buffer))
-                    }
-                    (Err(Error::NotACodeObject(_)), Kind::Found) => mirror(job, output::copy),
-                    (Err(error), _) => Err(error.into()),
+                match Target::of(input.peek()) {
+                    Ok(_) => BUFFER.with_borrow_mut(|buffer| self.object(job, &input, buffer)),
+                    Err(_) => self.container(job, &input),
                 }
             }
             Kind::Link => mirror(job, output::copy_link),
@@ -49,19 +58,52 @@ impl Worker {
         }
     }
 
-    fn rewrite(&self, job: &Job, input: &Input, buffer: &mut Vec<u8>) -> Result<Outcome> {
-        let (old, metadata) = (input.load(), &input.metadata);
-        let report = Box::new(self.rewriter.rewrite_into(old, buffer)?);
+    fn object(&self, job: &Job, input: &Input, buffer: &mut Vec<u8>) -> Result<Outcome> {
+        let _memory = self.budget.reserve(input.peek().len());
+        let old = input.load();
+        let report = self.rewriter.rewrite_into(old, buffer)?;
         let new = if report.changed { buffer.as_slice() } else { old };
+        self.write(job, input, new, report.changed)?;
+        if buffer.capacity() > LARGEST_KEPT_BUFFER {
+            *buffer = Vec::new();
+        }
+        let (path, processor) = (path_of(&job.source, ""), report.target.name().to_owned());
+        let objects = vec![Object { path, processor, report: Some(report) }];
+        Ok(Outcome::Objects { objects, file_size: old.len() })
+    }
+
+    fn container(&self, job: &Job, input: &Input) -> Result<Outcome> {
+        let new = self.rewriter.rewrite_container(input.peek(), self.budget)?;
+        if new.objects.is_empty() {
+            ensure!(matches!(job.kind, Kind::Found), without_code(input.peek()));
+            return mirror(job, output::copy);
+        }
+        self.write(job, input, &Assembled(new.bytes), new.changed)?;
+        let objects = new.objects.into_iter().map(|object| Object {
+            path: path_of(&job.source, &object.place),
+            processor: object.processor,
+            report: object.report,
+        });
+        Ok(Outcome::Objects { objects: objects.collect(), file_size: input.peek().len() })
+    }
+
+    fn write(
+        &self,
+        job: &Job,
+        input: &Input,
+        new: &(impl Content + ?Sized),
+        changed: bool,
+    ) -> Result<()> {
+        let metadata = &input.metadata;
         if let Some(path) = &job.destination {
             let write =
                 if matches!(job.kind, Kind::Named) { output::write_named } else { output::write };
             write(path, new, metadata).with_context(|| cannot_write(path))?;
-        } else if self.in_place && report.changed {
+        } else if self.in_place && changed {
             ensure!(metadata.is_file(), "a pipe cannot be rewritten in place");
             output::replace(&job.source, new, metadata).context("cannot replace it")?;
         }
-        Ok(Outcome::Object { report, size: old.len() })
+        Ok(())
     }
 }
 

@@ -1,0 +1,138 @@
+//! Shares cores and memory between pieces of work that nest.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+/// How many threads may run, and how much memory their work may take. Calls that share one stay
+/// within it together. It never affects the output.
+#[derive(Debug)]
+pub struct Budget {
+    spare_threads: AtomicIsize,
+    memory: usize,
+    reserved: Mutex<usize>,
+    released: Condvar,
+    /// Kept between bundles, since fresh memory costs a fault for each page.
+    buffers: Mutex<Vec<Vec<u8>>>,
+    finished: AtomicUsize,
+}
+
+impl Default for Budget {
+    /// Every core, and [`Budget::DEFAULT_MEMORY`].
+    fn default() -> Self {
+        Self::new(None, Self::DEFAULT_MEMORY)
+    }
+}
+
+impl Budget {
+    /// 2 GiB.
+    pub const DEFAULT_MEMORY: usize = 1 << 31;
+
+    /// `threads` counts the caller's, and `None` stands for one on each core. `memory` is in bytes.
+    pub fn new(threads: Option<NonZeroUsize>, memory: usize) -> Self {
+        let threads = threads.or_else(|| thread::available_parallelism().ok());
+        let spare = threads.map_or(0, |threads| (threads.get() - 1).min(4096));
+        Self {
+            spare_threads: AtomicIsize::new(spare as isize),
+            memory,
+            reserved: Mutex::new(0),
+            released: Condvar::new(),
+            buffers: Mutex::default(),
+            finished: AtomicUsize::new(0),
+        }
+    }
+
+    /// Does `work` for each item, and gives the results in the items' order. It runs on the
+    /// caller's thread and on any that are spare or become so. `work` may call it again.
+    pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(items.len())));
+        let take = || Some(next.fetch_add(1, SeqCst)).filter(|&index| index < items.len());
+        let run = |index: usize| {
+            let result = work(&items[index]);
+            lock(&results).push((index, result));
+        };
+        let helpers = AtomicUsize::new(0);
+        // The last thread to finish hands its core back to the caller, and the others to the budget.
+        let leave = || {
+            if helpers.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).is_ok() {
+                self.spare_threads.fetch_add(1, SeqCst);
+            }
+        };
+        thread::scope(|scope| {
+            while let Some(index) = take() {
+                while next.load(SeqCst) + helpers.load(SeqCst) < items.len() && self.take_thread() {
+                    helpers.fetch_add(1, SeqCst);
+                    let helper = thread::Builder::new().spawn_scoped(scope, || {
+                        std::iter::from_fn(take).for_each(run);
+                        leave();
+                    });
+                    if helper.is_err() {
+                        leave();
+                        break;
+                    }
+                }
+                run(index);
+            }
+            leave();
+        });
+        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        results.sort_unstable_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    fn take_thread(&self) -> bool {
+        let take = |spare| (spare > 0).then_some(spare - 1);
+        self.spare_threads.fetch_update(SeqCst, SeqCst, take).is_ok()
+    }
+
+    /// Waits until there is memory to work on an input of `size` bytes. Work that needs more than
+    /// the whole budget runs alone. Whoever holds a reservation must not ask for another.
+    pub fn reserve(&self, size: usize) -> Reservation<'_> {
+        // The input, the output, and what is known about the code.
+        let bytes = size.saturating_mul(3).min(self.memory);
+        let is_full = |reserved: &mut usize| bytes > self.memory - *reserved;
+        let reserved = self.released.wait_while(lock(&self.reserved), is_full);
+        *reserved.unwrap_or_else(PoisonError::into_inner) += bytes;
+        Reservation { budget: self, bytes }
+    }
+
+    /// How many objects have been finished in containers, for a display of progress.
+    pub fn finished_objects(&self) -> usize {
+        self.finished.load(SeqCst)
+    }
+
+    pub(super) fn count_object(&self) {
+        self.finished.fetch_add(1, SeqCst);
+    }
+
+    /// Lends a buffer, whose content is arbitrary.
+    pub(super) fn with_buffer<R>(&self, work: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+        let mut buffer = lock(&self.buffers).pop().unwrap_or_default();
+        let result = work(&mut buffer);
+        let mut idle = lock(&self.buffers);
+        if idle.iter().chain([&buffer]).map(Vec::capacity).sum::<usize>() <= self.memory / 4 {
+            idle.push(buffer);
+        }
+        result
+    }
+}
+
+/// A part of a [`Budget`]'s memory, which is given back when this is dropped.
+#[must_use]
+#[derive(Debug)]
+pub struct Reservation<'a> {
+    budget: &'a Budget,
+    bytes: usize,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        *lock(&self.budget.reserved) -= self.bytes;
+        self.budget.released.notify_all();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,60 @@
+//! Searches data of any kind for GPU code, so that none is passed over in silence.
+
+use std::ops::Range;
+
+use memchr::memmem::find_iter;
+use object::read::elf::{FileHeader, SectionHeader};
+
+use super::{Member, compressed, is_gpu_code};
+use crate::Error;
+use crate::container::limits::{Allowance, check_count};
+use crate::object::{Header, LE, stored_size};
+
+/// A 64-bit little-endian ELF file for the HSA ABI. This finds the entries of plain bundles too.
+const OBJECT: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+
+/// The code objects and compressed bundles in a part of a file.
+pub fn members(
+    file: &[u8],
+    part: Range<usize>,
+    allowance: &Allowance,
+) -> Result<Vec<Member>, Error> {
+    let bytes = &file[part.clone()];
+    let objects = find_iter(bytes, OBJECT)
+        .filter(|&at| Header::parse(&bytes[at..]).is_ok() && is_gpu_code(&bytes[at..]));
+    let bundles =
+        find_iter(bytes, compressed::MAGIC).filter(|&at| compressed::is_plausible(&bytes[at..]));
+    let mut starts: Vec<_> = objects.chain(bundles).collect();
+    check_count(starts.len() as u64)?;
+    starts.sort_unstable();
+    let (mut members, mut end) = (Vec::new(), 0);
+    for start in starts {
+        if start < end {
+            continue;
+        }
+        let rest = &bytes[start..];
+        let length = match rest.starts_with(OBJECT) {
+            true => object_length(rest),
+            false => compressed::open(rest, allowance).ok().map(|(_, length)| length as u64),
+        };
+        // One that is damaged takes the rest, and is reported when it is opened.
+        end = start + length.map_or(rest.len(), |length| length.min(rest.len() as u64) as usize);
+        let range = part.start + start..part.start + end;
+        members.push(Member::new(format!("offset-{:#x}", range.start), range));
+    }
+    Ok(members)
+}
+
+fn object_length(bytes: &[u8]) -> Option<u64> {
+    let header = Header::parse(bytes).ok()?;
+    let sections = header.section_headers(LE, bytes).ok()?;
+    let segments = header.program_headers(LE, bytes).ok()?;
+    let tables = [
+        (0, size_of::<Header>() as u64),
+        (header.e_shoff(LE), size_of_val(sections) as u64),
+        (header.e_phoff(LE), size_of_val(segments) as u64),
+    ];
+    let contents = sections.iter().map(|section| (section.sh_offset(LE), stored_size(section)));
+    let parts = contents.chain(tables).filter(|&(_, size)| size > 0);
+    parts.map(|(offset, size)| offset.saturating_add(size)).max()
+}
