@@ -21,6 +21,7 @@
 //! Each GPU family is a cargo feature, and so is `compression`, which compressed containers need.
 //! All are on by default.
 
+mod address_map;
 mod analysis;
 mod code;
 pub mod container;
@@ -39,9 +40,10 @@ mod rules;
 mod target;
 mod write;
 
+pub use address_map::{AddressMap, Span, SpanKind};
 pub use error::{Error, Refusal};
 pub use gfxpatch_isa as isa;
-pub use report::{Growth, Patch, Report};
+pub use report::{Added, Growth, Patch, Report};
 pub use rewriter::{Rewriter, Rewritten};
 pub use rules::{Example, HotswapRequest, Rule, RuleSet};
 pub use target::Target;

@@ -17,6 +17,7 @@ pub struct Pipeline {
     pub selection: Selection,
     /// The metadata keys to set, with their text.
     pub tags: Vec<(&'static str, &'static str)>,
+    pub records_addresses: bool,
 }
 
 /// The expansion of a whole program.
@@ -61,6 +62,11 @@ impl Pipeline {
                     };
                     Writer { program: &program, placement: &placement, annex: &annex, changes }
                         .write(report, output)?;
+                    if self.records_addresses {
+                        let map = placement.address_map();
+                        report.added = Some(placement.added(&map, output, annex.code_offset));
+                        report.addresses = Some(map);
+                    }
                     self.describe(&placement, all, report);
                     break;
                 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gfxpatch_isa::Instruction;
 
-use crate::{Refusal, Target};
+use crate::{AddressMap, Refusal, Target};
 
 /// The outcome of rewriting one code object.
 #[derive(Debug, Clone)]
@@ -32,12 +32,18 @@ pub struct Report {
     pub prefetch_sizes_set: usize,
     /// The kernels that were given more vector registers or private memory.
     pub growth: Vec<Growth>,
-    /// Sections that were emptied, because they described addresses that have changed.
+    /// Sections that were emptied, because they described old addresses and could not be updated.
     pub dropped_sections: Vec<String>,
     /// Every patch in address order, if [`Rewriter::record_patches`] asked for them.
     ///
     /// [`Rewriter::record_patches`]: crate::Rewriter::record_patches
     pub patches: Vec<Patch>,
+    /// Where the code went, if [`Rewriter::record_addresses`] asked and the rules apply.
+    ///
+    /// [`Rewriter::record_addresses`]: crate::Rewriter::record_addresses
+    pub addresses: Option<AddressMap>,
+    /// How much code was added. It is counted only along with [`Self::addresses`].
+    pub added: Option<Added>,
 }
 
 impl Report {
@@ -55,8 +61,20 @@ impl Report {
             growth: Vec::new(),
             dropped_sections: Vec::new(),
             patches: Vec::new(),
+            addresses: None,
+            added: None,
         }
     }
+}
+
+/// What the patches and their jumps add to the code, less what they replace. Padding does not count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Added {
+    /// The bytes of instructions.
+    pub bytes: i64,
+    /// The number of instructions.
+    pub instructions: i64,
 }
 
 /// One instruction and its replacement.

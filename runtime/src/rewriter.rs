@@ -15,6 +15,7 @@ pub struct Rewriter {
     rules: Option<Vec<&'static str>>,
     allowed: Vec<&'static str>,
     records_patches: bool,
+    records_addresses: bool,
 }
 
 /// A rewritten code object.
@@ -55,6 +56,11 @@ impl Rewriter {
         Self { records_patches, ..self }
     }
 
+    /// Whether to fill [`Report::addresses`] and [`Report::added`], which costs time and memory.
+    pub fn record_addresses(self, records_addresses: bool) -> Self {
+        Self { records_addresses, ..self }
+    }
+
     /// Rewrites one code object.
     pub fn rewrite<'input>(&self, input: &'input [u8]) -> Result<Rewritten<'input>, Error> {
         let mut output = Vec::new();
@@ -74,7 +80,7 @@ impl Rewriter {
         report.rules_apply = selection.enabled != 0;
         if report.rules_apply {
             let tags = selection.tags(target, book);
-            Pipeline { book, selection, tags }
+            Pipeline { book, selection, tags, records_addresses: self.records_addresses }
                 .run(input, &mut report, output)
                 .inspect_err(|_| output.clear())?;
         }

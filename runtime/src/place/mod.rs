@@ -5,6 +5,7 @@
 //! 3. Any other is laid out again with its edits inline, and moved if it no longer fits.
 //! 4. One that is pinned gets trampolines in the nearest free space.
 
+mod account;
 mod arrange;
 mod body;
 mod jumps;
@@ -103,6 +104,21 @@ impl Placement<'_> {
             let edit = &self.edits.list[trampoline.edit];
             (edit.address, trampoline.address..trampoline.address + Trampoline::size(edit))
         })
+    }
+
+    /// The new code that lies away from the old address that it serves: trampolines, the prologues
+    /// of pinned kernels, and the jumps of functions that have moved.
+    pub fn apart(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
+        let porches = self.porches.iter().map(|porch| {
+            let edit = &self.edits.list[porch.edit];
+            let size = edit.size() + self.program.machine.far_jump_size(false);
+            (edit.address, porch.address..porch.address + size)
+        });
+        let jumps = self.forwarded.iter().map(|&(function, size)| {
+            let start = self.program.functions[function].start;
+            (start, start..start + size)
+        });
+        self.trampolines().chain(porches).chain(jumps)
     }
 
     /// Whether any instruction has a new address.

@@ -20,17 +20,20 @@ fn put(file: &mut [u8], offset: usize, new: &[u32]) {
 }
 
 impl Placement<'_> {
+    /// Where the code at a new address lies in the file.
+    pub(super) fn offset_of(&self, address: u64, annex_offset: u64) -> usize {
+        if let Some(inside) = address.checked_sub(self.annex.start) {
+            return (annex_offset + inside) as usize;
+        }
+        let texts = &self.program.texts;
+        let text = &texts[texts.partition_point(|text| text.start <= address) - 1];
+        (text.header.sh_offset(LE) + address - text.start) as usize
+    }
+
     /// `file` holds the old code, and has room for the new segment at `annex_offset`.
     pub fn paint(&self, file: &mut [u8], annex_offset: u64) {
         let program = self.program;
-        let offset_of = |address: u64| match address.checked_sub(self.annex.start) {
-            Some(inside) => (annex_offset + inside) as usize,
-            None => {
-                let text =
-                    &program.texts[program.texts.partition_point(|text| text.start <= address) - 1];
-                (text.header.sh_offset(LE) + address - text.start) as usize
-            }
-        };
+        let offset_of = |address| self.offset_of(address, annex_offset);
         let units = || program.units.iter().zip(&self.bodies);
         let vacated =
             units().filter(|(_, body)| body.is_rewritten()).map(|(unit, _)| unit.start..unit.end);

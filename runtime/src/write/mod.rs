@@ -3,6 +3,7 @@
 //! What the loader maps keeps its place in the file and in memory, so most updates overwrite bytes
 //! of a plain copy. A new segment, and sections that change size, go after it.
 
+mod debug;
 mod descriptors;
 mod metadata;
 mod symbols;
@@ -10,12 +11,10 @@ mod tail;
 
 use std::collections::HashMap;
 
-use object::read::elf::SectionHeader;
-use object::{SectionIndex, elf};
+use object::SectionIndex;
 
 use crate::analysis::Demand;
 use crate::code::Program;
-use crate::object::{LE, has_flag, stored_size};
 use crate::place::Placement;
 use crate::{Error, Report};
 pub use tail::Annex;
@@ -64,7 +63,9 @@ impl Writer<'_> {
         if self.placement.moves_code() {
             self.relocations(file)?;
             self.symbols(file, &mut tail)?;
-            report.dropped_sections = self.drop_stale_sections(file, &mut tail);
+        }
+        if self.placement.moves_code() || self.placement.apart().next().is_some() {
+            report.dropped_sections = self.debug_data(file, &mut tail);
         }
         tail.write(file)?;
         self.placement.paint(file, self.annex.code_offset);
@@ -85,31 +86,5 @@ impl Writer<'_> {
         let map = self.placement.map();
         let new = map.entry(start);
         (new, if end > start { map.end(end) } else { map.start(start) }.saturating_sub(new))
-    }
-
-    /// Debug data and the relocations that a linker leaves for other tools name old addresses.
-    fn drop_stale_sections(&self, file: &mut [u8], tail: &mut Tail) -> Vec<String> {
-        let (object, mut dropped) = (self.program.object, Vec::new());
-        for (index, section) in
-            object.sections.enumerate().filter(|(_, found)| stored_size(found) > 0)
-        {
-            let name = object.section_name(section);
-            let is_static_relocation =
-                section.sh_type(LE) == elf::SHT_RELA && section.sh_info(LE) != 0;
-            if !(name.starts_with(".debug_")
-                || name.starts_with(".eh_frame")
-                || is_static_relocation)
-            {
-                continue;
-            }
-            if has_flag(section, elf::SHF_ALLOC) {
-                let start = section.sh_offset(LE) as usize;
-                file[start..start + stored_size(section) as usize].fill(0);
-            } else {
-                tail.replace(index, Vec::new());
-            }
-            dropped.push(name);
-        }
-        dropped
     }
 }

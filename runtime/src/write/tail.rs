@@ -10,7 +10,9 @@ use crate::Error;
 use crate::object::{CodeObject, Descriptor, Header, LE, Section, Segment, has_flag, stored_size};
 
 const PAGE: u64 = 0x1000;
-const ANNEX_NAME: &[u8] = b".text.moved\0";
+const ANNEX_NAME: &str = ".text.moved";
+/// The new segment's code, and range lists in the format of two versions of DWARF.
+const MOST_NEW_SECTIONS: usize = 3;
 /// Sections that are not loaded need no more, whatever they claim.
 const MOST_ALIGNMENT: u64 = 64;
 
@@ -86,11 +88,17 @@ pub struct Tail<'a> {
     object: &'a CodeObject<'a>,
     annex: &'a Annex,
     code: Range<u64>,
-    /// What follows the code in the new segment: notes that have grown.
+    /// What follows the code in the new segment: loaded sections that have grown.
     data: Vec<u8>,
     segments: Vec<Segment>,
     headers: Vec<Section>,
+    changes_headers: bool,
     replaced: BTreeMap<usize, Vec<u8>>,
+    added: Vec<(&'static str, Vec<u8>)>,
+}
+
+fn clear(section: &Section, file: &mut [u8]) {
+    file[section.sh_offset(LE) as usize..][..stored_size(section) as usize].fill(0);
 }
 
 impl<'a> Tail<'a> {
@@ -101,12 +109,13 @@ impl<'a> Tail<'a> {
         code: Range<u64>,
     ) -> Result<Self, Error> {
         let headers: Vec<_> = object.sections.iter().copied().collect();
-        let most = usize::from(elf::SHN_LORESERVE) - 1;
+        let most = usize::from(elf::SHN_LORESERVE) - MOST_NEW_SECTIONS;
         if headers.len().max(object.segments.len()) >= most {
             return Err(Error::Unsupported("it has no room for another section or segment".into()));
         }
         let (data, segments, replaced) = (Vec::new(), object.segments.to_vec(), BTreeMap::new());
-        Ok(Self { object, annex, code, data, segments, headers, replaced })
+        let (changes_headers, added) = (false, Vec::new());
+        Ok(Self { object, annex, code, data, segments, headers, changes_headers, replaced, added })
     }
 
     pub fn expected_growth(&self) -> usize {
@@ -122,32 +131,84 @@ impl<'a> Tail<'a> {
         self.replaced.insert(section.0, content);
     }
 
+    /// Adds a section that is not loaded.
+    pub fn add_unloaded(&mut self, name: &'static str, content: Vec<u8>) {
+        self.added.push((name, content));
+    }
+
+    /// Takes a section's content away. A loaded one keeps its place, and reads as zeros.
+    pub fn empty(&mut self, index: SectionIndex, file: &mut [u8]) {
+        let section = &mut self.headers[index.0];
+        if has_flag(section, elf::SHF_ALLOC) {
+            clear(section, file);
+        } else {
+            let flags = section.sh_flags(LE).0 & !elf::SHF_COMPRESSED.0;
+            section.sh_flags.set(LE, elf::SectionFlags(flags));
+            self.replace(index, Vec::new());
+        }
+    }
+
     /// Gives every note section new content. The loaded ones sit at the front of the first segment
-    /// and cannot grow there, so they move to the new one together, and their old bytes are cleared.
+    /// and cannot grow there, so they move to the new one together.
     pub fn replace_notes(&mut self, notes: Vec<(SectionIndex, Vec<u8>)>, file: &mut [u8]) {
-        let mut spans = BTreeMap::new();
         for (index, content) in notes {
-            let old = self.headers[index.0];
-            if !has_flag(&old, elf::SHF_ALLOC) || content.is_empty() {
+            if has_flag(&self.headers[index.0], elf::SHF_ALLOC) && !content.is_empty() {
+                self.load_at(self.next_address(index), index, &content, Some(elf::PT_NOTE), file);
+            } else {
                 self.replace(index, content);
-                continue;
             }
-            file[old.sh_offset(LE) as usize..][..stored_size(&old) as usize].fill(0);
-            let alignment = old.sh_addralign(LE).clamp(1, MOST_ALIGNMENT) as usize;
-            self.data.resize(self.data.len().next_multiple_of(alignment), 0);
-            let address = self.code.end + self.data.len() as u64;
-            let new = &mut self.headers[index.0];
-            new.sh_addr.set(LE, address);
-            new.sh_offset.set(LE, self.annex.offset_of(address));
-            new.sh_size.set(LE, content.len() as u64);
-            self.data.extend(content);
-            for (position, segment) in self.object.segments.iter().enumerate() {
-                let inside = old.sh_offset(LE).wrapping_sub(segment.p_offset.get(LE));
-                if segment.p_type.get(LE) == elf::PT_NOTE && inside < segment.p_filesz.get(LE) {
-                    let start = *spans.entry(position).or_insert(address);
-                    self.segments[position] =
-                        self.annex.segment(*segment, start..address + new.sh_size(LE));
-                }
+        }
+    }
+
+    /// Where [`Self::replace_loaded`] would put so many bytes: in their old place, if they fit.
+    pub fn address_for(&self, index: SectionIndex, size: usize) -> u64 {
+        let old = &self.headers[index.0];
+        if size as u64 <= stored_size(old) { old.sh_addr(LE) } else { self.next_address(index) }
+    }
+
+    /// Gives a loaded section new content. Segments of this `kind` follow it.
+    pub fn replace_loaded(
+        &mut self,
+        index: SectionIndex,
+        content: &[u8],
+        kind: Option<elf::ProgramType>,
+        file: &mut [u8],
+    ) {
+        self.load_at(self.address_for(index, content.len()), index, content, kind, file);
+    }
+
+    fn next_address(&self, index: SectionIndex) -> u64 {
+        let alignment = self.headers[index.0].sh_addralign(LE).clamp(1, MOST_ALIGNMENT);
+        (self.code.end + self.data.len() as u64).next_multiple_of(alignment)
+    }
+
+    fn load_at(
+        &mut self,
+        address: u64,
+        index: SectionIndex,
+        content: &[u8],
+        kind: Option<elf::ProgramType>,
+        file: &mut [u8],
+    ) {
+        let (old, size) = (self.headers[index.0], content.len() as u64);
+        clear(&old, file);
+        self.changes_headers = true;
+        let new = &mut self.headers[index.0];
+        new.sh_size.set(LE, size);
+        if address == old.sh_addr(LE) {
+            file[old.sh_offset(LE) as usize..][..content.len()].copy_from_slice(content);
+            return;
+        }
+        new.sh_addr.set(LE, address);
+        new.sh_offset.set(LE, self.annex.offset_of(address));
+        self.data.resize((address - self.code.end) as usize, 0);
+        self.data.extend(content);
+        for (segment, new) in self.object.segments.iter().zip(&mut self.segments) {
+            let inside = old.sh_offset(LE).wrapping_sub(segment.p_offset.get(LE));
+            if Some(segment.p_type.get(LE)) == kind && inside < segment.p_filesz.get(LE) {
+                let has_moved = new.p_vaddr != segment.p_vaddr;
+                let start = if has_moved { new.p_vaddr.get(LE) } else { address };
+                *new = self.annex.segment(*segment, start..address + size);
             }
         }
     }
@@ -162,7 +223,8 @@ impl<'a> Tail<'a> {
         let keeps_size = |(&index, content): (&usize, &Vec<u8>)| {
             stored_size(&self.headers[index]) == content.len() as u64
         };
-        if !self.has_segment() && self.replaced.iter().all(keeps_size) {
+        let keeps_headers = !self.has_segment() && !self.changes_headers && self.added.is_empty();
+        if keeps_headers && self.replaced.iter().all(keeps_size) {
             file.extend_from_slice(&object.bytes[self.annex.kept..]);
             for (&index, content) in self.replaced.iter().filter(|(_, content)| !content.is_empty())
             {
@@ -176,7 +238,15 @@ impl<'a> Tail<'a> {
             self.add_segment(&mut header, file);
         }
         if !self.code.is_empty() {
-            self.add_section()?;
+            let (code, offset) = (self.code.clone(), self.annex.code_offset);
+            let section = self.add_section(ANNEX_NAME, offset, code.end - code.start)?;
+            section.sh_flags.set(LE, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
+            section.sh_addr.set(LE, code.start);
+            section.sh_addralign.set(LE, Descriptor::ENTRY_ALIGNMENT);
+        }
+        for (name, content) in std::mem::take(&mut self.added) {
+            self.add_section(name, file.len() as u64, content.len() as u64)?;
+            file.extend(content);
         }
         let old_end = self.write_sections(file)?;
         // The loader takes the end of this table for the end of the file, so it comes last.
@@ -214,7 +284,7 @@ impl<'a> Tail<'a> {
         file.extend(&self.data);
     }
 
-    fn add_section(&mut self) -> Result<(), Error> {
+    fn add_section(&mut self, name: &str, offset: u64, size: u64) -> Result<&mut Section, Error> {
         let object = self.object;
         let index = object.header.section_strings_index(LE, object.bytes)?;
         let old = object.sections.section(index)?.data(LE, object.bytes)?;
@@ -222,17 +292,17 @@ impl<'a> Tail<'a> {
         self.headers.push(Section {
             sh_name: U32::new(LE, names.len() as u32),
             sh_type: U32::new(LE, elf::SHT_PROGBITS),
-            sh_flags: U64::new(LE, elf::SHF_ALLOC | elf::SHF_EXECINSTR),
-            sh_addr: U64::new(LE, self.code.start),
-            sh_offset: U64::new(LE, self.annex.code_offset),
-            sh_size: U64::new(LE, self.code.end - self.code.start),
+            sh_flags: U64::new(LE, elf::SectionFlags(0)),
+            sh_addr: U64::new(LE, 0),
+            sh_offset: U64::new(LE, offset),
+            sh_size: U64::new(LE, size),
             sh_link: U32::new(LE, 0),
             sh_info: U32::new(LE, 0),
-            sh_addralign: U64::new(LE, Descriptor::ENTRY_ALIGNMENT),
+            sh_addralign: U64::new(LE, 1),
             sh_entsize: U64::new(LE, 0),
         });
-        names.extend(ANNEX_NAME);
-        Ok(())
+        names.extend(name.bytes().chain([0]));
+        Ok(self.header(SectionIndex(self.headers.len() - 1)))
     }
 
     /// Appends the sections that are replaced or lay after the kept part. Gives the end of all that

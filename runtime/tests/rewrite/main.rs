@@ -3,11 +3,13 @@
 //! Inputs are built from assembly text. Outputs are loaded as the ROCm loader would load them, and
 //! most are also run in the wave interpreter: the input on stepping B0, the output on A0.
 
+mod address_map;
 mod addresses;
 mod api;
 mod bad_input;
 mod banks;
 mod branches;
+mod debug;
 mod decoding;
 mod descriptors;
 mod entry;
@@ -16,6 +18,7 @@ mod functions;
 mod inline;
 mod kernels;
 mod neighbours;
+mod objects;
 mod pinned;
 mod random_programs;
 mod room;

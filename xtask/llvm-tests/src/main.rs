@@ -2,6 +2,7 @@
 
 mod check;
 mod corruption;
+mod debug;
 mod decode;
 mod listing;
 mod readelf;
@@ -31,6 +32,9 @@ struct Options {
     /// Instead, check that NEW is OLD with its patches inline
     #[arg(long, value_names = ["OLD", "NEW"], num_args = 2, conflicts_with_all = ["filter", "lit"])]
     check: Vec<PathBuf>,
+    /// Instead, rewrite OBJECT with the default rules and these, and check its debug data
+    #[arg(long, value_names = ["OBJECT", "RULE"], num_args = 1.., exclusive = true)]
+    debug: Vec<String>,
 }
 
 fn main() -> ExitCode {
@@ -44,6 +48,10 @@ fn run(options: Options) -> Result<ExitCode> {
     let tools: &Tools = Box::leak(Box::new(Tools::find()?));
     if let [old, new] = options.check.as_slice() {
         println!("{}", check::check(&Object::read(tools, old)?, &Object::read(tools, new)?)?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    if let [object, rules @ ..] = options.debug.as_slice() {
+        println!("{}", debug::check(tools, object.as_ref(), rules)?);
         return Ok(ExitCode::SUCCESS);
     }
     let (mut trials, mut notes) = (Vec::new(), Vec::new());
@@ -85,6 +93,11 @@ fn add_all(tools: &'static Tools, trials: &mut Vec<Trial>, notes: &mut Vec<Strin
         }
         let objects = part.objects()?;
         notes.push(format!("in the corpus: {} {MAIN_TARGET} objects of {name}", objects.len()));
+        if name == TRITON.name {
+            // A prologue moves the code of every kernel, whether or not it has a site.
+            let check = move |path: &Path| debug::check(tools, path, &["entry".into()]).map(drop);
+            trials.extend(objects.iter().map(|object| trial("debug", object.clone(), check)));
+        }
         trials.extend(objects.into_iter().map(|object| {
             trial("decode", object, |path| {
                 decode::agrees_with_llvm(path, &tools.disassemble(path)?)

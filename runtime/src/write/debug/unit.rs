@@ -1,0 +1,100 @@
+//! Finds the attributes of a unit that depend on code addresses.
+
+use std::collections::BTreeMap;
+
+use gimli::{Abbreviation, Abbreviations, Attribute, AttributeValue, UnitHeader};
+
+use super::bytes::ADDRESS;
+use super::moves::Moves;
+use super::{Converted, Slice, Unconvertible, require};
+
+/// An attribute, and its place in the section.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub attribute: Attribute<Slice<'a>>,
+    pub offset: usize,
+    pub size: usize,
+}
+
+/// An entry that gives its code as one range.
+pub struct Extent<'a> {
+    pub abbreviation: u64,
+    pub low: Field<'a>,
+    pub high: Field<'a>,
+}
+
+#[derive(Default)]
+pub struct Unit<'a> {
+    pub extents: Vec<Extent<'a>>,
+    pub fields: Vec<Field<'a>>,
+    /// Those that are used, by their code.
+    pub abbreviations: BTreeMap<u64, &'a Abbreviation>,
+    /// The root's low address, from which its lists count.
+    pub base: Option<Field<'a>>,
+}
+
+/// What keeping a field costs, against the budget.
+const FIELD_COST: usize = 16;
+
+impl<'a> Unit<'a> {
+    pub fn read(
+        header: &UnitHeader<Slice<'a>>,
+        abbreviations: &'a Abbreviations,
+        moves: &Moves,
+    ) -> Converted<Self> {
+        require(header.address_size() == ADDRESS)?;
+        let (mut unit, mut entries) = (Self::default(), header.entries_raw(abbreviations, None)?);
+        while !entries.is_empty() {
+            let is_root = entries.next_offset() == header.root_offset();
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            unit.abbreviations.insert(abbreviation.code(), abbreviation);
+            moves.spend(abbreviation.attributes().len())?;
+            let (mut low, mut high) = (None, None);
+            for &specification in abbreviation.attributes() {
+                let start = entries.next_offset().0;
+                let attribute = entries.read_attribute(specification)?;
+                if !names_code(&attribute)? {
+                    continue;
+                }
+                moves.spend(FIELD_COST)?;
+                require(specification.form() != gimli::DW_FORM_indirect)?;
+                let (offset, size) = (header.offset().0 + start, entries.next_offset().0 - start);
+                let field = Field { attribute, offset, size };
+                match attribute.name() {
+                    gimli::DW_AT_low_pc => require(low.replace(field).is_none())?,
+                    gimli::DW_AT_high_pc => require(high.replace(field).is_none())?,
+                    _ => unit.fields.push(field),
+                }
+            }
+            unit.base = if is_root { low } else { unit.base };
+            match (low, high) {
+                (Some(low), Some(high)) => {
+                    unit.extents.push(Extent { abbreviation: abbreviation.code(), low, high })
+                }
+                (low, None) => unit.fields.extend(low),
+                (None, Some(_)) => return Err(Unconvertible),
+            }
+        }
+        Ok(unit)
+    }
+}
+
+/// Whether an attribute names code, or a place in a section that is written anew.
+fn names_code(attribute: &Attribute<Slice>) -> Converted<bool> {
+    use AttributeValue::*;
+    match (attribute.name(), attribute.value()) {
+        // The rest of a split unit is in another file, which cannot be updated.
+        (gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name, _) => Err(Unconvertible),
+        (gimli::DW_AT_high_pc, _)
+        | (
+            _,
+            Addr(_) | DebugAddrIndex(_) | DebugAddrBase(_) | DebugLineRef(_) | DebugMacroRef(_),
+        )
+        | (_, RangeListsRef(_) | DebugRngListsIndex(_) | DebugRngListsBase(_))
+        | (_, LocationListsRef(_) | DebugLocListsIndex(_) | DebugLocListsBase(_)) => Ok(true),
+        // Offsets from some code address, and into a section that is not known.
+        (gimli::DW_AT_low_pc | gimli::DW_AT_entry_pc | gimli::DW_AT_start_scope, _)
+        | (_, SecOffset(_)) => Err(Unconvertible),
+        _ => Ok(false),
+    }
+}
