@@ -8,6 +8,7 @@ mod folders;
 mod formats;
 mod hotswap;
 mod interruptions;
+mod report;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -2,6 +2,7 @@
 
 mod plan;
 mod progress;
+mod report;
 mod show;
 mod summary;
 mod work;
@@ -18,6 +19,7 @@ use gfxpatch_cli::terminal;
 
 use crate::Status;
 use plan::Plan;
+use report::Record;
 use summary::Summary;
 use work::{Outcome, Worker};
 
@@ -44,6 +46,9 @@ pub struct Options {
     /// Print each patch, before and after, with its rule
     #[arg(long)]
     show: bool,
+    /// Write what was done to each object as JSON, also if the run fails
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -82,8 +87,17 @@ Rule sets:"
 }
 
 pub fn run(options: &Options) -> Result<Status> {
+    let Some(file) = &options.report else { return rewrite(options, None) };
+    let mut record = Record::new(file, options.inputs.iter().chain(&options.destination.output))?;
+    let result = rewrite(options, Some(&mut record));
+    let written = record.write(&result);
+    result.and_then(|status| written.map(|()| status))
+}
+
+fn rewrite(options: &Options, mut record: Option<&mut Record>) -> Result<Status> {
     let start = Instant::now();
     let mut rewriter = Rewriter::new().allow(&options.allow)?.record_patches(options.show);
+    rewriter = rewriter.record_addresses(record.is_some());
     if let Some(names) = &options.rules {
         rewriter = rewriter.rules(names)?;
     }
@@ -108,6 +122,7 @@ pub fn run(options: &Options) -> Result<Status> {
             }
         }
         summary.add(&job.source, outcome);
+        record.iter_mut().for_each(|record| record.add(job, outcome));
     }
     summary.print(elapsed, options.destination.dry_run);
     plan.copy_folder_modes()?;
