@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use gfxpatch_isa::scan::{Class, Flags, Lookup, PROBES};
-use gfxpatch_isa::table::ROOT_BITS;
-use gfxpatch_isa::{Bits, Flow, FormId, Instruction, Isa, Value, Words};
+use gfxpatch_isa::table::{Code, ROOT_BITS};
+use gfxpatch_isa::{Access, Bits, File, Flow, FormId, Instruction, Isa, Register, Value, Words};
 use gfxpatch_spec::rewriting::Rewriting;
 use gfxpatch_spec::rewriting::rule::Trigger;
 use proc_macro2::{Literal, TokenStream};
@@ -14,7 +14,7 @@ use quote::quote;
 const BELOW_ROOT: u32 = u32::MAX >> ROOT_BITS;
 /// An opcode field is narrower. Any further fixed bits are left to the decoder.
 const WIDEST_WINDOW: u32 = 12;
-const UNKNOWN: Class = Class::new(1, Flags::UNSURE, [Lookup::new(0, 0, 0); PROBES]);
+const UNKNOWN: Class = Class::new(1, Flags::UNSURE | Flags::SCALAR, [Lookup::new(0, 0, 0); PROBES]);
 
 /// Defines `SCAN`.
 pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
@@ -138,7 +138,7 @@ impl<'r> Builder<'r> {
     /// The class of the forms that agree in the `seen` bits of their first dword.
     fn class(&mut self, forms: &[Instruction], seen: u32) -> Class {
         let flags = forms.iter().fold(0, |flags, form| flags | self.flags_of(form));
-        let unsure = Class { flags: flags | Flags::UNSURE | Flags::RULE, ..UNKNOWN };
+        let unsure = Class { flags: flags | UNKNOWN.flags | Flags::RULE, ..UNKNOWN };
         let fixed_count =
             |form: &Instruction| form.fixed_bits().0.map(u32::count_ones).iter().sum::<u32>();
         let Some(base) = forms.iter().min_by_key(|form| fixed_count(form)) else { return UNKNOWN };
@@ -172,7 +172,8 @@ impl<'r> Builder<'r> {
 
     fn flags_of(&self, form: &Instruction) -> u8 {
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
-        flag(form.flow() != Flow::Next, Flags::FLOW)
+        flag(form.flow() != Flow::Next, Flags::FLOW | Flags::SCALAR)
+ | flag(uses_scalars(form), Flags::SCALAR)
             | flag(self.role_forms.contains(&form.form()), Flags::ROLE)
             | flag(self.rule_forms.contains(&form.form()), Flags::RULE)
     }
@@ -183,9 +184,7 @@ impl<'r> Builder<'r> {
         words[..base.words().len()].copy_from_slice(base.words());
         field.put(&mut words, code);
         let bytes = words.map(u32::to_le_bytes);
-        let Some(found) = self.isa.decode(bytes.as_flattened(), self.isa.waves[0]) else {
-            return Flags::UNSURE;
-        };
+        let Some(found) = self.isa.decode(bytes.as_flattened(), self.isa.waves[0]) else { return UNKNOWN.flags };
         let is_matched = !self.sources.is_empty()
             && self
                 .sources
@@ -203,8 +202,26 @@ impl<'r> Builder<'r> {
             Some(1) => Flags::LONGER,
             _ => Flags::UNSURE,
         };
-        length | if is_matched { Flags::RULE } else { 0 }
+        let meaning = self.isa.registers.codes.get(code as usize);
+ let is_scalar = matches!(meaning, Some(Code::Scalar | Code::Special));
+ length | if is_matched { Flags::RULE } else { 0 } | if is_scalar { Flags::SCALAR } else { 0 }
     }
+}
+
+/// Whether a form can use scalar state other than through its source codes, or by reading the lane mask.
+fn uses_scalars(form: &Instruction) -> bool {
+    const LANE_MASK: u16 = 126;
+    let is_scalar = |value| matches!(value, Value::Register(Register { file: File::Scalar, .. }));
+    let (sources, others): (Vec<_>, Vec<_>) = form.operands().partition(|operand| operand.is_source_code);
+    let mut scalars = 0;
+    form.for_each_register(|register, access, _| {
+        let reads_lanes = register.file == File::Scalar && register.index == LANE_MASK && access == Access::Read;
+        scalars += usize::from(matches!(register.file, File::Scalar | File::Condition) && !reads_lanes);
+    });
+    // An operand that is off or null in this instance can name a register in another.
+    form.is_indexed()
+        || others.iter().any(|operand| is_scalar(operand.value) || operand.value == Value::Off)
+        || scalars > sources.iter().filter(|operand| is_scalar(operand.value)).count()
 }
 
 /// The shift and width of the run of `fixed` bits that holds the highest `differing` one, or else

@@ -102,15 +102,45 @@ impl Instruction {
     /// Visits every register that it reads or writes, named or not, with the bank slot of those
     /// that have one. The null register is skipped.
     #[inline]
-    pub fn for_each_register(&self, mut visit: impl FnMut(Register, Access, Option<u8>)) {
+    pub fn for_each_register(&self, visit: impl FnMut(Register, Access, Option<u8>)) {
+        self.visit_registers::<true, true>(visit);
+    }
+
+    /// The same for the scalar registers and the condition code alone, which is quicker.
+    #[inline]
+    pub fn for_each_scalar(&self, mut visit: impl FnMut(Register, Access)) {
+        self.visit_registers::<true, false>(|register, access, _| visit(register, access));
+    }
+
+    /// The same for all the others.
+    #[inline]
+    pub fn for_each_vector(&self, visit: impl FnMut(Register, Access, Option<u8>)) {
+        self.visit_registers::<false, true>(visit);
+    }
+
+    /// The slot that selects the vector bank of an operand.
+    #[inline]
+    pub fn bank_slot(&self, index: u8) -> Option<u8> {
+        self.operand_spec(index)?.bank
+    }
+
+    #[inline(always)]
+    fn visit_registers<const SCALARS: bool, const VECTORS: bool>(&self, mut visit: impl FnMut(Register, Access, Option<u8>)) {
         let registers = &self.isa.registers;
         let (mut reads, mut writes) = (0, 0);
         for form in self.halves() {
             for spec in self.isa.operands_of(form) {
+                let is_vector = spec.kind == Kind::Vector || spec.kind == Kind::Source && spec.bits.get(&self.words) >= FIRST_VECTOR;
+                if is_vector && !VECTORS {
+                    continue;
+                }
                 match self.value(spec) {
                     Value::Register(register) if register.file != File::Scalar => {
-                        visit(register, spec.access, spec.bank)
+                        if VECTORS {
+                            visit(register, spec.access, spec.bank);
+                        }
                     }
+                    _ if !SCALARS => {}
                     Value::Register(register)
                         if registers.codes[usize::from(register.index as u8)] != Code::Null =>
                     {
@@ -127,7 +157,7 @@ impl Instruction {
             reads |= opcode.reads;
             writes |= opcode.writes;
         }
-        let mut left = reads | writes;
+        let mut left = if SCALARS { reads | writes } else { 0 };
         while let Some(mut register) =
             registers.implicit.get(left.trailing_zeros() as usize).copied()
         {

@@ -24,6 +24,11 @@ impl Flags {
     pub const ROLE: u8 = 8;
     /// A rule may match it.
     pub const RULE: u8 = 16;
+    /// It may use a scalar register or the condition code, apart from reading the lane mask. Control
+    /// flow counts too.
+    pub const SCALAR: u8 = 32;
+    /// Set by the walk alone: an instruction starts here.
+    const START: u8 = 128;
 
     /// Whether any of `flags` is set.
     #[inline]
@@ -90,7 +95,9 @@ pub struct Scan {
 pub struct Found {
     /// A bit per word: an instruction starts there.
     pub starts: u64,
-    flagged: u64,
+ /// The same, for the instructions with [`Flags::SCALAR`].
+ pub scalars: u64,
+ flagged: u64,
     flags: [u8; 64],
 }
 
@@ -133,23 +140,34 @@ impl Scan {
         owed: &mut usize,
         length_at: impl Fn(usize) -> usize,
     ) -> Found {
-        let mut found = Found { starts: 0, flagged: 0, flags: [0; 64] };
-        let word = |at: usize| words.get(at).map_or(0, |word| u64::from(u32::from_le_bytes(*word)));
+        let mut all = [0; 64];
         let mut left = *owed;
-        for (position, at) in range.take(64).enumerate() {
-            let (length, flags) = self.classify(word(at) | word(at + 1) << 32);
-            let starts = left == 0;
-            let own_flags = flags.0 & u8::from(starts).wrapping_neg();
-            left = std::hint::select_unpredictable(starts, length.into(), left);
-            if own_flags & Flags::UNSURE != 0 {
+        let mut next = words.get(range.start).map_or(0, |word| u64::from(u32::from_le_bytes(*word)) << 32);
+        for (own, at) in all.iter_mut().zip(range) {
+            let after = words.get(at + 1).map_or(0, |word| u32::from_le_bytes(*word));
+            next = next >> 32 | u64::from(after) << 32;
+            let (length, flags) = self.classify(next);
+            *own = std::hint::select_unpredictable(left == 0, flags.0 | Flags::START, 0);
+            left = std::hint::select_unpredictable(left == 0, length.into(), left);
+            if *own & Flags::UNSURE != 0 {
                 left = length_at(at);
             }
-            left = left.saturating_sub(1);
-            found.starts |= u64::from(starts) << position;
-            found.flagged |= u64::from(own_flags > Flags::LONGER) << position;
-            found.flags[position] = own_flags;
+            left = left.wrapping_sub(1);
         }
         *owed = left;
-        found
+        let flagged = gather(&all, Flags::UNSURE | Flags::FLOW | Flags::ROLE | Flags::RULE);
+        Found { starts: gather(&all, Flags::START), scalars: gather(&all, Flags::SCALAR), flagged, flags: all }
     }
+}
+
+/// A bit for each byte that has one of `flags`.
+#[inline(always)]
+fn gather(bytes: &[u8; 64], flags: u8) -> u64 {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let groups = bytes.as_chunks().0.iter().rev().map(|&group| u64::from_le_bytes(group) & (EACH * u64::from(flags)));
+    groups.fold(0, |bits, group| {
+        let tops = (group | ((group & (EACH * 0x7f)) + EACH * 0x7f)) & (EACH * 0x80);
+        // The product holds the top bit of each byte in its own top byte.
+        bits << 8 | (tops >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
+    })
 }

@@ -1,5 +1,7 @@
 //! Which vector register banks are selected at each instruction.
 
+use std::cell::Cell;
+
 use super::graph::Block;
 use super::{Analysis, Whole};
 use crate::machine::{Banks, Role};
@@ -34,6 +36,26 @@ impl<'p> Whole<'p> {
     }
 }
 
+/// The banks of a unit, from each address on at which they may change.
+pub struct Timeline {
+    changes: Vec<(u64, Banks)>,
+    /// The entry that was found last. Sites are visited in order, so the next is near it.
+    last: Cell<usize>,
+}
+
+impl Timeline {
+    fn at(&self, address: u64) -> Banks {
+        const NEAR: usize = 4;
+        let (changes, last) = (&self.changes, self.last.get());
+        let mut near = last.saturating_sub(NEAR)..changes.len().min(last + NEAR);
+        if changes.get(near.start).is_none_or(|first| first.0 > address) || changes.get(near.end).is_some_and(|next| next.0 <= address) {
+            near = 0..changes.len();
+        }
+        self.last.set((near.start + changes[near].partition_point(|change| change.0 <= address)).saturating_sub(1));
+        changes.get(self.last.get()).map_or(Banks::OPEN, |change| change.1)
+    }
+}
+
 fn ends_in_call(block: &Block) -> bool {
     block.control.is_some_and(|control| control.is_call())
 }
@@ -44,9 +66,20 @@ impl Analysis<'_> {
         if !self.whole.uses_banks {
             return Banks::ZERO;
         }
-        let states = self.banks.get_or_init(|| self.solve_banks(self.whole.banks_by_convention()));
-        let block = self.graph().block_at(address);
-        self.banks_after(self.graph().blocks[block].start..address, states[block])
+        self.banks.get_or_init(|| self.timeline()).at(address)
+    }
+
+    fn timeline(&self) -> Timeline {
+        let states = self.solve_banks(self.whole.banks_by_convention());
+        let mut roles = self.program.roles_in(self.unit.range()).iter().peekable();
+        let mut changes = Vec::with_capacity(states.len() + roles.len());
+        for (block, state) in self.graph().blocks.iter().zip(states) {
+            changes.push((block.start, state));
+            while let Some(&(address, role)) = roles.next_if(|role| role.0 < block.end) {
+                changes.extend(written(role).map(|banks| (address + 1, banks)));
+            }
+        }
+        Timeline { changes, last: Cell::new(0) }
     }
 
     fn switches_banks(&self) -> bool {

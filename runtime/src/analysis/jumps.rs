@@ -6,10 +6,6 @@ use super::Analysis;
 use crate::code::{Control, within};
 use crate::machine::{Role, Scalars};
 
-fn is_open_jump(control: &Control) -> bool {
-    matches!(control.flow, Flow::IndirectJump | Flow::OffsetJump) && control.target.is_none()
-}
-
 impl Analysis<'_> {
     /// A return or a tail call jumps to an address that was passed in, loaded or built, and then at
     /// most copied. Any other arithmetic on the way makes a computed jump.
@@ -18,7 +14,7 @@ impl Analysis<'_> {
     }
 
     fn find_computed_jump(&self) -> bool {
-        if !self.program.controls_in(self.unit.range()).iter().any(is_open_jump) {
+        if within(&self.program.open_jumps, self.unit.range(), |&address| address).is_empty() {
             return false;
         }
         let graph = self.graph();
@@ -26,7 +22,7 @@ impl Analysis<'_> {
         let transfer = |block, computed| [self.computed_after(block, computed); 2];
         let states = graph.forward(entries, transfer, |a, b| a | b);
         graph.blocks.iter().zip(states).enumerate().any(|(index, (block, state))| {
-            let Some(control) = block.control.filter(is_open_jump) else { return false };
+            let Some(control) = block.control.filter(Control::is_open_jump) else { return false };
             let jump = self.program.decode(self.function_at(control.address), control.address);
             let through = jump.map_or(Scalars::ALL, |jump| Scalars::used_by(&jump).0);
             control.flow == Flow::OffsetJump
@@ -42,7 +38,7 @@ impl Analysis<'_> {
         let builders = within(&program.builders, block.start..block.end, |builder| builder.address);
         let mut built: Vec<_> = program.builders[builders].iter().collect();
         built.sort_by_key(|builder| std::cmp::Reverse(builder.end));
-        for (address, instruction) in self.instructions_of(block) {
+        for (address, instruction) in self.scalar_instructions_of(block) {
             while let Some(builder) = built.pop_if(|builder| builder.end <= address) {
                 computed = computed - builder.registers;
             }

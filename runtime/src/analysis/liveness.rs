@@ -72,7 +72,7 @@ impl Analysis<'_> {
     }
 
     fn scalars_of_each(&self) -> impl Iterator<Item = Scalars> {
-        let code = self.graph().blocks.iter().flat_map(|block| self.instructions_of(block));
+        let code = self.graph().blocks.iter().flat_map(|block| self.scalar_instructions_of(block));
         code.map(|(_, instruction)| Scalars::used_by(&instruction))
             .map(|(reads, writes)| reads | writes)
     }
@@ -145,8 +145,8 @@ impl Analysis<'_> {
         let (mut uses, mut blocks) = (Vec::new(), Vec::new());
         let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
         for block in &self.graph().blocks {
-            let (first, mut decoded_to) = (uses.len(), block.start);
-            for (address, instruction) in self.instructions_of(block) {
+            let first = uses.len();
+            for (address, instruction) in self.scalar_instructions_of(block) {
                 let (reads, writes) = Scalars::used_by(&instruction);
                 named |= reads | writes;
                 if (reads | writes).meets(tracked) {
@@ -156,11 +156,9 @@ impl Analysis<'_> {
                         in_flight |= reads | writes;
                     }
                 }
-                decoded_to = address + crate::machine::size_of(&instruction);
+                
             }
-            // What cannot be decoded may read anything.
-            let at_end = if decoded_to < block.end { Scalars::ALL } else { Scalars::NONE };
-            blocks.push((first..uses.len(), at_end));
+            blocks.push((first..uses.len(), Scalars::NONE));
         }
         Liveness { uses, blocks, named, in_flight }
     }

@@ -15,7 +15,7 @@ use gfxpatch_isa::{Flow, Instruction};
 
 use crate::Error;
 use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Banks, Machine, Role, Scalars};
+use crate::machine::{Machine, Role, Scalars};
 use crate::object::CodeObject;
 pub use budget::Demand;
 use budget::{Budget, Launch};
@@ -163,8 +163,7 @@ pub struct Analysis<'p> {
     has_computed_jump: OnceCell<bool>,
     schedules_by_hand: OnceCell<bool>,
     budget: OnceCell<Option<Budget>>,
-    /// At the start of each block.
-    banks: OnceCell<Vec<Banks>>,
+    banks: OnceCell<banks::Timeline>,
     liveness: OnceCell<Liveness>,
     named_vectors: OnceCell<Box<Named>>,
     vector_liveness: OnceCell<VectorLiveness>,
@@ -198,6 +197,10 @@ impl<'p> Analysis<'p> {
         let (code, end) =
             (self.program.instructions(self.function_at(block.start), block.start), block.end);
         code.take_while(move |(address, _)| *address < end)
+    }
+
+    fn scalar_instructions_of(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
+        self.program.scalar_instructions(self.function_at(block.start), block.start..block.end)
     }
 
     fn kind(&self) -> UnitKind {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use gfxpatch_isa::{Flow, Instruction, Slot};
 
 use super::{Function, Program, continues, relative_target};
-use crate::machine::{Role, Scalars, size_of};
+use crate::machine::{Role, Scalars};
 
 /// Where an address is held.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,16 +36,11 @@ impl Program<'_> {
         let (mut prefetched, mut leaves) = (false, false);
         let mut paths = vec![(address, Held { registers, lanes: 0 })];
         let mut seen = HashSet::new();
-        let text = &self.texts[function.text];
-        while let Some((mut at, mut held)) = paths.pop() {
-            while !held.registers.is_empty() || held.lanes != 0 {
-                let inside = (function.start..function.end).contains(&at);
-                let Some(instruction) = self.decode(function, at).filter(|_| inside) else {
-                    leaves = true;
-                    break;
-                };
-                if text.is_label(at) && !seen.insert((at, held)) {
-                    break;
+        'paths: while let Some((start, mut held)) = paths.pop() {
+            let inside = (function.start..function.end).contains(&start);
+            for (at, instruction) in self.scalar_instructions(function, start..function.end).take_while(|_| inside) {
+                if instruction.flow() != Flow::Next && !seen.insert((at, held)) {
+                    continue 'paths;
                 }
                 let Some(left) = budget.checked_sub(1) else { return false };
                 *budget = left;
@@ -64,11 +59,7 @@ impl Program<'_> {
                 let (flow, target) = (instruction.flow(), relative_target(&instruction, at));
                 leaves |= target.is_none() && !matches!(flow, Flow::Next | Flow::End | Flow::Trap);
                 paths.extend(target.map(|target| (target, held)));
-                if !continues(flow) {
-                    break;
-                }
-                at += size_of(&instruction);
-            }
+                if !continues(flow) || held.registers.is_empty() && held.lanes == 0 { continue 'paths; } } leaves = true;
         }
         // An address that was made for nothing here may be an argument or a result.
         prefetched || !leaves

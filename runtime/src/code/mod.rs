@@ -22,7 +22,7 @@ use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind};
-pub use text::Text;
+pub use text::{Text, UNDECODABLE};
 pub use units::Unit;
 
 /// Every list here is in address order.
@@ -42,7 +42,9 @@ pub struct Program<'a> {
     pub pointers: Vec<u64>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
-    /// Whether some jump takes its distance from an operand.
+    /// The jumps whose target the code does not show.
+ pub open_jumps: Vec<u64>,
+ /// Whether some jump takes its distance from an operand.
     pub has_offset_jumps: bool,
 }
 
@@ -68,6 +70,10 @@ impl Control {
 
     pub fn is_call(&self) -> bool {
         matches!(self.flow, Flow::Call | Flow::IndirectCall)
+    }
+
+    pub fn is_open_jump(&self) -> bool {
+        matches!(self.flow, Flow::IndirectJump | Flow::OffsetJump) && self.target.is_none()
     }
 
     /// The target, if it is held in the instruction's own offset field.
@@ -127,11 +133,12 @@ impl<'a> Program<'a> {
             builders: Vec::new(),
             pointers: Vec::new(),
             faults: Vec::new(),
-            has_offset_jumps: false,
+            open_jumps: Vec::new(), has_offset_jumps: false,
         };
         program.find_functions(unnamed)?;
         let joined = program.resolve_references();
         program.find_endings();
+ program.open_jumps = program.controls.iter().filter(|control| control.is_open_jump()).map(|jump| jump.address).collect();
         program.units = Unit::group(&program, joined);
         Ok(program)
     }
@@ -184,7 +191,8 @@ impl<'a> Program<'a> {
     }
 
     /// Decodes the instruction at an address of `function`.
-    pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
+    #[inline]
+ pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
         let bytes = self.texts[function.text].bytes(address..function.limit);
         self.machine.isa.decode(bytes, function.wave)
     }
@@ -201,6 +209,12 @@ impl<'a> Program<'a> {
             address += size_of(&instruction);
             Some((start, instruction))
         })
+    }
+
+    /// Those among the instructions in `range` of `function` that may use scalar registers or change the flow.
+    pub fn scalar_instructions(&self, function: &Function, range: Range<u64>) -> impl Iterator<Item = (u64, Instruction)> {
+        let addresses = self.texts[function.text].scalar_instructions(range);
+        addresses.filter_map(move |address| Some((address, self.decode(function, address)?)))
     }
 
     pub fn role(&self, instruction: &Instruction) -> Option<Role> {

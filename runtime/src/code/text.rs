@@ -12,6 +12,8 @@ use crate::Error;
 use crate::machine::{Role, WORD, size_of};
 use crate::object::{CodeObject, LE, Section};
 
+pub const UNDECODABLE: &str = "this word can be reached, but starts no known instruction";
+
 pub struct Text<'a> {
     pub index: SectionIndex,
     pub header: &'a Section,
@@ -21,6 +23,8 @@ pub struct Text<'a> {
     starts: Vec<u64>,
     /// A bit per word: execution can arrive there other than from the instruction before.
     labels: Vec<u64>,
+ /// A bit per word: an instruction starts there that may use scalar registers or change the flow.
+ scalars: Vec<u64>,
 }
 
 impl<'a> Text<'a> {
@@ -30,7 +34,7 @@ impl<'a> Text<'a> {
             let words = header.data(LE, object.bytes)?.as_chunks().0;
             let bits = vec![0; words.len() / 64 + 1];
             let start = header.sh_addr(LE);
-            texts.push(Self { index, header, start, words, starts: bits.clone(), labels: bits });
+            texts.push(Self { index, header, start, words, starts: bits.clone(), scalars: bits.clone(), labels: bits });
         }
         texts.sort_by_key(|text| text.start);
         if texts.iter().any(|text| text.start % WORD != 0) {
@@ -88,17 +92,27 @@ impl<'a> Text<'a> {
     }
 
     pub fn labels(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        self.set_bits(&self.labels, range)
+    }
+
+    /// The instructions that may use scalar registers or change the flow. Most do neither.
+    pub fn scalar_instructions(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        self.set_bits(&self.scalars, range)
+    }
+
+    fn set_bits(&self, bits: &[u64], range: Range<u64>) -> impl Iterator<Item = u64> {
         let (first, end) = (self.position(range.start), self.position(range.end));
-        let chunks = first / 64..end.div_ceil(64).min(self.labels.len());
-        let positions = chunks.flat_map(|chunk| {
-            let mut bits = self.labels[chunk];
-            std::iter::from_fn(move || {
-                let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
-                bits &= bits - 1;
-                Some(chunk * 64 + bit)
-            })
-        });
-        positions.filter(move |at| (first..end).contains(at)).map(|at| self.address(at))
+        let mut chunk = first / 64;
+        let mut left = bits.get(chunk).map_or(0, |bits| bits >> (first % 64) << (first % 64));
+        std::iter::from_fn(move || {
+            while left == 0 {
+                chunk += 1;
+                left = *bits.get(chunk).filter(|_| chunk * 64 < end)?;
+            }
+            let position = chunk * 64 + left.trailing_zeros() as usize;
+            left &= left - 1;
+            (position < end).then(|| self.address(position))
+        })
     }
 
     /// The start of the instruction that ends at `address`.
@@ -132,6 +146,7 @@ impl Program<'_> {
             let stop = end.min((chunk + 1) * 64);
             let found = table.walk(words, position..stop, &mut owed, exact_length);
             self.texts[text].starts[chunk] |= found.starts << (position % 64);
+ self.texts[text].scalars[chunk] |= found.scalars << (position % 64);
             for (offset, flags) in found.flagged() {
                 self.record(text, position + offset, limit, flags, wave);
             }
@@ -151,7 +166,10 @@ impl Program<'_> {
 
     fn record(&mut self, text: usize, position: usize, limit: u64, flags: Flags, wave: WaveSize) {
         let address = self.texts[text].address(position);
-        let bytes = self.texts[text].bytes(address..limit);
+        if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::ROLE) {
+ return self.candidates.push(address);
+ }
+ let bytes = self.texts[text].bytes(address..limit);
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };
@@ -183,7 +201,41 @@ impl Program<'_> {
     }
 
     fn record_undecodable(&mut self, address: u64) {
-        self.faults.push((address, "this word can be reached, but starts no known instruction"));
+        self.faults.push((address, UNDECODABLE));
         self.controls.push(Control { address, target: None, flow: Flow::Trap, size: WORD as u8 });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gfxpatch_isa::Flow;
+    use gfxpatch_isa::scan::Flags;
+
+    use crate::Target;
+    use crate::machine::Scalars;
+
+    #[test]
+    fn the_scan_tables_agree_with_the_decoder() {
+        let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+        let mut random = move || {
+            state = state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+            (state >> 32) as u32
+        };
+        let mut books: Vec<_> = Target::all().filter_map(|target| target.book).collect();
+        books.dedup_by_key(|book| std::ptr::from_ref(*book));
+        for book in books {
+            let isa = book.machine.isa;
+            for form in isa.forms().flat_map(|form| [form; 40]) {
+                let (mask, value) = form.fixed_bits();
+                // Ones are likelier, since the codes that matter have many.
+                let words: [u32; 5] = std::array::from_fn(|at| (random() | random() & random()) & !mask[at] | value[at]);
+                let Some(found) = isa.decode_words(words, isa.waves[0]) else { continue };
+                let (length, flags) = book.machine.scan.classify(u64::from(words[1]) << 32 | u64::from(words[0]));
+                let (reads, writes) = Scalars::used_by(&found);
+                assert!(flags.has(Flags::UNSURE) || usize::from(length) == found.words().len(), "{found}");
+                assert!(flags.has(Flags::FLOW) || found.flow() == Flow::Next, "{found}");
+                assert!(flags.has(Flags::SCALAR) || ((reads | writes) - Scalars::LANES).is_empty(), "{found}");
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
-use gfxpatch_isa::{Access, File, Instruction, Register, Value};
+use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Value};
 
 /// A set of scalar registers, by operand code. The halves of the lane mask count as one, which leaves
 /// a bit for the condition code.
@@ -42,9 +42,7 @@ impl Scalars {
     /// What an instruction reads, and what it writes, in whole or in part.
     pub fn used_by(instruction: &Instruction) -> (Self, Self) {
         let (mut read, mut written) = (Self::NONE, Self::NONE);
-        let mut names_vector = false;
-        instruction.for_each_register(|register, access, _| {
-            names_vector |= register.file == File::Vector;
+        instruction.for_each_scalar(|register, access| {
             let set = Self::of_register(register);
             if access != Access::Write {
                 read |= set;
@@ -53,7 +51,8 @@ impl Scalars {
                 written |= set;
             }
         });
-        if instruction.is_indexed() && !names_vector {
+        let is_vector = |operand: Operand| matches!(operand.value, Value::Register(found) if found.file == File::Vector);
+ if instruction.is_indexed() && !instruction.operands().any(is_vector) {
             // The encoding shows only the base, to which a run-time index is added.
             return (Self::ALL, Self::ALL);
         }

@@ -54,8 +54,7 @@ impl Sequence {
             if let (Slot::Operand(index), Value::Register(register)) = (slot, &mut value)
                 && register.file == File::Vector
             {
-                let bank_slot = instruction.operand(index).and_then(|operand| operand.bank);
-                banks = split_bank(register, bank_slot, banks)?;
+                banks = split_bank(register, instruction.bank_slot(index), banks)?;
             }
             let filled = instruction.set(slot, value);
             filled.map_err(|error| format!("cannot encode {}: {error}", instruction.mnemonic()))?;

@@ -60,7 +60,7 @@ pub fn for_each_vector(
     mut visit: impl FnMut(Range<u16>, Access),
 ) -> bool {
     let mut is_complete = true;
-    instruction.for_each_register(|register, access, slot| {
+    instruction.for_each_vector(|register, access, slot| {
         if register.file == File::Vector {
             match slot.map_or(Some(0), |slot| banks.get(slot)).filter(|_| !instruction.is_indexed())
             {

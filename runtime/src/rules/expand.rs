@@ -9,8 +9,8 @@ use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
 use super::stream::{Replaced, Stream};
 use crate::analysis::{Analysis, Demand};
-use crate::code::{Edits, Function, Kind, within};
-use crate::machine::{Planned, Scalars, Sequence, size_of};
+use crate::code::{Edits, Function, Kind, UNDECODABLE, within};
+use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
 use crate::{Patch, Refusal};
 
 /// What the rules made of some code. Only the edits are in address order.
@@ -122,12 +122,15 @@ impl<'p> Pass<'p> {
         for &address in early.iter().rev().filter(|&&address| Some(address) != carrier) {
             self.expand_site(address, &[]);
         }
+        let is_replaced = |address: u64| self.stream.replaced.binary_search_by(|site| address.cmp(&site.address)).is_ok_and(|at| self.stream.replaced[at].end > address);
+        let mut roles = program.roles_in(function.start..function.end).iter();
+        let keeps_clause = roles.any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
         for site in self.stream.replaced.iter().rev() {
             let items = &self.stream.finished[site.items.clone()];
             let words = items.iter().flat_map(|item| item.instruction.words()).copied();
             let is_lone =
                 matches!(items, [only] if size_of(&only.instruction) == site.end - site.address);
-            if !is_lone {
+            if keeps_clause && !is_lone {
                 open_clause(self.analysis, function, site.address, &mut self.out.edits);
             }
             self.out.edits.push(site.address, site.end - site.address, words);
@@ -207,8 +210,12 @@ impl<'p> Pass<'p> {
         if self.function.holds_data && !self.analysis.is_reachable(address) {
             return;
         }
-        let Some(instruction) = self.analysis.program.decode(self.function, address) else {
-            return;
+        let program = self.analysis.program;
+        let Some(instruction) = program.decode(self.function, address) else {
+            // The scan has not decoded it, and so has not recorded the fault, unless it is cut short.
+            let is_new = program.faults.binary_search_by_key(&address, |fault| fault.0).is_err();
+            let refusal = || program.refusal(self.function, address, "decode", UNDECODABLE);
+            return self.out.refused.extend((is_new && self.analysis.is_reachable(address)).then(refusal));
         };
         let end = address + size_of(&instruction);
         for sees_outside in [true, false] {

@@ -30,6 +30,7 @@ pub fn sources(instruction: &Instruction, dwords: u8, codes: &[u8]) -> impl Iter
     })
 }
 
+#[inline]
 pub fn integer(value: Value) -> Result<i64, Reason> {
     value.integer().ok_or("an operand that must be a constant is none".into())
 }
@@ -53,6 +54,7 @@ pub fn overlaps(a: Value, b: Value) -> bool {
 }
 
 /// The registers `from..to` of a tuple.
+#[inline]
 pub fn part(value: Value, from: i64, to: i64) -> Result<Value, Reason> {
     match value {
         Value::Register(tuple) if 0 <= from && from < to && to <= tuple.count.into() => {

@@ -60,19 +60,16 @@ impl Site<'_> {
     }
 
     /// An operand or modifier. A vector register comes with its physical number.
-    pub fn value(&self, slot: Slot) -> Result<Value, Reason> {
-        let operand = match slot {
-            Slot::Operand(index) => self.instruction().operand(index),
-            Slot::Modifier(_) => None,
-        };
-        let Some(operand) = operand else { return Ok(self.instruction().get(slot)) };
-        match (operand.value, operand.bank) {
-            (Value::Register(mut register), Some(slot)) if register.file == File::Vector => {
-                register.index += Banks::SIZE * self.banks().get(slot).ok_or(UNKNOWN_BANKS)?;
-                Ok(Value::Register(register))
-            }
-            (value, _) => Ok(value),
+    #[inline]
+ pub fn value(&self, slot: Slot) -> Result<Value, Reason> {
+        let mut value = self.instruction().get(slot);
+        if let (Slot::Operand(index), Value::Register(register)) = (slot, &mut value)
+            && register.file == File::Vector
+            && let Some(slot) = self.instruction().bank_slot(index)
+        {
+            register.index += Banks::SIZE * self.banks().get(slot).ok_or(UNKNOWN_BANKS)?;
         }
+        Ok(value)
     }
 
     pub fn operand(&self, index: i64) -> Result<Value, Reason> {
