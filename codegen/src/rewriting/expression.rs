@@ -1,6 +1,6 @@
 //! Expressions and templates as Rust. The code sees `site`, and emits into `out`.
 
-use gfxpatch_isa::{FormId, Slot};
+use gfxpatch_isa::{FormId, Instruction, MAX_WORDS, Plain, Slot, Words};
 use gfxpatch_spec::rewriting::expression::Expression;
 use gfxpatch_spec::rewriting::neighbours::Query;
 use gfxpatch_spec::rewriting::pattern::Shape;
@@ -23,6 +23,30 @@ fn slot(slot: Slot) -> TokenStream {
     quote!(Slot::#kind(#index))
 }
 
+/// The port of a slot, in instructions that differ from `sample` only in the `varying` bits.
+fn port(sample: &Instruction, place: Slot, varying: Words) -> TokenStream {
+    let number = |number: u32| Literal::u32_unsuffixed(number);
+    let (index, is_operand) = match place {
+        Slot::Operand(index) => (index, true),
+        Slot::Modifier(index) => (index, false),
+    };
+    let bank = super::option(
+        sample.bank_slot(index).filter(|_| is_operand).map(|slot| number(slot.into())),
+    );
+    let slot = slot(place);
+    match sample.plain(place, varying) {
+        None => quote!(Port::other(#slot, #bank)),
+        Some(Plain::Number(bits)) => {
+            let bits = [bits.offset(), bits.width].map(|part| number(part.into()));
+            quote!(Port::number(#slot, #(#bits),*))
+        }
+        Some(Plain::Vector { bits, first, count, alignment }) => {
+            let parts = [bits.offset().into(), first, count.into(), alignment.into()].map(number);
+            quote!(Port::vector(#slot, #bank, #(#parts),*))
+        }
+    }
+}
+
 pub fn expression(value: &Expression) -> TokenStream {
     let nested = |inner: &Expression| match (inner, expression(inner)) {
         (Expression::Binary(..) | Expression::Choice(_), code) => quote!((#code)),
@@ -33,11 +57,11 @@ pub fn expression(value: &Expression) -> TokenStream {
             let number = Literal::i64_suffixed(*number);
             quote!(#number)
         }
-        Expression::Slot(place) => {
-            let place = slot(*place);
+        Expression::Slot(sample, place) => {
+            let place = port(sample, *place, [u32::MAX; MAX_WORDS]);
             quote!(site.value(#place)?)
         }
-        Expression::Source => quote!(site.value(source)?),
+        Expression::Source => quote!(site.value_in(source)?),
         Expression::Local(name) => {
             let name = local(name);
             quote!(#name)
@@ -134,11 +158,14 @@ fn changed(change: &Change) -> TokenStream {
 fn arguments(line: &Line) -> TokenStream {
     let form = Literal::u16_unsuffixed(line.instruction.form().0);
     let words = line.instruction.words().iter().map(hex);
+    let varying = line.holes.iter().fold(Words::default(), |all, (place, _)| {
+        std::array::from_fn(|at| all[at] | line.instruction.slot_bits(*place)[at])
+    });
     let holes = line.holes.iter().map(|(place, value)| {
-        let (place, value) = (slot(*place), expression(value));
+        let (place, value) = (port(&line.instruction, *place, varying), expression(value));
         quote!((#place, #value))
     });
-    quote!(#form, &[#(#words),*], &[#(#holes),*])
+    quote!(#form, &[#(#words),*], [#(#holes),*])
 }
 
 pub fn steps(template: &[Step]) -> TokenStream {

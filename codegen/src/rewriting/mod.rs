@@ -49,7 +49,7 @@ pub fn rules(rewriting: &Rewriting) -> TokenStream {
     quote! {
         use gfxpatch_isa::{Instruction, Slot};
 
-        use crate::machine::{Reason, Sequence};
+        use crate::machine::{Port, Reason, Sequence};
         use crate::rules::*;
 
         pub static BOOK: RuleBook = RuleBook {

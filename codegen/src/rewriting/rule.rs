@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gfxpatch_isa::FormId;
 use gfxpatch_spec::rewriting::case::{Action, Case, Need};
 use gfxpatch_spec::rewriting::rule::{Matcher, Rule, Trigger};
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::expression::{arm, expression, form_pattern, local, steps};
@@ -36,15 +36,18 @@ pub fn triggered(rules: &[Rule]) -> TokenStream {
             *masks.entry(form).or_default() |= 1 << index;
         }
     }
-    let arms = masks.values().collect::<BTreeSet<_>>().into_iter().map(|mask| {
-        let forms: Vec<_> =
-            masks.iter().filter(|entry| entry.1 == mask).map(|entry| *entry.0).collect();
-        let (forms, mask) = (form_pattern(&forms), hex(mask));
-        quote!(#forms => #mask,)
+    let distinct: Vec<_> =
+        masks.values().chain([&0]).collect::<BTreeSet<_>>().into_iter().collect();
+    let forms = 0..masks.keys().last().map_or(0, |last| last.0 + 1);
+    let rows = forms.map(|form| {
+        distinct.partition_point(|&mask| mask < masks.get(&FormId(form)).unwrap_or(&0))
     });
+    let (rows, distinct) = (rows.map(Literal::usize_unsuffixed), distinct.iter().map(hex));
     quote! {
         fn triggered(instruction: &Instruction) -> u128 {
-            match instruction.form().0 { #(#arms)* _ => 0 }
+            static MASKS: &[u128] = &[#(#distinct),*];
+            static BY_FORM: &[u16] = &[#(#rows),*];
+            BY_FORM.get(usize::from(instruction.form().0)).map_or(0, |&row| MASKS[usize::from(row)])
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Context, Result};
-use gfxpatch_isa::scan::{Class, Flags, Lookup, PROBES};
+use anyhow::{Context, Result, ensure};
+use gfxpatch_isa::scan::{CELLS, CODES, Class, Flags, Lookup, PROBES};
 use gfxpatch_isa::table::{Code, ROOT_BITS};
 use gfxpatch_isa::{Access, Bits, File, Flow, FormId, Instruction, Isa, Register, Value, Words};
 use gfxpatch_spec::rewriting::Rewriting;
@@ -14,7 +14,6 @@ use quote::quote;
 const BELOW_ROOT: u32 = u32::MAX >> ROOT_BITS;
 /// An opcode field is narrower. Any further fixed bits are left to the decoder.
 const WIDEST_WINDOW: u32 = 12;
-const UNKNOWN: Class = Class::new(1, Flags::UNSURE | Flags::SCALAR, [Lookup::new(0, 0, 0); PROBES]);
 
 /// Defines `SCAN`.
 pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
@@ -23,9 +22,13 @@ pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
     let roots =
         (0..1 << ROOT_BITS).map(|leading| builder.root(leading << (32 - ROOT_BITS), &forms));
     let roots: Vec<_> = roots.collect::<Result<_>>()?;
+    ensure!(
+        builder.cells.bytes.len() <= CELLS && builder.codes.bytes.len() <= CODES,
+        "the scan tables are too large"
+    );
     let number = |number: u32| Literal::u32_unsuffixed(number);
     let lookup = |&Lookup { start, shift, mask }: &Lookup| {
-        let [start, shift, mask] = [start, shift.into(), mask.into()].map(number);
+        let [start, shift, mask] = [start, shift, mask].map(number);
         quote!(Lookup::new(#start, #shift, #mask))
     };
     let classes = builder.classes.iter().map(|class| {
@@ -37,13 +40,13 @@ pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
     let [cells, codes] = [&builder.cells, &builder.codes]
         .map(|pool| pool.bytes.iter().map(|&byte| number(byte.into())));
     Ok(quote! {
-        use gfxpatch_isa::scan::{Class, Lookup, Scan};
+        use gfxpatch_isa::scan::{Class, Lookup, Scan, padded};
 
         pub static SCAN: Scan = Scan {
-            roots: &[#(#roots),*],
-            cells: &[#(#cells),*],
-            classes: &[#(#classes),*],
-            codes: &[#(#codes),*],
+            roots: [#(#roots),*],
+            cells: padded(&[#(#cells),*], 0),
+            classes: padded(&[#(#classes),*], Class::UNKNOWN),
+            codes: padded(&[#(#codes),*], 0),
         };
     })
 }
@@ -58,12 +61,12 @@ struct Pool {
 impl Pool {
     /// A lookup that indexes `run` by the bits from `shift` on.
     fn add(&mut self, run: Vec<u8>, shift: u8) -> Lookup {
-        let mask = (run.len() - 1) as u16;
+        let mask = (run.len() - 1) as u32;
         let start = self.starts.entry(run).or_insert_with_key(|run| {
             self.bytes.extend(run);
             (self.bytes.len() - run.len()) as u32
         });
-        Lookup::new(*start, shift, mask)
+        Lookup::new(*start, shift.into(), mask)
     }
 }
 
@@ -95,7 +98,7 @@ impl<'r> Builder<'r> {
         let mut codes = Pool::default();
         // The default lookup, which an unused probe keeps, reads this entry.
         codes.add(vec![0], 0);
-        let (cells, classes, known) = (Pool::default(), vec![UNKNOWN], HashMap::new());
+        let (cells, classes, known) = (Pool::default(), vec![Class::UNKNOWN], HashMap::new());
         Self { isa, rule_forms, role_forms, sources, cells, codes, classes, known }
     }
 
@@ -138,10 +141,12 @@ impl<'r> Builder<'r> {
     /// The class of the forms that agree in the `seen` bits of their first dword.
     fn class(&mut self, forms: &[Instruction], seen: u32) -> Class {
         let flags = forms.iter().fold(0, |flags, form| flags | self.flags_of(form));
-        let unsure = Class { flags: flags | UNKNOWN.flags | Flags::RULE, ..UNKNOWN };
+        let unsure = Class { flags: flags | Class::UNKNOWN.flags | Flags::RULE, ..Class::UNKNOWN };
         let fixed_count =
             |form: &Instruction| form.fixed_bits().0.map(u32::count_ones).iter().sum::<u32>();
-        let Some(base) = forms.iter().min_by_key(|form| fixed_count(form)) else { return UNKNOWN };
+        let Some(base) = forms.iter().min_by_key(|form| fixed_count(form)) else {
+            return Class::UNKNOWN;
+        };
         let operands = forms.iter().flat_map(Instruction::operands);
         let sources =
             operands.filter_map(|operand| operand.field.filter(|_| operand.is_source_code));
@@ -173,7 +178,7 @@ impl<'r> Builder<'r> {
     fn flags_of(&self, form: &Instruction) -> u8 {
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         flag(form.flow() != Flow::Next, Flags::FLOW | Flags::SCALAR)
- | flag(uses_scalars(form), Flags::SCALAR)
+            | flag(uses_scalars(form), Flags::SCALAR)
             | flag(self.role_forms.contains(&form.form()), Flags::ROLE)
             | flag(self.rule_forms.contains(&form.form()), Flags::RULE)
     }
@@ -184,7 +189,9 @@ impl<'r> Builder<'r> {
         words[..base.words().len()].copy_from_slice(base.words());
         field.put(&mut words, code);
         let bytes = words.map(u32::to_le_bytes);
-        let Some(found) = self.isa.decode(bytes.as_flattened(), self.isa.waves[0]) else { return UNKNOWN.flags };
+        let Some(found) = self.isa.decode(bytes.as_flattened(), self.isa.waves[0]) else {
+            return Class::UNKNOWN.flags;
+        };
         let is_matched = !self.sources.is_empty()
             && self
                 .sources
@@ -203,8 +210,10 @@ impl<'r> Builder<'r> {
             _ => Flags::UNSURE,
         };
         let meaning = self.isa.registers.codes.get(code as usize);
- let is_scalar = matches!(meaning, Some(Code::Scalar | Code::Special));
- length | if is_matched { Flags::RULE } else { 0 } | if is_scalar { Flags::SCALAR } else { 0 }
+        let is_scalar = matches!(meaning, Some(Code::Scalar | Code::Special));
+        length
+            | if is_matched { Flags::RULE } else { 0 }
+            | if is_scalar { Flags::SCALAR } else { 0 }
     }
 }
 
@@ -212,11 +221,14 @@ impl<'r> Builder<'r> {
 fn uses_scalars(form: &Instruction) -> bool {
     const LANE_MASK: u16 = 126;
     let is_scalar = |value| matches!(value, Value::Register(Register { file: File::Scalar, .. }));
-    let (sources, others): (Vec<_>, Vec<_>) = form.operands().partition(|operand| operand.is_source_code);
+    let (sources, others): (Vec<_>, Vec<_>) =
+        form.operands().partition(|operand| operand.is_source_code);
     let mut scalars = 0;
     form.for_each_register(|register, access, _| {
-        let reads_lanes = register.file == File::Scalar && register.index == LANE_MASK && access == Access::Read;
-        scalars += usize::from(matches!(register.file, File::Scalar | File::Condition) && !reads_lanes);
+        let reads_lanes =
+            register.file == File::Scalar && register.index == LANE_MASK && access == Access::Read;
+        scalars +=
+            usize::from(matches!(register.file, File::Scalar | File::Condition) && !reads_lanes);
     });
     // An operand that is off or null in this instance can name a register in another.
     form.is_indexed()

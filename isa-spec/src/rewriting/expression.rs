@@ -36,8 +36,8 @@ impl Type {
 pub enum Expression {
     /// A constant.
     Number(i64),
-    /// What the matched instruction holds in a slot.
-    Slot(Slot),
+    /// What the matched instruction, which is of this one's form, holds in a slot.
+    Slot(Instruction, Slot),
     /// The slot that a `Source` pattern has found.
     Source,
     /// A scratch register, a loop index or a parameter of a role.
@@ -283,7 +283,9 @@ fn name_of(parsed: &syn::Expr) -> Result<String, Fault> {
 /// A slot that can only hold a number is one.
 fn slot_value(instruction: &Instruction, slot: Slot) -> (Expression, Type) {
     match instruction.get(slot) {
-        Value::Immediate(_) => (Expression::Call(&INTEGER, vec![Expression::Slot(slot)]), Number),
-        _ => (Expression::Slot(slot), Operand),
+        Value::Immediate(_) => {
+            (Expression::Call(&INTEGER, vec![Expression::Slot(*instruction, slot)]), Number)
+        }
+        _ => (Expression::Slot(*instruction, slot), Operand),
     }
 }

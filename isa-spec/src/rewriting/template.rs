@@ -153,7 +153,7 @@ impl Scope {
             return Some(Change::Bits([offset?, width?, value?].into()));
         }
         let slot = match self.variables.iter().rfind(|variable| variable.0 == place) {
-            Some((_, Expression::Slot(slot), _)) => Some(*slot),
+            Some((_, Expression::Slot(_, slot), _)) => Some(*slot),
             Some((_, Expression::Source, _)) => None,
             _ => {
                 diagnostics

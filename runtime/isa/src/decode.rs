@@ -123,7 +123,7 @@ impl Isa {
     }
 
     /// The length in dwords, unless a source asks for something that the form cannot have.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn length(&self, form: &Form, second: u16, words: &Words) -> Option<u8> {
         let mut literal = self.literal_dwords(form, words)?;
         if let Some(second) = self.forms.get(usize::from(second)) {
@@ -132,7 +132,7 @@ impl Isa {
         Some(self.encoding(form).dwords + literal)
     }
 
-    #[inline]
+    #[inline(always)]
     fn literal_dwords(&self, form: &Form, words: &Words) -> Option<u8> {
         let encoding = self.encoding(form);
         let mut dwords = form.flags >> Form::LITERAL_SHIFT & 3;

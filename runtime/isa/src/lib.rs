@@ -12,6 +12,7 @@ mod encode;
 mod instruction;
 mod operand;
 mod parse;
+mod plain;
 mod print;
 pub mod scan;
 mod syntax;
@@ -23,6 +24,7 @@ pub use bits::{Bit, Bits, Field, MAX_WORDS, Words};
 pub use encode::EncodeError;
 pub use instruction::Instruction;
 pub use parse::{Hole, SyntaxError, Template};
+pub use plain::Plain;
 pub use table::Isa;
 pub use value::{
     Access, File, Flow, FormId, Half, OpcodeId, Operand, Register, Slot, SourceModifiers, Value,

@@ -1,6 +1,6 @@
 //! Reads operands and modifiers out of an instruction.
 
-use crate::table::{Code, Kind, Number, OperandSpec};
+use crate::table::{Code, Kind, NONE, Number, OperandSpec};
 use crate::{
     Access, Bit, Bits, File, Half, Instruction, Operand, Register, Slot, SourceModifiers, Value,
     Words,
@@ -118,6 +118,20 @@ impl Instruction {
         self.visit_registers::<false, true>(visit);
     }
 
+    /// Whether some operand is a [`Value::Special`].
+    #[inline]
+    pub fn has_special(&self) -> bool {
+        let is_special = |spec: &OperandSpec| {
+            self.isa.registers.codes.get(spec.bits.get(&self.words) as usize)
+                == Some(&Code::Special)
+        };
+        self.halves().any(|form| {
+            self.isa
+                .operands_of(form)
+                .any(|spec| is_special(spec) && matches!(self.value(spec), Value::Special(_)))
+        })
+    }
+
     /// The slot that selects the vector bank of an operand.
     #[inline]
     pub fn bank_slot(&self, index: u8) -> Option<u8> {
@@ -125,13 +139,20 @@ impl Instruction {
     }
 
     #[inline(always)]
-    fn visit_registers<const SCALARS: bool, const VECTORS: bool>(&self, mut visit: impl FnMut(Register, Access, Option<u8>)) {
+    fn visit_registers<const SCALARS: bool, const VECTORS: bool>(
+        &self,
+        mut visit: impl FnMut(Register, Access, Option<u8>),
+    ) {
         let registers = &self.isa.registers;
         let (mut reads, mut writes) = (0, 0);
-        for form in self.halves() {
+        let mut next = self.form;
+        let mut after = self.second;
+        while let Some(form) = self.isa.forms.get(usize::from(next)) {
+            (next, after) = (after, NONE);
             for spec in self.isa.operands_of(form) {
-                let is_vector = spec.kind == Kind::Vector || spec.kind == Kind::Source && spec.bits.get(&self.words) >= FIRST_VECTOR;
-                if is_vector && !VECTORS {
+                let is_vector = spec.kind == Kind::Vector
+                    || spec.kind == Kind::Source && spec.bits.get(&self.words) >= FIRST_VECTOR;
+                if is_vector && !VECTORS || matches!(spec.kind, Kind::Immediate(_)) {
                     continue;
                 }
                 match self.value(spec) {
@@ -236,7 +257,7 @@ impl Instruction {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn vector(&self, spec: &OperandSpec, mut index: u32) -> Value {
         let count = self.dwords(spec);
         if count == 0 {
@@ -255,7 +276,7 @@ impl Instruction {
         Value::Register(Register { file, index: index as u16, count, half })
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar(&self, spec: &OperandSpec, code: u8) -> Value {
         let has_literal =
             || self.length > self.isa.encoding(self.first()).dwords && spec.kind == Kind::Source;

@@ -37,27 +37,39 @@ impl Flags {
     }
 }
 
+/// The size of [`Scan::cells`]. A power of two spares each lookup its bounds check.
+pub const CELLS: usize = 1 << 15;
+/// The size of [`Scan::codes`].
+pub const CODES: usize = 1 << 13;
+
+/// `rows`, and then `filler` up to the size of a table.
+pub const fn padded<T: Copy, const N: usize>(rows: &[T], filler: T) -> [T; N] {
+    let mut table = [filler; N];
+    table.split_at_mut(rows.len()).0.copy_from_slice(rows);
+    table
+}
+
 /// Reads `table[start + (words >> shift & mask)]`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct Lookup {
     /// The first entry.
     pub start: u32,
     /// The lowest bit of the index, in the first two dwords.
-    pub shift: u8,
+    pub shift: u32,
     /// The bits of the index, from there.
-    pub mask: u16,
+    pub mask: u32,
 }
 
 impl Lookup {
     /// A table row.
-    pub const fn new(start: u32, shift: u8, mask: u16) -> Self {
+    pub const fn new(start: u32, shift: u32, mask: u32) -> Self {
         Self { start, shift, mask }
     }
 
     #[inline(always)]
-    fn get(self, table: &[u8], words: u64) -> u8 {
-        let index = words.wrapping_shr(self.shift.into()) as usize & usize::from(self.mask);
-        table.get(self.start as usize + index).copied().unwrap_or(0)
+    fn get<const N: usize>(&self, table: &[u8; N], words: u64) -> u8 {
+        table[(words.wrapping_shr(self.shift) as u32 & self.mask).wrapping_add(self.start) as usize
+            % N]
     }
 }
 
@@ -73,6 +85,10 @@ pub struct Class {
 }
 
 impl Class {
+    /// Words that start no known instruction.
+    pub const UNKNOWN: Self =
+        Self::new(1, Flags::UNSURE | Flags::SCALAR, [Lookup::new(0, 0, 0); PROBES]);
+
     /// A table row.
     pub const fn new(dwords: u8, flags: u8, probes: [Lookup; PROBES]) -> Self {
         Self { dwords, flags, probes }
@@ -82,22 +98,22 @@ impl Class {
 /// The scan tables of one target.
 pub struct Scan {
     /// By an instruction's leading bits, where its opcode finds its class in `cells`.
-    pub roots: &'static [Lookup; 1 << ROOT_BITS],
+    pub roots: [Lookup; 1 << ROOT_BITS],
     /// Indexes into `classes`.
-    pub cells: &'static [u8],
+    pub cells: [u8; CELLS],
     /// Every class.
-    pub classes: &'static [Class],
+    pub classes: [Class; 256],
     /// [`Flags`] by source code, in one run for each kind of field.
-    pub codes: &'static [u8],
+    pub codes: [u8; CODES],
 }
 
 /// What [`Scan::walk`] found in up to 64 words.
 pub struct Found {
     /// A bit per word: an instruction starts there.
     pub starts: u64,
- /// The same, for the instructions with [`Flags::SCALAR`].
- pub scalars: u64,
- flagged: u64,
+    /// The same, for the instructions with [`Flags::SCALAR`].
+    pub scalars: u64,
+    flagged: u64,
     flags: [u8; 64],
 }
 
@@ -118,12 +134,10 @@ impl Scan {
     /// The length and flags of an instruction that starts with these two dwords.
     #[inline(always)]
     pub fn classify(&self, words: u64) -> (u8, Flags) {
-        let root = self.roots[(words as u32 >> (32 - ROOT_BITS)) as usize];
-        let Some(class) = self.classes.get(usize::from(root.get(self.cells, words))) else {
-            return (1, Flags(Flags::UNSURE));
-        };
+        let root = &self.roots[(words as u32 >> (32 - ROOT_BITS)) as usize];
+        let class = &self.classes[usize::from(root.get(&self.cells, words))];
         let flags =
-            class.probes.iter().fold(class.flags, |all, probe| all | probe.get(self.codes, words));
+            class.probes.iter().fold(class.flags, |all, probe| all | probe.get(&self.codes, words));
         (class.dwords + (flags & Flags::LONGER), Flags(flags))
     }
 
@@ -132,7 +146,7 @@ impl Scan {
     ///
     /// Every word is classified as if it began an instruction. That is a little more work than
     /// hopping from one to the next, but no load then waits for the length of the last.
-    #[inline]
+    #[inline(never)]
     pub fn walk(
         &self,
         words: &[[u8; 4]],
@@ -140,23 +154,35 @@ impl Scan {
         owed: &mut usize,
         length_at: impl Fn(usize) -> usize,
     ) -> Found {
-        let mut all = [0; 64];
-        let mut left = *owed;
-        let mut next = words.get(range.start).map_or(0, |word| u64::from(u32::from_le_bytes(*word)) << 32);
-        for (own, at) in all.iter_mut().zip(range) {
-            let after = words.get(at + 1).map_or(0, |word| u32::from_le_bytes(*word));
-            next = next >> 32 | u64::from(after) << 32;
-            let (length, flags) = self.classify(next);
+        let ahead = words.get(range.start..).unwrap_or_default();
+        let padded: [[u8; 4]; 65];
+        let ahead = match ahead.first_chunk::<65>() {
+            Some(ahead) => ahead,
+            None => {
+                padded = std::array::from_fn(|at| ahead.get(at).copied().unwrap_or_default());
+                &padded
+            }
+        };
+        let (mut all, mut left) = ([0; 64], *owed as u32);
+        for at in 0..range.len().min(64) {
+            let [first, second] =
+                [ahead[at], ahead[at + 1]].map(|word| u64::from(u32::from_le_bytes(word)));
+            let ((length, flags), own) = (self.classify(second << 32 | first), &mut all[at]);
             *own = std::hint::select_unpredictable(left == 0, flags.0 | Flags::START, 0);
             left = std::hint::select_unpredictable(left == 0, length.into(), left);
             if *own & Flags::UNSURE != 0 {
-                left = length_at(at);
+                left = length_at(range.start + at) as u32;
             }
             left = left.wrapping_sub(1);
         }
-        *owed = left;
+        *owed = left as usize;
         let flagged = gather(&all, Flags::UNSURE | Flags::FLOW | Flags::ROLE | Flags::RULE);
-        Found { starts: gather(&all, Flags::START), scalars: gather(&all, Flags::SCALAR), flagged, flags: all }
+        Found {
+            starts: gather(&all, Flags::START),
+            scalars: gather(&all, Flags::SCALAR),
+            flagged,
+            flags: all,
+        }
     }
 }
 
@@ -164,7 +190,12 @@ impl Scan {
 #[inline(always)]
 fn gather(bytes: &[u8; 64], flags: u8) -> u64 {
     const EACH: u64 = 0x0101_0101_0101_0101;
-    let groups = bytes.as_chunks().0.iter().rev().map(|&group| u64::from_le_bytes(group) & (EACH * u64::from(flags)));
+    let groups = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .rev()
+        .map(|&group| u64::from_le_bytes(group) & (EACH * u64::from(flags)));
     groups.fold(0, |bits, group| {
         let tops = (group | ((group & (EACH * 0x7f)) + EACH * 0x7f)) & (EACH * 0x80);
         // The product holds the top bit of each byte in its own top byte.

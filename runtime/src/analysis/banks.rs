@@ -48,10 +48,15 @@ impl Timeline {
         const NEAR: usize = 4;
         let (changes, last) = (&self.changes, self.last.get());
         let mut near = last.saturating_sub(NEAR)..changes.len().min(last + NEAR);
-        if changes.get(near.start).is_none_or(|first| first.0 > address) || changes.get(near.end).is_some_and(|next| next.0 <= address) {
+        if changes.get(near.start).is_none_or(|first| first.0 > address)
+            || changes.get(near.end).is_some_and(|next| next.0 <= address)
+        {
             near = 0..changes.len();
         }
-        self.last.set((near.start + changes[near].partition_point(|change| change.0 <= address)).saturating_sub(1));
+        self.last.set(
+            (near.start + changes[near].partition_point(|change| change.0 <= address))
+                .saturating_sub(1),
+        );
         changes.get(self.last.get()).map_or(Banks::OPEN, |change| change.1)
     }
 }

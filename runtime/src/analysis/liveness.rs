@@ -156,7 +156,6 @@ impl Analysis<'_> {
                         in_flight |= reads | writes;
                     }
                 }
-                
             }
             blocks.push((first..uses.len(), Scalars::NONE));
         }

@@ -199,7 +199,10 @@ impl<'p> Analysis<'p> {
         code.take_while(move |(address, _)| *address < end)
     }
 
-    fn scalar_instructions_of(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
+    fn scalar_instructions_of(
+        &self,
+        block: &Block,
+    ) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
         self.program.scalar_instructions(self.function_at(block.start), block.start..block.end)
     }
 

@@ -38,7 +38,9 @@ impl Program<'_> {
         let mut seen = HashSet::new();
         'paths: while let Some((start, mut held)) = paths.pop() {
             let inside = (function.start..function.end).contains(&start);
-            for (at, instruction) in self.scalar_instructions(function, start..function.end).take_while(|_| inside) {
+            for (at, instruction) in
+                self.scalar_instructions(function, start..function.end).take_while(|_| inside)
+            {
                 if instruction.flow() != Flow::Next && !seen.insert((at, held)) {
                     continue 'paths;
                 }
@@ -59,7 +61,11 @@ impl Program<'_> {
                 let (flow, target) = (instruction.flow(), relative_target(&instruction, at));
                 leaves |= target.is_none() && !matches!(flow, Flow::Next | Flow::End | Flow::Trap);
                 paths.extend(target.map(|target| (target, held)));
-                if !continues(flow) || held.registers.is_empty() && held.lanes == 0 { continue 'paths; } } leaves = true;
+                if !continues(flow) || held.registers.is_empty() && held.lanes == 0 {
+                    continue 'paths;
+                }
+            }
+            leaves = true;
         }
         // An address that was made for nothing here may be an argument or a result.
         prefetched || !leaves

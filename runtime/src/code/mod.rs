@@ -43,8 +43,8 @@ pub struct Program<'a> {
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
     /// The jumps whose target the code does not show.
- pub open_jumps: Vec<u64>,
- /// Whether some jump takes its distance from an operand.
+    pub open_jumps: Vec<u64>,
+    /// Whether some jump takes its distance from an operand.
     pub has_offset_jumps: bool,
 }
 
@@ -133,12 +133,18 @@ impl<'a> Program<'a> {
             builders: Vec::new(),
             pointers: Vec::new(),
             faults: Vec::new(),
-            open_jumps: Vec::new(), has_offset_jumps: false,
+            open_jumps: Vec::new(),
+            has_offset_jumps: false,
         };
         program.find_functions(unnamed)?;
         let joined = program.resolve_references();
         program.find_endings();
- program.open_jumps = program.controls.iter().filter(|control| control.is_open_jump()).map(|jump| jump.address).collect();
+        program.open_jumps = program
+            .controls
+            .iter()
+            .filter(|control| control.is_open_jump())
+            .map(|jump| jump.address)
+            .collect();
         program.units = Unit::group(&program, joined);
         Ok(program)
     }
@@ -192,7 +198,7 @@ impl<'a> Program<'a> {
 
     /// Decodes the instruction at an address of `function`.
     #[inline]
- pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
+    pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
         let bytes = self.texts[function.text].bytes(address..function.limit);
         self.machine.isa.decode(bytes, function.wave)
     }
@@ -212,7 +218,11 @@ impl<'a> Program<'a> {
     }
 
     /// Those among the instructions in `range` of `function` that may use scalar registers or change the flow.
-    pub fn scalar_instructions(&self, function: &Function, range: Range<u64>) -> impl Iterator<Item = (u64, Instruction)> {
+    pub fn scalar_instructions(
+        &self,
+        function: &Function,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = (u64, Instruction)> {
         let addresses = self.texts[function.text].scalar_instructions(range);
         addresses.filter_map(move |address| Some((address, self.decode(function, address)?)))
     }

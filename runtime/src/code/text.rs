@@ -23,8 +23,8 @@ pub struct Text<'a> {
     starts: Vec<u64>,
     /// A bit per word: execution can arrive there other than from the instruction before.
     labels: Vec<u64>,
- /// A bit per word: an instruction starts there that may use scalar registers or change the flow.
- scalars: Vec<u64>,
+    /// A bit per word: an instruction starts there that may use scalar registers or change the flow.
+    scalars: Vec<u64>,
 }
 
 impl<'a> Text<'a> {
@@ -34,7 +34,15 @@ impl<'a> Text<'a> {
             let words = header.data(LE, object.bytes)?.as_chunks().0;
             let bits = vec![0; words.len() / 64 + 1];
             let start = header.sh_addr(LE);
-            texts.push(Self { index, header, start, words, starts: bits.clone(), scalars: bits.clone(), labels: bits });
+            texts.push(Self {
+                index,
+                header,
+                start,
+                words,
+                starts: bits.clone(),
+                scalars: bits.clone(),
+                labels: bits,
+            });
         }
         texts.sort_by_key(|text| text.start);
         if texts.iter().any(|text| text.start % WORD != 0) {
@@ -146,7 +154,7 @@ impl Program<'_> {
             let stop = end.min((chunk + 1) * 64);
             let found = table.walk(words, position..stop, &mut owed, exact_length);
             self.texts[text].starts[chunk] |= found.starts << (position % 64);
- self.texts[text].scalars[chunk] |= found.scalars << (position % 64);
+            self.texts[text].scalars[chunk] |= found.scalars << (position % 64);
             for (offset, flags) in found.flagged() {
                 self.record(text, position + offset, limit, flags, wave);
             }
@@ -167,9 +175,9 @@ impl Program<'_> {
     fn record(&mut self, text: usize, position: usize, limit: u64, flags: Flags, wave: WaveSize) {
         let address = self.texts[text].address(position);
         if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::ROLE) {
- return self.candidates.push(address);
- }
- let bytes = self.texts[text].bytes(address..limit);
+            return self.candidates.push(address);
+        }
+        let bytes = self.texts[text].bytes(address..limit);
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };
@@ -228,13 +236,22 @@ mod tests {
             for form in isa.forms().flat_map(|form| [form; 40]) {
                 let (mask, value) = form.fixed_bits();
                 // Ones are likelier, since the codes that matter have many.
-                let words: [u32; 5] = std::array::from_fn(|at| (random() | random() & random()) & !mask[at] | value[at]);
+                let words: [u32; 5] = std::array::from_fn(|at| {
+                    (random() | random() & random()) & !mask[at] | value[at]
+                });
                 let Some(found) = isa.decode_words(words, isa.waves[0]) else { continue };
-                let (length, flags) = book.machine.scan.classify(u64::from(words[1]) << 32 | u64::from(words[0]));
+                let (length, flags) =
+                    book.machine.scan.classify(u64::from(words[1]) << 32 | u64::from(words[0]));
                 let (reads, writes) = Scalars::used_by(&found);
-                assert!(flags.has(Flags::UNSURE) || usize::from(length) == found.words().len(), "{found}");
+                assert!(
+                    flags.has(Flags::UNSURE) || usize::from(length) == found.words().len(),
+                    "{found}"
+                );
                 assert!(flags.has(Flags::FLOW) || found.flow() == Flow::Next, "{found}");
-                assert!(flags.has(Flags::SCALAR) || ((reads | writes) - Scalars::LANES).is_empty(), "{found}");
+                assert!(
+                    flags.has(Flags::SCALAR) || ((reads | writes) - Scalars::LANES).is_empty(),
+                    "{found}"
+                );
             }
         }
     }

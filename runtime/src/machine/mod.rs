@@ -2,6 +2,7 @@
 
 mod banks;
 mod launch;
+mod port;
 mod scalars;
 mod sequence;
 mod vectors;
@@ -13,6 +14,7 @@ use gfxpatch_isa::{Bits, Instruction, Isa, Value, WaveSize};
 
 pub use banks::Banks;
 pub use launch::{DescriptorLayout, Unit};
+pub use port::Port;
 pub use scalars::Scalars;
 pub use sequence::{Planned, Sequence};
 pub use vectors::{Vectors, for_each_vector};

@@ -15,12 +15,17 @@ impl Scalars {
     pub const LANES: Self = Self(1 << 126);
     pub const CONDITION: Self = Self(1 << 127);
 
+    #[inline(always)]
     pub fn range(first: u16, count: u16) -> Self {
-        let ones = u128::MAX.unbounded_shr(128u32.saturating_sub(count.into()));
-        Self(ones.unbounded_shl(first.into()))
+        let ones = match count {
+            0..64 => u128::from((1u64 << count) - 1),
+            _ => u128::MAX.unbounded_shr(128u32.saturating_sub(count.into())),
+        };
+        Self(ones << (first % 128))
     }
 
     /// Empty for a vector register.
+    #[inline(always)]
     pub fn of_register(register: Register) -> Self {
         match register.file {
             File::Scalar if register.index + u16::from(register.count) > 127 => {
@@ -52,7 +57,7 @@ impl Scalars {
             }
         });
         let is_vector = |operand: Operand| matches!(operand.value, Value::Register(found) if found.file == File::Vector);
- if instruction.is_indexed() && !instruction.operands().any(is_vector) {
+        if instruction.is_indexed() && !instruction.operands().any(is_vector) {
             // The encoding shows only the base, to which a run-time index is added.
             return (Self::ALL, Self::ALL);
         }
@@ -73,10 +78,9 @@ impl Scalars {
 
     /// The lowest run of `count` members that is aligned as a tuple must be.
     pub fn first_tuple(self, count: u8) -> Option<Register> {
-        let alignment = usize::from(count).next_power_of_two().min(4);
-        let fits = |&index: &u16| (Self::range(index, count.into()) - self).is_empty();
-        let index = (0..=128 - u16::from(count)).step_by(alignment).find(fits)?;
-        Some(Register::new(File::Scalar, index, count))
+        let aligned = u128::MAX / ((1 << count.next_power_of_two().min(4)) - 1);
+        let starts = (0..count).fold(aligned, |starts, offset| starts & self.0 >> offset);
+        (starts != 0).then(|| Register::new(File::Scalar, starts.trailing_zeros() as u16, count))
     }
 }
 

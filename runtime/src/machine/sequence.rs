@@ -1,8 +1,8 @@
 //! Fills compiled templates with operands.
 
-use gfxpatch_isa::{File, FormId, Instruction, Isa, Register, Slot, Value, WaveSize};
+use gfxpatch_isa::{FormId, Instruction, Isa, Value, WaveSize};
 
-use super::{Banks, Reason};
+use super::{Banks, Port, Reason};
 
 /// An instruction that is yet to be placed.
 #[derive(Debug, Clone, Copy)]
@@ -36,60 +36,48 @@ impl Sequence {
         self.deferred.extend(self.items.drain(start..));
     }
 
-    /// Everything, in order. The sequence is then empty.
-    pub fn take(&mut self) -> impl Iterator<Item = Planned> {
-        self.items.drain(..).chain(self.deferred.drain(..))
+    /// Moves everything to the end of `list`, in order.
+    pub fn move_to(&mut self, list: &mut Vec<Planned>) {
+        list.append(&mut self.items);
+        list.append(&mut self.deferred);
+    }
+
+    pub fn clear(&mut self) {
+        self.items.clear();
+        self.deferred.clear();
     }
 
     /// Fills the holes of a template line. Vector registers come with their physical numbers.
+    #[inline(always)]
     pub fn build(
         &self,
         form: u16,
         words: &[u32],
-        holes: &[(Slot, Value)],
+        holes: impl AsRef<[(Port, Value)]>,
     ) -> Result<Planned, Reason> {
-        let mut instruction = self.instruction(FormId(form), words);
-        let mut banks = Banks::OPEN;
-        for &(slot, mut value) in holes {
-            if let (Slot::Operand(index), Value::Register(register)) = (slot, &mut value)
-                && register.file == File::Vector
-            {
-                banks = split_bank(register, instruction.bank_slot(index), banks)?;
-            }
-            let filled = instruction.set(slot, value);
-            filled.map_err(|error| format!("cannot encode {}: {error}", instruction.mnemonic()))?;
+        let (mut instruction, mut banks) = (self.instruction(FormId(form), words), Banks::OPEN);
+        for &(port, value) in holes.as_ref() {
+            port.set(&mut instruction, value, &mut banks)?;
         }
         Ok(Planned { instruction, banks: Some(banks) })
     }
 
-    pub fn emit(
+    #[inline(always)]
+    pub fn emit<const N: usize>(
         &mut self,
         form: u16,
         words: &[u32],
-        holes: &[(Slot, Value)],
+        holes: [(Port, Value); N],
     ) -> Result<(), Reason> {
-        self.items.push(self.build(form, words, holes)?);
+        self.push(self.build(form, words, holes)?);
         Ok(())
+    }
+
+    pub fn push(&mut self, item: Planned) {
+        self.items.push(item);
     }
 
     pub fn words(&self) -> impl Iterator<Item = u32> {
         self.items.iter().flat_map(|item| item.instruction.words()).copied()
-    }
-}
-
-/// Reduces `register` to its field, and adds its bank to `banks`.
-fn split_bank(register: &mut Register, slot: Option<u8>, banks: Banks) -> Result<Banks, Reason> {
-    if register.index + u16::from(register.count) > Banks::REGISTERS {
-        return Err("an operand runs past the last vector register".into());
-    }
-    let bank = register.index / Banks::SIZE;
-    register.index %= Banks::SIZE;
-    match slot {
-        Some(slot) if banks.get(slot).is_none_or(|other| other == bank) => {
-            Ok(banks.with(slot, bank))
-        }
-        Some(_) => Err("two operands that share a bank lie in different ones".into()),
-        None if bank == 0 && register.index + u16::from(register.count) <= Banks::SIZE => Ok(banks),
-        None => Err("an operand that takes no bank lies outside the first".into()),
     }
 }

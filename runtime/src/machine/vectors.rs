@@ -21,12 +21,24 @@ impl Vectors {
         set
     }
 
-    pub fn insert(&mut self, range: Range<u16>) {
+    /// Each chunk that `range` touches, with its bits there.
+    #[inline(always)]
+    fn chunks(range: Range<u16>) -> impl Iterator<Item = (usize, u64)> {
         let (start, end) = (u32::from(range.start), u32::from(range.end.min(Banks::REGISTERS)));
-        for chunk in start / 64..end.div_ceil(64) {
+        (start / 64..end.div_ceil(64)).map(move |chunk| {
             let below = |bound: u32| !u64::MAX.unbounded_shl(bound.saturating_sub(chunk * 64));
-            self.0[chunk as usize] |= below(end) & !below(start);
-        }
+            (chunk as usize % CHUNKS, below(end) & !below(start))
+        })
+    }
+
+    #[inline]
+    pub fn insert(&mut self, range: Range<u16>) {
+        Self::chunks(range).for_each(|(chunk, bits)| self.0[chunk] |= bits);
+    }
+
+    #[inline]
+    pub fn meets(&self, range: Range<u16>) -> bool {
+        Self::chunks(range).any(|(chunk, bits)| self.0[chunk] & bits != 0)
     }
 
     pub fn contains(&self, index: u16) -> bool {
@@ -59,11 +71,10 @@ pub fn for_each_vector(
     banks: Banks,
     mut visit: impl FnMut(Range<u16>, Access),
 ) -> bool {
-    let mut is_complete = true;
+    let (mut is_complete, is_indexed) = (true, instruction.is_indexed());
     instruction.for_each_vector(|register, access, slot| {
         if register.file == File::Vector {
-            match slot.map_or(Some(0), |slot| banks.get(slot)).filter(|_| !instruction.is_indexed())
-            {
+            match slot.map_or(Some(0), |slot| banks.get(slot)).filter(|_| !is_indexed) {
                 Some(bank) => {
                     let first = bank * Banks::SIZE + register.index;
                     visit(first..first + u16::from(register.count), access);

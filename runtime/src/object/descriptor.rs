@@ -31,11 +31,12 @@ impl<'a> Descriptor<'a> {
         let mut found = Vec::new();
         for table in &object.symbol_tables {
             // The tables mostly repeat each other, and names are long.
-            let mut known: Vec<_> = found.iter().map(|descriptor: &Self| descriptor.address).collect();
+            let mut known: Vec<_> =
+                found.iter().map(|descriptor: &Self| descriptor.address).collect();
             known.sort_unstable();
             for symbol in table.iter().filter(|symbol| symbol.st_type() != elf::STT_FUNC) {
                 let is_new = known.binary_search(&symbol.st_value.get(LE)).is_err();
- let Some(section) = section_of(symbol).filter(|_| is_new) else { continue };
+                let Some(section) = section_of(symbol).filter(|_| is_new) else { continue };
                 let name = table.symbol_name(LE, symbol)?;
                 if !name.ends_with(Self::SUFFIX) {
                     continue;

@@ -122,9 +122,15 @@ impl<'p> Pass<'p> {
         for &address in early.iter().rev().filter(|&&address| Some(address) != carrier) {
             self.expand_site(address, &[]);
         }
-        let is_replaced = |address: u64| self.stream.replaced.binary_search_by(|site| address.cmp(&site.address)).is_ok_and(|at| self.stream.replaced[at].end > address);
+        let is_replaced = |address: u64| {
+            self.stream
+                .replaced
+                .binary_search_by(|site| address.cmp(&site.address))
+                .is_ok_and(|at| self.stream.replaced[at].end > address)
+        };
         let mut roles = program.roles_in(function.start..function.end).iter();
-        let keeps_clause = roles.any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
+        let keeps_clause = roles
+            .any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
         for site in self.stream.replaced.iter().rev() {
             let items = &self.stream.finished[site.items.clone()];
             let words = items.iter().flat_map(|item| item.instruction.words()).copied();
@@ -215,7 +221,10 @@ impl<'p> Pass<'p> {
             // The scan has not decoded it, and so has not recorded the fault, unless it is cut short.
             let is_new = program.faults.binary_search_by_key(&address, |fault| fault.0).is_err();
             let refusal = || program.refusal(self.function, address, "decode", UNDECODABLE);
-            return self.out.refused.extend((is_new && self.analysis.is_reachable(address)).then(refusal));
+            return self
+                .out
+                .refused
+                .extend((is_new && self.analysis.is_reachable(address)).then(refusal));
         };
         let end = address + size_of(&instruction);
         for sees_outside in [true, false] {

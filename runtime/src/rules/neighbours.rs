@@ -1,12 +1,10 @@
 //! Guards on the instructions around a site.
 
-use std::ops::Range;
-
 use gfxpatch_isa::{Access, Flow, Instruction, Slot};
 
 use super::Site;
 use super::stream::Neighbour;
-use crate::machine::{Planned, Reason, for_each_vector};
+use crate::machine::{Banks, Planned, Reason, Vectors, for_each_vector};
 
 /// A guard counts at most this many instructions, which bounds the work at each site.
 const MOST: usize = 32;
@@ -16,10 +14,20 @@ const MOST: usize = 32;
 pub enum Meets {
     Goal,
     Passes,
-    /// It passes if the asking rule may match it, and it reads no result of the site or of what
-    /// has passed since.
+    /// It passes if it is a site of the asking rule that reaches the goal, and nothing on its way
+    /// there reads this site's result.
     PassesIfOwnAndIndependent,
     Stops,
+}
+
+/// Sites of one rule that follow each other and share the goal of their searches. Sites are seen
+/// last first, so each only has to ask whether it can become the new head.
+#[derive(Default)]
+pub(super) struct Run {
+    /// The rule, the address, the instruction, and the banks there if they have been looked up.
+    head: Option<(usize, u64, Planned, Option<Banks>)>,
+    /// What the others read.
+    reads: Vectors,
 }
 
 /// An instruction to look for, and the slots in which it may hold anything.
@@ -66,32 +74,62 @@ impl Site<'_> {
     }
 
     /// Whether straight-line code after the site comes to a goal.
+    #[inline]
     pub fn reaches(
         &self,
-        meets: fn(&Instruction) -> Result<Meets, Reason>,
+        meets: impl Fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
-            return self.opens_with(meets);
+            return self.opens_with(&meets);
         }
-        let mut results = Vec::new();
+        let mut run = self.stream.run.borrow_mut();
         for found in self.stream.later(self.origin) {
             let instruction = &found.planned.instruction;
             match meets(instruction)? {
-                Meets::Goal => {
-                    self.rely_on(&found);
-                    return Ok(true);
-                }
-                Meets::Passes if instruction.flow() == Flow::Next => {}
-                Meets::PassesIfOwnAndIndependent
-                    if (self.is_own)(instruction) && self.is_independent(&found, &mut results) => {}
+                Meets::Passes if instruction.flow() == Flow::Next => continue,
+                Meets::Goal => *run = Run::default(),
+                Meets::PassesIfOwnAndIndependent if self.may_join(&found, &mut run) => {}
                 _ => break,
             }
+            self.rely_on(&found);
+            run.head = Some((
+                self.rule,
+                self.origin.address,
+                self.planned,
+                self.origin.banks.get().copied(),
+            ));
+            return Ok(true);
         }
         Ok(false)
     }
 
+    /// Whether `next` is the head of the run, and nothing in the run reads this site's result.
+    fn may_join(&self, next: &Neighbour, run: &mut Run) -> bool {
+        let is_next = |head: &(usize, u64, Planned, _)| {
+            (head.0, head.1) == (self.rule, next.address)
+                && head.2.instruction == next.planned.instruction
+        };
+        let Some((_, address, head, banks)) = run.head.filter(is_next) else { return false };
+        let banks = banks
+            .unwrap_or_else(|| self.origin.analysis.banks_at(address))
+            .overlaid(head.banks.unwrap_or(Banks::OPEN));
+        let mut is_independent = true;
+        let mut is_known = for_each_vector(&head.instruction, banks, |range, access| {
+            if access != Access::Write {
+                run.reads.insert(range);
+            }
+        });
+        is_known &= for_each_vector(self.instruction(), self.banks(), |range, access| {
+            is_independent &= access == Access::Read || !run.reads.meets(range);
+        });
+        is_known && is_independent
+    }
+
     /// The same from a kernel's entry, where the code may lead through trampolines.
-    fn opens_with(&self, meets: fn(&Instruction) -> Result<Meets, Reason>) -> Result<bool, Reason> {
+    fn opens_with(
+        &self,
+        meets: &dyn Fn(&Instruction) -> Result<Meets, Reason>,
+    ) -> Result<bool, Reason> {
         let (program, mut start) = (self.origin.analysis.program, Some(self.origin.address));
         for _ in 0..MOST {
             let Some((from, function)) =
@@ -115,25 +153,6 @@ impl Site<'_> {
             }
         }
         Ok(false)
-    }
-
-    /// Whether `next` reads none of `results`, to which its own are then added.
-    fn is_independent(&self, next: &Neighbour, results: &mut Vec<Range<u16>>) -> bool {
-        let mut is_known = true;
-        if results.is_empty() {
-            is_known = for_each_vector(self.instruction(), self.banks(), |range, access| {
-                results.extend((access != Access::Read).then_some(range));
-            });
-        }
-        let (earlier, mut depends) = (results.len(), false);
-        is_known &=
-            for_each_vector(&next.planned.instruction, next.banks(self.origin), |range, access| {
-                let overlaps =
-                    |result: &Range<u16>| result.start < range.end && range.start < result.end;
-                depends |= access != Access::Write && results[..earlier].iter().any(overlaps);
-                results.extend((access != Access::Read).then_some(range));
-            });
-        is_known && !depends && earlier < MOST
     }
 
     /// Whether straight-line code leads from a kernel's entry to the site.

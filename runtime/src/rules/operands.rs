@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{File, Half, Instruction, Register, Slot, Value};
 
-use crate::machine::Reason;
+use crate::machine::{Port, Reason};
 
 pub use std::cmp::max;
 
@@ -10,8 +10,9 @@ pub use std::cmp::max;
 pub struct Fields<'i>(pub &'i Instruction);
 
 impl Fields<'_> {
-    pub fn value(&self, slot: Slot) -> Result<Value, Reason> {
-        Ok(self.0.get(slot))
+    #[inline(always)]
+    pub fn value(&self, port: Port) -> Result<Value, Reason> {
+        Ok(port.get(self.0))
     }
 }
 
@@ -24,13 +25,14 @@ pub fn has_bits(instruction: &Instruction, mask: &[u32], value: &[u32]) -> bool 
 
 /// The slots of the source operands that are `dwords` wide and hold one of these special `codes`.
 pub fn sources(instruction: &Instruction, dwords: u8, codes: &[u8]) -> impl Iterator<Item = Slot> {
-    (0..).zip(instruction.operands()).filter_map(move |(index, operand)| {
+    let operands = instruction.has_special().then(|| instruction.operands());
+    (0..).zip(operands.into_iter().flatten()).filter_map(move |(index, operand)| {
         let is_listed = matches!(operand.value, Value::Special(code) if codes.contains(&code));
         (is_listed && operand.dwords == dwords).then_some(Slot::Operand(index))
     })
 }
 
-#[inline]
+#[inline(always)]
 pub fn integer(value: Value) -> Result<i64, Reason> {
     value.integer().ok_or("an operand that must be a constant is none".into())
 }
@@ -54,7 +56,7 @@ pub fn overlaps(a: Value, b: Value) -> bool {
 }
 
 /// The registers `from..to` of a tuple.
-#[inline]
+#[inline(always)]
 pub fn part(value: Value, from: i64, to: i64) -> Result<Value, Reason> {
     match value {
         Value::Register(tuple) if 0 <= from && from < to && to <= tuple.count.into() => {

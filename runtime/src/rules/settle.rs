@@ -1,7 +1,5 @@
 //! Applies the chosen rules to one site, and to what they emit, until nothing changes.
 
-use gfxpatch_isa::Instruction;
-
 use super::site::Origin;
 use super::stream::Stream;
 use super::{RuleBook, Site, Verdict};
@@ -61,7 +59,7 @@ impl Settler<'_> {
         let mut steps = 0;
         while let Some(planned) = self.stream.pending.pop() {
             let rules = (self.book.triggered)(&planned.instruction) & self.selection.enabled;
-            match self.offer(planned, false, rules)? {
+            match if rules == 0 { None } else { self.offer(planned, false, rules)? } {
                 None => self.stream.settled.push(planned),
                 Some(rule) if steps == MOST_STEPS => {
                     return Err((rule, "the rule keeps matching its own output".into()));
@@ -83,11 +81,11 @@ impl Settler<'_> {
         while rules != 0 {
             let index = rules.trailing_zeros() as usize;
             rules &= rules - 1;
-            let is_own =
-                &|instruction: &Instruction| (book.triggered)(instruction) >> index & 1 == 1;
-            let site = Site { planned, is_entry, is_own, origin, stream: self.stream };
+            let site = Site { planned, is_entry, rule: index, origin, stream: self.stream };
             let verdict = (book.rules[index].apply)(&site, self.sequence);
-            let replacement = self.sequence.take();
+            if verdict.is_err() {
+                self.sequence.clear();
+            }
             match verdict {
                 Ok(Verdict::Leave) => {}
                 Ok(Verdict::Rejump) => outcome.rejump = Some(index),
@@ -95,7 +93,7 @@ impl Settler<'_> {
                 Ok(Verdict::Replace) => {
                     outcome.changed_by |= 1 << index;
                     outcome.first.get_or_insert(index);
-                    self.stream.pending.extend(replacement);
+                    self.sequence.move_to(&mut self.stream.pending);
                     return Ok(Some(index));
                 }
                 Err(reason) if self.selection.allowed >> index & 1 == 0 => {

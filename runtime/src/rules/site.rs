@@ -2,14 +2,14 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use gfxpatch_isa::{Access, File, FormId, Instruction, OpcodeId, Slot, Value, Words};
+use gfxpatch_isa::{Access, Bits, File, FormId, Instruction, OpcodeId, Slot, Value, Words};
 
 use super::operands::{is_vector, overlaps};
 use super::scratch::Held;
 use super::stream::Stream;
 use crate::analysis::Analysis;
 use crate::code::Function;
-use crate::machine::{Banks, Planned, Reason, Scalars, Sequence};
+use crate::machine::{Banks, Planned, Port, Reason, Scalars, Sequence};
 
 pub(super) const UNKNOWN_BANKS: &str = "the vector register banks are not known here";
 
@@ -40,8 +40,8 @@ impl Origin<'_> {
 pub struct Site<'s> {
     pub(super) planned: Planned,
     pub(super) is_entry: bool,
-    /// Whether the rule that is asking may match an instruction.
-    pub(super) is_own: &'s dyn Fn(&Instruction) -> bool,
+    /// The index of the rule that is asking.
+    pub(super) rule: usize,
     pub(super) origin: &'s Origin<'s>,
     pub(super) stream: &'s Stream,
 }
@@ -60,25 +60,29 @@ impl Site<'_> {
     }
 
     /// An operand or modifier. A vector register comes with its physical number.
-    #[inline]
- pub fn value(&self, slot: Slot) -> Result<Value, Reason> {
-        let mut value = self.instruction().get(slot);
-        if let (Slot::Operand(index), Value::Register(register)) = (slot, &mut value)
+    #[inline(always)]
+    pub fn value(&self, port: Port) -> Result<Value, Reason> {
+        let mut value = port.get(self.instruction());
+        if let (Some(slot), Value::Register(register)) = (port.bank, &mut value)
             && register.file == File::Vector
-            && let Some(slot) = self.instruction().bank_slot(index)
         {
             register.index += Banks::SIZE * self.banks().get(slot).ok_or(UNKNOWN_BANKS)?;
         }
         Ok(value)
     }
 
+    pub fn value_in(&self, slot: Slot) -> Result<Value, Reason> {
+        self.value(Port::of(self.instruction(), slot))
+    }
+
     pub fn operand(&self, index: i64) -> Result<Value, Reason> {
-        self.value(Slot::Operand(index as u8))
+        self.value_in(Slot::Operand(index as u8))
     }
 
     /// `width` bits from `offset`, counted from the start of the instruction.
+    #[inline(always)]
     pub fn bits(&self, offset: i64, width: i64) -> i64 {
-        gfxpatch_isa::Bits::at(offset as u8, width as u8).get(&self.words()).into()
+        self.instruction().raw(Bits::at(offset as u8, width as u8)).into()
     }
 
     fn words(&self) -> Words {
@@ -96,14 +100,15 @@ impl Site<'_> {
     pub fn destination(&self) -> Result<Value, Reason> {
         self.slots_that(|access| access != Access::Read)
             .next()
-            .map_or(Ok(Value::Off), |slot| self.value(slot))
+            .map_or(Ok(Value::Off), |slot| self.value_in(slot))
     }
 
     /// How many operands read some part of a register.
     pub fn readers(&self, register: Value) -> Result<i64, Reason> {
         let mut sources = self.slots_that(|access| access != Access::Write);
-        sources
-            .try_fold(0, |count, slot| Ok(count + i64::from(overlaps(self.value(slot)?, register))))
+        sources.try_fold(0, |count, slot| {
+            Ok(count + i64::from(overlaps(self.value_in(slot)?, register)))
+        })
     }
 
     /// Emits the instruction as it is.
@@ -114,7 +119,7 @@ impl Site<'_> {
     /// Emits the instruction with other bits in one place.
     pub fn keep_with_bits(&self, offset: i64, width: i64, value: i64, out: &mut Sequence) {
         let mut words = self.words();
-        gfxpatch_isa::Bits::at(offset as u8, width as u8).put(&mut words, value as u32);
+        Bits::at(offset as u8, width as u8).put(&mut words, value as u32);
         self.keep_words(self.instruction().form(), words, out);
     }
 
@@ -137,13 +142,14 @@ impl Site<'_> {
         value: Value,
         out: &mut Sequence,
     ) -> Result<(), Reason> {
-        let mut holes: Vec<_> = slots.into_iter().map(|slot| (slot, value)).collect();
+        let port = |slot| Port::of(self.instruction(), slot);
+        let mut holes: Vec<_> = slots.into_iter().map(|slot| (port(slot), value)).collect();
         if is_vector(value) {
             // The other operands must then state their banks too.
             for slot in
                 self.slots_that(|_| true).filter(|&slot| is_vector(self.instruction().get(slot)))
             {
-                holes.insert(0, (slot, self.value(slot)?));
+                holes.insert(0, (port(slot), self.value_in(slot)?));
             }
         }
         let planned = out.build(self.instruction().form().0, self.instruction().words(), &holes)?;

@@ -3,8 +3,10 @@
 //! Going backwards lets a guard see what follows its site as it will finally be. What comes before
 //! it sees as input, and it relies only on instructions that no rule changes.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
+use super::neighbours::Run;
 use super::site::{Origin, UNKNOWN_BANKS};
 use crate::machine::{Banks, Planned, Reason, Sequence, size_of};
 
@@ -25,12 +27,6 @@ pub(super) struct Neighbour {
     pub address: u64,
 }
 
-impl Neighbour {
-    pub fn banks(&self, origin: &Origin) -> Banks {
-        origin.analysis.banks_at(self.address).overlaid(self.planned.banks.unwrap_or(Banks::OPEN))
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Stream {
     /// The instructions of the site at hand that the rules have yet to see.
@@ -42,6 +38,7 @@ pub(super) struct Stream {
     /// The later sites of the function, last first.
     pub replaced: Vec<Replaced>,
     pub finished: Vec<Planned>,
+    pub run: RefCell<Run>,
 }
 
 impl Stream {

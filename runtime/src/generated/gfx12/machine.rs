@@ -13,10 +13,13 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 3309,
                 &[0xd7610000, 0x0],
-                &[
-                    (Slot::Operand(0), the_vector),
-                    (Slot::Operand(1), the_scalar),
-                    (Slot::Operand(2), operands::immediate(the_lane)),
+                [
+                    (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_vector),
+                    (Port::other(Slot::Operand(1), Some(0)), the_scalar),
+                    (
+                        Port::other(Slot::Operand(2), Some(1)),
+                        operands::immediate(the_lane),
+                    ),
                 ],
             )?;
             Ok(())
@@ -25,9 +28,12 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 836,
                 &[0xed06807c, 0x0, 0x0],
-                &[
-                    (Slot::Modifier(0), operands::immediate(the_offset)),
-                    (Slot::Operand(1), the_vector),
+                [
+                    (
+                        Port::other(Slot::Modifier(0), None),
+                        operands::immediate(the_offset),
+                    ),
+                    (Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1), the_vector),
                 ],
             )?;
             Ok(())
@@ -38,10 +44,13 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 3076,
                 &[0xd7600000, 0x100],
-                &[
-                    (Slot::Operand(0), the_scalar),
-                    (Slot::Operand(1), the_vector),
-                    (Slot::Operand(2), operands::immediate(the_lane)),
+                [
+                    (Port::other(Slot::Operand(0), None), the_scalar),
+                    (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_vector),
+                    (
+                        Port::other(Slot::Operand(2), Some(1)),
+                        operands::immediate(the_lane),
+                    ),
                 ],
             )?;
             Ok(())
@@ -50,9 +59,12 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 820,
                 &[0xed05007c, 0x0, 0x0],
-                &[
-                    (Slot::Modifier(0), operands::immediate(the_offset)),
-                    (Slot::Operand(0), the_vector),
+                [
+                    (
+                        Port::other(Slot::Modifier(0), None),
+                        operands::immediate(the_offset),
+                    ),
+                    (Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1), the_vector),
                 ],
             )?;
             Ok(())
@@ -80,44 +92,56 @@ fn long_jump(
     the_distance: i64,
     out: &mut Sequence,
 ) -> Result<(), Reason> {
-    out.emit(674, &[0xbe804700], &[(Slot::Operand(0), the_pair)])?;
-    out.emit(795, &[0xbf88ff9e], &[])?;
+    out.emit(674, &[0xbe804700], [(Port::other(Slot::Operand(0), None), the_pair)])?;
+    out.emit(795, &[0xbf88ff9e], [])?;
     out.emit(
         778,
         &[0xbe800f00],
-        &[
-            (Slot::Operand(0), operands::part(the_pair, 1i64, 1i64 + 1i64)?),
-            (Slot::Operand(1), operands::part(the_pair, 1i64, 1i64 + 1i64)?),
+        [
+            (
+                Port::other(Slot::Operand(0), None),
+                operands::part(the_pair, 1i64, 1i64 + 1i64)?,
+            ),
+            (
+                Port::other(Slot::Operand(1), None),
+                operands::part(the_pair, 1i64, 1i64 + 1i64)?,
+            ),
         ],
     )?;
-    out.emit(795, &[0xbf88ff9e], &[])?;
+    out.emit(795, &[0xbf88ff9e], [])?;
     if the_distance >= 4i64 {
         out.emit(
             517,
             &[0xa9800000],
-            &[
-                (Slot::Operand(0), the_pair),
-                (Slot::Operand(1), the_pair),
-                (Slot::Operand(2), operands::immediate(the_distance - 4i64)),
+            [
+                (Port::other(Slot::Operand(0), None), the_pair),
+                (Port::other(Slot::Operand(1), None), the_pair),
+                (
+                    Port::other(Slot::Operand(2), None),
+                    operands::immediate(the_distance - 4i64),
+                ),
             ],
         )?;
     } else {
         out.emit(
             787,
             &[0xaa000000],
-            &[
-                (Slot::Operand(0), the_pair),
-                (Slot::Operand(1), the_pair),
-                (Slot::Operand(2), operands::immediate(4i64 - the_distance)),
+            [
+                (Port::other(Slot::Operand(0), None), the_pair),
+                (Port::other(Slot::Operand(1), None), the_pair),
+                (
+                    Port::other(Slot::Operand(2), None),
+                    operands::immediate(4i64 - the_distance),
+                ),
             ],
         )?;
     }
-    out.emit(795, &[0xbf88ff9e], &[])?;
-    out.emit(774, &[0xbe804800], &[(Slot::Operand(0), the_pair)])?;
+    out.emit(795, &[0xbf88ff9e], [])?;
+    out.emit(774, &[0xbe804800], [(Port::other(Slot::Operand(0), None), the_pair)])?;
     Ok(())
 }
 fn drain(out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(800, &[0xbf8a0000], &[])?;
+    out.emit(800, &[0xbf8a0000], [])?;
     Ok(())
 }
 fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Reason> {
@@ -147,8 +171,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             598 => {
                 Some(
                     Role::OpensClause(
-                        (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                            + 1i64,
+                        (operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 63i64) + 1i64,
                     ),
                 )
             }

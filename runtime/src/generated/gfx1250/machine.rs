@@ -13,10 +13,13 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 3704,
                 &[0xd7610000, 0x0],
-                &[
-                    (Slot::Operand(0), the_vector),
-                    (Slot::Operand(1), the_scalar),
-                    (Slot::Operand(2), operands::immediate(the_lane)),
+                [
+                    (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_vector),
+                    (Port::other(Slot::Operand(1), Some(0)), the_scalar),
+                    (
+                        Port::other(Slot::Operand(2), Some(1)),
+                        operands::immediate(the_lane),
+                    ),
                 ],
             )?;
             Ok(())
@@ -25,9 +28,12 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 871,
                 &[0xed06807c, 0x0, 0x0],
-                &[
-                    (Slot::Modifier(0), operands::immediate(the_offset)),
-                    (Slot::Operand(1), the_vector),
+                [
+                    (
+                        Port::other(Slot::Modifier(0), None),
+                        operands::immediate(the_offset),
+                    ),
+                    (Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1), the_vector),
                 ],
             )?;
             Ok(())
@@ -38,10 +44,13 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 3360,
                 &[0xd7600000, 0x100],
-                &[
-                    (Slot::Operand(0), the_scalar),
-                    (Slot::Operand(1), the_vector),
-                    (Slot::Operand(2), operands::immediate(the_lane)),
+                [
+                    (Port::other(Slot::Operand(0), None), the_scalar),
+                    (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_vector),
+                    (
+                        Port::other(Slot::Operand(2), Some(1)),
+                        operands::immediate(the_lane),
+                    ),
                 ],
             )?;
             Ok(())
@@ -50,9 +59,12 @@ pub static MACHINE: Machine = Machine {
             out.emit(
                 855,
                 &[0xed05007c, 0x0, 0x0],
-                &[
-                    (Slot::Modifier(0), operands::immediate(the_offset)),
-                    (Slot::Operand(0), the_vector),
+                [
+                    (
+                        Port::other(Slot::Modifier(0), None),
+                        operands::immediate(the_offset),
+                    ),
+                    (Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1), the_vector),
                 ],
             )?;
             Ok(())
@@ -80,41 +92,52 @@ fn long_jump(
     the_distance: i64,
     out: &mut Sequence,
 ) -> Result<(), Reason> {
-    out.emit(707, &[0xbe804700], &[(Slot::Operand(0), the_pair)])?;
+    out.emit(707, &[0xbe804700], [(Port::other(Slot::Operand(0), None), the_pair)])?;
     if (the_distance >= 4i64) && (the_distance < 2147483648i64) {
         out.emit(
             549,
             &[0xa9800000],
-            &[
-                (Slot::Operand(0), the_pair),
-                (Slot::Operand(1), the_pair),
-                (Slot::Operand(2), operands::immediate(the_distance - 4i64)),
+            [
+                (Port::other(Slot::Operand(0), None), the_pair),
+                (Port::other(Slot::Operand(1), None), the_pair),
+                (
+                    Port::other(Slot::Operand(2), None),
+                    operands::immediate(the_distance - 4i64),
+                ),
             ],
         )?;
     } else {
         out.emit(
             549,
             &[0xa9800000],
-            &[
-                (Slot::Operand(0), the_pair),
-                (Slot::Operand(1), the_pair),
-                (Slot::Operand(2), operands::literal64(the_distance - 4i64)),
+            [
+                (Port::other(Slot::Operand(0), None), the_pair),
+                (Port::other(Slot::Operand(1), None), the_pair),
+                (
+                    Port::other(Slot::Operand(2), None),
+                    operands::literal64(the_distance - 4i64),
+                ),
             ],
         )?;
     }
-    out.emit(807, &[0xbe804800], &[(Slot::Operand(0), the_pair)])?;
+    out.emit(807, &[0xbe804800], [(Port::other(Slot::Operand(0), None), the_pair)])?;
     Ok(())
 }
 fn drain(out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(834, &[0xbf8a0000], &[])?;
+    out.emit(834, &[0xbf8a0000], [])?;
     Ok(())
 }
 fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(841, &[0xbfc50000], &[])?;
+    out.emit(841, &[0xbfc50000], [])?;
     out.emit(
         808,
         &[0xbf860000],
-        &[(Slot::Operand(0), operands::immediate((the_old << 8i64) | the_new))],
+        [
+            (
+                Port::number(Slot::Operand(0), 0, 16),
+                operands::immediate((the_old << 8i64) | the_new),
+            ),
+        ],
     )?;
     Ok(())
 }
@@ -142,42 +165,55 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             631 => {
                 Some(
                     Role::OpensClause(
-                        (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                            + 1i64,
+                        (operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 63i64) + 1i64,
                     ),
                 )
             }
             808 => {
                 Some(
                     Role::SetsBanks(
-                        operands::integer(site.value(Slot::Operand(0))?)? & 255i64,
+                        operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 255i64,
                     ),
                 )
             }
-            813 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                == 1i64 => {
+            813 if (operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 1i64 => {
                 Some(
                     Role::LoadsBanks(
-                        ((operands::integer(site.value(Slot::Operand(1))?)? >> 14i64)
-                            & 63i64)
-                            | (((operands::integer(site.value(Slot::Operand(1))?)?
-                                >> 12i64) & 3i64) << 6i64),
+                        ((operands::integer(
+                            site.value(Port::other(Slot::Operand(1), None))?,
+                        )? >> 14i64) & 63i64)
+                            | (((operands::integer(
+                                site.value(Port::other(Slot::Operand(1), None))?,
+                            )? >> 12i64) & 3i64) << 6i64),
                     ),
                 )
             }
-            812 if (((operands::integer(site.value(Slot::Operand(0))?)? & 63i64) == 1i64)
-                && (((operands::integer(site.value(Slot::Operand(0))?)? >> 6i64) & 31i64)
-                    <= 19i64))
-                && ((((operands::integer(site.value(Slot::Operand(0))?)? >> 6i64)
-                    & 31i64)
-                    + ((operands::integer(site.value(Slot::Operand(0))?)? >> 11i64)
-                        & 31i64)) >= 12i64) => Some(Role::LosesBanks),
-            813 if ((operands::integer(site.value(Slot::Operand(0))?)? & 63i64) == 26i64)
-                && (operands::integer(site.value(Slot::Operand(1))?)? != 0i64) => {
-                Some(Role::SchedulesByHand)
-            }
-            812 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                == 26i64 => Some(Role::SchedulesByHand),
+            812 if (((operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 1i64)
+                && (((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64) <= 19i64))
+                && ((((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64)
+                    + ((operands::integer(
+                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                    )? >> 11i64) & 31i64)) >= 12i64) => Some(Role::LosesBanks),
+            813 if ((operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 26i64)
+                && (operands::integer(site.value(Port::other(Slot::Operand(1), None))?)?
+                    != 0i64) => Some(Role::SchedulesByHand),
+            812 if (operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 26i64 => Some(Role::SchedulesByHand),
             _ => None,
         },
     )

@@ -1,0 +1,122 @@
+//! How generated code reads and writes one operand or modifier.
+//!
+//! Most hold a vector register or a number in one run of bits. The generator notes that, so the
+//! access compiles to a shift and a mask. Anything else goes through the instruction tables.
+
+use gfxpatch_isa::{Bits, File, Instruction, Plain, Register, Slot, Value};
+
+use super::{Banks, Reason};
+
+#[derive(Clone, Copy)]
+pub struct Port {
+    pub slot: Slot,
+    /// The slot that selects its vector bank.
+    pub bank: Option<u8>,
+    pub plain: Option<Plain>,
+}
+
+impl Port {
+    pub const fn number(slot: Slot, offset: u8, width: u8) -> Self {
+        Self { slot, bank: None, plain: Some(Plain::Number(Bits::at(offset, width))) }
+    }
+
+    pub const fn vector(
+        slot: Slot,
+        bank: Option<u8>,
+        offset: u8,
+        first: u32,
+        count: u8,
+        alignment: u16,
+    ) -> Self {
+        let bits = Bits::at(offset, (first + u8::MAX as u32).count_ones() as u8);
+        Self { slot, bank, plain: Some(Plain::Vector { bits, first, count, alignment }) }
+    }
+
+    pub const fn other(slot: Slot, bank: Option<u8>) -> Self {
+        Self { slot, bank, plain: None }
+    }
+
+    /// A port that knows nothing in advance.
+    pub fn of(instruction: &Instruction, slot: Slot) -> Self {
+        let bank =
+            if let Slot::Operand(index) = slot { instruction.bank_slot(index) } else { None };
+        Self::other(slot, bank)
+    }
+
+    /// A vector register comes without its bank.
+    #[inline(always)]
+    pub fn get(self, instruction: &Instruction) -> Value {
+        match self.plain {
+            Some(Plain::Number(bits)) => Value::Immediate(instruction.raw(bits).into()),
+            Some(Plain::Vector { bits, first, count, .. }) if instruction.raw(bits) >= first => {
+                Value::Register(Register::new(
+                    File::Vector,
+                    (instruction.raw(bits) - first) as u16,
+                    count,
+                ))
+            }
+            _ => get_by_table(instruction, self.slot),
+        }
+    }
+
+    /// A vector register goes in by its physical number, and its bank is added to `banks`.
+    #[inline(always)]
+    pub fn set(
+        self,
+        instruction: &mut Instruction,
+        mut value: Value,
+        banks: &mut Banks,
+    ) -> Result<(), Reason> {
+        if let Value::Register(register) = &mut value
+            && register.file == File::Vector
+        {
+            *banks = split_bank(register, self.bank, *banks).map_err(Reason::Borrowed)?;
+        }
+        match (self.plain, value) {
+            (Some(Plain::Number(bits)), Value::Immediate(number))
+                if (0..=bits.max().into()).contains(&number) =>
+            {
+                instruction.put_raw(bits, number as u32);
+            }
+            (Some(Plain::Vector { bits, first, count, alignment }), Value::Register(register))
+                if register == Register::new(File::Vector, register.index, count)
+                    && register.index.is_multiple_of(alignment) =>
+            {
+                instruction.put_raw(bits, first + u32::from(register.index));
+            }
+            _ => return set_by_table(instruction, self.slot, value),
+        }
+        Ok(())
+    }
+}
+
+#[inline(never)]
+fn get_by_table(instruction: &Instruction, slot: Slot) -> Value {
+    instruction.get(slot)
+}
+
+#[inline(never)]
+fn set_by_table(instruction: &mut Instruction, slot: Slot, value: Value) -> Result<(), Reason> {
+    let filled = instruction.set(slot, value);
+    filled.map_err(|error| format!("cannot encode {}: {error}", instruction.mnemonic()).into())
+}
+
+/// Reduces `register` to its field, and adds its bank to `banks`.
+#[inline(always)]
+fn split_bank(
+    register: &mut Register,
+    slot: Option<u8>,
+    banks: Banks,
+) -> Result<Banks, &'static str> {
+    let (bank, end) = (register.index / Banks::SIZE, register.index + u16::from(register.count));
+    register.index %= Banks::SIZE;
+    match slot {
+        _ if end > Banks::REGISTERS => Err("an operand runs past the last vector register"),
+        Some(slot) if banks.get(slot).is_none_or(|other| other == bank) => {
+            Ok(banks.with(slot, bank))
+        }
+        Some(_) => Err("two operands that share a bank lie in different ones"),
+        None if end <= Banks::SIZE => Ok(banks),
+        None => Err("an operand that takes no bank lies outside the first"),
+    }
+}
