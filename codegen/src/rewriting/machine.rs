@@ -25,6 +25,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
         &scalars.counted_apart,
     ]
     .map(|ranges| registers(ranges));
+    let (offset_shift, offset_width) = (machine.branch_offset.shift, machine.branch_offset.width);
     let roles = machine.roles.iter().map(role);
     quote! {
         use gfxpatch_isa::{Bits, Instruction, Slot, Value};
@@ -51,6 +52,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
             filler: #filler,
             trap: #trap,
             jump: #jump,
+            branch_offset: Bits::at(#offset_shift, #offset_width),
             long_jump,
             drain,
             switch_banks,

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use gfxpatch_isa::{Flow, Isa};
+use gfxpatch_isa::{Bits, Flow, Isa, Value};
 use serde::Deserialize;
 
 use super::expression::{Expression, Scope, Type};
@@ -122,6 +122,8 @@ pub struct Machine {
     pub trap: u32,
     /// An unconditional short branch.
     pub jump: u32,
+    /// Where every short branch keeps its offset.
+    pub branch_offset: Bits,
     /// Jumps `distance` bytes from its own start, through the registers `pair`.
     pub long_jump: Vec<Step>,
     /// Waits for everything in flight.
@@ -175,6 +177,28 @@ impl Layers<'_> {
         }
     }
 
+    /// The engine refits all short branches alike, so they must agree in where the offset is.
+    fn branch_offset(&mut self) -> Option<Bits> {
+        let branches = self
+            .isa
+            .forms()
+            .filter(|form| matches!(form.flow(), Flow::Branch | Flow::Jump | Flow::Call));
+        let mut fields = branches.map(|branch| {
+            let slot =
+                branch.slots().find(|&slot| matches!(branch.get(slot), Value::Immediate(_)))?;
+            (branch.words().len() == 1).then(|| branch.slot_bits(slot)[0])
+        });
+        let mask =
+            fields.next().flatten().filter(|&first| fields.all(|other| other == Some(first)));
+        if mask.is_none() {
+            self.diagnostics.error(
+                self.needed_by,
+                "this set needs short branches of one dword, with their offsets in the same bits",
+            );
+        }
+        mask.map(|mask| Bits::at(mask.trailing_zeros() as u8, mask.count_ones() as u8))
+    }
+
     fn template(
         &mut self,
         text: Option<&'static str>,
@@ -213,7 +237,10 @@ impl Layers<'_> {
                 other => (
                     matches!(
                         other,
-                        RoleKind::ReadsPc | RoleKind::LosesBanks | RoleKind::SchedulesByHand
+                        RoleKind::ReadsPc
+                            | RoleKind::ReadsLane
+                            | RoleKind::LosesBanks
+                            | RoleKind::SchedulesByHand
                     ),
                     None,
                 ),
@@ -245,6 +272,7 @@ impl Machine {
         let filler = layers.word("filler", Flow::Trap, |file| file.filler);
         let trap = layers.word("trap", Flow::Trap, |file| file.trap);
         let jump = layers.word("jump", Flow::Jump, |file| file.jump);
+        let branch_offset = layers.branch_offset();
         let long_jump = layers.entry("long_jump", |file| file.long_jump);
         let long_jump =
             layers.template(long_jump, &[("pair", Type::Operand), ("distance", Type::Number)]);
@@ -265,6 +293,7 @@ impl Machine {
             filler: filler?,
             trap: trap?,
             jump: jump?,
+            branch_offset: branch_offset?,
             long_jump,
             drain,
             switch_banks,

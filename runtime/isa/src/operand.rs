@@ -103,19 +103,26 @@ impl Instruction {
     /// that have one. The null register is skipped.
     #[inline]
     pub fn for_each_register(&self, visit: impl FnMut(Register, Access, Option<u8>)) {
-        self.visit_registers::<true, true>(visit);
+        self.visit_registers::<true, true>(|_| true, visit);
     }
 
     /// The same for the scalar registers and the condition code alone, which is quicker.
     #[inline]
     pub fn for_each_scalar(&self, mut visit: impl FnMut(Register, Access)) {
-        self.visit_registers::<true, false>(|register, access, _| visit(register, access));
+        self.visit_registers::<true, false>(
+            |_| true,
+            |register, access, _| visit(register, access),
+        );
     }
 
-    /// The same for all the others.
+    /// The same for the others, as far as their access is `wanted`.
     #[inline]
-    pub fn for_each_vector(&self, visit: impl FnMut(Register, Access, Option<u8>)) {
-        self.visit_registers::<false, true>(visit);
+    pub fn for_each_vector(
+        &self,
+        wanted: impl Fn(Access) -> bool,
+        visit: impl FnMut(Register, Access, Option<u8>),
+    ) {
+        self.visit_registers::<false, true>(wanted, visit);
     }
 
     /// Whether some operand is a [`Value::Special`].
@@ -141,6 +148,7 @@ impl Instruction {
     #[inline(always)]
     fn visit_registers<const SCALARS: bool, const VECTORS: bool>(
         &self,
+        wanted: impl Fn(Access) -> bool,
         mut visit: impl FnMut(Register, Access, Option<u8>),
     ) {
         let registers = &self.isa.registers;
@@ -149,7 +157,7 @@ impl Instruction {
         let mut after = self.second;
         while let Some(form) = self.isa.forms.get(usize::from(next)) {
             (next, after) = (after, NONE);
-            for spec in self.isa.operands_of(form) {
+            for spec in self.isa.operands_of(form).filter(|spec| wanted(spec.access)) {
                 let is_vector = spec.kind == Kind::Vector
                     || spec.kind == Kind::Source && spec.bits.get(&self.words) >= FIRST_VECTOR;
                 if is_vector && !VECTORS || matches!(spec.kind, Kind::Immediate(_)) {

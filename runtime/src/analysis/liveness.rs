@@ -6,7 +6,7 @@ use gfxpatch_isa::Flow;
 
 use super::graph::Block;
 use super::{Analysis, Whole};
-use crate::code::Kind;
+use crate::code::{Kind, Memo};
 use crate::machine::Scalars;
 
 pub struct Liveness {
@@ -142,17 +142,31 @@ impl Analysis<'_> {
 
     fn collect_uses(&self) -> Liveness {
         let tracked = self.tracked();
-        let (mut uses, mut blocks) = (Vec::new(), Vec::new());
-        let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
+        let text = &self.program.texts[self.unit.text];
+        let count = text.scalar_instructions(self.unit.range()).count();
+        let (mut uses, mut blocks, mut memo) =
+            (Vec::with_capacity(count), Vec::new(), Memo::new(count as u64));
+        let (mut named, mut in_flight, mut wave) =
+            (Scalars::NONE, Scalars::NONE, self.members()[0].wave);
         for block in &self.graph().blocks {
             let first = uses.len();
-            for (address, instruction) in self.scalar_instructions_of(block) {
-                let (reads, writes) = Scalars::used_by(&instruction);
+            let function = self.function_at(block.start);
+            if std::mem::replace(&mut wave, function.wave) != function.wave {
+                memo = Memo::new(0);
+            }
+            for address in text.scalar_instructions(block.start..block.end) {
+                let (reads, writes, is_late) = memo.get(text.instruction_bytes(address), || {
+                    let Some(found) = self.program.decode(function, address) else {
+                        return Default::default();
+                    };
+                    let (reads, writes) = Scalars::used_by(&found);
+                    (reads, writes, found.accesses_memory())
+                });
                 named |= reads | writes;
                 if (reads | writes).meets(tracked) {
                     let live_before = Scalars::NONE;
                     uses.push(Use { address, reads, overwrites: writes - reads, live_before });
-                    if instruction.accesses_memory() {
+                    if is_late {
                         in_flight |= reads | writes;
                     }
                 }

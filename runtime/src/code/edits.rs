@@ -36,16 +36,21 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn push(&mut self, address: u64, old_size: u64, words: impl IntoIterator<Item = u32>) {
+    pub fn push<'w>(
+        &mut self,
+        address: u64,
+        old_size: u64,
+        instructions: impl IntoIterator<Item = &'w [u32]>,
+    ) {
         let first = self.words.len();
-        self.words.extend(words);
+        instructions.into_iter().flatten().for_each(|&word| self.words.push(word));
         self.list.push(Edit { address, old_size, words: first..self.words.len() });
     }
 
     /// Replaces one word, which may lie before the last few edits.
     pub fn insert(&mut self, address: u64, word: u32) {
         let position = self.list.partition_point(|edit| edit.address <= address);
-        self.push(address, WORD, [word]);
+        self.push(address, WORD, [&[word][..]]);
         self.list[position..].rotate_right(1);
     }
 

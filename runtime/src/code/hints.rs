@@ -4,17 +4,8 @@ use std::collections::HashSet;
 
 use gfxpatch_isa::{Flow, Instruction, Slot};
 
-use super::{Function, Program, continues, relative_target};
-use crate::machine::{Role, Scalars};
-
-/// Where an address is held.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Held {
-    registers: Scalars,
-    /// The lanes in which it has been parked. Their registers are not told apart, since a vector
-    /// register may be copied whole.
-    lanes: u64,
-}
+use super::{Function, Program, continues, relative_target, within};
+use crate::machine::{Role, Scalars, size_of};
 
 /// The lane that an instruction names, or all if it takes the number from a register.
 fn lanes_of(instruction: &Instruction) -> u64 {
@@ -34,40 +25,56 @@ impl Program<'_> {
         budget: &mut u64,
     ) -> bool {
         let (mut prefetched, mut leaves) = (false, false);
-        let mut paths = vec![(address, Held { registers, lanes: 0 })];
-        let mut seen = HashSet::new();
+        let mut paths = vec![(address, registers)];
+        let (mut seen, mut parked) = (HashSet::new(), 0);
         'paths: while let Some((start, mut held)) = paths.pop() {
-            let inside = (function.start..function.end).contains(&start);
-            for (at, instruction) in
-                self.scalar_instructions(function, start..function.end).take_while(|_| inside)
-            {
-                if instruction.flow() != Flow::Next && !seen.insert((at, held)) {
+            let range = if start < function.start { 0..0 } else { start..function.end };
+            for (at, instruction) in self.scalar_instructions(function, range) {
+                let (flow, target) = (instruction.flow(), relative_target(&instruction, at));
+                if held.is_empty() || flow != Flow::Next && !seen.insert((at, held)) {
                     continue 'paths;
                 }
                 let Some(left) = budget.checked_sub(1) else { return false };
                 *budget = left;
                 let (reads, writes) = Scalars::used_by(&instruction);
-                let is_read = reads.meets(held.registers);
-                held.registers = held.registers - writes;
-                match self.role(&instruction) {
-                    Some(Role::PrefetchesCode) => prefetched |= is_read,
-                    Some(Role::WritesLane) if is_read => held.lanes |= lanes_of(&instruction),
-                    _ if is_read => return false,
-                    Some(Role::ReadsLane) if held.lanes & lanes_of(&instruction) != 0 => {
-                        held.registers |= writes
+                match reads.meets(held).then(|| self.role(&instruction)) {
+                    None => {}
+                    Some(Some(Role::PrefetchesCode)) => prefetched = true,
+                    Some(Some(Role::WritesLane)) => {
+                        let lanes = lanes_of(&instruction) & !parked;
+                        parked |= lanes;
+                        paths.extend(self.unparked(function, lanes, budget));
                     }
-                    _ => {}
+                    Some(_) => return false,
                 }
-                let (flow, target) = (instruction.flow(), relative_target(&instruction, at));
+                held = held - writes;
                 leaves |= target.is_none() && !matches!(flow, Flow::Next | Flow::End | Flow::Trap);
                 paths.extend(target.map(|target| (target, held)));
-                if !continues(flow) || held.registers.is_empty() && held.lanes == 0 {
+                if !continues(flow) {
                     continue 'paths;
                 }
             }
-            leaves = true;
+            leaves |= !held.is_empty();
         }
         // An address that was made for nothing here may be an argument or a result.
-        prefetched || !leaves
+        *budget > 0 && (prefetched || !leaves)
+    }
+
+    /// Where the function reads one of some lanes back, and into what. Their vector registers are not
+    /// told apart, since one may be copied whole.
+    fn unparked(
+        &self,
+        function: &Function,
+        lanes: u64,
+        budget: &mut u64,
+    ) -> impl Iterator<Item = (u64, Scalars)> {
+        let all = &self.lane_reads
+            [within(&self.lane_reads, function.start..function.end, |&address| address)];
+        let addresses = if lanes == 0 { &[] } else { all };
+        *budget = budget.saturating_sub(addresses.len() as u64);
+        addresses.iter().filter_map(move |&address| {
+            let read = self.decode(function, address).filter(|read| lanes_of(read) & lanes != 0)?;
+            Some((address + size_of(&read), Scalars::used_by(&read).1))
+        })
     }
 }

@@ -7,6 +7,7 @@ mod builders;
 mod edits;
 mod functions;
 mod hints;
+mod memo;
 mod references;
 mod text;
 mod units;
@@ -22,6 +23,7 @@ use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind};
+pub use memo::Memo;
 pub use text::{Text, UNDECODABLE};
 pub use units::Unit;
 
@@ -40,12 +42,15 @@ pub struct Program<'a> {
     pub builders: Vec<Builder>,
     /// Code addresses that are taken as values, so execution may start there.
     pub pointers: Vec<u64>,
+    /// The instructions that copy a lane into a scalar register.
+    pub lane_reads: Vec<u64>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
     /// The jumps whose target the code does not show.
     pub open_jumps: Vec<u64>,
     /// Whether some jump takes its distance from an operand.
     pub has_offset_jumps: bool,
+    roles_by_word: Memo<Option<Role>>,
 }
 
 /// An instruction after which execution may not go on with the next one.
@@ -86,19 +91,16 @@ fn continues(flow: Flow) -> bool {
     matches!(flow, Flow::Next | Flow::Branch | Flow::Call | Flow::IndirectCall)
 }
 
-/// The operand of a short branch that counts dwords from the next instruction.
-pub fn offset_operand(branch: &Instruction) -> Option<(Slot, i64)> {
-    (0..).zip(branch.operands()).find_map(|(index, operand)| match operand.value {
-        Value::Immediate(words) => Some((Slot::Operand(index), words)),
-        _ => None,
-    })
-}
-
 /// Where a relative jump at `address` goes.
 #[inline]
 pub fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
     let distance = match instruction.flow() {
-        Flow::Branch | Flow::Jump | Flow::Call => offset_operand(instruction)?.1 * WORD as i64,
+        Flow::Branch | Flow::Jump | Flow::Call => {
+            let mut operands = (0..2).map(|index| instruction.get(Slot::Operand(index)));
+            operands.find_map(|value| {
+                matches!(value, Value::Immediate(_)).then(|| value.integer())?
+            })? * WORD as i64
+        }
         Flow::OffsetJump => match instruction.operand(0)?.value {
             Value::Literal(bytes) => i64::from(bytes as i32),
             other => other.integer()?,
@@ -132,7 +134,9 @@ impl<'a> Program<'a> {
             roles: Vec::new(),
             builders: Vec::new(),
             pointers: Vec::new(),
+            lane_reads: Vec::new(),
             faults: Vec::new(),
+            roles_by_word: Memo::new(object.bytes.len() as u64 / 64),
             open_jumps: Vec::new(),
             has_offset_jumps: false,
         };

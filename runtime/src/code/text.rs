@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gfxpatch_isa::scan::Flags;
-use gfxpatch_isa::{Flow, Instruction, WaveSize};
+use gfxpatch_isa::{Flow, WaveSize};
 use object::SectionIndex;
 use object::read::elf::SectionHeader;
 
@@ -123,6 +123,17 @@ impl<'a> Text<'a> {
         })
     }
 
+    /// The bytes of the instruction at `address`, or none if another does not follow it closely.
+    #[inline]
+    pub fn instruction_bytes(&self, address: u64) -> &'a [u8] {
+        let next = self.position(address) + 1;
+        let chunk = |at: usize| u128::from(self.starts.get(at).copied().unwrap_or(0));
+        let length = 1
+            + ((chunk(next / 64 + 1) << 64 | chunk(next / 64)) >> (next % 64)).trailing_zeros()
+                as usize;
+        self.words.get(next - 1..next - 1 + length).unwrap_or_default().as_flattened()
+    }
+
     /// The start of the instruction that ends at `address`.
     pub fn instruction_before(&self, address: u64) -> Option<u64> {
         let earlier =
@@ -178,6 +189,15 @@ impl Program<'_> {
             return self.candidates.push(address);
         }
         let bytes = self.texts[text].bytes(address..limit);
+        let first = self.texts[text].word(address).unwrap_or(0);
+        if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::RULE)
+            && self.machine.scan.classify(first.into()).0 == 1
+        {
+            let machine = self.machine;
+            let role = || (machine.role)(&machine.isa.decode(bytes, wave)?).ok()?;
+            let role = self.roles_by_word.get(&bytes[..WORD as usize], role);
+            return self.record_role(text, address, role);
+        }
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };
@@ -185,7 +205,7 @@ impl Program<'_> {
             self.candidates.push(address);
         }
         if flags.has(Flags::ROLE) {
-            self.record_role(text, address, &instruction);
+            self.record_role(text, address, self.role(&instruction));
         }
         let flow = instruction.flow();
         if flow != Flow::Next {
@@ -195,9 +215,10 @@ impl Program<'_> {
         }
     }
 
-    fn record_role(&mut self, text: usize, address: u64, instruction: &Instruction) {
-        let role = match (self.role(instruction), self.roles.last()) {
+    fn record_role(&mut self, text: usize, address: u64, role: Option<Role>) {
+        let role = match (role, self.roles.last()) {
             (None, _) => return,
+            (Some(Role::ReadsLane), _) => return self.lane_reads.push(address),
             (Some(Role::SetsBanks(new)), Some(&(before, Role::LoadsBanks(old))))
                 if new != old && self.texts[text].instruction_before(address) == Some(before) =>
             {

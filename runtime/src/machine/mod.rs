@@ -17,7 +17,7 @@ pub use launch::{DescriptorLayout, Unit};
 pub use port::Port;
 pub use scalars::Scalars;
 pub use sequence::{Planned, Sequence};
-pub use vectors::{Vectors, for_each_vector};
+pub use vectors::{Vectors, for_each_vector, for_some_vectors};
 
 /// Why something cannot be done at a site.
 pub type Reason = Cow<'static, str>;
@@ -44,6 +44,8 @@ pub struct Machine {
     pub trap: u32,
     /// An unconditional short branch, to the next instruction.
     pub jump: u32,
+    /// Where a short branch keeps its signed offset, in dwords from the next instruction.
+    pub branch_offset: Bits,
     /// Jumps a distance from its own first byte, through a pair of scalar registers. It is longest
     /// when it goes far back.
     pub long_jump: fn(pair: Value, distance: i64, &mut Sequence) -> Result<(), Reason>,

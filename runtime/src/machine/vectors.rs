@@ -21,24 +21,28 @@ impl Vectors {
         set
     }
 
-    /// Each chunk that `range` touches, with its bits there.
+    /// The one or two chunks that up to 64 registers touch, and their bits there.
     #[inline(always)]
-    fn chunks(range: Range<u16>) -> impl Iterator<Item = (usize, u64)> {
-        let (start, end) = (u32::from(range.start), u32::from(range.end.min(Banks::REGISTERS)));
-        (start / 64..end.div_ceil(64)).map(move |chunk| {
-            let below = |bound: u32| !u64::MAX.unbounded_shl(bound.saturating_sub(chunk * 64));
-            (chunk as usize % CHUNKS, below(end) & !below(start))
-        })
+    fn chunks(start: u16, count: u16) -> [(usize, u64); 2] {
+        let bits = ((1u128 << count) - 1) << (start % 64);
+        [(usize::from(start / 64), bits as u64), (usize::from(start / 64) + 1, (bits >> 64) as u64)]
     }
 
     #[inline]
-    pub fn insert(&mut self, range: Range<u16>) {
-        Self::chunks(range).for_each(|(chunk, bits)| self.0[chunk] |= bits);
+    pub fn insert(&mut self, Range { mut start, end }: Range<u16>) {
+        while start < end.min(Banks::REGISTERS) {
+            for (chunk, bits) in Self::chunks(start, (end - start).min(64)) {
+                self.0.get_mut(chunk).into_iter().for_each(|chunk| *chunk |= bits);
+            }
+            start += 64;
+        }
     }
 
+    /// Whether it holds a register of a tuple.
     #[inline]
-    pub fn meets(&self, range: Range<u16>) -> bool {
-        Self::chunks(range).any(|(chunk, bits)| self.0[chunk] & bits != 0)
+    pub fn meets(&self, tuple: Range<u16>) -> bool {
+        let chunks = Self::chunks(tuple.start, (tuple.len() as u16).min(64));
+        chunks.iter().any(|&(chunk, bits)| self.0.get(chunk).is_some_and(|chunk| chunk & bits != 0))
     }
 
     pub fn contains(&self, index: u16) -> bool {
@@ -69,10 +73,21 @@ impl Vectors {
 pub fn for_each_vector(
     instruction: &Instruction,
     banks: Banks,
+    visit: impl FnMut(Range<u16>, Access),
+) -> bool {
+    for_some_vectors(instruction, banks, |_| true, visit)
+}
+
+/// The same, as far as their access is `wanted`.
+#[inline]
+pub fn for_some_vectors(
+    instruction: &Instruction,
+    banks: Banks,
+    wanted: impl Fn(Access) -> bool,
     mut visit: impl FnMut(Range<u16>, Access),
 ) -> bool {
     let (mut is_complete, is_indexed) = (true, instruction.is_indexed());
-    instruction.for_each_vector(|register, access, slot| {
+    instruction.for_each_vector(wanted, |register, access, slot| {
         if register.file == File::Vector {
             match slot.map_or(Some(0), |slot| banks.get(slot)).filter(|_| !is_indexed) {
                 Some(bank) => {

@@ -1,33 +1,27 @@
 //! Encodes the branches and addresses that placement adds or refits.
 
-use gfxpatch_isa::{File, Instruction, Register, Value, WaveSize};
+use gfxpatch_isa::{File, Instruction, MAX_WORDS, Register, Value, WaveSize};
 
 use crate::analysis::Scratch;
-use crate::code::{Part, Step, offset_operand};
+use crate::code::{Part, Step};
 use crate::machine::{Machine, Reason, Sequence, WORD, size_of};
 
-/// `branch`, aimed `distance` bytes from its own start. `None` if that is out of reach.
-pub fn refit(mut branch: Instruction, distance: i64) -> Option<Instruction> {
-    let words = (distance - size_of(&branch) as i64) / WORD as i64;
-    branch.set(offset_operand(&branch)?.0, Value::Immediate(words)).ok()?;
-    // The assembler also takes an offset as an unsigned field, which would read back negative.
-    (offset_operand(&branch)?.1 == words).then_some(branch)
-}
-
 impl Machine {
-    fn jump_instruction(&self) -> Option<Instruction> {
-        self.isa.decode(&self.jump.to_le_bytes(), WaveSize::Wave64)
+    /// The short `branch` at `from`, aimed at `to`. `None` if that is out of reach.
+    pub(super) fn refit(&self, branch: u32, from: u64, to: u64) -> Option<u32> {
+        let (distance, mut words) = (to.wrapping_sub(from + WORD) as i64, [branch; MAX_WORDS]);
+        self.branch_offset.put(&mut words, (distance / WORD as i64) as u32);
+        (-self.reach()..self.reach()).contains(&distance).then_some(words[0])
     }
 
     /// An unconditional short branch.
     pub(super) fn short_jump(&self, from: u64, to: u64) -> Option<u32> {
-        Some(refit(self.jump_instruction()?, to.wrapping_sub(from) as i64)?.words()[0])
+        self.refit(self.jump, from, to)
     }
 
     /// A short branch reaches `-reach..reach` bytes from its end.
     pub(super) fn reach(&self) -> i64 {
-        let field = self.jump_instruction().and_then(|jump| jump.operand(0)?.field);
-        field.map_or(0, |field| (WORD as i64) << (field.width - 1))
+        (WORD as i64) << (self.branch_offset.width - 1)
     }
 
     /// The most that [`Self::far_jump`] takes.

@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::Flow;
 
-use super::jumps::{rebuild_step, refit};
+use super::jumps::rebuild_step;
 use super::map::Content;
 use super::route::{Aim, Route, Routes, lead_in};
 use super::{Failure, Obstacle, Placement};
@@ -123,13 +123,12 @@ impl<'p> Placement<'p> {
         let (start, end) = (map.start(control.address), map.end(control.end()));
         let aimed_at = |target: u64| match control.flow {
             Flow::OffsetJump => machine.short_jump(start, target),
-            _ => {
-                let branch = program.decode(
-                    &program.functions[program.function_at(control.address)?],
-                    control.address,
-                )?;
-                Some(refit(branch, target.wrapping_sub(start) as i64)?.words()[0])
-            }
+            _ => machine.refit(
+                program.texts[program.units[program.unit_at(control.address)].text]
+                    .word(control.address)?,
+                start,
+                target,
+            ),
         };
         let mut words = Vec::new();
         match route {

@@ -4,7 +4,7 @@ use object::read::elf::SectionHeader;
 
 use super::Placement;
 use super::body::Body;
-use super::jumps::refit;
+
 use super::map::{AddressMap, Content};
 use crate::code::{Ending, Unit};
 use crate::machine::WORD;
@@ -106,11 +106,12 @@ impl Placement<'_> {
                     continue;
                 }
                 let address = piece.new + (control.address - piece.old);
-                let distance = map.start(target).wrapping_sub(address) as i64;
-                let branch = self.program.decode(function, control.address);
+                let branch = self.program.texts[function.text].word(control.address);
                 // Laying the body out relaxed every branch that would not fit.
-                if let Some(branch) = branch.and_then(|branch| refit(branch, distance)) {
-                    put(address, branch.words());
+                if let Some(branch) = branch.and_then(|branch| {
+                    self.program.machine.refit(branch, address, map.start(target))
+                }) {
+                    put(address, &[branch]);
                 }
             }
         }

@@ -133,7 +133,7 @@ impl<'p> Pass<'p> {
             .any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
         for site in self.stream.replaced.iter().rev() {
             let items = &self.stream.finished[site.items.clone()];
-            let words = items.iter().flat_map(|item| item.instruction.words()).copied();
+            let words = items.iter().map(|item| item.instruction.words());
             let is_lone =
                 matches!(items, [only] if size_of(&only.instruction) == site.end - site.address);
             if keeps_clause && !is_lone {

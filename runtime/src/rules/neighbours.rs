@@ -3,8 +3,10 @@
 use gfxpatch_isa::{Access, Flow, Instruction, Slot};
 
 use super::Site;
+use super::site::Origin;
 use super::stream::Neighbour;
-use crate::machine::{Banks, Planned, Reason, Vectors, for_each_vector};
+use crate::code::Kind;
+use crate::machine::{Banks, Planned, Reason, Vectors, for_some_vectors};
 
 /// A guard counts at most this many instructions, which bounds the work at each site.
 const MOST: usize = 32;
@@ -80,7 +82,9 @@ impl Site<'_> {
         meets: impl Fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
-            return self.opens_with(&meets);
+            return Ok(self
+                .first_from(self.origin.address, &meets)?
+                .is_some_and(|found| found.1 == Meets::Goal));
         }
         let mut run = self.stream.run.borrow_mut();
         for found in self.stream.later(self.origin) {
@@ -113,24 +117,24 @@ impl Site<'_> {
         let banks = banks
             .unwrap_or_else(|| self.origin.analysis.banks_at(address))
             .overlaid(head.banks.unwrap_or(Banks::OPEN));
-        let mut is_independent = true;
-        let mut is_known = for_each_vector(&head.instruction, banks, |range, access| {
-            if access != Access::Write {
-                run.reads.insert(range);
-            }
-        });
-        is_known &= for_each_vector(self.instruction(), self.banks(), |range, access| {
-            is_independent &= access == Access::Read || !run.reads.meets(range);
-        });
+        let (is_read, is_written, mut is_independent) =
+            (|access| access != Access::Write, |access| access != Access::Read, true);
+        let is_known =
+            for_some_vectors(&head.instruction, banks, is_read, |range, _| run.reads.insert(range))
+                && for_some_vectors(self.instruction(), self.banks(), is_written, |range, _| {
+                    is_independent &= !run.reads.meets(range)
+                });
         is_known && is_independent
     }
 
-    /// The same from a kernel's entry, where the code may lead through trampolines.
-    fn opens_with(
+    /// The first instruction that does not pass, on the way from a kernel's entry. That way may lead
+    /// through trampolines, so it is followed in the input and across jumps.
+    fn first_from(
         &self,
+        start: u64,
         meets: &dyn Fn(&Instruction) -> Result<Meets, Reason>,
-    ) -> Result<bool, Reason> {
-        let (program, mut start) = (self.origin.analysis.program, Some(self.origin.address));
+    ) -> Result<Option<(u64, Meets)>, Reason> {
+        let (program, mut start) = (self.origin.analysis.program, Some(start));
         for _ in 0..MOST {
             let Some((from, function)) =
                 start.take().and_then(|at| Some((at, program.function_at(at)?)))
@@ -139,7 +143,6 @@ impl Site<'_> {
             };
             for (address, instruction) in program.instructions(&program.functions[function], from) {
                 match (meets(&instruction)?, instruction.flow()) {
-                    (Meets::Goal, _) => return Ok(true),
                     (Meets::Passes, Flow::Next) => continue,
                     (_, Flow::Jump) => {
                         start = program
@@ -147,29 +150,26 @@ impl Site<'_> {
                             .first()
                             .and_then(|jump| jump.target)
                     }
-                    _ => {}
+                    (met, _) => return Ok(Some((address, met))),
                 }
                 break;
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
-    /// Whether straight-line code leads from a kernel's entry to the site.
+    /// Whether the site is the first instruction of its kernel that does not pass.
     pub fn follows_entry(
         &self,
         meets: fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<bool, Reason> {
-        let mut first = self.origin.address;
-        for found in self.stream.earlier(self.origin) {
-            if meets(&found.planned.instruction)? != Meets::Passes
-                || found.planned.instruction.flow() != Flow::Next
-            {
-                return Ok(false);
-            }
-            first = found.address;
-        }
-        Ok(self.origin.function.kind == crate::code::Kind::Kernel
-            && first == self.origin.function.start)
+        let Origin { function, address, .. } = *self.origin;
+        let question = (function.start, self.rule);
+        let first = match self.stream.opening.get() {
+            Some((asked, first)) if asked == question => first,
+            _ => self.first_from(function.start, &meets)?.map(|found| found.0),
+        };
+        self.stream.opening.set(Some((question, first)));
+        Ok(function.kind == Kind::Kernel && first == Some(address))
     }
 }

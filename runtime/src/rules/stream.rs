@@ -3,7 +3,7 @@
 //! Going backwards lets a guard see what follows its site as it will finally be. What comes before
 //! it sees as input, and it relies only on instructions that no rule changes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use super::neighbours::Run;
@@ -27,6 +27,8 @@ pub(super) struct Neighbour {
     pub address: u64,
 }
 
+type Question = (u64, usize);
+
 #[derive(Default)]
 pub(super) struct Stream {
     /// The instructions of the site at hand that the rules have yet to see.
@@ -39,6 +41,8 @@ pub(super) struct Stream {
     pub replaced: Vec<Replaced>,
     pub finished: Vec<Planned>,
     pub run: RefCell<Run>,
+    /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
+    pub opening: Cell<Option<(Question, Option<u64>)>>,
 }
 
 impl Stream {

@@ -82,6 +82,7 @@ pub static MACHINE: Machine = Machine {
     filler: 0xbf9f0000,
     trap: 0x0,
     jump: 0xbfa00000,
+    branch_offset: Bits::at(0u8, 16u8),
     long_jump,
     drain,
     switch_banks,

@@ -1543,7 +1543,7 @@ pub static SCAN: Scan = Scan {
             ),
             Class::new(
                 2,
-                32,
+                40,
                 [
                     Lookup::new(3329, 32, 511),
                     Lookup::new(3329, 41, 511),
