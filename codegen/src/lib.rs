@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use gfxpatch_spec::Spec;
 
 pub use output::Output;
+pub use rewriting::manual::page as rules_page;
 
 /// Generates everything that belongs in the crate at `runtime`. Nothing is written yet.
 pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {

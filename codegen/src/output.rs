@@ -22,7 +22,8 @@ impl Output {
         Self { directory, files: BTreeMap::new() }
     }
 
-    pub(crate) fn add(&mut self, path: PathBuf, text: String) {
+    /// Adds a file that lies outside the directory of generated code.
+    pub fn add(&mut self, path: PathBuf, text: String) {
         self.files.insert(path, text);
     }
 

@@ -23,6 +23,7 @@
 
 mod address_map;
 mod analysis;
+mod budget;
 mod code;
 pub mod container;
 mod error;

@@ -1,6 +1,9 @@
 //! The steps of one rewrite: scan, expand, place, write.
 
+use std::ops::Range;
+
 use crate::analysis::{Demand, Whole, read_program};
+use crate::budget::Budget;
 use crate::code::Program;
 use crate::object::CodeObject;
 use crate::place::{self, Obstacle, Placement, Request};
@@ -12,7 +15,8 @@ use crate::{Error, Refusal, Report};
 /// space for the others, and so may leave more of them stuck.
 const MOST_ROUNDS: usize = 4;
 
-pub struct Pipeline {
+pub struct Pipeline<'b> {
+    pub budget: &'b Budget,
     pub book: &'static RuleBook,
     pub selection: Selection,
     /// The metadata keys to set, with their text.
@@ -29,7 +33,7 @@ struct Expanded {
     demands: Vec<(usize, Demand)>,
 }
 
-impl Pipeline {
+impl Pipeline<'_> {
     pub fn run(
         &self,
         input: &[u8],
@@ -37,20 +41,15 @@ impl Pipeline {
         output: &mut Vec<u8>,
     ) -> Result<(), Error> {
         let object = CodeObject::parse(input)?;
-        let program = read_program(&object, self.book.machine)?;
+        let program = read_program(&object, self.book.machine, self.budget)?;
         let (whole, annex) = (Whole::new(&program), Annex::of(&object));
         let mut stuck = Vec::new();
         for round in 1.. {
             let Expanded { mut all, out_of_line, demands } = self.expand(&whole, &stuck);
             let (edits, out_of_line) = (&std::mem::take(&mut all.edits), &out_of_line[..]);
-            let obstacles = match (Request {
-                whole: &whole,
-                edits,
-                out_of_line,
-                annex_start: annex.code_address,
-            })
-            .place()
-            {
+            let request =
+                Request { whole: &whole, edits, out_of_line, annex_start: annex.code_address };
+            let obstacles = match request.place() {
                 Ok(placement) if all.refused.is_empty() => {
                     let fit_prefetch = all.fit_prefetch.iter().map(|kernel| kernel.0).collect();
                     let demands = whole.demands_by_kernel(demands.iter().chain(&placement.demands));
@@ -90,10 +89,29 @@ impl Pipeline {
     }
 
     fn expand<'p>(&self, whole: &'p Whole<'p>, stuck: &[usize]) -> Expanded {
+        let units = &whole.program.units;
+        let shares = self.budget.shares(units.len(), |index| units[index].start);
+        let parts =
+            self.budget.map(&shares, |share| self.expand_share(whole, share.clone(), stuck));
+        let joined = parts.into_iter().reduce(|mut expanded, mut later| {
+            expanded.all.append(&mut later.all);
+            expanded.out_of_line.append(&mut later.out_of_line);
+            expanded.demands.append(&mut later.demands);
+            expanded
+        });
+        joined.unwrap_or_default()
+    }
+
+    fn expand_share<'p>(
+        &self,
+        whole: &'p Whole<'p>,
+        share: Range<usize>,
+        stuck: &[usize],
+    ) -> Expanded {
         let program = whole.program;
         let mut expander = Expander::new(self.book, self.selection);
         let (mut expanded, mut one) = (Expanded::default(), Expansion::default());
-        for (index, unit) in program.units.iter().enumerate() {
+        for (index, unit) in share.clone().zip(&program.units[share]) {
             let analysis = whole.analyse(unit);
             let mut demand = expander.expand(&analysis, false, &mut one);
             let grows = one.edits.resizing(unit.range()).next().is_some();

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::budget::Budget;
 use crate::pipeline::Pipeline;
 use crate::rules::{RuleBook, RuleSet, Selection};
 use crate::{Error, Report, Target};
@@ -72,6 +73,17 @@ impl Rewriter {
     /// Like [`rewrite`](Self::rewrite), but into a buffer that many calls can share. The buffer
     /// holds the output if [`Report::changed`] is set, and is empty otherwise.
     pub fn rewrite_into(&self, input: &[u8], output: &mut Vec<u8>) -> Result<Report, Error> {
+        self.rewrite_within(input, output, &Budget::alone())
+    }
+
+    /// Like [`rewrite_into`](Self::rewrite_into), but a large object's functions are spread over the
+    /// threads that `budget` has to spare.
+    pub fn rewrite_within(
+        &self,
+        input: &[u8],
+        output: &mut Vec<u8>,
+        budget: &Budget,
+    ) -> Result<Report, Error> {
         output.clear();
         let target = Target::of(input)?;
         let mut report = Report::new(target);
@@ -80,7 +92,7 @@ impl Rewriter {
         report.rules_apply = selection.enabled != 0;
         if report.rules_apply {
             let tags = selection.tags(target, book);
-            Pipeline { book, selection, tags, records_addresses: self.records_addresses }
+            Pipeline { budget, book, selection, tags, records_addresses: self.records_addresses }
                 .run(input, &mut report, output)
                 .inspect_err(|_| output.clear())?;
         }

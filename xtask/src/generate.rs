@@ -16,7 +16,8 @@ pub fn run(options: &Options) -> Result<()> {
     // Messages then show short paths.
     std::env::set_current_dir(crate::workspace())?;
     let spec = Spec::load(Path::new(crate::SPEC))?;
-    let output = gfxpatch_codegen::generate(&spec, Path::new("runtime"))?;
+    let mut output = gfxpatch_codegen::generate(&spec, Path::new("runtime"))?;
+    output.add("docs/rules.md".into(), gfxpatch_codegen::rules_page(&spec));
     if options.check {
         let stale: Vec<_> = output.stale().iter().map(|path| path.display().to_string()).collect();
         if !stale.is_empty() {

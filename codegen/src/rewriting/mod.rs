@@ -2,6 +2,7 @@
 
 mod expression;
 mod machine;
+pub mod manual;
 mod rule;
 pub mod scan;
 

@@ -17,6 +17,8 @@ use crate::source::{Name, Pairs};
 pub(super) struct Written {
     pub name: &'static str,
     reason: &'static str,
+    #[serde(default)]
+    inferred: Vec<&'static str>,
     patterns: Vec<Pattern>,
     examples: Vec<Example>,
 }
@@ -87,6 +89,8 @@ pub struct Rule {
     pub name: &'static str,
     /// Why it is needed, in one line.
     pub reason: &'static str,
+    /// What it assumes that no source states.
+    pub inferred: Vec<&'static str>,
     /// One for each form that it matches. The first that matches decides.
     pub matchers: Vec<Matcher>,
     /// Its tests.
@@ -126,8 +130,13 @@ impl Rule {
         diagnostics: &mut Diagnostics,
     ) -> Self {
         let Written { name, reason, .. } = *written;
-        let mut rule =
-            Self { name, reason, matchers: Vec::new(), examples: written.examples.clone() };
+        let mut rule = Self {
+            name,
+            reason,
+            inferred: written.inferred.clone(),
+            matchers: Vec::new(),
+            examples: written.examples.clone(),
+        };
         let faults = diagnostics.count();
         for pattern in &written.patterns {
             for row in table::rows(pattern.table, diagnostics) {

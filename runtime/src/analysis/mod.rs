@@ -1,7 +1,7 @@
 //! Facts about one unit of code. Each is worked out when a site first asks for it.
 
+mod allocation;
 mod banks;
-mod budget;
 mod graph;
 mod jumps;
 mod liveness;
@@ -10,15 +10,17 @@ mod vectors;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use gfxpatch_isa::{Flow, Instruction};
 
 use crate::Error;
+use crate::budget::Budget;
 use crate::code::{Function, Kind, Program, Unit, within};
 use crate::machine::{Machine, Role, Scalars};
 use crate::object::CodeObject;
-pub use budget::Demand;
-use budget::{Budget, Launch};
+pub use allocation::Demand;
+use allocation::{Allocation, Launch};
 use graph::{Block, Graph};
 use liveness::Liveness;
 pub use scratch::{Lanes, Scratch, span};
@@ -29,24 +31,25 @@ pub struct Whole<'p> {
     pub program: &'p Program<'p>,
     uses_banks: bool,
     schedules_by_hand: bool,
-    keeps_bank_convention: OnceCell<bool>,
-    live_after_calls: OnceCell<Scalars>,
+    keeps_bank_convention: OnceLock<bool>,
+    live_after_calls: OnceLock<Scalars>,
     /// One for each descriptor.
-    launches: OnceCell<Vec<Launch>>,
+    launches: OnceLock<Vec<Launch>>,
     /// These three cover the units that call or can be called.
-    shared_budget: OnceCell<Option<Budget>>,
-    shared_scalars: OnceCell<Scalars>,
-    shared_vectors: OnceCell<Named>,
+    shared_allocation: OnceLock<Option<Allocation>>,
+    shared_scalars: OnceLock<Scalars>,
+    shared_vectors: OnceLock<Named>,
 }
 
 /// Reads the code. Functions that have lost their symbols are found by the pointers to them.
 pub fn read_program<'a>(
     object: &'a CodeObject<'a>,
     machine: &'static Machine,
+    budget: &Budget,
 ) -> Result<Program<'a>, Error> {
-    let program = Program::read(object, machine, &[])?;
+    let program = Program::read(object, machine, &[], budget)?;
     let starts = Whole::new(&program).unnamed_functions();
-    if starts.is_empty() { Ok(program) } else { Program::read(object, machine, &starts) }
+    if starts.is_empty() { Ok(program) } else { Program::read(object, machine, &starts, budget) }
 }
 
 fn schedules_by_hand(roles: &[(u64, Role)]) -> bool {
@@ -59,12 +62,12 @@ impl<'p> Whole<'p> {
             program,
             uses_banks: banks::leaves_zero(&program.roles),
             schedules_by_hand: schedules_by_hand(&program.roles),
-            keeps_bank_convention: OnceCell::new(),
-            live_after_calls: OnceCell::new(),
-            launches: OnceCell::new(),
-            shared_budget: OnceCell::new(),
-            shared_scalars: OnceCell::new(),
-            shared_vectors: OnceCell::new(),
+            keeps_bank_convention: OnceLock::new(),
+            live_after_calls: OnceLock::new(),
+            launches: OnceLock::new(),
+            shared_allocation: OnceLock::new(),
+            shared_scalars: OnceLock::new(),
+            shared_vectors: OnceLock::new(),
         }
     }
 
@@ -78,7 +81,7 @@ impl<'p> Whole<'p> {
             reachable: OnceCell::new(),
             has_computed_jump: OnceCell::new(),
             schedules_by_hand: OnceCell::new(),
-            budget: OnceCell::new(),
+            allocation: OnceCell::new(),
             banks: OnceCell::new(),
             liveness: OnceCell::new(),
             named_vectors: OnceCell::new(),
@@ -162,7 +165,7 @@ pub struct Analysis<'p> {
     reachable: OnceCell<Vec<Option<()>>>,
     has_computed_jump: OnceCell<bool>,
     schedules_by_hand: OnceCell<bool>,
-    budget: OnceCell<Option<Budget>>,
+    allocation: OnceCell<Option<Allocation>>,
     banks: OnceCell<banks::Timeline>,
     liveness: OnceCell<Liveness>,
     named_vectors: OnceCell<Box<Named>>,

@@ -52,7 +52,9 @@ impl Analysis<'_> {
         take(unused(self.stands_alone()), false)
             .or_else(|| take(quiet, false))
             .or_else(|| take(dead, true))
-            .or_else(|| take(unused(self.is_entered_as_kernel() || self.budget().is_some()), false))
+            .or_else(|| {
+                take(unused(self.is_entered_as_kernel() || self.allocation().is_some()), false)
+            })
     }
 
     /// What it takes for the metadata to count `written`.
@@ -74,7 +76,7 @@ impl Analysis<'_> {
         lanes: Lanes,
         taken: &Vectors,
     ) -> Option<Scratch> {
-        let budget = self.budget();
+        let allocation = self.allocation();
         let take = |free: Vectors, needs_drain| {
             let register = self.vector_tuple(&free.without(taken), count)?;
             Some(Scratch {
@@ -85,7 +87,7 @@ impl Analysis<'_> {
         };
         let unused_below = |end: u16| {
             let in_use = self.vectors_in_use();
-            let first = if in_use.is_partial { budget?.most_allocated } else { 0 };
+            let first = if in_use.is_partial { allocation?.most_allocated } else { 0 };
             take(Vectors::range(first..end).without(&in_use.registers), false)
         };
         let dead = || {
@@ -94,20 +96,21 @@ impl Analysis<'_> {
             take(self.allocated_vectors().without(&live), true)
                 .map(|found| Scratch { demand: Demand::default(), ..found })
         };
-        let allocated = budget.filter(|_| self.stands_alone()).map(|budget| budget.allocated);
-        allocated.and_then(unused_below).or_else(dead).or_else(|| unused_below(budget?.limit))
+        let allocated =
+            allocation.filter(|_| self.stands_alone()).map(|allocation| allocation.allocated);
+        allocated.and_then(unused_below).or_else(dead).or_else(|| unused_below(allocation?.limit))
     }
 
     /// Live vector registers that a patch could save and restore, and where it can save them.
     pub fn spillable(&self, count: u8, taken: &Vectors) -> Option<(Register, u32)> {
-        let budget = self.budget()?;
-        let present = self.allocated_vectors().or(&Vectors::range(0..budget.allocated));
-        Some((self.vector_tuple(&present.without(taken), count)?, budget.private_end?))
+        let allocation = self.allocation()?;
+        let present = self.allocated_vectors().or(&Vectors::range(0..allocation.allocated));
+        Some((self.vector_tuple(&present.without(taken), count)?, allocation.private_end?))
     }
 
     /// The registers that the unit names, and that are therefore there whenever it runs.
     fn allocated_vectors(&self) -> Vectors {
-        let limit = self.budget().map_or(u16::MAX, |budget| budget.limit);
+        let limit = self.allocation().map_or(u16::MAX, |allocation| allocation.limit);
         self.named_vectors().registers.without(&Vectors::range(limit..u16::MAX))
     }
 

@@ -1,14 +1,15 @@
 //! Divides the executable sections into functions and data.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use gfxpatch_isa::WaveSize;
 use object::elf;
 use object::read::StringTable;
 
-use super::Program;
+use super::{Program, Text};
 use crate::Error;
+use crate::budget::Budget;
 use crate::machine::WORD;
 use crate::object::{Descriptor, LE, section_of};
 
@@ -62,7 +63,7 @@ pub struct Function<'a> {
     /// Whether a branch lands on its first instruction.
     pub is_branched_to: bool,
     symbol: Option<(StringTable<'a>, u32)>,
-    pub(super) shown_name: OnceCell<Arc<str>>,
+    pub(super) shown_name: OnceLock<Arc<str>>,
 }
 
 impl<'a> Function<'a> {
@@ -83,7 +84,7 @@ impl<'a> Function<'a> {
             is_padding_used: kind == Kind::Data,
             is_branched_to: false,
             symbol: None,
-            shown_name: OnceCell::new(),
+            shown_name: OnceLock::new(),
         }
     }
 
@@ -99,7 +100,7 @@ impl<'a> Function<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub(super) fn find_functions(&mut self, unnamed: &[u64]) -> Result<(), Error> {
+    pub(super) fn find_functions(&mut self, unnamed: &[u64], budget: &Budget) -> Result<(), Error> {
         // Device functions state no wave size, and run with that of the kernels that call them.
         let wave = self.wave_of(self.object.descriptors.first());
         let mut starts = self.kernels()?;
@@ -119,11 +120,28 @@ impl<'a> Program<'a> {
             }
             same
         });
-        let mut starts = starts.into_iter().peekable();
-        while let Some(function) = starts.next() {
-            let next = starts.peek().filter(|next| next.text == function.text);
-            let limit = next.map_or(self.texts[function.text].end(), |next| next.start);
-            self.add_region(function, limit);
+        let scan = |program: &mut Self, share: Range<usize>| {
+            for index in share {
+                let function = starts[index].clone();
+                let next = starts.get(index + 1).filter(|next| next.text == function.text);
+                let limit = next.map_or(program.texts[function.text].end(), |next| next.start);
+                program.add_region(function, limit);
+            }
+        };
+        match &budget.shares(starts.len(), |index| starts[index].start)[..] {
+            [all] => scan(self, all.clone()),
+            shares => {
+                let parts = budget.map(shares, |share| {
+                    let mut part = Self::unread(
+                        self.object,
+                        self.machine,
+                        self.texts.iter().map(Text::unread).collect(),
+                    );
+                    scan(&mut part, share.clone());
+                    part
+                });
+                parts.into_iter().for_each(|part| self.append(part));
+            }
         }
         Ok(())
     }
@@ -214,7 +232,7 @@ impl<'a> Program<'a> {
     }
 
     /// `start..end` less the padding at both sides. Empty, at `start`, if nothing else is there.
-    fn without_padding(&self, text: usize, start: u64, end: u64) -> std::ops::Range<u64> {
+    fn without_padding(&self, text: usize, start: u64, end: u64) -> Range<u64> {
         let machine = self.machine;
         let is_padding = |word: &u32| [machine.trap, machine.filler, machine.no_op].contains(word);
         let words = || self.texts[text].words(start..end);

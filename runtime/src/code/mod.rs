@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 
+use crate::budget::Budget;
 use crate::machine::{Machine, Role, WORD, size_of};
 use crate::object::CodeObject;
 use crate::{Error, Refusal};
@@ -122,11 +123,42 @@ impl<'a> Program<'a> {
         object: &'a CodeObject<'a>,
         machine: &'static Machine,
         unnamed: &[u64],
+        budget: &Budget,
     ) -> Result<Self, Error> {
-        let mut program = Self {
+        let mut program = Self::unread(object, machine, Text::find_all(object)?);
+        program.find_functions(unnamed, budget)?;
+        let joined = program.resolve_references();
+        program.find_endings();
+        program.open_jumps = program
+            .controls
+            .iter()
+            .filter(|control| control.is_open_jump())
+            .map(|jump| jump.address)
+            .collect();
+        program.units = Unit::group(&program, joined);
+        Ok(program)
+    }
+
+    /// Takes in what was scanned of a later part of the code.
+    fn append(&mut self, mut later: Self) {
+        if let Some((first, last)) = later.functions.first().zip(later.functions.last()) {
+            for text in first.text..=last.text {
+                self.texts[text].merge(&later.texts[text], first.start..last.limit);
+            }
+        }
+        self.functions.append(&mut later.functions);
+        self.controls.append(&mut later.controls);
+        self.candidates.append(&mut later.candidates);
+        self.roles.append(&mut later.roles);
+        self.lane_reads.append(&mut later.lane_reads);
+        self.faults.append(&mut later.faults);
+    }
+
+    fn unread(object: &'a CodeObject<'a>, machine: &'static Machine, texts: Vec<Text<'a>>) -> Self {
+        Self {
             object,
             machine,
-            texts: Text::find_all(object)?,
+            texts,
             functions: Vec::new(),
             units: Vec::new(),
             controls: Vec::new(),
@@ -139,18 +171,7 @@ impl<'a> Program<'a> {
             roles_by_word: Memo::new(object.bytes.len() as u64 / 64),
             open_jumps: Vec::new(),
             has_offset_jumps: false,
-        };
-        program.find_functions(unnamed)?;
-        let joined = program.resolve_references();
-        program.find_endings();
-        program.open_jumps = program
-            .controls
-            .iter()
-            .filter(|control| control.is_open_jump())
-            .map(|jump| jump.address)
-            .collect();
-        program.units = Unit::group(&program, joined);
-        Ok(program)
+        }
     }
 
     /// The index of the function whose code or trailing padding holds `address`.

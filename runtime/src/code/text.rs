@@ -32,17 +32,7 @@ impl<'a> Text<'a> {
         let mut texts = Vec::new();
         for (index, header) in object.code_sections() {
             let words = header.data(LE, object.bytes)?.as_chunks().0;
-            let bits = vec![0; words.len() / 64 + 1];
-            let start = header.sh_addr(LE);
-            texts.push(Self {
-                index,
-                header,
-                start,
-                words,
-                starts: bits.clone(),
-                scalars: bits.clone(),
-                labels: bits,
-            });
+            texts.push(Self::new(index, header, words));
         }
         texts.sort_by_key(|text| text.start);
         if texts.iter().any(|text| text.start % WORD != 0) {
@@ -52,6 +42,25 @@ impl<'a> Text<'a> {
             return Err(Error::Malformed("two executable sections share addresses".into()));
         }
         Ok(texts)
+    }
+
+    fn new(index: SectionIndex, header: &'a Section, words: &'a [[u8; 4]]) -> Self {
+        let [starts, scalars, labels] = [(); 3].map(|()| vec![0; words.len() / 64 + 1]);
+        Self { index, header, start: header.sh_addr(LE), words, starts, scalars, labels }
+    }
+
+    pub(super) fn unread(&self) -> Self {
+        Self::new(self.index, self.header, self.words)
+    }
+
+    /// Takes in what was scanned of some addresses in a copy.
+    pub(super) fn merge(&mut self, copy: &Self, range: Range<u64>) {
+        let [first, last] = [range.start, range.end]
+            .map(|address| self.position(address.clamp(self.start, self.end())) / 64);
+        for chunk in first..=last {
+            self.starts[chunk] |= copy.starts[chunk];
+            self.scalars[chunk] |= copy.scalars[chunk];
+        }
     }
 
     pub fn end(&self) -> u64 {

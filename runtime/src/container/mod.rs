@@ -17,7 +17,6 @@
 //!
 //! [`Rewriter::rewrite_container`]: crate::Rewriter::rewrite_container
 
-mod budget;
 mod format;
 mod limits;
 mod packing;
@@ -27,7 +26,7 @@ mod rewrite;
 mod streams;
 mod walk;
 
-pub use budget::{Budget, Reservation};
+pub use crate::budget::{Budget, Reservation};
 pub use pieces::Pieces;
 pub use rewrite::{Failures, ObjectReport, Rewritten};
 pub use walk::{Bytes, Failure, Object, Objects, find, objects};

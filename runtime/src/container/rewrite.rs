@@ -178,7 +178,7 @@ impl Run<'_> {
         let report = match target {
             Ok(target) if self.rewriter.applies_to(target) => {
                 let _memory = (!at.has_memory).then(|| self.budget.reserve(bytes.len()));
-                Some(self.rewriter.rewrite_into(bytes, &mut output)?)
+                Some(self.rewriter.rewrite_within(bytes, &mut output, self.budget)?)
             }
             Ok(target) => Some(Report::new(target)),
             // It claims a GPU that we know, so it must not pass for another's code.

@@ -6013,7 +6013,7 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
 fn apply_flatbase_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let sources = || operands::sources(site.instruction(), 2u8, &[230u8, 231u8]);
     for source in sources() {
-        return Err("no replacement is known for this encoding".into());
+        return Err("no replacement is known for a dual instruction".into());
     }
     Ok(Verdict::Leave)
 }
@@ -8812,7 +8812,7 @@ fn apply_barrier_state(site: &Site, out: &mut Sequence) -> Result<Verdict, Reaso
 }
 /// Rule `barrier-state`, for s_get_barrier_state.
 fn apply_barrier_state_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    return Err("which barriers and which field is not published".into());
+    return Err("any use, since it is not published which barriers are affected".into());
 }
 fn apply_monitor_sleep(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -8826,7 +8826,7 @@ fn apply_monitor_sleep_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Rea
     if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
         & 32768i64) != 0i64
     {
-        return Err("no fix is published".into());
+        return Err("the sleep has no limit, and no fix is published".into());
     }
     return Ok(Verdict::Leave);
 }
@@ -8875,14 +8875,18 @@ fn apply_scale_sel(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `scale-sel`, for v_cvt_scale_pk8_f16_fp8.
 fn apply_scale_sel_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 4))?)? >= 8i64 {
-        return Err("no replacement is known".into());
+        return Err(
+            "the selector is one for blocks of 16, and no replacement is known".into(),
+        );
     }
     return Ok(Verdict::Leave);
 }
 /// Rule `scale-sel`, for v_cvt_scale_pk8_f16_fp4.
 fn apply_scale_sel_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 4))?)? >= 4i64 {
-        return Err("no replacement is known".into());
+        return Err(
+            "the selector is one for blocks of 16, and no replacement is known".into(),
+        );
     }
     return Ok(Verdict::Leave);
 }

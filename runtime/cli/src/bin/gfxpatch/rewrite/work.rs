@@ -61,7 +61,7 @@ impl Worker<'_> {
     fn object(&self, job: &Job, input: &Input, buffer: &mut Vec<u8>) -> Result<Outcome> {
         let _memory = self.budget.reserve(input.peek().len());
         let old = input.load();
-        let report = self.rewriter.rewrite_into(old, buffer)?;
+        let report = self.rewriter.rewrite_within(old, buffer, self.budget)?;
         let new = if report.changed { buffer.as_slice() } else { old };
         self.write(job, input, new, report.changed)?;
         if buffer.capacity() > LARGEST_KEPT_BUFFER {

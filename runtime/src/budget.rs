@@ -1,6 +1,7 @@
 //! Shares cores and memory between pieces of work that nest.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -81,6 +82,31 @@ impl Budget {
         results.into_iter().map(|(_, result)| result).collect()
     }
 
+    /// The caller's thread alone.
+    pub(crate) fn alone() -> Self {
+        Self::new(Some(NonZeroUsize::MIN), Self::DEFAULT_MEMORY)
+    }
+
+    /// Splits `0..count` into runs that are worth a thread each. `offset` tells where in the code an
+    /// item starts. With no thread to spare, there is one run.
+    pub(crate) fn shares(&self, count: usize, offset: impl Fn(usize) -> u64) -> Vec<Range<usize>> {
+        const LEAST_BYTES: u64 = 1 << 18;
+        let threads = self.spare_threads.load(SeqCst).max(0) as u64;
+        let mut shares = Vec::from_iter(std::iter::once(0..count));
+        if threads > 0 && count > 0 {
+            let size = ((offset(count - 1) - offset(0)) / (threads + 1) / 2).max(LEAST_BYTES);
+            for item in 1..count {
+                if let Some(last) =
+                    shares.last_mut().filter(|last| offset(item) - offset(last.start) >= size)
+                {
+                    last.end = item;
+                    shares.push(item..count);
+                }
+            }
+        }
+        shares
+    }
+
     fn take_thread(&self) -> bool {
         let take = |spare| (spare > 0).then_some(spare - 1);
         self.spare_threads.fetch_update(SeqCst, SeqCst, take).is_ok()
@@ -102,12 +128,12 @@ impl Budget {
         self.finished.load(SeqCst)
     }
 
-    pub(super) fn count_object(&self) {
+    pub(crate) fn count_object(&self) {
         self.finished.fetch_add(1, SeqCst);
     }
 
     /// Lends a buffer, whose content is arbitrary.
-    pub(super) fn with_buffer<R>(&self, work: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+    pub(crate) fn with_buffer<R>(&self, work: impl FnOnce(&mut Vec<u8>) -> R) -> R {
         let mut buffer = lock(&self.buffers).pop().unwrap_or_default();
         let result = work(&mut buffer);
         let mut idle = lock(&self.buffers);

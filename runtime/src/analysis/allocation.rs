@@ -33,7 +33,7 @@ impl Demand {
 
 /// What holds for each of some kernels.
 #[derive(Clone, Copy)]
-pub struct Budget {
+pub struct Allocation {
     /// All have this many vector registers.
     pub allocated: u16,
     /// None has more.
@@ -44,7 +44,7 @@ pub struct Budget {
     pub private_end: Option<u32>,
 }
 
-impl Budget {
+impl Allocation {
     fn join(self, other: Self) -> Self {
         Self {
             allocated: self.allocated.min(other.allocated),
@@ -92,14 +92,14 @@ impl<'p> Whole<'p> {
         launches[descriptor]
     }
 
-    fn budget_of(&self, kernels: impl Iterator<Item = &'p Function<'p>>) -> Option<Budget> {
+    fn allocation_of(&self, kernels: impl Iterator<Item = &'p Function<'p>>) -> Option<Allocation> {
         let (object, machine) = (self.program.object, self.program.machine);
         let descriptors = kernels.flat_map(|kernel| {
             let found =
                 within(&object.descriptors, kernel.start..kernel.start + 1, |found| found.entry());
             found.map(|index| (index, kernel.wave))
         });
-        let budgets = descriptors.map(|(index, wave)| {
+        let allocations = descriptors.map(|(index, wave)| {
             let descriptor = &object.descriptors[index];
             let (fields, file) = (&machine.descriptor, machine.vector_file(wave));
             let allocated = file.allocated(descriptor.get(fields.vector_blocks));
@@ -109,16 +109,16 @@ impl<'p> Whole<'p> {
             if fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
                 // The program allocates as it runs, and only the first block is always there.
                 let (allocated, most_allocated) = (file.granule, Banks::REGISTERS);
-                return Budget { allocated, most_allocated, limit: allocated, private_end };
+                return Allocation { allocated, most_allocated, limit: allocated, private_end };
             }
-            Budget {
+            Allocation {
                 allocated,
                 most_allocated: allocated,
                 limit: file.limit(allocated, workgroup),
                 private_end,
             }
         });
-        budgets.reduce(Budget::join)
+        allocations.reduce(Allocation::join)
     }
 
     /// The units that call or can be called. One wave may run any of them.
@@ -138,12 +138,13 @@ impl<'p> Analysis<'p> {
     }
 
     /// `None` if no kernel of the object can run the unit, so that its callers are not known.
-    pub(super) fn budget(&self) -> Option<Budget> {
+    pub(super) fn allocation(&self) -> Option<Allocation> {
         match self.is_entered_as_kernel() {
-            true => *self.budget.get_or_init(|| self.whole.budget_of(self.kernels())),
-            false => {
-                *self.whole.shared_budget.get_or_init(|| self.whole.budget_of(self.whole.callers()))
-            }
+            true => *self.allocation.get_or_init(|| self.whole.allocation_of(self.kernels())),
+            false => *self
+                .whole
+                .shared_allocation
+                .get_or_init(|| self.whole.allocation_of(self.whole.callers())),
         }
     }
 
