@@ -85,7 +85,7 @@ impl Analysis<'_> {
         let (uses, at_end) = &liveness.blocks[self.graph().block_at(address)];
         let uses = &liveness.uses[uses.clone()];
         let next = uses.get(uses.partition_point(|found| found.address < address));
-        next.map_or(*at_end, |found| found.live_before) | Scalars::ALL - self.tracked()
+        next.map_or(*at_end, |found| found.live_before) | (Scalars::ALL - self.tracked())
     }
 
     /// Callers keep values in any register that the callee leaves alone, whatever the convention
@@ -131,7 +131,7 @@ impl Analysis<'_> {
                 blocks[index].1 |= at_start[successor];
             }
             let (reads, overwrites) = summaries[index];
-            let live = reads | blocks[index].1 - overwrites;
+            let live = reads | (blocks[index].1 - overwrites);
             std::mem::replace(&mut at_start[index], live) != live
         });
         for (range, at_end) in blocks {
@@ -180,7 +180,7 @@ impl Analysis<'_> {
 /// Notes what is live before each of a block's instructions, and gives what is live at its start.
 fn walk_back(uses: &mut [Use], mut live: Scalars) -> Scalars {
     for found in uses.iter_mut().rev() {
-        live = found.reads | live - found.overwrites;
+        live = found.reads | (live - found.overwrites);
         found.live_before = live;
     }
     live

@@ -29,7 +29,7 @@ impl Scalars {
     pub fn of_register(register: Register) -> Self {
         match register.file {
             File::Scalar if register.index + u16::from(register.count) > 127 => {
-                Self::range(register.index, register.count.into()) - Self::CONDITION | Self::LANES
+                (Self::range(register.index, register.count.into()) - Self::CONDITION) | Self::LANES
             }
             File::Scalar => Self::range(register.index, register.count.into()),
             File::Condition => Self::CONDITION,

@@ -174,7 +174,7 @@ impl Site<'_> {
     pub(super) fn live_later(&self) -> Scalars {
         let uses = self.stream.settled.iter().map(|item| Scalars::used_by(&item.instruction));
         uses.fold(self.origin.analysis.live_before(self.origin.end), |live, (reads, writes)| {
-            reads | live - writes
+            reads | (live - writes)
         })
     }
 
