@@ -23,6 +23,7 @@
 
 mod address_map;
 mod analysis;
+pub mod assembly;
 mod budget;
 mod code;
 pub mod container;

@@ -1,6 +1,7 @@
 //! What the commands share: reading, writing and printing. This is not a stable interface.
 
 pub mod input;
+pub mod names;
 pub mod output;
 pub mod terminal;
 pub mod walk;

@@ -11,6 +11,13 @@ pub enum WaveSize {
     Wave64,
 }
 
+impl WaveSize {
+    /// 32 or 64.
+    pub const fn lanes(self) -> u8 {
+        32 << self as u8
+    }
+}
+
 /// One mnemonic of an instruction set. All of its forms share it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct OpcodeId(pub u16);

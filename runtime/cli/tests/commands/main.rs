@@ -7,8 +7,10 @@ mod files;
 mod folders;
 mod formats;
 mod hotswap;
+mod inspect;
 mod interruptions;
 mod report;
+mod text;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,8 +1,12 @@
 //! The `gfxpatch` command. Each subcommand is a module with `Options` and `run`.
 
+mod catalog;
 mod completions;
 mod extract;
+mod inspect;
 mod rewrite;
+mod table;
+mod text;
 
 use std::process::ExitCode;
 
@@ -19,6 +23,16 @@ enum Command {
     Extract(extract::Options),
     /// Print a script that completes these commands in a shell
     Completions(completions::Options),
+    /// List kernels with their registers, occupancy and sites per rule
+    Inspect(inspect::Options),
+    /// Disassemble code objects, or lines of words
+    Disasm(text::disasm::Options),
+    /// Assemble text into lines of words
+    Asm(text::asm::Options),
+    /// List the rule sets and their rules, or show one
+    Rules(catalog::RuleOptions),
+    /// List the GPUs that the spec describes
+    Targets,
 }
 
 const AFTER_HELP: &str = "\
@@ -45,6 +59,11 @@ fn main() -> ExitCode {
         Command::Rewrite(options) => rewrite::run(&options),
         Command::Extract(options) => extract::run(&options),
         Command::Completions(options) => completions::run(&options),
+        Command::Inspect(options) => inspect::run(&options),
+        Command::Disasm(options) => text::disasm::run(&options),
+        Command::Asm(options) => text::asm::run(&options),
+        Command::Rules(options) => catalog::rules(&options),
+        Command::Targets => catalog::targets(),
     };
     let status = status.unwrap_or_else(|error| {
         terminal::message(format_args!("error: {error:#}"));

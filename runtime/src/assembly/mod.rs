@@ -1,0 +1,200 @@
+//! Assembles many lines of LLVM's syntax, with labels, comments and data.
+//!
+//! ```
+//! use gfxpatch::{Target, assembly::Assembly};
+//!
+//! let target = Target::named("gfx1250").unwrap();
+//! let text = "again: s_nop 1 ; wait\n s_cbranch_scc1 again";
+//! let words = Assembly::new(target, target.default_wave(), text).into_words()?;
+//! assert_eq!(words, [0xbf800001, 0xbfa2fffe]);
+//! # Ok::<(), gfxpatch::assembly::AssemblyError>(())
+//! ```
+
+mod directive;
+mod text;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gfxpatch_isa::{Flow, Instruction, Isa, Slot, SyntaxError, Value, WaveSize};
+
+use crate::Target;
+pub use text::{is_plain_name, lines};
+
+/// Why a line does not assemble.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {}: {message}", span.start + 1)]
+#[non_exhaustive]
+pub struct AssemblyError {
+    /// Counted from 1, as [`lines`] divides the text.
+    pub line: usize,
+    /// The bytes of that line that are at fault.
+    pub span: Range<usize>,
+    /// What is wrong with them. It quotes the input, so escape it before it reaches a terminal.
+    pub message: String,
+}
+
+/// The outcome for each line that holds an instruction or data, or is at fault.
+#[derive(Debug, Default)]
+pub struct Assembly {
+    words: Vec<u32>,
+    statements: Vec<Result<Range<u32>, Box<AssemblyError>>>,
+}
+
+impl Assembly {
+    /// Assembles `text`. A bad line does not stop the others.
+    pub fn new(target: &Target, wave: WaveSize, text: &str) -> Self {
+        let (text, open_comment) = text::without_block_comments(text);
+        let mut assembler = Assembler {
+            isa: target.isa,
+            wave,
+            out: Self::default(),
+            labels: HashMap::new(),
+            branches: Vec::new(),
+            gaps: 0,
+        };
+        for (number, line) in (1..).zip(lines(&text)) {
+            if let Err(SyntaxError { span, message }) = assembler.line(number, line) {
+                let error = AssemblyError { line: number, span, message };
+                assembler.out.statements.push(Err(error.into()));
+                assembler.gaps += 1;
+            }
+        }
+        let mut assembly = assembler.finish();
+        assembly.statements.extend(open_comment.map(|error| Err(error.into())));
+        assembly
+    }
+
+    /// The words of each such line or its fault, in written order.
+    pub fn statements(&self) -> impl Iterator<Item = Result<&[u32], &AssemblyError>> {
+        self.statements.iter().map(|statement| match statement {
+            Ok(range) => Ok(&self.words[range.start as usize..range.end as usize]),
+            Err(error) => Err(&**error),
+        })
+    }
+
+    /// All the words, or the first fault.
+    pub fn into_words(self) -> Result<Vec<u32>, AssemblyError> {
+        let fault = self.statements.into_iter().find_map(Result::err);
+        fault.map_or(Ok(self.words), |error| Err(*error))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    word: usize,
+    /// How many bad lines, whose sizes are unknown, lie before it.
+    gaps: usize,
+}
+
+/// A branch that waits for its label.
+struct Branch<'t> {
+    instruction: Instruction,
+    slot: Slot,
+    label: &'t str,
+    end: Place,
+    statement: usize,
+    line: usize,
+    span: Range<usize>,
+}
+
+struct Assembler<'t> {
+    isa: &'static Isa,
+    wave: WaveSize,
+    out: Assembly,
+    labels: HashMap<&'t str, Place>,
+    branches: Vec<Branch<'t>>,
+    gaps: usize,
+}
+
+/// A fault in `part`, which is a slice of `line`.
+fn fault(line: &str, part: &str, message: String) -> SyntaxError {
+    SyntaxError { span: span_of(line, part), message }
+}
+
+fn span_of(line: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - line.as_ptr().addr();
+    start..start + part.len()
+}
+
+impl<'t> Assembler<'t> {
+    fn here(&self) -> Place {
+        Place { word: self.out.words.len(), gaps: self.gaps }
+    }
+
+    fn line(&mut self, number: usize, line: &'t str) -> Result<(), SyntaxError> {
+        let mut rest = line.trim_start();
+        while let Some((label, after)) = text::split_label(rest) {
+            if self.labels.insert(label, self.here()).is_some() {
+                return Err(fault(line, label, format!("the label `{label}` is defined twice")));
+            }
+            rest = after.trim_start();
+        }
+        let start = self.here();
+        match rest.as_bytes() {
+            [] | [b';' | b'#', ..] | [b'/', b'/', ..] => {}
+            [b'.', ..] => self.out.words.extend(directive::words(line, rest, start)?),
+            _ => match self.isa.assemble(rest, self.wave) {
+                Ok(instruction) => self.out.words.extend(instruction.words()),
+                Err(SyntaxError { span, message }) => {
+                    let part = rest.get(span).unwrap_or(rest);
+                    self.branch(number, line, rest).ok_or_else(|| fault(line, part, message))?;
+                }
+            },
+        }
+        if self.out.words.len() > start.word {
+            self.out.statements.push(Ok(start.word as u32..self.out.words.len() as u32));
+        }
+        Ok(())
+    }
+
+    /// Takes `statement` if it is a branch whose last operand is a name.
+    fn branch(&mut self, number: usize, line: &'t str, statement: &'t str) -> Option<()> {
+        let (head, label) = text::split_last_name(statement)?;
+        let marked = format!("{head}$label");
+        let template = self.isa.template(&marked, self.wave).ok()?;
+        let (instruction, [hole]) = (template.instruction, &template.holes[..]) else {
+            return None;
+        };
+        matches!(instruction.flow(), Flow::Branch | Flow::Jump | Flow::Call).then(|| {
+            self.out.words.extend(instruction.words());
+            self.branches.push(Branch {
+                instruction,
+                slot: hole.slot,
+                label,
+                end: self.here(),
+                statement: self.out.statements.len(),
+                line: number,
+                span: span_of(line, label),
+            });
+        })
+    }
+
+    fn finish(mut self) -> Assembly {
+        for mut branch in self.branches {
+            let label = branch.label;
+            let message = match self.labels.get(label) {
+                None => format!("no line defines the label `{label}`"),
+                Some(target) if target.gaps != branch.end.gaps => {
+                    format!("the distance to `{label}` is unknown, since a line between is bad")
+                }
+                Some(target) => {
+                    let distance = target.word as i64 - branch.end.word as i64;
+                    let (slot, value) = (branch.slot, Value::Immediate(distance));
+                    // The field also takes large unsigned numbers, which would jump backwards.
+                    let instruction = &mut branch.instruction;
+                    if instruction.set(slot, value).is_ok() && instruction.get(slot) == value {
+                        let words = instruction.words();
+                        self.out.words[branch.end.word - words.len()..branch.end.word]
+                            .copy_from_slice(words);
+                        continue;
+                    }
+                    format!("`{label}` is out of reach: it is {distance} dwords away")
+                }
+            };
+            let error = AssemblyError { line: branch.line, span: branch.span, message };
+            self.out.statements[branch.statement] = Err(error.into());
+        }
+        self.out
+    }
+}

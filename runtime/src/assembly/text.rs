@@ -1,0 +1,85 @@
+//! Lines, comments and names.
+
+use std::borrow::Cow;
+
+use super::AssemblyError;
+
+/// The lines of `text`, whichever way they end, without a byte-order mark.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'))
+}
+
+#[inline]
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'.') | (byte == b'$')
+}
+
+/// Whether `name` can be a label with no quotes around it.
+pub fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().fold(true, |all, byte| all & is_in_name(byte))
+}
+
+/// Splits `name: rest` or `"any text": rest`.
+pub(super) fn split_label(text: &str) -> Option<(&str, &str)> {
+    let (name, rest) = match text.strip_prefix('"') {
+        Some(quoted) => quoted.split_once('"')?,
+        None => text.split_at(text.bytes().position(|byte| !is_in_name(byte))?),
+    };
+    Some((name, rest.trim_ascii_start().strip_prefix(':').filter(|_| !name.is_empty())?))
+}
+
+/// Splits a statement before the name that it ends with.
+pub(super) fn split_last_name(statement: &str) -> Option<(&str, &str)> {
+    let code = without_comment(statement);
+    if let Some(quote) = code.find('"') {
+        let (name, rest) = statement[quote + 1..].split_once('"')?;
+        return without_comment(rest).is_empty().then_some((&statement[..quote], name));
+    }
+    let (head, name) = code.split_at(code.rfind([' ', '\t', ','])? + 1);
+    is_plain_name(name).then_some((head, name))
+}
+
+pub(super) fn without_comment(line: &str) -> &str {
+    let line = line.split_once(';').map_or(line, |(code, _)| code);
+    line.split_once("//").map_or(line, |(code, _)| code).trim_end()
+}
+
+/// `text` with spaces for its `/* */` comments, so that everything else keeps its place, and the
+/// fault if the last of them is never closed.
+pub(super) fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<AssemblyError>) {
+    if !text.contains("/*") {
+        return (text.into(), None);
+    }
+    let (mut plain, mut open) = (String::with_capacity(text.len()), None);
+    for (number, line) in (1..).zip(lines(text)) {
+        let (mut rest, mut is_quoted) = (line, false);
+        while let Some(next) = rest.chars().next() {
+            let column = line.len() - rest.len();
+            let starts_comment = || {
+                next == ';' || rest.starts_with("//") || next == '#' && line.trim_start() == rest
+            };
+            let (length, is_kept) = match open {
+                Some(_) if rest.starts_with("*/") => {
+                    open = None;
+                    (2, false)
+                }
+                Some(_) => (next.len_utf8(), false),
+                None if !is_quoted && rest.starts_with("/*") => {
+                    open = Some((number, column));
+                    (2, false)
+                }
+                None if !is_quoted && starts_comment() => (rest.len(), true),
+                None => {
+                    is_quoted ^= next == '"';
+                    (next.len_utf8(), true)
+                }
+            };
+            plain.push_str(if is_kept { &rest[..length] } else { &"    "[..length] });
+            rest = &rest[length..];
+        }
+        plain.push('\n');
+    }
+    let message = "this comment is never closed".into();
+    (plain.into(), open.map(|(line, at)| AssemblyError { line, span: at..at + 2, message }))
+}
