@@ -10,6 +10,10 @@ use crate::Diagnostics;
 use crate::source::{Name, Pairs, SourceFile};
 
 const MANIFEST: &str = "target.ron";
+/// The files and subfolders of a folder that some loader reads.
+const ENTRIES: &[&str] =
+    &[MANIFEST, "descriptor.ron", "isa", "machine.ron", "rules", "sets", "waits.ron"];
+const UNREAD: &str = "nothing reads this file";
 
 /// `target.ron`.
 #[derive(Deserialize)]
@@ -52,6 +56,11 @@ impl Folder {
     /// Reads every folder of `directory`, in name order.
     pub fn load_all(directory: &Path, diagnostics: &mut Diagnostics) -> Vec<Self> {
         let entries = list(WalkDir::new(directory).min_depth(1).max_depth(1), diagnostics);
+        for stray in entries.iter().filter(|path| is_ron(path)) {
+            if let Some(file) = SourceFile::read(stray, diagnostics) {
+                diagnostics.error(file.head(), UNREAD).help("move it into a target's folder");
+            }
+        }
         let folders = entries.iter().filter(|path| path.is_dir());
         let all: Vec<_> = folders.filter_map(|path| Unresolved::read(path, diagnostics)).collect();
         check_processors(&all, diagnostics);
@@ -89,10 +98,17 @@ impl Unresolved {
         let manifest = SourceFile::read(&path.join(MANIFEST), diagnostics)?.parse(diagnostics)?;
         let mut files = Vec::new();
         for file in list(WalkDir::new(path), diagnostics) {
-            let is_ron = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("ron"));
             let relative = file.strip_prefix(path).ok()?;
-            if is_ron && relative != Path::new(MANIFEST) {
-                files.push((relative.to_owned(), SourceFile::read(&file, diagnostics)?));
+            if is_ron(&file) && relative != Path::new(MANIFEST) {
+                let source = SourceFile::read(&file, diagnostics)?;
+                let entry = relative.iter().next()?.to_string_lossy();
+                if !ENTRIES.contains(&&*entry) {
+                    diagnostics
+                        .error(source.head(), UNREAD)
+                        .help(format!("a folder may hold: {}", ENTRIES.join(", ")))
+                        .suggest(&entry, ENTRIES.iter().copied());
+                }
+                files.push((relative.to_owned(), source));
             }
         }
         let name = path.file_name()?.to_string_lossy().into_owned().leak();
@@ -122,6 +138,10 @@ impl Unresolved {
             lineage: lineage.iter().map(|folder| folder.files.clone()).collect(),
         })
     }
+}
+
+fn is_ron(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ron"))
 }
 
 fn list(walk: WalkDir, diagnostics: &mut Diagnostics) -> Vec<PathBuf> {
