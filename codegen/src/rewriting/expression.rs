@@ -98,8 +98,8 @@ fn neighbours(query: &Query) -> TokenStream {
         Query::Run { is_before, lines } => {
             let count = if *is_before { quote!(count_before) } else { quote!(count_after) };
             let lines = lines.iter().map(|(line, gaps)| {
-                let (line, gaps) = (arguments(line), gaps.iter().map(|&gap| slot(gap)));
-                quote!((out.build(#line)?, &[#(#gaps),*]))
+                let (line, gaps) = (filled(line), gaps.iter().map(|&gap| slot(gap)));
+                quote!((#line, &[#(#gaps),*]))
             });
             quote!(site.#count(&[#(#lines),*]))
         }
@@ -154,8 +154,8 @@ fn changed(change: &Change) -> TokenStream {
     }
 }
 
-/// The form, the constant words and the holes of a line.
-fn arguments(line: &Line) -> TokenStream {
+/// A line, from its form, its constant words and its holes.
+fn filled(line: &Line) -> TokenStream {
     let form = Literal::u16_unsuffixed(line.instruction.form().0);
     let words = line.instruction.words().iter().map(hex);
     let varying = line.holes.iter().fold(Words::default(), |all, (place, _)| {
@@ -163,16 +163,16 @@ fn arguments(line: &Line) -> TokenStream {
     });
     let holes = line.holes.iter().map(|(place, value)| {
         let (place, value) = (port(&line.instruction, *place, varying), expression(value));
-        quote!((#place, #value))
+        quote!(line.fill(#place, #value)?;)
     });
-    quote!(#form, &[#(#words),*], [#(#holes),*])
+    quote!({ let mut line = out.line(#form, &[#(#words),*]); #(#holes)* line })
 }
 
 pub fn steps(template: &[Step]) -> TokenStream {
     let code = template.iter().map(|step| match step {
         Step::Emit(line) => {
-            let line = arguments(line);
-            quote!(out.emit(#line)?;)
+            let line = filled(line);
+            quote!(out.push(#line);)
         }
         Step::Original(None) => quote!(site.keep(out);),
         Step::Original(Some(change)) => changed(change),

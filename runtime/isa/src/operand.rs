@@ -164,10 +164,9 @@ impl Instruction {
                     continue;
                 }
                 match self.value(spec) {
-                    Value::Register(register) if register.file != File::Scalar
-                        && VECTORS => {
-                            visit(register, spec.access, spec.bank);
-                        }
+                    Value::Register(register) if register.file != File::Scalar && VECTORS => {
+                        visit(register, spec.access, spec.bank);
+                    }
                     _ if !SCALARS => {}
                     Value::Register(register)
                         if registers.codes[usize::from(register.index as u8)] != Code::Null =>

@@ -151,7 +151,7 @@ impl<'p> Analysis<'p> {
     /// The scalar registers that a wave may use while it also runs this unit.
     pub(super) fn scalars_in_use(&self) -> Scalars {
         if self.stands_alone() {
-            return self.liveness().named;
+            return self.named_scalars();
         }
         *self.whole.shared_scalars.get_or_init(|| {
             self.whole

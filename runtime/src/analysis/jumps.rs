@@ -10,13 +10,37 @@ impl Analysis<'_> {
     /// A return or a tail call jumps to an address that was passed in, loaded or built, and then at
     /// most copied. Any other arithmetic on the way makes a computed jump.
     pub(super) fn has_computed_jump(&self) -> bool {
-        *self.has_computed_jump.get_or_init(|| self.find_computed_jump())
+        let jumps = within(&self.program.open_jumps, self.unit.range(), |&address| address);
+        let is_computed = || {
+            self.may_compute(&self.program.open_jumps[jumps.clone()]) && self.find_computed_jump()
+        };
+        !jumps.is_empty() && *self.whole.computed_jumps[jumps.start].get_or_init(is_computed)
+    }
+
+    /// Whether anything at all computes the registers that these jumps use. In a function that only
+    /// returns nothing does, which spares it the dataflow.
+    fn may_compute(&self, jumps: &[u64]) -> bool {
+        let mut through = Scalars::NONE;
+        for &address in jumps {
+            match self.program.decode(self.function_at(address), address) {
+                Some(jump) if jump.flow() == Flow::IndirectJump => {
+                    through |= Scalars::used_by(&jump).0
+                }
+                _ => return true,
+            }
+        }
+        let mut computes = false;
+        self.for_each_use(|address, used| {
+            if used.writes.meets(through) && !used.is_late {
+                let is_call =
+                    self.program.controls_in(address..address + 1).iter().any(Control::is_call);
+                computes |= !is_call;
+            }
+        });
+        computes
     }
 
     fn find_computed_jump(&self) -> bool {
-        if within(&self.program.open_jumps, self.unit.range(), |&address| address).is_empty() {
-            return false;
-        }
         let graph = self.graph();
         let entries = (0..graph.blocks.len()).map(|block| (block, Scalars::NONE));
         let transfer = |block, computed| [self.computed_after(block, computed); 2];

@@ -5,8 +5,9 @@ use std::ops::Range;
 use gfxpatch_isa::Flow;
 
 use super::graph::Block;
+use super::uses::Used;
 use super::{Analysis, Whole};
-use crate::code::{Kind, Memo};
+use crate::code::{Kind, within};
 use crate::machine::Scalars;
 
 pub struct Liveness {
@@ -57,24 +58,12 @@ impl Analysis<'_> {
         self.program.machine.scalars.scratch | Scalars::CONDITION
     }
 
-    /// Whether a wave that runs the unit may use any of these registers.
-    pub(super) fn names_scalars(&self, registers: Scalars) -> bool {
-        match self.liveness.get() {
-            None if self.stands_alone() => {
-                self.scalars_of_each().any(|named| named.meets(registers))
-            }
-            _ => self.scalars_in_use().meets(registers),
-        }
-    }
-
     pub(super) fn named_scalars(&self) -> Scalars {
-        self.scalars_of_each().fold(Scalars::NONE, |all, named| all | named)
-    }
-
-    fn scalars_of_each(&self) -> impl Iterator<Item = Scalars> {
-        let code = self.graph().blocks.iter().flat_map(|block| self.scalar_instructions_of(block));
-        code.map(|(_, instruction)| Scalars::used_by(&instruction))
-            .map(|(reads, writes)| reads | writes)
+        self.liveness.get().map(|liveness| liveness.named).unwrap_or_else(|| {
+            let mut named = Scalars::NONE;
+            self.for_each_use(|_, used| named |= used.reads | used.writes);
+            named
+        })
     }
 
     pub(super) fn liveness(&self) -> &Liveness {
@@ -141,38 +130,25 @@ impl Analysis<'_> {
     }
 
     fn collect_uses(&self) -> Liveness {
-        let tracked = self.tracked();
-        let text = &self.program.texts[self.unit.text];
-        let count = text.scalar_instructions(self.unit.range()).count();
-        let (mut uses, mut blocks, mut memo) =
-            (Vec::with_capacity(count), Vec::new(), Memo::new(count as u64));
-        let (mut named, mut in_flight, mut wave) =
-            (Scalars::NONE, Scalars::NONE, self.members()[0].wave);
-        for block in &self.graph().blocks {
-            let first = uses.len();
-            let function = self.function_at(block.start);
-            if std::mem::replace(&mut wave, function.wave) != function.wave {
-                memo = Memo::new(0);
-            }
-            for address in text.scalar_instructions(block.start..block.end) {
-                let (reads, writes, is_late) = memo.get(text.instruction_bytes(address), || {
-                    let Some(found) = self.program.decode(function, address) else {
-                        return Default::default();
-                    };
-                    let (reads, writes) = Scalars::used_by(&found);
-                    (reads, writes, found.accesses_memory())
+        let (tracked, text) = (self.tracked(), &self.program.texts[self.unit.text]);
+        let mut uses = Vec::with_capacity(text.scalar_instructions(self.unit.range()).count());
+        let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
+        self.for_each_use(|address, &Used { reads, writes, is_late }| {
+            named |= reads | writes;
+            if (reads | writes).meets(tracked) {
+                uses.push(Use {
+                    address,
+                    reads,
+                    overwrites: writes - reads,
+                    live_before: Scalars::NONE,
                 });
-                named |= reads | writes;
-                if (reads | writes).meets(tracked) {
-                    let live_before = Scalars::NONE;
-                    uses.push(Use { address, reads, overwrites: writes - reads, live_before });
-                    if is_late {
-                        in_flight |= reads | writes;
-                    }
-                }
+                in_flight |= if is_late { reads | writes } else { Scalars::NONE };
             }
-            blocks.push((first..uses.len(), Scalars::NONE));
-        }
+        });
+        let block_uses = |block: &Block| {
+            (within(&uses, block.start..block.end, |found| found.address), Scalars::NONE)
+        };
+        let blocks = self.graph().blocks.iter().map(block_uses).collect();
         Liveness { uses, blocks, named, in_flight }
     }
 }

@@ -6,6 +6,7 @@ mod graph;
 mod jumps;
 mod liveness;
 mod scratch;
+mod uses;
 mod vectors;
 
 use std::cell::OnceCell;
@@ -31,6 +32,8 @@ pub struct Whole<'p> {
     pub program: &'p Program<'p>,
     uses_banks: bool,
     schedules_by_hand: bool,
+    /// For the first open jump of each unit, whether the unit computes the target of one.
+    computed_jumps: Vec<OnceLock<bool>>,
     keeps_bank_convention: OnceLock<bool>,
     live_after_calls: OnceLock<Scalars>,
     /// One for each descriptor.
@@ -62,6 +65,7 @@ impl<'p> Whole<'p> {
             program,
             uses_banks: banks::leaves_zero(&program.roles),
             schedules_by_hand: schedules_by_hand(&program.roles),
+            computed_jumps: vec![OnceLock::new(); program.open_jumps.len()],
             keeps_bank_convention: OnceLock::new(),
             live_after_calls: OnceLock::new(),
             launches: OnceLock::new(),
@@ -79,7 +83,7 @@ impl<'p> Whole<'p> {
             graph: OnceCell::new(),
             kind: OnceCell::new(),
             reachable: OnceCell::new(),
-            has_computed_jump: OnceCell::new(),
+
             schedules_by_hand: OnceCell::new(),
             allocation: OnceCell::new(),
             banks: OnceCell::new(),
@@ -163,7 +167,7 @@ pub struct Analysis<'p> {
     graph: OnceCell<Graph>,
     kind: OnceCell<UnitKind>,
     reachable: OnceCell<Vec<Option<()>>>,
-    has_computed_jump: OnceCell<bool>,
+
     schedules_by_hand: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
     banks: OnceCell<banks::Timeline>,

@@ -30,31 +30,41 @@ impl Analysis<'_> {
     /// An aligned tuple of scalar registers that is outside `taken`, and either outside `live` or
     /// never used.
     pub fn borrow_scalars(&self, count: u8, live: Scalars, taken: Scalars) -> Option<Scratch> {
-        let usable = self.program.machine.scalars.scratch - taken;
+        let unused = || self.unused_scalars(count, taken);
+        let dead = || {
+            let liveness = self.liveness();
+            let dead = self.program.machine.scalars.scratch - taken - live;
+            match self.is_entered_as_kernel() {
+                true => self
+                    .take_scalars(dead - liveness.in_flight, count, false)
+                    .or_else(|| self.take_scalars(dead, count, true)),
+                // A caller's loads may still be pending.
+                false => self.take_scalars(dead & liveness.named, count, true),
+            }
+        };
+        if self.stands_alone() { unused().or_else(dead) } else { dead().or_else(unused) }
+    }
+
+    /// A tuple outside `taken` that no wave uses while it also runs this unit.
+    pub fn unused_scalars(&self, count: u8, taken: Scalars) -> Option<Scratch> {
+        // Without a kernel that may call it, a function's callers are not known.
+        let are_callers_known = self.is_entered_as_kernel() || self.allocation().is_some();
         let arguments = Scalars::range(0, self.program.most_user_scalars(self.unit));
-        let unused = |is_known: bool| {
-            if is_known { usable - self.scalars_in_use() - arguments } else { Scalars::NONE }
-        };
-        let liveness = self.liveness();
-        let (quiet, dead) = match self.is_entered_as_kernel() {
-            true => (usable - live - liveness.in_flight, usable - live),
-            // A caller's loads may still be pending.
-            false => (Scalars::NONE, (usable - live) & liveness.named),
-        };
-        let take = |free: Scalars, needs_drain| {
-            let register = free.first_tuple(count)?;
-            Some(Scratch {
-                register,
-                needs_drain,
-                demand: self.scalar_demand(Scalars::of_register(register)),
-            })
-        };
-        take(unused(self.stands_alone()), false)
-            .or_else(|| take(quiet, false))
-            .or_else(|| take(dead, true))
-            .or_else(|| {
-                take(unused(self.is_entered_as_kernel() || self.allocation().is_some()), false)
-            })
+        let in_use = are_callers_known.then(|| self.scalars_in_use())?;
+        self.take_scalars(
+            self.program.machine.scalars.scratch - taken - in_use - arguments,
+            count,
+            false,
+        )
+    }
+
+    fn take_scalars(&self, free: Scalars, count: u8, needs_drain: bool) -> Option<Scratch> {
+        let register = free.first_tuple(count)?;
+        Some(Scratch {
+            register,
+            needs_drain,
+            demand: self.scalar_demand(Scalars::of_register(register)),
+        })
     }
 
     /// What it takes for the metadata to count `written`.
@@ -63,8 +73,11 @@ impl Analysis<'_> {
         let Some(highest) = (written & roles.scratch).0.checked_ilog2() else {
             return Demand::default();
         };
-        let apart =
-            if self.names_scalars(roles.counted_apart) { roles.counted_apart.len() } else { 0 };
+        let apart = if self.scalars_in_use().meets(roles.counted_apart) {
+            roles.counted_apart.len()
+        } else {
+            0
+        };
         Demand { scalars: highest as u16 + 1 + apart, ..Demand::default() }
     }
 

@@ -43,7 +43,12 @@ impl Edits {
         instructions: impl IntoIterator<Item = &'w [u32]>,
     ) {
         let first = self.words.len();
-        instructions.into_iter().flatten().for_each(|&word| self.words.push(word));
+        for words in instructions {
+            match *words {
+                [word] => self.words.push(word),
+                _ => self.words.extend_from_slice(words),
+            }
+        }
         self.list.push(Edit { address, old_size, words: first..self.words.len() });
     }
 

@@ -10,20 +10,27 @@ pub struct Memo<T> {
 }
 
 impl<T: Copy> Memo<T> {
-    const MOST_SLOTS: u64 = 2048;
+    const MOST_SLOTS: u64 = 8192;
 
     /// A memo that suits about this many questions.
     pub fn new(questions: u64) -> Self {
-        Self {
-            slots: vec![
-                None;
-                (questions / 4).clamp(1, Self::MOST_SLOTS).next_power_of_two() as usize
-            ],
+        Self { slots: vec![None; Self::slots_for(questions)] }
+    }
+
+    fn slots_for(questions: u64) -> usize {
+        (questions / 4).clamp(1, Self::MOST_SLOTS).next_power_of_two() as usize
+    }
+
+    /// Starts afresh if it is too small for this many questions.
+    pub fn expect(&mut self, questions: u64) {
+        if self.slots.len() < Self::slots_for(questions) {
+            *self = Self::new(questions);
         }
     }
 
+    /// No answer is not remembered, since it may only mean that the instruction was cut short.
     #[inline]
-    pub fn get(&mut self, instruction: &[u8], work: impl FnOnce() -> T) -> T {
+    pub fn get(&mut self, instruction: &[u8], work: impl FnOnce() -> Option<T>) -> Option<T> {
         let key: Key = match *instruction.as_chunks().0 {
             [a] => [a, [0; 4], [0; 4]],
             [a, b] => [a, b, [0; 4]],
@@ -36,8 +43,8 @@ impl<T: Copy> Memo<T> {
             .fold(0u64, |hash, &word| (hash ^ u64::from(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let index = (hash >> 48) as usize & (self.slots.len() - 1);
         match self.slots[index] {
-            Some((known, answer)) if known == key => answer,
-            _ => self.slots[index].insert((key, work())).1,
+            Some((known, answer)) if known == key => Some(answer),
+            _ => Some(self.slots[index].insert((key, work()?)).1),
         }
     }
 }

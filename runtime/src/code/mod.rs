@@ -168,7 +168,7 @@ impl<'a> Program<'a> {
             pointers: Vec::new(),
             lane_reads: Vec::new(),
             faults: Vec::new(),
-            roles_by_word: Memo::new(object.bytes.len() as u64 / 64),
+            roles_by_word: Memo::new((object.bytes.len() as u64 / 64).min(2048)),
             open_jumps: Vec::new(),
             has_offset_jumps: false,
         }

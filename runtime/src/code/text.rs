@@ -203,8 +203,8 @@ impl Program<'_> {
             && self.machine.scan.classify(first.into()).0 == 1
         {
             let machine = self.machine;
-            let role = || (machine.role)(&machine.isa.decode(bytes, wave)?).ok()?;
-            let role = self.roles_by_word.get(&bytes[..WORD as usize], role);
+            let role = || (machine.role)(&machine.isa.decode(bytes, wave)?).ok();
+            let role = self.roles_by_word.get(&bytes[..WORD as usize], role).flatten();
             return self.record_role(text, address, role);
         }
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {

@@ -13,6 +13,14 @@ pub struct Planned {
     pub banks: Option<Banks>,
 }
 
+impl Planned {
+    /// Fills a hole. A vector register comes with its physical number.
+    #[inline(always)]
+    pub fn fill(&mut self, port: Port, value: Value) -> Result<(), Reason> {
+        port.set(&mut self.instruction, value, self.banks.get_or_insert(Banks::OPEN))
+    }
+}
+
 /// The instructions that a template has produced so far.
 pub struct Sequence {
     isa: &'static Isa,
@@ -27,6 +35,7 @@ impl Sequence {
         Self { isa, wave, items: Vec::new(), deferred: Vec::new() }
     }
 
+    #[inline(always)]
     pub fn instruction(&self, form: FormId, words: &[u32]) -> Instruction {
         self.isa.instruction(form, words, self.wave)
     }
@@ -39,7 +48,9 @@ impl Sequence {
     /// Moves everything to the end of `list`, in order.
     pub fn move_to(&mut self, list: &mut Vec<Planned>) {
         list.append(&mut self.items);
-        list.append(&mut self.deferred);
+        if !self.deferred.is_empty() {
+            list.append(&mut self.deferred);
+        }
     }
 
     pub fn clear(&mut self) {
@@ -47,30 +58,10 @@ impl Sequence {
         self.deferred.clear();
     }
 
-    /// Fills the holes of a template line. Vector registers come with their physical numbers.
+    /// A line of a template, with its holes yet to be filled.
     #[inline(always)]
-    pub fn build(
-        &self,
-        form: u16,
-        words: &[u32],
-        holes: impl AsRef<[(Port, Value)]>,
-    ) -> Result<Planned, Reason> {
-        let (mut instruction, mut banks) = (self.instruction(FormId(form), words), Banks::OPEN);
-        for &(port, value) in holes.as_ref() {
-            port.set(&mut instruction, value, &mut banks)?;
-        }
-        Ok(Planned { instruction, banks: Some(banks) })
-    }
-
-    #[inline(always)]
-    pub fn emit<const N: usize>(
-        &mut self,
-        form: u16,
-        words: &[u32],
-        holes: [(Port, Value); N],
-    ) -> Result<(), Reason> {
-        self.push(self.build(form, words, holes)?);
-        Ok(())
+    pub fn line(&self, form: u16, words: &[u32]) -> Planned {
+        Planned { instruction: self.instruction(FormId(form), words), banks: Some(Banks::OPEN) }
     }
 
     pub fn push(&mut self, item: Planned) {

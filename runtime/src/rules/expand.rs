@@ -251,7 +251,9 @@ impl<'p> Pass<'p> {
             Ok(outcome) => outcome,
             Err(refused) => return self.out.refused.push(refusal(refused)),
         };
-        self.out.allowed.extend(outcome.allowed.into_iter().map(refusal));
+        if !outcome.allowed.is_empty() {
+            self.out.allowed.extend(outcome.allowed.into_iter().map(refusal));
+        }
         self.out.fit_prefetch.extend(outcome.fit_prefetch.map(|rule| (function.start, rule)));
         let (first_seen, last_seen) = origin.seen.get();
         self.out.edits.keep_together(first_seen, last_seen);

@@ -71,6 +71,7 @@ impl Settler<'_> {
     }
 
     /// Gives the first of `rules` that replaces the instruction. Its replacement then is pending.
+    #[inline(always)]
     fn offer(
         &mut self,
         planned: Planned,

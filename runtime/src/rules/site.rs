@@ -152,7 +152,8 @@ impl Site<'_> {
                 holes.insert(0, (port(slot), self.value_in(slot)?));
             }
         }
-        let planned = out.build(self.instruction().form().0, self.instruction().words(), &holes)?;
+        let mut planned = out.line(self.instruction().form().0, self.instruction().words());
+        holes.into_iter().try_for_each(|(port, value)| planned.fill(port, value))?;
         out.items.push(if is_vector(value) {
             planned
         } else {

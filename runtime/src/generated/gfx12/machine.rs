@@ -10,63 +10,67 @@ pub static MACHINE: Machine = Machine {
     vector_files: super::descriptor::VECTOR_FILES,
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
-            out.emit(
-                3309,
-                &[0xd7610000, 0x0],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_vector),
-                    (Port::other(Slot::Operand(1), Some(0)), the_scalar),
-                    (
-                        Port::other(Slot::Operand(2), Some(1)),
-                        operands::immediate(the_lane),
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3309, &[0xd7610000, 0x0]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    the_vector,
+                )?;
+                line.fill(Port::other(Slot::Operand(1), Some(0)), the_scalar)?;
+                line.fill(
+                    Port::other(Slot::Operand(2), Some(1)),
+                    operands::immediate(the_lane),
+                )?;
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
-            out.emit(
-                836,
-                &[0xed06807c, 0x0, 0x0],
-                [
-                    (
-                        Port::other(Slot::Modifier(0), None),
-                        operands::immediate(the_offset),
-                    ),
-                    (Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1), the_vector),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(836, &[0xed06807c, 0x0, 0x0]);
+                line.fill(
+                    Port::other(Slot::Modifier(0), None),
+                    operands::immediate(the_offset),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1),
+                    the_vector,
+                )?;
+                line
+            });
             Ok(())
         },
     },
     restore: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
-            out.emit(
-                3076,
-                &[0xd7600000, 0x100],
-                [
-                    (Port::other(Slot::Operand(0), None), the_scalar),
-                    (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_vector),
-                    (
-                        Port::other(Slot::Operand(2), Some(1)),
-                        operands::immediate(the_lane),
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3076, &[0xd7600000, 0x100]);
+                line.fill(Port::other(Slot::Operand(0), None), the_scalar)?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    the_vector,
+                )?;
+                line.fill(
+                    Port::other(Slot::Operand(2), Some(1)),
+                    operands::immediate(the_lane),
+                )?;
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
-            out.emit(
-                820,
-                &[0xed05007c, 0x0, 0x0],
-                [
-                    (
-                        Port::other(Slot::Modifier(0), None),
-                        operands::immediate(the_offset),
-                    ),
-                    (Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1), the_vector),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(820, &[0xed05007c, 0x0, 0x0]);
+                line.fill(
+                    Port::other(Slot::Modifier(0), None),
+                    operands::immediate(the_offset),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1),
+                    the_vector,
+                )?;
+                line
+            });
             Ok(())
         },
     },
@@ -93,56 +97,70 @@ fn long_jump(
     the_distance: i64,
     out: &mut Sequence,
 ) -> Result<(), Reason> {
-    out.emit(674, &[0xbe804700], [(Port::other(Slot::Operand(0), None), the_pair)])?;
-    out.emit(795, &[0xbf88ff9e], [])?;
-    out.emit(
-        778,
-        &[0xbe800f00],
-        [
-            (
-                Port::other(Slot::Operand(0), None),
-                operands::part(the_pair, 1i64, 1i64 + 1i64)?,
-            ),
-            (
-                Port::other(Slot::Operand(1), None),
-                operands::part(the_pair, 1i64, 1i64 + 1i64)?,
-            ),
-        ],
-    )?;
-    out.emit(795, &[0xbf88ff9e], [])?;
+    out.push({
+        let mut line = out.line(674, &[0xbe804700]);
+        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line
+    });
+    out.push({
+        let mut line = out.line(795, &[0xbf88ff9e]);
+        line
+    });
+    out.push({
+        let mut line = out.line(778, &[0xbe800f00]);
+        line.fill(
+            Port::other(Slot::Operand(0), None),
+            operands::part(the_pair, 1i64, 1i64 + 1i64)?,
+        )?;
+        line.fill(
+            Port::other(Slot::Operand(1), None),
+            operands::part(the_pair, 1i64, 1i64 + 1i64)?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(795, &[0xbf88ff9e]);
+        line
+    });
     if the_distance >= 4i64 {
-        out.emit(
-            517,
-            &[0xa9800000],
-            [
-                (Port::other(Slot::Operand(0), None), the_pair),
-                (Port::other(Slot::Operand(1), None), the_pair),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(the_distance - 4i64),
-                ),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(517, &[0xa9800000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(the_distance - 4i64),
+            )?;
+            line
+        });
     } else {
-        out.emit(
-            787,
-            &[0xaa000000],
-            [
-                (Port::other(Slot::Operand(0), None), the_pair),
-                (Port::other(Slot::Operand(1), None), the_pair),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(4i64 - the_distance),
-                ),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(787, &[0xaa000000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(4i64 - the_distance),
+            )?;
+            line
+        });
     }
-    out.emit(795, &[0xbf88ff9e], [])?;
-    out.emit(774, &[0xbe804800], [(Port::other(Slot::Operand(0), None), the_pair)])?;
+    out.push({
+        let mut line = out.line(795, &[0xbf88ff9e]);
+        line
+    });
+    out.push({
+        let mut line = out.line(774, &[0xbe804800]);
+        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line
+    });
     Ok(())
 }
 fn drain(out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(800, &[0xbf8a0000], [])?;
+    out.push({
+        let mut line = out.line(800, &[0xbf8a0000]);
+        line
+    });
     Ok(())
 }
 fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Reason> {

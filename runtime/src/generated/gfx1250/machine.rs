@@ -10,63 +10,67 @@ pub static MACHINE: Machine = Machine {
     vector_files: super::descriptor::VECTOR_FILES,
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
-            out.emit(
-                3704,
-                &[0xd7610000, 0x0],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_vector),
-                    (Port::other(Slot::Operand(1), Some(0)), the_scalar),
-                    (
-                        Port::other(Slot::Operand(2), Some(1)),
-                        operands::immediate(the_lane),
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3704, &[0xd7610000, 0x0]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    the_vector,
+                )?;
+                line.fill(Port::other(Slot::Operand(1), Some(0)), the_scalar)?;
+                line.fill(
+                    Port::other(Slot::Operand(2), Some(1)),
+                    operands::immediate(the_lane),
+                )?;
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
-            out.emit(
-                871,
-                &[0xed06807c, 0x0, 0x0],
-                [
-                    (
-                        Port::other(Slot::Modifier(0), None),
-                        operands::immediate(the_offset),
-                    ),
-                    (Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1), the_vector),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(871, &[0xed06807c, 0x0, 0x0]);
+                line.fill(
+                    Port::other(Slot::Modifier(0), None),
+                    operands::immediate(the_offset),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1),
+                    the_vector,
+                )?;
+                line
+            });
             Ok(())
         },
     },
     restore: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
-            out.emit(
-                3360,
-                &[0xd7600000, 0x100],
-                [
-                    (Port::other(Slot::Operand(0), None), the_scalar),
-                    (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_vector),
-                    (
-                        Port::other(Slot::Operand(2), Some(1)),
-                        operands::immediate(the_lane),
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3360, &[0xd7600000, 0x100]);
+                line.fill(Port::other(Slot::Operand(0), None), the_scalar)?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    the_vector,
+                )?;
+                line.fill(
+                    Port::other(Slot::Operand(2), Some(1)),
+                    operands::immediate(the_lane),
+                )?;
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
-            out.emit(
-                855,
-                &[0xed05007c, 0x0, 0x0],
-                [
-                    (
-                        Port::other(Slot::Modifier(0), None),
-                        operands::immediate(the_offset),
-                    ),
-                    (Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1), the_vector),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(855, &[0xed05007c, 0x0, 0x0]);
+                line.fill(
+                    Port::other(Slot::Modifier(0), None),
+                    operands::immediate(the_offset),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1),
+                    the_vector,
+                )?;
+                line
+            });
             Ok(())
         },
     },
@@ -93,53 +97,61 @@ fn long_jump(
     the_distance: i64,
     out: &mut Sequence,
 ) -> Result<(), Reason> {
-    out.emit(707, &[0xbe804700], [(Port::other(Slot::Operand(0), None), the_pair)])?;
+    out.push({
+        let mut line = out.line(707, &[0xbe804700]);
+        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line
+    });
     if (the_distance >= 4i64) && (the_distance < 2147483648i64) {
-        out.emit(
-            549,
-            &[0xa9800000],
-            [
-                (Port::other(Slot::Operand(0), None), the_pair),
-                (Port::other(Slot::Operand(1), None), the_pair),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(the_distance - 4i64),
-                ),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(549, &[0xa9800000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(the_distance - 4i64),
+            )?;
+            line
+        });
     } else {
-        out.emit(
-            549,
-            &[0xa9800000],
-            [
-                (Port::other(Slot::Operand(0), None), the_pair),
-                (Port::other(Slot::Operand(1), None), the_pair),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::literal64(the_distance - 4i64),
-                ),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(549, &[0xa9800000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::literal64(the_distance - 4i64),
+            )?;
+            line
+        });
     }
-    out.emit(807, &[0xbe804800], [(Port::other(Slot::Operand(0), None), the_pair)])?;
+    out.push({
+        let mut line = out.line(807, &[0xbe804800]);
+        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line
+    });
     Ok(())
 }
 fn drain(out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(834, &[0xbf8a0000], [])?;
+    out.push({
+        let mut line = out.line(834, &[0xbf8a0000]);
+        line
+    });
     Ok(())
 }
 fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(841, &[0xbfc50000], [])?;
-    out.emit(
-        808,
-        &[0xbf860000],
-        [
-            (
-                Port::number(Slot::Operand(0), 0, 16),
-                operands::immediate((the_old << 8i64) | the_new),
-            ),
-        ],
-    )?;
+    out.push({
+        let mut line = out.line(841, &[0xbfc50000]);
+        line
+    });
+    out.push({
+        let mut line = out.line(808, &[0xbf860000]);
+        line.fill(
+            Port::number(Slot::Operand(0), 0, 16),
+            operands::immediate((the_old << 8i64) | the_new),
+        )?;
+        line
+    });
     Ok(())
 }
 fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {

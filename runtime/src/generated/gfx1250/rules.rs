@@ -717,29 +717,26 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         .count_before(
             &[
                 (
-                    out
-                        .build(
-                            789,
-                            &[0x9a000080],
-                            [
-                                (
-                                    Port::other(Slot::Operand(0), None),
-                                    operands::part(
-                                        site.value(Port::other(Slot::Operand(1), None))?,
-                                        0i64,
-                                        0i64 + 1i64,
-                                    )?,
-                                ),
-                                (
-                                    Port::other(Slot::Operand(2), None),
-                                    operands::part(
-                                        site.value(Port::other(Slot::Operand(1), None))?,
-                                        0i64,
-                                        0i64 + 1i64,
-                                    )?,
-                                ),
-                            ],
-                        )?,
+                    {
+                        let mut line = out.line(789, &[0x9a000080]);
+                        line.fill(
+                            Port::other(Slot::Operand(0), None),
+                            operands::part(
+                                site.value(Port::other(Slot::Operand(1), None))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line.fill(
+                            Port::other(Slot::Operand(2), None),
+                            operands::part(
+                                site.value(Port::other(Slot::Operand(1), None))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line
+                    },
                     &[],
                 ),
             ],
@@ -747,76 +744,79 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         || (site
             .count_before(
                 &[
-                    (out.build(709, &[0xb880199c], [])?, &[Slot::Operand(0)]),
-                    (out.build(642, &[0xbf068000], [])?, &[Slot::Operand(0)]),
                     (
-                        out
-                            .build(
-                                753,
-                                &[0xbe800000],
-                                [
-                                    (
-                                        Port::other(Slot::Operand(1), None),
-                                        operands::part(
-                                            site.value(Port::other(Slot::Operand(1), None))?,
-                                            0i64,
-                                            0i64 + 1i64,
-                                        )?,
-                                    ),
-                                ],
-                            )?,
+                        {
+                            let mut line = out.line(709, &[0xb880199c]);
+                            line
+                        },
                         &[Slot::Operand(0)],
                     ),
                     (
-                        out
-                            .build(
-                                789,
-                                &[0x9a000080],
-                                [
-                                    (
-                                        Port::other(Slot::Operand(0), None),
-                                        operands::part(
-                                            site.value(Port::other(Slot::Operand(1), None))?,
-                                            0i64,
-                                            0i64 + 1i64,
-                                        )?,
-                                    ),
-                                    (
-                                        Port::other(Slot::Operand(2), None),
-                                        operands::part(
-                                            site.value(Port::other(Slot::Operand(1), None))?,
-                                            0i64,
-                                            0i64 + 1i64,
-                                        )?,
-                                    ),
-                                ],
-                            )?,
+                        {
+                            let mut line = out.line(642, &[0xbf068000]);
+                            line
+                        },
+                        &[Slot::Operand(0)],
+                    ),
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbe800000]);
+                            line.fill(
+                                Port::other(Slot::Operand(1), None),
+                                operands::part(
+                                    site.value(Port::other(Slot::Operand(1), None))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line
+                        },
+                        &[Slot::Operand(0)],
+                    ),
+                    (
+                        {
+                            let mut line = out.line(789, &[0x9a000080]);
+                            line.fill(
+                                Port::other(Slot::Operand(0), None),
+                                operands::part(
+                                    site.value(Port::other(Slot::Operand(1), None))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line.fill(
+                                Port::other(Slot::Operand(2), None),
+                                operands::part(
+                                    site.value(Port::other(Slot::Operand(1), None))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line
+                        },
                         &[],
                     ),
                     (
-                        out
-                            .build(
-                                682,
-                                &[0x98000000],
-                                [
-                                    (
-                                        Port::other(Slot::Operand(0), None),
-                                        operands::part(
-                                            site.value(Port::other(Slot::Operand(1), None))?,
-                                            0i64,
-                                            0i64 + 1i64,
-                                        )?,
-                                    ),
-                                    (
-                                        Port::other(Slot::Operand(1), None),
-                                        operands::part(
-                                            site.value(Port::other(Slot::Operand(1), None))?,
-                                            0i64,
-                                            0i64 + 1i64,
-                                        )?,
-                                    ),
-                                ],
-                            )?,
+                        {
+                            let mut line = out.line(682, &[0x98000000]);
+                            line.fill(
+                                Port::other(Slot::Operand(0), None),
+                                operands::part(
+                                    site.value(Port::other(Slot::Operand(1), None))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line.fill(
+                                Port::other(Slot::Operand(1), None),
+                                operands::part(
+                                    site.value(Port::other(Slot::Operand(1), None))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line
+                        },
                         &[Slot::Operand(2)],
                     ),
                 ],
@@ -845,178 +845,167 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                 )?,
             )
     {
-        out.emit(
-            789,
-            &[0x9a000080],
-            [
-                (
+        out.push({
+            let mut line = out.line(789, &[0x9a000080]);
+            line.fill(
+                Port::other(Slot::Operand(0), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
+        site.keep(out);
+        return Ok(Verdict::Replace);
+    }
+    if (site.cluster_size() == 0i64) || (site.cluster_size() == 1i64) {
+        if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(753, &[0xbe800000]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(
+                    Port::other(Slot::Operand(1), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a000080]);
+                line.fill(
                     Port::other(Slot::Operand(0), None),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
                         0i64 + 1i64,
                     )?,
-                ),
-                (
+                )?;
+                line.fill(
                     Port::other(Slot::Operand(2), None),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
                         0i64 + 1i64,
                     )?,
-                ),
-            ],
-        )?;
-        site.keep(out);
-        return Ok(Verdict::Replace);
-    }
-    if (site.cluster_size() == 0i64) || (site.cluster_size() == 1i64) {
-        if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
-            out.emit(
-                753,
-                &[0xbe800000],
-                [
-                    (Port::other(Slot::Operand(0), None), the_saved),
-                    (
-                        Port::other(Slot::Operand(1), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                789,
-                &[0x9a000080],
-                [
-                    (
-                        Port::other(Slot::Operand(0), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::other(Slot::Operand(2), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
+                )?;
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbe800000],
-                [
-                    (
-                        Port::other(Slot::Operand(0), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                    (Port::other(Slot::Operand(1), None), the_saved),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbe800000]);
+                line.fill(
+                    Port::other(Slot::Operand(0), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
     if site.condition_live_after() {
         if let Some([the_condition]) = site.scratch([Need::Scalar(1u8)], true, out)? {
-            out.emit(
-                682,
-                &[0x98008081],
-                [(Port::other(Slot::Operand(0), None), the_condition)],
-            )?;
+            out.push({
+                let mut line = out.line(682, &[0x98008081]);
+                line.fill(Port::other(Slot::Operand(0), None), the_condition)?;
+                line
+            });
             site.keep(out);
-            out.emit(
-                659,
-                &[0xbf078000],
-                [(Port::other(Slot::Operand(0), None), the_condition)],
-            )?;
+            out.push({
+                let mut line = out.line(659, &[0xbf078000]);
+                line.fill(Port::other(Slot::Operand(0), None), the_condition)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
     if !site.condition_live_after() {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
-            out.emit(
-                709,
-                &[0xb880199c],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(
-                642,
-                &[0xbf068000],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(
-                753,
-                &[0xbe800000],
-                [
-                    (Port::other(Slot::Operand(0), None), the_saved),
-                    (
-                        Port::other(Slot::Operand(1), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                789,
-                &[0x9a000080],
-                [
-                    (
-                        Port::other(Slot::Operand(0), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::other(Slot::Operand(2), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                682,
-                &[0x98000000],
-                [
-                    (
-                        Port::other(Slot::Operand(0), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::other(Slot::Operand(1), None),
-                        operands::part(
-                            site.value(Port::other(Slot::Operand(1), None))?,
-                            0i64,
-                            0i64 + 1i64,
-                        )?,
-                    ),
-                    (Port::other(Slot::Operand(2), None), the_saved),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(709, &[0xb880199c]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(642, &[0xbf068000]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbe800000]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(
+                    Port::other(Slot::Operand(1), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a000080]);
+                line.fill(
+                    Port::other(Slot::Operand(0), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::other(Slot::Operand(2), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(682, &[0x98000000]);
+                line.fill(
+                    Port::other(Slot::Operand(0), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::other(Slot::Operand(1), None),
+                    operands::part(
+                        site.value(Port::other(Slot::Operand(1), None))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(Port::other(Slot::Operand(2), None), the_saved)?;
+                line
+            });
             site.keep(out);
             if site
                 .live_after(
@@ -1027,22 +1016,23 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     )?,
                 )
             {
-                out.emit(841, &[0xbfc50000], [])?;
-                out.emit(
-                    753,
-                    &[0xbe800000],
-                    [
-                        (
-                            Port::other(Slot::Operand(0), None),
-                            operands::part(
-                                site.value(Port::other(Slot::Operand(1), None))?,
-                                0i64,
-                                0i64 + 1i64,
-                            )?,
-                        ),
-                        (Port::other(Slot::Operand(1), None), the_saved),
-                    ],
-                )?;
+                out.push({
+                    let mut line = out.line(841, &[0xbfc50000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(753, &[0xbe800000]);
+                    line.fill(
+                        Port::other(Slot::Operand(0), None),
+                        operands::part(
+                            site.value(Port::other(Slot::Operand(1), None))?,
+                            0i64,
+                            0i64 + 1i64,
+                        )?,
+                    )?;
+                    line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                    line
+                });
             }
             return Ok(Verdict::Replace);
         }
@@ -1075,19 +1065,23 @@ fn apply_ds2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 4i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -1097,161 +1091,156 @@ fn apply_ds2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?,
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
             ) {
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -1270,120 +1259,110 @@ fn apply_ds2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         )?,
         site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
     ) {
-        out.emit(
-            140,
-            &[0xd8d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        1i64,
-                        2i64 * 1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            140,
-            &[0xd8d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        0i64,
-                        1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        140,
-        &[0xd8d80000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 4i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
-                    0i64,
-                    1i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        140,
-        &[0xd8d80000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(140, &[0xd8d80000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 4i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
                     1i64,
                     2i64 * 1i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(140, &[0xd8d80000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                    0i64,
+                    1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(140, &[0xd8d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 4i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                0i64,
+                1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(140, &[0xd8d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 4i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                1i64,
+                2i64 * 1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_load_2addr_b64.
@@ -1394,19 +1373,23 @@ fn apply_ds2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 8i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -1416,161 +1399,156 @@ fn apply_ds2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?,
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
             ) {
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -1589,120 +1567,110 @@ fn apply_ds2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         )?,
         site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
     ) {
-        out.emit(
-            141,
-            &[0xd9d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 8i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        2i64,
-                        2i64 * 2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            141,
-            &[0xd9d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 8i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        0i64,
-                        2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        141,
-        &[0xd9d80000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 8i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
-                    0i64,
-                    2i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        141,
-        &[0xd9d80000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(141, &[0xd9d80000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 8i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
                     2i64,
                     2i64 * 2i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(141, &[0xd9d80000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 8i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                    0i64,
+                    2i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(141, &[0xd9d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 8i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                0i64,
+                2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(141, &[0xd9d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 8i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                2i64,
+                2i64 * 2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_load_2addr_stride64_b32.
@@ -1713,19 +1681,23 @@ fn apply_ds2_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 256i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -1735,161 +1707,156 @@ fn apply_ds2_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?,
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
             ) {
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    140,
-                    &[0xd8d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(140, &[0xd8d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -1908,120 +1875,110 @@ fn apply_ds2_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         )?,
         site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
     ) {
-        out.emit(
-            140,
-            &[0xd8d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 256i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        1i64,
-                        2i64 * 1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            140,
-            &[0xd8d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 256i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        0i64,
-                        1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        140,
-        &[0xd8d80000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 256i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
-                    0i64,
-                    1i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        140,
-        &[0xd8d80000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(140, &[0xd8d80000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 256i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
                     1i64,
                     2i64 * 1i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(140, &[0xd8d80000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 256i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                    0i64,
+                    1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(140, &[0xd8d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 256i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                0i64,
+                1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(140, &[0xd8d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 256i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                1i64,
+                2i64 * 1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_load_2addr_stride64_b64.
@@ -2032,19 +1989,23 @@ fn apply_ds2_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 512i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -2054,161 +2015,156 @@ fn apply_ds2_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?,
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
             ) {
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                    ],
-                )?;
-                out.emit(
-                    141,
-                    &[0xd9d80000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(141, &[0xd9d80000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                    ],
-                )?;
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -2227,120 +2183,110 @@ fn apply_ds2_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         )?,
         site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
     ) {
-        out.emit(
-            141,
-            &[0xd9d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 512i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        2i64,
-                        2i64 * 2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            141,
-            &[0xd9d80000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 512i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        0i64,
-                        2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        141,
-        &[0xd9d80000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 512i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
-                    0i64,
-                    2i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        141,
-        &[0xd9d80000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(141, &[0xd9d80000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 512i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
                     2i64,
                     2i64 * 2i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(141, &[0xd9d80000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 512i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                    0i64,
+                    2i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(141, &[0xd9d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 512i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                0i64,
+                2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(141, &[0xd9d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 512i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                2i64,
+                2i64 * 2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_store_2addr_b32.
@@ -2351,36 +2297,68 @@ fn apply_ds2_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 4i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
-            out.emit(
-                207,
-                &[0xd8340000, 0x0],
-                [
-                    (
+            out.push({
+                let mut line = out.line(207, &[0xd8340000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 16),
+                    operands::immediate(
+                        (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 4i64) & 65535i64,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                    if (operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 4i64) > 65535i64
+                    {
+                        the_far
+                    } else {
+                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?
+                    },
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
+                )?;
+                line
+            });
+            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+            {
+                out.push({
+                    let mut line = out.line(207, &[0xd8340000, 0x0]);
+                    line.fill(
                         Port::number(Slot::Modifier(0), 0, 16),
                         operands::immediate(
                             (operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                             )? * 4i64) & 65535i64,
                         ),
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                         if (operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                         )? * 4i64) > 65535i64
                         {
                             the_far
@@ -2389,52 +2367,18 @@ fn apply_ds2_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                                 Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                             )?
                         },
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
-            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
-                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
-            {
-                out.emit(
-                    207,
-                    &[0xd8340000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1),
-                                )?,
-                        ),
-                    ],
-                )?;
+                        site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -2445,55 +2389,53 @@ fn apply_ds2_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         return Err("no register is free for an offset past 16 bits".into());
     }
-    out.emit(
-        207,
-        &[0xd8340000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 4i64,
-                ),
+    out.push({
+        let mut line = out.line(207, &[0xd8340000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 4i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
+        )?;
+        line
+    });
     if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
         != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
     {
-        out.emit(
-            207,
-            &[0xd8340000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 4i64,
-                    ),
+        out.push({
+            let mut line = out.line(207, &[0xd8340000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                    )? * 4i64,
                 ),
-                (
-                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1))?,
-                ),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1))?,
+            )?;
+            line
+        });
     }
-    out.emit(833, &[0xbfc60000], [])?;
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_store_2addr_b64.
@@ -2504,36 +2446,68 @@ fn apply_ds2_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 8i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
-            out.emit(
-                208,
-                &[0xd9340000, 0x0],
-                [
-                    (
+            out.push({
+                let mut line = out.line(208, &[0xd9340000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 16),
+                    operands::immediate(
+                        (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 8i64) & 65535i64,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                    if (operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 8i64) > 65535i64
+                    {
+                        the_far
+                    } else {
+                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?
+                    },
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
+                    site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
+                )?;
+                line
+            });
+            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+            {
+                out.push({
+                    let mut line = out.line(208, &[0xd9340000, 0x0]);
+                    line.fill(
                         Port::number(Slot::Modifier(0), 0, 16),
                         operands::immediate(
                             (operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                             )? * 8i64) & 65535i64,
                         ),
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                         if (operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                         )? * 8i64) > 65535i64
                         {
                             the_far
@@ -2542,52 +2516,18 @@ fn apply_ds2_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                                 Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                             )?
                         },
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                        site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
-                    ),
-                ],
-            )?;
-            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
-                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
-            {
-                out.emit(
-                    208,
-                    &[0xd9340000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2),
-                                )?,
-                        ),
-                    ],
-                )?;
+                        site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -2598,55 +2538,53 @@ fn apply_ds2_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         return Err("no register is free for an offset past 16 bits".into());
     }
-    out.emit(
-        208,
-        &[0xd9340000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 8i64,
-                ),
+    out.push({
+        let mut line = out.line(208, &[0xd9340000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 8i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
+        )?;
+        line
+    });
     if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
         != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
     {
-        out.emit(
-            208,
-            &[0xd9340000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 8i64,
-                    ),
+        out.push({
+            let mut line = out.line(208, &[0xd9340000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                    )? * 8i64,
                 ),
-                (
-                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2))?,
-                ),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2))?,
+            )?;
+            line
+        });
     }
-    out.emit(833, &[0xbfc60000], [])?;
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_store_2addr_stride64_b32.
@@ -2657,36 +2595,68 @@ fn apply_ds2_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 256i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
-            out.emit(
-                207,
-                &[0xd8340000, 0x0],
-                [
-                    (
+            out.push({
+                let mut line = out.line(207, &[0xd8340000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 16),
+                    operands::immediate(
+                        (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 256i64) & 65535i64,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                    if (operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 256i64) > 65535i64
+                    {
+                        the_far
+                    } else {
+                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?
+                    },
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
+                )?;
+                line
+            });
+            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+            {
+                out.push({
+                    let mut line = out.line(207, &[0xd8340000, 0x0]);
+                    line.fill(
                         Port::number(Slot::Modifier(0), 0, 16),
                         operands::immediate(
                             (operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                             )? * 256i64) & 65535i64,
                         ),
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                         if (operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                         )? * 256i64) > 65535i64
                         {
                             the_far
@@ -2695,52 +2665,18 @@ fn apply_ds2_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                                 Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                             )?
                         },
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
-            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
-                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
-            {
-                out.emit(
-                    207,
-                    &[0xd8340000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1),
-                                )?,
-                        ),
-                    ],
-                )?;
+                        site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -2751,55 +2687,53 @@ fn apply_ds2_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         return Err("no register is free for an offset past 16 bits".into());
     }
-    out.emit(
-        207,
-        &[0xd8340000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 256i64,
-                ),
+    out.push({
+        let mut line = out.line(207, &[0xd8340000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 256i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1))?,
+        )?;
+        line
+    });
     if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
         != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
     {
-        out.emit(
-            207,
-            &[0xd8340000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 256i64,
-                    ),
+        out.push({
+            let mut line = out.line(207, &[0xd8340000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                    )? * 256i64,
                 ),
-                (
-                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1))?,
-                ),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 1, 1))?,
+            )?;
+            line
+        });
     }
-    out.emit(833, &[0xbfc60000], [])?;
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_store_2addr_stride64_b64.
@@ -2810,36 +2744,68 @@ fn apply_ds2_7(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 512i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
-            out.emit(
-                208,
-                &[0xd9340000, 0x0],
-                [
-                    (
+            out.push({
+                let mut line = out.line(208, &[0xd9340000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 16),
+                    operands::immediate(
+                        (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 512i64) & 65535i64,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                    if (operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 512i64) > 65535i64
+                    {
+                        the_far
+                    } else {
+                        site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?
+                    },
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
+                    site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
+                )?;
+                line
+            });
+            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+            {
+                out.push({
+                    let mut line = out.line(208, &[0xd9340000, 0x0]);
+                    line.fill(
                         Port::number(Slot::Modifier(0), 0, 16),
                         operands::immediate(
                             (operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                             )? * 512i64) & 65535i64,
                         ),
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                         if (operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                         )? * 512i64) > 65535i64
                         {
                             the_far
@@ -2848,52 +2814,18 @@ fn apply_ds2_7(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                                 Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
                             )?
                         },
-                    ),
-                    (
+                    )?;
+                    line.fill(
                         Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                        site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
-                    ),
-                ],
-            )?;
-            if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
-                != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
-            {
-                out.emit(
-                    208,
-                    &[0xd9340000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2),
-                                )?,
-                        ),
-                    ],
-                )?;
+                        site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -2904,55 +2836,53 @@ fn apply_ds2_7(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         return Err("no register is free for an offset past 16 bits".into());
     }
-    out.emit(
-        208,
-        &[0xd9340000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 512i64,
-                ),
+    out.push({
+        let mut line = out.line(208, &[0xd9340000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 512i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2))?,
+        )?;
+        line
+    });
     if operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
         != operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
     {
-        out.emit(
-            208,
-            &[0xd9340000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 512i64,
-                    ),
+        out.push({
+            let mut line = out.line(208, &[0xd9340000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                    )? * 512i64,
                 ),
-                (
-                    Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2))?,
-                ),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(1), 40, 0, 2, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(2), 48, 0, 2, 2))?,
+            )?;
+            line
+        });
     }
-    out.emit(833, &[0xbfc60000], [])?;
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_storexchg_2addr_rtn_b32.
@@ -2996,70 +2926,72 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            out.emit(
-                212,
-                &[0xd8b80000, 0x0],
-                [
-                    (
-                        Port::number(Slot::Modifier(0), 0, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )?,
-                        ),
+            out.push({
+                let mut line = out.line(212, &[0xd8b80000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )?,
                     ),
-                    (
-                        Port::number(Slot::Modifier(1), 8, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )?,
-                        ),
-                    ),
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                        operands::part(the_result, 0i64, 2i64 * 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
-            out.emit(831, &[0xbf880f9f], [])?;
-            for the_i in 0..2i64 * 1i64 {
-                out.emit(
-                    3096,
-                    &[0x7e000300],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                the_i,
-                                the_i + 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                            operands::part(the_result, the_i, the_i + 1i64)?,
-                        ),
-                    ],
                 )?;
+                line.fill(
+                    Port::number(Slot::Modifier(1), 8, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )?,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                    operands::part(the_result, 0i64, 2i64 * 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            for the_i in 0..2i64 * 1i64 {
+                out.push({
+                    let mut line = out.line(3096, &[0x7e000300]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            the_i,
+                            the_i + 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                        operands::part(the_result, the_i, the_i + 1i64)?,
+                    )?;
+                    line
+                });
             }
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             return Ok(Verdict::Replace);
         }
@@ -3107,19 +3039,23 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 4i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -3141,189 +3077,172 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
                 )
             {
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 4i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 4i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 4i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 4i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -3351,136 +3270,126 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
         )
     {
-        out.emit(
-            216,
-            &[0xd8b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        1i64,
-                        2i64 * 1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            216,
-            &[0xd8b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        0i64,
-                        1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        216,
-        &[0xd8b40000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 4i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
-                    0i64,
-                    1i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        216,
-        &[0xd8b40000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(216, &[0xd8b40000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 4i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
                     1i64,
                     2i64 * 1i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(216, &[0xd8b40000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                    0i64,
+                    1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(216, &[0xd8b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 4i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                0i64,
+                1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(216, &[0xd8b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 4i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                1i64,
+                2i64 * 1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_storexchg_2addr_rtn_b64.
@@ -3524,70 +3433,72 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            out.emit(
-                213,
-                &[0xd9b80000, 0x0],
-                [
-                    (
-                        Port::number(Slot::Modifier(0), 0, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )?,
-                        ),
+            out.push({
+                let mut line = out.line(213, &[0xd9b80000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )?,
                     ),
-                    (
-                        Port::number(Slot::Modifier(1), 8, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )?,
-                        ),
-                    ),
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                        operands::part(the_result, 0i64, 2i64 * 2i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
-                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
-                    ),
-                ],
-            )?;
-            out.emit(831, &[0xbf880f9f], [])?;
-            for the_i in 0..2i64 * 2i64 {
-                out.emit(
-                    3096,
-                    &[0x7e000300],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                the_i,
-                                the_i + 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                            operands::part(the_result, the_i, the_i + 1i64)?,
-                        ),
-                    ],
                 )?;
+                line.fill(
+                    Port::number(Slot::Modifier(1), 8, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )?,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                    operands::part(the_result, 0i64, 2i64 * 2i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            for the_i in 0..2i64 * 2i64 {
+                out.push({
+                    let mut line = out.line(3096, &[0x7e000300]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            the_i,
+                            the_i + 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                        operands::part(the_result, the_i, the_i + 1i64)?,
+                    )?;
+                    line
+                });
             }
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             return Ok(Verdict::Replace);
         }
@@ -3635,19 +3546,23 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 8i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -3669,189 +3584,172 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
                 )
             {
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 8i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 8i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 8i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 8i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -3879,136 +3777,126 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
         )
     {
-        out.emit(
-            217,
-            &[0xd9b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 8i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        2i64,
-                        2i64 * 2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            217,
-            &[0xd9b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 8i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        0i64,
-                        2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        217,
-        &[0xd9b40000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 8i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
-                    0i64,
-                    2i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        217,
-        &[0xd9b40000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(217, &[0xd9b40000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 8i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
                     2i64,
                     2i64 * 2i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
                 site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(217, &[0xd9b40000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 8i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                    0i64,
+                    2i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(217, &[0xd9b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 8i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                0i64,
+                2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(217, &[0xd9b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 8i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                2i64,
+                2i64 * 2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_storexchg_2addr_stride64_rtn_b32.
@@ -4052,70 +3940,72 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            out.emit(
-                214,
-                &[0xd8bc0000, 0x0],
-                [
-                    (
-                        Port::number(Slot::Modifier(0), 0, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )?,
-                        ),
+            out.push({
+                let mut line = out.line(214, &[0xd8bc0000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )?,
                     ),
-                    (
-                        Port::number(Slot::Modifier(1), 8, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )?,
-                        ),
-                    ),
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                        operands::part(the_result, 0i64, 2i64 * 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
-            out.emit(831, &[0xbf880f9f], [])?;
-            for the_i in 0..2i64 * 1i64 {
-                out.emit(
-                    3096,
-                    &[0x7e000300],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                the_i,
-                                the_i + 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                            operands::part(the_result, the_i, the_i + 1i64)?,
-                        ),
-                    ],
                 )?;
+                line.fill(
+                    Port::number(Slot::Modifier(1), 8, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )?,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                    operands::part(the_result, 0i64, 2i64 * 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            for the_i in 0..2i64 * 1i64 {
+                out.push({
+                    let mut line = out.line(3096, &[0x7e000300]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                                )?,
+                            the_i,
+                            the_i + 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                        operands::part(the_result, the_i, the_i + 1i64)?,
+                    )?;
+                    line
+                });
             }
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             return Ok(Verdict::Replace);
         }
@@ -4163,19 +4053,23 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 256i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -4197,189 +4091,172 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
                 )
             {
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                0i64,
-                                1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    216,
-                    &[0xd8b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 256i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                                    )?,
-                                1i64,
-                                2i64 * 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            0i64,
+                            1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(216, &[0xd8b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 256i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 256i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            1i64,
+                            2i64 * 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 256i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -4407,136 +4284,126 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
         )
     {
-        out.emit(
-            216,
-            &[0xd8b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 256i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        1i64,
-                        2i64 * 1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            216,
-            &[0xd8b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 256i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            )?,
-                        0i64,
-                        1i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        216,
-        &[0xd8b40000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 256i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
-                    0i64,
-                    1i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        216,
-        &[0xd8b40000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(216, &[0xd8b40000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 256i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
                     1i64,
                     2i64 * 1i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(216, &[0xd8b40000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 256i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                    0i64,
+                    1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(216, &[0xd8b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 256i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                0i64,
+                1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(216, &[0xd8b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 256i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2))?,
+                1i64,
+                2i64 * 1i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `ds2`, for ds_storexchg_2addr_stride64_rtn_b64.
@@ -4580,70 +4447,72 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             ))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            out.emit(
-                215,
-                &[0xd9bc0000, 0x0],
-                [
-                    (
-                        Port::number(Slot::Modifier(0), 0, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )?,
-                        ),
+            out.push({
+                let mut line = out.line(215, &[0xd9bc0000, 0x0]);
+                line.fill(
+                    Port::number(Slot::Modifier(0), 0, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )?,
                     ),
-                    (
-                        Port::number(Slot::Modifier(1), 8, 8),
-                        operands::immediate(
-                            operands::integer(
-                                site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )?,
-                        ),
-                    ),
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                        operands::part(the_result, 0i64, 2i64 * 2i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
-                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
-                    ),
-                ],
-            )?;
-            out.emit(831, &[0xbf880f9f], [])?;
-            for the_i in 0..2i64 * 2i64 {
-                out.emit(
-                    3096,
-                    &[0x7e000300],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                the_i,
-                                the_i + 1i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                            operands::part(the_result, the_i, the_i + 1i64)?,
-                        ),
-                    ],
                 )?;
+                line.fill(
+                    Port::number(Slot::Modifier(1), 8, 8),
+                    operands::immediate(
+                        operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )?,
+                    ),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                    operands::part(the_result, 0i64, 2i64 * 2i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            for the_i in 0..2i64 * 2i64 {
+                out.push({
+                    let mut line = out.line(3096, &[0x7e000300]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                        operands::part(
+                            site
+                                .value(
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
+                                )?,
+                            the_i,
+                            the_i + 1i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                        operands::part(the_result, the_i, the_i + 1i64)?,
+                    )?;
+                    line
+                });
             }
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             return Ok(Verdict::Replace);
         }
@@ -4691,19 +4560,23 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 512i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
-            out.emit(
-                950,
-                &[0x4a0000ff, 0x10000],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_far),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_far,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+                )?;
+                line
+            });
             if site.schedules_by_hand() {
-                out.emit(831, &[0xbf880f9f], [])?;
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
             }
             if operands::overlaps(
                 operands::part(
@@ -4725,189 +4598,172 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
                 )
             {
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+                    )?;
+                    line
+                });
             } else {
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                0i64,
-                                2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
-                out.emit(
-                    217,
-                    &[0xd9b40000, 0x0],
-                    [
-                        (
-                            Port::number(Slot::Modifier(0), 0, 16),
-                            operands::immediate(
-                                (operands::integer(
-                                    site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                                )? * 512i64) & 65535i64,
-                            ),
-                        ),
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                            operands::part(
-                                site
-                                    .value(
-                                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                                    )?,
-                                2i64,
-                                2i64 * 2i64,
-                            )?,
-                        ),
-                        (
-                            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                            if (operands::integer(
+                            0i64,
+                            2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(217, &[0xd9b40000, 0x0]);
+                    line.fill(
+                        Port::number(Slot::Modifier(0), 0, 16),
+                        operands::immediate(
+                            (operands::integer(
                                 site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                            )? * 512i64) > 65535i64
-                            {
-                                the_far
-                            } else {
-                                site.value(
-                                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                                )?
-                            },
+                            )? * 512i64) & 65535i64,
                         ),
-                        (
-                            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                        operands::part(
                             site
                                 .value(
-                                    Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2),
+                                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
                                 )?,
-                        ),
-                    ],
-                )?;
+                            2i64,
+                            2i64 * 2i64,
+                        )?,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                        if (operands::integer(
+                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
+                        )? * 512i64) > 65535i64
+                        {
+                            the_far
+                        } else {
+                            site.value(
+                                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                            )?
+                        },
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                        site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+                    )?;
+                    line
+                });
             }
-            out.emit(833, &[0xbfc60000], [])?;
+            out.push({
+                let mut line = out.line(833, &[0xbfc60000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -4935,136 +4791,126 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
         )
     {
-        out.emit(
-            217,
-            &[0xd9b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 8, 8))?,
-                        )? * 512i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        2i64,
-                        2i64 * 2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                    site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            217,
-            &[0xd9b40000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                        )? * 512i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2),
-                            )?,
-                        0i64,
-                        2i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
-                ),
-            ],
-        )?;
-        out.emit(833, &[0xbfc60000], [])?;
-        return Ok(Verdict::Replace);
-    }
-    out.emit(
-        217,
-        &[0xd9b40000, 0x0],
-        [
-            (
-                Port::number(Slot::Modifier(0), 0, 16),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
-                    )? * 512i64,
-                ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
-                operands::part(
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
-                    0i64,
-                    2i64,
-                )?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        217,
-        &[0xd9b40000, 0x0],
-        [
-            (
+        out.push({
+            let mut line = out.line(217, &[0xd9b40000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(1), 8, 8))?,
                     )? * 512i64,
                 ),
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
                 operands::part(
                     site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
                     2i64,
                     2i64 * 2i64,
                 )?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
                 site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
-            ),
-            (
+            )?;
+            line.fill(
                 Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
                 site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(217, &[0xd9b40000, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 0, 16),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 0, 8))?,
+                    )? * 512i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                    0i64,
+                    2i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(833, &[0xbfc60000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    out.push({
+        let mut line = out.line(217, &[0xd9b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 8))?)?
+                    * 512i64,
             ),
-        ],
-    )?;
-    out.emit(833, &[0xbfc60000], [])?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                0i64,
+                2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(217, &[0xd9b40000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 8))?)?
+                    * 512i64,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 2, 2),
+            operands::part(
+                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 4, 2))?,
+                2i64,
+                2i64 * 2i64,
+            )?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 40, 0, 2, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 48, 0, 2, 2))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(833, &[0xbfc60000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 fn apply_addtid(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -5077,120 +4923,116 @@ fn apply_addtid(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `addtid`, for ds_load_addtid_b32.
 fn apply_addtid_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    out.emit(834, &[0xbf8a0000], [])?;
-    out.emit(
-        2951,
-        &[0xd71f0000, 0x100c1],
-        [
-            (
-                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        2773,
-        &[0xd6460000, 0x1f50500],
-        [
-            (
-                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    out.emit(
-        972,
-        &[0x360000ff, 0xfffff],
-        [
-            (
-                Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-        ],
-    )?;
+    out.push({
+        let mut line = out.line(834, &[0xbf8a0000]);
+        line
+    });
+    out.push({
+        let mut line = out.line(2951, &[0xd71f0000, 0x100c1]);
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(2773, &[0xd6460000, 0x1f50500]);
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line
+    });
+    out.push({
+        let mut line = out.line(972, &[0x360000ff, 0xfffff]);
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line
+    });
     if site.schedules_by_hand() {
-        out.emit(831, &[0xbf880f9f], [])?;
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
     }
-    out.emit(
-        140,
-        &[0xd8d80000, 0x0],
-        [
-            (
+    out.push({
+        let mut line = out.line(140, &[0xd8d80000, 0x0]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 0, 16),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 0, 16))?)?,
+            ),
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
+        )?;
+        line
+    });
+    return Ok(Verdict::Replace);
+}
+/// Rule `addtid`, for ds_store_addtid_b32.
+fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if let Some([the_addr]) = site.scratch([Need::Vector(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(2951, &[0xd71f0000, 0x100c1]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_addr)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2773, &[0xd6460000, 0x1f50500]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_addr)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_addr)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(972, &[0x360000ff, 0xfffff]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_addr)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_addr)?;
+            line
+        });
+        if site.schedules_by_hand() {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+        }
+        out.push({
+            let mut line = out.line(207, &[0xd8340000, 0x0]);
+            line.fill(
                 Port::number(Slot::Modifier(0), 0, 16),
                 operands::immediate(
                     operands::integer(
                         site.value(Port::number(Slot::Modifier(0), 0, 16))?,
                     )?,
                 ),
-            ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1))?,
-            ),
-        ],
-    )?;
-    return Ok(Verdict::Replace);
-}
-/// Rule `addtid`, for ds_store_addtid_b32.
-fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if let Some([the_addr]) = site.scratch([Need::Vector(1u8)], true, out)? {
-        out.emit(
-            2951,
-            &[0xd71f0000, 0x100c1],
-            [(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_addr)],
-        )?;
-        out.emit(
-            2773,
-            &[0xd6460000, 0x1f50500],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_addr),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_addr),
-            ],
-        )?;
-        out.emit(
-            972,
-            &[0x360000ff, 0xfffff],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_addr),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_addr),
-            ],
-        )?;
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1), the_addr)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(1), 40, 0, 1, 1))?,
+            )?;
+            line
+        });
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
-        }
-        out.emit(
-            207,
-            &[0xd8340000, 0x0],
-            [
-                (
-                    Port::number(Slot::Modifier(0), 0, 16),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(0), 0, 16))?,
-                        )?,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(0), 32, 0, 1, 1), the_addr),
-                (
-                    Port::vector(Slot::Operand(1), Some(1), 40, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(1), 40, 0, 1, 1))?,
-                ),
-            ],
-        )?;
-        if site.schedules_by_hand() {
-            out.emit(831, &[0xbf88ff83], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf88ff83]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -5210,29 +5052,26 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         .count_before(
             &[
                 (
-                    out
-                        .build(
-                            789,
-                            &[0x9a000080],
-                            [
-                                (
-                                    Port::other(Slot::Operand(0), None),
-                                    operands::part(
-                                        site.value(Port::other(Slot::Operand(1), None))?,
-                                        0i64,
-                                        0i64 + 1i64,
-                                    )?,
-                                ),
-                                (
-                                    Port::other(Slot::Operand(2), None),
-                                    operands::part(
-                                        site.value(Port::other(Slot::Operand(1), None))?,
-                                        0i64,
-                                        0i64 + 1i64,
-                                    )?,
-                                ),
-                            ],
-                        )?,
+                    {
+                        let mut line = out.line(789, &[0x9a000080]);
+                        line.fill(
+                            Port::other(Slot::Operand(0), None),
+                            operands::part(
+                                site.value(Port::other(Slot::Operand(1), None))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line.fill(
+                            Port::other(Slot::Operand(2), None),
+                            operands::part(
+                                site.value(Port::other(Slot::Operand(1), None))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line
+                    },
                     &[],
                 ),
             ],
@@ -5260,86 +5099,81 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?,
         )
     {
-        out.emit(
-            789,
-            &[0x9a000080],
-            [
-                (
-                    Port::other(Slot::Operand(0), None),
-                    operands::part(
-                        site.value(Port::other(Slot::Operand(1), None))?,
-                        0i64,
-                        0i64 + 1i64,
-                    )?,
-                ),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::part(
-                        site.value(Port::other(Slot::Operand(1), None))?,
-                        0i64,
-                        0i64 + 1i64,
-                    )?,
-                ),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(789, &[0x9a000080]);
+            line.fill(
+                Port::other(Slot::Operand(0), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
         site.keep(out);
         return Ok(Verdict::Replace);
     }
     if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
-        out.emit(
-            753,
-            &[0xbe800000],
-            [
-                (Port::other(Slot::Operand(0), None), the_saved),
-                (
-                    Port::other(Slot::Operand(1), None),
-                    operands::part(
-                        site.value(Port::other(Slot::Operand(1), None))?,
-                        0i64,
-                        0i64 + 1i64,
-                    )?,
-                ),
-            ],
-        )?;
-        out.emit(
-            789,
-            &[0x9a000080],
-            [
-                (
-                    Port::other(Slot::Operand(0), None),
-                    operands::part(
-                        site.value(Port::other(Slot::Operand(1), None))?,
-                        0i64,
-                        0i64 + 1i64,
-                    )?,
-                ),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::part(
-                        site.value(Port::other(Slot::Operand(1), None))?,
-                        0i64,
-                        0i64 + 1i64,
-                    )?,
-                ),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(753, &[0xbe800000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+            line.fill(
+                Port::other(Slot::Operand(1), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(789, &[0x9a000080]);
+            line.fill(
+                Port::other(Slot::Operand(0), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
         site.keep(out);
-        out.emit(841, &[0xbfc50000], [])?;
-        out.emit(
-            753,
-            &[0xbe800000],
-            [
-                (
-                    Port::other(Slot::Operand(0), None),
-                    operands::part(
-                        site.value(Port::other(Slot::Operand(1), None))?,
-                        0i64,
-                        0i64 + 1i64,
-                    )?,
-                ),
-                (Port::other(Slot::Operand(1), None), the_saved),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
+        out.push({
+            let mut line = out.line(753, &[0xbe800000]);
+            line.fill(
+                Port::other(Slot::Operand(0), None),
+                operands::part(
+                    site.value(Port::other(Slot::Operand(1), None))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+            line
+        });
         return Ok(Verdict::Replace);
     }
     return Err(
@@ -5361,26 +5195,54 @@ fn apply_cluster(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_b32.
 fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5389,26 +5251,54 @@ fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_b64.
 fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5417,26 +5307,54 @@ fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_b128.
 fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5445,26 +5363,54 @@ fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b8.
 fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5473,26 +5419,54 @@ fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b32.
 fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5501,26 +5475,54 @@ fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b64.
 fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5529,26 +5531,54 @@ fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b128.
 fn apply_cluster_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if (site.count_before(&[(out.build(789, &[0x9a7d7d80], [])?, &[])]) > 0i64)
-        || (site.count_before(&[(out.build(753, &[0xbefd0080], [])?, &[])]) > 0i64)
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a7d7d80]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbefd0080]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) > 0i64)
     {
         return Ok(Verdict::Leave);
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
-            out.emit(
-                753,
-                &[0xbe80007d],
-                [(Port::other(Slot::Operand(0), None), the_saved)],
-            )?;
-            out.emit(789, &[0x9a7d7d80], [])?;
+            out.push({
+                let mut line = out.line(753, &[0xbe80007d]);
+                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a7d7d80]);
+                line
+            });
             site.keep(out);
-            out.emit(841, &[0xbfc50000], [])?;
-            out.emit(
-                753,
-                &[0xbefd0000],
-                [(Port::other(Slot::Operand(1), None), the_saved)],
-            )?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbefd0000]);
+                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line
+            });
             return Ok(Verdict::Replace);
         }
     }
@@ -5564,7 +5594,10 @@ fn apply_clause(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `clause`, for s_clause.
 fn apply_clause_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    out.emit(772, &[0xbf800000], [])?;
+    out.push({
+        let mut line = out.line(772, &[0xbf800000]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 fn apply_isfirst(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -5581,7 +5614,10 @@ fn apply_isfirst_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site.condition_live_after() {
         return Err("later code may read the SCC that it sets".into());
     }
-    out.emit(576, &[0xbe804ec3], [])?;
+    out.push({
+        let mut line = out.line(576, &[0xbe804ec3]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 fn apply_setreg(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -5596,12 +5632,37 @@ fn apply_setreg(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_setreg_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if ((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)? & 63i64)
         == 1i64)
-        && (site.count_before(&[(out.build(3215, &[0x7e000000], [])?, &[])]) < 2i64)
+        && (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(3215, &[0x7e000000]);
+                            line
+                        },
+                        &[],
+                    ),
+                ],
+            ) < 2i64)
     {
         for the_round in 0..2i64
-            - site.count_before(&[(out.build(3215, &[0x7e000000], [])?, &[])])
+            - site
+                .count_before(
+                    &[
+                        (
+                            {
+                                let mut line = out.line(3215, &[0x7e000000]);
+                                line
+                            },
+                            &[],
+                        ),
+                    ],
+                )
         {
-            out.emit(3215, &[0x7e000000], [])?;
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
         }
         site.keep(out);
         return Ok(Verdict::Replace);
@@ -5958,12 +6019,15 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let sources = || operands::sources(site.instruction(), 2u8, &[230u8, 231u8]);
     for source in sources() {
         if let Some([the_pair]) = site.scratch([Need::Scalar(2u8)], false, out)? {
-            out.emit(831, &[0xbf880000], [])?;
-            out.emit(
-                754,
-                &[0xbe8001e6],
-                [(Port::other(Slot::Operand(0), None), the_pair)],
-            )?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(754, &[0xbe8001e6]);
+                line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+                line
+            });
             site.keep_with(sources(), the_pair, out)?;
             return Ok(Verdict::Replace);
         }
@@ -5971,37 +6035,39 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             && (operands::count(site.destination()?) == 2i64))
             && (site.readers(site.destination()?)? == 0i64)
         {
-            out.emit(831, &[0xbf880000], [])?;
-            out.emit(
-                3096,
-                &[0x7e0002e6],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(site.destination()?, 0i64, 0i64 + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                3096,
-                &[0x7e0002e7],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(site.destination()?, 1i64, 1i64 + 1i64)?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(3096, &[0x7e0002e6]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(site.destination()?, 0i64, 0i64 + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3096, &[0x7e0002e7]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(site.destination()?, 1i64, 1i64 + 1i64)?,
+                )?;
+                line
+            });
             site.keep_with(sources(), site.destination()?, out)?;
             return Ok(Verdict::Replace);
         }
         if let Some([the_pair]) = site.scratch([Need::Scalar(2u8)], true, out)? {
-            out.emit(831, &[0xbf880000], [])?;
-            out.emit(
-                754,
-                &[0xbe8001e6],
-                [(Port::other(Slot::Operand(0), None), the_pair)],
-            )?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(754, &[0xbe8001e6]);
+                line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+                line
+            });
             site.keep_with(sources(), the_pair, out)?;
             return Ok(Verdict::Replace);
         }
@@ -6039,221 +6105,217 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             out,
         )?
     {
-        out.emit(
-            709,
-            &[0xb88005c1],
-            [(Port::other(Slot::Operand(0), None), the_saturates)],
-        )?;
+        out.push({
+            let mut line = out.line(709, &[0xb88005c1]);
+            line.fill(Port::other(Slot::Operand(0), None), the_saturates)?;
+            line
+        });
         for the_i in 0..2i64 {
-            out.emit(
-                1013,
-                &[0xd6100000, 0x2212f00],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_power),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        site.operand(1i64 + the_i)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                2897,
-                &[0x280000ff, 0x71],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_power),
-                    (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power),
-                ],
-            )?;
-            out.emit(
-                3545,
-                &[0x4c0000ff, 0x82],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power),
-                ],
-            )?;
-            out.emit(
-                2740,
-                &[0xd71c0100, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        site.operand(1i64 + the_i)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                3369,
-                &[0x7e004700],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                2251,
-                &[0x7e001100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                2773,
-                &[0xd6460000, 0x4010700],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_power),
-                    (
-                        Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                3583,
-                &[0x4e000100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                        operands::immediate(113i64 * 8i64),
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                3546,
-                &[0xd5260000, 0x200ff, 0xff],
-                [
-                    (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_power),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        the_saturates,
-                    ),
-                ],
-            )?;
-            out.emit(
-                3038,
-                &[0x26000100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_power),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                1552,
-                &[0xd4180000, 0x20100],
-                [
-                    (Port::other(Slot::Operand(0), None), the_is_nan),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        site.operand(1i64 + the_i)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        site.operand(1i64 + the_i)?,
-                    ),
-                ],
-            )?;
-            out.emit(
-                2052,
-                &[0xd5010000, 0x1ff00, 0xff],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_byte, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::other(Slot::Operand(3), Some(2)), the_is_nan),
-                ],
-            )?;
-        }
-        out.emit(
-            2778,
-            &[0xd6560000, 0x4011100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_power),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    operands::part(the_byte, 1i64, 1i64 + 1i64)?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
-                    operands::part(the_byte, 0i64, 0i64 + 1i64)?,
-                ),
-            ],
-        )?;
-        out.emit(
-            3253,
-            &[0xd6440000, 0x4020100],
-            [
-                (
+            out.push({
+                let mut line = out.line(1013, &[0xd6100000, 0x2212f00]);
+                line.fill(
                     Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                    operands::whole(site.value(Port::other(Slot::Operand(0), Some(3)))?),
-                ),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_power),
-                (
+                    the_power,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    site.operand(1i64 + the_i)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2897, &[0x280000ff, 0x71]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    the_power,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    the_power,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3545, &[0x4c0000ff, 0x82]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    the_power,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2740, &[0xd71c0100, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    site.operand(1i64 + the_i)?,
+                )?;
+                line.fill(
                     Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                    operands::whole(site.value(Port::other(Slot::Operand(0), Some(3)))?),
-                ),
-                (
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3369, &[0x7e004700]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2251, &[0x7e001100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2773, &[0xd6460000, 0x4010700]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    the_power,
+                )?;
+                line.fill(
                     Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
-                    operands::immediate(
-                        if operands::which_half(
-                            site.value(Port::other(Slot::Operand(0), Some(3)))?,
-                        ) == 0i64
-                        {
-                            50464004i64
-                        } else {
-                            84148480i64
-                        },
-                    ),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3583, &[0x4e000100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                    operands::immediate(113i64 * 8i64),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3546, &[0xd5260000, 0x200ff, 0xff]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    the_power,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_saturates,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3038, &[0x26000100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                    the_power,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(1552, &[0xd4180000, 0x20100]);
+                line.fill(Port::other(Slot::Operand(0), None), the_is_nan)?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    site.operand(1i64 + the_i)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    site.operand(1i64 + the_i)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2052, &[0xd5010000, 0x1ff00, 0xff]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_byte, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(Port::other(Slot::Operand(3), Some(2)), the_is_nan)?;
+                line
+            });
+        }
+        out.push({
+            let mut line = out.line(2778, &[0xd6560000, 0x4011100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_power)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                operands::part(the_byte, 1i64, 1i64 + 1i64)?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                operands::part(the_byte, 0i64, 0i64 + 1i64)?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3253, &[0xd6440000, 0x4020100]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                operands::whole(site.value(Port::other(Slot::Operand(0), Some(3)))?),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_power,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operands::whole(site.value(Port::other(Slot::Operand(0), Some(3)))?),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                operands::immediate(
+                    if operands::which_half(
+                        site.value(Port::other(Slot::Operand(0), Some(3)))?,
+                    ) == 0i64
+                    {
+                        50464004i64
+                    } else {
+                        84148480i64
+                    },
                 ),
-            ],
-        )?;
+            )?;
+            line
+        });
         return Ok(Verdict::Replace);
     }
     return Err("too few registers are free".into());
@@ -6287,187 +6349,166 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             out,
         )?
     {
-        out.emit(
-            1013,
-            &[0xd6100000, 0x2212f00],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_power),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            3038,
-            &[0x260000ff, 0x71],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_power),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power),
-            ],
-        )?;
-        out.emit(
-            1013,
-            &[0xd6100000, 0x27d0100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            3545,
-            &[0x4c000081],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power),
-            ],
-        )?;
-        out.emit(
-            2773,
-            &[0xd6460000, 0x4012f00],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            3583,
-            &[0x4e0000ff, 0x65],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power),
-            ],
-        )?;
-        out.emit(
-            2801,
-            &[0xd5190000, 0x20100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_spare),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            950,
-            &[0x4a000100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_byte),
-                (Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            3545,
-            &[0x4c0000ff, 0x85],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power),
-            ],
-        )?;
-        out.emit(
-            2800,
-            &[0x32000100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_byte),
-                (Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            1246,
-            &[0xd44c0000, 0x200ff, 0x6d],
-            [
-                (Port::other(Slot::Operand(0), None), the_flag),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_power),
-            ],
-        )?;
-        out.emit(
-            2052,
-            &[0xd5010000, 0x10100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte),
-                (Port::other(Slot::Operand(3), Some(2)), the_flag),
-            ],
-        )?;
-        out.emit(709, &[0xb88005c1], [(Port::other(Slot::Operand(0), None), the_flag)])?;
-        out.emit(
-            3546,
-            &[0xd5260000, 0x200ff, 0xff],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_flag),
-            ],
-        )?;
-        out.emit(
-            3038,
-            &[0x26000100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_byte),
-                (Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_spare),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            1552,
-            &[0xd4180000, 0x20100],
-            [
-                (Port::other(Slot::Operand(0), None), the_flag),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(
-            2052,
-            &[0xd5010000, 0x1ff00, 0xff],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte),
-                (Port::other(Slot::Operand(3), Some(2)), the_flag),
-            ],
-        )?;
-        out.emit(
-            3253,
-            &[0xd6440000, 0x4020100],
-            [
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
-                    operands::immediate(
-                        50462976i64
-                            + ((4i64
-                                - operands::integer(
+        out.push({
+            let mut line = out.line(1013, &[0xd6100000, 0x2212f00]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_power)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3038, &[0x260000ff, 0x71]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_power)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1013, &[0xd6100000, 0x27d0100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3545, &[0x4c000081]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2773, &[0xd6460000, 0x4012f00]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_spare,
+            )?;
+            line.fill(Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3583, &[0x4e0000ff, 0x65]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2801, &[0xd5190000, 0x20100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_spare)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_spare,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(950, &[0x4a000100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_byte)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3545, &[0x4c0000ff, 0x85]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_power)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2800, &[0x32000100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_byte)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1246, &[0xd44c0000, 0x200ff, 0x6d]);
+            line.fill(Port::other(Slot::Operand(0), None), the_flag)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_power,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2052, &[0xd5010000, 0x10100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte)?;
+            line.fill(Port::other(Slot::Operand(3), Some(2)), the_flag)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(709, &[0xb88005c1]);
+            line.fill(Port::other(Slot::Operand(0), None), the_flag)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3546, &[0xd5260000, 0x200ff, 0xff]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_flag)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3038, &[0x26000100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_byte)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_spare)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1552, &[0xd4180000, 0x20100]);
+            line.fill(Port::other(Slot::Operand(0), None), the_flag)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2052, &[0xd5010000, 0x1ff00, 0xff]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte)?;
+            line.fill(Port::other(Slot::Operand(3), Some(2)), the_flag)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3253, &[0xd6440000, 0x4020100]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                operands::immediate(
+                    50462976i64
+                        + ((4i64
+                            - operands::integer(
+                                site.value(Port::number(Slot::Modifier(0), 13, 2))?,
+                            )?)
+                            << (8i64
+                                * operands::integer(
                                     site.value(Port::number(Slot::Modifier(0), 13, 2))?,
-                                )?)
-                                << (8i64
-                                    * operands::integer(
-                                        site.value(Port::number(Slot::Modifier(0), 13, 2))?,
-                                    )?)),
-                    ),
+                                )?)),
                 ),
-            ],
-        )?;
+            )?;
+            line
+        });
         return Ok(Verdict::Replace);
     }
     return Err("too few registers are free".into());
@@ -6501,100 +6542,96 @@ fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if let Some([the_byte, the_subnormal, the_flag]) = site
         .scratch([Need::Vector(1u8), Need::Vector(1u8), Need::Scalar(1u8)], true, out)?
     {
-        out.emit(
-            1013,
-            &[0xd6100000, 0x2220100],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
+        out.push({
+            let mut line = out.line(1013, &[0xd6100000, 0x2220100]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_byte)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operands::immediate(
+                    8i64
+                        * operands::integer(
+                            site.value(Port::other(Slot::Modifier(0), None))?,
+                        )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                    operands::immediate(
-                        8i64
-                            * operands::integer(
-                                site.value(Port::other(Slot::Modifier(0), None))?,
-                            )?,
-                    ),
-                ),
-            ],
-        )?;
-        out.emit(
-            2189,
-            &[0x7e000d00],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_subnormal),
-                (Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            3160,
-            &[0x100000ff, 0x37000000],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_subnormal),
-                (Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1), the_subnormal),
-            ],
-        )?;
-        out.emit(
-            918,
-            &[0xd6470000, 0x251ff00, 0x380],
-            [
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            1246,
-            &[0xd44c0000, 0x20088],
-            [
-                (Port::other(Slot::Operand(0), None), the_flag),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            2052,
-            &[0xd5010000, 0x20100],
-            [
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_subnormal),
-                (Port::other(Slot::Operand(3), Some(2)), the_flag),
-            ],
-        )?;
-        out.emit(
-            1138,
-            &[0xd44a0000, 0x200ff, 0xff],
-            [
-                (Port::other(Slot::Operand(0), None), the_flag),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_byte),
-            ],
-        )?;
-        out.emit(
-            2052,
-            &[0xd5010000, 0x1ff00, 0x7fa3d000],
-            [
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
-                ),
-                (Port::other(Slot::Operand(3), Some(2)), the_flag),
-            ],
-        )?;
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2189, &[0x7e000d00]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                the_subnormal,
+            )?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3160, &[0x100000ff, 0x37000000]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                the_subnormal,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 9, 0, 1, 1),
+                the_subnormal,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(918, &[0xd6470000, 0x251ff00, 0x380]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1246, &[0xd44c0000, 0x20088]);
+            line.fill(Port::other(Slot::Operand(0), None), the_flag)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2052, &[0xd5010000, 0x20100]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_subnormal,
+            )?;
+            line.fill(Port::other(Slot::Operand(3), Some(2)), the_flag)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1138, &[0xd44a0000, 0x200ff, 0xff]);
+            line.fill(Port::other(Slot::Operand(0), None), the_flag)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_byte)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2052, &[0xd5010000, 0x1ff00, 0x7fa3d000]);
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1))?,
+            )?;
+            line.fill(Port::other(Slot::Operand(3), Some(2)), the_flag)?;
+            line
+        });
         return Ok(Verdict::Replace);
     }
     return Err("too few registers are free".into());
@@ -6628,44 +6665,40 @@ fn apply_k128_f32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    out.emit(
-        3702,
-        &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100],
-        [
-            (
-                Port::number(Slot::Modifier(8), 125, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                    )? & 4i64,
-                ),
+    out.push({
+        let mut line = out.line(3702, &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100]);
+        line.fill(
+            Port::number(Slot::Modifier(8), 125, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(2), 61, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::number(Slot::Modifier(9), 72, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                    )? & 4i64,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(9), 72, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(3), 8, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
+        )?;
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `k128-f32`, for v_wmma_f32_16x16x128_fp8_bf8.
@@ -6673,44 +6706,40 @@ fn apply_k128_f32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    out.emit(
-        3702,
-        &[0xcc350000, 0x4010080, 0xcc330000, 0xc020100],
-        [
-            (
-                Port::number(Slot::Modifier(8), 125, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                    )? & 4i64,
-                ),
+    out.push({
+        let mut line = out.line(3702, &[0xcc350000, 0x4010080, 0xcc330000, 0xc020100]);
+        line.fill(
+            Port::number(Slot::Modifier(8), 125, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(2), 61, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::number(Slot::Modifier(9), 72, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                    )? & 4i64,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(9), 72, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(3), 8, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
+        )?;
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `k128-f32`, for v_wmma_f32_16x16x128_bf8_fp8.
@@ -6718,44 +6747,40 @@ fn apply_k128_f32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    out.emit(
-        3702,
-        &[0xcc350000, 0x4010080, 0xcc330800, 0x4020100],
-        [
-            (
-                Port::number(Slot::Modifier(8), 125, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                    )? & 4i64,
-                ),
+    out.push({
+        let mut line = out.line(3702, &[0xcc350000, 0x4010080, 0xcc330800, 0x4020100]);
+        line.fill(
+            Port::number(Slot::Modifier(8), 125, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(2), 61, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::number(Slot::Modifier(9), 72, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                    )? & 4i64,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(9), 72, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(3), 8, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
+        )?;
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `k128-f32`, for v_wmma_f32_16x16x128_bf8_bf8.
@@ -6763,44 +6788,40 @@ fn apply_k128_f32_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    out.emit(
-        3702,
-        &[0xcc350000, 0x4010080, 0xcc330800, 0xc020100],
-        [
-            (
-                Port::number(Slot::Modifier(8), 125, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                    )? & 4i64,
-                ),
+    out.push({
+        let mut line = out.line(3702, &[0xcc350000, 0x4010080, 0xcc330800, 0xc020100]);
+        line.fill(
+            Port::number(Slot::Modifier(8), 125, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(2), 61, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::number(Slot::Modifier(9), 72, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                    )? & 4i64,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(9), 72, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(3), 8, 3))?)?
+                    & 4i64,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
+        )?;
+        line
+    });
     return Ok(Verdict::Replace);
 }
 fn apply_k128_f16(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -6842,171 +6863,175 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         if operands::is_vector(
             site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
         ) {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             for the_i in 0..8i64 {
-                out.emit(
-                    2164,
-                    &[0xd58b0000, 0x100],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                            operands::part(the_sum, the_i, the_i + 1i64)?,
-                        ),
-                        (
-                            Port::other(Slot::Operand(1), Some(0)),
-                            operands::half(
-                                operands::part(
-                                    site
-                                        .value(
-                                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                                        )?,
-                                    the_i / 2i64,
-                                    (the_i / 2i64) + 1i64,
-                                )?,
-                                the_i % 2i64,
-                            ),
-                        ),
-                    ],
-                )?;
-            }
-            out.emit(831, &[0xbf880f9f], [])?;
-        }
-        out.emit(
-            3702,
-            &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    if operands::is_vector(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                out.push({
+                    let mut line = out.line(2164, &[0xd58b0000, 0x100]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                        operands::part(the_sum, the_i, the_i + 1i64)?,
+                    )?;
+                    line.fill(
+                        Port::other(Slot::Operand(1), Some(0)),
+                        operands::half(
+                            operands::part(
+                                site
+                                    .value(
+                                        Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                                    )?,
+                                the_i / 2i64,
+                                (the_i / 2i64) + 1i64,
                             )?,
-                    ) {
-                        the_sum
-                    } else {
-                        site.value(
-                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                        )?
-                    },
-                ),
-            ],
-        )?;
-        out.emit(831, &[0xbf880f9f], [])?;
-        for the_round in 0..16i64 {
-            out.emit(3215, &[0x7e000000], [])?;
+                            the_i % 2i64,
+                        ),
+                    )?;
+                    line
+                });
+            }
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
-        out.emit(709, &[0xb88005c1], [(Port::other(Slot::Operand(0), None), the_step)])?;
-        out.emit(
-            765,
-            &[0x96000000],
-            [
-                (Port::other(Slot::Operand(0), None), the_step),
-                (Port::other(Slot::Operand(1), None), the_step),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(1199562752i64 - 2139095040i64),
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            951,
-            &[0xd5250000, 0x200ff, 0x7f800000],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                if operands::is_vector(
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
+                ) {
+                    the_sum
+                } else {
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?
+                },
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
+        for the_round in 0..16i64 {
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
+        }
+        out.push({
+            let mut line = out.line(709, &[0xb88005c1]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(765, &[0x96000000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(1199562752i64 - 2139095040i64),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(951, &[0xd5250000, 0x200ff, 0x7f800000]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step)?;
+            line
+        });
         for the_i in 0..8i64 {
-            out.emit(
-                3059,
-                &[0xd7650000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
-            out.emit(
-                2918,
-                &[0xd7660000, 0x40020100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3059, &[0xd7650000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2918, &[0xd7660000, 0x40020100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
         }
         for the_i in 0..4i64 {
-            out.emit(
-                2321,
-                &[0xd76f0000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2),
-                                )?,
-                            the_i,
-                            the_i + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        operands::part(
-                            the_sum,
-                            (2i64 * the_i) + 1i64,
-                            ((2i64 * the_i) + 1i64) + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(2321, &[0xd76f0000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(
+                        site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2))?,
+                        the_i,
+                        the_i + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    operands::part(
+                        the_sum,
+                        (2i64 * the_i) + 1i64,
+                        ((2i64 * the_i) + 1i64) + 1i64,
+                    )?,
+                )?;
+                line
+            });
         }
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -7041,171 +7066,175 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         if operands::is_vector(
             site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
         ) {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             for the_i in 0..8i64 {
-                out.emit(
-                    2164,
-                    &[0xd58b0000, 0x100],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                            operands::part(the_sum, the_i, the_i + 1i64)?,
-                        ),
-                        (
-                            Port::other(Slot::Operand(1), Some(0)),
-                            operands::half(
-                                operands::part(
-                                    site
-                                        .value(
-                                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                                        )?,
-                                    the_i / 2i64,
-                                    (the_i / 2i64) + 1i64,
-                                )?,
-                                the_i % 2i64,
-                            ),
-                        ),
-                    ],
-                )?;
-            }
-            out.emit(831, &[0xbf880f9f], [])?;
-        }
-        out.emit(
-            3702,
-            &[0xcc350000, 0x4010080, 0xcc330000, 0xc020100],
-            [
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    if operands::is_vector(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                out.push({
+                    let mut line = out.line(2164, &[0xd58b0000, 0x100]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                        operands::part(the_sum, the_i, the_i + 1i64)?,
+                    )?;
+                    line.fill(
+                        Port::other(Slot::Operand(1), Some(0)),
+                        operands::half(
+                            operands::part(
+                                site
+                                    .value(
+                                        Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                                    )?,
+                                the_i / 2i64,
+                                (the_i / 2i64) + 1i64,
                             )?,
-                    ) {
-                        the_sum
-                    } else {
-                        site.value(
-                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                        )?
-                    },
-                ),
-            ],
-        )?;
-        out.emit(831, &[0xbf880f9f], [])?;
-        for the_round in 0..16i64 {
-            out.emit(3215, &[0x7e000000], [])?;
+                            the_i % 2i64,
+                        ),
+                    )?;
+                    line
+                });
+            }
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
-        out.emit(709, &[0xb88005c1], [(Port::other(Slot::Operand(0), None), the_step)])?;
-        out.emit(
-            765,
-            &[0x96000000],
-            [
-                (Port::other(Slot::Operand(0), None), the_step),
-                (Port::other(Slot::Operand(1), None), the_step),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(1199562752i64 - 2139095040i64),
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350000, 0x4010080, 0xcc330000, 0xc020100]);
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            951,
-            &[0xd5250000, 0x200ff, 0x7f800000],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                if operands::is_vector(
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
+                ) {
+                    the_sum
+                } else {
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?
+                },
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
+        for the_round in 0..16i64 {
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
+        }
+        out.push({
+            let mut line = out.line(709, &[0xb88005c1]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(765, &[0x96000000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(1199562752i64 - 2139095040i64),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(951, &[0xd5250000, 0x200ff, 0x7f800000]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step)?;
+            line
+        });
         for the_i in 0..8i64 {
-            out.emit(
-                3059,
-                &[0xd7650000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
-            out.emit(
-                2918,
-                &[0xd7660000, 0x40020100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3059, &[0xd7650000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2918, &[0xd7660000, 0x40020100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
         }
         for the_i in 0..4i64 {
-            out.emit(
-                2321,
-                &[0xd76f0000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2),
-                                )?,
-                            the_i,
-                            the_i + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        operands::part(
-                            the_sum,
-                            (2i64 * the_i) + 1i64,
-                            ((2i64 * the_i) + 1i64) + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(2321, &[0xd76f0000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(
+                        site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2))?,
+                        the_i,
+                        the_i + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    operands::part(
+                        the_sum,
+                        (2i64 * the_i) + 1i64,
+                        ((2i64 * the_i) + 1i64) + 1i64,
+                    )?,
+                )?;
+                line
+            });
         }
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -7240,171 +7269,175 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         if operands::is_vector(
             site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
         ) {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             for the_i in 0..8i64 {
-                out.emit(
-                    2164,
-                    &[0xd58b0000, 0x100],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                            operands::part(the_sum, the_i, the_i + 1i64)?,
-                        ),
-                        (
-                            Port::other(Slot::Operand(1), Some(0)),
-                            operands::half(
-                                operands::part(
-                                    site
-                                        .value(
-                                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                                        )?,
-                                    the_i / 2i64,
-                                    (the_i / 2i64) + 1i64,
-                                )?,
-                                the_i % 2i64,
-                            ),
-                        ),
-                    ],
-                )?;
-            }
-            out.emit(831, &[0xbf880f9f], [])?;
-        }
-        out.emit(
-            3702,
-            &[0xcc350000, 0x4010080, 0xcc330800, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    if operands::is_vector(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                out.push({
+                    let mut line = out.line(2164, &[0xd58b0000, 0x100]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                        operands::part(the_sum, the_i, the_i + 1i64)?,
+                    )?;
+                    line.fill(
+                        Port::other(Slot::Operand(1), Some(0)),
+                        operands::half(
+                            operands::part(
+                                site
+                                    .value(
+                                        Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                                    )?,
+                                the_i / 2i64,
+                                (the_i / 2i64) + 1i64,
                             )?,
-                    ) {
-                        the_sum
-                    } else {
-                        site.value(
-                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                        )?
-                    },
-                ),
-            ],
-        )?;
-        out.emit(831, &[0xbf880f9f], [])?;
-        for the_round in 0..16i64 {
-            out.emit(3215, &[0x7e000000], [])?;
+                            the_i % 2i64,
+                        ),
+                    )?;
+                    line
+                });
+            }
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
-        out.emit(709, &[0xb88005c1], [(Port::other(Slot::Operand(0), None), the_step)])?;
-        out.emit(
-            765,
-            &[0x96000000],
-            [
-                (Port::other(Slot::Operand(0), None), the_step),
-                (Port::other(Slot::Operand(1), None), the_step),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(1199562752i64 - 2139095040i64),
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350000, 0x4010080, 0xcc330800, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            951,
-            &[0xd5250000, 0x200ff, 0x7f800000],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                if operands::is_vector(
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
+                ) {
+                    the_sum
+                } else {
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?
+                },
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
+        for the_round in 0..16i64 {
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
+        }
+        out.push({
+            let mut line = out.line(709, &[0xb88005c1]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(765, &[0x96000000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(1199562752i64 - 2139095040i64),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(951, &[0xd5250000, 0x200ff, 0x7f800000]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step)?;
+            line
+        });
         for the_i in 0..8i64 {
-            out.emit(
-                3059,
-                &[0xd7650000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
-            out.emit(
-                2918,
-                &[0xd7660000, 0x40020100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3059, &[0xd7650000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2918, &[0xd7660000, 0x40020100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
         }
         for the_i in 0..4i64 {
-            out.emit(
-                2321,
-                &[0xd76f0000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2),
-                                )?,
-                            the_i,
-                            the_i + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        operands::part(
-                            the_sum,
-                            (2i64 * the_i) + 1i64,
-                            ((2i64 * the_i) + 1i64) + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(2321, &[0xd76f0000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(
+                        site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2))?,
+                        the_i,
+                        the_i + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    operands::part(
+                        the_sum,
+                        (2i64 * the_i) + 1i64,
+                        ((2i64 * the_i) + 1i64) + 1i64,
+                    )?,
+                )?;
+                line
+            });
         }
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -7439,171 +7472,175 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         if operands::is_vector(
             site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
         ) {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             for the_i in 0..8i64 {
-                out.emit(
-                    2164,
-                    &[0xd58b0000, 0x100],
-                    [
-                        (
-                            Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                            operands::part(the_sum, the_i, the_i + 1i64)?,
-                        ),
-                        (
-                            Port::other(Slot::Operand(1), Some(0)),
-                            operands::half(
-                                operands::part(
-                                    site
-                                        .value(
-                                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                                        )?,
-                                    the_i / 2i64,
-                                    (the_i / 2i64) + 1i64,
-                                )?,
-                                the_i % 2i64,
-                            ),
-                        ),
-                    ],
-                )?;
-            }
-            out.emit(831, &[0xbf880f9f], [])?;
-        }
-        out.emit(
-            3702,
-            &[0xcc350000, 0x4010080, 0xcc330800, 0xc020100],
-            [
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    if operands::is_vector(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                out.push({
+                    let mut line = out.line(2164, &[0xd58b0000, 0x100]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                        operands::part(the_sum, the_i, the_i + 1i64)?,
+                    )?;
+                    line.fill(
+                        Port::other(Slot::Operand(1), Some(0)),
+                        operands::half(
+                            operands::part(
+                                site
+                                    .value(
+                                        Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
+                                    )?,
+                                the_i / 2i64,
+                                (the_i / 2i64) + 1i64,
                             )?,
-                    ) {
-                        the_sum
-                    } else {
-                        site.value(
-                            Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2),
-                        )?
-                    },
-                ),
-            ],
-        )?;
-        out.emit(831, &[0xbf880f9f], [])?;
-        for the_round in 0..16i64 {
-            out.emit(3215, &[0x7e000000], [])?;
+                            the_i % 2i64,
+                        ),
+                    )?;
+                    line
+                });
+            }
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
-        out.emit(709, &[0xb88005c1], [(Port::other(Slot::Operand(0), None), the_step)])?;
-        out.emit(
-            765,
-            &[0x96000000],
-            [
-                (Port::other(Slot::Operand(0), None), the_step),
-                (Port::other(Slot::Operand(1), None), the_step),
-                (
-                    Port::other(Slot::Operand(2), None),
-                    operands::immediate(1199562752i64 - 2139095040i64),
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350000, 0x4010080, 0xcc330800, 0xc020100]);
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            951,
-            &[0xd5250000, 0x200ff, 0x7f800000],
-            [
-                (Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit),
-                (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step),
-            ],
-        )?;
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_sum)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 16, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                if operands::is_vector(
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?,
+                ) {
+                    the_sum
+                } else {
+                    site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))?
+                },
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
+        for the_round in 0..16i64 {
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
+        }
+        out.push({
+            let mut line = out.line(709, &[0xb88005c1]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(765, &[0x96000000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(1199562752i64 - 2139095040i64),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(951, &[0xd5250000, 0x200ff, 0x7f800000]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_limit)?;
+            line.fill(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_step)?;
+            line
+        });
         for the_i in 0..8i64 {
-            out.emit(
-                3059,
-                &[0xd7650000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
-            out.emit(
-                2918,
-                &[0xd7660000, 0x40020100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, the_i, the_i + 1i64)?,
-                    ),
-                    (Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1), the_limit),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3059, &[0xd7650000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(2918, &[0xd7660000, 0x40020100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, the_i, the_i + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    the_limit,
+                )?;
+                line
+            });
         }
         for the_i in 0..4i64 {
-            out.emit(
-                2321,
-                &[0xd76f0000, 0x20100],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
-                        operands::part(
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2),
-                                )?,
-                            the_i,
-                            the_i + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
-                        operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
-                        operands::part(
-                            the_sum,
-                            (2i64 * the_i) + 1i64,
-                            ((2i64 * the_i) + 1i64) + 1i64,
-                        )?,
-                    ),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(2321, &[0xd76f0000, 0x20100]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    operands::part(
+                        site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2))?,
+                        the_i,
+                        the_i + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    operands::part(the_sum, 2i64 * the_i, (2i64 * the_i) + 1i64)?,
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                    operands::part(
+                        the_sum,
+                        (2i64 * the_i) + 1i64,
+                        ((2i64 * the_i) + 1i64) + 1i64,
+                    )?,
+                )?;
+                line
+            });
         }
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -7623,44 +7660,38 @@ fn apply_m32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    out.emit(
-        3703,
-        &[0xcc350000, 0x4010080, 0xcc884000, 0x1c020100],
-        [
-            (
-                Port::number(Slot::Modifier(6), 125, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 61, 3))?,
-                    )?,
-                ),
+    out.push({
+        let mut line = out.line(3703, &[0xcc350000, 0x4010080, 0xcc884000, 0x1c020100]);
+        line.fill(
+            Port::number(Slot::Modifier(6), 125, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 61, 3))?)?,
             ),
-            (
-                Port::number(Slot::Modifier(7), 72, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(1), 8, 3))?,
-                    )?,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(7), 72, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(1), 8, 3))?)?,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2))?,
-            ),
-            (
-                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 16, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 16, 2))?,
+        )?;
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `m32`, for v_wmma_scale_f32_32x16x128_f4.
@@ -7717,389 +7748,368 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
         ))
     {
-        out.emit(
-            3702,
-            &[0xcc350000, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350000, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
                 ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            3702,
-            &[0xcc350800, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2))?,
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350800, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+                    )?,
                 ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
-                ),
-            ],
-        )?;
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
+            )?;
+            line
+        });
         return Ok(Verdict::Replace);
     }
     if let Some([the_first]) = site.scratch([Need::Vector(8u8)], true, out)? {
-        out.emit(
-            3702,
-            &[0xcc350000, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_first),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350000, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
+                    )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            3702,
-            &[0xcc350800, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_first)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out
+                .line(3702, &[0xcc350800, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+                    )?,
                 ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
+        for the_i in 0..8i64 {
+            out.push({
+                let mut line = out.line(3096, &[0x7e000300]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
                     operands::part(
                         site
                             .value(
                                 Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
                             )?,
-                        8i64,
-                        16i64,
+                        the_i,
+                        the_i + 1i64,
                     )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 1, 1),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1))?,
-                ),
-            ],
-        )?;
-        out.emit(831, &[0xbf880f9f], [])?;
-        for the_i in 0..8i64 {
-            out.emit(
-                3096,
-                &[0x7e000300],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                                )?,
-                            the_i,
-                            the_i + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                        operands::part(the_first, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                    operands::part(the_first, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
         }
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -8162,389 +8172,368 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
         ))
     {
-        out.emit(
-            3700,
-            &[0xcc3a0000, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+        out.push({
+            let mut line = out
+                .line(3700, &[0xcc3a0000, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
                 ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            3700,
-            &[0xcc3a0800, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2))?,
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out
+                .line(3700, &[0xcc3a0800, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+                    )?,
                 ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
-                ),
-            ],
-        )?;
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
+            )?;
+            line
+        });
         return Ok(Verdict::Replace);
     }
     if let Some([the_first]) = site.scratch([Need::Vector(8u8)], true, out)? {
-        out.emit(
-            3700,
-            &[0xcc3a0000, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_first),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+        out.push({
+            let mut line = out
+                .line(3700, &[0xcc3a0000, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        0i64,
-                        8i64,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
                     )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
+                    )?,
                 ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
                 ),
-            ],
-        )?;
-        out.emit(
-            3700,
-            &[0xcc3a0800, 0x4020100, 0xcc336000, 0x4020100],
-            [
-                (
-                    Port::number(Slot::Modifier(3), 59, 1),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2), the_first)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
+                    0i64,
+                    8i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out
+                .line(3700, &[0xcc3a0800, 0x4020100, 0xcc336000, 0x4020100]);
+            line.fill(
+                Port::number(Slot::Modifier(3), 59, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(1), 59, 1))?,
+                    )?,
                 ),
-                (
-                    Port::number(Slot::Modifier(4), 61, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 61, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 61, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(5), 8, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 8, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(8), 125, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 125, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(9), 72, 3),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(7), 72, 3))?,
+                    )? & 4i64,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
+                operands::part(
+                    site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2))?,
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
+                site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+                operands::share(
+                    site
+                        .value(
+                            Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
                         )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(5), 8, 2),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(3), 8, 2))?,
-                        )?,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(8), 125, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(6), 125, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::number(Slot::Modifier(9), 72, 3),
-                    operands::immediate(
-                        operands::integer(
-                            site.value(Port::number(Slot::Modifier(7), 72, 3))?,
-                        )? & 4i64,
-                    ),
-                ),
-                (
-                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+                    8i64,
+                    16i64,
+                )?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(831, &[0xbf880f9f]);
+            line
+        });
+        for the_i in 0..8i64 {
+            out.push({
+                let mut line = out.line(3096, &[0x7e000300]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
                     operands::part(
                         site
                             .value(
                                 Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
                             )?,
-                        8i64,
-                        16i64,
+                        the_i,
+                        the_i + 1i64,
                     )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(1), Some(0), 96, 256, 8, 2),
-                    operands::part(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(1), Some(0), 96, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2),
-                    site.value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 8, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                    operands::share(
-                        site
-                            .value(
-                                Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2),
-                            )?,
-                        8i64,
-                        16i64,
-                    )?,
-                ),
-                (
-                    Port::vector(Slot::Operand(4), None, 32, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))?,
-                ),
-                (
-                    Port::vector(Slot::Operand(5), None, 41, 256, 2, 2),
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2))?,
-                ),
-            ],
-        )?;
-        out.emit(831, &[0xbf880f9f], [])?;
-        for the_i in 0..8i64 {
-            out.emit(
-                3096,
-                &[0x7e000300],
-                [
-                    (
-                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
-                        operands::part(
-                            site
-                                .value(
-                                    Port::vector(Slot::Operand(0), Some(3), 64, 0, 16, 2),
-                                )?,
-                            the_i,
-                            the_i + 1i64,
-                        )?,
-                    ),
-                    (
-                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
-                        operands::part(the_first, the_i, the_i + 1i64)?,
-                    ),
-                ],
-            )?;
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                    operands::part(the_first, the_i, the_i + 1i64)?,
+                )?;
+                line
+            });
         }
         if site.schedules_by_hand() {
-            out.emit(831, &[0xbf880f9f], [])?;
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -8565,58 +8554,50 @@ fn apply_wrap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    out.emit(
-        3702,
-        &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100],
-        [
-            (
-                Port::number(Slot::Modifier(0), 75, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(0), 11, 3))?,
-                    )?,
-                ),
+    out.push({
+        let mut line = out.line(3702, &[0xcc350000, 0x4010080, 0xcc330000, 0x4020100]);
+        line.fill(
+            Port::number(Slot::Modifier(0), 75, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?,
             ),
-            (
-                Port::other(Slot::Modifier(1), None),
-                operands::immediate(
-                    operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?,
-                ),
+        )?;
+        line.fill(
+            Port::other(Slot::Modifier(1), None),
+            operands::immediate(
+                operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?,
             ),
-            (
-                Port::number(Slot::Modifier(8), 125, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(2), 61, 3))?,
-                    )?,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(8), 125, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(2), 61, 3))?)?,
             ),
-            (
-                Port::number(Slot::Modifier(9), 72, 3),
-                operands::immediate(
-                    operands::integer(
-                        site.value(Port::number(Slot::Modifier(3), 8, 3))?,
-                    )?,
-                ),
+        )?;
+        line.fill(
+            Port::number(Slot::Modifier(9), 72, 3),
+            operands::immediate(
+                operands::integer(site.value(Port::number(Slot::Modifier(3), 8, 3))?)?,
             ),
-            (
-                Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
-                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
-            ),
-            (
-                Port::other(Slot::Operand(1), Some(0)),
-                site.value(Port::other(Slot::Operand(1), Some(0)))?,
-            ),
-            (
-                Port::other(Slot::Operand(2), Some(1)),
-                site.value(Port::other(Slot::Operand(2), Some(1)))?,
-            ),
-            (
-                Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
-            ),
-        ],
-    )?;
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2),
+            site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
+        )?;
+        line.fill(
+            Port::other(Slot::Operand(1), Some(0)),
+            site.value(Port::other(Slot::Operand(1), Some(0)))?,
+        )?;
+        line.fill(
+            Port::other(Slot::Operand(2), Some(1)),
+            site.value(Port::other(Slot::Operand(2), Some(1)))?,
+        )?;
+        line.fill(
+            Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
+            site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))?,
+        )?;
+        line
+    });
     return Ok(Verdict::Replace);
 }
 fn apply_src2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -8695,12 +8676,38 @@ fn apply_iu8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `iu8`, for v_wmma_i32_16x16x64_iu8.
 fn apply_iu8_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if site.count_after(&[(out.build(3215, &[0x7e000000], [])?, &[])]) < 9i64 {
+    if site
+        .count_after(
+            &[
+                (
+                    {
+                        let mut line = out.line(3215, &[0x7e000000]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) < 9i64
+    {
         site.keep(out);
         for the_round in 0..9i64
-            - site.count_after(&[(out.build(3215, &[0x7e000000], [])?, &[])])
+            - site
+                .count_after(
+                    &[
+                        (
+                            {
+                                let mut line = out.line(3215, &[0x7e000000]);
+                                line
+                            },
+                            &[],
+                        ),
+                    ],
+                )
         {
-            out.emit(3215, &[0x7e000000], [])?;
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -8708,12 +8715,38 @@ fn apply_iu8_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `iu8`, for v_swmmac_i32_16x16x128_iu8.
 fn apply_iu8_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if site.count_after(&[(out.build(3215, &[0x7e000000], [])?, &[])]) < 8i64 {
+    if site
+        .count_after(
+            &[
+                (
+                    {
+                        let mut line = out.line(3215, &[0x7e000000]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) < 8i64
+    {
         site.keep(out);
         for the_round in 0..8i64
-            - site.count_after(&[(out.build(3215, &[0x7e000000], [])?, &[])])
+            - site
+                .count_after(
+                    &[
+                        (
+                            {
+                                let mut line = out.line(3215, &[0x7e000000]);
+                                line
+                            },
+                            &[],
+                        ),
+                    ],
+                )
         {
-            out.emit(3215, &[0x7e000000], [])?;
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
         }
         return Ok(Verdict::Replace);
     }
@@ -8761,7 +8794,10 @@ fn apply_wmma_wait_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         return Ok(Verdict::Leave);
     }
     site.keep(out);
-    out.emit(831, &[0xbf880f9f], [])?;
+    out.push({
+        let mut line = out.line(831, &[0xbf880f9f]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `wmma-wait`, for v_wmma_scale_f32_16x16x128_f8f6f4.
@@ -8786,7 +8822,10 @@ fn apply_wmma_wait_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         return Ok(Verdict::Leave);
     }
     site.keep(out);
-    out.emit(831, &[0xbf880f9f], [])?;
+    out.push({
+        let mut line = out.line(831, &[0xbf880f9f]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 fn apply_add_pc(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -8928,9 +8967,18 @@ fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         return Ok(Verdict::Leave);
     }
-    out.emit(754, &[0xbec00180], [])?;
-    out.emit(3215, &[0x7e000000], [])?;
-    out.emit(525, &[0xee174040, 0x40000, 0x0], [])?;
+    out.push({
+        let mut line = out.line(754, &[0xbec00180]);
+        line
+    });
+    out.push({
+        let mut line = out.line(3215, &[0x7e000000]);
+        line
+    });
+    out.push({
+        let mut line = out.line(525, &[0xee174040, 0x40000, 0x0]);
+        line
+    });
     return Ok(Verdict::Replace);
 }
 /// Rule `entry`, for global_prefetch_b8.

@@ -54,7 +54,14 @@ enum Status {
     Trouble = 2,
 }
 
+/// glibc gives freed memory back to the kernel unless it has seen a large block freed (see
+/// `mallopt(3)`). Each file would then pay again for the page faults of the last.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(24 << 20)));
+}
+
 fn main() -> ExitCode {
+    keep_freed_memory();
     let status = match Command::parse() {
         Command::Rewrite(options) => rewrite::run(&options),
         Command::Extract(options) => extract::run(&options),
