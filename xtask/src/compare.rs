@@ -1,5 +1,7 @@
 //! `cargo xtask compare`.
 
+mod text;
+
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -58,7 +60,8 @@ pub fn run(options: &Options) -> Result<()> {
     let sizes = objects.iter().map(|object| Ok(object.metadata()?.len()));
     let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
     println!("{} objects of {}, {megabytes:.1} MB\n", objects.len(), JAX_PJRT.name);
-    print_table(&rows, megabytes)
+    print_table(&rows, megabytes)?;
+    text::run(&gfxpatch, &objects, scratch.path())
 }
 
 /// The time of a whole process, which gets `output` as its last argument.
