@@ -21,6 +21,9 @@ use gfxpatch_isa::{Flow, Instruction, Isa, Slot, SyntaxError, Value, WaveSize};
 use crate::Target;
 pub use text::{is_plain_name, lines};
 
+/// Keeps the table of repeated instructions in the processor's cache.
+const MOST_SEEN: usize = 28_000;
+
 /// Why a line does not assemble.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}, column {}: {message}", span.start + 1)]
@@ -51,6 +54,7 @@ impl Assembly {
             out: Self::default(),
             labels: HashMap::new(),
             branches: Vec::new(),
+            seen: HashMap::new(),
             gaps: 0,
         };
         for (number, line) in (1..).zip(lines(&text)) {
@@ -104,6 +108,8 @@ struct Assembler<'t> {
     out: Assembly,
     labels: HashMap<&'t str, Place>,
     branches: Vec<Branch<'t>>,
+    /// Real code repeats most of its instructions. This has where the words of some of them lie.
+    seen: HashMap<&'t str, Range<usize>>,
     gaps: usize,
 }
 
@@ -134,18 +140,39 @@ impl<'t> Assembler<'t> {
         match rest.as_bytes() {
             [] | [b';' | b'#', ..] | [b'/', b'/', ..] => {}
             [b'.', ..] => self.out.words.extend(directive::words(line, rest, start)?),
-            _ => match self.isa.assemble(rest, self.wave) {
-                Ok(instruction) => self.out.words.extend(instruction.words()),
-                Err(SyntaxError { span, message }) => {
-                    let part = rest.get(span).unwrap_or(rest);
-                    self.branch(number, line, rest).ok_or_else(|| fault(line, part, message))?;
-                }
-            },
+            _ => self.instruction(number, line, rest)?,
         }
         if self.out.words.len() > start.word {
             self.out.statements.push(Ok(start.word as u32..self.out.words.len() as u32));
         }
         Ok(())
+    }
+
+    fn instruction(
+        &mut self,
+        number: usize,
+        line: &'t str,
+        rest: &'t str,
+    ) -> Result<(), SyntaxError> {
+        let (code, words) = (text::without_comment(rest), &mut self.out.words);
+        if let Some(earlier) = self.seen.get(code) {
+            words.extend_from_within(earlier.clone());
+            return Ok(());
+        }
+        match self.isa.assemble(code, self.wave) {
+            Ok(instruction) => {
+                if self.seen.len() == MOST_SEEN {
+                    self.seen.clear();
+                }
+                self.seen.insert(code, words.len()..words.len() + instruction.words().len());
+                words.extend(instruction.words());
+                Ok(())
+            }
+            Err(SyntaxError { span, message }) => {
+                let part = code.get(span).unwrap_or(code);
+                self.branch(number, line, rest).ok_or_else(|| fault(line, part, message))
+            }
+        }
     }
 
     /// Takes `statement` if it is a branch whose last operand is a name.

@@ -6,7 +6,13 @@ use super::AssemblyError;
 
 /// The lines of `text`, whichever way they end, without a byte-order mark.
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'))
+    let mut rest = text.trim_start_matches('\u{feff}');
+    std::iter::from_fn(move || {
+        let end = memchr::memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len());
+        let (line, after) = (!rest.is_empty()).then(|| rest.split_at(end))?;
+        rest = after.strip_prefix("\r\n").or(after.get(1..)).unwrap_or_default();
+        Some(line)
+    })
 }
 
 #[inline]
@@ -41,8 +47,10 @@ pub(super) fn split_last_name(statement: &str) -> Option<(&str, &str)> {
 }
 
 pub(super) fn without_comment(line: &str) -> &str {
-    let line = line.split_once(';').map_or(line, |(code, _)| code);
-    line.split_once("//").map_or(line, |(code, _)| code).trim_end()
+    let bytes = line.as_bytes();
+    let starts_comment = |&at: &usize| bytes[at] == b';' || bytes.get(at + 1) == Some(&b'/');
+    let end = memchr::memchr2_iter(b';', b'/', bytes).find(starts_comment);
+    line[..end.unwrap_or(line.len())].trim_ascii_end()
 }
 
 /// `text` with spaces for its `/* */` comments, so that everything else keeps its place, and the

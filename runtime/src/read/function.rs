@@ -179,6 +179,13 @@ impl<'a> Instructions<'a> {
     pub(crate) fn new(isa: &'static Isa, wave: WaveSize, code: &'a [u8], address: u64) -> Self {
         Self { isa, wave, rest: code, address, end: address + code.len() as u64, is_data: false }
     }
+
+    /// Passes over some bytes without decoding them.
+    #[inline]
+    pub fn skip_bytes(&mut self, count: usize) {
+        let count = count.min(self.rest.len());
+        (self.rest, self.address) = (&self.rest[count..], self.address + count as u64);
+    }
 }
 
 impl<'a> Iterator for Instructions<'a> {

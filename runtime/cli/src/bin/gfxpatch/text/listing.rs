@@ -6,11 +6,12 @@ use std::io::{self, Write};
 
 use gfxpatch::Target;
 use gfxpatch::assembly::is_plain_name;
-use gfxpatch::isa::Flow;
+use gfxpatch::isa::{Flow, MAX_WORDS};
 use gfxpatch::read::{Function, FunctionKind, Line, Object};
 use gfxpatch_cli::names::demangle;
 use gfxpatch_cli::terminal::printable;
 
+use super::recent::{Key, Recent};
 use super::{Sink, digits};
 
 /// Where llvm-objdump starts its comments.
@@ -52,12 +53,14 @@ pub struct Listing<'a> {
     functions: Vec<Function<'a>>,
     /// In address order. Each lies at the start of a line that is printed.
     labels: Vec<Label<'a>>,
+    starts: Starts,
     style: &'a Style,
 }
 
 impl<'a> Listing<'a> {
     pub fn new(object: &Object<'a>, functions: Vec<Function<'a>>, style: &'a Style) -> Self {
-        let mut listing = Self { target: object.target(), functions, labels: Vec::new(), style };
+        let (target, starts) = (object.target(), Starts(Vec::new()));
+        let mut listing = Self { target, functions, labels: Vec::new(), starts, style };
         let named = listing.functions.iter().map(|function| (function.address, &function.name));
         let named = named.chain(object.symbols().iter().map(|found| (found.address, &found.name)));
         let (starts, targets) = listing.survey();
@@ -81,7 +84,7 @@ impl<'a> Listing<'a> {
                 *name = format!("\"{}\"", printable(&name).replace('"', "\\x22")).into();
             }
         }
-        listing.labels = labels;
+        (listing.labels, listing.starts) = (labels, starts);
         listing
     }
 
@@ -104,7 +107,7 @@ impl<'a> Listing<'a> {
         (starts, targets)
     }
 
-    #[inline]
+    #[inline(always)]
     fn labelled_target(&self, line: &Line) -> Option<u64> {
         let flow = line.instruction.as_ref()?.flow();
         let takes_label = matches!(flow, Flow::Branch | Flow::Jump | Flow::Call);
@@ -116,7 +119,8 @@ impl<'a> Listing<'a> {
             sink.line(format_args!("// {path}: {:?}", self.target))?;
         }
         let mut labels = &self.labels[..];
-        for function in &self.functions {
+        let mut recent = Recent::new(self.functions.iter().map(|it| it.bytes().len()).sum());
+        for (function, starts) in self.functions.iter().zip(&self.starts.0) {
             sink.end_line()?;
             if let Some(name) = self.style.demangle.then(|| demangle(&function.name)).flatten() {
                 sink.line(format_args!("// {name}"))?;
@@ -124,7 +128,7 @@ impl<'a> Listing<'a> {
             if function.wave != self.target.default_wave() && function.kind != FunctionKind::Data {
                 sink.line(format_args!("// wave{}", function.wave.lanes()))?;
             }
-            self.write_function(function, &mut labels, sink)?;
+            self.write_function(function, starts, &mut labels, &mut recent, sink)?;
         }
         Ok(())
     }
@@ -132,41 +136,47 @@ impl<'a> Listing<'a> {
     fn write_function(
         &self,
         function: &Function,
+        starts: &[u64],
         labels: &mut &[Label],
+        recent: &mut Recent,
         sink: &mut Sink,
     ) -> io::Result<()> {
-        let mut lines = function.instructions_and_padding();
-        while let Some(line) = lines.next() {
-            if let Some(label) = labels.first().filter(|label| label.address == line.address) {
+        let (mut lines, mut rest) = (function.instructions_and_padding(), function.bytes());
+        while !rest.is_empty() {
+            let offset = function.bytes().len() - rest.len();
+            let address = function.address + offset as u64;
+            if let Some(label) = labels.first().filter(|label| label.address == address) {
                 label.write(&mut sink.text);
                 sink.text.extend_from_slice(b":\n");
                 *labels = &labels[1..];
             }
-            let start = sink.text.len();
-            sink.text.push(b'\t');
-            let zeros = if line.bytes == [0; 4] { zero_words(function, &line, labels) } else { 0 };
-            match (&line.instruction, line.bytes.first_chunk()) {
-                _ if zeros > 1 => {
-                    write!(sink.text, ".fill {zeros}, 4, 0")?;
-                    lines.nth(zeros - 2);
-                }
-                (Some(instruction), _) => {
-                    instruction.print(&mut sink.text);
-                    if let Some(target) = self.labelled_target(&line) {
-                        self.name_target(target, &mut sink.text);
+            let (out, mut length) = (&mut sink.text, line_length(starts, offset).min(rest.len()));
+            let (start, bytes) = (out.len(), &rest[..length]);
+            out.push(b'\t');
+            let zeros = if bytes == [0; 4] { zero_words(rest, address, labels) } else { 0 };
+            let key = Key::new(rest, length, function.wave);
+            let key = key.filter(|_| function.kind != FunctionKind::Data);
+            if zeros > 1 {
+                write!(out, ".fill {zeros}, 4, 0")?;
+                length = 4 * zeros;
+                lines.skip_bytes(length);
+            } else if key.is_some_and(|key| recent.recall(key, out)) {
+                lines.skip_bytes(length);
+            } else if let Some(line) = lines.next() {
+                write_content(&line, out)?;
+                match (self.labelled_target(&line), key) {
+                    (Some(target), _) => self.name_target(target, out),
+                    // Whether a word is unknown can depend on those after it.
+                    (None, Some(key)) if line.instruction.is_some() => {
+                        recent.remember(key, &out[start + 1..]);
                     }
-                }
-                (None, Some(&word)) => {
-                    write!(sink.text, ".long {:#010x}", u32::from_le_bytes(word))?
-                }
-                (None, None) => {
-                    let bytes: Vec<_> = line.bytes.iter().map(u8::to_string).collect();
-                    write!(sink.text, ".byte {}", bytes.join(", "))?;
+                    _ => {}
                 }
             }
             if !self.style.no_words {
-                write_comment(&line, start, &mut sink.text);
+                write_comment(address, bytes, start, out);
             }
+            rest = &rest[length..];
             sink.end_line()?;
         }
         Ok(())
@@ -196,10 +206,29 @@ impl Starts {
     }
 }
 
-/// How many zero words lie from `line` to the next label.
-fn zero_words(function: &Function, line: &Line, labels: &[Label]) -> usize {
-    let rest = &function.bytes()[(line.address - function.address) as usize..];
-    let room = labels.first().map_or(u64::MAX, |label| label.address - line.address) / 4;
+/// The distance from the line at `offset` to the next. After the last line it is too long.
+#[inline]
+fn line_length(starts: &[u64], offset: usize) -> usize {
+    let next = offset / 4 + 1;
+    let chunk = |at: usize| u128::from(starts.get(next / 64 + at).copied().unwrap_or(0));
+    4 + 4 * ((chunk(0) | chunk(1) << 64) >> (next % 64)).trailing_zeros() as usize
+}
+
+fn write_content(line: &Line, out: &mut Vec<u8>) -> io::Result<()> {
+    match (&line.instruction, line.bytes.first_chunk()) {
+        (Some(instruction), _) => instruction.print(out),
+        (None, Some(&word)) => write!(out, ".long {:#010x}", u32::from_le_bytes(word))?,
+        (None, None) => {
+            let bytes: Vec<_> = line.bytes.iter().map(u8::to_string).collect();
+            write!(out, ".byte {}", bytes.join(", "))?;
+        }
+    }
+    Ok(())
+}
+
+/// How many zero words start `rest`, which lies at `address`, before the next label.
+fn zero_words(rest: &[u8], address: u64, labels: &[Label]) -> usize {
+    let room = labels.first().map_or(u64::MAX, |label| label.address - address) / 4;
     let words = rest.as_chunks::<4>().0.iter().take(room.try_into().unwrap_or(usize::MAX));
     words.take_while(|&&word| word == [0; 4]).count()
 }
@@ -212,15 +241,18 @@ fn write_address(address: u64, count: usize, out: &mut Vec<u8>) {
 
 /// Appends ` // 000000001500: B9800641 00000001` to the line that begins at `start`.
 #[inline]
-fn write_comment(line: &Line, start: usize, out: &mut Vec<u8>) {
-    let column = (out.len() + 1).max(start + COMMENT_COLUMN);
-    out.extend_from_slice(&[b' '; 64]);
-    out.truncate(column);
-    let mut head = *b"// 000000000000:";
-    head[3..7].copy_from_slice(&digits((line.address >> 32) as u32)[4..]);
-    head[7..15].copy_from_slice(&digits(line.address as u32));
-    out.extend_from_slice(&head);
-    for &word in line.bytes.as_chunks().0 {
-        out.extend_from_slice(&super::spaced(u32::from_le_bytes(word)));
+fn write_comment(address: u64, bytes: &[u8], start: usize, out: &mut Vec<u8>) {
+    let (column, words) = ((out.len() + 1).max(start + COMMENT_COLUMN), bytes.as_chunks().0);
+    // Writing into spaces, and cutting the rest off, needs no copy of a varying length.
+    out.extend_from_slice(&[b' '; COMMENT_COLUMN + 16 + 9 * MAX_WORDS]);
+    out.truncate(column + 16 + 9 * words.len());
+    let (head, tail) = out[column..].split_at_mut(16);
+    head.copy_from_slice(b"// 000000000000:");
+    head[7..15].copy_from_slice(&digits(address as u32));
+    if address >> 32 != 0 {
+        head[3..7].copy_from_slice(&digits((address >> 32) as u32)[4..]);
+    }
+    for (place, &word) in tail.as_chunks_mut::<9>().0.iter_mut().zip(words) {
+        place[1..].copy_from_slice(&digits(u32::from_le_bytes(word)));
     }
 }

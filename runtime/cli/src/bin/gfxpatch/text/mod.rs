@@ -4,6 +4,7 @@ pub mod asm;
 pub mod disasm;
 mod hex;
 mod listing;
+mod recent;
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -94,9 +95,10 @@ impl Sink {
     /// Appends `D8E00301 00000002`.
     #[inline]
     fn words(&mut self, words: &[u32]) {
-        let Some((&first, rest)) = words.split_first() else { return };
-        self.text.extend_from_slice(&digits(first));
-        rest.iter().for_each(|&word| self.text.extend_from_slice(&spaced(word)));
+        for (index, &word) in words.iter().enumerate() {
+            self.text.extend((index > 0).then_some(b' '));
+            self.text.extend_from_slice(&digits(word));
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -115,13 +117,6 @@ impl Sink {
             _ => Ok(sink.status),
         }
     }
-}
-
-#[inline]
-fn spaced(word: u32) -> [u8; 9] {
-    let mut text = [b' '; 9];
-    text[1..].copy_from_slice(&digits(word));
-    text
 }
 
 /// Eight upper-case hexadecimal digits, made all at once.
