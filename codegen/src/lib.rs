@@ -1,6 +1,8 @@
 //! Turns a checked [`Spec`] into the `generated` module of the runtime crate, and its features.
+//! It also writes the C header.
 
 mod descriptor;
+mod header;
 mod isa;
 mod output;
 mod registry;
@@ -33,9 +35,12 @@ pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
             )?;
         }
     }
+    let read = |path: &Path| {
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    };
     let manifest = runtime.join("Cargo.toml");
-    let text = std::fs::read_to_string(&manifest)
-        .with_context(|| format!("cannot read {}", manifest.display()))?;
-    output.add(manifest, registry::with_features(spec, &text)?);
+    output.add(manifest.clone(), registry::with_features(spec, &read(&manifest)?)?);
+    let interface = read(&runtime.join("c/src/lib.rs"))?;
+    output.add(runtime.join("c/include/gfxpatch.h"), header::declarations(&interface)?);
     Ok(output)
 }

@@ -60,6 +60,16 @@ pub enum Error {
     Refused(Vec<Refusal>),
 }
 
+impl Error {
+    /// The whole message: a line for each refused site, or else one line.
+    pub fn lines(&self) -> Vec<String> {
+        match self {
+            Self::Refused(sites) => sites.iter().map(|site| format!("refused {site}")).collect(),
+            other => vec![other.to_string()],
+        }
+    }
+}
+
 fn summarize(refusals: &[Refusal]) -> String {
     match refusals {
         [] => "refused".to_owned(),

@@ -47,5 +47,5 @@ pub use error::{Error, Refusal};
 pub use gfxpatch_isa as isa;
 pub use report::{Added, Growth, Patch, Report};
 pub use rewriter::{Rewriter, Rewritten};
-pub use rules::{Example, HotswapRequest, Rule, RuleSet};
+pub use rules::{Agents, Example, HotswapRequest, Rule, RuleSet};
 pub use target::Target;

@@ -67,6 +67,18 @@ impl Report {
     }
 }
 
+/// One line, such as "rewritten, 2 RULE".
+impl std::fmt::Display for Report {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match (self.rules_apply, self.changed) {
+            (false, _) => "passed through",
+            (true, false) => "unchanged",
+            (true, true) => "rewritten",
+        })?;
+        self.sites.iter().try_for_each(|(rule, count)| write!(formatter, ", {count} {rule}"))
+    }
+}
+
 /// What the patches and their jumps add to the code, less what they replace. Padding does not count.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -16,8 +16,12 @@ pub struct Arguments {
     arguments: Vec<OsString>,
 }
 
+pub fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
 pub fn cargo_build() -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut command = cargo();
     command.current_dir(xtask_support::workspace()).arg("build");
     command
 }

@@ -4,6 +4,7 @@ mod compare;
 mod delegate;
 mod generate;
 mod import;
+mod install;
 mod oracle;
 mod probe;
 
@@ -25,6 +26,8 @@ enum Task {
     LlvmTests(delegate::Arguments),
     /// Prove the rules by running random sites before and after their rewrite
     Prove(delegate::Arguments),
+    /// Install the commands from git and from packages, and build a crate on the library
+    Install,
     /// Time gfxpatch beside LLVM's decoder and a plain copy
     Compare(compare::Options),
     /// Draft a spec folder's opcode files from the installed LLVM
@@ -39,11 +42,14 @@ const SPEC: &str = "isa-spec/spec";
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Gen(options) => generate::run(&options),
-        Task::Corpus(arguments) => delegate::run("xtask-corpus", &[], &arguments),
-        Task::LlvmTests(arguments) => {
-            delegate::run("xtask-llvm-tests", &[delegate::CLI], &arguments)
-        }
+        Task::Corpus(arguments) => delegate::run("xtask-corpus", &[delegate::CLI], &arguments),
+        Task::LlvmTests(arguments) => delegate::run(
+            "xtask-llvm-tests",
+            &[delegate::CLI, "gfxpatch-c", "gfxpatch-hsa"],
+            &arguments,
+        ),
         Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
+        Task::Install => install::check(),
         Task::Compare(options) => compare::run(&options),
         Task::Import(options) => import::run(&options),
         Task::Oracle(options) => oracle::run(&options),

@@ -87,6 +87,11 @@ fn set(set: &RuleSet) -> TokenStream {
         let (source, target) = (option(request.source), option(request.target));
         quote!(HotswapRequest { feature: #feature, source: #source, target: #target, option: #flag })
     }));
+    let agents = option(set.agents.as_ref().map(|agents| {
+        let names = &agents.names;
+        let revisions = option(agents.revisions.as_ref().map(|list| quote!(&[#(#list),*])));
+        quote!(Agents { names: &[#(#names),*], revisions: #revisions })
+    }));
     let identifier = set_name(set);
     quote! {
         pub static #identifier: RuleSet = RuleSet {
@@ -96,6 +101,7 @@ fn set(set: &RuleSet) -> TokenStream {
             rules: &[#(#rules),*],
             tag: #tag,
             hotswap: #hotswap,
+            agents: #agents,
         };
     }
 }

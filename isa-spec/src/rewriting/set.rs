@@ -24,6 +24,19 @@ pub struct RuleSet {
     pub tag: Option<(&'static str, &'static str)>,
     /// When AMD's interface asks for it.
     pub hotswap: Option<Hotswap>,
+    /// Where it runs at load time.
+    pub agents: Option<Agents>,
+}
+
+/// The HSA agents that need a set.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Agents {
+    /// The processor in the name of the agent's first ISA.
+    #[serde(borrow)]
+    pub names: Vec<&'static str>,
+    /// Its ASIC revision. Without a list, any.
+    pub revisions: Option<Vec<u32>>,
 }
 
 /// The conditions under which a hotswap request selects a set.
@@ -57,7 +70,10 @@ impl RuleSet {
         for name in self.rules.iter().filter(|&&name| !rules.iter().any(|rule| rule.name == name)) {
             diagnostics.unknown("rule", name, rules.iter().map(|rule| rule.name));
         }
-        for name in self.processors.iter().flatten().filter(|name| !processors.contains(name)) {
+        let agents = self.agents.iter().map(|agents| &agents.names);
+        for name in
+            self.processors.iter().chain(agents).flatten().filter(|name| !processors.contains(name))
+        {
             diagnostics.unknown("processor", name, processors.iter().copied());
         }
     }

@@ -89,6 +89,18 @@ pub struct RuleSet {
     pub tag: Option<(&'static str, &'static str)>,
     /// When AMD's `hotswap-rewrite` interface asks for it.
     pub hotswap: Option<HotswapRequest>,
+    /// The GPUs that need it when code is loaded.
+    pub agents: Option<Agents>,
+}
+
+/// The HSA agents that need a set.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Agents {
+    /// The processor in the name of the agent's first ISA.
+    pub names: &'static [&'static str],
+    /// Its ASIC revision, if that matters.
+    pub revisions: Option<&'static [u32]>,
 }
 
 /// The conditions under which a hotswap request selects a set. All that are given must hold.

@@ -1,7 +1,6 @@
 //! `cargo xtask corpus`.
 
-mod bundle;
-
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,8 +8,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use xtask_support::capture;
 use xtask_support::corpus::{self, AITER, MAIN_TARGET, Part, TARGETS, TRITON};
+use xtask_support::{capture, sibling};
 
 /// Downloads real code objects into corpus/. Parts that are already there are kept.
 #[derive(Parser)]
@@ -75,20 +74,29 @@ fn fetch_wheel(wheel: Part, scratch: &Path) -> Result<()> {
     capture(pip.arg("--dest").arg(scratch).arg(format!("{}=={}", wheel.name, wheel.version)))?;
     let archive = scratch.read_dir()?.next().context("pip saved no file")??.path();
     let is_library = |name: &str| name.ends_with(".so") || name.contains(".so.");
+    let mut count = 0;
     for_each_file(&archive, is_library, |name, library| {
-        let stem = name.split('.').next().unwrap_or(name);
-        let mut is_used = false;
-        for (start, number) in bundle::starts(library).into_iter().zip(1..) {
-            let bundle = bundle::unpack(&library[start..])?;
-            for (target, object) in bundle::entries(&bundle).context("a bundle is damaged")? {
-                if TARGETS.contains(&target) && object.starts_with(b"\x7fELF") {
-                    save(&wheel.folder(target).join(format!("{stem}_{number:03}.co")), object)?;
-                    is_used = true;
-                }
-            }
+        count += 1;
+        save(&scratch.join(format!("libraries/{count}/{name}")), library)
+    })?;
+    let mut extract = Command::new(sibling("gfxpatch")?);
+    extract.args(["extract", "libraries", "-o", "objects", "--target", &TARGETS.join(",")]);
+    let listing = String::from_utf8(capture(extract.current_dir(scratch))?.stdout)?;
+    let mut libraries = BTreeSet::new();
+    for line in listing.lines() {
+        let parse = || {
+            let (object, origin) = line.split_once('\t')?;
+            let (stem, target) = Path::new(object).file_stem()?.to_str()?.split_once('.')?;
+            Some((object, stem, target, Path::new(origin.split(':').next()?)))
+        };
+        let (object, stem, target, library) = parse().with_context(|| line.to_owned())?;
+        save(&wheel.folder(target).join(format!("{stem}.co")), &fs::read(scratch.join(object))?)?;
+        if libraries.insert(library) {
+            let name = library.file_name().context("a library has no name")?;
+            save(&wheel.folder("host").join(name), &fs::read(scratch.join(library))?)?;
         }
-        if is_used { save(&wheel.folder("host").join(name), library) } else { Ok(()) }
-    })
+    }
+    Ok(())
 }
 
 fn fetch_aiter(repository: &Path, scratch: &Path) -> Result<()> {

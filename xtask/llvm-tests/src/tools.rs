@@ -60,6 +60,7 @@ impl Tools {
         std::fs::copy(lit_folder().join(LIT_CONFIG), suite.path().join(LIT_CONFIG))?;
         let mut lit = self.command("lit");
         lit.arg(format!("--param=llvm={}", self.folder.display()));
+        lit.arg(format!("--param=root={}", workspace().display()));
         lit.arg(format!("--param=checker={}", std::env::current_exe()?.display()));
         let output = lit.arg("--verbose").arg(copy).output().context("cannot run lit")?;
         let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

@@ -30,6 +30,7 @@ pub static SET_PREFETCH: RuleSet = RuleSet {
     rules: &["prefetch-size"],
     tag: None,
     hotswap: None,
+    agents: None,
 };
 fn triggered(instruction: &Instruction) -> u128 {
     static MASKS: &[u128] = &[0x0];

@@ -461,6 +461,7 @@ pub static SET_PREFETCH: RuleSet = RuleSet {
     rules: &["prefetch-size"],
     tag: None,
     hotswap: None,
+    agents: None,
 };
 pub static SET_B0_STRICT: RuleSet = RuleSet {
     name: "b0-strict",
@@ -474,6 +475,7 @@ pub static SET_B0_STRICT: RuleSet = RuleSet {
         target: Some(true),
         option: Some("--strict-mode"),
     }),
+    agents: None,
 };
 pub static SET_B0_TO_A0: RuleSet = RuleSet {
     name: "b0-to-a0",
@@ -511,6 +513,10 @@ pub static SET_B0_TO_A0: RuleSet = RuleSet {
         target: Some(false),
         option: None,
     }),
+    agents: Some(Agents {
+        names: &["gfx1250", "gfx1250-strict"],
+        revisions: Some(&[0u32]),
+    }),
 };
 pub static SET_ENTRY: RuleSet = RuleSet {
     name: "entry",
@@ -524,6 +530,7 @@ pub static SET_ENTRY: RuleSet = RuleSet {
         target: None,
         option: Some("--entry-trampolines"),
     }),
+    agents: None,
 };
 fn triggered(instruction: &Instruction) -> u128 {
     static MASKS: &[u128] = &[

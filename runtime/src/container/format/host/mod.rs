@@ -1,5 +1,6 @@
 //! A host's program, library or object file, with containers in some of its sections.
 
+mod images;
 mod pointers;
 mod room;
 
@@ -15,6 +16,7 @@ use crate::container::pieces::{Edit, Pieces};
 use crate::object::{
     HOST_SECTIONS, Header, LE, Section, SectionTable, Segment, has_flag, stored_size,
 };
+use pointers::Mapping;
 
 /// The sections that hold containers, each with the indexes of its members. The members after
 /// theirs were found in other data.
@@ -125,10 +127,18 @@ impl Sections {
                 return Err(Error::NoRoom("two sections of a host file would have to grow".into()));
             }
             let spacing = Spacing::new(old, &members, new, alignment);
-            let room = room::find(&host, *index, range, Pieces::splice(old, spacing.edits)?)?;
-            let old_ranges = members.into_iter().map(|member| member.range);
-            let moves = old_ranges.zip(spacing.ranges).collect();
-            edits.extend(pointers::follow(&host, *index, room.address, moves)?);
+            let content = Pieces::splice(old, spacing.edits)?;
+            let binaries = (alignment != super::PAGE).then(|| content.to_vec());
+            let room = room::find(&host, *index, range, content)?;
+            let moves =
+                members.into_iter().map(|member| member.range).zip(spacing.ranges).collect();
+            let mapping =
+                Mapping { section: *index, bases: (section.sh_addr(LE), room.address), moves };
+            edits.extend(pointers::follow(
+                &host,
+                &mapping,
+                binaries.as_deref().map(|new| [old, new]),
+            )?);
             edits.extend(room.edits);
         }
         Ok(edits)

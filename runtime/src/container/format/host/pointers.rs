@@ -9,7 +9,7 @@ use object::read::elf::SectionHeader;
 use object::{SectionIndex, elf};
 
 use super::super::number;
-use super::{Host, room};
+use super::{Host, images, room};
 use crate::Error;
 use crate::container::pieces::{Edit, set_field};
 use crate::object::{LE, Rela, Symbol, has_flag, section_of};
@@ -18,14 +18,12 @@ const WRAPPERS: &[u8] = b".hipFatBinSegment";
 /// The magic number and version 1. The pointer comes next.
 const WRAPPER_START: &[u8] = b"FPIH\x01\0\0\0";
 
-/// The old and the new range of each bundle in its section, in order.
-pub type Moves = Vec<(Range<usize>, Range<usize>)>;
-
-struct Mapping {
-    section: SectionIndex,
+pub struct Mapping {
+    pub section: SectionIndex,
     /// The section's old and new address.
-    bases: (u64, u64),
-    moves: Moves,
+    pub bases: (u64, u64),
+    /// The old and the new range of each bundle in the section, in order.
+    pub moves: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl Mapping {
@@ -64,18 +62,19 @@ impl Mapping {
     }
 }
 
-/// The edits for a section that now lies at `address`.
+/// `binaries` are the section's contents before and after, if it holds offload binaries.
 pub fn follow<'a>(
     host: &Host,
-    index: SectionIndex,
-    address: u64,
-    moves: Moves,
+    mapping: &Mapping,
+    binaries: Option<[&[u8]; 2]>,
 ) -> Result<Vec<Edit<'a>>, Error> {
+    let index = mapping.section;
     let section = host.sections.section(index)?;
-    let mapping = Mapping { section: index, bases: (section.sh_addr(LE), address), moves };
     let (mut edits, mut is_followed) = (Vec::new(), vec![false; mapping.moves.len()]);
-    if room::is_loaded(host, section) {
-        follow_wrappers(host, &mapping, &mut is_followed, &mut edits)?;
+    match binaries {
+        _ if !room::is_loaded(host, section) => {}
+        Some(contents) => images::follow(host, mapping, contents, &mut is_followed, &mut edits)?,
+        None => follow_wrappers(host, mapping, &mut is_followed, &mut edits)?,
     }
     // A bundle without a wrapper is found in a way that we cannot see.
     let is_lost = |((old, new), is_followed): (&(Range<usize>, Range<usize>), bool)| {
