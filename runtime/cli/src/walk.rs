@@ -64,8 +64,13 @@ impl Filter {
 
     /// Whether the object is for the chosen GPU.
     pub fn takes(&self, object: &Object) -> bool {
-        let is_named = |name: &str| name.trim().eq_ignore_ascii_case(&object.processor);
-        self.target.as_ref().is_none_or(|names| names.split(',').any(is_named))
+        self.target.is_none()
+            || self.names().any(|name| name.eq_ignore_ascii_case(&object.processor))
+    }
+
+    /// The chosen GPUs. Without `--target` there are none.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.target.iter().flat_map(|names| names.split(',')).map(str::trim)
     }
 }
 

@@ -177,6 +177,24 @@ fn extracts_each_object_under_a_name_of_its_own() {
 }
 
 #[test]
+fn inspect_lists_the_targets_of_each_file_in_a_folder() {
+    let other = foreign();
+    let library = bundle(&entries(EXAMPLE, &other));
+    let sandbox = Sandbox::with(&[("in/a.so", &library), ("in/b.co", &other), ("in/c", b"text")]);
+    let lines = |arguments: &str| -> Vec<String> {
+        let text = sandbox.run(env!("CARGO_BIN_EXE_gfxpatch"), arguments).stdout;
+        text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    };
+    let size = EXAMPLE.len();
+    let main = format!("gfx1250 2 {} in/a.so", 2 * size);
+    let [a, b] = ["a.so", "b.co"].map(|file| format!("gfx9999 1 {size} in/{file}"));
+    assert_eq!(lines("inspect in")[1..], [&*main, &a, &b]);
+    assert_eq!(lines("inspect in --target GFX1250")[1..], [&*main, "no code for gfx1250: in/b.co"]);
+    let json = lines("inspect in/b.co --files --json --target gfx1250");
+    assert_says(&json[0], r#"{"path":"in/b.co","targets":{},"missing":["gfx1250"]}"#);
+}
+
+#[test]
 fn completions_know_the_options() {
     let script = Sandbox::with(&[]).run(env!("CARGO_BIN_EXE_gfxpatch"), "completions bash").stdout;
     ["extract", "--in-place"].iter().for_each(|word| assert_says(&script, word));

@@ -1,6 +1,7 @@
 //! `gfxpatch inspect`.
 
 mod facts;
+mod files;
 mod json;
 mod text;
 
@@ -25,12 +26,20 @@ pub struct Options {
     /// Also show each kernel's arguments and descriptor
     #[arg(long, short)]
     verbose: bool,
+    /// Only list each file's GPUs and sizes, as for a folder with no option but --target
+    #[arg(long, conflicts_with_all = ["kernel", "rules", "verbose"])]
+    files: bool,
     /// Print everything as one JSON document
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(options: &Options) -> Result<Status> {
+    let Options { inputs, kernels, rules, verbose, json, .. } = options;
+    let wants_objects = kernels.kernel.is_some() || rules.is_some() || *verbose || *json;
+    if options.files || !wants_objects && inputs.paths.iter().any(|path| path.is_dir()) {
+        return files::run(inputs, *json);
+    }
     // A refused site is counted, and must not hide the others.
     let every_rule = Target::all().flat_map(Target::rules).map(|rule| rule.name);
     let mut rewriter = Rewriter::new().record_patches(true).allow(every_rule)?;
