@@ -58,6 +58,9 @@ pub enum Error {
     /// Some sites cannot be fixed. All of them are listed, in address order.
     #[error("{}", summarize(.0))]
     Refused(Vec<Refusal>),
+    /// A [`Verifier`](crate::Verifier) found that an object is not a faithful rewrite of another.
+    #[error("not a faithful rewrite: {0}")]
+    Unfaithful(Box<crate::Mismatch>),
 }
 
 impl Error {

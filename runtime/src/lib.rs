@@ -40,6 +40,7 @@ mod report;
 mod rewriter;
 mod rules;
 mod target;
+mod verify;
 mod write;
 
 pub use address_map::{AddressMap, Span, SpanKind};
@@ -49,3 +50,4 @@ pub use report::{Added, Growth, Patch, Report};
 pub use rewriter::{Rewriter, Rewritten};
 pub use rules::{Agents, Example, HotswapRequest, Rule, RuleSet};
 pub use target::Target;
+pub use verify::{Change, Mismatch, Proof, Verifier};

@@ -127,8 +127,17 @@ impl Selection {
         target: &Target,
         book: &RuleBook,
     ) -> Vec<(&'static str, &'static str)> {
-        let runs = |set: &&&RuleSet| mask_of(book, set.rules.iter().copied()) & !self.enabled == 0;
-        target.sets.iter().filter(runs).filter_map(|set| set.tag).collect()
+        self.whole_sets(target, book).filter_map(|set| set.tag).collect()
+    }
+
+    pub(crate) fn whole_sets(
+        self,
+        target: &Target,
+        book: &RuleBook,
+    ) -> impl Iterator<Item = &'static RuleSet> {
+        let runs =
+            move |set: &&RuleSet| mask_of(book, set.rules.iter().copied()) & !self.enabled == 0;
+        target.sets.iter().copied().filter(runs)
     }
 }
 

@@ -11,8 +11,6 @@ use anyhow::{Context, Result};
 use xtask_support::baseline::Baseline;
 use xtask_support::corpus::{JAX_PJRT, MAIN_TARGET};
 
-use crate::delegate;
-
 #[derive(clap::Args)]
 pub struct Options {
     /// How often each command runs. LLVM's pass runs a fifth as often
@@ -32,8 +30,7 @@ struct Row<'a> {
 pub fn run(options: &Options) -> Result<()> {
     let objects = JAX_PJRT.objects()?;
     let baseline = Baseline::build()?;
-    xtask_support::run(delegate::cargo_build().args(["--release", "--package", delegate::CLI]))?;
-    let gfxpatch = xtask_support::sibling("../release/gfxpatch")?;
+    let gfxpatch = xtask_support::release_gfxpatch()?;
 
     let scratch =
         tempfile::tempdir_in(&options.scratch).context("choose a tmpfs with --scratch")?;
@@ -44,16 +41,35 @@ pub fn run(options: &Options) -> Result<()> {
         let gfxpatch = &gfxpatch;
         let measure = move || {
             let mut command = Command::new(gfxpatch);
-            time(command.args(["rewrite", "-j", &jobs.to_string()]).arg(input).arg("-o"), output)
+            time_writing(
+                command.args(["rewrite", "-j", &jobs.to_string()]).arg(input).arg("-o"),
+                output,
+            )
         };
         Row { name: format!("gfxpatch rewrite -j {jobs}"), runs, measure: Box::new(measure) }
     };
+    let fixed = &scratch.path().join("fixed");
+    xtask_support::capture(Command::new(&gfxpatch).arg("rewrite").arg(input).arg("-o").arg(fixed))?;
+    let verify = |jobs: usize| {
+        let gfxpatch = &gfxpatch;
+        let measure = move || {
+            time(
+                Command::new(gfxpatch)
+                    .args(["verify", "-j", &jobs.to_string()])
+                    .args([input, fixed]),
+            )
+        };
+        Row { name: format!("gfxpatch verify -j {jobs}"), runs, measure: Box::new(measure) }
+    };
+    let cores = std::thread::available_parallelism()?.get();
     let decode = Box::new(|| baseline.decode(&objects));
-    let copy = Box::new(|| time(Command::new("cp").arg("-r").arg(input), output));
+    let copy = Box::new(|| time_writing(Command::new("cp").arg("-r").arg(input), output));
     let rows = [
         Row { name: "LLVM's decode pass alone".into(), runs: runs.div_ceil(5), measure: decode },
         rewrite(1),
-        rewrite(std::thread::available_parallelism()?.get()),
+        rewrite(cores),
+        verify(1),
+        verify(cores),
         Row { name: "cp -r".into(), runs, measure: copy },
     ];
 
@@ -64,11 +80,16 @@ pub fn run(options: &Options) -> Result<()> {
     text::run(&gfxpatch, &objects, scratch.path())
 }
 
-/// The time of a whole process, which gets `output` as its last argument.
-fn time(command: &mut Command, output: &Path) -> Result<Duration> {
+/// The time of a whole process.
+fn time(command: &mut Command) -> Result<Duration> {
     let start = Instant::now();
-    xtask_support::capture(command.arg(output))?;
-    let elapsed = start.elapsed();
+    xtask_support::capture(command)?;
+    Ok(start.elapsed())
+}
+
+/// The same for one that gets `output` as its last argument.
+fn time_writing(command: &mut Command, output: &Path) -> Result<Duration> {
+    let elapsed = time(command.arg(output))?;
     std::fs::remove_dir_all(output)?;
     Ok(elapsed)
 }

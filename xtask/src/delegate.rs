@@ -5,25 +5,13 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use anyhow::Result;
-
-/// The package of the commands.
-pub const CLI: &str = "gfxpatch-cli";
+use xtask_support::cargo_build;
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Arguments {
     #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
     arguments: Vec<OsString>,
-}
-
-pub fn cargo() -> Command {
-    Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
-}
-
-pub fn cargo_build() -> Command {
-    let mut command = cargo();
-    command.current_dir(xtask_support::workspace()).arg("build");
-    command
 }
 
 /// Builds `package` and those whose programs it runs, and runs it.

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use xtask_support::{capture, example, run, workspace};
 
-use crate::delegate::{self, CLI};
+use xtask_support::{self, CLI};
 
 const LIBRARIES: [&str; 2] = ["gfxpatch-isa", "gfxpatch"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -22,7 +22,7 @@ pub fn check() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let (scratch, built) = (scratch.path(), workspace().join("target/install"));
     let cargo = |arguments: &[&str]| {
-        let mut command = delegate::cargo();
+        let mut command = xtask_support::cargo();
         command.current_dir(scratch).args(arguments).env("CARGO_TARGET_DIR", &built);
         command.env("CARGO_PROFILE_DEV_OPT_LEVEL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
         command

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xtask_support::workspace;
+use xtask_support::{CLI, workspace};
 
 /// Development tasks for gfxpatch.
 #[derive(Parser)]
@@ -30,6 +30,8 @@ enum Task {
     Install,
     /// Time gfxpatch beside LLVM's decoder and a plain copy
     Compare(compare::Options),
+    /// Rewrite and prove very large objects, and check the time and memory
+    Scale(delegate::Arguments),
     /// Draft a spec folder's opcode files from the installed LLVM
     Import(import::Options),
     /// Check every opcode of the spec against LLVM, with random operands
@@ -42,15 +44,14 @@ const SPEC: &str = "isa-spec/spec";
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Gen(options) => generate::run(&options),
-        Task::Corpus(arguments) => delegate::run("xtask-corpus", &[delegate::CLI], &arguments),
-        Task::LlvmTests(arguments) => delegate::run(
-            "xtask-llvm-tests",
-            &[delegate::CLI, "gfxpatch-c", "gfxpatch-hsa"],
-            &arguments,
-        ),
+        Task::Corpus(arguments) => delegate::run("xtask-corpus", &[CLI], &arguments),
+        Task::LlvmTests(arguments) => {
+            delegate::run("xtask-llvm-tests", &[CLI, "gfxpatch-c", "gfxpatch-hsa"], &arguments)
+        }
         Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
         Task::Install => install::check(),
         Task::Compare(options) => compare::run(&options),
+        Task::Scale(arguments) => delegate::run("xtask-scale", &[], &arguments),
         Task::Import(options) => import::run(&options),
         Task::Oracle(options) => oracle::run(&options),
     }

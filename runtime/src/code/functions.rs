@@ -153,7 +153,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub(super) fn text_at(&self, address: u64) -> Option<usize> {
+    pub fn text_at(&self, address: u64) -> Option<usize> {
         let index = self.texts.partition_point(|text| text.start <= address).checked_sub(1)?;
         (address < self.texts[index].end()).then_some(index)
     }

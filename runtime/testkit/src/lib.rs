@@ -38,6 +38,7 @@ mod link;
 mod listing;
 mod loader;
 mod random;
+mod shapes;
 
 pub use assembly::assemble;
 pub use builder::{Builder, Padding, Pointer};
@@ -50,3 +51,4 @@ pub use listing::{Line, disassemble};
 pub use loader::Loaded;
 pub use random::Random;
 pub use rmpv::Value as Metadata;
+pub use shapes::{SHAPES, Shape};

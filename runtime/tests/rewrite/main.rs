@@ -23,4 +23,6 @@ mod pinned;
 mod random_programs;
 mod room;
 mod scratch;
+mod shapes;
 mod support;
+mod verify;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use gfxpatch::{Error, Refusal, Report, Rewriter};
+use gfxpatch::{Error, Refusal, Report, Rewriter, Verifier};
 use gfxpatch_prove::target;
 use gfxpatch_prove::wave::{State, Stepping, VGPRS, Wave};
 use gfxpatch_testkit::{Builder, Line, Loaded, Object, assemble, disassemble};
@@ -110,6 +110,9 @@ pub fn try_patch(rewriter: &Rewriter, input: &[u8]) -> Result<Patched, Vec<Refus
     assert_eq!(output.report.changed, *output.bytes != *input);
     let again = rewriter.rewrite(&output.bytes).expect("the output can be rewritten");
     assert!(matches!(again.bytes, Cow::Borrowed(_)), "a second run changes {:?}", again.report);
+    if let Err(error) = Verifier::from(rewriter).verify(input, &output.bytes) {
+        panic!("{error}");
+    }
     let (before, after) = (Loaded::new(input), Loaded::new(&output.bytes));
     assert_data_is_kept(&before, &after);
     Ok(Patched { before, after, bytes: output.bytes.into_owned(), report: output.report })

@@ -5,6 +5,7 @@ mod corruption;
 mod debug;
 mod decode;
 mod listing;
+mod proof;
 mod readelf;
 mod tools;
 
@@ -83,6 +84,7 @@ fn add_all(tools: &'static Tools, trials: &mut Vec<Trial>, notes: &mut Vec<Strin
             rewrites_faithfully(tools, path, &old)
         }));
     }
+    trials.push(trial("growth", xtask_support::corpus::root(), |_| proof::jax_grows_little()));
     for part in [AITER, TRITON] {
         let name = part.name;
         if !part.marker().exists() {
@@ -98,6 +100,8 @@ fn add_all(tools: &'static Tools, trials: &mut Vec<Trial>, notes: &mut Vec<Strin
             let check = move |path: &Path| debug::check(tools, path, &["entry".into()]).map(drop);
             trials.extend(objects.iter().map(|object| trial("debug", object.clone(), check)));
         }
+        let proved = objects.iter().cloned();
+        trials.extend(proved.map(|object| trial("verify", object, proof::holds_for_all_sets)));
         trials.extend(objects.into_iter().map(|object| {
             trial("decode", object, |path| {
                 decode::agrees_with_llvm(path, &tools.disassemble(path)?)
@@ -126,6 +130,7 @@ fn rewrites_faithfully(tools: &Tools, path: &Path, old: &Object) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let (once, twice) = (scratch.path().join("once.co"), scratch.path().join("twice.co"));
     ensure!(rewrite(path, &once)? == rewrite(&once, &twice)?, "a second run changes the output");
+    capture(Command::new(sibling("gfxpatch")?).arg("verify").arg(path).arg(&once))?;
     check::check(old, &Object::read(tools, &once)?).map(drop)
 }
 

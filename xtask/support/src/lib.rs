@@ -25,6 +25,27 @@ pub fn sibling(name: &str) -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(format!("{name}{}", std::env::consts::EXE_SUFFIX)))
 }
 
+/// The package of the commands.
+pub const CLI: &str = "gfxpatch-cli";
+
+/// The cargo that runs this program.
+pub fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
+/// `cargo build`, in the workspace.
+pub fn cargo_build() -> Command {
+    let mut command = cargo();
+    command.current_dir(workspace()).arg("build");
+    command
+}
+
+/// Builds `gfxpatch` as users get it, and gives its path.
+pub fn release_gfxpatch() -> Result<PathBuf> {
+    run(cargo_build().args(["--release", "--package", CLI]))?;
+    sibling("../release/gfxpatch")
+}
+
 /// Runs a command that must succeed, and gives what it printed.
 pub fn capture(command: &mut Command) -> Result<Output> {
     let output = command.output().with_context(|| format!("cannot run {command:?}"))?;

@@ -11,6 +11,7 @@ mod inspect;
 mod interruptions;
 mod report;
 mod text;
+mod verify;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -5,8 +5,10 @@ mod completions;
 mod extract;
 mod inspect;
 mod rewrite;
+mod show;
 mod table;
 mod text;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -19,6 +21,10 @@ use gfxpatch_cli::terminal;
 enum Command {
     /// Patch code objects, libraries that hold them, or whole folders
     Rewrite(rewrite::Options),
+    /// Prove that NEW is a faithful rewrite of OLD
+    Verify(verify::Options),
+    /// Show each change from OLD to NEW, with its rule
+    Diff(verify::DiffOptions),
     /// Write the code objects of a library or another container to a folder
     Extract(extract::Options),
     /// Print a script that completes these commands in a shell
@@ -42,7 +48,7 @@ Examples:
 
 Exit status:
   0  done
-  1  some site was refused
+  1  some site was refused, or a proof failed
   2  wrong usage, or a file that cannot be read or written";
 
 /// How a command ends. Of several, the last one listed here wins.
@@ -64,6 +70,8 @@ fn main() -> ExitCode {
     keep_freed_memory();
     let status = match Command::parse() {
         Command::Rewrite(options) => rewrite::run(&options),
+        Command::Verify(options) => verify::run(&options),
+        Command::Diff(options) => verify::diff(&options),
         Command::Extract(options) => extract::run(&options),
         Command::Completions(options) => completions::run(&options),
         Command::Inspect(options) => inspect::run(&options),

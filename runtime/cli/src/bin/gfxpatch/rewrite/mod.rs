@@ -3,7 +3,6 @@
 mod plan;
 mod progress;
 mod report;
-mod show;
 mod summary;
 mod work;
 
@@ -18,6 +17,7 @@ use gfxpatch::{Rewriter, Target};
 use gfxpatch_cli::terminal;
 
 use crate::Status;
+use crate::show::Listing;
 use plan::Plan;
 use report::Record;
 use summary::Summary;
@@ -118,7 +118,10 @@ fn rewrite(options: &Options, mut record: Option<&mut Record>) -> Result<Status>
         if let Ok(Outcome::Objects { objects, .. }) = outcome {
             for object in objects {
                 let Some(report) = &object.report else { continue };
-                shown = shown.and_then(|()| terminal::result(&show::patches(&object.path, report)));
+                let listing = Listing::new(clap::ColorChoice::Auto);
+                shown = shown.and_then(|()| {
+                    terminal::result(&listing.of_patches(&object.path, &report.patches))
+                });
             }
         }
         summary.add(&job.source, outcome);

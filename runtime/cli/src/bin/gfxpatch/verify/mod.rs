@@ -1,0 +1,167 @@
+//! `gfxpatch verify`, and `gfxpatch diff`, which shows the same proof.
+
+mod pairs;
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::ColorChoice;
+use gfxpatch::{Error, Proof, Verifier};
+use gfxpatch_cli::terminal;
+use gfxpatch_cli::walk::{Filter, Object};
+use rayon::prelude::*;
+
+use crate::Status;
+use crate::show::Listing;
+use pairs::{Pair, pairs};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gfxpatch verify kernel.co fixed.co
+  gfxpatch verify kernels fixed --rules prefetch
+  gfxpatch diff kernel.co fixed.co")]
+pub struct Options {
+    /// The input of a rewrite: a code object, a container or a folder
+    old: PathBuf,
+    /// Its output
+    new: PathBuf,
+    /// Demand exactly these rule sets or single rules [default: the default sets, and any others
+    /// that are found to have run]
+    #[arg(long, value_name = "SET", value_delimiter = ',')]
+    rules: Option<Vec<String>>,
+    /// Accept a copy of each site that RULE refuses, and list them
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    allow: Vec<String>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Work on N objects at a time [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+#[derive(clap::Args)]
+pub struct DiffOptions {
+    #[command(flatten)]
+    proof: Options,
+    /// When to use colour. `auto` means on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    color: ColorChoice,
+}
+
+/// What became of one pair of objects.
+#[derive(Default)]
+struct Verdict {
+    status: Status,
+    messages: Vec<String>,
+    listing: String,
+    proof: Option<Proof>,
+}
+
+impl Verdict {
+    fn failed(status: Status, message: String) -> Self {
+        Self { status, messages: vec![format!("error: {message}")], ..Self::default() }
+    }
+}
+
+pub fn run(options: &Options) -> Result<Status> {
+    prove_all(options, None)
+}
+
+pub fn diff(options: &DiffOptions) -> Result<Status> {
+    prove_all(&options.proof, Some(options.color))
+}
+
+/// With `listing`, each change is shown too.
+fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> {
+    let Options { old, new, .. } = options;
+    let mut verifier = Verifier::new().allow(&options.allow)?.record_changes(listing.is_some());
+    if let Some(names) = &options.rules {
+        verifier = verifier.rules(names)?;
+    }
+    let [is_old_folder, is_new_folder] = [old, new].map(|path| {
+        let found = path.metadata().with_context(|| format!("cannot read {}", path.display()));
+        found.map(|found| found.is_dir())
+    });
+    ensure!(is_old_folder? == is_new_folder?, "OLD and NEW must be two files or two folders");
+
+    let threads = options.jobs.map_or(0, usize::from);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?;
+    let mut verdicts: Vec<_> = pool.install(|| {
+        let pairs = pairs(&options.filter, old, new).enumerate().par_bridge();
+        pairs.map(|(index, pair)| (index, judge(&verifier, pair, listing))).collect()
+    });
+    ensure!(!verdicts.is_empty(), "{} holds no code object to prove", old.display());
+    verdicts.sort_unstable_by_key(|(index, _)| *index);
+    let verdicts: Vec<_> = verdicts.into_iter().map(|(_, verdict)| verdict).collect();
+    for verdict in &verdicts {
+        terminal::result(&verdict.listing).context("cannot write to stdout")?;
+        verdict.messages.iter().for_each(terminal::message);
+    }
+    terminal::message(summary(&verdicts));
+    Ok(verdicts.iter().map(|verdict| verdict.status).max().unwrap_or_default())
+}
+
+fn judge(verifier: &Verifier, pair: Pair, listing: Option<ColorChoice>) -> Verdict {
+    let lone = |object: Object, other: &str| {
+        Verdict::failed(Status::Findings, format!("{}: {other} has no such object", object.path))
+    };
+    let (old, new) = match pair {
+        Pair::Both(old, new) => (old, new),
+        Pair::OnlyOld(old) => return lone(old, "NEW"),
+        Pair::OnlyNew(new) => return lone(new, "OLD"),
+        Pair::Unreadable(failure) => return Verdict::failed(Status::Trouble, failure.to_string()),
+    };
+    match verifier.verify(old.bytes(), new.bytes()) {
+        Ok(mut proof) => {
+            let changes = std::mem::take(&mut proof.changes);
+            let allowed = proof.allowed.iter();
+            Verdict {
+                status: Status::Done,
+                messages: allowed
+                    .map(|site| format!("warning: {}: left {site}", old.path))
+                    .collect(),
+                listing: listing.map_or(String::new(), |colour| {
+                    Listing::new(colour).of_changes(&old.path, &changes)
+                }),
+                proof: Some(proof),
+            }
+        }
+        // A container keeps the code of other GPUs as it is.
+        Err(Error::UnknownTarget { .. }) if old.bytes() == new.bytes() => Verdict::default(),
+        Err(error @ Error::Unfaithful(_)) => {
+            Verdict::failed(Status::Findings, format!("{}: {error}", new.path))
+        }
+        Err(error @ Error::Refused(_)) => {
+            Verdict::failed(Status::Findings, format!("{}: it has no rewrite: {error}", old.path))
+        }
+        Err(error) => Verdict::failed(Status::Trouble, format!("{}: {error}", old.path)),
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn summary(verdicts: &[Verdict]) -> String {
+    let proofs = || verdicts.iter().filter_map(|verdict| verdict.proof.as_ref());
+    let failed = verdicts.iter().filter(|verdict| verdict.status != Status::Done).count();
+    let sets: BTreeSet<_> = proofs().flat_map(|proof| &proof.rule_sets).copied().collect();
+    let mut text = format!(
+        "proved {} of {}: {}, {}",
+        proofs().count(),
+        count(verdicts.len(), "object"),
+        count(proofs().map(|proof| proof.functions).sum(), "function"),
+        count(proofs().map(|proof| proof.sites).sum(), "site"),
+    );
+    if !sets.is_empty() {
+        text += &format!(" ({})", Vec::from_iter(sets).join(", "));
+    }
+    let copied = verdicts.len() - failed - proofs().count();
+    if copied > 0 {
+        text += &format!("; {copied} unchanged, for unknown GPUs");
+    }
+    text
+}

@@ -1,0 +1,132 @@
+//! Proves the addresses that code builds or the loader stores, and that no other code is there.
+
+use std::ops::Range;
+
+use gfxpatch_isa::Value;
+
+use super::Mismatch;
+use super::case::Case;
+use super::trail::Trail;
+use crate::Error;
+use crate::code::{Builder, Part, Text};
+use crate::machine::WORD;
+use crate::object::LE;
+
+impl<'p> Case<'p> {
+    pub fn check_builders(&self, trail: &Trail) -> Result<(), Error> {
+        for builder in &self.old.builders {
+            let unit = &self.old.units[self.old.unit_at(builder.address)];
+            let expected = match builder.is_branch && unit.range().contains(&builder.target) {
+                true => trail.start(builder.target),
+                false => trail.pointer(builder.target),
+            };
+            let new = trail.start(builder.address);
+            let base = new + (builder.base - builder.address);
+            let built = self.distance(builder, trail).map(|by| base.wrapping_add_signed(by));
+            if built != Some(expected) {
+                let built = built.map_or("is not certain".into(), |built| format!("is {built:#x}"));
+                let what = format!(
+                    "the address that this builds {built}, but {:#x} now lies at {expected:#x}",
+                    builder.target
+                );
+                return Err(self.mismatch(builder.address, Some(new), what));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the new constants of a builder add up to.
+    fn distance(&self, builder: &Builder, trail: &Trail) -> Option<i64> {
+        let mut distance = 0;
+        for step in &builder.steps {
+            let address = trail.start(step.address);
+            let value = self.jumps.decode(self.text(address)?, address)?.get(step.slot);
+            let constant = value.integer()?;
+            // How a 32-bit literal is extended depends on the opcode.
+            let is_open = matches!(value, Value::Literal(bits) if bits >> 31 == 1)
+                && value != step.instruction.get(step.slot);
+            distance = match step.part {
+                Part::Whole if is_open => return None,
+                Part::Whole => constant,
+                // Without a high half, the builder subtracts the magnitude of this one.
+                Part::Low => (constant.wrapping_add(step.bias) as i32).into(),
+                Part::High => constant << 32 | i64::from(distance as u32),
+            };
+        }
+        builder.reach.contains(&distance).then_some(distance)
+    }
+
+    pub fn check_relocations(&self, trail: &Trail) -> Result<(), Error> {
+        let (old, new) = (&self.old.object.relocations, &self.new.object.relocations);
+        if old.len() != new.len() {
+            let what = format!("{} relocations have become {}", old.len(), new.len());
+            return Err(Mismatch::of_file(what).into());
+        }
+        for (old, new) in old.iter().zip(new) {
+            let (place, new_place) = (old.entry.r_offset.get(LE), new.entry.r_offset.get(LE));
+            let expected = old.target().map(|target| trail.pointer(target));
+            let what = match (new.target(), expected) {
+                _ if new_place != trail.start(place) => "the relocation has left its place".into(),
+                _ if new.entry.r_info != old.entry.r_info => {
+                    "the relocation has another type or symbol".into()
+                }
+                (Some(found), Some(expected)) if found != expected => {
+                    format!(
+                        "the relocation stores {found:#x}, but its target lies at {expected:#x}"
+                    )
+                }
+                (Some(_), Some(_)) => continue,
+                (None, None) if new.entry.r_addend == old.entry.r_addend => continue,
+                _ => "the relocation has another target".into(),
+            };
+            return Err(self.mismatch(place, Some(new_place), what));
+        }
+        Ok(())
+    }
+
+    /// Each word of the new code is padding or has one purpose, and none is too near the end.
+    pub fn check_space(&self, trail: &mut Trail) -> Result<(), Error> {
+        if let Some(gap) = self.unclaimed(trail).next() {
+            let what = format!("nothing in the old code accounts for {}", self.new_code(gap.start));
+            return Err(self.stray(gap.start, what));
+        }
+        if let Some(pair) = trail.claims.windows(2).find(|pair| pair[0].end > pair[1].start) {
+            return Err(self.stray(pair[1].start, "this stands for two parts of the old code"));
+        }
+        for text in &self.new.texts {
+            let before_end = trail.claims.partition_point(|claim| claim.start < text.end());
+            let Some(last) = trail.claims[..before_end].last() else { continue };
+            let old_last = self.old.function_at(text.end().saturating_sub(WORD));
+            let old_end = old_last.map_or(0, |index| self.old.functions[index].end);
+            let fetched = last.end + self.book.machine.end_padding;
+            if last.start >= text.start && last.end > old_end && fetched > text.end() {
+                return Err(self.stray(last.start, "instruction fetch can run past the section"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The gaps between the claims that hold more than padding, each from its first such word.
+    pub fn unclaimed<'t>(&'t self, trail: &'t mut Trail) -> impl Iterator<Item = Range<u64>> + 't {
+        trail.claims.retain(|claim| !claim.is_empty());
+        trail.claims.sort_unstable_by_key(|claim| claim.start);
+        let claims = &trail.claims;
+        self.new.texts.iter().flat_map(move |text| {
+            let own = crate::code::within(claims, text.start..text.end(), |claim| claim.start);
+            let own = claims[own].iter();
+            let starts = [text.start].into_iter().chain(own.clone().map(|claim| claim.end));
+            let ends = own.map(|claim| claim.start).chain([text.end()]);
+            starts
+                .zip(ends)
+                .filter_map(|(start, end)| Some(self.first_code(text, start..end)?..end))
+        })
+    }
+
+    /// The first word in `range` that is not padding.
+    pub fn first_code(&self, text: &Text, range: Range<u64>) -> Option<u64> {
+        let machine = self.book.machine;
+        let padding = [machine.filler, machine.no_op, machine.trap];
+        let position = text.words(range.clone()).position(|word| !padding.contains(&word))?;
+        Some(range.start + position as u64 * WORD)
+    }
+}

@@ -1,0 +1,151 @@
+//! The two programs, and the steps of the proof.
+
+use super::jumps::Jumps;
+use super::{Mismatch, Proof};
+use crate::analysis::Whole;
+use crate::code::{Program, Text};
+use crate::machine::WORD;
+use crate::object::Descriptor;
+use crate::rules::{Expander, Expansion, RuleBook, Selection};
+use crate::{Error, Target};
+
+pub struct Case<'p> {
+    pub target: &'static Target,
+    pub book: &'static RuleBook,
+    /// The analyses of the old program.
+    pub whole: &'p Whole<'p>,
+    pub old: &'p Program<'p>,
+    pub new: &'p Program<'p>,
+    pub jumps: Jumps,
+    pub records_changes: bool,
+    /// The new object's, by their own address.
+    descriptors: Vec<&'p Descriptor<'p>>,
+}
+
+pub struct Failure {
+    /// How many steps passed.
+    steps: u8,
+    pub error: Error,
+}
+
+impl Failure {
+    pub fn progress(&self) -> (u8, Option<u64>) {
+        (self.steps, old_address(&self.error))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { steps: 0, error }
+    }
+}
+
+pub fn old_address(error: &Error) -> Option<u64> {
+    match error {
+        Error::Unfaithful(mismatch) => mismatch.old_address,
+        Error::Refused(refusals) => refusals.first().map(|refusal| refusal.address),
+        _ => None,
+    }
+}
+
+impl<'p> Case<'p> {
+    pub fn new(
+        target: &'static Target,
+        book: &'static RuleBook,
+        whole: &'p Whole<'p>,
+        new: &'p Program<'p>,
+        records_changes: bool,
+    ) -> Self {
+        let mut descriptors: Vec<_> = new.object.descriptors.iter().collect();
+        descriptors.sort_unstable_by_key(|descriptor| descriptor.address);
+        let (old, jumps) = (whole.program, Jumps::new(book.machine));
+        Self { target, book, whole, old, new, jumps, records_changes, descriptors }
+    }
+
+    pub fn prove(&self, selection: Selection) -> Result<Proof, Failure> {
+        let after = |steps| move |error| Failure { steps, error };
+        self.check_file()?;
+        let mut trail = self.locate_all(selection).map_err(after(1))?;
+        self.check_builders(&trail).map_err(after(2))?;
+        self.check_space(&mut trail).map_err(after(3))?;
+        self.check_symbols(&trail).map_err(after(4))?;
+        self.check_relocations(&trail).map_err(after(5))?;
+        let demands = self.whole.demands_by_kernel(trail.demands.iter());
+        self.check_descriptors(&mut trail, &demands).map_err(after(6))?;
+        self.check_metadata(&selection.tags(self.target, self.book), &demands).map_err(after(7))?;
+        self.check_no_site_is_left(selection).map_err(after(8))?;
+
+        trail.changes.sort_by_key(|change| change.old_address);
+        trail.allowed.sort_by_key(|refusal| refusal.address);
+        Ok(Proof {
+            target: self.target,
+            rule_sets: selection.whole_sets(self.target, self.book).map(|set| set.name).collect(),
+            functions: self.old.functions.len(),
+            sites: trail.sites,
+            allowed: trail.allowed,
+            changes: trail.changes,
+        })
+    }
+
+    /// This judges the guards on the final stream, with whatever placement has put into it.
+    fn check_no_site_is_left(&self, selection: Selection) -> Result<(), Error> {
+        let (whole, mut expander) = (Whole::new(self.new), Expander::new(self.book, selection));
+        let mut found = Expansion::default();
+        for unit in &self.new.units {
+            let analysis = whole.analyse(unit);
+            expander.expand(&analysis, false, &mut found);
+            expander.refuse_faults(&analysis, &mut found.refused);
+            let sites = found.sites.iter().map(|&(address, rules)| {
+                (address, self.book.rules[rules.trailing_zeros() as usize].name)
+            });
+            let refused = found.refused.iter().map(|refusal| (refusal.address, refusal.rule));
+            if let Some((address, rule)) = sites.chain(refused).min() {
+                let what = format!("a site of `{rule}` is left: {}", self.new_code(address));
+                return Err(self.stray(address, what));
+            }
+        }
+        Ok(())
+    }
+
+    /// The new section that holds an instruction at `address`.
+    pub fn text(&self, address: u64) -> Option<&'p Text<'p>> {
+        let index = self.new.text_at(address).filter(|_| address.is_multiple_of(WORD))?;
+        Some(&self.new.texts[index])
+    }
+
+    pub fn new_descriptor(&self, old: &Descriptor) -> Result<&'p Descriptor<'p>, Error> {
+        let found = self.descriptors.binary_search_by_key(&old.address, |new| new.address);
+        let lost = |_| self.mismatch(old.entry(), None, "its descriptor is gone");
+        found.map(|index| self.descriptors[index]).map_err(lost)
+    }
+
+    pub fn mismatch(&self, old: u64, new: Option<u64>, what: impl Into<String>) -> Error {
+        let function = self.old.function_at(old).map(|at| self.old.name(&self.old.functions[at]));
+        Mismatch { function, old_address: Some(old), new_address: new, what: what.into() }.into()
+    }
+
+    /// A fault in the new code, for which no old address stands.
+    pub fn stray(&self, new: u64, what: impl Into<String>) -> Error {
+        let function = self.new.function_at(new).map(|at| self.new.name(&self.new.functions[at]));
+        Mismatch { function, old_address: None, new_address: Some(new), what: what.into() }.into()
+    }
+
+    /// What lies at a new address, for a message.
+    pub fn new_code(&self, address: u64) -> String {
+        let bytes = self.text(address).map_or(&[][..], |text| text.bytes(address..text.end()));
+        self.quote(bytes)
+    }
+
+    /// The first instruction of `bytes`, for a message.
+    pub fn quote(&self, bytes: &[u8]) -> String {
+        let isa = self.book.machine.isa;
+        match (isa.decode(bytes, isa.waves[0]), bytes.first_chunk()) {
+            (Some(instruction), _) => {
+                let words = instruction.words().iter().map(|word| format!("{word:08X}"));
+                format!("`{instruction}` ({})", Vec::from_iter(words).join(" "))
+            }
+            (None, Some(word)) => format!("the word {:#010x}", u32::from_le_bytes(*word)),
+            (None, None) => "no code".into(),
+        }
+    }
+}

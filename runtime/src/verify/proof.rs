@@ -1,0 +1,97 @@
+//! What a proof gives, and why one fails.
+
+use std::fmt;
+use std::sync::Arc;
+
+use gfxpatch_isa::Instruction;
+
+use crate::{Error, Refusal, Target};
+
+/// A rewrite that has been proved.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Proof {
+    /// The processor that the objects are for.
+    pub target: &'static Target,
+    /// The rule sets that the proof holds for. Single rules are not listed.
+    pub rule_sets: Vec<&'static str>,
+    /// How many kernels and other functions were walked.
+    pub functions: usize,
+    /// How many sites were found replaced.
+    pub sites: usize,
+    /// Sites that are still there, because [`Verifier::allow`] named their rule.
+    ///
+    /// [`Verifier::allow`]: crate::Verifier::allow
+    pub allowed: Vec<Refusal>,
+    /// Every change in the old address order, if [`Verifier::record_changes`] asked for them.
+    /// Branches and addresses that only follow their targets are left out.
+    ///
+    /// [`Verifier::record_changes`]: crate::Verifier::record_changes
+    pub changes: Vec<Change>,
+}
+
+impl Proof {
+    pub(super) fn new(target: &'static Target) -> Self {
+        let (rule_sets, allowed, changes) = Default::default();
+        Self { target, rule_sets, functions: 0, sites: 0, allowed, changes }
+    }
+}
+
+/// A place where the new object differs from the old one.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Change {
+    /// The symbol of the function, or else the section's name. It is text from the input, so
+    /// escape it before it reaches a terminal.
+    pub function: Arc<str>,
+    /// The address in the old object.
+    pub old_address: u64,
+    /// Where [`after`](Self::after) lies in the new one.
+    pub new_address: u64,
+    /// The rules that asked for it. None did if placement made it.
+    pub rules: Vec<&'static str>,
+    /// What is done, unless an instruction is simply replaced where it stands.
+    pub note: Option<String>,
+    /// The instruction that stood there, if any.
+    pub before: Option<Instruction>,
+    /// The instructions that run in its place.
+    pub after: Vec<Instruction>,
+}
+
+/// The first thing that keeps a new object from being a faithful rewrite of an old one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// The symbol of the function that it concerns, or else the section's name.
+    pub function: Option<Arc<str>>,
+    /// The address in the old object.
+    pub old_address: Option<u64>,
+    /// The address in the new one.
+    pub new_address: Option<u64>,
+    /// What differs.
+    pub what: String,
+}
+
+impl Mismatch {
+    pub(super) fn of_file(what: impl Into<String>) -> Self {
+        Self { function: None, old_address: None, new_address: None, what: what.into() }
+    }
+}
+
+impl From<Mismatch> for Error {
+    fn from(mismatch: Mismatch) -> Self {
+        Self::Unfaithful(Box::new(mismatch))
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = [
+            self.function.as_ref().map(|name| format!("in {}", name.escape_debug())),
+            self.old_address.map(|address| format!("old {address:#x}")),
+            self.new_address.map(|address| format!("new {address:#x}")),
+        ];
+        let place = Vec::from_iter(place.into_iter().flatten()).join(", ");
+        write!(formatter, "{place}{}{}", if place.is_empty() { "" } else { ": " }, self.what)
+    }
+}
