@@ -1,5 +1,6 @@
 //! Decides where each body and each trampoline goes.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Edits;
@@ -53,8 +54,15 @@ impl Arranger<'_> {
         let (holes, moving) = self.claim(bodies, &mut arrangement.forwarded);
         // Whatever a short branch should reach goes first, and kernels take the rest.
         let mut holes = self.place_trampolines(holes, detoured, &mut arrangement);
-        let (kernels, functions): (Vec<_>, Vec<_>) =
+        let (mut kernels, functions): (Vec<_>, Vec<_>) =
             moving.into_iter().rev().partition(|&index| self.has(&units[index], Kind::Kernel));
+        // A large kernel that comes too late leaves as large a hole, so small ones are to spill.
+        let size = |&index: &usize| bodies[index].end - units[index].start;
+        let needed =
+            kernels.iter().map(|at| size(at).next_multiple_of(Descriptor::ENTRY_ALIGNMENT));
+        if needed.sum::<u64>() > holes.iter().map(|hole| hole.end - hole.start).sum() {
+            kernels.sort_by_key(|index| Reverse(size(index)));
+        }
         for (group, alignment) in [(functions, WORD), (kernels, Descriptor::ENTRY_ALIGNMENT)] {
             let mut space = Space::new(holes, alignment);
             for index in group {
