@@ -8,14 +8,17 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ColorChoice;
+use gfxpatch::container::Budget;
 use gfxpatch::{Error, Proof, Verifier};
 use gfxpatch_cli::terminal;
 use gfxpatch_cli::walk::{Filter, Object};
-use rayon::prelude::*;
 
 use crate::Status;
 use crate::show::Listing;
 use pairs::{Pair, pairs};
+
+/// How many pairs are held at once. Those of a container may have been unpacked into memory.
+const BATCH: usize = 64;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -87,15 +90,13 @@ fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> 
     });
     ensure!(is_old_folder? == is_new_folder?, "OLD and NEW must be two files or two folders");
 
-    let threads = options.jobs.map_or(0, usize::from);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?;
-    let mut verdicts: Vec<_> = pool.install(|| {
-        let pairs = pairs(&options.filter, old, new).enumerate().par_bridge();
-        pairs.map(|(index, pair)| (index, judge(&verifier, pair, listing))).collect()
-    });
+    let budget = Budget::new(options.jobs, Budget::DEFAULT_MEMORY);
+    let (mut pairs, mut verdicts) = (pairs(&options.filter, old, new).peekable(), Vec::new());
+    while pairs.peek().is_some() {
+        let batch: Vec<_> = pairs.by_ref().take(BATCH).collect();
+        verdicts.extend(budget.map(&batch, |pair| judge(&verifier, pair, listing)));
+    }
     ensure!(!verdicts.is_empty(), "{} holds no code object to prove", old.display());
-    verdicts.sort_unstable_by_key(|(index, _)| *index);
-    let verdicts: Vec<_> = verdicts.into_iter().map(|(_, verdict)| verdict).collect();
     for verdict in &verdicts {
         terminal::result(&verdict.listing).context("cannot write to stdout")?;
         verdict.messages.iter().for_each(terminal::message);
@@ -104,8 +105,8 @@ fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> 
     Ok(verdicts.iter().map(|verdict| verdict.status).max().unwrap_or_default())
 }
 
-fn judge(verifier: &Verifier, pair: Pair, listing: Option<ColorChoice>) -> Verdict {
-    let lone = |object: Object, other: &str| {
+fn judge(verifier: &Verifier, pair: &Pair, listing: Option<ColorChoice>) -> Verdict {
+    let lone = |object: &Object, other: &str| {
         Verdict::failed(Status::Findings, format!("{}: {other} has no such object", object.path))
     };
     let (old, new) = match pair {
