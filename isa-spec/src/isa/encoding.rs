@@ -34,6 +34,8 @@ pub struct Encoding {
     pub modifiers: Vec<(Name, Candidate)>,
     /// The encoding of the other half, if this is the first half of a dual instruction.
     pub second: Option<Name>,
+    /// How its operands change when an extension word follows.
+    extended: Vec<(Name, model::Operand)>,
     ignored: Words,
 }
 
@@ -228,11 +230,13 @@ impl<'a> Resolver<'a> {
         encoding.dwords = layer.dwords.unwrap_or(encoding.dwords);
         encoding.literal = layer.literal.unwrap_or(encoding.literal);
         encoding.second = layer.second.or(encoding.second);
-        if let Some(text) = layer.opcode {
-            encoding.opcode = bits::field(text, 0, self.diagnostics);
-            encoding.mask = bits::and_not(encoding.mask, encoding.opcode.mask());
-            encoding.value = bits::and(encoding.value, encoding.mask);
-        }
+        encoding.opcode =
+            layer.opcode.map_or(encoding.opcode, |text| bits::field(text, 0, self.diagnostics));
+        let free = bits::mask(
+            layer.free.into_iter().flat_map(|text| bits::runs(text, 0, self.diagnostics)),
+        );
+        encoding.mask = bits::and_not(encoding.mask, bits::or(free, encoding.opcode.mask()));
+        encoding.value = bits::and(encoding.value, encoding.mask);
         self.fix(encoding, &layer.fixed, 0);
         for &(text, value) in layer.defaults.iter() {
             bits::put(
@@ -255,6 +259,10 @@ impl<'a> Resolver<'a> {
         });
         let places = places.collect();
         overlay("operand", &mut encoding.places, places, self.diagnostics);
+        for name in names(&layer.extended) {
+            require("operand", &encoding.places, name, self.diagnostics);
+        }
+        overlay("operand", &mut encoding.extended, layer.extended.0.clone(), self.diagnostics);
         let modifiers = layer
             .modifiers
             .iter()
@@ -307,7 +315,7 @@ impl<'a> Resolver<'a> {
         selector.put(&mut encoding.value, code.into());
         (encoding.dwords, encoding.literal) = (encoding.dwords + 1, 0);
         self.fix(&mut encoding, &extension.fixed, base);
-        for (name, operand) in extension.operands.iter() {
+        for (name, operand) in extension.operands.iter().chain(&encoding.extended) {
             let Some((_, place)) = encoding.places.iter_mut().find(|(known, _)| known == name)
             else {
                 continue;

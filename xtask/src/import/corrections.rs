@@ -20,9 +20,17 @@ pub const INDEX: &str = "m0";
 pub const DUAL_MOVE: u32 = 8;
 pub const MOVE_OPERANDS: [&str; 2] = ["vdst", "src0"];
 
-/// Settings of several fields, without which LLVM decodes no ray tracing opcode or scale prefix.
-pub const SEEDS: [&[(&str, u32)]; 2] =
-    [&[("dmask", 15), ("r128", 1), ("unorm", 1)], &[("src2", 256), ("op_sel_hi", 0)]];
+/// Settings that LLVM needs for ray tracing, a scale prefix, a compare-and-swap with an address
+/// list, and 64-bit DPP.
+pub const SEEDS: [&[(&str, u32)]; 4] = [
+    &[("dmask", 15), ("r128", 1), ("unorm", 1)],
+    &[("src2", 256), ("op_sel_hi", 0)],
+    &[("dmask", 3), ("dim", 1)],
+    &[("dpp_ctrl", 0x151)],
+];
+
+/// The only register that some scalar operands take.
+pub const NULL: &str = "null";
 
 /// By the start of a mnemonic. Any other opcode with a `target` is a conditional branch.
 const FLOWS: [(&str, Flow); 13] = [

@@ -44,6 +44,7 @@ pub fn sweep(session: &mut Session, family: &Family, description: &Description) 
         let is_needed = |(form, found): &&(&FamilyForm, Found)| {
             !forms.iter().any(|(other, known)| {
                 known.name == found.name
+                    && immediates(found) <= immediates(known)
                     && (refines(form, other) || (known.text == found.text && is_twin(form, other)))
             })
         };
@@ -61,6 +62,10 @@ pub fn sweep(session: &mut Session, family: &Family, description: &Description) 
         }
     }
     Ok(opcodes)
+}
+
+fn immediates(found: &Found) -> usize {
+    found.operands.iter().filter(|operand| operand.width.is_none()).count()
 }
 
 /// Whether `form` differs from `other` only in setting more of the same fixed bits.

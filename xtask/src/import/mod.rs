@@ -93,6 +93,16 @@ fn load(spec: &Path, name: &str, own: &Path) -> Result<(&'static str, Descriptio
 }
 
 impl Session {
+    /// The operand code of a named register.
+    fn code(&self, name: &str) -> Option<u32> {
+        self.isa
+            .registers
+            .named
+            .iter()
+            .find(|named| named.name == name)
+            .map(|named| named.code.into())
+    }
+
     fn start(processor: &str, description: &Description) -> Result<Self> {
         let llvm = Llvm::find()?;
         let isa = description.syntax_tables();

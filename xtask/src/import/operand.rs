@@ -14,6 +14,8 @@ const NUMBERS: [u32; 16] = [32, 64, 96, 16, 48, 80, 8, 24, 40, 56, 72, 88, 104, 
 /// Moves the second half of a dual instruction to other register banks than the first.
 const SECOND_HALF_STEP: u32 = 2;
 const FIRST_VECTOR: u32 = 256;
+/// The kind of a sample that is the null register.
+const NULL: u8 = 0;
 const INLINE_ZERO: u32 = 128;
 const INLINE_ONE_POINT_ZERO: u32 = 242;
 const LITERAL: u32 = 255;
@@ -101,7 +103,11 @@ impl Sample<'_> {
             OperandSpec::VECTOR => text.find("va", self.number),
             OperandSpec::SCALAR => text.find("s", self.number),
             _ => Some((
-                text.position(&self.number.to_string())?,
+                text.position(&if self.kind == NULL {
+                    corrections::NULL.into()
+                } else {
+                    self.number.to_string()
+                })?,
                 Printed { file: ' ', first: 0, count: 1, is_half: false, is_valid: true },
             )),
         }
@@ -162,13 +168,17 @@ fn views(encoding: &Encoding, place: &Place, words: Words) -> Vec<Words> {
 /// assembles only some.
 pub fn find_registers<'a>(subject: &mut Subject<'a>, seed: Words) -> Result<Vec<Vec<Sample<'a>>>> {
     let (mut found, mut alternatives) = (Vec::<Sample>::new(), Vec::new());
+    let null = subject.session.code(corrections::NULL);
     for samples in samples(subject.encoding, subject.is_second) {
-        for sample in samples {
+        let scalar = samples.first().filter(|sample| sample.place.spec.kind == Kind::Scalar(1));
+        let null =
+            scalar.zip(null).map(|(&sample, number)| Sample { kind: NULL, number, ..sample });
+        for sample in samples.into_iter().chain(null) {
             let (bits, switch) = (sample.place.spec.bits, sample.place.spec.switch);
             let taken = found.iter().position(|other| {
                 (other.place.spec.bits, other.place.spec.switch) == (bits, switch)
             });
-            if taken.is_some_and(|index| found[index].name != sample.name) {
+            if taken.map_or(sample.kind == NULL, |index| found[index].name != sample.name) {
                 break;
             }
             let answers =
@@ -333,14 +343,7 @@ fn source(
     let spec = &sample.place.spec;
     let holding = |kind: u8, number: u32| Sample { kind, number, ..*sample }.put(words);
     // Some operands take one scalar register only, the one that holds an index.
-    let index = subject
-        .session
-        .isa
-        .registers
-        .named
-        .iter()
-        .find(|named| named.name == corrections::INDEX)
-        .map_or(0, |named| named.code.into());
+    let index = subject.session.code(corrections::INDEX).unwrap_or(0);
     let trials = [
         (OperandSpec::VECTOR, sample.number),
         (OperandSpec::SCALAR, 0),
@@ -381,6 +384,7 @@ fn source(
         .map_or(0, |(ty, _)| *ty);
     let is_float = observed.neg == Some(true) || subject.session.float_types.contains(&ty);
     let is_wide = observed.width != Some(Width::Dwords([1, 1]));
+    let is_pair = observed.width == Some(Width::Dwords([2, 2]));
     let is_packed = is_wide
         || literal.as_ref().map_or(corrections::packs_sources(&subject.mnemonic), |literal| {
             word(literal).len() > "0x5678".len()
@@ -389,7 +393,7 @@ fn source(
         _ if word(&one) == "0x3c00" => (Element::B16, false),
         Ok(0x3c00) => (Element::F16, is_packed),
         Ok(0x3f80) => (Element::Bf16, is_packed),
-        Ok(0x3ff0_0000_0000_0000) => {
+        Ok(0x3ff0_0000_0000_0000) if is_pair || subject.mnemonic.contains("f64") => {
             let shifts_literal = literal
                 .map(|literal| literal.decoded.operands[index] != LITERAL_BITS[0].to_string());
             (
