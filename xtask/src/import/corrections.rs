@@ -79,8 +79,8 @@ pub fn is_unsupported(message: &str) -> bool {
 }
 
 /// Whether the assembler's `message` is about other fields than the operand that was changed.
-pub fn blames_modifiers(message: &str) -> bool {
-    message.contains("op_sel")
+pub fn blames_other_fields(message: &str) -> bool {
+    message.contains("op_sel") || message.contains("constant bus")
 }
 
 /// Whether 16-bit sources come in pairs, for forms in which no literal can show it.
@@ -96,7 +96,7 @@ pub fn apply(mnemonic: &str, family: &Family, row: &mut Row) {
     let flow = FLOWS.iter().find(|(start, _)| mnemonic.starts_with(start));
     group.flow = flow.map_or(if has_target { Flow::Branch } else { Flow::Next }, |(_, flow)| *flow);
     group.memory = mentions(&LATE);
-    group.indexed = mentions(&["movrel", "swaprel"]);
+    group.indexed = mentions(&["movrel", "swaprel", "s_set_gpr_idx_on"]);
     let m0 = Name(INDEX);
     if family.name.0 == "ds" && !mentions(&LDS_WITH_M0) && !group.modifiers.contains(&Name("gds")) {
         group.reads.retain(|name| *name != m0);
@@ -112,7 +112,9 @@ pub fn apply(mnemonic: &str, family: &Family, row: &mut Row) {
             "src1" if mentions(&["fmamk", "madmk"]) => operand.name = "addend",
 
             "src2" if mnemonic.starts_with("v_smfmac") => operand.name = "index",
-            "vdata" if mnemonic.starts_with("image_atomic") => operand.access = Access::Modify,
+            "vdata" | "sdata" if mentions(&["image_atomic", "s_atomic", "s_buffer_atomic"]) => {
+                operand.access = Access::Modify
+            }
             _ => {}
         }
     }

@@ -234,7 +234,10 @@ impl Subject<'_> {
         operands.extend(self.immediates(words, &answer)?);
         operands.extend(operand::literal(self, words, &answer, &operands)?);
         let implied = operand::implied(self.encoding, &answer.text, &operands);
-        let is_named = |register: &&String| implied.is_empty() || !register.starts_with("VCC");
+        // LLVM's lists for extended forms name registers that are really operands.
+        let is_named = |register: &&String| {
+            !form.is_extended && (implied.is_empty() || !register.starts_with("VCC"))
+        };
         let implicit = |registers: &[String]| {
             registers
                 .iter()

@@ -222,8 +222,14 @@ fn unify(left: &Observed, right: &Observed) -> Option<Observed> {
         }
         _ => either(&left.element, &right.element)?,
     };
+    // With wave64 alone, only an implied operand shows that a pair of registers is a lane mask.
+    let width = match (&left.width, &right.width) {
+        (Some(Width::Dwords([1, 2])), Some(Width::Dwords([2, 2]))) => left.width.clone(),
+        (Some(Width::Dwords([2, 2])), Some(Width::Dwords([1, 2]))) => right.width.clone(),
+        _ => either(&left.width, &right.width)?,
+    };
     (same_access && same_flags).then_some(Observed {
-        width: either(&left.width, &right.width)?,
+        width,
         element,
         is_half: either(&left.is_half, &right.is_half)?,
         neg: either(&left.neg, &right.neg)?,

@@ -10,7 +10,7 @@ use super::form::{Answer, Subject, flipped, keyed, with};
 use super::text::{Printed, Text};
 
 /// Register numbers that tell fields apart, are aligned, and keep wide tuples from overlapping.
-const NUMBERS: [u32; 16] = [32, 64, 96, 16, 48, 80, 8, 24, 40, 56, 72, 88, 104, 112, 120, 4];
+const NUMBERS: [u32; 16] = [32, 64, 88, 16, 48, 80, 8, 24, 40, 56, 72, 96, 104, 112, 120, 4];
 /// Moves the second half of a dual instruction to other register banks than the first.
 const SECOND_HALF_STEP: u32 = 2;
 const FIRST_VECTOR: u32 = 256;
@@ -127,7 +127,9 @@ fn samples(encoding: &Encoding, is_second: bool) -> Vec<Vec<Sample<'_>>> {
         } else {
             0
         };
-        let number = NUMBERS[order % NUMBERS.len()] + step;
+        // The widest tuples are those that can lie in accumulators, and they need more room.
+        let spacing = if place.spec.accumulator.exists() { 2 } else { 1 };
+        let number = NUMBERS[order % NUMBERS.len()] * spacing + step;
         let kinds = [OperandSpec::VECTOR, OperandSpec::SCALAR, OperandSpec::INLINE]
             .into_iter()
             .filter(|kind| place.spec.flags & kind != 0);
@@ -174,10 +176,11 @@ pub fn find_registers<'a>(subject: &mut Subject<'a>, seed: Words) -> Result<Vec<
         let null =
             scalar.zip(null).map(|(&sample, number)| Sample { kind: NULL, number, ..sample });
         for sample in samples.into_iter().chain(null) {
-            let (bits, switch) = (sample.place.spec.bits, sample.place.spec.switch);
-            let taken = found.iter().position(|other| {
-                (other.place.spec.bits, other.place.spec.switch) == (bits, switch)
-            });
+            let OperandSpec { bits, switch, .. } = sample.place.spec;
+            let is_same = |other: &OperandSpec| {
+                other.bits == bits && (other.switch == switch || !switch.exists())
+            };
+            let taken = found.iter().position(|other| is_same(&other.place.spec));
             if taken.map_or(sample.kind == NULL, |index| found[index].name != sample.name) {
                 break;
             }
@@ -281,7 +284,7 @@ fn takes(subject: &mut Subject, words: Words) -> Result<Option<Answer>> {
         .session
         .probe
         .assemble(&answer.decoded.text)?
-        .is_err_and(|message| corrections::blames_modifiers(&message));
+        .is_err_and(|message| corrections::blames_other_fields(&message));
     Ok((is_excused || subject.reassemble(&answer)?.is_some()).then_some(answer))
 }
 
