@@ -19,6 +19,8 @@ fn other_spellings_give_the_usual_text() {
         ("s_mov_b64 s[0:1], -100", "s_mov_b64 s[0:1], 0xffffffffffffff9c"),
         ("s_mov_b32 s0, lit(1)", "s_mov_b32 s0, lit(0x1)"),
         ("s_movk_i32 s0, -2", "s_movk_i32 s0, 0xfffe"),
+        ("s_getpc_b64 s[0:1]", "s_get_pc_i64 s[0:1]"),
+        ("ds_read_b32 v0, v1", "ds_load_b32 v0, v1"),
         ("s_branch -1", "s_branch 65535"),
         ("s_load_b32 s0, s[2:3]", "s_load_b32 s0, s[2:3], 0x0"),
         (

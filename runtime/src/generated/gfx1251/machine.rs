@@ -10,51 +10,67 @@ pub static MACHINE: Machine = Machine {
     vector_files: super::descriptor::VECTOR_FILES,
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
-            out.emit(
-                3770,
-                &[0xd7610000, 0x0],
-                &[
-                    (Slot::Operand(0), the_vector),
-                    (Slot::Operand(1), the_scalar),
-                    (Slot::Operand(2), operands::immediate(the_lane)),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3770, &[0xd7610000, 0x0]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    the_vector,
+                )?;
+                line.fill(Port::other(Slot::Operand(1), Some(0)), the_scalar)?;
+                line.fill(
+                    Port::other(Slot::Operand(2), Some(1)),
+                    operands::immediate(the_lane),
+                )?;
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
-            out.emit(
-                871,
-                &[0xed06807c, 0x0, 0x0],
-                &[
-                    (Slot::Modifier(0), operands::immediate(the_offset)),
-                    (Slot::Operand(1), the_vector),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(871, &[0xed06807c, 0x0, 0x0]);
+                line.fill(
+                    Port::other(Slot::Modifier(0), None),
+                    operands::immediate(the_offset),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1),
+                    the_vector,
+                )?;
+                line
+            });
             Ok(())
         },
     },
     restore: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
-            out.emit(
-                3420,
-                &[0xd7600000, 0x100],
-                &[
-                    (Slot::Operand(0), the_scalar),
-                    (Slot::Operand(1), the_vector),
-                    (Slot::Operand(2), operands::immediate(the_lane)),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(3420, &[0xd7600000, 0x100]);
+                line.fill(Port::other(Slot::Operand(0), None), the_scalar)?;
+                line.fill(
+                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    the_vector,
+                )?;
+                line.fill(
+                    Port::other(Slot::Operand(2), Some(1)),
+                    operands::immediate(the_lane),
+                )?;
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
-            out.emit(
-                855,
-                &[0xed05007c, 0x0, 0x0],
-                &[
-                    (Slot::Modifier(0), operands::immediate(the_offset)),
-                    (Slot::Operand(0), the_vector),
-                ],
-            )?;
+            out.push({
+                let mut line = out.line(855, &[0xed05007c, 0x0, 0x0]);
+                line.fill(
+                    Port::other(Slot::Modifier(0), None),
+                    operands::immediate(the_offset),
+                )?;
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1),
+                    the_vector,
+                )?;
+                line
+            });
             Ok(())
         },
     },
@@ -70,6 +86,7 @@ pub static MACHINE: Machine = Machine {
     filler: 0xbf9f0000,
     trap: 0x0,
     jump: 0xbfa00000,
+    branch_offset: Bits::at(0u8, 16u8),
     long_jump,
     drain,
     switch_banks,
@@ -80,42 +97,61 @@ fn long_jump(
     the_distance: i64,
     out: &mut Sequence,
 ) -> Result<(), Reason> {
-    out.emit(707, &[0xbe804700], &[(Slot::Operand(0), the_pair)])?;
+    out.push({
+        let mut line = out.line(707, &[0xbe804700]);
+        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line
+    });
     if (the_distance >= 4i64) && (the_distance < 2147483648i64) {
-        out.emit(
-            549,
-            &[0xa9800000],
-            &[
-                (Slot::Operand(0), the_pair),
-                (Slot::Operand(1), the_pair),
-                (Slot::Operand(2), operands::immediate(the_distance - 4i64)),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(549, &[0xa9800000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::immediate(the_distance - 4i64),
+            )?;
+            line
+        });
     } else {
-        out.emit(
-            549,
-            &[0xa9800000],
-            &[
-                (Slot::Operand(0), the_pair),
-                (Slot::Operand(1), the_pair),
-                (Slot::Operand(2), operands::literal64(the_distance - 4i64)),
-            ],
-        )?;
+        out.push({
+            let mut line = out.line(549, &[0xa9800000]);
+            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(
+                Port::other(Slot::Operand(2), None),
+                operands::literal64(the_distance - 4i64),
+            )?;
+            line
+        });
     }
-    out.emit(807, &[0xbe804800], &[(Slot::Operand(0), the_pair)])?;
+    out.push({
+        let mut line = out.line(807, &[0xbe804800]);
+        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line
+    });
     Ok(())
 }
 fn drain(out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(834, &[0xbf8a0000], &[])?;
+    out.push({
+        let mut line = out.line(834, &[0xbf8a0000]);
+        line
+    });
     Ok(())
 }
 fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Reason> {
-    out.emit(841, &[0xbfc50000], &[])?;
-    out.emit(
-        808,
-        &[0xbf860000],
-        &[(Slot::Operand(0), operands::immediate((the_old << 8i64) | the_new))],
-    )?;
+    out.push({
+        let mut line = out.line(841, &[0xbfc50000]);
+        line
+    });
+    out.push({
+        let mut line = out.line(808, &[0xbf860000]);
+        line.fill(
+            Port::number(Slot::Operand(0), 0, 16),
+            operands::immediate((the_old << 8i64) | the_new),
+        )?;
+        line
+    });
     Ok(())
 }
 fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
@@ -142,42 +178,55 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             631 => {
                 Some(
                     Role::OpensClause(
-                        (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                            + 1i64,
+                        (operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 63i64) + 1i64,
                     ),
                 )
             }
             808 => {
                 Some(
                     Role::SetsBanks(
-                        operands::integer(site.value(Slot::Operand(0))?)? & 255i64,
+                        operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 255i64,
                     ),
                 )
             }
-            813 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                == 1i64 => {
+            813 if (operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 1i64 => {
                 Some(
                     Role::LoadsBanks(
-                        ((operands::integer(site.value(Slot::Operand(1))?)? >> 14i64)
-                            & 63i64)
-                            | (((operands::integer(site.value(Slot::Operand(1))?)?
-                                >> 12i64) & 3i64) << 6i64),
+                        ((operands::integer(
+                            site.value(Port::other(Slot::Operand(1), None))?,
+                        )? >> 14i64) & 63i64)
+                            | (((operands::integer(
+                                site.value(Port::other(Slot::Operand(1), None))?,
+                            )? >> 12i64) & 3i64) << 6i64),
                     ),
                 )
             }
-            812 if (((operands::integer(site.value(Slot::Operand(0))?)? & 63i64) == 1i64)
-                && (((operands::integer(site.value(Slot::Operand(0))?)? >> 6i64) & 31i64)
-                    <= 19i64))
-                && ((((operands::integer(site.value(Slot::Operand(0))?)? >> 6i64)
-                    & 31i64)
-                    + ((operands::integer(site.value(Slot::Operand(0))?)? >> 11i64)
-                        & 31i64)) >= 12i64) => Some(Role::LosesBanks),
-            813 if ((operands::integer(site.value(Slot::Operand(0))?)? & 63i64) == 26i64)
-                && (operands::integer(site.value(Slot::Operand(1))?)? != 0i64) => {
-                Some(Role::SchedulesByHand)
-            }
-            812 if (operands::integer(site.value(Slot::Operand(0))?)? & 63i64)
-                == 26i64 => Some(Role::SchedulesByHand),
+            812 if (((operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 1i64)
+                && (((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64) <= 19i64))
+                && ((((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64)
+                    + ((operands::integer(
+                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                    )? >> 11i64) & 31i64)) >= 12i64) => Some(Role::LosesBanks),
+            813 if ((operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 26i64)
+                && (operands::integer(site.value(Port::other(Slot::Operand(1), None))?)?
+                    != 0i64) => Some(Role::SchedulesByHand),
+            812 if (operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 26i64 => Some(Role::SchedulesByHand),
             _ => None,
         },
     )
