@@ -11,6 +11,7 @@ use super::text::{Printed, Text};
 
 /// Register numbers that tell fields apart, are aligned, and keep wide tuples from overlapping.
 const NUMBERS: [u32; 16] = [32, 64, 88, 16, 48, 80, 8, 24, 40, 56, 72, 96, 104, 112, 120, 4];
+const WIDE_NUMBERS: [u32; 4] = [128, 160, 192, 224];
 /// Moves the second half of a dual instruction to other register banks than the first.
 const SECOND_HALF_STEP: u32 = 2;
 const FIRST_VECTOR: u32 = 256;
@@ -128,8 +129,9 @@ fn samples(encoding: &Encoding, is_second: bool) -> Vec<Vec<Sample<'_>>> {
             0
         };
         // The widest tuples are those that can lie in accumulators, and they need more room.
-        let spacing = if place.spec.accumulator.exists() { 2 } else { 1 };
-        let number = NUMBERS[order % NUMBERS.len()] * spacing + step;
+        let numbers: &[u32] =
+            if place.spec.accumulator.exists() { &WIDE_NUMBERS } else { &NUMBERS };
+        let number = numbers[order % numbers.len()] + step;
         let kinds = [OperandSpec::VECTOR, OperandSpec::SCALAR, OperandSpec::INLINE]
             .into_iter()
             .filter(|kind| place.spec.flags & kind != 0);
