@@ -13,6 +13,8 @@ mod gfx12;
 mod gfx1250;
 #[cfg(feature = "gfx1250")]
 mod gfx1251;
+#[cfg(feature = "gfx9")]
+mod gfx900;
 pub static TARGETS: &[&[crate::target::Target]] = &[
     #[cfg(feature = "gfx10")]
     gfx1010::TARGETS,
@@ -26,4 +28,6 @@ pub static TARGETS: &[&[crate::target::Target]] = &[
     gfx1250::TARGETS,
     #[cfg(feature = "gfx1250")]
     gfx1251::TARGETS,
+    #[cfg(feature = "gfx9")]
+    gfx900::TARGETS,
 ];
