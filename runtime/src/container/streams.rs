@@ -16,7 +16,7 @@ const PROBE_SIZE: u64 = 512;
 /// clang's default.
 const ZSTD_LEVEL: i32 = 3;
 /// The largest window that every decoder accepts. The code for one GPU repeats that for the next,
-/// megabytes away.
+/// megabytes away. Long-distance matching would take over twice as long, for about the same size.
 const ZSTD_WINDOW_LOG: u32 = 27;
 
 fn damaged(cause: impl Display) -> Error {
@@ -98,7 +98,6 @@ pub fn pack(codec: Codec, content: &[u8]) -> Result<Vec<u8>, Error> {
             return encoder.finish();
         }
         let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
-        compressor.set_parameter(CParameter::EnableLongDistanceMatching(true))?;
         compressor.set_parameter(CParameter::WindowLog(ZSTD_WINDOW_LOG))?;
         let mut stream = Vec::new();
         stream.try_reserve_exact(zstd_safe::compress_bound(content.len()))?;
