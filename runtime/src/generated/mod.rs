@@ -15,6 +15,8 @@ mod gfx1250;
 mod gfx1251;
 #[cfg(feature = "gfx9")]
 mod gfx900;
+#[cfg(feature = "gfx9")]
+mod gfx942;
 pub static TARGETS: &[&[crate::target::Target]] = &[
     #[cfg(feature = "gfx10")]
     gfx1010::TARGETS,
@@ -30,4 +32,6 @@ pub static TARGETS: &[&[crate::target::Target]] = &[
     gfx1251::TARGETS,
     #[cfg(feature = "gfx9")]
     gfx900::TARGETS,
+    #[cfg(feature = "gfx9")]
+    gfx942::TARGETS,
 ];
