@@ -7,6 +7,7 @@ mod isa;
 mod output;
 mod registry;
 mod rewriting;
+mod waits;
 
 use std::path::Path;
 
@@ -26,9 +27,15 @@ pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
         output.add_rust(&format!("{module}/isa.rs"), isa::tables(target.isa))?;
         let layout = descriptor::layout(target.isa, &target.descriptor);
         output.add_rust(&format!("{module}/descriptor.rs"), layout)?;
+        if let Some(waits) = &target.waits {
+            output.add_rust(&format!("{module}/waits.rs"), waits::timing(target.isa, waits))?;
+        }
         if let Some(rules) = &target.rewriting {
             output.add_rust(&format!("{module}/machine.rs"), rewriting::machine(&rules.machine))?;
-            output.add_rust(&format!("{module}/rules.rs"), rewriting::rules(rules))?;
+            output.add_rust(
+                &format!("{module}/rules.rs"),
+                rewriting::rules(rules, target.waits.is_some()),
+            )?;
             output.add_rust(
                 &format!("{module}/scan.rs"),
                 rewriting::scan::tables(target.isa, rules)?,

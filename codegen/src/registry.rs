@@ -38,6 +38,8 @@ pub fn processors(target: &Target) -> TokenStream {
         ),
         None => (quote!(), quote!(None)),
     };
+    let waits = target.waits.as_ref().map(|_| quote! { mod waits; });
+    let timing = crate::rewriting::option(target.waits.as_ref().map(|_| quote!(&waits::TIMING)));
     let rows = target.processors.iter().map(|processor| {
         let (name, machine) = (processor.name, Literal::u8_unsuffixed(processor.machine));
         let sets = target.rewriting.iter().flat_map(|rewriting| &rewriting.sets);
@@ -52,6 +54,7 @@ pub fn processors(target: &Target) -> TokenStream {
                 descriptor: &descriptor::LAYOUT,
                 unit: #unit,
                 book: #book,
+                timing: #timing,
                 sets: &[#(&rules::#sets),*],
             }
         }
@@ -60,6 +63,7 @@ pub fn processors(target: &Target) -> TokenStream {
         mod descriptor;
         mod isa;
         #modules
+        #waits
 
         use crate::machine::{Unit, VectorFile};
         use crate::target::Target;

@@ -9,6 +9,7 @@ mod folder;
 pub mod isa;
 pub mod rewriting;
 pub mod source;
+pub mod waits;
 
 use std::path::Path;
 
@@ -18,6 +19,7 @@ use descriptor::Descriptor;
 pub use diagnostic::Diagnostics;
 pub use folder::{Folder, Processor};
 use rewriting::Rewriting;
+use waits::Waits;
 
 /// The checked content of a spec directory.
 pub struct Spec {
@@ -39,6 +41,8 @@ pub struct Target {
     pub descriptor: Descriptor,
     /// Its rules, if any set applies to its processors.
     pub rewriting: Option<Rewriting>,
+    /// Its counters, if it has async marks or rules with windows.
+    pub waits: Option<Waits>,
 }
 
 impl Spec {
@@ -79,6 +83,7 @@ impl Target {
             processors: folder.processors.clone(),
             isa,
             descriptor,
+            waits: Waits::lower(folder, isa, rewriting.as_ref(), diagnostics),
             rewriting,
         })
     }

@@ -6,6 +6,7 @@ use gfxpatch_isa::{Isa, WaveSize};
 
 use crate::machine::{DescriptorLayout, Unit};
 use crate::rules::{Rule, RuleBook, RuleSet};
+use crate::waits::timing::Timing;
 
 /// A processor, or a generic target that stands for several.
 pub struct Target {
@@ -18,6 +19,8 @@ pub struct Target {
     pub(crate) unit: Option<Unit>,
     /// Absent if the spec has no rule for this instruction set.
     pub(crate) book: Option<&'static RuleBook>,
+    /// Absent if the spec has neither hazards nor async marks for it.
+    pub(crate) timing: Option<&'static Timing>,
     pub(crate) sets: &'static [&'static RuleSet],
 }
 

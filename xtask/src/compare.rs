@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xtask_support::baseline::Baseline;
 use xtask_support::corpus::{JAX_PJRT, MAIN_TARGET};
 
@@ -62,6 +62,17 @@ pub fn run(options: &Options) -> Result<()> {
         Row { name: format!("gfxpatch verify -j {jobs}"), runs, measure: Box::new(measure) }
     };
     let cores = std::thread::available_parallelism()?.get();
+    // The corpus has findings, for which the status is 1.
+    let check = Box::new(|| {
+        let start = Instant::now();
+        let run = Command::new(&gfxpatch).args(["check", "-j", "1"]).arg(input).output()?;
+        ensure!(
+            matches!(run.status.code(), Some(0 | 1)),
+            "check failed: {}",
+            String::from_utf8_lossy(&run.stderr)
+        );
+        Ok(start.elapsed())
+    });
     let decode = Box::new(|| baseline.decode(&objects));
     let copy = Box::new(|| time_writing(Command::new("cp").arg("-r").arg(input), output));
     let rows = [
@@ -70,6 +81,7 @@ pub fn run(options: &Options) -> Result<()> {
         rewrite(cores),
         verify(1),
         verify(cores),
+        Row { name: "gfxpatch check -j 1".into(), runs: runs.div_ceil(3), measure: check },
         Row { name: "cp -r".into(), runs, measure: copy },
     ];
 

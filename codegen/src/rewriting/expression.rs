@@ -193,6 +193,14 @@ pub fn steps(template: &[Step]) -> TokenStream {
 /// The pattern of a `match` on the form of `instruction`, with the conditions that complete it.
 pub fn arm(shape: &Shape, guard: Option<&Expression>) -> TokenStream {
     let form = Literal::u16_unsuffixed(shape.form().0);
+    match &conditions(shape, guard)[..] {
+        [] => quote!(#form),
+        conditions => quote!(#form if #(#conditions)&&*),
+    }
+}
+
+/// What must hold of an `instruction` that has the form of `shape`.
+pub fn conditions(shape: &Shape, guard: Option<&Expression>) -> Vec<TokenStream> {
     let bits = shape.mask.iter().rposition(|&word| word != 0).map(|last| {
         let (mask, value) =
             (shape.mask[..=last].iter().map(hex), shape.value[..=last].iter().map(hex));
@@ -200,8 +208,5 @@ pub fn arm(shape: &Shape, guard: Option<&Expression>) -> TokenStream {
     });
     let guard =
         guard.map(expression).map(|guard| if bits.is_some() { quote!((#guard)) } else { guard });
-    match bits.into_iter().chain(guard).collect::<Vec<_>>() {
-        conditions if conditions.is_empty() => quote!(#form),
-        conditions => quote!(#form if #(#conditions)&&*),
-    }
+    bits.into_iter().chain(guard).collect()
 }

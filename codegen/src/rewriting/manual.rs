@@ -30,6 +30,7 @@ pub fn page(spec: &Spec) -> String {
         all().flat_map(|(_, rewriting)| rewriting.sets.iter().map(move |set| (rewriting, set)));
     let mut sets: Vec<_> = sets.filter(|(_, set)| seen.insert(set.name.as_ptr())).collect();
     sets.sort_by_key(|(_, set)| (!set.is_default, set.name));
+    let mut described = HashSet::new();
     for (rewriting, set) in sets {
         let is_same = |other: &RuleSet| std::ptr::eq(other.name, set.name);
         let targets = all().filter(|(_, other)| other.sets.iter().any(is_same));
@@ -44,11 +45,14 @@ pub fn page(spec: &Spec) -> String {
             set.summary,
             processors.join(", ")
         );
-        rewriting
-            .rules
-            .iter()
-            .filter(|rule| set.rules.contains(&rule.name))
-            .for_each(|rule| describe(rule, &mut page));
+        let own = rewriting.rules.iter().filter(|rule| set.rules.contains(&rule.name));
+        let (new, known): (Vec<_>, Vec<_>) =
+            own.partition(|rule| described.insert(rule.name.as_ptr()));
+        if !known.is_empty() {
+            let names: Vec<_> = known.iter().map(|rule| format!("`{}`", rule.name)).collect();
+            let _ = write!(page, "\nIt has {}, as above.\n", names.join(", "));
+        }
+        new.into_iter().for_each(|rule| describe(rule, &mut page));
     }
     page
 }

@@ -1,6 +1,6 @@
 //! Compiles rules and roles to Rust functions, and derives the scan tables from them.
 
-mod expression;
+pub mod expression;
 mod machine;
 pub mod manual;
 mod rule;
@@ -23,7 +23,7 @@ pub fn set_name(set: &RuleSet) -> Ident {
     identifier("SET_", &set.name.to_uppercase())
 }
 
-fn hex(number: impl std::fmt::LowerHex) -> Literal {
+pub fn hex(number: impl std::fmt::LowerHex) -> Literal {
     format!("{number:#x}").parse().expect("a hexadecimal number is a literal")
 }
 
@@ -32,7 +32,7 @@ pub fn option(value: Option<impl ToTokens>) -> TokenStream {
 }
 
 /// Defines `BOOK`, and a static for each set.
-pub fn rules(rewriting: &Rewriting) -> TokenStream {
+pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
     let rules = &rewriting.rules;
     let rows = rules.iter().map(|rule| {
         let Rule { name, reason, .. } = rule;
@@ -41,9 +41,12 @@ pub fn rules(rewriting: &Rewriting) -> TokenStream {
     });
     let at_entry =
         hex(rule::mask(rules, |matcher| matches!(matcher.trigger, Trigger::KernelEntry(_))));
-    let changes_code = hex(rule::mask(rules, |matcher| {
+    let by_patterns = rule::mask(rules, |matcher| {
         matcher.cases.iter().any(|case| !matches!(case.action, Action::Leave | Action::FitPrefetch))
-    }));
+    });
+    let by_windows = rules.iter().enumerate().filter(|(_, rule)| rule.matchers.is_empty());
+    let changes_code = hex(by_windows.fold(by_patterns, |mask, (index, _)| mask | 1 << index));
+    let timing = option(has_timing.then(|| quote!(&super::waits::TIMING)));
     let precedes_prologue = rule::precedes_prologue(rules);
     let (sets, triggered) = (rewriting.sets.iter().map(set), rule::triggered(rules));
     let functions = rules.iter().map(rule::functions);
@@ -56,6 +59,7 @@ pub fn rules(rewriting: &Rewriting) -> TokenStream {
         pub static BOOK: RuleBook = RuleBook {
             machine: &super::machine::MACHINE,
             rules: &[#(#rows),*],
+            timing: #timing,
             triggered,
             at_entry: #at_entry,
             changes_code: #changes_code,
@@ -80,7 +84,7 @@ fn example(example: &Example) -> TokenStream {
 }
 
 fn set(set: &RuleSet) -> TokenStream {
-    let RuleSet { name, summary, is_default, rules, .. } = set;
+    let RuleSet { name, summary, is_default, is_checked, rules, .. } = set;
     let tag = option(set.tag.map(|(key, text)| quote!((#key, #text))));
     let hotswap = option(set.hotswap.as_ref().map(|request| {
         let (feature, flag) = (option(request.feature), option(request.option));
@@ -98,6 +102,7 @@ fn set(set: &RuleSet) -> TokenStream {
             name: #name,
             summary: #summary,
             is_default: #is_default,
+            is_checked: #is_checked,
             rules: &[#(#rules),*],
             tag: #tag,
             hotswap: #hotswap,

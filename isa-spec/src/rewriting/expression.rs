@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gfxpatch_isa::{Instruction, Isa, OpcodeId, Slot, Value};
 use syn::{BinOp, RangeLimits, UnOp};
 
-use super::function::{FUNCTIONS, Function, IMMEDIATE, INTEGER, PART};
+use super::function::{BITS, FUNCTIONS, Function, IMMEDIATE, INTEGER, PART};
 use super::neighbours::Query;
 use crate::Diagnostics;
 use crate::source::Name;
@@ -68,7 +68,7 @@ pub struct Scope {
     pub(super) matched: Option<Instruction>,
     /// The cells of the table's row that are no numbers, and the named pieces. They are pasted into
     /// lines as text.
-    pub(super) words: Vec<(&'static str, &'static str)>,
+    pub(crate) words: Vec<(&'static str, &'static str)>,
     pub(super) variables: Vec<(&'static str, Expression, Type)>,
 }
 
@@ -80,7 +80,7 @@ fn fault<T>(message: impl Into<String>) -> Result<T, Fault> {
 }
 
 impl Scope {
-    pub(super) fn new(isa: &'static Isa, has_site: bool) -> Self {
+    pub(crate) fn new(isa: &'static Isa, has_site: bool) -> Self {
         Self { isa, has_site, matched: None, words: Vec::new(), variables: Vec::new() }
     }
 
@@ -106,7 +106,7 @@ impl Scope {
         }
     }
 
-    pub(super) fn define_local(&mut self, name: &'static str, kind: Type) {
+    pub(crate) fn define_local(&mut self, name: &'static str, kind: Type) {
         self.define(name, Expression::Local(name), kind);
     }
 
@@ -121,7 +121,7 @@ impl Scope {
     }
 
     /// Checks `text`, which must give `expected`.
-    pub(super) fn expression(
+    pub(crate) fn expression(
         &self,
         text: &'static str,
         expected: Type,
@@ -249,7 +249,10 @@ impl Scope {
 
     fn call(&self, call: &syn::ExprCall) -> Result<(Expression, Type), Fault> {
         let name = name_of(&call.func)?;
-        let offered = || FUNCTIONS.iter().filter(|function| self.has_site || !function.needs_site);
+        let is_offered = |function: &&Function| {
+            self.has_site || !function.needs_site || function.name == BITS && self.matched.is_some()
+        };
+        let offered = || FUNCTIONS.iter().filter(is_offered);
         let Some(function) = offered().find(|function| function.name == name) else {
             let known = offered().map(|function| function.name).collect();
             return Err(Fault(format!("unknown function `{name}`"), Some((name, known))));

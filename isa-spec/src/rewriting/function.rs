@@ -26,6 +26,8 @@ const fn refusing(function: Function) -> Function {
     Function { can_refuse: true, ..function }
 }
 
+/// It needs only the matched instruction, and none of the code around it.
+pub(super) const BITS: &str = "bits";
 pub(super) const INTEGER: Function = refusing(plain("integer", &[Operand], Number));
 pub(super) const IMMEDIATE: Function = plain("immediate", &[Number], Operand);
 pub(super) const PART: Function = refusing(plain("part", &[Operand, Number, Number], Operand));
@@ -45,7 +47,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     plain("special", &[Number], Operand),
     plain("which_half", &[Operand], Number),
     plain("whole", &[Operand], Operand),
-    of_site("bits", &[Number, Number], Number),
+    of_site(BITS, &[Number, Number], Number),
     of_site("cluster_size", &[], Number),
     of_site("condition_live_after", &[], Condition),
     refusing(of_site("destination", &[], Operand)),

@@ -76,6 +76,7 @@ struct WrittenRole {
 enum RoleKind {
     ReadsPc,
     Adds,
+    Subtracts,
     AddsLow,
     AddsHigh,
     SubtractsLow,

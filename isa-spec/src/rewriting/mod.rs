@@ -8,7 +8,7 @@ pub mod neighbours;
 pub mod pattern;
 pub mod rule;
 mod set;
-mod table;
+pub(crate) mod table;
 pub mod template;
 
 use gfxpatch_isa::Isa;
@@ -48,9 +48,15 @@ impl Rewriting {
         for set in &sets {
             set.check(&written, all_processors, diagnostics);
         }
-        for rule in
-            written.iter().filter(|rule| !sets.iter().any(|set| set.rules.contains(&rule.name)))
-        {
+        // A folder drops an inherited rule by leaving it out of its sets.
+        let own_files = folder.layers("rules").pop().unwrap_or_default();
+        let is_own = |rule: &&rule::Written| {
+            own_files
+                .iter()
+                .any(|file| file.text.as_bytes().as_ptr_range().contains(&rule.name.as_ptr()))
+        };
+        let own = written.iter().filter(is_own);
+        for rule in own.filter(|rule| !sets.iter().any(|set| set.rules.contains(&rule.name))) {
             let message = format!("rule `{}` is in no set, so it never runs", rule.name);
             diagnostics.error(rule.name, message).help("name it in a file under `sets/`");
         }

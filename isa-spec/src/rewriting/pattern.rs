@@ -94,7 +94,7 @@ impl Shape {
 impl Scope {
     /// What each line of `pattern` matches, with a scope that has its variables. A line that is
     /// only a mnemonic matches every form of it.
-    pub(super) fn shapes(
+    pub(crate) fn shapes(
         &self,
         pattern: &'static str,
         diagnostics: &mut Diagnostics,
@@ -105,18 +105,20 @@ impl Scope {
             if pasted.contains(char::is_whitespace) {
                 shapes.extend(self.spelled_out(text, diagnostics));
             } else if let Some(opcode) = self.isa.opcode(pasted) {
-                shapes.extend(self.isa.forms().filter(|form| form.opcode() == opcode).map(
-                    |sample| {
-                        let (mask, value) = Default::default();
-                        let scope = Self { matched: Some(sample), ..self.clone() };
-                        (Shape { text, sample, mask, value, bound: Vec::new() }, scope)
-                    },
-                ));
+                let forms = self.isa.forms().filter(|form| form.opcode() == opcode);
+                shapes.extend(forms.map(|sample| self.whole_form(text, sample)));
             } else {
                 diagnostics.unknown("opcode", pasted, self.isa.mnemonics().map(|(_, name)| name));
             }
         }
         shapes
+    }
+
+    /// Every instruction of the form of `sample`.
+    pub(crate) fn whole_form(&self, text: &'static str, sample: Instruction) -> (Shape, Self) {
+        let (mask, value) = Default::default();
+        let scope = Self { matched: Some(sample), ..self.clone() };
+        (Shape { text, sample, mask, value, bound: Vec::new() }, scope)
     }
 
     fn spelled_out(

@@ -11,6 +11,7 @@ use super::table::{self, Row};
 use super::template::Step;
 use crate::Diagnostics;
 use crate::source::{Name, Pairs};
+use crate::waits::window::{WrittenClause, WrittenWindow};
 
 #[derive(Deserialize)]
 #[serde(rename = "Rule", deny_unknown_fields)]
@@ -19,7 +20,11 @@ pub(super) struct Written {
     reason: &'static str,
     #[serde(default)]
     inferred: Vec<&'static str>,
+    #[serde(default)]
     patterns: Vec<Pattern>,
+    #[serde(default)]
+    windows: Vec<WrittenWindow>,
+    clause: Option<WrittenClause>,
     examples: Vec<Example>,
 }
 
@@ -95,6 +100,9 @@ pub struct Rule {
     pub matchers: Vec<Matcher>,
     /// Its tests.
     pub examples: Vec<Example>,
+    /// These two are checked with the target's `waits.ron`.
+    pub(crate) windows: Vec<WrittenWindow>,
+    pub(crate) clause: Option<WrittenClause>,
 }
 
 /// A trigger with its cases.
@@ -136,7 +144,12 @@ impl Rule {
             inferred: written.inferred.clone(),
             matchers: Vec::new(),
             examples: written.examples.clone(),
+            windows: written.windows.clone(),
+            clause: written.clause.clone(),
         };
+        if written.patterns.is_empty() && rule.windows.is_empty() && rule.clause.is_none() {
+            diagnostics.error(name, "this rule has no `patterns`, `windows` or `clause`");
+        }
         let faults = diagnostics.count();
         for pattern in &written.patterns {
             for row in table::rows(pattern.table, diagnostics) {

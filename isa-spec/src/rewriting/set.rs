@@ -16,6 +16,9 @@ pub struct RuleSet {
     /// Whether it runs when no rule is named.
     #[serde(default, rename = "default")]
     pub is_default: bool,
+    /// Whether `check` reports the sites of its rules.
+    #[serde(default, rename = "checked")]
+    pub is_checked: bool,
     /// Where it applies. Without a list, that is the folder and all that extend it.
     processors: Option<Vec<&'static str>>,
     /// Its rules, in the order in which they are tried.

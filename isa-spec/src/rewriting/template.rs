@@ -64,7 +64,7 @@ pub(super) struct Assembled {
 
 impl Scope {
     /// `line`, with the text of each table cell and each named piece in place of its `$name`.
-    pub(super) fn paste(&self, line: &'static str) -> &'static str {
+    pub(crate) fn paste(&self, line: &'static str) -> &'static str {
         let mut pieces = line.split('$');
         let mut pasted = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -193,7 +193,7 @@ impl Scope {
     }
 
     /// The steps of a block of lines. Those with faults are left out.
-    pub(super) fn template(&self, block: &'static str, diagnostics: &mut Diagnostics) -> Vec<Step> {
+    pub(crate) fn template(&self, block: &'static str, diagnostics: &mut Diagnostics) -> Vec<Step> {
         let mut lines = lines(block);
         let (steps, stray) = self.steps(&mut lines, diagnostics);
         if let Some(stray) = stray {

@@ -65,17 +65,21 @@ impl Graph {
 
     /// Spreads states from `entries` until they settle, and gives the state at the start of each
     /// block that they reach. `transfer` gives the state for each of a block's two successors.
-    pub fn forward<S: Copy + PartialEq>(
+    pub fn forward<S: Clone + PartialEq>(
         &self,
         entries: impl Iterator<Item = (usize, S)>,
-        transfer: impl Fn(usize, S) -> [S; 2],
+        mut transfer: impl FnMut(usize, S) -> [S; 2],
         join: impl Fn(S, S) -> S,
     ) -> Vec<Option<S>> {
         let mut states = vec![None; self.blocks.len()];
         let mut waiting = BTreeSet::new();
         let arrive = |states: &mut [Option<S>], waiting: &mut BTreeSet<_>, block: usize, state| {
-            let joined = Some(states[block].map_or(state, |old| join(old, state)));
-            if std::mem::replace(&mut states[block], joined) != joined {
+            let joined = Some(match states[block].clone() {
+                Some(old) => join(old, state),
+                None => state,
+            });
+            if states[block] != joined {
+                states[block] = joined;
                 waiting.insert(block);
             }
         };
@@ -83,7 +87,7 @@ impl Graph {
             arrive(&mut states, &mut waiting, block, state);
         }
         while let Some(block) = waiting.pop_first() {
-            let Some(state) = states[block] else { continue };
+            let Some(state) = states[block].clone() else { continue };
             for (successor, state) in
                 self.blocks[block].successors.iter().zip(transfer(block, state))
             {

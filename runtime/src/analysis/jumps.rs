@@ -9,7 +9,7 @@ use crate::machine::{Role, Scalars};
 impl Analysis<'_> {
     /// A return or a tail call jumps to an address that was passed in, loaded or built, and then at
     /// most copied. Any other arithmetic on the way makes a computed jump.
-    pub(super) fn has_computed_jump(&self) -> bool {
+    pub fn has_computed_jump(&self) -> bool {
         let jumps = within(&self.program.open_jumps, self.unit.range(), |&address| address);
         let is_computed = || {
             self.may_compute(&self.program.open_jumps[jumps.clone()]) && self.find_computed_jump()

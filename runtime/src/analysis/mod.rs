@@ -22,7 +22,7 @@ use crate::machine::{Machine, Role, Scalars};
 use crate::object::CodeObject;
 pub use allocation::Demand;
 use allocation::{Allocation, Launch};
-use graph::{Block, Graph};
+pub use graph::{Block, Graph};
 use liveness::Liveness;
 pub use scratch::{Lanes, Scratch, span};
 use vectors::{Named, VectorLiveness};
@@ -187,12 +187,12 @@ impl<'p> Analysis<'p> {
         &members[members.partition_point(|member| member.start <= address).saturating_sub(1)]
     }
 
-    fn graph(&self) -> &Graph {
+    pub fn graph(&self) -> &Graph {
         self.graph.get_or_init(|| Graph::build(self.program, self.unit))
     }
 
     /// Where execution can enter, and whether it then starts a kernel.
-    fn entries(&self) -> impl Iterator<Item = (u64, bool)> {
+    pub fn entries(&self) -> impl Iterator<Item = (u64, bool)> {
         let named = self.members().iter().filter(|member| member.kind <= Kind::Device);
         let pointers = &self.program.pointers;
         let pointers = &pointers[within(pointers, self.unit.range(), |&address| address)];

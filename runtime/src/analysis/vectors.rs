@@ -83,7 +83,8 @@ pub struct Named {
 }
 
 impl Analysis<'_> {
-    fn with_banks(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction, Banks)> {
+    /// The instructions of a block, each with the banks that hold before it.
+    pub fn with_banks(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction, Banks)> {
         let mut banks = self.banks_at(block.start);
         let mut changes = self.program.roles_in(block.start..block.end).iter().peekable();
         self.instructions_of(block).map(move |(address, instruction)| {

@@ -45,6 +45,8 @@ pub struct Step {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Whole,
+    /// The whole of it, negated.
+    Negated,
     Low,
     High,
 }
@@ -73,13 +75,14 @@ impl Program<'_> {
             let (part, onto) = match (role?, steps.is_empty(), subtracts) {
                 (Role::ExtendsAddress, true, _) if reads | writes == high => continue,
                 (Role::Adds, true, _) => (Part::Whole, registers),
+                (Role::Subtracts, true, _) => (Part::Negated, registers),
                 (Role::AddsLow | Role::SubtractsLow, true, _) => (Part::Low, low),
                 (Role::AddsHigh, false, false) | (Role::SubtractsHigh, false, true) => {
                     (Part::High, high)
                 }
                 _ => return None,
             };
-            subtracts |= role == Some(Role::SubtractsLow);
+            subtracts |= matches!(role, Some(Role::SubtractsLow | Role::Subtracts));
             let slot = other_source(&instruction, onto, !subtracts)?;
             let (value, mut step) =
                 (instruction.get(slot), Step { address: at, instruction, slot, part, bias: 0 });
@@ -90,6 +93,9 @@ impl Program<'_> {
                     step = held.step;
                     held.value.into()
                 }
+                _ if part == Part::Negated => {
+                    -value.integer().filter(|&back| back > 0 && back <= i32::MAX.into())?
+                }
                 _ if subtracts => {
                     value.integer().filter(|&zero| zero == 0 && part == Part::High).map(|_| -1)?
                 }
@@ -99,7 +105,7 @@ impl Program<'_> {
                 steps.push(step);
             }
             distance |= match part {
-                Part::Whole => constant as u64,
+                Part::Whole | Part::Negated => constant as u64,
                 Part::Low => u64::from(constant as u32),
                 Part::High => (constant as u64) << 32,
             };
@@ -123,7 +129,7 @@ impl Program<'_> {
     }
 
     /// The next instruction in straight-line code that touches a builder's result, if it reads it.
-    pub(super) fn first_reader(
+    pub fn first_reader(
         &self,
         function: &Function,
         builder: &Builder,

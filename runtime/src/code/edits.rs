@@ -6,11 +6,13 @@ use super::within;
 use crate::machine::WORD;
 
 /// Replaces whole instructions with words that do not depend on their own address. One that
-/// replaces nothing stands at a kernel's start, and branches there land after it.
+/// replaces nothing is a lead, or else stands at a kernel's start and branches there land after it.
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub address: u64,
     pub old_size: u64,
+    /// Whether it goes before an instruction that stays as it is. Branches there land on the lead.
+    pub is_lead: bool,
     words: Range<usize>,
 }
 
@@ -49,7 +51,16 @@ impl Edits {
                 _ => self.words.extend_from_slice(words),
             }
         }
-        self.list.push(Edit { address, old_size, words: first..self.words.len() });
+        self.list.push(Edit { address, old_size, is_lead: false, words: first..self.words.len() });
+    }
+
+    pub fn push_lead<'w>(
+        &mut self,
+        address: u64,
+        instructions: impl IntoIterator<Item = &'w [u32]>,
+    ) {
+        self.push(address, 0, instructions);
+        self.list.last_mut().into_iter().for_each(|edit| edit.is_lead = true);
     }
 
     /// Replaces one word, which may lie before the last few edits.

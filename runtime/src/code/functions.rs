@@ -169,7 +169,16 @@ impl<'a> Program<'a> {
             let wave = self.wave_of(Some(descriptor));
             Ok(Function { user_scalars, ..Function::new(Kind::Kernel, text, entry, wave) })
         };
-        self.object.descriptors.iter().map(kernel).collect()
+        // A kernel that can never run may be empty, and then can lie at the very end of its section.
+        let is_empty = |entry| {
+            self.text_at(entry).is_none() && self.texts.iter().any(|text| text.end() == entry)
+        };
+        self.object
+            .descriptors
+            .iter()
+            .filter(|found| !is_empty(found.entry()))
+            .map(kernel)
+            .collect()
     }
 
     fn add_symbols(&self, starts: &mut Vec<Function<'a>>, wave: WaveSize) -> Result<(), Error> {

@@ -88,7 +88,8 @@ impl Control {
     }
 }
 
-fn continues(flow: Flow) -> bool {
+/// Whether execution may reach the next instruction.
+pub fn continues(flow: Flow) -> bool {
     matches!(flow, Flow::Next | Flow::Branch | Flow::Call | Flow::IndirectCall)
 }
 

@@ -59,6 +59,10 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub fn no_op_instruction(&self) -> Option<Instruction> {
+        self.isa.decode(&self.no_op.to_le_bytes(), WaveSize::Wave64)
+    }
+
     pub fn vector_file(&self, wave: WaveSize) -> &VectorFile {
         &self.vector_files[wave as usize]
     }
@@ -114,6 +118,8 @@ pub enum Role {
     ReadsPc,
     /// Adds two 64-bit sources.
     Adds,
+    /// Subtracts one 64-bit source from another.
+    Subtracts,
     /// Adds two low halves, and leaves a carry.
     AddsLow,
     /// Adds two high halves, and that carry.

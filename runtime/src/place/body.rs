@@ -61,7 +61,9 @@ impl Layout<'_> {
             let mut merged = Vec::new();
             if let Some(routes) = &routes {
                 merged.extend(edited.iter().copied().chain(routes.changes()));
-                merged.sort_by_key(|change| (change.old, change.old_size));
+                merged.sort_by_key(|change| {
+                    (change.old, change.old_size, matches!(change.content, Content::Lead(_)))
+                });
             }
             let changes = if routes.is_some() { &merged } else { &edited };
             let resized = resizes(changes);
@@ -88,6 +90,7 @@ impl Layout<'_> {
             let edit = &self.edits.list[index];
             let (size, content) = match self.is_out_of_line && edit.resizes() {
                 true => (Some(edit.old_size).filter(|&size| size > 0)?, Content::Detoured),
+                false if edit.is_lead => (edit.size(), Content::Lead(index)),
                 false => (edit.size(), Content::Edited(index)),
             };
             Some(Piece::new(edit.address, edit.old_size, size, content))

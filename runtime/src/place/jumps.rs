@@ -4,7 +4,7 @@ use gfxpatch_isa::{File, Instruction, MAX_WORDS, Register, Value, WaveSize};
 
 use crate::analysis::Scratch;
 use crate::code::{Part, Step};
-use crate::machine::{Machine, Reason, Sequence, WORD, size_of};
+use crate::machine::{Machine, Reason, Scalars, Sequence, WORD, size_of};
 
 impl Machine {
     /// The short `branch` at `from`, aimed at `to`. `None` if that is out of reach.
@@ -34,6 +34,14 @@ impl Machine {
         self.far_jump(pair, i32::MAX as u64 - 64, 0).map_or(1, |words| words.len() as u64) * WORD
     }
 
+    /// Whether a long jump would overwrite the condition code while that is among the `live`.
+    pub fn far_jump_harms(&self, live: impl Fn() -> Scalars) -> bool {
+        let mut sequence = Sequence::new(self.isa, WaveSize::Wave64);
+        _ = (self.long_jump)(Value::Register(Register::new(File::Scalar, 0, 2)), 0, &mut sequence);
+        let mut writes = sequence.items.iter().map(|item| Scalars::used_by(&item.instruction).1);
+        writes.any(|written| written.meets(Scalars::CONDITION)) && live().meets(Scalars::CONDITION)
+    }
+
     /// A jump of any reach, that starts at `from`.
     pub(super) fn far_jump(&self, pair: Scratch, from: u64, to: u64) -> Result<Vec<u32>, Reason> {
         let mut sequence = Sequence::new(self.isa, WaveSize::Wave64);
@@ -55,6 +63,7 @@ impl Machine {
 pub fn rebuild_step(step: &Step, distance: i64, wide: bool) -> Option<Instruction> {
     let share = match step.part {
         Part::Whole => distance,
+        Part::Negated => distance.wrapping_neg(),
         Part::Low => (distance.wrapping_sub(step.bias) as i32).into(),
         Part::High => distance >> 32,
     };
@@ -62,7 +71,7 @@ pub fn rebuild_step(step: &Step, distance: i64, wide: bool) -> Option<Instructio
         (Value::Literal64(_), _) => Value::Literal64(share as u64),
         (_, Part::Whole) if wide => Value::Literal64(share as u64),
         // How a 32-bit literal is extended depends on the opcode, so bit 31 stays clear.
-        (Value::Literal(_), Part::Whole) => {
+        (Value::Literal(_), Part::Whole | Part::Negated) => {
             Value::Literal(i32::try_from(share).ok()?.try_into().ok()?)
         }
         (Value::Literal(_), _) => Value::Literal(share as u32),

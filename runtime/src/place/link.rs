@@ -53,7 +53,7 @@ impl<'p> Placement<'p> {
     fn link_builders(&mut self, wide: &[bool]) -> Vec<usize> {
         let (program, mut narrow) = (self.program, Vec::new());
         for (index, builder) in program.builders.iter().enumerate() {
-            let base = self.map().start(builder.address) + (builder.base - builder.address);
+            let base = self.map().after_lead(builder.address) + (builder.base - builder.address);
             let stays_inside = builder.is_branch
                 && program.units[program.unit_at(builder.address)]
                     .range()
@@ -69,7 +69,7 @@ impl<'p> Placement<'p> {
             }
             let steps = builder.steps.iter().map(|step| {
                 let instruction = rebuild_step(step, distance, wide[index])?;
-                Some((self.map().start(step.address), instruction.words().to_vec()))
+                Some((self.map().after_lead(step.address), instruction.words().to_vec()))
             });
             match steps.collect::<Option<Vec<_>>>().filter(|_| builder.reach.contains(&distance)) {
                 Some(steps) => self.links.extend(steps),
@@ -101,7 +101,7 @@ impl<'p> Placement<'p> {
                 self.demands.push((unit, pair.demand));
             }
             match self.routed_branch(control, *route) {
-                Ok(words) => self.links.push((self.map().start(address), words)),
+                Ok(words) => self.links.push((self.map().after_lead(address), words)),
                 Err(reason) => obstacles.push(Obstacle::new(address, reason)),
             }
         }
@@ -120,7 +120,7 @@ impl<'p> Placement<'p> {
 
     fn routed_branch(&self, control: &Control, route: Route) -> Result<Vec<u32>, Reason> {
         let (program, machine, map) = (self.program, self.program.machine, self.map());
-        let (start, end) = (map.start(control.address), map.end(control.end()));
+        let (start, end) = (map.after_lead(control.address), map.end(control.end()));
         let aimed_at = |target: u64| match control.flow {
             Flow::OffsetJump => machine.short_jump(start, target),
             _ => machine.refit(
@@ -162,6 +162,9 @@ impl<'p> Placement<'p> {
         let machine = self.program.machine;
         if let Some(word) = machine.short_jump(from, to) {
             return Some(vec![word]);
+        }
+        if machine.far_jump_harms(&live) {
+            return None;
         }
         // A pair that nothing uses needs no wait, and no liveness to be found.
         let mut pair = analysis

@@ -25,6 +25,8 @@ pub enum Content {
     Kept,
     /// The words of the edit with this index.
     Edited(usize),
+    /// The same, where they go before an instruction and take the branches to it.
+    Lead(usize),
     /// A branch to a trampoline.
     Detoured,
     /// Other words that depend on the final addresses.
@@ -43,8 +45,19 @@ impl AddressMap<'_> {
         (old - piece.old < piece.old_size.max(1)).then_some(piece)
     }
 
-    /// Where the instruction at `old` now starts. For a site, that is the start of its replacement.
+    /// Where a branch to the instruction at `old` now lands. For a site, that is the start of its
+    /// replacement or of its lead.
     pub fn start(&self, old: u64) -> u64 {
+        match &self.0[..self.0.partition_point(|piece| piece.old <= old)] {
+            [.., lead, _] if lead.old == old && matches!(lead.content, Content::Lead(_)) => {
+                lead.new
+            }
+            upto => AddressMap(&upto[upto.len().saturating_sub(1)..]).after_lead(old),
+        }
+    }
+
+    /// Like [`Self::start`], but where the instruction itself is if it has a lead.
+    pub fn after_lead(&self, old: u64) -> u64 {
         match self.piece(old) {
             Some(piece) if piece.content == Content::Kept => piece.new + (old - piece.old),
             Some(piece) => piece.new,

@@ -63,7 +63,7 @@ impl Placement<'_> {
         for piece in pieces {
             let offset = offset_of(piece.new);
             match piece.content {
-                Content::Edited(index) => {
+                Content::Edited(index) | Content::Lead(index) => {
                     put(file, offset, self.edits.words(&self.edits.list[index]))
                 }
                 _ if !body.is_rewritten() => {}
@@ -101,8 +101,9 @@ impl Placement<'_> {
                 let (Some(piece), Some(target)) = (pieces.peek(), control.short_target()) else {
                     continue;
                 };
-                if piece.content != Content::Kept || target.wrapping_sub(piece.old) < piece.old_size
-                {
+                // The first instruction of a piece may have a lead.
+                let moves_along = (piece.old + 1..piece.old + piece.old_size).contains(&target);
+                if piece.content != Content::Kept || moves_along {
                     continue;
                 }
                 let address = piece.new + (control.address - piece.old);

@@ -114,7 +114,7 @@ impl Routes {
                     Some((_, Route::Long { .. })) => return None,
                     None => Aim::Old(control.short_target()?),
                 };
-                Some((*control, aim, slack(map.start(control.address), aim)))
+                Some((*control, aim, slack(map.after_lead(control.address), aim)))
             });
         let tight: Vec<_> = branches.filter(|branch| branch.2 < margin).collect();
         let slots = self.islands.iter().flat_map(|(&before, aims)| {
@@ -137,7 +137,7 @@ impl Routes {
                 Some(route) => route,
                 None if slack >= 0 => continue,
                 None => Route::Short(
-                    self.hop(analysis, edits, map, map.start(control.address), aim)
+                    self.hop(analysis, edits, map, map.after_lead(control.address), aim)
                         .ok_or(lost(control.address))?,
                 ),
             };
@@ -191,11 +191,11 @@ impl Routes {
 
 fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
     let branch = analysis.program.decode(analysis.function_at(control.address), control.address)?;
-    let pair = analysis.borrow_scalars(
-        2,
-        analysis.live_before(control.target?),
-        Scalars::used_by(&branch).1,
-    )?;
+    let live = analysis.live_before(control.target?);
+    if analysis.program.machine.far_jump_harms(|| live) {
+        return None;
+    }
+    let pair = analysis.borrow_scalars(2, live, Scalars::used_by(&branch).1)?;
     Some(Route::Long {
         pair,
         size: lead_in(control) + analysis.program.machine.far_jump_size(pair.needs_drain),

@@ -1,16 +1,19 @@
 //! Turns the sites of a unit into edits.
 
+use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 
 use gfxpatch_isa::Instruction;
 
 use super::RuleBook;
+use super::cures::holds_address;
 use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
 use super::stream::{Replaced, Stream};
 use crate::analysis::{Analysis, Demand};
 use crate::code::{Edits, Function, Kind, UNDECODABLE, within};
 use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
+use crate::waits::{Finder, Found};
 use crate::{Patch, Refusal};
 
 /// What the rules made of some code. Only the edits are in address order.
@@ -43,6 +46,8 @@ pub struct Expander {
     book: &'static RuleBook,
     selection: Selection,
     stream: Stream,
+    /// Present if a chosen rule has windows.
+    pub finder: Option<Finder>,
 }
 
 /// The expansion of one function.
@@ -55,13 +60,16 @@ struct Pass<'p> {
     stream: &'p mut Stream,
     sequence: Sequence,
     searches: &'p Searches,
+    /// What the windows ask for in the function.
+    cures: &'p [Found],
     out: &'p mut Expansion,
     demand: Demand,
 }
 
 impl Expander {
     pub fn new(book: &'static RuleBook, selection: Selection) -> Self {
-        Self { book, selection, stream: Stream::default() }
+        let finder = Finder::new(book.timing, selection.enabled);
+        Self { book, selection, stream: Stream::default(), finder }
     }
 
     /// Adds the edits of one unit to `out`, and gives what they need from its kernels. With
@@ -73,7 +81,25 @@ impl Expander {
         out: &mut Expansion,
     ) -> Demand {
         let (book, selection, mut demand) = (self.book, self.selection, Demand::default());
+        let survey = self.finder.as_mut().map(|finder| finder.survey(analysis)).unwrap_or_default();
+        if let Some(rule) = self.finder.as_ref().map(Finder::first_rule) {
+            let list = if selection.allowed >> rule & 1 == 1 {
+                &mut out.allowed
+            } else {
+                &mut out.refused
+            };
+            list.extend(survey.undecided.iter().map(|&(at, reason)| {
+                analysis.program.refusal(
+                    analysis.function_at(at),
+                    at,
+                    book.rules[rule].name,
+                    reason,
+                )
+            }));
+        }
         for function in analysis.members() {
+            let cures =
+                &survey.found[within(&survey.found, function.start..function.end, |it| it.address)];
             let (stream, searches) = (&mut self.stream, &Searches::default());
             let sequence = Sequence::new(book.machine.isa, function.wave);
             let pass = Pass {
@@ -85,6 +111,7 @@ impl Expander {
                 stream,
                 sequence,
                 searches,
+                cures,
                 out,
                 demand,
             };
@@ -112,8 +139,16 @@ impl<'p> Pass<'p> {
         let (program, function) = (self.analysis.program, self.function);
         self.stream.replaced.clear();
         self.stream.finished.clear();
-        let candidates = &program.candidates
-            [within(&program.candidates, function.start..function.end, |&at| at)];
+        let mut candidates = Cow::from(
+            &program.candidates
+                [within(&program.candidates, function.start..function.end, |&at| at)],
+        );
+        if !self.cures.is_empty() {
+            let all = candidates.to_mut();
+            all.extend(self.cures.iter().map(|cure| cure.address));
+            all.sort();
+            all.dedup();
+        }
         let prologue = self.prologue_address();
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
@@ -139,7 +174,10 @@ impl<'p> Pass<'p> {
             if keeps_clause && !is_lone {
                 open_clause(self.analysis, function, site.address, &mut self.out.edits);
             }
-            self.out.edits.push(site.address, site.end - site.address, words);
+            match site.is_lead {
+                true => self.out.edits.push_lead(site.address, words),
+                false => self.out.edits.push(site.address, site.end - site.address, words),
+            }
         }
         self.demand
     }
@@ -192,9 +230,7 @@ impl<'p> Pass<'p> {
     /// the edit of the instruction before it, whose address is then given.
     fn expand_entry(&mut self, address: u64) -> Option<u64> {
         let (program, function) = (self.analysis.program, self.function);
-        let no_op =
-            program.machine.isa.decode(&program.machine.no_op.to_le_bytes(), function.wave)?;
-        let origin = self.origin(no_op, address, address);
+        let origin = self.origin(program.machine.no_op_instruction()?, address, address);
         let mut settler = self.settler(&origin, true);
         let outcome =
             settler.offer_entry().and_then(|()| settler.settle()).map(|()| settler.outcome);
@@ -205,7 +241,7 @@ impl<'p> Pass<'p> {
         if address == function.start {
             return None;
         }
-        let site = self.stream.replaced.pop_if(|site| site.end == address)?;
+        let site = self.stream.replaced.pop_if(|site| site.end == address && !site.is_lead)?;
         let prologue = self.stream.finished.split_off(site.items.start);
         let carrier = program.texts[function.text].instruction_before(address)?;
         self.expand_site(carrier, &prologue);
@@ -226,13 +262,42 @@ impl<'p> Pass<'p> {
                 .refused
                 .extend((is_new && self.analysis.is_reachable(address)).then(refusal));
         };
+        let cures = &self.cures[within(self.cures, address..address + 1, |cure| cure.address)];
+        if cures.is_empty() || !holds_address(self.analysis.program, address, &instruction) {
+            return self.replace(instruction, address, cures, trailer);
+        }
+        self.replace(instruction, address, &[], trailer);
+        self.lead(instruction, address, cures);
+    }
+
+    /// Puts cures before an instruction that placement refits.
+    fn lead(&mut self, instruction: Instruction, address: u64, cures: &[Found]) {
+        let (origin, sites) =
+            (self.origin(instruction, address, address), self.stream.replaced.len());
+        let is_stuck = self.for_trampolines;
+        let mut settler = self.settler(&origin, true);
+        let outcome = match is_stuck {
+            true => Err((cures[0].rule, "the cure must go before a branch or an address computation, and the function cannot move".into())),
+            false => settler.offer_cures(cures, None).and_then(|()| settler.settle()).map(|()| settler.outcome),
+        };
+        self.record(&origin, outcome);
+        self.stream.replaced[sites..].iter_mut().for_each(|site| site.is_lead = true);
+    }
+
+    fn replace(
+        &mut self,
+        instruction: Instruction,
+        address: u64,
+        cures: &[Found],
+        trailer: &[Planned],
+    ) {
         let end = address + size_of(&instruction);
         for sees_outside in [true, false] {
             let origin = self.origin(instruction, address, end);
             let mut settler = self.settler(&origin, sees_outside);
-            settler.stream.pending.push(Planned { instruction, banks: None });
             settler.stream.settled.extend(trailer.iter().rev());
-            let outcome = settler.settle().map(|()| settler.outcome);
+            let offered = settler.offer_cures(cures, Some(instruction));
+            let outcome = offered.and_then(|()| settler.settle()).map(|()| settler.outcome);
             let size: u64 = self.stream.settled.iter().map(|item| size_of(&item.instruction)).sum();
             if !(sees_outside && self.for_trampolines && outcome.is_ok() && size != end - address) {
                 return self.record(&origin, outcome);
@@ -290,7 +355,7 @@ impl<'p> Pass<'p> {
                 });
             }
         }
-        self.stream.replaced.push(Replaced { address, end, items, is_inline });
+        self.stream.replaced.push(Replaced { address, end, items, is_inline, is_lead: false });
     }
 }
 

@@ -1,5 +1,6 @@
 //! Rules as the generator compiles them, and the engine that applies them to a unit of code.
 
+mod cures;
 mod expand;
 mod neighbours;
 pub(crate) mod operands;
@@ -13,6 +14,7 @@ use std::fmt;
 use gfxpatch_isa::Instruction;
 
 use crate::machine::{Machine, Reason, Sequence};
+use crate::waits::timing::Timing;
 pub(crate) use expand::{Expander, Expansion};
 pub(crate) use neighbours::Meets;
 pub(crate) use scratch::Need;
@@ -23,6 +25,8 @@ pub(crate) use site::Site;
 pub(crate) struct RuleBook {
     pub machine: &'static Machine,
     pub rules: &'static [Rule],
+    /// The windows of those rules.
+    pub timing: Option<&'static Timing>,
     /// The rules that may match an instruction.
     pub triggered: fn(&Instruction) -> u128,
     /// The rules that match a kernel's entry.
@@ -82,6 +86,8 @@ pub struct RuleSet {
     pub summary: &'static str,
     /// Whether it runs when no rule is named.
     pub is_default: bool,
+    /// Whether [`check`](crate::check::check) reports the sites of its rules.
+    pub is_checked: bool,
     /// The names of its rules.
     pub rules: &'static [&'static str],
     /// A key of the kernels' metadata, and the text that it gets once the whole set has run. A

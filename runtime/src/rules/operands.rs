@@ -14,6 +14,12 @@ impl Fields<'_> {
     pub fn value(&self, port: Port) -> Result<Value, Reason> {
         Ok(port.get(self.0))
     }
+
+    /// `width` bits from `offset`, counted from the start of the instruction.
+    #[inline(always)]
+    pub fn bits(&self, offset: i64, width: i64) -> i64 {
+        self.0.raw(gfxpatch_isa::Bits::at(offset as u8, width as u8)).into()
+    }
 }
 
 /// Whether the bits of `instruction` under `mask` are `value`.

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 
 use gfxpatch_isa::{Access, Bits, File, FormId, Instruction, OpcodeId, Slot, Value, Words};
 
-use super::operands::{is_vector, overlaps};
+use super::operands::{Fields, is_vector, overlaps};
 use super::scratch::Held;
 use super::stream::Stream;
 use crate::analysis::Analysis;
@@ -82,7 +82,7 @@ impl Site<'_> {
     /// `width` bits from `offset`, counted from the start of the instruction.
     #[inline(always)]
     pub fn bits(&self, offset: i64, width: i64) -> i64 {
-        self.instruction().raw(Bits::at(offset as u8, width as u8)).into()
+        Fields(self.instruction()).bits(offset, width)
     }
 
     fn words(&self) -> Words {

@@ -18,6 +18,8 @@ pub(super) struct Replaced {
     pub items: Range<usize>,
     /// False if it goes to a trampoline, where no neighbour can rely on it.
     pub is_inline: bool,
+    /// Whether it is a cure that goes before an instruction which placement refits.
+    pub is_lead: bool,
 }
 
 /// An instruction near a site.

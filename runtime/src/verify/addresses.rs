@@ -20,7 +20,7 @@ impl<'p> Case<'p> {
                 true => trail.start(builder.target),
                 false => trail.pointer(builder.target),
             };
-            let new = trail.start(builder.address);
+            let new = trail.after_cure(builder.address);
             let base = new + (builder.base - builder.address);
             let built = self.distance(builder, trail).map(|by| base.wrapping_add_signed(by));
             if built != Some(expected) {
@@ -39,14 +39,15 @@ impl<'p> Case<'p> {
     fn distance(&self, builder: &Builder, trail: &Trail) -> Option<i64> {
         let mut distance = 0;
         for step in &builder.steps {
-            let address = trail.start(step.address);
+            let address = trail.after_cure(step.address);
             let value = self.jumps.decode(self.text(address)?, address)?.get(step.slot);
             let constant = value.integer()?;
             // How a 32-bit literal is extended depends on the opcode.
             let is_open = matches!(value, Value::Literal(bits) if bits >> 31 == 1)
                 && value != step.instruction.get(step.slot);
             distance = match step.part {
-                Part::Whole if is_open => return None,
+                Part::Whole | Part::Negated if is_open => return None,
+                Part::Negated => constant.wrapping_neg(),
                 Part::Whole => constant,
                 // Without a high half, the builder subtracts the magnitude of this one.
                 Part::Low => (constant.wrapping_add(step.bias) as i32).into(),

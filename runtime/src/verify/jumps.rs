@@ -83,7 +83,10 @@ impl Jumps {
             .take_while(|instruction| instruction.flow() == Flow::Next)
             .filter_map(|instruction| instruction.operand(2)?.value.integer());
         let (distance, words) = constants
-            .flat_map(|constant| [base.checked_add(constant), base.checked_sub(constant)])
+            .flat_map(|constant| {
+                let low_half = i64::from(constant as i32);
+                [base.checked_add(constant), base.checked_sub(constant), Some(base + low_half)]
+            })
             .flatten()
             .filter(|&distance| distance.unsigned_abs() < 1 << 62)
             .filter_map(|distance| Some((distance, words_for(distance)?)))

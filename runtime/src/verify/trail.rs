@@ -14,6 +14,8 @@ pub struct Span {
     pub new: u64,
     /// How many bytes were inserted just before: a prologue or an island.
     pub lead: u64,
+    /// How many of those bytes are a cure, on which branches land.
+    pub cure: u64,
 }
 
 /// Where one function lies in the new object.
@@ -74,7 +76,13 @@ impl<'p> Trail<'p> {
     /// Where an instruction of a function, or its replacement, now starts.
     pub fn start_in(&self, function: usize, old: u64) -> u64 {
         let span = self.span(function, old);
-        span.new + (old - span.old)
+        if span.old == old { span.new - span.cure } else { span.new + (old - span.old) }
+    }
+
+    /// Where an instruction itself now lies, after any cure.
+    pub fn after_cure(&self, old: u64) -> u64 {
+        let span = self.old.function_at(old).map(|function| self.span(function, old));
+        span.map_or(old, |span| span.new + (old - span.old))
     }
 
     /// The same, but before anything that was inserted there.

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod bad_containers;
+mod check;
 mod containers;
 mod files;
 mod folders;

@@ -2,6 +2,10 @@
 
 mod descriptor;
 mod isa;
+mod machine;
+mod rules;
+mod scan;
+mod waits;
 use crate::machine::{Unit, VectorFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
@@ -34,8 +38,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1101",
@@ -66,8 +71,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1102",
@@ -98,8 +104,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1103",
@@ -130,8 +137,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx11-generic",
@@ -162,7 +170,8 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
 ];

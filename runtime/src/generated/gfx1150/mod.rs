@@ -2,6 +2,10 @@
 
 mod descriptor;
 mod isa;
+mod machine;
+mod rules;
+mod scan;
+mod waits;
 use crate::machine::{Unit, VectorFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
@@ -34,8 +38,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1151",
@@ -66,8 +71,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1152",
@@ -98,8 +104,9 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1153",
@@ -130,7 +137,8 @@ pub static TARGETS: &[Target] = &[
             scalars: None,
             shared_bytes: 131072u32,
         }),
-        book: None,
-        sets: &[],
+        book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
 ];

@@ -172,6 +172,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
         match instruction.form().0 {
             674 => Some(Role::ReadsPc),
             517 => Some(Role::Adds),
+            787 => Some(Role::Subtracts),
             514 => Some(Role::AddsLow),
             512 => Some(Role::AddsHigh),
             784 => Some(Role::SubtractsLow),

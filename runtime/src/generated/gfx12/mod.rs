@@ -5,6 +5,7 @@ mod isa;
 mod machine;
 mod rules;
 mod scan;
+mod waits;
 use crate::machine::{Unit, VectorFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
@@ -38,7 +39,8 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 131072u32,
         }),
         book: Some(&rules::BOOK),
-        sets: &[&rules::SET_PREFETCH],
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx1201",
@@ -70,7 +72,8 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 131072u32,
         }),
         book: Some(&rules::BOOK),
-        sets: &[&rules::SET_PREFETCH],
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx12-generic",
@@ -102,6 +105,7 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 131072u32,
         }),
         book: Some(&rules::BOOK),
-        sets: &[&rules::SET_PREFETCH],
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_HAZARDS],
     },
 ];

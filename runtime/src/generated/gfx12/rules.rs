@@ -17,24 +17,219 @@ pub static BOOK: RuleBook = RuleBook {
             ],
             apply: apply_prefetch_size,
         },
+        Rule {
+            name: "missing-wait",
+            reason: "A register is used while a memory instruction may still write it",
+            examples: &[
+                Example {
+                    before: "global_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1] offset:4\nv_not_b32 v3, v1",
+                    after: Ok(
+                        "global_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1] offset:4\ns_wait_loadcnt 1\nv_not_b32 v3, v1",
+                    ),
+                },
+                Example {
+                    before: "s_load_b32 s2, s[0:1], 0x0\ns_load_b32 s3, s[0:1], 0x8\ns_wait_kmcnt 1\ns_not_b32 s4, s2",
+                    after: Ok(
+                        "s_load_b32 s2, s[0:1], 0x0\ns_load_b32 s3, s[0:1], 0x8\ns_wait_kmcnt 1\ns_wait_kmcnt 0\ns_not_b32 s4, s2",
+                    ),
+                },
+                Example {
+                    before: "ds_load_u16_d16 v1, v0\nds_load_u16_d16_hi v1, v0 offset:2",
+                    after: Ok(
+                        "ds_load_u16_d16 v1, v0\nds_load_u16_d16_hi v1, v0 offset:2",
+                    ),
+                },
+            ],
+            apply: apply_missing_wait,
+        },
+        Rule {
+            name: "expert-mode",
+            reason: "With the interlocks off, a vector and a memory instruction share a register unguarded",
+            examples: &[
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\nds_store_b32 v0, v1\nv_mov_b32 v1, 1",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\ns_wait_alu depctr_va_vdst(1)\nds_store_b32 v0, v1\ns_wait_alu depctr_vm_vsrc(0)\nv_mov_b32 v1, 1",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v1, 0\nds_store_b32 v0, v1",
+                    after: Ok("v_mov_b32 v1, 0\nds_store_b32 v0, v1"),
+                },
+            ],
+            apply: apply_expert_mode,
+        },
+        Rule {
+            name: "scalar-read",
+            reason: "A scalar register that a vector instruction has read is rewritten, and read too soon",
+            examples: &[
+                Example {
+                    before: "v_mov_b32 v0, s2\ns_mov_b32 s3, 1\ns_not_b32 s4, s3",
+                    after: Ok(
+                        "v_mov_b32 v0, s2\ns_mov_b32 s3, 1\ns_wait_alu depctr_sa_sdst(0)\ns_not_b32 s4, s3",
+                    ),
+                },
+                Example {
+                    before: "s_mov_b32 s3, 1\nv_mov_b32 v0, s3",
+                    after: Ok("s_mov_b32 s3, 1\nv_mov_b32 v0, s3"),
+                },
+            ],
+            apply: apply_scalar_read,
+        },
+        Rule {
+            name: "matrix-chain",
+            reason: "A matrix product directly follows the one that computes its factor",
+            examples: &[
+                Example {
+                    before: "v_wmma_f32_16x16x16_f16 v[0:7], v[8:11], v[12:15], v[0:7]\nv_wmma_f32_16x16x16_f16 v[16:23], v[0:3], v[12:15], v[16:23]",
+                    after: Ok(
+                        "v_wmma_f32_16x16x16_f16 v[0:7], v[8:11], v[12:15], v[0:7]\nv_nop\nv_wmma_f32_16x16x16_f16 v[16:23], v[0:3], v[12:15], v[16:23]",
+                    ),
+                },
+            ],
+            apply: apply_matrix_chain,
+        },
+        Rule {
+            name: "permlane",
+            reason: "A lane permutation directly follows a comparison that changes the lane mask",
+            examples: &[
+                Example {
+                    before: "v_cmpx_eq_u32 0, v0\nv_nop\nv_permlane64_b32 v2, v1",
+                    after: Ok(
+                        "v_cmpx_eq_u32 0, v0\nv_nop\nv_mov_b32 v1, v1\nv_permlane64_b32 v2, v1",
+                    ),
+                },
+            ],
+            apply: apply_permlane,
+        },
+        Rule {
+            name: "parameter-load",
+            reason: "A parameter load overwrites a register that an earlier instruction may still use",
+            examples: &[
+                Example {
+                    before: "v_mov_b32 v1, v0\nv_mov_b32 v2, 0\n.long 0xce9f0000 ; a direct load into v0 that waits for nothing",
+                    after: Ok(
+                        "v_mov_b32 v1, v0\nv_mov_b32 v2, 0\n.long 0xbf881f9f ; va_vdst(1)\n.long 0xce9f0000",
+                    ),
+                },
+            ],
+            apply: apply_parameter_load,
+        },
+        Rule {
+            name: "dual-banks",
+            reason: "Both halves of a dual instruction read through the same register bank",
+            examples: &[
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v6, v4",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4",
+                    after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4"),
+                },
+            ],
+            apply: apply_dual_banks,
+        },
+        Rule {
+            name: "illegal-clause",
+            reason: "A clause holds an instruction of another kind, or has a length that is not allowed",
+            examples: &[
+                Example {
+                    before: "s_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nds_store_b32 v0, v2",
+                    after: Ok(
+                        "s_nop 0\nglobal_load_b32 v1, v0, s[0:1]\nds_store_b32 v0, v2",
+                    ),
+                },
+                Example {
+                    before: "s_clause 2\nglobal_load_b32 v1, v0, s[0:1]\ns_nop 0\nglobal_load_b32 v2, v0, s[0:1]",
+                    after: Ok(
+                        "s_clause 2\nglobal_load_b32 v1, v0, s[0:1]\ns_nop 0\nglobal_load_b32 v2, v0, s[0:1]",
+                    ),
+                },
+            ],
+            apply: apply_illegal_clause,
+        },
+        Rule {
+            name: "dealloc",
+            reason: "The message that frees the vector registers needs an s_nop before it",
+            examples: &[
+                Example {
+                    before: "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",
+                    after: Ok("s_nop 0\ns_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"),
+                },
+            ],
+            apply: apply_dealloc,
+        },
     ],
+    timing: Some(&super::waits::TIMING),
     triggered,
     at_entry: 0x1,
-    changes_code: 0x0,
+    changes_code: 0x3fe,
     precedes_prologue,
 };
 pub static SET_PREFETCH: RuleSet = RuleSet {
     name: "prefetch",
     summary: "Gives every kernel the exact instruction prefetch size",
     is_default: false,
+    is_checked: false,
     rules: &["prefetch-size"],
     tag: None,
     hotswap: None,
     agents: None,
 };
+pub static SET_HAZARDS: RuleSet = RuleSet {
+    name: "hazards",
+    summary: "Inserts missing waits, and the cures of hazards",
+    is_default: false,
+    is_checked: true,
+    rules: &[
+        "missing-wait",
+        "expert-mode",
+        "scalar-read",
+        "matrix-chain",
+        "permlane",
+        "parameter-load",
+        "dual-banks",
+        "illegal-clause",
+        "dealloc",
+    ],
+    tag: None,
+    hotswap: None,
+    agents: None,
+};
 fn triggered(instruction: &Instruction) -> u128 {
-    static MASKS: &[u128] = &[0x0];
-    static BY_FORM: &[u16] = &[];
+    static MASKS: &[u128] = &[0x0, 0x100, 0x200];
+    static BY_FORM: &[u16] = &[
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
+    ];
     BY_FORM
         .get(usize::from(instruction.form().0))
         .map_or(0, |&row| MASKS[usize::from(row)])
@@ -57,4 +252,100 @@ fn apply_prefetch_size(site: &Site, out: &mut Sequence) -> Result<Verdict, Reaso
 /// Rule `prefetch-size`, for a kernel's entry.
 fn apply_prefetch_size_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     return Ok(Verdict::FitPrefetch);
+}
+fn apply_missing_wait(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_expert_mode(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_scalar_read(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_matrix_chain(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_permlane(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_parameter_load(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_clause(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        598 => apply_illegal_clause_0(site, out),
+        _ => Ok(Verdict::Leave),
+    }
+}
+/// Rule `illegal-clause`, for s_clause.
+fn apply_illegal_clause_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if ((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)? & 63i64)
+        == 0i64)
+        || ((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+            & 63i64) == 63i64)
+    {
+        out.push({
+            let mut line = out.line(737, &[0xbf800000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Ok(Verdict::Leave);
+}
+fn apply_dealloc(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        768 => apply_dealloc_0(site, out),
+        _ => Ok(Verdict::Leave),
+    }
+}
+/// Rule `dealloc`, for s_sendmsg.
+fn apply_dealloc_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)? == 3i64)
+        && (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(737, &[0xbf800000]);
+                            line
+                        },
+                        &[Slot::Operand(0)],
+                    ),
+                ],
+            ) == 0i64)
+    {
+        out.push({
+            let mut line = out.line(737, &[0xbf800000]);
+            line
+        });
+        site.keep(out);
+        return Ok(Verdict::Replace);
+    }
+    return Ok(Verdict::Leave);
 }

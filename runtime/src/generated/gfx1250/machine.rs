@@ -160,6 +160,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
         match instruction.form().0 {
             707 => Some(Role::ReadsPc),
             549 => Some(Role::Adds),
+            823 => Some(Role::Subtracts),
             546 => Some(Role::AddsLow),
             544 => Some(Role::AddsHigh),
             820 => Some(Role::SubtractsLow),

@@ -5,6 +5,7 @@ mod isa;
 mod machine;
 mod rules;
 mod scan;
+mod waits;
 use crate::machine::{Unit, VectorFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
@@ -38,11 +39,13 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 327680u32,
         }),
         book: Some(&rules::BOOK),
+        timing: Some(&waits::TIMING),
         sets: &[
             &rules::SET_PREFETCH,
             &rules::SET_B0_STRICT,
             &rules::SET_B0_TO_A0,
             &rules::SET_ENTRY,
+            &rules::SET_HAZARDS,
         ],
     },
     Target {
@@ -75,7 +78,8 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 327680u32,
         }),
         book: Some(&rules::BOOK),
-        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY],
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY, &rules::SET_HAZARDS],
     },
     Target {
         name: "gfx12-5-generic",
@@ -107,6 +111,7 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 327680u32,
         }),
         book: Some(&rules::BOOK),
-        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY],
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY, &rules::SET_HAZARDS],
     },
 ];

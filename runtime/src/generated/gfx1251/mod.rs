@@ -5,6 +5,7 @@ mod isa;
 mod machine;
 mod rules;
 mod scan;
+mod waits;
 use crate::machine::{Unit, VectorFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
@@ -38,6 +39,7 @@ pub static TARGETS: &[Target] = &[
             shared_bytes: 327680u32,
         }),
         book: Some(&rules::BOOK),
-        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY],
+        timing: Some(&waits::TIMING),
+        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY, &rules::SET_HAZARDS],
     },
 ];

@@ -40,16 +40,249 @@ pub static BOOK: RuleBook = RuleBook {
             ],
             apply: apply_entry,
         },
+        Rule {
+            name: "missing-wait",
+            reason: "A register is used while a memory instruction may still write it",
+            examples: &[
+                Example {
+                    before: "flat_load_b32 v2, v[0:1]\nds_load_b32 v3, v0\nv_not_b32 v4, v2",
+                    after: Ok(
+                        "flat_load_b32 v2, v[0:1]\nds_load_b32 v3, v0\ns_wait_loadcnt 0\ns_wait_dscnt 1\nv_not_b32 v4, v2",
+                    ),
+                },
+                Example {
+                    before: "ds_load_b32 v1, v0\ns_set_vgpr_msb 1\nv_not_b32 v2, v1\ns_set_vgpr_msb 0x100",
+                    after: Ok(
+                        "ds_load_b32 v1, v0\ns_set_vgpr_msb 1\nv_not_b32 v2, v1\ns_set_vgpr_msb 0x100",
+                    ),
+                },
+            ],
+            apply: apply_missing_wait,
+        },
+        Rule {
+            name: "replay",
+            reason: "An input of a memory instruction is overwritten while a page fault may still replay it",
+            examples: &[
+                Example {
+                    before: "global_store_b32 v0, v1, s[0:1]\nglobal_store_b32 v2, v3, s[0:1]\nv_mov_b32 v1, 0",
+                    after: Ok(
+                        "global_store_b32 v0, v1, s[0:1]\nglobal_store_b32 v2, v3, s[0:1]\ns_wait_xcnt 1\nv_mov_b32 v1, 0",
+                    ),
+                },
+                Example {
+                    before: "global_load_b32 v1, v0, s[0:1]\ns_wait_loadcnt 0\nv_mov_b32 v0, 0",
+                    after: Ok(
+                        "global_load_b32 v1, v0, s[0:1]\ns_wait_loadcnt 0\nv_mov_b32 v0, 0",
+                    ),
+                },
+            ],
+            apply: apply_replay,
+        },
+        Rule {
+            name: "atomic-replay",
+            reason: "An atomic follows an access that may still fault, and would be replayed with it",
+            examples: &[
+                Example {
+                    before: "global_store_b32 v0, v1, s[0:1]\nglobal_atomic_add_u32 v2, v3, s[0:1]",
+                    after: Ok(
+                        "global_store_b32 v0, v1, s[0:1]\ns_wait_xcnt 0\nglobal_atomic_add_u32 v2, v3, s[0:1]",
+                    ),
+                },
+            ],
+            apply: apply_atomic_replay,
+        },
+        Rule {
+            name: "expert-mode",
+            reason: "With the interlocks off, a vector and a memory instruction share a register unguarded",
+            examples: &[
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\nds_store_b32 v0, v1\nv_mov_b32 v1, 1",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\ns_wait_alu depctr_va_vdst(1)\nds_store_b32 v0, v1\ns_wait_alu depctr_vm_vsrc(0)\nv_mov_b32 v1, 1",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v1, 0\nds_store_b32 v0, v1",
+                    after: Ok("v_mov_b32 v1, 0\nds_store_b32 v0, v1"),
+                },
+            ],
+            apply: apply_expert_mode,
+        },
+        Rule {
+            name: "matrix-overlap",
+            reason: "A register is used while a matrix product that runs alongside still needs it",
+            examples: &[
+                Example {
+                    before: "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_mov_b32 v30, 0\ns_nop 7\nv_mov_b32 v8, 0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_mov_b32 v30, 0\ns_nop 7\nv_nop\nv_nop\nv_nop\nv_mov_b32 v8, 0",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]",
+                    after: Ok(
+                        "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]",
+                    ),
+                },
+            ],
+            apply: apply_matrix_overlap,
+        },
+        Rule {
+            name: "trans-overlap",
+            reason: "The instruction after a transcendental one reads its result or overwrites its source",
+            examples: &[
+                Example {
+                    before: "v_exp_f32 v1, v0\nv_add_f32 v2, v1, v1",
+                    after: Ok("v_exp_f32 v1, v0\nv_nop\nv_add_f32 v2, v1, v1"),
+                },
+                Example {
+                    before: "v_exp_f32 v1, v0\nv_log_f32 v2, v1",
+                    after: Ok("v_exp_f32 v1, v0\nv_log_f32 v2, v1"),
+                },
+            ],
+            apply: apply_trans_overlap,
+        },
+        Rule {
+            name: "permlane",
+            reason: "A lane permutation directly follows a comparison that changes the lane mask",
+            examples: &[
+                Example {
+                    before: "v_cmpx_eq_u32 0, v0\nv_nop\nv_permlane64_b32 v2, v1",
+                    after: Ok(
+                        "v_cmpx_eq_u32 0, v0\nv_nop\nv_mov_b32 v1, v1\nv_permlane64_b32 v2, v1",
+                    ),
+                },
+            ],
+            apply: apply_permlane,
+        },
+        Rule {
+            name: "scratch-base",
+            reason: "The flat scratch base is read soon after a write to s102 or s103",
+            examples: &[
+                Example {
+                    before: "s_mov_b32 s102, 0\ns_mov_b32 s0, src_flat_scratch_base_lo",
+                    after: Ok(
+                        "s_mov_b32 s102, 0\ns_wait_alu depctr_sa_sdst(0)\ns_mov_b32 s0, src_flat_scratch_base_lo",
+                    ),
+                },
+            ],
+            apply: apply_scratch_base,
+        },
+        Rule {
+            name: "tensor-depth",
+            reason: "A tensor instruction follows another with no wait that bounds how many are in flight",
+            examples: &[
+                Example {
+                    before: "tensor_load_to_lds s[0:3], s[4:11]\ntensor_load_to_lds s[0:3], s[4:11]",
+                    after: Ok(
+                        "tensor_load_to_lds s[0:3], s[4:11]\ns_wait_tensorcnt 10\ntensor_load_to_lds s[0:3], s[4:11]",
+                    ),
+                },
+            ],
+            apply: apply_tensor_depth,
+        },
+        Rule {
+            name: "dual-banks",
+            reason: "Both halves of a dual instruction read through the same register bank",
+            examples: &[
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v6, v4",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4",
+                    after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4"),
+                },
+            ],
+            apply: apply_dual_banks,
+        },
+        Rule {
+            name: "illegal-clause",
+            reason: "A clause holds an instruction of another kind, or has a length that is not allowed",
+            examples: &[
+                Example {
+                    before: "s_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nds_store_b32 v0, v2",
+                    after: Ok(
+                        "s_nop 0\nglobal_load_b32 v1, v0, s[0:1]\nds_store_b32 v0, v2",
+                    ),
+                },
+                Example {
+                    before: "s_clause 2\nglobal_load_b32 v1, v0, s[0:1]\ns_nop 0\nglobal_load_b32 v2, v0, s[0:1]",
+                    after: Ok(
+                        "s_clause 2\nglobal_load_b32 v1, v0, s[0:1]\ns_nop 0\nglobal_load_b32 v2, v0, s[0:1]",
+                    ),
+                },
+            ],
+            apply: apply_illegal_clause,
+        },
+        Rule {
+            name: "mode-write",
+            reason: "A write to MODE follows vector work without two v_nop between",
+            examples: &[
+                Example {
+                    before: "v_add_f32 v0, v0, v0\ns_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), s0",
+                    after: Ok(
+                        "v_add_f32 v0, v0, v0\nv_nop\nv_nop\ns_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), s0",
+                    ),
+                },
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1",
+                    after: Ok("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1"),
+                },
+            ],
+            apply: apply_mode_write,
+        },
+        Rule {
+            name: "lost-banks",
+            reason: "A bank switch directly after a write to MODE has no effect",
+            examples: &[
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1\ns_set_vgpr_msb 0",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1\ns_nop 0\ns_set_vgpr_msb 0",
+                    ),
+                },
+            ],
+            apply: apply_lost_banks,
+        },
+        Rule {
+            name: "status-read",
+            reason: "A status or exception register is read without a wait for the ALUs directly before",
+            examples: &[
+                Example {
+                    before: "v_rcp_f32 v0, v0\ns_getreg_b32 s0, hwreg(HW_REG_WAVE_EXCP_FLAG_USER)",
+                    after: Ok(
+                        "v_rcp_f32 v0, v0\ns_wait_alu 0\ns_getreg_b32 s0, hwreg(HW_REG_WAVE_EXCP_FLAG_USER)",
+                    ),
+                },
+            ],
+            apply: apply_status_read,
+        },
+        Rule {
+            name: "async-arrive",
+            reason: "An async barrier's arrival needs a wait for source reads directly before and after it",
+            examples: &[
+                Example {
+                    before: "v_mov_b32 v0, 0\nds_atomic_async_barrier_arrive_b64 v0\ns_nop 0",
+                    after: Ok(
+                        "v_mov_b32 v0, 0\ns_wait_alu depctr_vm_vsrc(0)\nds_atomic_async_barrier_arrive_b64 v0\ns_wait_alu depctr_vm_vsrc(0)\ns_nop 0",
+                    ),
+                },
+            ],
+            apply: apply_async_arrive,
+        },
     ],
+    timing: Some(&super::waits::TIMING),
     triggered,
     at_entry: 0x3,
-    changes_code: 0x2,
+    changes_code: 0x1fffe,
     precedes_prologue,
 };
 pub static SET_PREFETCH: RuleSet = RuleSet {
     name: "prefetch",
     summary: "Gives every kernel the exact instruction prefetch size",
     is_default: false,
+    is_checked: false,
     rules: &["prefetch-size"],
     tag: None,
     hotswap: None,
@@ -59,6 +292,7 @@ pub static SET_ENTRY: RuleSet = RuleSet {
     name: "entry",
     summary: "Starts every kernel with a vector memory instruction outside any clause",
     is_default: false,
+    is_checked: false,
     rules: &["entry"],
     tag: None,
     hotswap: Some(HotswapRequest {
@@ -69,8 +303,35 @@ pub static SET_ENTRY: RuleSet = RuleSet {
     }),
     agents: None,
 };
+pub static SET_HAZARDS: RuleSet = RuleSet {
+    name: "hazards",
+    summary: "Inserts missing waits, and the cures of hazards",
+    is_default: false,
+    is_checked: true,
+    rules: &[
+        "missing-wait",
+        "replay",
+        "atomic-replay",
+        "expert-mode",
+        "matrix-overlap",
+        "trans-overlap",
+        "permlane",
+        "scratch-base",
+        "tensor-depth",
+        "dual-banks",
+        "illegal-clause",
+        "mode-write",
+        "entry",
+        "lost-banks",
+        "status-read",
+        "async-arrive",
+    ],
+    tag: None,
+    hotswap: None,
+    agents: None,
+};
 fn triggered(instruction: &Instruction) -> u128 {
-    static MASKS: &[u128] = &[0x0, 0x2];
+    static MASKS: &[u128] = &[0x0, 0x2, 0x1000];
     static BY_FORM: &[u16] = &[
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -91,7 +352,11 @@ fn triggered(instruction: &Instruction) -> u128 {
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
     ];
     BY_FORM
         .get(usize::from(instruction.form().0))
@@ -194,4 +459,110 @@ fn apply_entry_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Replace);
     }
     return Ok(Verdict::Leave);
+}
+fn apply_missing_wait(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_replay(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_atomic_replay(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_expert_mode(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_matrix_overlap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_trans_overlap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_permlane(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_scratch_base(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_tensor_depth(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_clause(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        631 => apply_illegal_clause_0(site, out),
+        _ => Ok(Verdict::Leave),
+    }
+}
+/// Rule `illegal-clause`, for s_clause.
+fn apply_illegal_clause_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if ((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)? & 63i64)
+        == 0i64)
+        || ((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+            & 63i64) == 63i64)
+    {
+        out.push({
+            let mut line = out.line(772, &[0xbf800000]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Ok(Verdict::Leave);
+}
+fn apply_mode_write(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_lost_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_status_read(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_async_arrive(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
 }

@@ -59,7 +59,7 @@ impl<'p> Walk<'_, 'p> {
     pub fn follow_jump(
         &mut self,
         note: &str,
-        live: impl FnOnce() -> Scalars,
+        live: impl Fn() -> Scalars,
         is_quiet: bool,
     ) -> Result<u64, Error> {
         let jump = self.case.jumps.any(self.text, self.new);
@@ -85,15 +85,21 @@ impl<'p> Walk<'_, 'p> {
         steps.sort_by_key(|step| step.address);
         let mut steps = steps.into_iter().peekable();
         let replacing = edits.list[edits.within(range.clone())].iter();
-        let mut edits = replacing.filter(|edit| edit.old_size > 0).peekable();
+        let mut edits = replacing.filter(|edit| edit.old_size > 0 || edit.is_lead).peekable();
         let mut controls = (program.controls_in(range).iter())
             .filter(|control| control.flow != Flow::IndirectJump)
             .filter_map(|control| Some((control, control.target?)))
             .peekable();
 
-        self.trail.spans.push(Span { old: self.old, new: self.new, lead });
+        self.trail.spans.push(Span { old: self.old, new: self.new, lead, cure: 0 });
         while self.old < end {
             let old = self.old;
+            if let Some(cure) = edits.next_if(|edit| edit.is_lead && edit.address <= old) {
+                self.edit(cure)?;
+                let before = self.trail.spans.last().filter(|span| span.old == old);
+                let lead = before.map_or(0, |span| span.lead) + cure.size();
+                self.trail.spans.push(Span { old, new: self.new, lead, cure: cure.size() });
+            }
             let step = steps.next_if(|step| step.address <= old);
             let control = controls.next_if(|(control, _)| control.address <= old);
             if let Some(edit) = edits.next_if(|edit| edit.address <= old) {
@@ -113,7 +119,7 @@ impl<'p> Walk<'_, 'p> {
             }
             let is_in_step = |last: &Span| last.new + (self.old - last.old) == self.new;
             if !self.trail.spans.last().is_some_and(is_in_step) {
-                self.trail.spans.push(Span { old: self.old, new: self.new, lead: 0 });
+                self.trail.spans.push(Span { old: self.old, new: self.new, lead: 0, cure: 0 });
             }
         }
         Ok(())
@@ -161,7 +167,7 @@ impl<'p> Walk<'_, 'p> {
         self.findings.hops.extend(hops);
         self.record(0, start..end, Some("an island for branches that are out of reach"));
         self.new = end;
-        self.trail.spans.push(Span { old: self.old, new: end, lead: end - start });
+        self.trail.spans.push(Span { old: self.old, new: end, lead: end - start, cure: 0 });
         true
     }
 
@@ -279,11 +285,14 @@ impl<'p> Walk<'_, 'p> {
     fn check_pair(
         &mut self,
         jump: &Jump,
-        live: impl FnOnce() -> Scalars,
+        live: impl Fn() -> Scalars,
         taken: Scalars,
         is_quiet: bool,
     ) -> Result<(), Error> {
         let Some(long) = &jump.long else { return Ok(()) };
+        if self.case.book.machine.far_jump_harms(&live) {
+            return Err(self.fault("the long jump overwrites a condition code that may be needed"));
+        }
         let others = Scalars::ALL - Scalars::of_register(long.pair);
         let fault = |what| {
             let first = long.pair.index;

@@ -1,6 +1,7 @@
 //! The `gfxpatch` command. Each subcommand is a module with `Options` and `run`.
 
 mod catalog;
+mod check;
 mod completions;
 mod extract;
 mod inspect;
@@ -9,6 +10,7 @@ mod show;
 mod table;
 mod text;
 mod verify;
+mod waits;
 
 use std::process::ExitCode;
 
@@ -25,6 +27,10 @@ enum Command {
     Verify(verify::Options),
     /// Show each change from OLD to NEW, with its rule
     Diff(verify::DiffOptions),
+    /// Find missing waits, hazards and untrue descriptors
+    Check(check::Options),
+    /// Print an assembly listing with its async marks lowered to waits
+    Waits(waits::Options),
     /// Write the code objects of a library or another container to a folder
     Extract(extract::Options),
     /// Print a script that completes these commands in a shell
@@ -72,6 +78,8 @@ fn main() -> ExitCode {
         Command::Rewrite(options) => rewrite::run(&options),
         Command::Verify(options) => verify::run(&options),
         Command::Diff(options) => verify::diff(&options),
+        Command::Check(options) => check::run(&options),
+        Command::Waits(options) => waits::run(&options),
         Command::Extract(options) => extract::run(&options),
         Command::Completions(options) => completions::run(&options),
         Command::Inspect(options) => inspect::run(&options),

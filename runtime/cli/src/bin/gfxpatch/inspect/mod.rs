@@ -2,7 +2,7 @@
 
 mod facts;
 mod files;
-mod json;
+pub mod json;
 mod text;
 
 use anyhow::Result;

@@ -38,6 +38,9 @@ pub struct Options {
     /// Accept a copy of each site that RULE refuses, and list them
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     allow: Vec<String>,
+    /// Also fail if NEW has a finding of `check` that OLD does not have
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     filter: Filter,
     /// Work on N objects at a time [default: the number of cores]
@@ -94,7 +97,7 @@ fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> 
     let (mut pairs, mut verdicts) = (pairs(&options.filter, old, new).peekable(), Vec::new());
     while pairs.peek().is_some() {
         let batch: Vec<_> = pairs.by_ref().take(BATCH).collect();
-        verdicts.extend(budget.map(&batch, |pair| judge(&verifier, pair, listing)));
+        verdicts.extend(budget.map(&batch, |pair| judge(&verifier, pair, listing, options.check)));
     }
     ensure!(!verdicts.is_empty(), "{} holds no code object to prove", old.display());
     for verdict in &verdicts {
@@ -105,7 +108,7 @@ fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> 
     Ok(verdicts.iter().map(|verdict| verdict.status).max().unwrap_or_default())
 }
 
-fn judge(verifier: &Verifier, pair: &Pair, listing: Option<ColorChoice>) -> Verdict {
+fn judge(verifier: &Verifier, pair: &Pair, listing: Option<ColorChoice>, checks: bool) -> Verdict {
     let lone = |object: &Object, other: &str| {
         Verdict::failed(Status::Findings, format!("{}: {other} has no such object", object.path))
     };
@@ -117,6 +120,9 @@ fn judge(verifier: &Verifier, pair: &Pair, listing: Option<ColorChoice>) -> Verd
     };
     match verifier.verify(old.bytes(), new.bytes()) {
         Ok(mut proof) => {
+            if let Some(failure) = checks.then(|| new_findings(old, new)).flatten() {
+                return failure;
+            }
             let changes = std::mem::take(&mut proof.changes);
             let allowed = proof.allowed.iter();
             Verdict {
@@ -140,6 +146,24 @@ fn judge(verifier: &Verifier, pair: &Pair, listing: Option<ColorChoice>) -> Verd
         }
         Err(error) => Verdict::failed(Status::Trouble, format!("{}: {error}", old.path)),
     }
+}
+
+/// `None` if the rewrite has added none.
+fn new_findings(old: &Object, new: &Object) -> Option<Verdict> {
+    let findings = match gfxpatch::check::added(old.bytes(), new.bytes()) {
+        Ok(checked) => checked.findings,
+        Err(error) => {
+            return Some(Verdict::failed(Status::Trouble, format!("{}: {error}", new.path)));
+        }
+    };
+    let message =
+        |finding| format!("error: {}: new finding: {}", new.path, crate::check::describe(finding));
+    let messages: Vec<_> = findings.iter().map(message).collect();
+    (!messages.is_empty()).then(|| Verdict {
+        status: Status::Findings,
+        messages,
+        ..Verdict::default()
+    })
 }
 
 fn count(number: usize, noun: &str) -> String {

@@ -1,0 +1,271 @@
+//! The `windows` of a rule: hazards between a first instruction and a second one.
+
+use gfxpatch_isa::Isa;
+use serde::Deserialize;
+
+use super::{Class, Lowering};
+use crate::Diagnostics;
+use crate::rewriting::expression::{Scope, Type};
+use crate::rewriting::table;
+use crate::rewriting::template::Step;
+use crate::source::{Name, Pairs};
+
+/// The runtime keeps this many ages for each open window.
+const MOST_LIMITS: usize = 3;
+/// It keeps a bit for each window in one integer.
+const MOST_WINDOWS: usize = 64;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenWindow {
+    /// By which a later window of the rule can need this one.
+    name: Option<Name>,
+    #[serde(borrow)]
+    table: Option<&'static str>,
+    first: Option<&'static str>,
+    #[serde(default)]
+    holds: Touch,
+    among: Option<&'static str>,
+    #[serde(default)]
+    in_pairs: bool,
+    #[serde(default)]
+    second: Pairs<&'static str, Touch>,
+    #[serde(default)]
+    queues: Vec<Name>,
+    within: Option<&'static str>,
+    #[serde(default)]
+    drained_by: Vec<Name>,
+    #[serde(default)]
+    ends: Pairs<&'static str, Touch>,
+    #[serde(default)]
+    released_by: &'static str,
+    #[serde(rename = "while")]
+    during: Option<Name>,
+    only_held_by: Option<Name>,
+    #[serde(default)]
+    calls: Calls,
+    lanes: Option<Lanes>,
+    cure: Option<&'static str>,
+}
+
+/// Which of an instruction's registers are meant. The runtime has the same variants.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub enum Touch {
+    /// None in particular: the instruction itself counts.
+    #[default]
+    Itself,
+    /// Those that it reads.
+    Reads,
+    /// Those that it writes.
+    Writes,
+    /// Both.
+    Uses,
+    /// The vector registers of the operands at these positions.
+    Operands(Vec<u8>),
+    /// Like `Itself`, if it leaves the function.
+    Leaves,
+    /// Like `Itself`, if a source holds one of these special codes.
+    Names(Vec<u8>),
+}
+
+/// What the calling convention says of a window. The runtime has the same variants.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub enum Calls {
+    /// It is closed at a function's entry and after a call.
+    #[default]
+    Closed,
+    /// It may be open at a function's entry, and is closed after a call.
+    CalleeWaits,
+    /// It may be open at both.
+    Unknown,
+    /// A call leaves it as it is.
+    Kept,
+}
+
+/// A wave size.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub enum Lanes {
+    /// 32 lanes.
+    Wave32,
+    /// 64 lanes.
+    Wave64,
+}
+
+/// The registers that a window is about.
+#[derive(Clone, Copy)]
+pub struct Among {
+    /// Whether the vector registers count.
+    pub vectors: bool,
+    /// A bit for each operand code.
+    pub scalars: u128,
+    /// Whether the condition code counts.
+    pub condition: bool,
+}
+
+/// A checked window.
+pub struct Window {
+    /// The index of its rule.
+    pub rule: usize,
+    /// What opens it. Without one, each second instruction is at fault on its own.
+    pub first: Option<Class>,
+    /// The registers of that instruction which it is then open on.
+    pub holds: Touch,
+    /// No others count.
+    pub among: Among,
+    /// Whether a scalar register stands for its aligned pair.
+    pub in_pairs: bool,
+    /// What must not happen while it is open.
+    pub second: Vec<(Class, Touch)>,
+    /// Each clock that closes it, and at which count.
+    pub limits: Vec<(usize, u8)>,
+    /// A mask of the counters on which a wait for 0 closes it.
+    pub drained_by: u32,
+    /// What else closes it, on all registers.
+    pub ends: Vec<(Class, Touch)>,
+    /// A write by one of these closes it, on the registers that are written.
+    pub released_by: Class,
+    /// It opens only while this window is open.
+    pub during: Option<usize>,
+    /// It opens only on registers that this window holds.
+    pub only_held_by: Option<usize>,
+    /// What calls do to it.
+    pub calls: Calls,
+    /// The only wave size that has it.
+    pub lanes: Option<Lanes>,
+    /// What goes before the second instruction.
+    pub cure: Cure,
+}
+
+/// What closes a window.
+pub enum Cure {
+    /// Nothing that can be inserted.
+    None,
+    /// A wait on this counter.
+    Wait(usize),
+    /// A template that knows `count` and `source`.
+    Insert(Vec<Step>),
+}
+
+/// The `clause` of a rule: what a clause may hold.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WrittenClause {
+    #[serde(borrow)]
+    pub kinds: Vec<&'static str>,
+    pub fillers: &'static str,
+}
+
+impl Lowering<'_> {
+    pub(super) fn add_windows(&mut self, rule: usize, at: &'static str, all: &[WrittenWindow]) {
+        let mut names = Vec::new();
+        for written in all {
+            for row in table::rows(written.table, self.diagnostics) {
+                let mut scope = Scope::new(self.classes.isa, false);
+                scope.words.extend(row);
+                let window = self.window(rule, written, scope, &names);
+                if window.limits.len() > MOST_LIMITS {
+                    let message =
+                        format!("a window has at most {MOST_LIMITS} queues and distances");
+                    self.diagnostics.error(at, message);
+                }
+                names.extend(written.name.map(|name| (name.0, self.waits.windows.len())));
+                self.waits.windows.push(window);
+            }
+        }
+        if self.waits.windows.len() > MOST_WINDOWS {
+            self.diagnostics.error(at, format!("a target can have at most {MOST_WINDOWS} windows"));
+        }
+    }
+
+    fn window(
+        &mut self,
+        rule: usize,
+        written: &WrittenWindow,
+        mut scope: Scope,
+        names: &[(&'static str, usize)],
+    ) -> Window {
+        let queues: Vec<_> = written.queues.iter().filter_map(|name| self.queue(name.0)).collect();
+        let drains: Vec<_> = written.drained_by.iter().filter_map(|c| self.counter(c.0)).collect();
+        let counter_of = |queue: usize| self.waits.clocks[queue].counter;
+        let own_counter = queues.first().and_then(|&queue| counter_of(queue));
+        // The hardware stalls rather than let a counter overflow.
+        let full = |queue| counter_of(queue).map_or(0, |at| self.waits.counters[at].most + 1);
+        let mut limits: Vec<_> = queues.iter().map(|&queue| (queue, full(queue))).collect();
+        for distance in written.within.iter().flat_map(|text| scope.paste(text).split(',')) {
+            limits.extend(self.distance(distance.trim()));
+        }
+        let mut touches = |list: &[(&'static str, Touch)]| -> Vec<_> {
+            list.iter()
+                .map(|(terms, touch)| (self.class(scope.paste(terms)), touch.clone()))
+                .collect()
+        };
+        let (second, ends) = (touches(&written.second), touches(&written.ends));
+        let [during, only_held_by] = [written.during, written.only_held_by].map(|name| {
+            let found = names.iter().find(|known| Some(Name(known.0)) == name);
+            if let (Some(name), None) = (name, found) {
+                self.diagnostics.unknown("earlier window", name.0, names.iter().map(|one| one.0));
+            }
+            found.map(|known| known.1)
+        });
+        scope.define_local("count", Type::Number);
+        scope.define_local("source", Type::Operand);
+        Window {
+            rule,
+            first: written.first.map(|terms| self.class(scope.paste(terms))),
+            holds: written.holds.clone(),
+            among: Among::lower(written.among, self.classes.isa, self.diagnostics),
+            in_pairs: written.in_pairs,
+            second,
+            limits,
+            drained_by: drains.iter().fold(0, |mask, counter| mask | 1 << counter),
+            ends,
+            released_by: self.class(written.released_by),
+            during,
+            only_held_by,
+            calls: written.calls,
+            lanes: written.lanes,
+            cure: match (written.cure, own_counter.or(drains.first().copied())) {
+                (Some(text), _) => Cure::Insert(scope.template(text, self.diagnostics)),
+                (None, counter) => counter.map_or(Cure::None, Cure::Wait),
+            },
+        }
+    }
+
+    /// `6 vector_alu`: the window closes once that many of the class have run.
+    fn distance(&mut self, text: &'static str) -> Option<(usize, u8)> {
+        let parts = text.split_once(' ');
+        let parts = parts.and_then(|(count, terms)| Some((count.parse().ok()?, terms)));
+        let Some((count @ 1..=64, terms)) = parts else {
+            self.diagnostics.error(text, "a distance is a number from 1 to 64, and a class");
+            return None;
+        };
+        let ticks = self.class(terms);
+        Some((self.clock(text, ticks, 0, None), count))
+    }
+}
+
+impl Among {
+    /// `v` stands for the vector registers, a numbered file's prefix for all of it, and any other
+    /// word for one register.
+    fn lower(text: Option<&'static str>, isa: &Isa, diagnostics: &mut Diagnostics) -> Self {
+        let Some(text) = text else {
+            return Self { vectors: true, scalars: u128::MAX, condition: true };
+        };
+        let mut among = Self { vectors: false, scalars: 0, condition: false };
+        for word in text.split_whitespace() {
+            let named = isa.registers.named.iter().find(|named| named.name == word);
+            let numbered = isa.registers.numbered.iter().find_map(|file| {
+                match word.strip_prefix(file.prefix)? {
+                    "" => Some((file.first, file.count)),
+                    number => Some((file.first.checked_add(number.parse().ok()?)?, 1)),
+                }
+            });
+            match named.map(|named| (named.code, named.count)).or(numbered) {
+                Some((first @ ..128, count)) => among.scalars |= ((1 << count) - 1) << first,
+                _ if word == "v" => among.vectors = true,
+                _ => _ = diagnostics.error(word, format!("`{word}` names no register")),
+            }
+        }
+        among
+    }
+}

@@ -1,0 +1,164 @@
+//! Finds missing waits, hazards and untrue descriptors in a code object, and changes nothing.
+//!
+//! ```
+//! # let bytes = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/example/tile.co"))?;
+//! let checked = gfxpatch::check::check(&bytes)?;
+//! for finding in &checked.findings {
+//!     println!("{}: {:#x}: {}", finding.kind, finding.at.address, finding.reason);
+//! }
+//! assert!(checked.instructions > 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod allocation;
+mod lines;
+mod unit;
+
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use gfxpatch_isa::Instruction;
+
+use crate::analysis::{Whole, read_program};
+use crate::budget::Budget;
+use crate::object::CodeObject;
+use crate::{Error, Target};
+pub use lines::source_lines;
+use unit::Checker;
+
+/// The kind of a finding about a kernel that allocates fewer vector registers than it uses.
+pub const ALLOCATION: &str = "vgpr-count";
+/// The kind of a finding about code that could not be decided.
+pub const UNCHECKED: &str = "unchecked";
+
+/// What a code object holds.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Checked {
+    /// Its processor.
+    pub target: &'static Target,
+    /// Whether the spec has checks for that processor. If not, nothing has been looked at.
+    pub is_covered: bool,
+    /// Known hazards of the processor that the spec does not describe.
+    pub not_covered: &'static [&'static str],
+    /// How many instructions can be reached, and so have been checked.
+    pub instructions: usize,
+    /// In address order.
+    pub findings: Vec<Finding>,
+}
+
+/// Something that can make the code compute a wrong result.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The name of a rule, [`ALLOCATION`] or [`UNCHECKED`].
+    pub kind: &'static str,
+    /// What is wrong, in one line.
+    pub reason: &'static str,
+    /// The symbol of the function, or else the section's name.
+    pub function: Arc<str>,
+    /// The instruction at fault.
+    pub at: Located,
+    /// The instruction that it conflicts with.
+    pub other: Option<Located>,
+    /// Whether it conflicts with what a caller or callee may have left pending instead.
+    pub is_across_call: bool,
+    /// The register that they share. A vector register has its physical number.
+    pub register: Option<String>,
+    /// What to do about it.
+    pub cure: Cure,
+}
+
+/// An instruction and its address.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Located {
+    /// The address.
+    pub address: u64,
+    /// `None` if the bytes there do not decode.
+    pub instruction: Option<Instruction>,
+}
+
+/// What removes a finding.
+#[derive(Debug, Clone)]
+pub enum Cure {
+    /// These go before the instruction.
+    Insert(Vec<Instruction>),
+    /// These take its place.
+    Replace(Vec<Instruction>),
+    /// No rule can do it. The text says why, or what else to do.
+    Manual(String),
+}
+
+/// Every kind of finding that some target of this build can have, in order.
+pub fn kinds() -> Vec<&'static str> {
+    let sets = Target::all().flat_map(Target::rule_sets).filter(|set| set.is_checked);
+    let rules = sets.flat_map(|set| set.rules).copied();
+    let mut kinds: Vec<_> = rules.chain([ALLOCATION, UNCHECKED]).collect();
+    kinds.sort_unstable();
+    kinds.dedup();
+    kinds
+}
+
+/// Checks every function of a code object. Each cure counts as made, so that a missing wait is
+/// reported at the first instruction that needs it and not at all the later ones.
+pub fn check(code_object: &[u8]) -> Result<Checked, Error> {
+    run(code_object, true, None)
+}
+
+/// Like [`check`], for the functions whose symbols are `wanted` and those that they branch into.
+pub fn check_functions(
+    code_object: &[u8],
+    wanted: impl Fn(&str) -> bool,
+) -> Result<Checked, Error> {
+    run(code_object, true, Some(&wanted))
+}
+
+/// The findings of `new`, a rewrite of `old`, that `old` does not have.
+///
+/// Addresses change in a rewrite, and so can instructions. A finding therefore counts as old if its
+/// function had one of the same kind on the same register.
+pub fn added(old: &[u8], new: &[u8]) -> Result<Checked, Error> {
+    let key = |finding: &Finding| {
+        let function = finding.function.trim_end_matches(".moved").to_owned();
+        (function, finding.kind, finding.register.clone())
+    };
+    // No cure is assumed here, since a patch can make one and so bring out the findings that it hid.
+    let known: HashSet<_> = run(old, false, None)?.findings.iter().map(key).collect();
+    let mut checked = check(new)?;
+    checked.findings.retain(|finding| !known.contains(&key(finding)));
+    Ok(checked)
+}
+
+fn run(
+    input: &[u8],
+    assumes_cures: bool,
+    wanted: Option<&dyn Fn(&str) -> bool>,
+) -> Result<Checked, Error> {
+    let target = Target::of(input)?;
+    let mut checked = Checked {
+        target,
+        is_covered: false,
+        not_covered: &[],
+        instructions: 0,
+        findings: Vec::new(),
+    };
+    let object = CodeObject::parse(input)?;
+    let Some(mut checker) = Checker::new(target, assumes_cures) else { return Ok(checked) };
+    checked.is_covered = true;
+    checked.not_covered = target.timing.map_or(&[], |timing| timing.unchecked);
+    let program =
+        read_program(&object, checker.book.machine, &Budget::new(Some(NonZeroUsize::MIN), 0))?;
+    let whole = Whole::new(&program);
+    let mut highest = vec![None; program.units.len()];
+    for (unit, highest) in program.units.iter().zip(&mut highest) {
+        let mut names = program.members(unit).iter().map(|member| program.name(member));
+        if wanted.is_none_or(|wanted| names.any(|name| wanted(&name))) {
+            *highest = checker.check(&whole.analyse(unit), &mut checked);
+        }
+    }
+    allocation::check(&whole, highest, &mut checked.findings);
+    checked.findings.sort_by_key(|finding| finding.at.address);
+    Ok(checked)
+}

@@ -1,0 +1,134 @@
+//! Runs the checked rules over one unit, and turns what they would change into findings.
+
+use gfxpatch_isa::{File, Isa, Register};
+
+use super::{Checked, Cure, Finding, Located, UNCHECKED};
+use crate::analysis::Analysis;
+use crate::code::Program;
+use crate::rules::{Expander, Expansion, RuleBook, Selection};
+use crate::waits::{Finder, Found, Remedy};
+use crate::{Rewriter, Target};
+
+const UNDECIDED: &str = "This code could not be decided";
+const VAGUE: &str = "a register index or bank is not known here, and something is pending";
+
+pub struct Checker {
+    pub book: &'static RuleBook,
+    finder: Option<Finder>,
+    /// For the rules that look at single instructions.
+    expander: Expander,
+}
+
+impl Finding {
+    pub(super) fn new(
+        program: &Program,
+        address: u64,
+        kind: &'static str,
+        reason: &'static str,
+        cure: Cure,
+    ) -> Self {
+        let function =
+            program.function_at(address).map(|index| program.name(&program.functions[index]));
+        let (function, at) = (function.unwrap_or_default(), locate(program, address));
+        Self {
+            kind,
+            reason,
+            function,
+            at,
+            other: None,
+            is_across_call: false,
+            register: None,
+            cure,
+        }
+    }
+}
+
+pub fn locate(program: &Program, address: u64) -> Located {
+    let function = program.function_at(address).map(|index| &program.functions[index]);
+    Located {
+        address,
+        instruction: function.and_then(|function| program.decode(function, address)),
+    }
+}
+
+fn name_of(isa: &Isa, register: Register) -> Option<String> {
+    let code = register.index;
+    match register.file {
+        File::Scalar => {
+            let named =
+                isa.registers.named.iter().find(|it| u16::from(it.code) == code && it.count <= 1);
+            named.map(|named| named.name.to_owned()).or_else(|| {
+                let mut files = isa.registers.numbered.iter();
+                let file = files.find(|it| code.wrapping_sub(it.first.into()) < it.count.into())?;
+                Some(format!("{}{}", file.prefix, code - u16::from(file.first)))
+            })
+        }
+        File::Condition => Some("scc".into()),
+        _ => Some(format!("v{code}")),
+    }
+}
+
+impl Checker {
+    /// `None` if the target has no checked set.
+    pub fn new(target: &Target, assumes_cures: bool) -> Option<Self> {
+        let book = target.book?;
+        let sets = target.sets.iter().filter(|set| set.is_checked).map(|set| set.name);
+        let enabled = Rewriter::new().rules(sets).ok()?.selection(target, book).enabled;
+        let selection = Selection { enabled, allowed: enabled, records_patches: true };
+        let mut expander = Expander::new(book, selection);
+        let mut finder = expander.finder.take();
+        finder.iter_mut().for_each(|finder| finder.assumes_cures = assumes_cures);
+        (enabled != 0).then_some(Self { book, finder, expander })
+    }
+
+    /// Gives the highest vector register that the unit names, and where.
+    pub fn check(&mut self, analysis: &Analysis, checked: &mut Checked) -> Option<(u16, u64)> {
+        let (program, findings) = (analysis.program, &mut checked.findings);
+        let survey = self.finder.as_mut().map(|finder| finder.survey(analysis)).unwrap_or_default();
+        checked.instructions += survey.instructions;
+        findings.extend(survey.found.into_iter().map(|found| self.finding(program, found)));
+
+        let mut sites = Expansion::default();
+        self.expander.expand(analysis, false, &mut sites);
+        self.expander.refuse_faults(analysis, &mut sites.refused);
+        let finding =
+            |address, name: &str, cure| match self.book.rules.iter().find(|rule| rule.name == name)
+            {
+                Some(rule) => Finding::new(program, address, rule.name, rule.reason, cure),
+                None => Finding::new(program, address, UNCHECKED, UNDECIDED, cure),
+            };
+        for mut patch in sites.patches {
+            let is_kept = patch.before.is_none()
+                || patch.after.pop_if(|last| Some(*last) == patch.before).is_some();
+            let cure = if is_kept { Cure::Insert(patch.after) } else { Cure::Replace(patch.after) };
+            findings.push(finding(patch.address, patch.rule, cure));
+        }
+        for refusal in sites.allowed.into_iter().chain(sites.refused) {
+            findings.push(finding(refusal.address, refusal.rule, Cure::Manual(refusal.reason)));
+        }
+        for (address, reason) in survey.undecided {
+            findings.push(finding(address, UNCHECKED, Cure::Manual(reason.into())));
+        }
+        survey.highest_vector
+    }
+
+    fn finding(&self, program: &Program, found: Found) -> Finding {
+        let (rule, machine) = (&self.book.rules[found.rule], self.book.machine);
+        let cure = match found.remedy {
+            _ if found.is_vague => Cure::Manual(VAGUE.into()),
+            Remedy::Insert(items) => {
+                Cure::Insert(items.iter().map(|item| item.instruction).collect())
+            }
+            Remedy::Remove => Cure::Replace(Vec::from_iter(machine.no_op_instruction())),
+            Remedy::None(reason) => Cure::Manual(reason.into()),
+        };
+        let (kind, reason) =
+            if found.is_vague { (UNCHECKED, UNDECIDED) } else { (rule.name, rule.reason) };
+        Finding {
+            other: found.other.map(|address| locate(program, address)),
+            is_across_call: found.is_across_call,
+            register: found.register.and_then(|register| name_of(machine.isa, register)),
+            ..Finding::new(program, found.address, kind, reason, cure)
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What must lie between two instructions: waits on counters, and distances.
+//!
+//! The spec describes each such need as a *window*. A first instruction opens it on some registers,
+//! waits and other instructions close it, and a second instruction must not find it open. One forward
+//! dataflow finds every place where that can happen, for `check` to report and the rules to cure.
+
+mod clause;
+mod find;
+mod listing;
+mod marks;
+mod state;
+mod steps;
+pub(crate) mod timing;
+mod tracker;
+
+pub(crate) use find::{Finder, Found, Remedy};
+pub use marks::{AsyncMarks, Mark, MarkError};

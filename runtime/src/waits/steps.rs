@@ -1,0 +1,259 @@
+//! Instructions, reduced to what the dataflow asks of them.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gfxpatch_isa::{Access, File, Instruction, Register, Value};
+
+use super::timing::{Among, Classes, Timing, Touch, mask_of};
+use crate::machine::Banks;
+
+/// A window is open on *cells*: the scalar registers by their codes, then these.
+pub mod cell {
+    pub const CONDITION: u16 = 128;
+    /// Stands for an instruction as a whole.
+    pub const ITSELF: u16 = 129;
+    /// Stands for every register.
+    pub const EVERY: u16 = 130;
+    /// Three planes follow: whole vector registers, their low halves and their high halves.
+    pub const VECTORS: u16 = 132;
+    /// A tuple can run past the last register.
+    pub const PLANE: u16 = super::Banks::REGISTERS + 256;
+    pub const COUNT: usize = (VECTORS + 3 * PLANE) as usize;
+}
+
+/// Registers that an instruction names or implies.
+#[derive(Clone, Copy)]
+pub struct Use {
+    first: u16,
+    count: u16,
+    access: Access,
+    /// 0 for whole registers, 1 for a low half and 2 for a high half.
+    pub plane: u8,
+    /// Its position, if some window asks for that.
+    operand: u8,
+}
+
+impl Use {
+    /// Those of the whole registers.
+    pub fn cells(&self) -> Range<u16> {
+        self.first..self.first + self.count
+    }
+
+    pub fn is_vector(&self) -> bool {
+        self.first >= cell::VECTORS
+    }
+
+    #[inline]
+    pub fn is(&self, touch: Touch) -> bool {
+        match touch {
+            Touch::Reads => self.access != Access::Write,
+            Touch::Writes => self.access != Access::Read,
+            Touch::Uses => true,
+            Touch::Operands(positions) => positions.contains(&self.operand),
+            Touch::Itself | Touch::Leaves | Touch::Names(_) => false,
+        }
+    }
+}
+
+impl Among {
+    #[inline]
+    pub fn has(&self, cell: u16) -> bool {
+        match cell {
+            ..cell::CONDITION => self.scalars >> cell & 1 == 1,
+            cell::CONDITION => self.condition,
+            _ => self.vectors,
+        }
+    }
+}
+
+/// The register that a cell stands for.
+pub fn register_of(cell: u16) -> Option<Register> {
+    match cell {
+        ..cell::CONDITION => Some(Register::new(File::Scalar, cell, 1)),
+        cell::CONDITION => Some(Register::new(File::Condition, 0, 1)),
+        cell::VECTORS.. => {
+            Some(Register::new(File::Vector, (cell - cell::VECTORS) % cell::PLANE, 1))
+        }
+        _ => None,
+    }
+}
+
+/// What the instructions of the same classes have in common. The masks are over clocks or windows.
+pub struct Behaviour {
+    pub classes: Classes,
+    pub ticks: u64,
+    pub ticks_twice: u64,
+    pub opens: u64,
+    /// The windows of which it may be the second instruction.
+    pub watches: u64,
+    pub may_end: u64,
+    pub releases: u64,
+    names_operands: bool,
+    /// The position of an operand of which it uses one half, and that half's plane.
+    half: Option<(u8, u8)>,
+}
+
+impl Behaviour {
+    fn new(timing: &Timing, classes: Classes) -> Self {
+        let is = |class: Classes| class & classes != 0;
+        let is_listed = |list: &[(Classes, Touch)]| list.iter().any(|entry| is(entry.0));
+        let half = timing.halves.iter().find(|halves| is(halves.low | halves.high));
+        let mut touches = timing.windows.iter().flat_map(|window| {
+            let listed = window.second.iter().chain(window.ends).copied();
+            listed.chain(window.first.map(|first| (first, window.holds)))
+        });
+        Self {
+            classes,
+            ticks: mask_of(timing.clocks, |clock| is(clock.ticks)),
+            ticks_twice: mask_of(timing.clocks, |clock| is(clock.ticks) && is(clock.twice)),
+            opens: mask_of(timing.windows, |window| window.first.is_some_and(is)),
+            watches: mask_of(timing.windows, |window| is_listed(window.second)),
+            may_end: mask_of(timing.windows, |window| is_listed(window.ends)),
+            releases: mask_of(timing.windows, |window| is(window.released_by)),
+            names_operands: half.is_some()
+                || touches.any(|(class, touch)| is(class) && matches!(touch, Touch::Operands(_))),
+            half: half.map(|halves| (halves.operand, if is(halves.low) { 1 } else { 2 })),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub address: u64,
+    first_use: u32,
+    first_wait: u32,
+    behaviour: u32,
+    uses: u8,
+    waits: u8,
+    /// Whether its uses cover all that it may touch, because an index or a bank is not known.
+    pub is_vague: bool,
+    /// Whether code outside the graph runs after it.
+    pub leaves: bool,
+}
+
+/// Holds what steps refer to.
+pub struct Pool {
+    timing: &'static Timing,
+    behaviours: Vec<Behaviour>,
+    by_classes: HashMap<Classes, u32>,
+    /// The behaviour that each form had last, which is nearly always the one that it has next.
+    by_form: Vec<u32>,
+    uses: Vec<Use>,
+    /// Counters and counts.
+    waits: Vec<(u8, u8)>,
+}
+
+impl Pool {
+    pub fn new(timing: &'static Timing) -> Self {
+        let (behaviours, by_classes, uses, waits) = Default::default();
+        let by_form = vec![0; timing.isa.forms.len()];
+        Self { timing, behaviours, by_classes, by_form, uses, waits }
+    }
+
+    /// Forgets all steps.
+    pub fn clear(&mut self) {
+        self.uses.clear();
+        self.waits.clear();
+    }
+
+    #[inline]
+    pub fn behaviour(&self, step: &Step) -> &Behaviour {
+        &self.behaviours[step.behaviour as usize]
+    }
+
+    #[inline]
+    pub fn uses(&self, step: &Step) -> &[Use] {
+        &self.uses[step.first_use as usize..][..step.uses.into()]
+    }
+
+    #[inline]
+    pub fn waits(&self, step: &Step) -> &[(u8, u8)] {
+        &self.waits[step.first_wait as usize..][..step.waits.into()]
+    }
+
+    #[inline]
+    fn behaviour_of(&mut self, instruction: &Instruction) -> u32 {
+        let classes = self.timing.classes_of(instruction);
+        let last = &mut self.by_form[usize::from(instruction.form().0)];
+        if self.behaviours.get(*last as usize).is_none_or(|known| known.classes != classes) {
+            *last = *self.by_classes.entry(classes).or_insert_with(|| {
+                self.behaviours.push(Behaviour::new(self.timing, classes));
+                self.behaviours.len() as u32 - 1
+            });
+        }
+        *last
+    }
+
+    #[inline]
+    pub fn add(&mut self, address: u64, instruction: &Instruction, banks: Banks) -> Step {
+        let (first_use, first_wait) = (self.uses.len(), self.waits.len());
+        let behaviour = self.behaviour_of(instruction);
+        let Behaviour { classes, names_operands, half, .. } = self.behaviours[behaviour as usize];
+        if classes & self.timing.waiting != 0 {
+            let waits = &mut self.waits;
+            self.timing
+                .for_each_wait(instruction, |counter, count| waits.push((counter as u8, count)));
+        }
+        let mut is_vague = instruction.is_indexed();
+        instruction.for_each_register(|register, access, slot| {
+            let (mut first, mut count) = (register.index, u16::from(register.count));
+            match register.file {
+                File::Scalar => count = count.min(cell::CONDITION.saturating_sub(first)),
+                File::Condition => (first, count) = (cell::CONDITION, 1),
+                File::Vector | File::Accumulator => {
+                    match slot.map_or(Some(0), |slot| banks.get(slot)) {
+                        Some(bank) => first += bank * Banks::SIZE,
+                        None => (count, is_vague) = (count + Banks::REGISTERS - Banks::SIZE, true),
+                    }
+                    first += cell::VECTORS;
+                }
+            }
+            self.uses.push(Use { first, count, access, plane: 0, operand: u8::MAX });
+        });
+        let uses = &mut self.uses[first_use..];
+        if names_operands {
+            number_operands(instruction, half, uses);
+        }
+        if instruction.is_indexed() {
+            widen(instruction, uses);
+        }
+        Step {
+            address,
+            first_use: first_use as u32,
+            first_wait: first_wait as u32,
+            behaviour,
+            uses: uses.len() as u8,
+            waits: (self.waits.len() - first_wait) as u8,
+            is_vague,
+            leaves: false,
+        }
+    }
+}
+
+fn number_operands(instruction: &Instruction, half: Option<(u8, u8)>, uses: &mut [Use]) {
+    let vectors = (0..).zip(instruction.operands()).filter(|(_, operand)| {
+        matches!(operand.value, Value::Register(register) if register.file != File::Scalar)
+    });
+    for (used, (position, _)) in uses.iter_mut().filter(|used| used.is_vector()).zip(vectors) {
+        used.operand = position;
+        if let Some((_, plane)) = half.filter(|half| half.0 == position) {
+            used.plane = plane;
+            // It counts as modifying the register only because it keeps the other half.
+            if used.access == Access::Modify {
+                used.access = Access::Write;
+            }
+        }
+    }
+}
+
+/// The encoding shows only the base, to which a run-time index is added.
+fn widen(instruction: &Instruction, uses: &mut [Use]) {
+    let indexes_vectors = uses.iter().any(Use::is_vector);
+    let files = instruction.isa().registers.numbered.iter();
+    let scalars = files.map(|file| u16::from(file.count)).max().unwrap_or(0);
+    let end = if indexes_vectors { cell::VECTORS + Banks::REGISTERS } else { scalars };
+    for used in uses.iter_mut().filter(|used| used.is_vector() == indexes_vectors) {
+        used.count = used.count.max(end.saturating_sub(used.first));
+    }
+}
