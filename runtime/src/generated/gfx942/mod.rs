@@ -2,6 +2,7 @@
 
 mod descriptor;
 mod isa;
+mod waits;
 use crate::machine::{Unit, VectorFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
@@ -13,6 +14,7 @@ pub static TARGETS: &[Target] = &[
         descriptor: &descriptor::LAYOUT,
         unit: None,
         book: None,
+        timing: Some(&waits::TIMING),
         sets: &[],
     },
 ];
