@@ -5,7 +5,7 @@ use gfxpatch::{AsyncMarks, Mark, MarkError, Target};
 use gfxpatch_testkit::assemble;
 
 /// Each target, and its column in a row of counts for gfx900, gfx942, gfx1010 and gfx1250.
-const TARGETS: &[(&str, usize)] = &[("gfx900", 0), ("gfx1010", 2), ("gfx1250", 3)];
+const TARGETS: &[(&str, usize)] = &[("gfx900", 0), ("gfx942", 1), ("gfx1010", 2), ("gfx1250", 3)];
 
 fn listing(target: &str, sequence: &str) -> String {
     let mut text =
