@@ -142,9 +142,10 @@ fn registers(registers: &Registers) -> TokenStream {
     }
 }
 
-fn root(&Root { start, shift, mask }: &Root) -> TokenStream {
+fn root(&Root { start, shift, mask, dwords }: &Root) -> TokenStream {
     let (start, shift, mask) = (number(start), number(shift), hex(mask));
-    quote!(root(#start, #shift, #mask))
+    let dwords = number(dwords);
+    quote!(root(#start, #shift, #mask, #dwords))
 }
 
 fn form(&Form { head, opcode, layout, next, encoding, flags }: &Form) -> TokenStream {
@@ -165,7 +166,7 @@ fn alias((name, opcode): &(Mnemonic, u16)) -> TokenStream {
 }
 
 fn encoding(
-    &Encoding { mask, tail, sources, dwords, literal_dwords, role, name, suffix }: &Encoding,
+    &Encoding { mask, tail, sources, dwords, literal_dwords, role, name, suffix, .. }: &Encoding,
 ) -> TokenStream {
     let (mask, tail) = (array(&mask, |&word| hex(word)), array(&tail, |&word| hex(word)));
     let (sources, dwords, literal_dwords) =
@@ -178,6 +179,7 @@ fn encoding(
             mask: #mask,
             tail: #tail,
             sources: #sources,
+            high_codes: HighCodes::of(#sources),
             dwords: #dwords,
             literal_dwords: #literal_dwords,
             role: #role,

@@ -79,6 +79,7 @@ pub fn link(
                 start: (cells.len() + start) as u16,
                 shift: window.shift,
                 mask: window.max() as u8,
+                dwords: 0,
             }
         })
     });

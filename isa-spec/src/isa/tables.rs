@@ -207,6 +207,7 @@ impl Builder<'_> {
         let row_of_encoding = self.encodings.add(table::Encoding {
             mask: [mask[0], mask[1], mask[2], mask[3]],
             tail,
+            high_codes: table::HighCodes::of(&sources),
             sources: sources.leak(),
             dwords: encoding.dwords,
             literal_dwords: encoding.literal,
@@ -252,13 +253,19 @@ impl Builder<'_> {
 
     fn finish(mut self, opcodes: Vec<Opcode>) -> Isa {
         let registers = self.description.registers.table;
-        let roots = chains::link(
+        let mut roots = chains::link(
             &self.patterns,
             &mut self.forms,
             &mut self.cells,
             &registers,
             self.diagnostics,
         );
+        for root in &mut roots {
+            let cells = &self.cells[root.start.into()..][..=root.mask.into()];
+            let first = cells.iter().find_map(|&id| self.forms.get(usize::from(id)));
+            root.dwords =
+                first.map_or(0, |form| self.encodings.items[usize::from(form.encoding)].dwords);
+        }
         let aliases = self.aliases(&opcodes);
         let narrow = [self.encodings.items.len(), self.shared.widths.items.len() + 1];
         if narrow.iter().any(|&rows| rows > u8::MAX.into())

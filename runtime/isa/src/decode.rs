@@ -5,7 +5,7 @@ use crate::{FormId, Instruction, MAX_WORDS, OpcodeId, WaveSize, Words};
 
 impl Isa {
     /// Decodes the instruction at the start of `bytes`, unless it is unknown or cut short.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&'static self, bytes: &[u8], wave: WaveSize) -> Option<Instruction> {
         let words = match bytes.first_chunk() {
             Some(chunk) => little_endian(chunk),
@@ -16,25 +16,35 @@ impl Isa {
     }
 
     /// Decodes the instruction at the start of `words`.
-    #[inline]
+    #[inline(always)]
     pub fn decode_words(&'static self, words: Words, wave: WaveSize) -> Option<Instruction> {
         let root = self.roots[(words[0] >> (32 - ROOT_BITS)) as usize];
         let cell = words[0].wrapping_shr(root.shift.into()) & u32::from(root.mask);
-        let mut id = *self.cells.get(usize::from(root.start) + cell as usize)?;
+        let id = *self.cells.get(usize::from(root.start) + cell as usize)?;
+        let form = self.forms.get(usize::from(id))?;
+        let encoding = self.encoding(form);
+        // Most instructions are their cell's first form, whole, and as long as their root says.
+        let surprises = self.mismatch(form, &words)
+            | u32::from(form.flags >> Form::LITERAL_SHIFT & 3 | encoding.dwords ^ root.dwords)
+            | u32::from(encoding.role != Role::Whole);
+        let (form, second, length) =
+            match u64::from(surprises) | encoding.high_codes.found_in(&words) {
+                0 => (id, NONE, root.dwords),
+                _ => self.search(id, &words)?,
+            };
+        Some(Instruction { isa: self, words, form, second, length, wave })
+    }
+
+    /// The form, the second half and the length, found by trying each form from `id` on.
+    #[inline(never)]
+    fn search(&self, mut id: u16, words: &Words) -> Option<(u16, u16, u8)> {
         loop {
             let form = self.forms.get(usize::from(id))?;
-            if self.selects(form, &words) {
-                let second = self.second_half(form, &words);
-                if let Some(length) = second.and_then(|second| self.length(form, second, &words)) {
-                    return Some(Instruction {
-                        isa: self,
-                        words,
-                        form: id,
-                        second: second?,
-                        length,
-                        wave,
-                    });
-                }
+            if self.selects(form, words)
+                && let Some(second) = self.second_half(form, words)
+                && let Some(length) = self.length(form, second, words)
+            {
+                return Some((id, second, length));
             }
             id = form.next;
         }
@@ -97,10 +107,15 @@ impl Isa {
 
     #[inline]
     pub(crate) fn selects(&self, form: &Form, words: &Words) -> bool {
+        self.mismatch(form, words) == 0
+    }
+
+    #[inline(always)]
+    fn mismatch(&self, form: &Form, words: &Words) -> u32 {
         let encoding = self.encoding(form);
         let differs = |index: usize, value: u32| (words[index] & encoding.mask[index]) ^ value;
         let [second, third, fourth] = encoding.tail;
-        differs(0, form.head) | differs(1, second) | differs(2, third) | differs(3, fourth) == 0
+        differs(0, form.head) | differs(1, second) | differs(2, third) | differs(3, fourth)
     }
 
     /// The forms that can complete `first`, by opcode number.

@@ -145,6 +145,8 @@ pub struct Root {
     pub shift: u8,
     /// The bits from there that do.
     pub mask: u8,
+    /// The usual length of the instructions, which is known sooner than their form.
+    pub dwords: u8,
 }
 
 /// One opcode in one encoding, or one half of a dual instruction.
@@ -261,6 +263,8 @@ pub struct Encoding {
     pub tail: [u32; 3],
     /// The fields that can hold a source code.
     pub sources: &'static [Bits],
+    /// A test over all of those at once.
+    pub high_codes: HighCodes,
     /// Its length in dwords, without a literal.
     pub dwords: u8,
     /// The length of the longest literal that a source can ask for.
@@ -271,6 +275,44 @@ pub struct Encoding {
     pub name: &'static str,
     /// What may follow the mnemonic to ask for this encoding.
     pub suffix: &'static str,
+}
+
+/// Tells without a branch whether some source holds a code from 224 to 255, as all do that lengthen
+/// an instruction. It may say yes when none does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct HighCodes {
+    /// In the first two dwords: the top bits of each field, and those that must be 0.
+    tops: u64,
+    zeros: u64,
+    /// Added to the lowest of those bits, this carries out of the field if all are as they must be.
+    ones: u64,
+    carries: u64,
+}
+
+impl HighCodes {
+    /// The test for these fields.
+    pub const fn of(sources: &[Bits]) -> Self {
+        let (mut test, mut index) = (Self { tops: 0, zeros: 0, ones: 0, carries: 0 }, 0);
+        while index < sources.len() {
+            let (start, width) = (sources[index].offset(), sources[index].width);
+            if start + width >= 64 || width < 8 {
+                return Self { tops: 0, zeros: 0, ones: 1, carries: 1 };
+            }
+            test.tops |= (1 << (start + width)) - (1 << (start + 5));
+            test.zeros |= (1 << (start + width)) - (1 << (start + 8));
+            test.ones |= 1 << (start + 5);
+            test.carries |= 1 << (start + width);
+            index += 1;
+        }
+        test
+    }
+
+    /// Not zero for yes.
+    #[inline(always)]
+    pub(crate) fn found_in(&self, words: &Words) -> u64 {
+        let pair = u64::from(words[1]) << 32 | u64::from(words[0]);
+        ((pair ^ self.zeros) & self.tops).wrapping_add(self.ones) & self.carries
+    }
 }
 
 /// The operands and modifiers of a form.

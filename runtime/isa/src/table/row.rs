@@ -3,8 +3,8 @@
 use super::*;
 
 /// A [`Root`].
-pub const fn root(start: u16, shift: u8, mask: u8) -> Root {
-    Root { start, shift, mask }
+pub const fn root(start: u16, shift: u8, mask: u8, dwords: u8) -> Root {
+    Root { start, shift, mask, dwords }
 }
 
 /// A [`Form`].
