@@ -79,6 +79,14 @@ pub static LAYOUT: DescriptorLayout = DescriptorLayout {
     ],
     fields: &[
         (
+            "shared_vgpr_blocks",
+            Bits {
+                word: 11u8,
+                shift: 0u8,
+                width: 4u8,
+            },
+        ),
+        (
             "vgpr_blocks",
             Bits {
                 word: 12u8,
@@ -187,6 +195,30 @@ pub static LAYOUT: DescriptorLayout = DescriptorLayout {
             Bits {
                 word: 12u8,
                 shift: 26u8,
+                width: 1u8,
+            },
+        ),
+        (
+            "workgroup_processor_mode",
+            Bits {
+                word: 12u8,
+                shift: 29u8,
+                width: 1u8,
+            },
+        ),
+        (
+            "memory_ordered",
+            Bits {
+                word: 12u8,
+                shift: 30u8,
+                width: 1u8,
+            },
+        ),
+        (
+            "forward_progress",
+            Bits {
+                word: 12u8,
+                shift: 31u8,
                 width: 1u8,
             },
         ),
@@ -391,6 +423,14 @@ pub static LAYOUT: DescriptorLayout = DescriptorLayout {
             },
         ),
         (
+            "wavefront_size32",
+            Bits {
+                word: 14u8,
+                shift: 10u8,
+                width: 1u8,
+            },
+        ),
+        (
             "uses_dynamic_stack",
             Bits {
                 word: 14u8,
@@ -424,7 +464,11 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         shift: 1u8,
         width: 5u8,
     },
-    wave32: None,
+    wave32: Some(Bits {
+        word: 14u8,
+        shift: 10u8,
+        width: 1u8,
+    }),
     vector_blocks: Bits {
         word: 12u8,
         shift: 0u8,
@@ -452,3 +496,21 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
+pub const VECTOR_FILES: [VectorFile; 2] = [
+    VectorFile {
+        granule: 8u16,
+        allocation: 8u16,
+        pool: 1024u16,
+        most: 256u16,
+        most_waves: 20u16,
+        lanes_per_round: 128u16,
+    },
+    VectorFile {
+        granule: 4u16,
+        allocation: 4u16,
+        pool: 512u16,
+        most: 256u16,
+        most_waves: 20u16,
+        lanes_per_round: 256u16,
+    },
+];

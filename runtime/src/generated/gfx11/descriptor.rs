@@ -79,11 +79,35 @@ pub static LAYOUT: DescriptorLayout = DescriptorLayout {
     ],
     fields: &[
         (
+            "shared_vgpr_blocks",
+            Bits {
+                word: 11u8,
+                shift: 0u8,
+                width: 4u8,
+            },
+        ),
+        (
             "inst_pref_size",
             Bits {
                 word: 11u8,
                 shift: 4u8,
                 width: 6u8,
+            },
+        ),
+        (
+            "trap_on_start",
+            Bits {
+                word: 11u8,
+                shift: 10u8,
+                width: 1u8,
+            },
+        ),
+        (
+            "trap_on_end",
+            Bits {
+                word: 11u8,
+                shift: 11u8,
+                width: 1u8,
             },
         ),
         (

@@ -53,16 +53,16 @@ pub static TARGETS: &[Target] = &[
             vector_files: [
                 VectorFile {
                     granule: 8u16,
-                    allocation: 16u16,
-                    pool: 1024u16,
+                    allocation: 24u16,
+                    pool: 1536u16,
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 128u16,
                 },
                 VectorFile {
                     granule: 4u16,
-                    allocation: 8u16,
-                    pool: 512u16,
+                    allocation: 12u16,
+                    pool: 768u16,
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 256u16,

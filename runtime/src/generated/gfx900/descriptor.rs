@@ -452,3 +452,21 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
+pub const VECTOR_FILES: [VectorFile; 2] = [
+    VectorFile {
+        granule: 4u16,
+        allocation: 4u16,
+        pool: 256u16,
+        most: 256u16,
+        most_waves: 10u16,
+        lanes_per_round: 128u16,
+    },
+    VectorFile {
+        granule: 4u16,
+        allocation: 4u16,
+        pool: 256u16,
+        most: 256u16,
+        most_waves: 10u16,
+        lanes_per_round: 256u16,
+    },
+];
