@@ -24,13 +24,19 @@ impl<'p> Whole<'p> {
     /// zero, which counts only if every call and return in the object keeps to it.
     fn banks_by_convention(&'p self) -> Banks {
         let kept = self.keeps_bank_convention.get_or_init(|| {
-            self.units().filter(Analysis::switches_banks).all(|analysis| {
-                let states = analysis.solve_banks(Banks::ZERO);
-                analysis.graph().blocks.iter().zip(states).all(|(block, state)| {
-                    !(block.leaves() || ends_in_call(block))
-                        || analysis.banks_after(block.start..block.end, state) == Banks::ZERO
+            // Compiled code that loads MODE from a register counts on the banks staying zero.
+            let selects = |&(_, role): &(u64, Role)| {
+                written(role).and_then(Banks::mode).is_some_and(|mode| mode != 0)
+            };
+            self.units()
+                .filter(|analysis| self.program.roles_in(analysis.unit.range()).iter().any(selects))
+                .all(|analysis| {
+                    let states = analysis.solve_banks(Banks::ZERO);
+                    analysis.graph().blocks.iter().zip(states).all(|(block, state)| {
+                        !(block.leaves() || ends_in_call(block))
+                            || analysis.banks_after(block.start..block.end, state) == Banks::ZERO
+                    })
                 })
-            })
         });
         if *kept { Banks::ZERO } else { Banks::OPEN }
     }

@@ -97,25 +97,18 @@ impl<'p> Whole<'p> {
         self.program.units.iter().map(|unit| self.analyse(unit))
     }
 
-    /// The pointers into code without symbols that nothing runs into. They start functions, unless
-    /// they are the entries of a jump table.
+    /// The pointers into code without symbols. They start functions, unless they are the entries of
+    /// a jump table.
     pub fn unnamed_functions(&'p self) -> Vec<u64> {
         let (program, mut starts) = (self.program, Vec::new());
         for group in program.pointers.chunk_by(|&a, &b| program.unit_at(a) == program.unit_at(b)) {
             let analysis = self.analyse(&program.units[program.unit_at(group[0])]);
-            starts.extend(group.iter().copied().filter(|&address| {
-                let function = analysis.function_at(address);
-                let text = &program.texts[function.text];
-                let padding = text
-                    .words(function.start..address)
-                    .rev()
-                    .take_while(|&word| word == program.machine.no_op);
-                let end = address - padding.count() as u64 * crate::machine::WORD;
-                let before = program.controls_in(function.start..end).last();
-                function.name().is_none()
-                    && before.is_some_and(|last| last.end() == end && !last.continues())
-                    && !analysis.has_computed_jump()
-            }));
+            let is_inside = |function: &Function, address| {
+                function.name().is_none() && address != function.start
+            };
+            let inside =
+                group.iter().filter(|&&address| is_inside(analysis.function_at(address), address));
+            starts.extend(inside.filter(|_| !analysis.has_computed_jump()));
         }
         starts.dedup();
         starts

@@ -36,6 +36,15 @@ pub enum Ending {
     RunsOn,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unreached {
+    Code,
+    /// Their address is taken or they have no symbol, and they do not end as code does.
+    CodeOrData,
+    /// Something loads from them.
+    Data,
+}
+
 #[derive(Clone)]
 pub struct Function<'a> {
     pub kind: Kind,
@@ -56,10 +65,12 @@ pub struct Function<'a> {
     pub user_scalars: u16,
     /// Why its instructions must keep their addresses.
     pub pinned: Option<&'static str>,
-    /// Whether something loads from it, so that its unreachable words may be data.
-    pub holds_data: bool,
+    /// What those of its words are that nothing is seen to run.
+    pub unreached: Unreached,
     /// Whether something points into the padding after it, which may then be data.
     pub is_padding_used: bool,
+    /// Its last return or end of the program. Words after that do not end as code does.
+    pub(super) last_exit: Option<u64>,
     /// Whether a branch lands on its first instruction.
     pub is_branched_to: bool,
     symbol: Option<(StringTable<'a>, u32)>,
@@ -80,8 +91,9 @@ impl<'a> Function<'a> {
             wave,
             user_scalars: 0,
             pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
-            holds_data: false,
+            unreached: Unreached::Code,
             is_padding_used: kind == Kind::Data,
+            last_exit: None,
             is_branched_to: false,
             symbol: None,
             shown_name: OnceLock::new(),

@@ -41,6 +41,8 @@ impl Program<'_> {
                     None => {}
                     Some(Some(Role::PrefetchesCode)) => prefetched = true,
                     Some(Some(Role::WritesLane)) => {
+                        // Vector instructions can read it there too.
+                        leaves = true;
                         let lanes = lanes_of(&instruction) & !parked;
                         parked |= lanes;
                         paths.extend(self.unparked(function, lanes, budget));

@@ -23,7 +23,7 @@ use crate::object::CodeObject;
 use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
 pub use edits::{Edit, Edits};
-pub use functions::{Ending, Function, Kind};
+pub use functions::{Ending, Function, Kind, Unreached};
 pub use memo::Memo;
 pub use text::{Text, UNDECODABLE};
 pub use units::Unit;

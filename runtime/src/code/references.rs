@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::Flow;
 
-use super::{Builder, Function, Kind, Program};
+use super::{Builder, Function, Kind, Program, Unreached};
 use crate::machine::{Role, Scalars, WORD, size_of};
 
 /// How many times over the searches for prefetch hints may read the code, all together.
@@ -11,6 +11,18 @@ const HINT_PASSES: u64 = 16;
 const UNFOLLOWED: &str = "it uses its own address in a way that cannot be followed";
 const POINTED_INTO: &str = "something points into its middle";
 const MISSES: &str = "this points between instructions, or outside the code";
+
+/// What is seen to be done with an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// The builder that starts here feeds a jump or a call.
+    Run(u64),
+    Load,
+    /// A builder makes it. It may be a table's address less an offset, and so land anywhere.
+    Built,
+    /// A relocation stores it.
+    Stored,
+}
 
 impl Program<'_> {
     /// Sets the labels, builders, pointers and pins. Gives the pairs of functions that a short
@@ -23,9 +35,10 @@ impl Program<'_> {
         self.resolve_builders();
         for relocation in &self.object.relocations {
             if let Some(target) = relocation.target() {
-                self.point_at(target, None);
+                self.point_at(target, Purpose::Stored);
             }
         }
+        self.distrust_unnamed();
         self.pointers.sort_unstable();
         self.faults.sort_unstable();
         joined
@@ -40,6 +53,9 @@ impl Program<'_> {
             }
             let takes_own_address =
                 control.flow == Flow::Call && control.target == Some(control.end());
+            if matches!(control.flow, Flow::End | Flow::IndirectJump) {
+                self.functions[own].last_exit = Some(control.address);
+            }
             self.has_offset_jumps |= control.flow == Flow::OffsetJump;
             if takes_own_address {
                 self.pin(own, UNFOLLOWED);
@@ -121,7 +137,7 @@ impl Program<'_> {
         let unbroken = |end| self.texts[function.text].labels(builder.base..end).next().is_none();
         if !unbroken(builder.end) {
             self.pin(own, UNFOLLOWED);
-            return self.point_at(builder.target, Some(builder.address));
+            return self.point_at(builder.target, Purpose::Built);
         }
         let landing = self.landing(own, builder.target);
         match self.first_reader(function, &builder) {
@@ -132,42 +148,91 @@ impl Program<'_> {
                     control.target = landing.map(|_| builder.target);
                 }
                 if landing != Some(own) {
-                    self.point_at(builder.target, Some(builder.address));
+                    self.point_at(builder.target, Purpose::Run(builder.address));
                 }
+            }
+            Some((_, call)) if matches!(call.flow(), Flow::IndirectCall | Flow::IndirectJump) => {
+                self.point_at(builder.target, Purpose::Run(builder.address));
             }
             Some((_, load)) if load.accesses_memory() => {
-                if let Some(index) = self.function_at(builder.target) {
-                    (self.functions[index].holds_data, self.functions[index].is_padding_used) =
-                        (true, true);
-                    self.pin(index, "data is read from it");
-                }
+                self.point_at(builder.target, Purpose::Load)
             }
-            _ => self.point_at(builder.target, Some(builder.address)),
+            _ => self.point_at(builder.target, Purpose::Built),
         }
         self.builders.push(builder);
     }
 
-    /// Notes that `target` is taken as a value, by the instruction at `source` or by a relocation.
-    fn point_at(&mut self, target: u64, source: Option<u64>) {
+    /// Notes that `target` is taken as a value.
+    fn point_at(&mut self, target: u64, purpose: Purpose) {
         let Some(index) = self.function_at(target) else { return };
-        let function = &mut self.functions[index];
-        let text = &mut self.texts[function.text];
-        if target == function.start && function.kind == Kind::Unnamed {
-            function.kind = Kind::Device;
+        let function = &self.functions[index];
+        let (is_start, kind) = (target == function.start, function.kind);
+        let is_instruction = self.texts[function.text].starts_instruction(target);
+        let is_code = match purpose {
+            Purpose::Run(_) => true,
+            Purpose::Load => false,
+            _ => {
+                is_instruction
+                    && (is_start && kind <= Kind::Device || function.last_exit >= Some(target))
+            }
+        };
+        if let (Purpose::Run(source), false) = (purpose, is_instruction || target >= function.end) {
+            self.faults.push((source, MISSES));
         }
-        function.is_padding_used |= target >= function.end;
-        if text.starts_instruction(target) {
-            text.add_label(target);
+        if is_code && is_instruction {
+            self.texts[function.text].add_label(target);
             self.pointers.push(target);
-        } else if function.kind != Kind::Data && target < function.end {
-            self.faults.extend(source.map(|source| (source, MISSES)));
+            self.functions[index].kind =
+                if is_start && kind == Kind::Unnamed { Kind::Device } else { kind };
+        } else if !is_start || kind > Kind::Device || purpose == Purpose::Load {
+            self.suspect_data(
+                index,
+                target,
+                if purpose == Purpose::Load { Unreached::Data } else { Unreached::CodeOrData },
+            );
         }
-        if target != function.start {
+        // Only what is known to mean a kernel can follow it to a new place.
+        if !is_start || kind == Kind::Kernel && purpose == Purpose::Built {
             self.pin(index, POINTED_INTO);
         }
     }
 
+    fn suspect_data(&mut self, index: usize, target: u64, unreached: Unreached) {
+        // A table that starts with zeros seems to start in the padding before it.
+        let in_padding = target >= self.functions[index].end;
+        let next =
+            self.functions.get(index + 1).filter(|next| in_padding && next.kind == Kind::Unnamed);
+        for index in index..=index + usize::from(next.is_some()) {
+            let function = &mut self.functions[index];
+            (function.unreached, function.is_padding_used) =
+                (function.unreached.max(unreached), true);
+            self.pin(index, "data may be read from it");
+        }
+    }
+
+    /// Words without a symbol may be data, or the target of an address that could not be followed.
+    fn distrust_unnamed(&mut self) {
+        let is_lost = self.functions.iter().any(|function| function.pinned == Some(UNFOLLOWED));
+        for function in self
+            .functions
+            .iter_mut()
+            .filter(|function| function.name().is_none() && function.kind != Kind::Kernel)
+        {
+            if function.last_exit.is_none() {
+                function.unreached = function.unreached.max(Unreached::CodeOrData);
+            }
+            if is_lost {
+                function.pinned = Some(
+                    "it has no symbol, and an address that cannot be followed may point to it",
+                );
+                function.is_padding_used = true;
+            }
+        }
+    }
+
     fn pin(&mut self, function: usize, reason: &'static str) {
-        self.functions[function].pinned.get_or_insert(reason);
+        let pinned = &mut self.functions[function].pinned;
+        // This reason has effects on other functions too, so no other may hide it.
+        *pinned = pinned.filter(|_| reason != UNFOLLOWED).or(Some(reason));
     }
 }

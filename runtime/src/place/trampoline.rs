@@ -45,7 +45,8 @@ pub fn has_room(program: &Program, unit: &Unit, edits: &Edits) -> bool {
     let mut growing =
         members.filter(|function| edits.resizing(function.start..function.end).next().is_some());
     let is_roomy = |function: &Function| !room(function).is_empty();
-    growing.next().is_some_and(is_roomy) && growing.all(is_roomy)
+    // A jump that is made anew may have to grow, which trampolines would forbid.
+    edits.rejumps.is_empty() && growing.next().is_some_and(is_roomy) && growing.all(is_roomy)
 }
 
 /// A trampoline for each edit that changes size, in the room of its own function. `None` if some

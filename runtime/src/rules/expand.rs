@@ -11,7 +11,7 @@ use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
 use super::stream::{Replaced, Stream};
 use crate::analysis::{Analysis, Demand};
-use crate::code::{Edits, Function, Kind, UNDECODABLE, within};
+use crate::code::{Edits, Function, Kind, UNDECODABLE, Unreached, within};
 use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
 use crate::waits::{Finder, Found};
 use crate::{Patch, Refusal};
@@ -249,7 +249,7 @@ impl<'p> Pass<'p> {
     }
 
     fn expand_site(&mut self, address: u64, trailer: &[Planned]) {
-        if self.function.holds_data && !self.analysis.is_reachable(address) {
+        if self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address) {
             return;
         }
         let program = self.analysis.program;
@@ -328,6 +328,10 @@ impl<'p> Pass<'p> {
         }
         if outcome.first.is_none() && self.stream.settled.len() == usize::from(end > address) {
             return;
+        }
+        if function.unreached == Unreached::CodeOrData && !analysis.is_reachable(address) {
+            let reason = "these words may be data, which a patch would corrupt: give them a symbol with a type";
+            return self.out.refused.push(refusal((outcome.first.unwrap_or(0), reason.into())));
         }
         let items = match self.stream.finish(origin, &mut self.sequence) {
             Ok(items) => items,

@@ -25,4 +25,5 @@ mod room;
 mod scratch;
 mod shapes;
 mod support;
+mod tables;
 mod verify;

@@ -79,6 +79,22 @@ pub static LAYOUT: DescriptorLayout = DescriptorLayout {
     ],
     fields: &[
         (
+            "accum_offset_blocks",
+            Bits {
+                word: 11u8,
+                shift: 0u8,
+                width: 6u8,
+            },
+        ),
+        (
+            "tg_split",
+            Bits {
+                word: 11u8,
+                shift: 16u8,
+                width: 1u8,
+            },
+        ),
+        (
             "vgpr_blocks",
             Bits {
                 word: 12u8,
@@ -452,3 +468,21 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
+pub const VECTOR_FILES: [VectorFile; 2] = [
+    VectorFile {
+        granule: 8u16,
+        allocation: 8u16,
+        pool: 512u16,
+        most: 256u16,
+        most_waves: 8u16,
+        lanes_per_round: 128u16,
+    },
+    VectorFile {
+        granule: 8u16,
+        allocation: 8u16,
+        pool: 512u16,
+        most: 256u16,
+        most_waves: 8u16,
+        lanes_per_round: 256u16,
+    },
+];
