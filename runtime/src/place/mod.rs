@@ -85,6 +85,7 @@ impl Placement<'_> {
         match function {
             Some(function) if function.start == old && function.kind == Kind::Device => old,
             Some(function) if function.start == old => self.map().entry(old),
+            Some(function) if function.pinned.is_some() => old,
             Some(_) => self.map().start(old),
             None => old,
         }
