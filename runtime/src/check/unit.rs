@@ -101,7 +101,11 @@ impl Checker {
             let is_kept = patch.before.is_none()
                 || patch.after.pop_if(|last| Some(*last) == patch.before).is_some();
             let cure = if is_kept { Cure::Insert(patch.after) } else { Cure::Replace(patch.after) };
-            findings.push(finding(patch.address, patch.rule, cure));
+            // A prologue can be due at the very end of a section, where no function lies.
+            findings.push(Finding {
+                function: patch.function,
+                ..finding(patch.address, patch.rule, cure)
+            });
         }
         for refusal in sites.allowed.into_iter().chain(sites.refused) {
             findings.push(finding(refusal.address, refusal.rule, Cure::Manual(refusal.reason)));

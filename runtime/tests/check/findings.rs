@@ -136,3 +136,11 @@ fn only_new_findings_count_against_a_rewrite() {
         [1, 0, 0]
     );
 }
+
+#[test]
+fn a_kernel_that_ends_its_section_is_named() {
+    let text = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1";
+    let object = Builder::named("gfx1250").kernel("k", text).end_padding(None).build();
+    let found = check::check(&object).unwrap().findings;
+    assert!(matches!(&found[..], [only] if &*only.function == "k"), "{found:?}");
+}
