@@ -95,7 +95,8 @@ fn faults_of_rules() {
 
 #[test]
 fn a_target_has_a_limit_of_rules() {
-    let rule = r#"reason: "", patterns: [], examples: [Stays("")])"#;
+    let patterns = r#"[(match: Instruction("nop $_"), cases: [Leave()])]"#;
+    let rule = format!(r#"reason: "", patterns: {patterns}, examples: [Stays("")])"#);
     let files = (0..128).map(|n| format!("toy/rules/{n}.ron: => Rule(name: \"r{n}\", {rule}\n"));
     let names: String = (0..128).map(|n| format!(", \"r{n}\"")).collect();
     check_all(&format!(
