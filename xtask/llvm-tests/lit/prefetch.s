@@ -8,6 +8,9 @@
 // DEFINE:   && %llvm-objdump -D -j .rodata %t.new | %FileCheck -DMOST=%{most} %s \
 // DEFINE:   && not cmp -l %t.old %t.new | %FileCheck --check-prefix=BYTES %s
 
+// REDEFINE: %{cpu} = gfx1100
+// REDEFINE: %{most} = 63
+// RUN: %{check}
 // REDEFINE: %{cpu} = gfx1200
 // REDEFINE: %{most} = 255
 // RUN: %{check}

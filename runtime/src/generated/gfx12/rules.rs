@@ -73,6 +73,12 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "s_mov_b32 s3, 1\nv_mov_b32 v0, s3",
                     after: Ok("s_mov_b32 s3, 1\nv_mov_b32 v0, s3"),
                 },
+                Example {
+                    before: "v_mov_b32 v0, s2\nv_readfirstlane_b32 s2, v1\ns_cmp_lg_u32 ttmp9, 0\nv_mov_b32 v0, s2",
+                    after: Ok(
+                        "v_mov_b32 v0, s2\nv_readfirstlane_b32 s2, v1\ns_cmp_lg_u32 ttmp9, 0\nv_mov_b32 v0, s2",
+                    ),
+                },
             ],
             apply: apply_scalar_read,
         },

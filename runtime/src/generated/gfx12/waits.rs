@@ -820,7 +820,7 @@ pub static TIMING: Timing = Timing {
             holds: Touch::Writes,
             among: Among {
                 vectors: false,
-                scalars: 0x3ffffffffffffffffffffffffff,
+                scalars: 0xffff3ffffffffffffffffffffffffff,
                 condition: false,
             },
             in_pairs: false,
