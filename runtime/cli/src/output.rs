@@ -11,6 +11,7 @@ use tempfile::{Builder, NamedTempFile};
 
 const TEMPORARY_PREFIX: &str = ".gfxpatch-";
 const TEMPORARY_SUFFIX: &str = ".partial";
+const RANDOM_LETTERS: usize = 6;
 
 /// What can be written to a file.
 pub trait Content {
@@ -36,7 +37,10 @@ impl Content for Assembled<'_> {
 /// Whether this is the name of an unfinished output, such as a killed run leaves behind.
 pub fn is_temporary(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str());
-    name.is_some_and(|name| name.starts_with(TEMPORARY_PREFIX) && name.ends_with(TEMPORARY_SUFFIX))
+    name.and_then(|name| name.strip_prefix(TEMPORARY_PREFIX)?.strip_suffix(TEMPORARY_SUFFIX))
+        .is_some_and(|it| {
+            it.len() == RANDOM_LETTERS && it.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        })
 }
 
 /// Removes the unfinished outputs in a folder, as far as it may.
@@ -50,7 +54,7 @@ pub fn remove_temporaries(folder: &Path) {
 
 fn temporary_names() -> Builder<'static, 'static> {
     let mut builder = Builder::new();
-    builder.prefix(TEMPORARY_PREFIX).suffix(TEMPORARY_SUFFIX);
+    builder.prefix(TEMPORARY_PREFIX).rand_bytes(RANDOM_LETTERS).suffix(TEMPORARY_SUFFIX);
     builder
 }
 
@@ -107,8 +111,25 @@ pub fn replace(path: &Path, bytes: &(impl Content + ?Sized), old: &Metadata) -> 
         // Only root can give a file away, and only a member can give it to a group.
         let _ = fchown(temporary.as_file(), None, Some(old.gid()));
         let _ = fchown(temporary.as_file(), Some(old.uid()), None);
+        // A change of owner clears file capabilities, so this comes after it.
+        copy_attributes(path, temporary.path())?;
     }
     publish(temporary, path, old)
+}
+
+/// Copies the extended attributes, which include access lists. A file system may have none.
+#[cfg(unix)]
+fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
+    for name in xattr::list(from).into_iter().flatten() {
+        if let Some(value) = xattr::get(from, &name)?
+            && xattr::get(to, &name)?.as_ref() != Some(&value)
+        {
+            xattr::set(to, &name, &value).map_err(|error| {
+                io::Error::new(error.kind(), format!("cannot keep its attribute {name:?}: {error}"))
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// Copies a file, inside the kernel where it can.

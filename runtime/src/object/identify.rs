@@ -8,6 +8,8 @@ use crate::Error;
 
 /// `ELFOSABI_AMDGPU_HSA`.
 const HSA_ABI: u8 = 64;
+/// How a 64-bit little-endian ELF file for the HSA ABI starts.
+pub const OBJECT_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 /// The ABI version bytes of code object versions 4 to 6.
 const ABI_VERSIONS: std::ops::RangeInclusive<u8> = 2..=4;
 
@@ -77,10 +79,22 @@ fn check_extents(header: &Header, bytes: &[u8]) -> Result<(), Error> {
     if sections.is_empty() || header.e_shoff(LE) == 0 {
         return Err(Error::Unsupported("it has no section headers, which the loader needs".into()));
     }
+    let tables = [
+        (header.e_shoff(LE), size_of_val(sections) as u64),
+        (header.e_phoff(LE), size_of_val(segments) as u64),
+    ];
     let sections = sections.iter().map(|section| (section.sh_offset(LE), stored_size(section)));
     let segments = segments.iter().map(|part| (part.p_offset.get(LE), part.p_filesz.get(LE)));
-    let mut parts = sections.chain(segments).filter(|&(_, size)| size > 0);
-    parts.try_for_each(|(offset, size)| table::<u8>(bytes, offset, size).map(drop))
+    let mut end = 0;
+    for (offset, size) in sections.chain(segments).chain(tables).filter(|&(_, size)| size > 0) {
+        table::<u8>(bytes, offset, size)?;
+        end = end.max((offset + size) as usize);
+    }
+    // No header describes it, so it would keep its sites.
+    if memchr::memmem::find(&bytes[end..], OBJECT_START).is_some() {
+        return Err(Error::Unsupported("a second code object is appended to it".into()));
+    }
+    Ok(())
 }
 
 fn table<T: pod::Pod>(bytes: &[u8], offset: u64, count: u64) -> Result<&[T], Error> {

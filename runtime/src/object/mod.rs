@@ -11,7 +11,7 @@ use object::{LittleEndian, SectionIndex, elf};
 
 use crate::Error;
 pub use descriptor::Descriptor;
-pub use identify::{HOST_SECTIONS, machine_number};
+pub use identify::{HOST_SECTIONS, OBJECT_START, machine_number};
 
 pub const LE: LittleEndian = LittleEndian;
 pub type Header = elf::FileHeader64<LittleEndian>;

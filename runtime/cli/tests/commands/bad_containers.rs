@@ -84,3 +84,27 @@ fn damage_never_panics_and_what_is_written_can_be_read() {
         }
     }
 }
+
+#[test]
+fn an_appended_object_is_not_passed_over() {
+    let sandbox = crate::Sandbox::with(&[("a", &EXAMPLE.repeat(2))]);
+    assert_says(&sandbox.rewrite("a -o b", 2).stderr, "a second code object");
+}
+
+#[test]
+fn a_zip_archive_without_its_directory_is_not_passed_over() {
+    let cut_archive = |content: &[u8]| {
+        let mut header = [0; 30];
+        header[..9].copy_from_slice(b"PK\x03\x04\x14\0\0\0\x08");
+        [&header[..], &gzip(content)[10..]].concat()
+    };
+    assert_says(&failure(&cut_archive(EXAMPLE)).to_string(), "a zip archive is truncated");
+    assert_eq!(container::objects(cut_archive(b"text")).count(), 0);
+}
+
+#[test]
+fn a_skippable_zstd_frame_hides_nothing() {
+    let stream = zstd::bulk::compress(EXAMPLE, 1).unwrap();
+    let file = [&b"\x50\x2a\x4d\x18\0\0\0\0"[..], &stream].concat();
+    assert!(*container::find(file, "gfx1250").unwrap().unwrap().bytes == *EXAMPLE);
+}

@@ -73,3 +73,22 @@ fn a_write_that_fails_halfway_leaves_the_old_file() {
     fs::write(sandbox.path("in/.gfxpatch-a1b2c3.partial"), &states[1][..5000]).unwrap();
     finish(&sandbox, &states);
 }
+
+#[test]
+fn a_file_that_only_resembles_a_temporary_is_kept() {
+    let sandbox =
+        Sandbox::with(&[("in/a", crate::EXAMPLE), ("in/.gfxpatch-my-notes.partial", b"mine")]);
+    sandbox.rewrite("in --in-place", 0);
+    assert_eq!(sandbox.read("in/.gfxpatch-my-notes.partial"), b"mine");
+}
+
+#[cfg(unix)]
+#[test]
+fn in_place_keeps_extended_attributes() {
+    let sandbox = Sandbox::with(&[("a", crate::EXAMPLE)]);
+    xattr::set(sandbox.path("a"), "user.origin", b"wheel")
+        .expect("TMPDIR must allow extended attributes");
+    sandbox.rewrite("a --in-place", 0);
+    assert!(sandbox.read("a") != crate::EXAMPLE);
+    assert_eq!(xattr::get(sandbox.path("a"), "user.origin").unwrap().unwrap(), b"wheel");
+}

@@ -97,7 +97,7 @@ enum Magic {
     Opaque(&'static str),
 }
 
-const MAGICS: [(usize, &[u8], Magic); 12] = [
+const MAGICS: [(usize, &[u8], Magic); 13] = [
     (0, &elf::ELFMAG, Magic::Elf),
     (0, bundle::MAGIC, Magic::Offloading),
     (0, compressed::MAGIC, Magic::Offloading),
@@ -106,6 +106,8 @@ const MAGICS: [(usize, &[u8], Magic); 12] = [
     (0, b"PK\x03\x04", Magic::Zip),
     (0, b"\x1f\x8b\x08", Magic::Stream(Codec::Gzip)),
     (0, ZSTD_MAGIC, Magic::Stream(Codec::Zstd)),
+    // pzstd starts with a skippable frame.
+    (0, b"\x50\x2a\x4d\x18", Magic::Stream(Codec::Zstd)),
     (0, b"!<arch>\n", Magic::Archive("a static archive")),
     (0, b"MZ", Magic::Archive("a Windows program or DLL")),
     (0, b"AKS2", Magic::Opaque("an AOTriton archive")),

@@ -8,19 +8,16 @@ use object::read::elf::{FileHeader, SectionHeader};
 use super::{Member, compressed, is_gpu_code};
 use crate::Error;
 use crate::container::limits::{Allowance, check_count};
-use crate::object::{Header, LE, stored_size};
+use crate::object::{Header, LE, OBJECT_START, stored_size};
 
-/// A 64-bit little-endian ELF file for the HSA ABI. This finds the entries of plain bundles too.
-const OBJECT: &[u8] = b"\x7fELF\x02\x01\x01\x40";
-
-/// The code objects and compressed bundles in a part of a file.
+/// The code objects and compressed bundles in a part of a file, and so the entries of plain bundles.
 pub fn members(
     file: &[u8],
     part: Range<usize>,
     allowance: &Allowance,
 ) -> Result<Vec<Member>, Error> {
     let bytes = &file[part.clone()];
-    let objects = find_iter(bytes, OBJECT)
+    let objects = find_iter(bytes, OBJECT_START)
         .filter(|&at| Header::parse(&bytes[at..]).is_ok() && is_gpu_code(&bytes[at..]));
     let bundles =
         find_iter(bytes, compressed::MAGIC).filter(|&at| compressed::is_plausible(&bytes[at..]));
@@ -33,7 +30,7 @@ pub fn members(
             continue;
         }
         let rest = &bytes[start..];
-        let length = match rest.starts_with(OBJECT) {
+        let length = match rest.starts_with(OBJECT_START) {
             true => object_length(rest),
             false => compressed::open(rest, allowance).ok().map(|(_, length)| length as u64),
         };

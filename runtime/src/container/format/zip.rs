@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Member, is_worth_unpacking, name_from, number, range_in, scan};
+use super::{Member, cut_short, is_worth_unpacking, name_from, number, range_in, scan};
 use crate::Error;
 use crate::container::limits::{Allowance, check_count};
 use crate::container::packing::{Codec, Packing};
 
+const LOCAL_HEADER: &[u8] = b"PK\x03\x04";
 const END: &[u8] = b"PK\x05\x06";
 const WIDE_END_LOCATOR: &[u8] = b"PK\x06\x07";
 const ENTRY: &[u8] = b"PK\x01\x02";
@@ -25,6 +26,13 @@ struct Entry {
 
 pub fn members(bytes: &[u8], allowance: &Allowance) -> Result<Vec<Member>, Error> {
     let Some(entries) = entries(bytes) else {
+        let headers = || memchr::memmem::find_iter(bytes, LOCAL_HEADER);
+        check_count(headers().count() as u64)?;
+        for stream in headers().filter_map(|header| deflated_after(&bytes[header..])) {
+            if is_worth_unpacking(Codec::Deflate, stream)? {
+                return Err(cut_short("a zip archive"));
+            }
+        }
         return scan::members(bytes, 0..bytes.len(), allowance);
     };
     check_count(entries.len() as u64)?;
@@ -45,6 +53,14 @@ pub fn members(bytes: &[u8], allowance: &Allowance) -> Result<Vec<Member>, Error
         }
     }
     Ok(members)
+}
+
+/// The start of the compressed content that follows a local header.
+fn deflated_after(header: &[u8]) -> Option<&[u8]> {
+    const ENOUGH_TO_PROBE: usize = 4096;
+    let start = 30 + number(header, 26, 2)? + number(header, 28, 2)?;
+    let rest = header.get(start as usize..).filter(|_| number(header, 8, 2) == Some(8))?;
+    Some(&rest[..rest.len().min(ENOUGH_TO_PROBE)])
 }
 
 fn entries(bytes: &[u8]) -> Option<Vec<Entry>> {
