@@ -3,7 +3,7 @@
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{elf, pod};
 
-use super::{Header, LE, Section, Segment, stored_size};
+use super::{Header, LE, Section, Segment, magic, stored_size};
 use crate::Error;
 
 /// `ELFOSABI_AMDGPU_HSA`.
@@ -15,11 +15,11 @@ const ABI_VERSIONS: std::ops::RangeInclusive<u8> = 2..=4;
 
 /// Files that may hold code objects, by their first bytes.
 const CONTAINERS: &[(&[u8], &str)] = &[
-    (b"__CLANG_OFFLOAD_BUNDLE__", "an offload bundle"),
-    (b"CCOB", "a compressed offload bundle"),
-    (b"\x10\xff\x10\xad", "an LLVM offload binary"),
-    (b"KPAK", "a kpack archive"),
-    (b"AKS2", "an AOTriton archive"),
+    (magic::BUNDLE, "an offload bundle"),
+    (magic::COMPRESSED_BUNDLE, "a compressed offload bundle"),
+    (magic::OFFLOAD_BINARY, "an LLVM offload binary"),
+    (magic::KPACK, "a kpack archive"),
+    (magic::AOTRITON, "an AOTriton archive"),
 ];
 /// The sections in which host programs keep them.
 pub const HOST_SECTIONS: [&str; 2] = [".hip_fatbin", ".llvm.offloading"];

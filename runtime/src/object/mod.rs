@@ -2,6 +2,7 @@
 
 mod descriptor;
 mod identify;
+pub mod magic;
 pub mod metadata;
 
 use std::ops::Range;

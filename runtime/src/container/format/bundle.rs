@@ -6,7 +6,7 @@ use crate::Error;
 use crate::container::limits::check_count;
 use crate::container::pieces::{Edit, set_field};
 
-pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub const MAGIC: &[u8] = crate::object::magic::BUNDLE;
 
 /// The bundle with which `bytes` start, and its length.
 pub fn open(bytes: &[u8]) -> Result<(Container, usize), Error> {

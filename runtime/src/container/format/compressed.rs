@@ -9,7 +9,7 @@ use crate::container::packing::{Codec, Packing};
 use crate::container::pieces::{Edit, set_field};
 use crate::container::streams;
 
-pub const MAGIC: &[u8] = b"CCOB";
+pub const MAGIC: &[u8] = crate::object::magic::COMPRESSED_BUNDLE;
 const SIZES: usize = 8;
 const HASH_SIZE: usize = 8;
 

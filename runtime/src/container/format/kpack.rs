@@ -10,7 +10,7 @@ use crate::container::packing::{Codec, Packing};
 use crate::container::pieces::{Edit, set_field};
 use crate::read::Metadata;
 
-pub const MAGIC: &[u8] = b"KPAK";
+pub const MAGIC: &[u8] = crate::object::magic::KPACK;
 const CONTENTS_OFFSET: usize = 8;
 const HEADER_SIZE: usize = 16;
 /// Objects that are not compressed keep this much of their alignment.

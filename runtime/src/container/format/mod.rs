@@ -110,7 +110,7 @@ const MAGICS: [(usize, &[u8], Magic); 13] = [
     (0, b"\x50\x2a\x4d\x18", Magic::Stream(Codec::Zstd)),
     (0, b"!<arch>\n", Magic::Archive("a static archive")),
     (0, b"MZ", Magic::Archive("a Windows program or DLL")),
-    (0, b"AKS2", Magic::Opaque("an AOTriton archive")),
+    (0, crate::object::magic::AOTRITON, Magic::Opaque("an AOTriton archive")),
     (257, b"ustar", Magic::Archive("a tar archive")),
 ];
 

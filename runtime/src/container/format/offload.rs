@@ -6,7 +6,7 @@ use crate::Error;
 use crate::container::limits::check_count;
 use crate::container::pieces::{Edit, Pieces, set_field};
 
-pub const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+pub const MAGIC: &[u8] = crate::object::magic::OFFLOAD_BINARY;
 pub const ALIGNMENT: usize = 8;
 
 const HEADER_SIZE: u64 = 32;
