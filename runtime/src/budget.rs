@@ -1,5 +1,6 @@
 //! Shares cores and memory between pieces of work that nest.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::SeqCst};
@@ -10,6 +11,7 @@ use std::thread;
 /// within it together. It never affects the output.
 #[derive(Debug)]
 pub struct Budget {
+    threads: usize,
     spare_threads: AtomicIsize,
     memory: usize,
     reserved: Mutex<usize>,
@@ -35,6 +37,7 @@ impl Budget {
         let threads = threads.or_else(|| thread::available_parallelism().ok());
         let spare = threads.map_or(0, |threads| (threads.get() - 1).min(4096));
         Self {
+            threads: spare + 1,
             spare_threads: AtomicIsize::new(spare as isize),
             memory,
             reserved: Mutex::new(0),
@@ -87,14 +90,71 @@ impl Budget {
         Self::new(Some(NonZeroUsize::MIN), Self::DEFAULT_MEMORY)
     }
 
+    /// Like [`Self::map`], but hands each result to `take` as soon as the earlier ones have been.
+    /// Only a few wait at any time, and the taking overlaps the work.
+    pub(crate) fn in_order<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+        take: impl FnMut(R) + Send,
+    ) {
+        if items.len() == 1 || self.threads == 1 {
+            return items.iter().map(work).for_each(take);
+        }
+        let (taken, advanced) = (Mutex::new(0), Condvar::new());
+        // The results that wait, and `take` unless some thread is using it.
+        let queue = Mutex::new((BTreeMap::new(), Some(take)));
+        self.map(&Vec::from_iter(0..items.len()), |&index| {
+            let _release = ReleaseOnPanic(&taken, &advanced);
+            let is_early = |taken: &mut usize| index.saturating_sub(*taken) >= 4 * self.threads;
+            drop(advanced.wait_while(lock(&taken), is_early));
+            let result = work(&items[index]);
+            let mut held = lock(&queue);
+            held.0.insert(index, result);
+            let Some(mut take) = held.1.take() else { return };
+            let mut next = *lock(&taken);
+            while let Some(result) = held.0.remove(&next) {
+                drop(held);
+                take(result);
+                next += 1;
+                let mut taken = lock(&taken);
+                *taken = next.max(*taken);
+                drop(taken);
+                advanced.notify_all();
+                held = lock(&queue);
+            }
+            held.1 = Some(take);
+        });
+    }
+
+    /// Does `work` for each item, and joins the results in order.
+    pub(crate) fn joined<T: Sync, R: Send + Default>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+        append: impl Fn(&mut R, R) + Sync,
+    ) -> R {
+        let mut all = None;
+        self.in_order(items, work, |later| match &mut all {
+            Some(all) => append(all, later),
+            None => all = Some(later),
+        });
+        all.unwrap_or_default()
+    }
+
+    pub(crate) fn has_spare_thread(&self) -> bool {
+        self.spare_threads.load(SeqCst) > 0
+    }
+
     /// Splits `0..count` into runs that are worth a thread each. `offset` tells where in the code an
     /// item starts. With no thread to spare, there is one run.
     pub(crate) fn shares(&self, count: usize, offset: impl Fn(usize) -> u64) -> Vec<Range<usize>> {
-        const LEAST_BYTES: u64 = 1 << 18;
-        let threads = self.spare_threads.load(SeqCst).max(0) as u64;
+        /// What is made of a larger run does not stay in the cache until it is joined to the rest.
+        const BYTES: (u64, u64) = (1 << 18, 1 << 21);
         let mut shares = Vec::from_iter(std::iter::once(0..count));
-        if threads > 0 && count > 0 {
-            let size = ((offset(count - 1) - offset(0)) / (threads + 1) / 2).max(LEAST_BYTES);
+        if self.has_spare_thread() && count > 0 {
+            let size = (offset(count - 1) - offset(0)) / self.threads as u64 / 8;
+            let size = size.clamp(BYTES.0, BYTES.1);
             for item in 1..count {
                 if let Some(last) =
                     shares.last_mut().filter(|last| offset(item) - offset(last.start) >= size)
@@ -156,6 +216,18 @@ impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         *lock(&self.budget.reserved) -= self.bytes;
         self.budget.released.notify_all();
+    }
+}
+
+/// Keeps the other threads from waiting for a result that will never come.
+struct ReleaseOnPanic<'a>(&'a Mutex<usize>, &'a Condvar);
+
+impl Drop for ReleaseOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            *lock(self.0) = usize::MAX;
+            self.1.notify_all();
+        }
     }
 }
 

@@ -91,15 +91,12 @@ impl Pipeline<'_> {
     fn expand<'p>(&self, whole: &'p Whole<'p>, stuck: &[usize]) -> Expanded {
         let units = &whole.program.units;
         let shares = self.budget.shares(units.len(), |index| units[index].start);
-        let parts =
-            self.budget.map(&shares, |share| self.expand_share(whole, share.clone(), stuck));
-        let joined = parts.into_iter().reduce(|mut expanded, mut later| {
+        let work = |share: &Range<usize>| self.expand_share(whole, share.clone(), stuck);
+        self.budget.joined(&shares, work, |expanded, mut later| {
             expanded.all.append(&mut later.all);
             expanded.out_of_line.append(&mut later.out_of_line);
             expanded.demands.append(&mut later.demands);
-            expanded
-        });
-        joined.unwrap_or_default()
+        })
     }
 
     fn expand_share<'p>(

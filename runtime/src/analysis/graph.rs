@@ -52,7 +52,7 @@ impl Graph {
         }
         let mut graph = Self { blocks };
         for index in 0..graph.blocks.len() {
-            let target = graph.blocks[index].control.and_then(|control| control.target);
+            let target = graph.blocks[index].control.and_then(|control| control.target());
             let inside = target.filter(|target| unit.range().contains(target));
             graph.blocks[index].successors[1] = inside.map(|target| graph.block_at(target));
         }

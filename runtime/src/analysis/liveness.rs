@@ -93,7 +93,7 @@ impl Analysis<'_> {
         block.control.is_some_and(|control| {
             let jump = self.program.decode(self.function_at(control.address), control.address);
             control.flow == Flow::IndirectJump
-                && control.target.is_none()
+                && control.target().is_none()
                 && jump.is_some_and(|jump| Scalars::used_by(&jump).0 == link)
         })
     }

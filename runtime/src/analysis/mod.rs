@@ -209,7 +209,7 @@ impl<'p> Analysis<'p> {
     fn kind(&self) -> UnitKind {
         let calls_out = |control: &crate::code::Control| {
             let stays = control
-                .target
+                .target()
                 .is_some_and(|target| (self.unit.start..=self.unit.end).contains(&target));
             !stays && !matches!(control.flow, Flow::End | Flow::Trap)
         };

@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use gfxpatch_isa::WaveSize;
 use object::elf;
-use object::read::StringTable;
 
 use super::{Program, Text};
 use crate::Error;
 use crate::budget::Budget;
 use crate::machine::WORD;
-use crate::object::{Descriptor, LE, section_of};
+use crate::object::{CodeObject, Descriptor, LE, SymbolTable, section_of};
 
 /// In order of precedence, where several symbols name one address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,35 +72,26 @@ pub struct Function<'a> {
     pub(super) last_exit: Option<u64>,
     /// Whether a branch lands on its first instruction.
     pub is_branched_to: bool,
-    symbol: Option<(StringTable<'a>, u32)>,
+    symbol: Option<(&'a SymbolTable<'a>, u32)>,
     pub(super) shown_name: OnceLock<Arc<str>>,
 }
 
-impl<'a> Function<'a> {
-    fn new(kind: Kind, text: usize, start: u64, wave: WaveSize) -> Self {
-        Self {
-            kind,
-            text,
-            start,
-            end: start,
-            limit: start,
-            declared_end: start,
-            spare_start: start,
-            ending: Ending::Terminated,
-            wave,
-            user_scalars: 0,
-            pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
-            unreached: Unreached::Code,
-            is_padding_used: kind == Kind::Data,
-            last_exit: None,
-            is_branched_to: false,
-            symbol: None,
-            shown_name: OnceLock::new(),
-        }
-    }
+/// Where a function or data starts, by one descriptor, symbol or pointer.
+#[derive(Clone, Copy)]
+struct Start {
+    address: u64,
+    declared_end: u64,
+    text: usize,
+    /// The index of a symbol table, and the place of the name in its strings.
+    symbol: Option<(u8, u32)>,
+    kind: Kind,
+    wave: WaveSize,
+    user_scalars: u16,
+}
 
-    pub fn name(&self) -> Option<&'a [u8]> {
-        self.symbol.and_then(|(strings, offset)| strings.get(offset).ok())
+impl Start {
+    fn new(kind: Kind, text: usize, address: u64, wave: WaveSize) -> Self {
+        Self { address, declared_end: address, text, symbol: None, kind, wave, user_scalars: 0 }
     }
 
     /// Takes in another symbol of the same address.
@@ -111,51 +101,92 @@ impl<'a> Function<'a> {
     }
 }
 
+impl<'a> Function<'a> {
+    fn new(start: Start, limit: u64, object: &'a CodeObject<'a>) -> Self {
+        let Start { address, declared_end, text, symbol, kind, wave, user_scalars } = start;
+        Self {
+            kind,
+            text,
+            start: address,
+            end: address,
+            limit,
+            declared_end,
+            spare_start: address,
+            ending: Ending::Terminated,
+            wave,
+            user_scalars,
+            pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
+            unreached: Unreached::Code,
+            is_padding_used: kind == Kind::Data,
+            last_exit: None,
+            is_branched_to: false,
+            symbol: symbol.map(|(table, name)| (&object.symbol_tables[usize::from(table)], name)),
+            shown_name: OnceLock::new(),
+        }
+    }
+
+    pub fn name(&self) -> Option<&'a [u8]> {
+        self.symbol.and_then(|(table, offset)| table.strings().get(offset).ok())
+    }
+}
+
 impl<'a> Program<'a> {
     pub(super) fn find_functions(&mut self, unnamed: &[u64], budget: &Budget) -> Result<(), Error> {
+        let starts = self.find_starts(unnamed)?;
+        // The scan fills our own, while other threads read these.
+        let texts: Vec<_> = self.texts.iter().map(Text::outline).collect();
+        let limit_of = |index: usize| {
+            let next = starts.get(index + 1).filter(|next| next.text == starts[index].text);
+            next.map_or(texts[starts[index].text].end(), |next| next.address)
+        };
+        let scan = |program: &mut Self, share: Range<usize>, first_text: usize| {
+            for index in share {
+                let start = Start { text: starts[index].text - first_text, ..starts[index] };
+                program.add_region(start, limit_of(index));
+            }
+        };
+        self.functions.reserve(starts.len());
+        let (object, machine) = (self.object, self.machine);
+        match &budget.shares(starts.len(), |index| starts[index].address)[..] {
+            [all] => scan(self, all.clone(), 0),
+            shares => budget.in_order(
+                shares,
+                |share| {
+                    let (first, last) = (starts[share.start], starts[share.end - 1]);
+                    let range = first.address..limit_of(share.end - 1);
+                    let parts = texts[first.text..=last.text].iter();
+                    let parts = parts.map(|text| text.part(range.clone())).collect();
+                    let mut part = Self::unread(object, machine, parts);
+                    scan(&mut part, share.clone(), first.text);
+                    (part, first.text)
+                },
+                |(part, first_text)| self.append(part, first_text),
+            ),
+        }
+        Ok(())
+    }
+
+    /// One for each address, in order.
+    fn find_starts(&self, unnamed: &[u64]) -> Result<Vec<Start>, Error> {
         // Device functions state no wave size, and run with that of the kernels that call them.
         let wave = self.wave_of(self.object.descriptors.first());
         let mut starts = self.kernels()?;
         self.add_symbols(&mut starts, wave)?;
-        let unnamed = unnamed.iter().filter_map(|&start| {
-            Some(Function::new(Kind::Device, self.text_at(start)?, start, wave))
-        });
+        let unnamed = unnamed
+            .iter()
+            .filter_map(|&start| Some(Start::new(Kind::Device, self.text_at(start)?, start, wave)));
         starts.extend(unnamed);
         let sections = self.texts.iter().enumerate().filter(|(_, text)| text.end() > text.start);
-        starts
-            .extend(sections.map(|(at, text)| Function::new(Kind::Unnamed, at, text.start, wave)));
-        starts.sort_by_key(|function| (function.start, function.kind));
+        starts.extend(sections.map(|(at, text)| Start::new(Kind::Unnamed, at, text.start, wave)));
+        starts.sort_by_key(|start| (start.address, start.kind));
         starts.dedup_by(|alias, kept| {
-            let same = alias.start == kept.start;
+            let same = alias.address == kept.address;
             if same {
                 kept.absorb(alias);
             }
             same
         });
-        let scan = |program: &mut Self, share: Range<usize>| {
-            for index in share {
-                let function = starts[index].clone();
-                let next = starts.get(index + 1).filter(|next| next.text == function.text);
-                let limit = next.map_or(program.texts[function.text].end(), |next| next.start);
-                program.add_region(function, limit);
-            }
-        };
-        match &budget.shares(starts.len(), |index| starts[index].start)[..] {
-            [all] => scan(self, all.clone()),
-            shares => {
-                let parts = budget.map(shares, |share| {
-                    let mut part = Self::unread(
-                        self.object,
-                        self.machine,
-                        self.texts.iter().map(Text::unread).collect(),
-                    );
-                    scan(&mut part, share.clone());
-                    part
-                });
-                parts.into_iter().for_each(|part| self.append(part));
-            }
-        }
-        Ok(())
+        Ok(starts)
     }
 
     fn wave_of(&self, descriptor: Option<&Descriptor>) -> WaveSize {
@@ -170,7 +201,7 @@ impl<'a> Program<'a> {
         (address < self.texts[index].end()).then_some(index)
     }
 
-    fn kernels(&self) -> Result<Vec<Function<'a>>, Error> {
+    fn kernels(&self) -> Result<Vec<Start>, Error> {
         let kernel = |descriptor: &Descriptor| {
             let entry = descriptor.entry();
             let Some(text) = self.text_at(entry).filter(|_| entry.is_multiple_of(WORD)) else {
@@ -179,7 +210,7 @@ impl<'a> Program<'a> {
             };
             let user_scalars = descriptor.get(self.machine.descriptor.user_scalars) as u16;
             let wave = self.wave_of(Some(descriptor));
-            Ok(Function { user_scalars, ..Function::new(Kind::Kernel, text, entry, wave) })
+            Ok(Start { user_scalars, ..Start::new(Kind::Kernel, text, entry, wave) })
         };
         // A kernel that can never run may be empty, and then can lie at the very end of its section.
         let is_empty = |entry| {
@@ -193,8 +224,8 @@ impl<'a> Program<'a> {
             .collect()
     }
 
-    fn add_symbols(&self, starts: &mut Vec<Function<'a>>, wave: WaveSize) -> Result<(), Error> {
-        for table in &self.object.symbol_tables {
+    fn add_symbols(&self, starts: &mut Vec<Start>, wave: WaveSize) -> Result<(), Error> {
+        for (table, number) in self.object.symbol_tables.iter().zip(0..) {
             for symbol in table.iter() {
                 let address = symbol.st_value.get(LE);
                 let in_its_section = |&at: &usize| section_of(symbol) == Some(self.texts[at].index);
@@ -211,45 +242,48 @@ impl<'a> Program<'a> {
                 }
                 let end =
                     address.saturating_add(symbol.st_size.get(LE)).min(self.texts[text].end());
-                let mut function = Function::new(kind, text, address - address % WORD, wave);
-                function.declared_end = end.next_multiple_of(WORD);
-                function.symbol = Some((table.strings(), symbol.st_name.get(LE)));
-                starts.push(function);
+                starts.push(Start {
+                    declared_end: end.next_multiple_of(WORD),
+                    symbol: Some((number, symbol.st_name.get(LE))),
+                    ..Start::new(kind, text, address - address % WORD, wave)
+                });
             }
         }
         Ok(())
     }
 
-    /// Adds `function`, and whatever lies between its declared end and `limit`.
-    fn add_region(&mut self, mut function: Function<'a>, limit: u64) {
-        let text = function.text;
-        if function.kind != Kind::Unnamed {
-            let sized = function.declared_end > function.start;
-            let stop = match function.kind {
-                _ if sized => function.declared_end.min(limit),
+    /// Adds the function at `start`, and whatever lies between its declared end and `limit`.
+    fn add_region(&mut self, start: Start, limit: u64) {
+        let Start { text, mut address, .. } = start;
+        if start.kind != Kind::Unnamed {
+            let stop = match start.kind {
+                _ if start.declared_end > address => start.declared_end.min(limit),
                 Kind::Data => limit,
-                _ => self.without_padding(text, function.start, limit).end,
+                _ => self.without_padding(text, address, limit).end,
             };
-            self.add_function(function.clone(), stop, limit);
-            function.start = self.functions.last().map_or(limit, |added| added.end);
+            address = self.add_function(start, stop, limit);
         }
-        let rest = self.without_padding(text, function.start, limit);
+        let rest = self.without_padding(text, address, limit);
         if !rest.is_empty() {
             if let Some(previous) = self.functions.last_mut().filter(|last| last.limit == limit) {
                 previous.limit = rest.start;
             }
-            let unnamed = Function::new(Kind::Unnamed, text, rest.start, function.wave);
+            let unnamed = Start::new(Kind::Unnamed, text, rest.start, start.wave);
             self.add_function(unnamed, rest.end, limit);
         }
     }
 
-    fn add_function(&mut self, mut function: Function<'a>, stop: u64, limit: u64) {
-        function.limit = limit;
-        function.end = match function.kind {
+    /// Gives the function's end.
+    fn add_function(&mut self, start: Start, stop: u64, limit: u64) -> u64 {
+        let (mut function, first) = (Function::new(start, limit, self.object), self.controls.len());
+        let end = match start.kind {
             Kind::Data => stop,
-            _ => self.scan(function.text, function.start..stop, limit, function.wave),
+            _ => self.scan(start.text, start.address..stop, limit, start.wave),
         };
+        function.end = end;
+        self.resolve_own_branches(&mut function, first);
         self.functions.push(function);
+        end
     }
 
     /// `start..end` less the padding at both sides. Empty, at `start`, if nothing else is there.

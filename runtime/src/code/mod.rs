@@ -4,6 +4,7 @@
 //! decoded.
 
 mod builders;
+mod control;
 mod edits;
 mod functions;
 mod hints;
@@ -22,6 +23,7 @@ use crate::machine::{Machine, Role, WORD, size_of};
 use crate::object::CodeObject;
 use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
+pub use control::Control;
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind, Unreached};
 pub use memo::Memo;
@@ -51,41 +53,9 @@ pub struct Program<'a> {
     pub open_jumps: Vec<u64>,
     /// Whether some jump takes its distance from an operand.
     pub has_offset_jumps: bool,
+    /// The indexes of the controls that cannot be resolved from their own function alone.
+    unresolved: Vec<usize>,
     roles_by_word: Memo<Option<Role>>,
-}
-
-/// An instruction after which execution may not go on with the next one.
-#[derive(Debug, Clone, Copy)]
-pub struct Control {
-    pub address: u64,
-    /// Where it goes, if the code shows that.
-    pub target: Option<u64>,
-    pub flow: Flow,
-    size: u8,
-}
-
-impl Control {
-    pub fn end(&self) -> u64 {
-        self.address + u64::from(self.size)
-    }
-
-    /// Whether execution may reach the next instruction.
-    pub fn continues(&self) -> bool {
-        continues(self.flow)
-    }
-
-    pub fn is_call(&self) -> bool {
-        matches!(self.flow, Flow::Call | Flow::IndirectCall)
-    }
-
-    pub fn is_open_jump(&self) -> bool {
-        matches!(self.flow, Flow::IndirectJump | Flow::OffsetJump) && self.target.is_none()
-    }
-
-    /// The target, if it is held in the instruction's own offset field.
-    pub fn short_target(&self) -> Option<u64> {
-        self.target.filter(|_| matches!(self.flow, Flow::Branch | Flow::Jump | Flow::Call))
-    }
 }
 
 /// Whether execution may reach the next instruction.
@@ -115,7 +85,13 @@ pub fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
 /// The part of a list in address order that lies in `range`.
 pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> Range<usize> {
     let first = list.partition_point(|item| address(item) < range.start);
-    first..first + list[first..].partition_point(|item| address(item) < range.end)
+    // The part is mostly short, and a search of all the rest would miss the cache at each step.
+    let mut bound = 1;
+    while list.get(first + bound).is_some_and(|item| address(item) < range.end) {
+        bound *= 4;
+    }
+    let near = &list[first..list.len().min(first + bound)];
+    first..first + near.partition_point(|item| address(item) < range.end)
 }
 
 impl<'a> Program<'a> {
@@ -130,27 +106,27 @@ impl<'a> Program<'a> {
         program.find_functions(unnamed, budget)?;
         let joined = program.resolve_references();
         program.find_endings();
-        program.open_jumps = program
-            .controls
-            .iter()
-            .filter(|control| control.is_open_jump())
-            .map(|jump| jump.address)
-            .collect();
+        let unresolved = program.unresolved.iter().map(|&index| program.controls[index]);
+        program.open_jumps =
+            unresolved.filter(Control::is_open_jump).map(|jump| jump.address).collect();
         program.units = Unit::group(&program, joined);
         Ok(program)
     }
 
-    /// Takes in what was scanned of a later part of the code.
-    fn append(&mut self, mut later: Self) {
-        if let Some((first, last)) = later.functions.first().zip(later.functions.last()) {
-            for text in first.text..=last.text {
-                self.texts[text].merge(&later.texts[text], first.start..last.limit);
-            }
-        }
+    /// Takes in what was scanned of a later part of the code. Its texts are parts of ours, from the
+    /// one with the index `first_text` on.
+    fn append(&mut self, mut later: Self, first_text: usize) {
+        self.texts[first_text..].iter_mut().zip(&later.texts).for_each(|(to, part)| to.merge(part));
+        later.functions.iter_mut().for_each(|function| function.text += first_text);
         self.functions.append(&mut later.functions);
+        self.unresolved.extend(later.unresolved.iter().map(|index| self.controls.len() + index));
         self.controls.append(&mut later.controls);
         self.candidates.append(&mut later.candidates);
-        self.roles.append(&mut later.roles);
+        // A role can depend on the instruction before, which the other part did not see.
+        if let [(address, role), rest @ ..] = &later.roles[..] {
+            self.record_role(self.text_at(*address).unwrap_or(first_text), *address, Some(*role));
+            self.roles.extend_from_slice(rest);
+        }
         self.lane_reads.append(&mut later.lane_reads);
         self.faults.append(&mut later.faults);
     }
@@ -172,6 +148,7 @@ impl<'a> Program<'a> {
             roles_by_word: Memo::new((object.bytes.len() as u64 / 64).min(2048)),
             open_jumps: Vec::new(),
             has_offset_jumps: false,
+            unresolved: Vec::new(),
         }
     }
 

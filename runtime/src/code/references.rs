@@ -28,9 +28,6 @@ impl Program<'_> {
     /// Sets the labels, builders, pointers and pins. Gives the pairs of functions that a short
     /// branch joins.
     pub(super) fn resolve_references(&mut self) -> Vec<(usize, usize)> {
-        for function in &self.functions {
-            self.texts[function.text].add_label(function.start);
-        }
         let joined = self.resolve_branches();
         self.resolve_builders();
         for relocation in &self.object.relocations {
@@ -44,25 +41,48 @@ impl Program<'_> {
         joined
     }
 
+    /// Resolves the branches that stay inside a function that has just been scanned, which are
+    /// nearly all. Its controls start at the index `first`.
+    pub(super) fn resolve_own_branches(&mut self, function: &mut Function, first: usize) {
+        let text = &mut self.texts[function.text];
+        text.add_label(function.start);
+        for (control, index) in self.controls[first..].iter().zip(first..) {
+            match (control.flow, control.target()) {
+                (Flow::Branch | Flow::Jump, Some(target))
+                    if (function.start..function.end).contains(&target)
+                        && text.starts_instruction(target) =>
+                {
+                    function.is_branched_to |= target == function.start;
+                    text.add_label(target);
+                }
+                (Flow::End, None) => function.last_exit = Some(control.address),
+                (flow, _) => {
+                    if flow == Flow::IndirectJump {
+                        function.last_exit = Some(control.address);
+                    }
+                    self.unresolved.push(index);
+                }
+            }
+        }
+    }
+
     fn resolve_branches(&mut self) -> Vec<(usize, usize)> {
         let (mut joined, mut own) = (Vec::new(), 0);
-        for index in 0..self.controls.len() {
+        for position in 0..self.unresolved.len() {
+            let index = self.unresolved[position];
             let control = self.controls[index];
             while self.functions[own].limit <= control.address {
                 own += 1;
             }
             let takes_own_address =
-                control.flow == Flow::Call && control.target == Some(control.end());
-            if matches!(control.flow, Flow::End | Flow::IndirectJump) {
-                self.functions[own].last_exit = Some(control.address);
-            }
+                control.flow == Flow::Call && control.target() == Some(control.end());
             self.has_offset_jumps |= control.flow == Flow::OffsetJump;
             if takes_own_address {
                 self.pin(own, UNFOLLOWED);
             }
-            let Some(target) = control.target else { continue };
+            let Some(target) = control.target() else { continue };
             let Some(landing) = self.landing(own, target) else {
-                self.controls[index].target = None;
+                self.controls[index].set_target(None);
                 self.faults.push((control.address, MISSES));
                 continue;
             };
@@ -145,7 +165,7 @@ impl Program<'_> {
                 (builder.is_branch, builder.used_at) = (true, at);
                 let index = self.controls.partition_point(|control| control.address < at);
                 if let Some(control) = self.controls.get_mut(index).filter(|c| c.address == at) {
-                    control.target = landing.map(|_| builder.target);
+                    control.set_target(landing.map(|_| builder.target));
                 }
                 if landing != Some(own) {
                     self.point_at(builder.target, Purpose::Run(builder.address));
@@ -216,7 +236,7 @@ impl Program<'_> {
         for function in self
             .functions
             .iter_mut()
-            .filter(|function| function.name().is_none() && function.kind != Kind::Kernel)
+            .filter(|function| function.kind != Kind::Kernel && function.name().is_none())
         {
             if function.last_exit.is_none() {
                 function.unreached = function.unreached.max(Unreached::CodeOrData);

@@ -49,17 +49,32 @@ impl<'a> Text<'a> {
         Self { index, header, start: header.sh_addr(LE), words, starts, scalars, labels }
     }
 
-    pub(super) fn unread(&self) -> Self {
-        Self::new(self.index, self.header, self.words)
+    /// A copy that only serves to make [parts](Self::part).
+    pub(super) fn outline(&self) -> Self {
+        Self { words: self.words, ..Self::new(self.index, self.header, &[]) }
     }
 
-    /// Takes in what was scanned of some addresses in a copy.
-    pub(super) fn merge(&mut self, copy: &Self, range: Range<u64>) {
-        let [first, last] = [range.start, range.end]
-            .map(|address| self.position(address.clamp(self.start, self.end())) / 64);
-        for chunk in first..=last {
-            self.starts[chunk] |= copy.starts[chunk];
-            self.scalars[chunk] |= copy.scalars[chunk];
+    /// An unread copy that covers what the section has of `range`, and little more.
+    pub(super) fn part(&self, range: Range<u64>) -> Self {
+        let [first, end] = [range.start, range.end]
+            .map(|address| self.position(address.clamp(self.start, self.end())));
+        let first = first - first % 64;
+        let part = Self::new(self.index, self.header, &self.words[first..end]);
+        Self { start: self.address(first), ..part }
+    }
+
+    /// Takes in what was scanned in a [part](Self::part).
+    pub(super) fn merge(&mut self, part: &Self) {
+        let first = self.position(part.start) / 64;
+        for (all, some) in [
+            (&mut self.starts, &part.starts),
+            (&mut self.scalars, &part.scalars),
+            (&mut self.labels, &part.labels),
+        ] {
+            // Only the first is shared with an earlier part. To read fresh memory before writing
+            // it would cost a second page fault.
+            all[first] |= some[0];
+            all[first + 1..first + some.len()].copy_from_slice(&some[1..]);
         }
     }
 
@@ -220,11 +235,11 @@ impl Program<'_> {
         if flow != Flow::Next {
             let (target, size) =
                 (relative_target(&instruction, address), size_of(&instruction) as u8);
-            self.controls.push(Control { address, target, flow, size });
+            self.controls.push(Control::new(address, size, flow, target));
         }
     }
 
-    fn record_role(&mut self, text: usize, address: u64, role: Option<Role>) {
+    pub(super) fn record_role(&mut self, text: usize, address: u64, role: Option<Role>) {
         let role = match (role, self.roles.last()) {
             (None, _) => return,
             (Some(Role::ReadsLane), _) => return self.lane_reads.push(address),
@@ -240,7 +255,7 @@ impl Program<'_> {
 
     fn record_undecodable(&mut self, address: u64) {
         self.faults.push((address, UNDECODABLE));
-        self.controls.push(Control { address, target: None, flow: Flow::Trap, size: WORD as u8 });
+        self.controls.push(Control::new(address, WORD as u8, Flow::Trap, None));
     }
 }
 

@@ -142,7 +142,7 @@ impl<'p> Placement<'p> {
                 words.extend(machine.far_jump(
                     pair,
                     jump,
-                    map.start(control.target.ok_or(OUT_OF_REACH)?),
+                    map.start(control.target().ok_or(OUT_OF_REACH)?),
                 )?);
             }
         }

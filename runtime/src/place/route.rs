@@ -63,7 +63,7 @@ pub fn lead_in(control: &Control) -> u64 {
 impl Routes {
     /// Replaces a jump by an offset in bytes with a short branch, which is then routed like any other.
     pub fn rejump(&mut self, control: Control) {
-        if let (Flow::OffsetJump, Some(target)) = (control.flow, control.target) {
+        if let (Flow::OffsetJump, Some(target)) = (control.flow, control.target()) {
             self.branches.insert(control.address, (control, Route::Short(Aim::Old(target))));
         }
     }
@@ -191,7 +191,7 @@ impl Routes {
 
 fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
     let branch = analysis.program.decode(analysis.function_at(control.address), control.address)?;
-    let live = analysis.live_before(control.target?);
+    let live = analysis.live_before(control.target()?);
     if analysis.program.machine.far_jump_harms(|| live) {
         return None;
     }

@@ -148,7 +148,7 @@ impl Site<'_> {
                         start = program
                             .controls_in(address..address + 1)
                             .first()
-                            .and_then(|jump| jump.target)
+                            .and_then(|jump| jump.target())
                     }
                     (met, _) => return Ok(Some((address, met))),
                 }

@@ -88,7 +88,7 @@ impl<'p> Walk<'_, 'p> {
         let mut edits = replacing.filter(|edit| edit.old_size > 0 || edit.is_lead).peekable();
         let mut controls = (program.controls_in(range).iter())
             .filter(|control| control.flow != Flow::IndirectJump)
-            .filter_map(|control| Some((control, control.target?)))
+            .filter_map(|control| Some((control, control.target()?)))
             .peekable();
 
         self.trail.spans.push(Span { old: self.old, new: self.new, lead, cure: 0 });
