@@ -15,6 +15,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
         registers,
         roots,
         cells,
+        shortcuts,
         forms,
         opcodes,
         aliases,
@@ -33,6 +34,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
     let roots = slice(*roots, root);
     let [cells, by_name, slots] =
         [cells, by_name, slots].map(|table| slice(table, |&row| number(row)));
+    let shortcuts = slice(shortcuts, |&shortcut| number(shortcut));
     let forms = slice(forms, form);
     let opcodes = slice(opcodes, opcode);
     let aliases = slice(aliases, alias);
@@ -55,6 +57,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
             registers: #registers,
             roots: #roots,
             cells: #cells,
+            shortcuts: #shortcuts,
             forms: #forms,
             opcodes: #opcodes,
             aliases: #aliases,
@@ -81,11 +84,11 @@ fn slice<T, R: ToTokens>(rows: &[T], row: impl Fn(&T) -> R) -> TokenStream {
     quote!(&#array)
 }
 
-fn number(value: impl Into<u64>) -> Literal {
+pub(crate) fn number(value: impl Into<u64>) -> Literal {
     Literal::u64_unsuffixed(value.into())
 }
 
-fn hex(value: impl Into<u64>) -> TokenStream {
+pub(crate) fn hex(value: impl Into<u64>) -> TokenStream {
     match value.into() {
         value @ 0..10 => number(value).into_token_stream(),
         value => debug(format_args!("{value:#x}")),
@@ -142,10 +145,10 @@ fn registers(registers: &Registers) -> TokenStream {
     }
 }
 
-fn root(&Root { start, shift, mask, dwords }: &Root) -> TokenStream {
+fn root(&Root { start, shift, mask, dwords, is_dual, sources }: &Root) -> TokenStream {
     let (start, shift, mask) = (number(start), number(shift), hex(mask));
-    let dwords = number(dwords);
-    quote!(root(#start, #shift, #mask, #dwords))
+    let (dwords, sources) = (number(dwords), hex(sources.0));
+    quote!(root(#start, #shift, #mask, #dwords, #is_dual, #sources))
 }
 
 fn form(&Form { head, opcode, layout, next, encoding, flags }: &Form) -> TokenStream {
@@ -165,13 +168,13 @@ fn alias((name, opcode): &(Mnemonic, u16)) -> TokenStream {
     quote!((Mnemonic::new(#name), #opcode))
 }
 
-fn encoding(
-    &Encoding { mask, tail, sources, dwords, literal_dwords, role, name, suffix, .. }: &Encoding,
-) -> TokenStream {
-    let (mask, tail) = (array(&mask, |&word| hex(word)), array(&tail, |&word| hex(word)));
-    let (sources, dwords, literal_dwords) =
-        (slice(sources, bits), number(dwords), number(literal_dwords));
-    let role = path("Role", role);
+fn encoding(row: &Encoding) -> TokenStream {
+    let Encoding { name, suffix, .. } = row;
+    let (mask, tail) = (array(&row.mask, |&word| hex(word)), array(&row.tail, |&word| hex(word)));
+    let sources = slice(row.sources, bits);
+    let [dwords, literal_dwords, fixed_literal_dwords] =
+        [row.dwords, row.literal_dwords, row.fixed_literal_dwords].map(number);
+    let role = path("Role", row.role);
     quote! {
         Encoding {
             name: #name,
@@ -179,9 +182,9 @@ fn encoding(
             mask: #mask,
             tail: #tail,
             sources: #sources,
-            high_codes: HighCodes::of(#sources),
             dwords: #dwords,
             literal_dwords: #literal_dwords,
+            fixed_literal_dwords: #fixed_literal_dwords,
             role: #role,
         }
     }

@@ -3,17 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
-use gfxpatch_isa::scan::{CELLS, CODES, Class, Flags, Lookup, PROBES};
-use gfxpatch_isa::table::{Code, ROOT_BITS};
+use gfxpatch_isa::scan::{CELLS, Class, Flags, Lookup};
+use gfxpatch_isa::table::{Code, ROOT_BITS, Sources};
 use gfxpatch_isa::{Access, Bits, File, Flow, FormId, Instruction, Isa, Register, Value, Words};
 use gfxpatch_spec::rewriting::Rewriting;
 use gfxpatch_spec::rewriting::rule::Trigger;
-use proc_macro2::{Literal, TokenStream};
+use proc_macro2::TokenStream;
 use quote::quote;
+
+use crate::isa::{hex, number};
 
 const BELOW_ROOT: u32 = u32::MAX >> ROOT_BITS;
 /// An opcode field is narrower. Any further fixed bits are left to the decoder.
 const WIDEST_WINDOW: u32 = 12;
+const UNSURE: u8 = Flags::UNSURE | Flags::SCALAR;
 
 /// Defines `SCAN`.
 pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
@@ -22,31 +25,20 @@ pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
     let roots =
         (0..1 << ROOT_BITS).map(|leading| builder.root(leading << (32 - ROOT_BITS), &forms));
     let roots: Vec<_> = roots.collect::<Result<_>>()?;
-    ensure!(
-        builder.cells.bytes.len() <= CELLS && builder.codes.bytes.len() <= CODES,
-        "the scan tables are too large"
-    );
-    let number = |number: u32| Literal::u32_unsuffixed(number);
-    let lookup = |&Lookup { start, shift, mask }: &Lookup| {
-        let [start, shift, mask] = [start, shift, mask].map(number);
+    ensure!(builder.cells.bytes.len() <= CELLS, "the scan table is too large");
+    let roots = roots.iter().map(|&Lookup { start, shift, mask }| {
+        let (start, shift, mask) = (number(start), number(shift), number(mask));
         quote!(Lookup::new(#start, #shift, #mask))
-    };
-    let classes = builder.classes.iter().map(|class| {
-        let [dwords, flags] = [class.dwords.into(), class.flags.into()].map(number);
-        let probes = class.probes.iter().map(lookup);
-        quote!(Class::new(#dwords, #flags, [#(#probes),*]))
     });
-    let roots = roots.iter().map(lookup);
-    let [cells, codes] = [&builder.cells, &builder.codes]
-        .map(|pool| pool.bytes.iter().map(|&byte| number(byte.into())));
+    let cells = builder.cells.bytes.iter().map(|&byte| number(byte));
+    let classes = builder.classes.iter().map(|class| hex(class.0));
     Ok(quote! {
         use gfxpatch_isa::scan::{Class, Lookup, Scan, padded};
 
         pub static SCAN: Scan = Scan {
             roots: [#(#roots),*],
             cells: padded(&[#(#cells),*], 0),
-            classes: padded(&[#(#classes),*], Class::UNKNOWN),
-            codes: padded(&[#(#codes),*], 0),
+            classes: padded(&[#(Class(#classes)),*], Class::UNKNOWN),
         };
     })
 }
@@ -55,7 +47,7 @@ pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
 #[derive(Default)]
 struct Pool {
     bytes: Vec<u8>,
-    starts: HashMap<Vec<u8>, u32>,
+    starts: HashMap<Vec<u8>, u16>,
 }
 
 impl Pool {
@@ -64,42 +56,38 @@ impl Pool {
         let mask = (run.len() - 1) as u32;
         let start = self.starts.entry(run).or_insert_with_key(|run| {
             self.bytes.extend(run);
-            (self.bytes.len() - run.len()) as u32
+            (self.bytes.len() - run.len()) as u16
         });
-        Lookup::new(*start, shift.into(), mask)
+        Lookup::new(*start, shift, mask)
     }
 }
 
-struct Builder<'r> {
+struct Builder {
     isa: &'static Isa,
     rule_forms: HashSet<FormId>,
     role_forms: HashSet<FormId>,
-    /// The widths and codes of the source operands that rules match.
-    sources: Vec<(u8, &'r [u8])>,
+    /// The source codes that rules match.
+    matched_codes: Vec<u8>,
     cells: Pool,
-    codes: Pool,
     classes: Vec<Class>,
     /// The class of each list of forms that has been met, by their blank words.
     known: HashMap<Vec<Vec<u32>>, u8>,
 }
 
-impl<'r> Builder<'r> {
-    fn new(isa: &'static Isa, rewriting: &'r Rewriting) -> Self {
-        let (mut rule_forms, mut sources) = (HashSet::new(), Vec::new());
+impl Builder {
+    fn new(isa: &'static Isa, rewriting: &Rewriting) -> Self {
+        let (mut rule_forms, mut matched_codes) = (HashSet::new(), Vec::new());
         for matcher in rewriting.rules.iter().flat_map(|rule| &rule.matchers) {
             match &matcher.trigger {
                 Trigger::Instruction(shape) => _ = rule_forms.insert(shape.form()),
-                Trigger::Source { dwords, codes, .. } => sources.push((*dwords, &codes[..])),
+                Trigger::Source { codes, .. } => matched_codes.extend(codes),
                 Trigger::KernelEntry(_) => {}
             }
         }
         let roles = rewriting.machine.roles.iter().filter(|role| role.is_scanned);
         let role_forms = roles.map(|role| role.shape.form()).collect();
-        let mut codes = Pool::default();
-        // The default lookup, which an unused probe keeps, reads this entry.
-        codes.add(vec![0], 0);
         let (cells, classes, known) = (Pool::default(), vec![Class::UNKNOWN], HashMap::new());
-        Self { isa, rule_forms, role_forms, sources, cells, codes, classes, known }
+        Self { isa, rule_forms, role_forms, matched_codes, cells, classes, known }
     }
 
     fn root(&mut self, leading: u32, all: &[Instruction]) -> Result<Lookup> {
@@ -141,7 +129,8 @@ impl<'r> Builder<'r> {
     /// The class of the forms that agree in the `seen` bits of their first dword.
     fn class(&mut self, forms: &[Instruction], seen: u32) -> Class {
         let flags = forms.iter().fold(0, |flags, form| flags | self.flags_of(form));
-        let unsure = Class { flags: flags | Class::UNKNOWN.flags | Flags::RULE, ..Class::UNKNOWN };
+        let longest = forms.iter().map(|form| form.words().len()).max().unwrap_or(1);
+        let unsure = Class::new(longest.min(Class::MOST_DWORDS), flags | UNSURE, Sources(0), false);
         let fixed_count =
             |form: &Instruction| form.fixed_bits().0.map(u32::count_ones).iter().sum::<u32>();
         let Some(base) = forms.iter().min_by_key(|form| fixed_count(form)) else {
@@ -160,19 +149,21 @@ impl<'r> Builder<'r> {
             form.fixed_bits().0.iter().zip(visible).any(|(fixed, visible)| fixed & !visible != 0)
         };
         let dwords = base.words().len();
-        if fields.len() > PROBES
-            || fields.iter().any(|field| field.word > 1)
+        let Some(sources) = Sources::of(&fields) else { return unsure };
+        if dwords > Class::MOST_DWORDS
             || hides_bits(base)
             || forms.iter().any(|form| form.words().len() != dwords && hides_bits(form))
         {
             return unsure;
         }
-        let mut probes = [Lookup::default(); PROBES];
-        for (probe, field) in probes.iter_mut().zip(fields) {
-            let run = (0..=field.max()).map(|code| self.flags_with(base, field, code)).collect();
-            *probe = self.codes.add(run, field.offset());
-        }
-        Class::new(dwords as u8, flags, probes)
+        let holds = |class: &Class| {
+            fields
+                .iter()
+                .all(|&field| (0..=field.max()).all(|code| self.holds(*class, base, field, code)))
+        };
+        let classes =
+            [true, false].map(|takes_literal| Class::new(dwords, flags, sources, takes_literal));
+        classes.into_iter().find(holds).unwrap_or(unsure)
     }
 
     fn flags_of(&self, form: &Instruction) -> u8 {
@@ -183,37 +174,20 @@ impl<'r> Builder<'r> {
             | flag(self.rule_forms.contains(&form.form()), Flags::RULE)
     }
 
-    /// What putting `code` into a source field of `base` adds.
-    fn flags_with(&self, base: &Instruction, field: Bits, code: u32) -> u8 {
+    /// Whether `class` tells the truth about `base` with `code` in a source field.
+    fn holds(&self, class: Class, base: &Instruction, field: Bits, code: u32) -> bool {
         let mut words = Words::default();
         words[..base.words().len()].copy_from_slice(base.words());
         field.put(&mut words, code);
-        let bytes = words.map(u32::to_le_bytes);
-        let Some(found) = self.isa.decode(bytes.as_flattened(), self.isa.waves[0]) else {
-            return Class::UNKNOWN.flags;
-        };
-        let is_matched = !self.sources.is_empty()
-            && self
-                .sources
-                .iter()
-                .any(|(_, codes)| codes.iter().any(|&listed| u32::from(listed) == code))
-            && found.operands().any(|operand| {
-                let matches = |&(dwords, codes): &(u8, &[u8])| {
-                    dwords == operand.dwords
-                        && codes.iter().any(|&code| operand.value == Value::Special(code))
-                };
-                self.sources.iter().any(matches)
-            });
-        let length = match found.words().len().checked_sub(base.words().len()) {
-            Some(0) => 0,
-            Some(1) => Flags::LONGER,
-            _ => Flags::UNSURE,
-        };
+        let flags = class.flags(u64::from(words[1]) << 32 | u64::from(words[0]));
         let meaning = self.isa.registers.codes.get(code as usize);
         let is_scalar = matches!(meaning, Some(Code::Scalar | Code::Special));
-        length
-            | if is_matched { Flags::RULE } else { 0 }
-            | if is_scalar { Flags::SCALAR } else { 0 }
+        let is_matched = self.matched_codes.iter().any(|&listed| u32::from(listed) == code);
+        let length = || Some(self.isa.decode_words(words, self.isa.waves[0])?.words().len());
+        flags.has(Flags::UNSURE)
+            || !is_matched
+                && (flags.has(Flags::SCALAR) || !is_scalar)
+                && length() == Some(flags.dwords())
     }
 }
 

@@ -79,7 +79,7 @@ pub fn link(
                 start: (cells.len() + start) as u16,
                 shift: window.shift,
                 mask: window.max() as u8,
-                dwords: 0,
+                ..Root::default()
             }
         })
     });
@@ -112,21 +112,18 @@ pub fn link(
     roots
 }
 
-/// The run of up to 8 bits below the leading ones that best tells `patterns` apart.
+/// A run of up to 8 bits below the leading ones that all `patterns` fix. It holds the highest bit
+/// that tells them apart, and if it can, the whole field.
 fn window<'a>(patterns: impl Iterator<Item = &'a Pattern> + Clone) -> Bits {
-    let first = patterns.clone().next().map_or(0, |pattern| pattern.value[0]);
+    let Some(first) = patterns.clone().next() else { return Bits::default() };
     let fixed =
         patterns.clone().fold(u32::MAX >> ROOT_BITS, |fixed, pattern| fixed & pattern.mask[0]);
-    let varying = patterns.fold(0, |varying, pattern| varying | (pattern.value[0] ^ first)) & fixed;
-    let Some(high) = varying.checked_ilog2() else { return Bits::default() };
-    let lowest = (0..=high)
-        .rev()
-        .take(8)
-        .take_while(|bit| fixed >> bit & 1 != 0)
-        .filter(|bit| varying >> bit & 1 != 0)
-        .last();
-    let low = lowest.unwrap_or(high);
-    Bits::at(low as u8, (high - low + 1) as u8)
+    let varying = patterns.fold(0, |varying, it| varying | (it.value[0] ^ first.value[0])) & fixed;
+    let Some(high) = varying.checked_ilog2().or(fixed.checked_ilog2()) else {
+        return Bits::default();
+    };
+    let low = high + 1 - (fixed << (31 - high)).leading_ones().min(8);
+    Bits::at(low as u8, (fixed >> low).trailing_ones().min(8) as u8)
 }
 
 fn order(

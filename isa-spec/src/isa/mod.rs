@@ -7,8 +7,10 @@ mod chains;
 mod encoding;
 mod family;
 mod layout;
+
 pub mod model;
 mod registers;
+mod shortcuts;
 mod signature;
 mod syntax;
 mod tables;

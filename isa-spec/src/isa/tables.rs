@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use gfxpatch_isa::table::{self, Form, Kind, Layout, Mnemonic, NONE, Opcode, OperandSpec, Role};
-use gfxpatch_isa::{Isa, Words};
+use gfxpatch_isa::{Bits, Isa, Words};
 
 use super::chains::{self, Pattern};
 use super::layout::{self, Shared, Slots};
-use super::{Description, Encoding, Family, FamilyForm, Pool, Row, bits};
+use super::{Description, Encoding, Family, FamilyForm, Pool, Row, bits, shortcuts};
 use crate::Diagnostics;
 
 /// One opcode in one encoding, before it has an index.
@@ -29,6 +29,7 @@ struct Builder<'a> {
     encodings: Pool<table::Encoding>,
     slots: Vec<u16>,
     slot_runs: HashMap<Vec<u16>, usize>,
+    source_lists: HashMap<Vec<Bits>, &'static [Bits]>,
     /// By the addresses of a group and an encoding.
     laid_out: HashMap<(usize, usize), Rc<Slots>>,
     /// For the encoding of each second half, its opcode field and where its cells start.
@@ -50,6 +51,7 @@ pub fn build(description: &Description, diagnostics: &mut Diagnostics) -> Isa {
         encodings: Pool::default(),
         slots: Vec::new(),
         slot_runs: HashMap::new(),
+        source_lists: HashMap::new(),
         laid_out: HashMap::new(),
         seconds: Vec::new(),
         cells: Vec::new(),
@@ -169,20 +171,6 @@ impl Builder<'_> {
         encoding.opcode.put(&mut value, number);
 
         let is_source = |spec: &OperandSpec| spec.kind == Kind::Source && !spec.switch.exists();
-        let mut sources: Vec<_> = encoding
-            .places
-            .iter()
-            .filter(|(_, place)| is_source(&place.spec))
-            .map(|(_, place)| place.spec.bits)
-            .collect();
-        sources.dedup();
-        if sources.len() > Form::SOURCES.count_ones() as usize {
-            self.diagnostics.error(
-                encoding.name,
-                format!("an encoding has at most {} source fields", Form::SOURCES.count_ones()),
-            );
-            sources.clear();
-        }
         let used: Vec<_> =
             slots.operands.iter().filter(|spec| is_source(spec)).map(|spec| spec.bits).collect();
         let literals = slots
@@ -190,9 +178,6 @@ impl Builder<'_> {
             .iter()
             .filter(|spec| matches!(spec.kind, Kind::Literal | Kind::Constant));
         let literal = literals.map(|spec| spec.dwords[0].min(2)).max().unwrap_or(0);
-        let flags =
-            sources.iter().rev().fold(0, |flags, bits| flags << 1 | u8::from(used.contains(bits)))
-                | literal << Form::LITERAL_SHIFT;
 
         let role_of_first = |name: &str| {
             self.seconds.iter().find(|(second, _)| *second == name).map(|(_, role)| *role)
@@ -207,10 +192,11 @@ impl Builder<'_> {
         let row_of_encoding = self.encodings.add(table::Encoding {
             mask: [mask[0], mask[1], mask[2], mask[3]],
             tail,
-            high_codes: table::HighCodes::of(&sources),
-            sources: sources.leak(),
+
+            sources: self.source_lists.entry(used.clone()).or_insert_with(|| used.clone().leak()),
             dwords: encoding.dwords,
             literal_dwords: encoding.literal,
+            fixed_literal_dwords: literal,
             role,
             name: encoding.name,
             suffix: form.suffix,
@@ -219,7 +205,7 @@ impl Builder<'_> {
         let suffixed = !form.suffix.is_empty()
             && (is_listed(&row.group.suffixed) || !(form.bare || is_listed(&row.group.bare)));
         let layout = self.layout(&slots, suffixed);
-        self.forms.push(table::row::form(head, opcode, layout, NONE, row_of_encoding as u8, flags));
+        self.forms.push(table::row::form(head, opcode, layout, NONE, row_of_encoding as u8, 0));
         self.patterns.push(Pattern {
             mask,
             value,
@@ -260,12 +246,12 @@ impl Builder<'_> {
             &registers,
             self.diagnostics,
         );
-        for root in &mut roots {
-            let cells = &self.cells[root.start.into()..][..=root.mask.into()];
-            let first = cells.iter().find_map(|&id| self.forms.get(usize::from(id)));
-            root.dwords =
-                first.map_or(0, |form| self.encodings.items[usize::from(form.encoding)].dwords);
-        }
+        let tables = shortcuts::Tables {
+            cells: &self.cells,
+            forms: &self.forms,
+            encodings: &self.encodings.items,
+        };
+        let shortcuts = tables.shortcuts(&mut roots, &registers);
         let aliases = self.aliases(&opcodes);
         let narrow = [self.encodings.items.len(), self.shared.widths.items.len() + 1];
         if narrow.iter().any(|&rows| rows > u8::MAX.into())
@@ -282,6 +268,7 @@ impl Builder<'_> {
             registers,
             roots: Box::leak(Box::new(roots)),
             cells: self.cells.leak(),
+            shortcuts: shortcuts.leak(),
             forms: self.forms.leak(),
             by_name: hash_table(&names.collect::<Vec<_>>()).leak(),
             opcodes: opcodes.leak(),

@@ -1,43 +1,65 @@
 //! Finds the form and the length of an instruction, and looks opcodes up by name.
 
-use crate::table::{Code, Form, Isa, Mnemonic, NONE, ROOT_BITS, Role};
+use crate::table::{Code, Form, Isa, Mnemonic, NONE, ROOT_BITS, Role, SEARCH};
 use crate::{FormId, Instruction, MAX_WORDS, OpcodeId, WaveSize, Words};
+
+/// Enough bytes for any instruction.
+type Chunk = [u8; MAX_WORDS * 4];
 
 impl Isa {
     /// Decodes the instruction at the start of `bytes`, unless it is unknown or cut short.
     #[inline(always)]
     pub fn decode(&'static self, bytes: &[u8], wave: WaveSize) -> Option<Instruction> {
-        let words = match bytes.first_chunk() {
-            Some(chunk) => little_endian(chunk),
-            None => padded(bytes),
+        let spare;
+        let chunk = match bytes.first_chunk() {
+            Some(chunk) => chunk,
+            None => {
+                spare = padded(bytes);
+                &spare
+            }
         };
-        let instruction = self.decode_words(words, wave)?;
-        (usize::from(instruction.length) * 4 <= bytes.len()).then_some(instruction)
+        let instruction = self.decode_chunk(chunk, wave)?;
+        (instruction.size() <= bytes.len()).then_some(instruction)
     }
 
     /// Decodes the instruction at the start of `words`.
     #[inline(always)]
     pub fn decode_words(&'static self, words: Words, wave: WaveSize) -> Option<Instruction> {
-        let root = self.roots[(words[0] >> (32 - ROOT_BITS)) as usize];
-        let cell = words[0].wrapping_shr(root.shift.into()) & u32::from(root.mask);
-        let id = *self.cells.get(usize::from(root.start) + cell as usize)?;
-        let form = self.forms.get(usize::from(id))?;
-        let encoding = self.encoding(form);
-        // Most instructions are their cell's first form, whole, and as long as their root says.
-        let surprises = self.mismatch(form, &words)
-            | u32::from(form.flags >> Form::LITERAL_SHIFT & 3 | encoding.dwords ^ root.dwords)
-            | u32::from(encoding.role != Role::Whole);
-        let (form, second, length) =
-            match u64::from(surprises) | encoding.high_codes.found_in(&words) {
-                0 => (id, NONE, root.dwords),
-                _ => self.search(id, &words)?,
-            };
-        Some(Instruction { isa: self, words, form, second, length, wave })
+        self.decode(words.map(u32::to_le_bytes).as_flattened(), wave)
+    }
+
+    /// The next instruction waits for this one's length, which therefore takes only one look-up.
+    #[inline(always)]
+    fn decode_chunk(&'static self, chunk: &Chunk, wave: WaveSize) -> Option<Instruction> {
+        let head = u64::from_le_bytes(*chunk.first_chunk()?);
+        let root = &self.roots[(head as u32 >> (32 - ROOT_BITS)) as usize];
+        let cell = (head as u32).wrapping_shr(root.shift.into()) & u32::from(root.mask);
+        let (id, mut shortcut) = self.cell(usize::from(root.start) + cell as usize)?;
+        let mut second = NONE;
+        if root.is_dual && shortcut != SEARCH {
+            let other;
+            (second, other) = self.cell(self.second_cell(self.form(id), &little_endian(chunk))?)?;
+            shortcut = if other == SEARCH { SEARCH } else { shortcut.min(other) };
+        }
+        let kinds = root.sources.kinds(head);
+        let misplaced = kinds.literal.wrapping_shr(shortcut.into());
+        let (form, second, length) = match u64::from(shortcut & SEARCH) | kinds.unusual | misplaced
+        {
+            0 => (id, second, root.dwords + u8::from(kinds.literal != 0)),
+            _ => self.search(id, chunk)?,
+        };
+        Some(Instruction { isa: self, words: little_endian(chunk), form, second, length, wave })
+    }
+
+    #[inline(always)]
+    fn cell(&self, index: usize) -> Option<(u16, u8)> {
+        Some((*self.cells.get(index)?, *self.shortcuts.get(index)?))
     }
 
     /// The form, the second half and the length, found by trying each form from `id` on.
     #[inline(never)]
-    fn search(&self, mut id: u16, words: &Words) -> Option<(u16, u16, u8)> {
+    fn search(&self, mut id: u16, chunk: &Chunk) -> Option<(u16, u16, u8)> {
+        let words = &little_endian(chunk);
         loop {
             let form = self.forms.get(usize::from(id))?;
             if self.selects(form, words)
@@ -107,15 +129,10 @@ impl Isa {
 
     #[inline]
     pub(crate) fn selects(&self, form: &Form, words: &Words) -> bool {
-        self.mismatch(form, words) == 0
-    }
-
-    #[inline(always)]
-    fn mismatch(&self, form: &Form, words: &Words) -> u32 {
         let encoding = self.encoding(form);
         let differs = |index: usize, value: u32| (words[index] & encoding.mask[index]) ^ value;
         let [second, third, fourth] = encoding.tail;
-        differs(0, form.head) | differs(1, second) | differs(2, third) | differs(3, fourth)
+        differs(0, form.head) | differs(1, second) | differs(2, third) | differs(3, fourth) == 0
     }
 
     /// The forms that can complete `first`, by opcode number.
@@ -130,11 +147,14 @@ impl Isa {
     /// The form that completes `form`: [`NONE`] if it needs none, nothing if it is unknown.
     #[inline]
     fn second_half(&self, form: &Form, words: &Words) -> Option<u16> {
-        let Role::First { opcode, start } = self.encoding(form).role else {
-            return Some(NONE);
-        };
-        let second = *self.cells.get(usize::from(start) + opcode.get(words) as usize)?;
-        (second != NONE).then_some(second)
+        let Some(cell) = self.second_cell(form, words) else { return Some(NONE) };
+        self.cells.get(cell).copied().filter(|&second| second != NONE)
+    }
+
+    #[inline(always)]
+    fn second_cell(&self, form: &Form, words: &Words) -> Option<usize> {
+        let Role::First { opcode, start } = self.encoding(form).role else { return None };
+        Some(usize::from(start) + opcode.get(words) as usize)
     }
 
     /// The length in dwords, unless a source asks for something that the form cannot have.
@@ -150,23 +170,18 @@ impl Isa {
     #[inline(always)]
     fn literal_dwords(&self, form: &Form, words: &Words) -> Option<u8> {
         let encoding = self.encoding(form);
-        let mut dwords = form.flags >> Form::LITERAL_SHIFT & 3;
-        for (index, source) in encoding.sources.iter().enumerate() {
-            // Every code that lengthens an instruction is near the top of the scalar half, so
-            // this test is almost always false, whatever mix of registers the code uses.
-            let code = source.get(words);
-            if code >> 5 == 7 && form.flags.wrapping_shr(index as u32) & 1 != 0 {
-                let asked = match self.registers.codes[code as usize & 0xff] {
-                    Code::Literal => 1,
-                    Code::Literal64 => 2,
-                    Code::Extension => return None,
-                    _ => continue,
-                };
-                if asked > encoding.literal_dwords || (dwords != 0 && dwords != asked) {
-                    return None;
-                }
-                dwords = asked;
+        let mut dwords = encoding.fixed_literal_dwords;
+        for source in encoding.sources {
+            let asked = match self.registers.codes.get(source.get(words) as usize) {
+                Some(Code::Literal) => 1,
+                Some(Code::Literal64) => 2,
+                Some(Code::Extension) => return None,
+                _ => continue,
+            };
+            if asked > encoding.literal_dwords || (dwords != 0 && dwords != asked) {
+                return None;
             }
+            dwords = asked;
         }
         Some(dwords)
     }
@@ -187,12 +202,12 @@ impl Isa {
 }
 
 #[inline]
-fn little_endian(bytes: &[u8; MAX_WORDS * 4]) -> Words {
+fn little_endian(bytes: &Chunk) -> Words {
     let (words, _) = bytes.as_chunks();
     std::array::from_fn(|index| u32::from_le_bytes(words[index]))
 }
 
 #[cold]
-fn padded(bytes: &[u8]) -> Words {
-    little_endian(&std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0)))
+fn padded(bytes: &[u8]) -> Chunk {
+    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }

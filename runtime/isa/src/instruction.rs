@@ -84,6 +84,12 @@ impl Instruction {
         self.words.get(..self.length.into()).unwrap_or(&self.words)
     }
 
+    /// Its length in bytes.
+    #[inline]
+    pub fn size(&self) -> usize {
+        usize::from(self.length) * 4
+    }
+
     /// Its form. A dual instruction gives that of its first half.
     #[inline]
     pub fn form(&self) -> FormId {

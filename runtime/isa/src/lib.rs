@@ -15,6 +15,7 @@ mod parse;
 mod plain;
 mod print;
 pub mod scan;
+mod sources;
 mod syntax;
 pub mod table;
 mod token;

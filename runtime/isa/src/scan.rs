@@ -4,43 +4,41 @@
 
 use std::ops::Range;
 
-use crate::table::ROOT_BITS;
+use crate::table::{ROOT_BITS, Sources};
 
-/// How many source fields of an instruction can change its length.
-pub const PROBES: usize = 3;
-
-/// What the scan has to say about an instruction.
+/// What the scan has to say about an instruction. The lowest two bits hold its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct Flags(pub u8);
 
 impl Flags {
-    /// A literal or another extension adds one dword.
-    pub const LONGER: u8 = 1;
-    /// Only the decoder can tell its length, or whether it is an instruction at all.
-    pub const UNSURE: u8 = 2;
+    /// Only the decoder can tell its length, whether it is an instruction at all, and whether it
+    /// has a special source that a rule may match.
+    pub const UNSURE: u8 = 4;
     /// Execution may not go on with the next instruction.
-    pub const FLOW: u8 = 4;
+    pub const FLOW: u8 = 8;
     /// It may read the PC, open a clause or set the banks.
-    pub const ROLE: u8 = 8;
+    pub const ROLE: u8 = 16;
     /// A rule may match it.
-    pub const RULE: u8 = 16;
+    pub const RULE: u8 = 32;
     /// It may use a scalar register or the condition code, apart from reading the lane mask. Control
     /// flow counts too.
-    pub const SCALAR: u8 = 32;
-    /// Set by the walk alone: an instruction starts here.
-    const START: u8 = 128;
+    pub const SCALAR: u8 = 64;
 
     /// Whether any of `flags` is set.
     #[inline]
     pub fn has(self, flags: u8) -> bool {
         self.0 & flags != 0
     }
+
+    /// Its length, which is only a guess if it is [unsure](Self::UNSURE).
+    #[inline]
+    pub fn dwords(self) -> usize {
+        usize::from(self.0 & 3) + 1
+    }
 }
 
 /// The size of [`Scan::cells`]. A power of two spares each lookup its bounds check.
 pub const CELLS: usize = 1 << 15;
-/// The size of [`Scan::codes`].
-pub const CODES: usize = 1 << 13;
 
 /// `rows`, and then `filler` up to the size of a table.
 pub const fn padded<T: Copy, const N: usize>(rows: &[T], filler: T) -> [T; N] {
@@ -49,49 +47,54 @@ pub const fn padded<T: Copy, const N: usize>(rows: &[T], filler: T) -> [T; N] {
     table
 }
 
-/// Reads `table[start + (words >> shift & mask)]`.
+/// Reads `cells[start + (word >> shift & mask)]`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[repr(align(8))]
 pub struct Lookup {
     /// The first entry.
-    pub start: u32,
-    /// The lowest bit of the index, in the first two dwords.
-    pub shift: u32,
+    pub start: u16,
+    /// The lowest bit of the index.
+    pub shift: u8,
     /// The bits of the index, from there.
     pub mask: u32,
 }
 
 impl Lookup {
     /// A table row.
-    pub const fn new(start: u32, shift: u32, mask: u32) -> Self {
+    pub const fn new(start: u16, shift: u8, mask: u32) -> Self {
         Self { start, shift, mask }
     }
-
-    #[inline(always)]
-    fn get<const N: usize>(&self, table: &[u8; N], words: u64) -> u8 {
-        table[(words.wrapping_shr(self.shift) as u32 & self.mask).wrapping_add(self.start) as usize
-            % N]
-    }
 }
 
-/// The instructions whose length and flags follow from their fields in the same way.
+/// The instructions whose length and flags follow from their sources in the same way. All of that
+/// lies in one number, so that a vector register holds several classes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
-pub struct Class {
-    /// The length without any extension.
-    pub dwords: u8,
-    /// The [`Flags`] that the opcode alone gives.
-    pub flags: u8,
-    /// The flags that each source field adds, in [`Scan::codes`].
-    pub probes: [Lookup; PROBES],
-}
+pub struct Class(pub u64);
 
 impl Class {
     /// Words that start no known instruction.
-    pub const UNKNOWN: Self =
-        Self::new(1, Flags::UNSURE | Flags::SCALAR, [Lookup::new(0, 0, 0); PROBES]);
+    pub const UNKNOWN: Self = Self::new(1, Flags::UNSURE | Flags::SCALAR, Sources(0), false);
+    /// The length of the longest class.
+    pub const MOST_DWORDS: usize = 4;
+    const TAKES_LITERAL: u64 = 1 << 32;
 
-    /// A table row.
-    pub const fn new(dwords: u8, flags: u8, probes: [Lookup; PROBES]) -> Self {
-        Self { dwords, flags, probes }
+    /// `dwords` is the length without a literal, and `flags` are those that the opcode gives.
+    pub const fn new(dwords: usize, flags: u8, sources: Sources, takes_literal: bool) -> Self {
+        let literal = if takes_literal { Self::TAKES_LITERAL } else { 0 };
+        Self((dwords as u64 - 1) | flags as u64 | sources.0 | literal)
+    }
+
+    /// The flags of a member that starts with these two dwords.
+    #[inline(always)]
+    pub fn flags(self, words: u64) -> Flags {
+        let kinds = Sources(self.0 & !Sources::SPARE).kinds(words);
+        let misplaced = if self.0 & Self::TAKES_LITERAL == 0 { kinds.literal } else { 0 };
+        let when = |fields: u64, flags: u8| if fields == 0 { 0 } else { u64::from(flags) };
+        // A length that overflows its bits carries into `UNSURE`.
+        let own = self.0 + when(kinds.literal | kinds.unusual, 1);
+        let added = when(kinds.unusual | misplaced, Flags::UNSURE | Flags::SCALAR)
+            | when(kinds.scalar, Flags::SCALAR);
+        Flags(((own | added) & 0x7f) as u8)
     }
 }
 
@@ -103,8 +106,6 @@ pub struct Scan {
     pub cells: [u8; CELLS],
     /// Every class.
     pub classes: [Class; 256],
-    /// [`Flags`] by source code, in one run for each kind of field.
-    pub codes: [u8; CODES],
 }
 
 /// What [`Scan::walk`] found in up to 64 words.
@@ -131,14 +132,12 @@ impl Found {
 }
 
 impl Scan {
-    /// The length and flags of an instruction that starts with these two dwords.
+    /// The class of an instruction that starts with this dword.
     #[inline(always)]
-    pub fn classify(&self, words: u64) -> (u8, Flags) {
-        let root = &self.roots[(words as u32 >> (32 - ROOT_BITS)) as usize];
-        let class = &self.classes[usize::from(root.get(&self.cells, words))];
-        let flags =
-            class.probes.iter().fold(class.flags, |all, probe| all | probe.get(&self.codes, words));
-        (class.dwords + (flags & Flags::LONGER), Flags(flags))
+    pub fn class(&self, word: u32) -> Class {
+        let root = &self.roots[(word >> (32 - ROOT_BITS)) as usize];
+        let cell = (word.wrapping_shr(root.shift.into()) & root.mask) + u32::from(root.start);
+        self.classes[usize::from(self.cells[cell as usize % CELLS])]
     }
 
     /// Steps through at most 64 positions of `words`. `owed` counts the words that the last
@@ -146,7 +145,8 @@ impl Scan {
     ///
     /// Every word is classified as if it began an instruction. That is a little more work than
     /// hopping from one to the next, but no load then waits for the length of the last.
-    #[inline(never)]
+    #[inline]
+    #[allow(unsafe_code)]
     pub fn walk(
         &self,
         words: &[[u8; 4]],
@@ -154,51 +154,130 @@ impl Scan {
         owed: &mut usize,
         length_at: impl Fn(usize) -> usize,
     ) -> Found {
-        let ahead = words.get(range.start..).unwrap_or_default();
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
+            #[target_feature(enable = "avx2,bmi2")]
+            fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
+            // SAFETY: the processor has both features.
+            return unsafe {
+                with_avx2(
+                    #[inline(always)]
+                    || self.walk_inline(words, range, owed, length_at),
+                )
+            };
+        }
+        self.walk_inline(words, range, owed, length_at)
+    }
+
+    #[inline(always)]
+    fn walk_inline(
+        &self,
+        words: &[[u8; 4]],
+        range: Range<usize>,
+        owed: &mut usize,
+        length_at: impl Fn(usize) -> usize,
+    ) -> Found {
+        let count = range.len().min(64);
+        let flags = self.classify(words.get(range.start..).unwrap_or_default(), count);
+        let (inside, unsure) = (below(count), gather(&flags, Flags::UNSURE));
+        let (mut starts, mut next) = (0, *owed);
+        while next < count {
+            let guessed = chain(&flags, next) & inside;
+            let mut doubts = guessed & unsure;
+            // The guesses hold up to the first that is wrong.
+            let (last, length) = loop {
+                if doubts == 0 {
+                    let last = (guessed | 1).ilog2() as usize;
+                    break (last, Flags(flags[last]).dwords());
+                }
+                let at = doubts.trailing_zeros() as usize % 64;
+                let length = length_at(range.start + at);
+                if length != Flags(flags[at]).dwords() {
+                    break (at, length.max(1));
+                }
+                doubts &= doubts - 1;
+            };
+            starts |= guessed & below(last + 1);
+            next = last + length;
+        }
+        *owed = next - count;
+        let flagged = unsure | gather(&flags, Flags::FLOW | Flags::ROLE | Flags::RULE);
+        let scalars = starts & gather(&flags, Flags::SCALAR);
+        Found { starts, scalars, flagged: starts & flagged, flags }
+    }
+
+    /// The flags of at least `count` words. Only the second loop can use vector instructions.
+    #[inline(always)]
+    fn classify(&self, words: &[[u8; 4]], count: usize) -> [u8; 64] {
+        const GROUP: usize = 32;
         let padded: [[u8; 4]; 65];
-        let ahead = match ahead.first_chunk::<65>() {
-            Some(ahead) => ahead,
+        let words = match words.first_chunk::<65>() {
+            Some(words) => words,
             None => {
-                padded = std::array::from_fn(|at| ahead.get(at).copied().unwrap_or_default());
+                padded = std::array::from_fn(|at| words.get(at).copied().unwrap_or_default());
                 &padded
             }
         };
-        let (mut all, mut left) = ([0; 64], *owed as u32);
-        for at in 0..range.len().min(64) {
-            let [first, second] =
-                [ahead[at], ahead[at + 1]].map(|word| u64::from(u32::from_le_bytes(word)));
-            let ((length, flags), own) = (self.classify(second << 32 | first), &mut all[at]);
-            *own = std::hint::select_unpredictable(left == 0, flags.0 | Flags::START, 0);
-            left = std::hint::select_unpredictable(left == 0, length.into(), left);
-            if *own & Flags::UNSURE != 0 {
-                left = length_at(range.start + at) as u32;
+        let mut flags = [0; 64];
+        for (first, flags) in [0, GROUP].into_iter().zip(flags.as_chunks_mut::<GROUP>().0) {
+            let Some(words) =
+                words[first..].first_chunk::<{ GROUP + 1 }>().filter(|_| first < count)
+            else {
+                break;
+            };
+            let word = |at: usize| u32::from_le_bytes(words[at]);
+            let classes: [Class; GROUP] = std::array::from_fn(|at| self.class(word(at)));
+            for at in 0..GROUP {
+                flags[at] =
+                    classes[at].flags(u64::from(word(at + 1)) << 32 | u64::from(word(at))).0;
             }
-            left = left.wrapping_sub(1);
         }
-        *owed = left as usize;
-        let flagged = gather(&all, Flags::UNSURE | Flags::FLOW | Flags::ROLE | Flags::RULE);
-        Found {
-            starts: gather(&all, Flags::START),
-            scalars: gather(&all, Flags::SCALAR),
-            flagged,
-            flags: all,
-        }
+        flags
     }
+}
+
+/// The lowest `count` bits.
+#[inline(always)]
+fn below(count: usize) -> u64 {
+    !u64::MAX.unbounded_shl(count as u32)
+}
+
+/// Where instructions start, from one at `first` on, if each is as long as its flags say.
+#[inline(always)]
+fn chain(flags: &[u8; 64], first: usize) -> u64 {
+    /// By the lengths of four words, 16 bits for each number of words that are owed before them:
+    /// where the next entry has those bits, and above that the starts among the four.
+    static STEPS: [u64; 256] = {
+        let (mut steps, mut index) = ([0; 256], 0);
+        while index < 256 * 4 {
+            let (lengths, owed) = (index / 4, index % 4);
+            let (mut at, mut starts) = (owed, 0);
+            while at < 4 {
+                starts |= 1 << at;
+                at += 1 + (lengths >> (2 * at) & 3);
+            }
+            steps[lengths] |= ((16 * (at - 4)) as u64 | starts << 8) << (16 * owed);
+            index += 1;
+        }
+        steps
+    };
+    let (mut starts, mut step) = (0, 16 * (first % 4) as u64);
+    for (index, &group) in flags.as_chunks().0.iter().enumerate().skip(first / 4) {
+        // The product holds the low bits of each byte in its own top byte.
+        let lengths = (u32::from_le_bytes(group) & 0x0303_0303).wrapping_mul(0x0104_1040) >> 24;
+        step = STEPS[lengths as usize].wrapping_shr(step as u32);
+        starts |= (step >> 8 & 15) << (4 * index);
+    }
+    starts
 }
 
 /// A bit for each byte that has one of `flags`.
 #[inline(always)]
 fn gather(bytes: &[u8; 64], flags: u8) -> u64 {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    let groups = bytes
-        .as_chunks()
-        .0
-        .iter()
-        .rev()
-        .map(|&group| u64::from_le_bytes(group) & (EACH * u64::from(flags)));
-    groups.fold(0, |bits, group| {
-        let tops = (group | ((group & (EACH * 0x7f)) + EACH * 0x7f)) & (EACH * 0x80);
-        // The product holds the top bit of each byte in its own top byte.
-        bits << 8 | (tops >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    })
+    let ones = bytes.map(|byte| u8::from(byte & flags != 0));
+    // The product holds the low bit of each byte in its own top byte.
+    let pack = |group| u64::from_le_bytes(group).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    ones.as_chunks().0.iter().rev().fold(0, |bits, &group| bits << 8 | pack(group))
 }

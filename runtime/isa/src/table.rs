@@ -6,10 +6,14 @@
 
 pub mod row;
 
+pub use crate::sources::Sources;
 use crate::{Access, Bit, Bits, Field, Flow, Register, WaveSize, Words};
 
 /// Marks the absence of a row.
 pub const NONE: u16 = u16::MAX;
+
+/// Marks the absence of a [shortcut](Isa::shortcuts).
+pub const SEARCH: u8 = 64;
 
 /// How many leading bits of an instruction index [`Isa::roots`].
 pub const ROOT_BITS: u32 = 9;
@@ -27,6 +31,9 @@ pub struct Isa {
     pub roots: &'static [Root; 1 << ROOT_BITS],
     /// The first form to try, or [`NONE`].
     pub cells: &'static [u16],
+    /// For each cell, [`SEARCH`] unless the bits that lead there select its first form, and its root
+    /// tells the length. Then it is the bit below which a source may hold a literal.
+    pub shortcuts: &'static [u8],
     /// Every form, those of one opcode together and in the order in which the parser tries them.
     pub forms: &'static [Form],
     /// Every mnemonic.
@@ -137,7 +144,7 @@ pub struct Float {
 }
 
 /// The second level of the decode table: `cells[start + (word >> shift & mask)]`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct Root {
     /// The first cell.
     pub start: u16,
@@ -145,8 +152,12 @@ pub struct Root {
     pub shift: u8,
     /// The bits from there that do.
     pub mask: u8,
-    /// The usual length of the instructions, which is known sooner than their form.
+    /// The length of its usual instructions, without a literal.
     pub dwords: u8,
+    /// Whether they have two halves.
+    pub is_dual: bool,
+    /// Their sources. With these, the length is known sooner than the form.
+    pub sources: Sources,
 }
 
 /// One opcode in one encoding, or one half of a dual instruction.
@@ -167,12 +178,8 @@ pub struct Form {
 }
 
 impl Form {
-    /// One bit for each of [`Encoding::sources`] that this form uses.
-    pub const SOURCES: u8 = 0x1f;
-    /// The number of literal dwords that always follow starts at this bit.
-    pub const LITERAL_SHIFT: u8 = 5;
     /// Some operand values would turn this form into another.
-    pub const SHADOWED: u8 = 0x80;
+    pub const SHADOWED: u8 = 1;
 }
 
 /// A mnemonic, stored in place.
@@ -254,65 +261,28 @@ pub enum Role {
     Second,
 }
 
-/// What the forms of an encoding share.
+/// What the forms of an encoding share, if they use the same sources.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Encoding {
     /// The bits that select a form.
     pub mask: [u32; 4],
     /// Their values after the first dword, which [`Form::head`] gives.
     pub tail: [u32; 3],
-    /// The fields that can hold a source code.
+    /// The fields that hold a source code.
     pub sources: &'static [Bits],
-    /// A test over all of those at once.
-    pub high_codes: HighCodes,
+
     /// Its length in dwords, without a literal.
     pub dwords: u8,
     /// The length of the longest literal that a source can ask for.
     pub literal_dwords: u8,
+    /// The length of the literal that always follows.
+    pub fixed_literal_dwords: u8,
     /// Whether it is half of a dual instruction.
     pub role: Role,
     /// Its name in the spec.
     pub name: &'static str,
     /// What may follow the mnemonic to ask for this encoding.
     pub suffix: &'static str,
-}
-
-/// Tells without a branch whether some source holds a code from 224 to 255, as all do that lengthen
-/// an instruction. It may say yes when none does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct HighCodes {
-    /// In the first two dwords: the top bits of each field, and those that must be 0.
-    tops: u64,
-    zeros: u64,
-    /// Added to the lowest of those bits, this carries out of the field if all are as they must be.
-    ones: u64,
-    carries: u64,
-}
-
-impl HighCodes {
-    /// The test for these fields.
-    pub const fn of(sources: &[Bits]) -> Self {
-        let (mut test, mut index) = (Self { tops: 0, zeros: 0, ones: 0, carries: 0 }, 0);
-        while index < sources.len() {
-            let (start, width) = (sources[index].offset(), sources[index].width);
-            if start + width >= 64 || width < 8 {
-                return Self { tops: 0, zeros: 0, ones: 1, carries: 1 };
-            }
-            test.tops |= (1 << (start + width)) - (1 << (start + 5));
-            test.zeros |= (1 << (start + width)) - (1 << (start + 8));
-            test.ones |= 1 << (start + 5);
-            test.carries |= 1 << (start + width);
-            index += 1;
-        }
-        test
-    }
-
-    /// Not zero for yes.
-    #[inline(always)]
-    pub(crate) fn found_in(&self, words: &Words) -> u64 {
-        let pair = u64::from(words[1]) << 32 | u64::from(words[0]);
-        ((pair ^ self.zeros) & self.tops).wrapping_add(self.ones) & self.carries
-    }
 }
 
 /// The operands and modifiers of a form.

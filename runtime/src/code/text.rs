@@ -213,10 +213,8 @@ impl Program<'_> {
             return self.candidates.push(address);
         }
         let bytes = self.texts[text].bytes(address..limit);
-        let first = self.texts[text].word(address).unwrap_or(0);
-        if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::RULE)
-            && self.machine.scan.classify(first.into()).0 == 1
-        {
+
+        if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::RULE) && flags.dwords() == 1 {
             let machine = self.machine;
             let role = || (machine.role)(&machine.isa.decode(bytes, wave)?).ok();
             let role = self.roles_by_word.get(&bytes[..WORD as usize], role).flatten();
@@ -225,7 +223,7 @@ impl Program<'_> {
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };
-        if flags.has(Flags::RULE) {
+        if flags.has(Flags::RULE) || flags.has(Flags::UNSURE) && instruction.has_special() {
             self.candidates.push(address);
         }
         if flags.has(Flags::ROLE) {
@@ -285,11 +283,14 @@ mod tests {
                     (random() | random() & random()) & !mask[at] | value[at]
                 });
                 let Some(found) = isa.decode_words(words, isa.waves[0]) else { continue };
-                let (length, flags) =
-                    book.machine.scan.classify(u64::from(words[1]) << 32 | u64::from(words[0]));
+                let flags = book
+                    .machine
+                    .scan
+                    .class(words[0])
+                    .flags(u64::from(words[1]) << 32 | u64::from(words[0]));
                 let (reads, writes) = Scalars::used_by(&found);
                 assert!(
-                    flags.has(Flags::UNSURE) || usize::from(length) == found.words().len(),
+                    flags.has(Flags::UNSURE) || flags.dwords() == found.words().len(),
                     "{found}"
                 );
                 assert!(flags.has(Flags::FLOW) || found.flow() == Flow::Next, "{found}");

@@ -190,5 +190,5 @@ pub struct ScalarRoles {
 
 /// The size of an instruction in bytes.
 pub fn size_of(instruction: &Instruction) -> u64 {
-    instruction.words().len() as u64 * WORD
+    instruction.size() as u64
 }

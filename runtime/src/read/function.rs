@@ -191,13 +191,13 @@ impl<'a> Instructions<'a> {
 impl<'a> Iterator for Instructions<'a> {
     type Item = Line<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Line<'a>> {
         if self.address >= self.end {
             return None;
         }
         let instruction = if self.is_data { None } else { self.isa.decode(self.rest, self.wave) };
-        let size = instruction.as_ref().map_or(1, |found| found.words().len()) * WORD as usize;
+        let size = instruction.as_ref().map_or(WORD as usize, Instruction::size);
         let bytes = self.rest.split_off(..size.min(self.rest.len()))?;
         let line = Line { address: self.address, bytes, instruction };
         self.address = line.end();

@@ -1,6 +1,7 @@
 //! Seeded random words and mangled text never panic, and whatever decodes encodes back.
 
-use gfxpatch::isa::{MAX_WORDS, Words};
+use gfxpatch::isa::table::SEARCH;
+use gfxpatch::isa::{Instruction, Isa, MAX_WORDS, Words};
 
 use crate::{bytes, instruction_sets};
 
@@ -40,6 +41,25 @@ fn whatever_decodes_is_rebuilt_to_the_same_words() {
             decoded += 1;
         }
         assert!(decoded > 4 * isa.forms().count(), "{processor}: only {decoded} decode");
+    }
+}
+
+#[test]
+fn the_shortcuts_agree_with_a_search() {
+    let mut next = numbers();
+    for (processor, isa) in instruction_sets() {
+        let shortcuts = vec![SEARCH; isa.shortcuts.len()].leak();
+        let searching: &Isa = Box::leak(Box::new(Isa { shortcuts, ..*isa }));
+        let patterns = isa.forms().map(|form| form.fixed_bits()).chain([Default::default(); 5000]);
+        for (mask, value) in patterns.flat_map(|pattern| [pattern; 40]) {
+            // Ones are likelier, since the codes that matter have many.
+            let words: Words = std::array::from_fn(|at| (next() | next()) & !mask[at] | value[at]);
+            let facts =
+                |found: Instruction| (found.form(), found.second_opcode(), found.words().len());
+            let [short, long] =
+                [isa, searching].map(|isa| isa.decode_words(words, isa.waves[0]).map(facts));
+            assert_eq!(short, long, "{processor}: {words:08X?}");
+        }
     }
 }
 

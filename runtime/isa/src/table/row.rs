@@ -3,8 +3,15 @@
 use super::*;
 
 /// A [`Root`].
-pub const fn root(start: u16, shift: u8, mask: u8, dwords: u8) -> Root {
-    Root { start, shift, mask, dwords }
+pub const fn root(
+    start: u16,
+    shift: u8,
+    mask: u8,
+    dwords: u8,
+    is_dual: bool,
+    sources: u64,
+) -> Root {
+    Root { start, shift, mask, dwords, is_dual, sources: Sources(sources) }
 }
 
 /// A [`Form`].
