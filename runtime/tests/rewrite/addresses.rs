@@ -44,6 +44,10 @@ fn a_site_may_lie_between_the_steps_of_a_builder() {
             "got: {SITE}\n s_add_co_u32 s20, s20, ${{low(table - got)}}
              {SITE}\n s_add_co_ci_u32 s21, s21, ${{high(table - got)}}"
         ),
+        format!(
+            "got: s_sext_i32_i16 s21, s21\n s_add_co_u32 s20, s20, ${{low(table - got)}}
+             s_wait_kmcnt 0\n {SITE}\n s_add_co_ci_u32 s21, s21, ${{high(table - got)}}"
+        ),
     ];
     for builder in builders {
         let text = format!("s_get_pc_i64 s[20:21]\n {builder}\n {}\n s_endpgm", read_through());

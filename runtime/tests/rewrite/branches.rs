@@ -145,3 +145,48 @@ fn a_long_branch_inside_a_kernel_follows_its_target() {
     );
     assert_eq!(patch_and_run(&one_kernel(text)).report.trampolines, 0);
 }
+
+/// Long branches as kernel generators write them, with the distance in a register of its own.
+fn generated_jump(to: &str, arithmetic: &str) -> String {
+    format!(
+        "s_get_pc_i64 s[20:21]
+         s_add_co_i32 s22, ${{low({to} - . - 4)}}, 4
+         {arithmetic}
+         s_set_pc_i64 s[20:21]"
+    )
+}
+
+const ADD: &str = "s_add_co_u32 s20, s20, s22\n s_add_co_ci_u32 s21, s21, 0";
+const SUBTRACT: &str =
+    "s_abs_i32 s22, s22\n s_sub_co_u32 s20, s20, s22\n s_sub_co_ci_u32 s21, s21, 0";
+
+/// A loop of three rounds, with sites between each jump and its target.
+fn generated_loop(back: &str, out: &str) -> Patched {
+    let text = format!(
+        "top: {SITE}\n {}\n s_add_co_u32 s0, s0, 1\n s_cmp_lt_u32 s0, 3\n s_cbranch_scc0 done
+         {}\n done: {}\n {}\n {}\n end: {SITE}\n {}\n s_endpgm",
+        note(1),
+        generated_jump("top", back),
+        generated_jump("end", out),
+        sites(20),
+        note(2),
+        note(3),
+    );
+    patch_and_run(&one_kernel(text))
+}
+
+#[test]
+fn a_generators_long_branches_follow_their_targets_both_ways() {
+    assert_eq!(generated_loop(SUBTRACT, ADD).report.trampolines, 0);
+}
+
+#[test]
+fn a_generators_long_branch_that_tests_its_sign_pins_its_kernel() {
+    let either = |label: &str| {
+        format!(
+            "s_cmp_ge_i32 s22, 0\n s_cbranch_scc1 {label}\n {SUBTRACT}\n s_set_pc_i64 s[20:21]
+             {label}: {ADD}"
+        )
+    };
+    assert_eq!(generated_loop(&either("first"), &either("second")).report.trampolines, 22);
+}

@@ -8,6 +8,16 @@ use crate::support::*;
 
 const FUNCTIONS: u32 = 4;
 const KERNELS: u32 = 3;
+const SCALARS: u32 = 106;
+
+/// One word for each. Return addresses differ after a rewrite, so they are read but not noted.
+fn read_all_scalars() -> String {
+    let read = |number| match number {
+        30 | 31 | 70..80 => format!("s_cmp_eq_u32 s{number}, s{number}\n"),
+        _ => note_scalars([number]),
+    };
+    (0..SCALARS).map(read).collect()
+}
 
 struct Writer {
     random: Random,
@@ -44,10 +54,7 @@ impl Writer {
                 self.address(&label),
                 self.block(level, 2)
             ),
-            10 if depth == 0 && self.random.one_in(8) => {
-                let skipped = work(REACH - 3 - self.random.below(6) as usize);
-                format!("s_branch {label}\n {SITE}\n {skipped}\n {label}: s_mov_b64 s[20:21], 0")
-            }
+            10 if depth == 0 && self.random.one_in(8) => self.far_branch(&label, counter),
             _ => format!(
                 "s_mov_b32 s{counter}, 2\n {label}: {}
                  s_sub_co_u32 s{counter}, s{counter}, 1\n s_cmp_eq_u32 s{counter}, 0
@@ -55,6 +62,28 @@ impl Writer {
                 self.block(level, 2)
             ),
         }
+    }
+
+    /// A branch at the edge of its reach. At its target one pair is free, or no register at all.
+    fn far_branch(&mut self, label: &str, counter: u32) -> String {
+        let (landing, words) = match self.random.one_in(2) {
+            true => ("s_mov_b64 s[20:21], 0".into(), 1),
+            false => (read_all_scalars(), SCALARS as usize),
+        };
+        let slack = 3 + self.random.below(6) as usize;
+        let text = match self.random.pick(&[Some("s_branch"), Some("s_cbranch_scc1"), None]) {
+            Some(branch) => format!(
+                "s_bitcmp1_b32 s0, 0\n {branch} {label}\n {SITE}\n {}\n {label}: {landing}",
+                work(REACH - slack)
+            ),
+            None => format!(
+                "s_mov_b32 s{counter}, 2\n {label}: {landing}\n {SITE}\n {}
+                 s_sub_co_u32 s{counter}, s{counter}, 1\n s_cmp_eq_u32 s{counter}, 0
+                 s_cbranch_scc0 {label}",
+                work(REACH - slack - words - 2)
+            ),
+        };
+        format!("s_mov_b64 s[20:21], 5\n {text}")
     }
 
     fn address(&mut self, place: &str) -> String {
@@ -106,10 +135,17 @@ impl Writer {
 
 #[test]
 fn random_programs_run_alike() {
+    let (mut with_long_jumps, mut with_islands) = (0, 0);
     for seed in 0..150 {
         println!("seed {seed}");
         let patched = patch(&Writer { random: Random::new(seed), labels: 0 }.program().build());
         (0..KERNELS).for_each(|number| patched.assert_runs_alike(&format!("k{number}")));
         assert!((0..FUNCTIONS).all(|index| patched.keeps_address(&format!("f{index}"))));
+        if patched.report.relaxed_branches > 0 {
+            let [old, new] =
+                [&patched.before, &patched.after].map(|it| count(&it.code(), "s_get_pc_i64"));
+            *if new == old { &mut with_islands } else { &mut with_long_jumps } += 1;
+        }
     }
+    assert!(with_long_jumps >= 3 && with_islands >= 3, "{with_long_jumps} and {with_islands}");
 }

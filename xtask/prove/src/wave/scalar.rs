@@ -25,6 +25,7 @@ pub fn find(mnemonic: &str) -> Option<Semantics> {
         "s_pack_hh_b32_b16" => |w, i| w.keeping_scc(i, |a, b, _| a >> 16 | b >> 16 << 16),
 
         "s_not_b32" => |w, i| w.logic(i, |a, _| (!a as u32).into()),
+        "s_abs_i32" => |w, i| w.logic(i, |a, _| (a as i32).unsigned_abs().into()),
         "s_and_b32" | "s_and_b64" => |w, i| w.logic(i, |a, b| a & b),
         "s_or_b32" | "s_or_b64" => |w, i| w.logic(i, |a, b| a | b),
         "s_xor_b32" | "s_xor_b64" => |w, i| w.logic(i, |a, b| a ^ b),
