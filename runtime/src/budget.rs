@@ -98,7 +98,7 @@ impl Budget {
         work: impl Fn(&T) -> R + Sync,
         take: impl FnMut(R) + Send,
     ) {
-        if items.len() == 1 || self.threads == 1 {
+        if items.len() <= 1 || self.threads == 1 {
             return items.iter().map(work).for_each(take);
         }
         let (taken, advanced) = (Mutex::new(0), Condvar::new());
@@ -140,6 +140,18 @@ impl Budget {
             None => all = Some(later),
         });
         all.unwrap_or_default()
+    }
+
+    /// Like [`Self::map`], for many items that are quick to do.
+    pub(crate) fn map_many<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        const BATCH: usize = 2048;
+        let batch = if self.has_spare_thread() { BATCH } else { usize::MAX };
+        let batches = Vec::from_iter(items.chunks(batch));
+        self.joined(&batches, |batch| batch.iter().map(&work).collect(), Vec::extend)
     }
 
     pub(crate) fn has_spare_thread(&self) -> bool {
@@ -194,13 +206,21 @@ impl Budget {
 
     /// Lends a buffer, whose content is arbitrary.
     pub(crate) fn with_buffer<R>(&self, work: impl FnOnce(&mut Vec<u8>) -> R) -> R {
-        let mut buffer = lock(&self.buffers).pop().unwrap_or_default();
+        let mut buffer = self.take_buffer();
         let result = work(&mut buffer);
+        self.keep_buffer(buffer);
+        result
+    }
+
+    pub(crate) fn take_buffer(&self) -> Vec<u8> {
+        lock(&self.buffers).pop().unwrap_or_default()
+    }
+
+    pub(crate) fn keep_buffer(&self, buffer: Vec<u8>) {
         let mut idle = lock(&self.buffers);
         if idle.iter().chain([&buffer]).map(Vec::capacity).sum::<usize>() <= self.memory / 4 {
             idle.push(buffer);
         }
-        result
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::analysis::{Demand, Whole, read_program};
 use crate::budget::Budget;
 use crate::code::Program;
-use crate::object::CodeObject;
+use crate::object::{CodeObject, Image};
 use crate::place::{self, Obstacle, Placement, Request};
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
 use crate::write::{Annex, Changes, Writer};
@@ -27,76 +27,101 @@ pub struct Pipeline<'b> {
 /// The expansion of a whole program.
 #[derive(Default)]
 struct Expanded {
+    /// It lists no sites, unless they were asked for.
     all: Expansion,
+    /// For each rule, how many sites it changed.
+    counts: Vec<usize>,
     /// The units that get trampolines.
     out_of_line: Vec<usize>,
     demands: Vec<(usize, Demand)>,
 }
 
+impl Expanded {
+    fn append(&mut self, mut later: Self) {
+        self.all.append(&mut later.all);
+        self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
+        self.out_of_line.append(&mut later.out_of_line);
+        self.demands.append(&mut later.demands);
+    }
+}
+
 impl Pipeline<'_> {
-    pub fn run(
+    /// Completes `report`, and gives it to `deliver` with the output.
+    pub fn run<R>(
         &self,
         input: &[u8],
-        report: &mut Report,
-        output: &mut Vec<u8>,
-    ) -> Result<(), Error> {
-        let object = CodeObject::parse(input)?;
-        let program = read_program(&object, self.book.machine, self.budget)?;
+        mut report: Report,
+        deliver: impl FnOnce(Report, Image) -> R,
+    ) -> Result<R, Error> {
+        let (budget, object) = (self.budget, CodeObject::parse(input)?);
+        let program = read_program(&object, self.book.machine, budget)?;
         let (whole, annex) = (Whole::new(&program), Annex::of(&object));
-        let mut stuck = Vec::new();
-        for round in 1.. {
-            let Expanded { mut all, out_of_line, demands } = self.expand(&whole, &stuck);
-            let (edits, out_of_line) = (&std::mem::take(&mut all.edits), &out_of_line[..]);
-            let request =
-                Request { whole: &whole, edits, out_of_line, annex_start: annex.code_address };
-            let obstacles = match request.place() {
-                Ok(placement) if all.refused.is_empty() => {
-                    let fit_prefetch = all.fit_prefetch.iter().map(|kernel| kernel.0).collect();
-                    let demands = whole.demands_by_kernel(demands.iter().chain(&placement.demands));
-                    let changes = Changes {
-                        tags: &self.tags,
-                        demands,
-                        fit_prefetch,
-                        has_edits: !edits.is_empty(),
-                    };
-                    Writer { program: &program, placement: &placement, annex: &annex, changes }
-                        .write(report, output)?;
+        let (mut stuck, mut round) = (Vec::new(), 1);
+        loop {
+            let mut expanded = self.expand(&whole, &stuck, false);
+            let edits = &std::mem::take(&mut expanded.all.edits);
+            let out_of_line = &std::mem::take(&mut expanded.out_of_line);
+            let annex_start = annex.code_address;
+            match (Request { budget, whole: &whole, edits, out_of_line, annex_start }).place() {
+                Ok(placement) if expanded.all.refused.is_empty() => {
+                    let changes = self.changes(&whole, &placement, &expanded, !edits.is_empty());
+                    let (program, placement) = (&program, &placement);
+                    let writer = Writer { budget, program, placement, annex: &annex, changes };
+                    let image = writer.write(&mut report)?;
                     if self.records_addresses {
                         let map = placement.address_map();
-                        report.added = Some(placement.added(&map, output, annex.code_offset));
+                        report.added = Some(placement.added(&map, &image, annex.code_offset));
                         report.addresses = Some(map);
                     }
-                    self.describe(&placement, all, report);
-                    break;
+                    self.describe(placement, expanded, &mut report);
+                    return Ok(deliver(report, image));
                 }
                 Err(failure) if !failure.stuck.is_empty() && round < MOST_ROUNDS => {
                     stuck.extend(failure.stuck);
                     stuck.sort_unstable();
-                    continue;
+                    round += 1;
                 }
-                other => other.err().unwrap_or_default().obstacles,
-            };
-            all.sites.sort_unstable();
-            all.refused.extend(
-                obstacles
-                    .into_iter()
-                    .filter_map(|obstacle| self.refusal(&program, &all.sites, obstacle)),
-            );
-            all.refused.sort_by_key(|refusal| refusal.address);
-            return Err(Error::Refused(all.refused));
+                other => {
+                    let obstacles = other.err().unwrap_or_default().obstacles;
+                    return Err(self.refuse(&whole, &stuck, expanded.all.refused, obstacles));
+                }
+            }
         }
-        Ok(())
     }
 
-    fn expand<'p>(&self, whole: &'p Whole<'p>, stuck: &[usize]) -> Expanded {
-        let units = &whole.program.units;
-        let shares = self.budget.shares(units.len(), |index| units[index].start);
-        let work = |share: &Range<usize>| self.expand_share(whole, share.clone(), stuck);
-        self.budget.joined(&shares, work, |expanded, mut later| {
-            expanded.all.append(&mut later.all);
-            expanded.out_of_line.append(&mut later.out_of_line);
-            expanded.demands.append(&mut later.demands);
-        })
+    fn changes<'p>(
+        &self,
+        whole: &'p Whole<'p>,
+        placement: &Placement,
+        expanded: &Expanded,
+        has_edits: bool,
+    ) -> Changes<'_> {
+        let fit_prefetch = expanded.all.fit_prefetch.iter().map(|kernel| kernel.0).collect();
+        let demands = whole.demands_by_kernel(expanded.demands.iter().chain(&placement.demands));
+        Changes { tags: &self.tags, demands, fit_prefetch, has_edits }
+    }
+
+    fn refuse<'p>(
+        &self,
+        whole: &'p Whole<'p>,
+        stuck: &[usize],
+        mut refused: Vec<Refusal>,
+        obstacles: Vec<Obstacle>,
+    ) -> Error {
+        if !obstacles.is_empty() {
+            // Only here is the list of sites needed, and it is too large to keep just in case.
+            let mut sites = self.expand(whole, stuck, true).all.sites;
+            sites.sort_unstable();
+            let refusal = |obstacle| self.refusal(whole.program, &sites, obstacle);
+            refused.extend(obstacles.into_iter().filter_map(refusal));
+        }
+        refused.sort_by_key(|refusal| refusal.address);
+        Error::Refused(refused)
+    }
+
+    fn expand<'p>(&self, whole: &'p Whole<'p>, stuck: &[usize], lists_sites: bool) -> Expanded {
+        let work = |share: &Range<_>| self.expand_share(whole, share.clone(), stuck, lists_sites);
+        self.budget.joined(&whole.program.shares(self.budget), work, Expanded::append)
     }
 
     fn expand_share<'p>(
@@ -104,10 +129,12 @@ impl Pipeline<'_> {
         whole: &'p Whole<'p>,
         share: Range<usize>,
         stuck: &[usize],
+        lists_sites: bool,
     ) -> Expanded {
         let program = whole.program;
         let mut expander = Expander::new(self.book, self.selection);
         let (mut expanded, mut one) = (Expanded::default(), Expansion::default());
+        expanded.counts.resize(self.book.rules.len(), 0);
         for (index, unit) in share.clone().zip(&program.units[share]) {
             let analysis = whole.analyse(unit);
             let mut demand = expander.expand(&analysis, false, &mut one);
@@ -126,6 +153,15 @@ impl Pipeline<'_> {
                 }
             }
             expander.refuse_faults(&analysis, &mut one.refused);
+            for &(_, mut rules) in &one.sites {
+                while rules != 0 {
+                    expanded.counts[rules.trailing_zeros() as usize] += 1;
+                    rules &= rules - 1;
+                }
+            }
+            if !lists_sites {
+                one.sites.clear();
+            }
             expanded.all.append(&mut one);
             expanded.demands.extend((demand != Demand::default()).then_some((index, demand)));
         }
@@ -151,14 +187,9 @@ impl Pipeline<'_> {
         ))
     }
 
-    fn describe(&self, placement: &Placement, mut all: Expansion, report: &mut Report) {
-        report.sites = self.book.rules.iter().map(|rule| (rule.name, 0)).collect();
-        for &(_, mut rules) in &all.sites {
-            while rules != 0 {
-                report.sites[rules.trailing_zeros() as usize].1 += 1;
-                rules &= rules - 1;
-            }
-        }
+    fn describe(&self, placement: &Placement, expanded: Expanded, report: &mut Report) {
+        let Expanded { mut all, counts, .. } = expanded;
+        report.sites = self.book.rules.iter().map(|rule| rule.name).zip(counts).collect();
         if let Some(&(_, rule)) = all.fit_prefetch.first() {
             report.sites[rule].1 += report.prefetch_sizes_set;
         }

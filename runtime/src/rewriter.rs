@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use crate::budget::Budget;
+use crate::object::Image;
 use crate::pipeline::Pipeline;
 use crate::rules::{RuleBook, RuleSet, Selection};
-use crate::{Error, Report, Target};
+use crate::{Error, Output, Report, Target};
 
 /// Rewrites code objects by a choice of rules.
 ///
@@ -85,18 +86,43 @@ impl Rewriter {
         budget: &Budget,
     ) -> Result<Report, Error> {
         output.clear();
+        self.rewrite_with(input, budget, |report, new| {
+            if report.changed {
+                new.append_to(output);
+            }
+            report
+        })
+    }
+
+    /// Like [`rewrite_within`](Self::rewrite_within), but lends the output to `deliver`, which can
+    /// write it with no copy in memory. If nothing had to change, it holds the input's bytes.
+    /// `deliver` is called only on success.
+    ///
+    /// ```
+    /// use gfxpatch::{Rewriter, container::Budget};
+    ///
+    /// # let input = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/example/tile.co"))?;
+    /// let (rewriter, mut file) = (Rewriter::new(), Vec::new());
+    /// rewriter.rewrite_with(&input, &Budget::default(), |_, output| output.write_to(&mut file))??;
+    /// assert_eq!(file, *rewriter.rewrite(&input)?.bytes);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn rewrite_with<R>(
+        &self,
+        input: &[u8],
+        budget: &Budget,
+        deliver: impl FnOnce(Report, &Output) -> R,
+    ) -> Result<R, Error> {
+        let deliver = |report, image: Image| deliver(report, &Output { image, budget });
         let target = Target::of(input)?;
         let mut report = Report::new(target);
-        let Some(book) = target.book else { return Ok(report) };
-        let selection = self.selection(target, book);
-        report.rules_apply = selection.enabled != 0;
-        if report.rules_apply {
-            let tags = selection.tags(target, book);
-            Pipeline { budget, book, selection, tags, records_addresses: self.records_addresses }
-                .run(input, &mut report, output)
-                .inspect_err(|_| output.clear())?;
-        }
-        Ok(report)
+        let chosen = target.book.map(|book| (book, self.selection(target, book)));
+        let Some((book, selection)) = chosen.filter(|(_, selection)| selection.enabled != 0) else {
+            return Ok(deliver(report, Image::of(input)));
+        };
+        report.rules_apply = true;
+        let (tags, records_addresses) = (selection.tags(target, book), self.records_addresses);
+        Pipeline { budget, book, selection, tags, records_addresses }.run(input, report, deliver)
     }
 
     /// Whether any chosen rule applies to code for this target.

@@ -55,8 +55,11 @@ impl Input {
     /// The bytes, for a pass over all of them.
     pub fn load(&self) -> &[u8] {
         // One call costs less than a fault for every few pages. Old kernels lack it, harmlessly.
+        // A large file is left to the faults, which all threads share.
         #[cfg(target_os = "linux")]
-        if let Content::Mapped(mapped) = &self.content {
+        if let Content::Mapped(mapped) = &self.content
+            && mapped.len() < 64 << 20
+        {
             let _ = mapped.advise(memmap2::Advice::PopulateRead);
         }
         self.peek()

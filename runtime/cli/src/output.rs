@@ -6,6 +6,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use gfxpatch::Output;
 use gfxpatch::container::Pieces;
 use tempfile::{Builder, NamedTempFile};
 
@@ -29,6 +30,15 @@ impl<T: AsRef<[u8]> + ?Sized> Content for T {
 pub struct Assembled<'a>(pub Pieces<'a>);
 
 impl Content for Assembled<'_> {
+    fn write_to(&self, file: &mut File) -> io::Result<()> {
+        self.0.write_to(file)
+    }
+}
+
+/// A rewritten object.
+pub struct Streamed<'a>(pub &'a Output<'a>);
+
+impl Content for Streamed<'_> {
     fn write_to(&self, file: &mut File) -> io::Result<()> {
         self.0.write_to(file)
     }

@@ -1,9 +1,11 @@
 //! What the kernels that run some code have allocated, and how far that can grow.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::vectors::Named;
 use super::{Analysis, Whole};
+use crate::budget::Budget;
 use crate::code::{Function, Kind, Unit, within};
 use crate::machine::{Banks, Scalars};
 use crate::object::metadata::{self, Encoded};
@@ -141,6 +143,19 @@ impl<'p> Whole<'p> {
         self.units().filter(|analysis| !analysis.stands_alone())
     }
 
+    /// The scalar registers that those units name. It takes a pass over them all, so one who will
+    /// need it can have that done ahead, on more threads.
+    pub fn survey_scalars(&'p self, budget: &Budget) -> Scalars {
+        let survey = |share: &Range<usize>| {
+            let units = self.program.units[share.clone()].iter().map(|unit| self.analyse(unit));
+            let sharing = units.filter(|analysis| !analysis.stands_alone());
+            sharing.fold(Scalars::NONE, |named, analysis| named | analysis.named_scalars())
+        };
+        *self.shared_scalars.get_or_init(|| {
+            budget.joined(&self.program.shares(budget), survey, |named, more| *named |= more)
+        })
+    }
+
     /// The kernels that may reach a device function.
     pub fn callers(&'p self) -> impl Iterator<Item = &'p Function<'p>> {
         self.sharing().flat_map(|analysis| analysis.kernels())
@@ -168,11 +183,8 @@ impl<'p> Analysis<'p> {
         if self.stands_alone() {
             return self.named_scalars();
         }
-        *self.whole.shared_scalars.get_or_init(|| {
-            self.whole
-                .sharing()
-                .fold(Scalars::NONE, |named, analysis| named | analysis.named_scalars())
-        })
+        let known = self.whole.shared_scalars.get().copied();
+        known.unwrap_or_else(|| self.whole.survey_scalars(&Budget::alone()))
     }
 
     pub(super) fn vectors_in_use(&self) -> &Named {

@@ -104,7 +104,7 @@ impl<'p> Whole<'p> {
         for group in program.pointers.chunk_by(|&a, &b| program.unit_at(a) == program.unit_at(b)) {
             let analysis = self.analyse(&program.units[program.unit_at(group[0])]);
             let is_inside = |function: &Function, address| {
-                function.name().is_none() && address != function.start
+                address != function.start && function.name().is_none()
             };
             let inside =
                 group.iter().filter(|&&address| is_inside(analysis.function_at(address), address));

@@ -10,19 +10,25 @@ use crate::machine::WORD;
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub address: u64,
-    pub old_size: u64,
     /// Whether it goes before an instruction that stays as it is. Branches there land on the lead.
     pub is_lead: bool,
-    words: Range<usize>,
+    // One site is small, and a large library has millions of them.
+    old_size: u16,
+    words: u32,
+    first_word: usize,
 }
 
 impl Edit {
+    pub fn old_size(&self) -> u64 {
+        self.old_size.into()
+    }
+
     pub fn size(&self) -> u64 {
-        self.words.len() as u64 * WORD
+        u64::from(self.words) * WORD
     }
 
     pub fn resizes(&self) -> bool {
-        self.size() != self.old_size
+        self.size() != self.old_size()
     }
 }
 
@@ -44,14 +50,15 @@ impl Edits {
         old_size: u64,
         instructions: impl IntoIterator<Item = &'w [u32]>,
     ) {
-        let first = self.words.len();
+        let first_word = self.words.len();
         for words in instructions {
             match *words {
                 [word] => self.words.push(word),
                 _ => self.words.extend_from_slice(words),
             }
         }
-        self.list.push(Edit { address, old_size, is_lead: false, words: first..self.words.len() });
+        let (old_size, words) = (old_size as u16, (self.words.len() - first_word) as u32);
+        self.list.push(Edit { address, is_lead: false, old_size, words, first_word });
     }
 
     pub fn push_lead<'w>(
@@ -93,8 +100,7 @@ impl Edits {
     pub fn append(&mut self, later: &mut Self) {
         let base = self.words.len();
         self.words.append(&mut later.words);
-        let rebase =
-            |edit: Edit| Edit { words: base + edit.words.start..base + edit.words.end, ..edit };
+        let rebase = |edit: Edit| Edit { first_word: base + edit.first_word, ..edit };
         self.list.extend(later.list.drain(..).map(rebase));
         later.together.sort_unstable();
         self.together.append(&mut later.together);
@@ -103,7 +109,7 @@ impl Edits {
     }
 
     pub fn words(&self, edit: &Edit) -> &[u32] {
-        &self.words[edit.words.clone()]
+        &self.words[edit.first_word..][..edit.words as usize]
     }
 
     /// The indexes of the edits that start in `range`.

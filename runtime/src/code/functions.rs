@@ -10,7 +10,7 @@ use super::{Program, Text};
 use crate::Error;
 use crate::budget::Budget;
 use crate::machine::WORD;
-use crate::object::{CodeObject, Descriptor, LE, SymbolTable, section_of};
+use crate::object::{Descriptor, LE, SymbolTable, section_of};
 
 /// In order of precedence, where several symbols name one address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +72,11 @@ pub struct Function<'a> {
     pub(super) last_exit: Option<u64>,
     /// Whether a branch lands on its first instruction.
     pub is_branched_to: bool,
+    /// The index of its unit.
+    pub(super) unit: usize,
+    /// Where its part of the program's controls starts, and its part of the roles.
+    pub(super) first_control: usize,
+    pub(super) first_role: usize,
     symbol: Option<(&'a SymbolTable<'a>, u32)>,
     pub(super) shown_name: OnceLock<Arc<str>>,
 }
@@ -102,7 +107,8 @@ impl Start {
 }
 
 impl<'a> Function<'a> {
-    fn new(start: Start, limit: u64, object: &'a CodeObject<'a>) -> Self {
+    fn new(start: Start, limit: u64, program: &Program<'a>) -> Self {
+        let object = program.object;
         let Start { address, declared_end, text, symbol, kind, wave, user_scalars } = start;
         Self {
             kind,
@@ -120,6 +126,9 @@ impl<'a> Function<'a> {
             is_padding_used: kind == Kind::Data,
             last_exit: None,
             is_branched_to: false,
+            unit: 0,
+            first_control: program.controls.len(),
+            first_role: program.roles.len(),
             symbol: symbol.map(|(table, name)| (&object.symbol_tables[usize::from(table)], name)),
             shown_name: OnceLock::new(),
         }
@@ -275,13 +284,13 @@ impl<'a> Program<'a> {
 
     /// Gives the function's end.
     fn add_function(&mut self, start: Start, stop: u64, limit: u64) -> u64 {
-        let (mut function, first) = (Function::new(start, limit, self.object), self.controls.len());
+        let mut function = Function::new(start, limit, self);
         let end = match start.kind {
             Kind::Data => stop,
             _ => self.scan(start.text, start.address..stop, limit, start.wave),
         };
         function.end = end;
-        self.resolve_own_branches(&mut function, first);
+        self.resolve_own_branches(&mut function);
         self.functions.push(function);
         end
     }

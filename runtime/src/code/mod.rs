@@ -5,6 +5,7 @@
 
 mod builders;
 mod control;
+mod directory;
 mod edits;
 mod functions;
 mod hints;
@@ -24,6 +25,7 @@ use crate::object::CodeObject;
 use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
 pub use control::Control;
+use directory::Directory;
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind, Unreached};
 pub use memo::Memo;
@@ -55,6 +57,7 @@ pub struct Program<'a> {
     pub has_offset_jumps: bool,
     /// The indexes of the controls that cannot be resolved from their own function alone.
     unresolved: Vec<usize>,
+    directory: Directory,
     roles_by_word: Memo<Option<Role>>,
 }
 
@@ -84,8 +87,15 @@ pub fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
 
 /// The part of a list in address order that lies in `range`.
 pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> Range<usize> {
-    let first = list.partition_point(|item| address(item) < range.start);
-    // The part is mostly short, and a search of all the rest would miss the cache at each step.
+    // Often the list has been narrowed to just that part. Else the part is mostly short, and a
+    // search of all the rest would miss the cache at each step.
+    let first = match list.first().is_some_and(|item| address(item) < range.start) {
+        true => list.partition_point(|item| address(item) < range.start),
+        false => 0,
+    };
+    if list.last().is_some_and(|item| address(item) < range.end) {
+        return first..list.len();
+    }
     let mut bound = 1;
     while list.get(first + bound).is_some_and(|item| address(item) < range.end) {
         bound *= 4;
@@ -104,12 +114,16 @@ impl<'a> Program<'a> {
     ) -> Result<Self, Error> {
         let mut program = Self::unread(object, machine, Text::find_all(object)?);
         program.find_functions(unnamed, budget)?;
-        let joined = program.resolve_references();
+        program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
+        let joined = program.resolve_references(budget);
         program.find_endings();
         let unresolved = program.unresolved.iter().map(|&index| program.controls[index]);
         program.open_jumps =
             unresolved.filter(Control::is_open_jump).map(|jump| jump.address).collect();
         program.units = Unit::group(&program, joined);
+        for (index, unit) in program.units.iter().enumerate() {
+            program.functions[unit.functions.clone()].iter_mut().for_each(|it| it.unit = index);
+        }
         Ok(program)
     }
 
@@ -117,7 +131,11 @@ impl<'a> Program<'a> {
     /// one with the index `first_text` on.
     fn append(&mut self, mut later: Self, first_text: usize) {
         self.texts[first_text..].iter_mut().zip(&later.texts).for_each(|(to, part)| to.merge(part));
-        later.functions.iter_mut().for_each(|function| function.text += first_text);
+        for function in &mut later.functions {
+            function.text += first_text;
+            function.first_control += self.controls.len();
+            function.first_role += self.roles.len();
+        }
         self.functions.append(&mut later.functions);
         self.unresolved.extend(later.unresolved.iter().map(|index| self.controls.len() + index));
         self.controls.append(&mut later.controls);
@@ -149,18 +167,23 @@ impl<'a> Program<'a> {
             open_jumps: Vec::new(),
             has_offset_jumps: false,
             unresolved: Vec::new(),
+            directory: Directory::default(),
         }
+    }
+
+    /// Runs of units that are worth a thread each.
+    pub fn shares(&self, budget: &Budget) -> Vec<Range<usize>> {
+        budget.shares(self.units.len(), |index| self.units[index].start)
     }
 
     /// The index of the function whose code or trailing padding holds `address`.
     pub fn function_at(&self, address: u64) -> Option<usize> {
-        let index = self.functions.partition_point(|function| function.start <= address);
-        index.checked_sub(1).filter(|&index| address < self.functions[index].limit)
+        self.directory.last_up_to(address).filter(|&index| address < self.functions[index].limit)
     }
 
     /// The index of the unit that holds an address of some function.
     pub fn unit_at(&self, address: u64) -> usize {
-        self.units.partition_point(|unit| unit.start <= address).saturating_sub(1)
+        self.directory.last_up_to(address).map_or(0, |index| self.functions[index].unit)
     }
 
     /// How many scalar registers hold arguments when one of the unit's kernels starts.
@@ -192,11 +215,27 @@ impl<'a> Program<'a> {
     }
 
     pub fn controls_in(&self, range: Range<u64>) -> &[Control] {
-        &self.controls[within(&self.controls, range, |control| control.address)]
+        let near = self.near(&self.controls, &range, |function| function.first_control);
+        &near[within(near, range, |control| control.address)]
     }
 
     pub fn roles_in(&self, range: Range<u64>) -> &[(u64, Role)] {
-        &self.roles[within(&self.roles, range, |role| role.0)]
+        let near = self.near(&self.roles, &range, |function| function.first_role);
+        &near[within(near, range, |role| role.0)]
+    }
+
+    /// A part of `list` that has all its items in `range`. `first` tells where a function's start.
+    fn near<'l, T>(
+        &self,
+        list: &'l [T],
+        range: &Range<u64>,
+        first: impl Fn(&Function) -> usize,
+    ) -> &'l [T] {
+        match &self.functions[self.directory.last_up_to(range.start).unwrap_or(0)..] {
+            [own, next, ..] if range.end <= next.start => &list[first(own)..first(next)],
+            [own, ..] => &list[first(own)..],
+            [] => list,
+        }
     }
 
     /// Decodes the instruction at an address of `function`.

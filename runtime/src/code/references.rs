@@ -3,6 +3,7 @@
 use gfxpatch_isa::Flow;
 
 use super::{Builder, Function, Kind, Program, Unreached};
+use crate::budget::Budget;
 use crate::machine::{Role, Scalars, WORD, size_of};
 
 /// How many times over the searches for prefetch hints may read the code, all together.
@@ -24,12 +25,30 @@ enum Purpose {
     Stored,
 }
 
+/// The first instruction that reads what a builder has made.
+#[derive(Clone, Copy)]
+enum Reader {
+    /// It lies at this address.
+    Jump(u64),
+    Call,
+    Load,
+    Other,
+}
+
+/// What follows a read of the PC.
+struct Followed {
+    function: usize,
+    builder: Option<(Builder, Reader)>,
+    /// Where the address is complete and what holds it, unless it is plainly more than a hint.
+    possible_hint: Option<(u64, Scalars)>,
+}
+
 impl Program<'_> {
     /// Sets the labels, builders, pointers and pins. Gives the pairs of functions that a short
     /// branch joins.
-    pub(super) fn resolve_references(&mut self) -> Vec<(usize, usize)> {
+    pub(super) fn resolve_references(&mut self, threads: &Budget) -> Vec<(usize, usize)> {
         let joined = self.resolve_branches();
-        self.resolve_builders();
+        self.resolve_builders(threads);
         for relocation in &self.object.relocations {
             if let Some(target) = relocation.target() {
                 self.point_at(target, Purpose::Stored);
@@ -42,9 +61,9 @@ impl Program<'_> {
     }
 
     /// Resolves the branches that stay inside a function that has just been scanned, which are
-    /// nearly all. Its controls start at the index `first`.
-    pub(super) fn resolve_own_branches(&mut self, function: &mut Function, first: usize) {
-        let text = &mut self.texts[function.text];
+    /// nearly all.
+    pub(super) fn resolve_own_branches(&mut self, function: &mut Function) {
+        let (text, first) = (&mut self.texts[function.text], function.first_control);
         text.add_label(function.start);
         for (control, index) in self.controls[first..].iter().zip(first..) {
             match (control.flow, control.target()) {
@@ -118,41 +137,58 @@ impl Program<'_> {
             .then_some(index)
     }
 
-    fn resolve_builders(&mut self) {
+    fn follow(&self, address: u64) -> Option<Followed> {
+        let own = self.function_at(address)?;
+        let function = &self.functions[own];
+        let Some(builder) = self.follow_builder(function, address) else {
+            let possible_hint = self.decode(function, address).and_then(|read| {
+                Some((address + size_of(&read), Scalars::of(read.operand(0)?.value)))
+            });
+            return Some(Followed { function: own, builder: None, possible_hint });
+        };
+        let first = self.first_reader(function, &builder);
+        let may_be_hint = first.is_none_or(|(_, reader)| {
+            matches!(self.role(&reader), Some(Role::PrefetchesCode | Role::WritesLane))
+        });
+        let reader = match first {
+            Some((at, jump)) if jump.flow() == Flow::IndirectJump => Reader::Jump(at),
+            Some((_, call)) if call.flow() == Flow::IndirectCall => Reader::Call,
+            Some((_, load)) if load.accesses_memory() => Reader::Load,
+            _ => Reader::Other,
+        };
+        let possible_hint = may_be_hint.then_some((builder.end, builder.registers));
+        Some(Followed { function: own, builder: Some((builder, reader)), possible_hint })
+    }
+
+    fn resolve_builders(&mut self, threads: &Budget) {
         let mut budget = self.texts.iter().map(|text| text.end() - text.start).sum::<u64>();
         budget = budget / WORD * HINT_PASSES;
-        let mut found = Vec::new();
-        for index in 0..self.roles.len() {
-            let (address, Role::ReadsPc) = self.roles[index] else { continue };
-            let Some(own) = self.function_at(address) else { continue };
+        let reads = self.roles.iter().filter(|role| role.1 == Role::ReadsPc).map(|role| role.0);
+        let followed = threads.map_many(&Vec::from_iter(reads), |&address| self.follow(address));
+        let mut found = Vec::with_capacity(followed.len());
+        for Followed { function: own, builder, possible_hint } in followed.into_iter().flatten() {
             let function = &self.functions[own];
-            let builder = self.follow_builder(function, address);
-            let result =
-                builder.as_ref().map(|builder| (builder.end, builder.registers)).or_else(|| {
-                    let read = self.decode(function, address)?;
-                    Some((address + size_of(&read), Scalars::of(read.operand(0)?.value)))
-                });
-            if result
+            if possible_hint
                 .is_some_and(|(at, held)| self.only_prefetched(function, at, held, &mut budget))
             {
                 continue;
             }
-            let Some(builder) = builder else {
+            let Some((builder, reader)) = builder else {
                 self.pin(own, UNFOLLOWED);
                 continue;
             };
             if let Some(landing) = self.landing(own, builder.target) {
                 self.land(landing, builder.target);
             }
-            found.push((own, builder));
+            found.push((own, builder, reader));
         }
         // Only now are all the labels known, and one inside a builder breaks it.
-        for (own, builder) in found {
-            self.accept_builder(own, builder);
+        for (own, builder, reader) in found {
+            self.accept_builder(own, builder, reader);
         }
     }
 
-    fn accept_builder(&mut self, own: usize, mut builder: Builder) {
+    fn accept_builder(&mut self, own: usize, mut builder: Builder, reader: Reader) {
         let function = &self.functions[own];
         let unbroken = |end| self.texts[function.text].labels(builder.base..end).next().is_none();
         if !unbroken(builder.end) {
@@ -160,8 +196,8 @@ impl Program<'_> {
             return self.point_at(builder.target, Purpose::Built);
         }
         let landing = self.landing(own, builder.target);
-        match self.first_reader(function, &builder) {
-            Some((at, jump)) if jump.flow() == Flow::IndirectJump && unbroken(at + WORD) => {
+        match reader {
+            Reader::Jump(at) if unbroken(at + WORD) => {
                 (builder.is_branch, builder.used_at) = (true, at);
                 let index = self.controls.partition_point(|control| control.address < at);
                 if let Some(control) = self.controls.get_mut(index).filter(|c| c.address == at) {
@@ -171,13 +207,11 @@ impl Program<'_> {
                     self.point_at(builder.target, Purpose::Run(builder.address));
                 }
             }
-            Some((_, call)) if matches!(call.flow(), Flow::IndirectCall | Flow::IndirectJump) => {
+            Reader::Jump(_) | Reader::Call => {
                 self.point_at(builder.target, Purpose::Run(builder.address));
             }
-            Some((_, load)) if load.accesses_memory() => {
-                self.point_at(builder.target, Purpose::Load)
-            }
-            _ => self.point_at(builder.target, Purpose::Built),
+            Reader::Load => self.point_at(builder.target, Purpose::Load),
+            Reader::Other => self.point_at(builder.target, Purpose::Built),
         }
         self.builders.push(builder);
     }

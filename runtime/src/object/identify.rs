@@ -72,24 +72,29 @@ fn describe_host(header: &Header, bytes: &[u8]) -> Error {
     Error::NotACodeObject(format!("it is an ELF file for another processor (machine {machine})"))
 }
 
-fn check_extents(header: &Header, bytes: &[u8]) -> Result<(), Error> {
+/// Where an ELF file ends: after the last of its headers, sections and segments. That may be past
+/// the end of `bytes`, but the header tables must lie inside.
+pub fn described_length(bytes: &[u8]) -> Result<u64, Error> {
+    let header: &Header = &table(bytes, 0, 1)?[0];
     let (section_count, segment_count) = (header.e_shnum(LE).into(), header.e_phnum(LE).into());
     let sections: &[Section] = table(bytes, header.e_shoff(LE), section_count)?;
     let segments: &[Segment] = table(bytes, header.e_phoff(LE), segment_count)?;
-    if sections.is_empty() || header.e_shoff(LE) == 0 {
-        return Err(Error::Unsupported("it has no section headers, which the loader needs".into()));
-    }
     let tables = [
         (header.e_shoff(LE), size_of_val(sections) as u64),
         (header.e_phoff(LE), size_of_val(segments) as u64),
     ];
     let sections = sections.iter().map(|section| (section.sh_offset(LE), stored_size(section)));
     let segments = segments.iter().map(|part| (part.p_offset.get(LE), part.p_filesz.get(LE)));
-    let mut end = 0;
-    for (offset, size) in sections.chain(segments).chain(tables).filter(|&(_, size)| size > 0) {
-        table::<u8>(bytes, offset, size)?;
-        end = end.max((offset + size) as usize);
+    let parts = sections.chain(segments).chain(tables).filter(|&(_, size)| size > 0);
+    let ends = parts.map(|(offset, size)| offset.saturating_add(size));
+    Ok(ends.fold(size_of::<Header>() as u64, u64::max))
+}
+
+fn check_extents(header: &Header, bytes: &[u8]) -> Result<(), Error> {
+    if header.e_shnum(LE) == 0 || header.e_shoff(LE) == 0 {
+        return Err(Error::Unsupported("it has no section headers, which the loader needs".into()));
     }
+    let end = table::<u8>(bytes, 0, described_length(bytes)?)?.len();
     // No header describes it, so it would keep its sites.
     if memchr::memmem::find(&bytes[end..], OBJECT_START).is_some() {
         return Err(Error::Unsupported("a second code object is appended to it".into()));

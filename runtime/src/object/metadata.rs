@@ -71,6 +71,10 @@ pub fn notes<'a>(object: &CodeObject<'a>) -> Result<Vec<&'a [u8]>, Error> {
     Ok(found)
 }
 
+/// How many long lists are remembered, and how long they are at least.
+const REMEMBERED: usize = 8;
+const LONG: usize = 64;
+
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
@@ -80,14 +84,15 @@ impl<'a> Reader<'a> {
         visit: &mut impl FnMut([Option<Encoded<'a>>; N]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
-            if self.value()?.text() != Some(KERNELS.as_bytes()) {
+            if self.key()? != Some(KERNELS.as_bytes()) {
                 self.value()?;
                 continue;
             }
+            let mut lists = [None; REMEMBERED];
             for _ in 0..decode::read_array_len(&mut self.0).map_err(invalid)? {
                 let mut values = [None; N];
                 for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
-                    let (key, value) = (self.value()?.text(), self.value()?);
+                    let (key, value) = (self.key()?, self.repeating_value(&mut lists)?);
                     if let Some(index) = keys.iter().position(|name| Some(name.as_bytes()) == key) {
                         values[index] = Some(value);
                     }
@@ -98,8 +103,49 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// The text of the next value, if it is a string.
+    #[inline]
+    fn key(&mut self) -> Result<Option<&'a [u8]>, Error> {
+        Ok(match self.value()? {
+            Encoded([marker, text @ ..])
+                if matches!(Marker::from_u8(*marker), Marker::FixStr(_)) =>
+            {
+                Some(text)
+            }
+            other => other.text(),
+        })
+    }
+
+    /// Most of a note is lists of arguments, which the kernels of one template repeat. No value is
+    /// the start of another, so bytes that start with a known list hold just that.
+    #[inline]
+    fn repeating_value(&mut self, lists: &mut [Option<&'a [u8]>]) -> Result<Encoded<'a>, Error> {
+        let marker = self.0.first().map(|&marker| Marker::from_u8(marker));
+        if !matches!(marker, Some(Marker::FixArray(_) | Marker::Array16)) {
+            return self.value();
+        }
+        let mut known = lists.iter().flatten();
+        if let Some(list) = known.find(|list| list[0] == self.0[0] && self.0.starts_with(list)) {
+            return self.take(list.len());
+        }
+        let value = self.value()?;
+        if value.0.len() >= LONG {
+            lists.rotate_right(1);
+            lists[0] = Some(value.0);
+        }
+        Ok(value)
+    }
+
+    #[inline]
     fn value(&mut self) -> Result<Encoded<'a>, Error> {
-        let length = length_of(self.0).ok_or_else(|| invalid(()))?;
+        match self.0.first().map(|&marker| SIZES[usize::from(marker)]) {
+            Some((size @ 1.., 0)) => self.take(size.into()),
+            _ => self.take(length_of(self.0).ok_or_else(|| invalid(()))?),
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, length: usize) -> Result<Encoded<'a>, Error> {
         self.0.split_off(..length).map(Encoded).ok_or_else(|| invalid(()))
     }
 }
@@ -165,4 +211,35 @@ fn counted(marker: Marker, rest: &[u8]) -> Option<(usize, usize)> {
 
 pub fn invalid<E>(_: E) -> Error {
     Error::Malformed("its metadata note is not a MessagePack map with a list of kernels".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use rmp::encode;
+
+    use super::{KERNELS, Reader};
+
+    #[test]
+    fn a_list_that_only_starts_like_an_earlier_one_is_read_anew() {
+        let lasts = [1, 1, 70_000, 1, 70_000, 300];
+        let mut note = Vec::new();
+        encode::write_map_len(&mut note, 1).unwrap();
+        encode::write_str(&mut note, KERNELS).unwrap();
+        encode::write_array_len(&mut note, lasts.len() as u32).unwrap();
+        for (number, last) in (0..).zip(lasts) {
+            encode::write_map_len(&mut note, 2).unwrap();
+            encode::write_str(&mut note, "list").unwrap();
+            encode::write_array_len(&mut note, 2).unwrap();
+            encode::write_str(&mut note, &"long".repeat(20)).unwrap();
+            encode::write_uint(&mut note, last).unwrap();
+            encode::write_str(&mut note, "number").unwrap();
+            encode::write_uint(&mut note, number).unwrap();
+        }
+        let mut numbers = Vec::new();
+        let read = Reader(&note).kernels(["number"], &mut |[found]| {
+            numbers.extend(found.and_then(|found| found.integer()));
+            Ok(())
+        });
+        assert_eq!((read, numbers), (Ok(()), vec![0, 1, 2, 3, 4, 5]));
+    }
 }

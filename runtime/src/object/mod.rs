@@ -2,6 +2,7 @@
 
 mod descriptor;
 mod identify;
+mod image;
 pub mod magic;
 pub mod metadata;
 
@@ -12,7 +13,8 @@ use object::{LittleEndian, SectionIndex, elf};
 
 use crate::Error;
 pub use descriptor::Descriptor;
-pub use identify::{HOST_SECTIONS, OBJECT_START, machine_number};
+pub use identify::{HOST_SECTIONS, OBJECT_START, described_length, machine_number};
+pub use image::{Drawings, Image, Window};
 
 pub const LE: LittleEndian = LittleEndian;
 pub type Header = elf::FileHeader64<LittleEndian>;

@@ -1,23 +1,23 @@
 //! Tells the library's user where the code went, and how much was added.
 
-use std::ops::Range;
-
 use super::Placement;
 use super::map::Content;
 use crate::machine::{WORD, size_of};
+use crate::object::Image;
 use crate::{Added, AddressMap, Span, SpanKind};
 
 impl Placement<'_> {
     pub fn address_map(&self) -> AddressMap {
-        let inline = self.pieces.iter().filter_map(|piece| {
+        let maps = (0..self.bodies.len()).map(|unit| self.map_of(unit));
+        let pieces = maps.flat_map(|map| map.pieces.iter().map(move |it| (it, map.start_of(it))));
+        let inline = pieces.filter_map(|(piece, new)| {
             let kind = match piece.content {
                 Content::Padding(_) => return None,
                 Content::Kept => SpanKind::Kept,
                 _ if piece.old_size == 0 => SpanKind::Inserted,
                 _ => SpanKind::Replaced,
             };
-            let (old, new) =
-                (piece.old..piece.old + piece.old_size, piece.new..piece.new + piece.size);
+            let (old, new) = (piece.old..piece.old + piece.old_size, new..new + piece.size);
             Some(Span { old, new, kind })
         });
         let apart =
@@ -26,15 +26,18 @@ impl Placement<'_> {
     }
 
     /// `file` is the output, which has the new segment at `annex_offset`.
-    pub fn added(&self, map: &AddressMap, file: &[u8], annex_offset: u64) -> Added {
+    pub fn added(&self, map: &AddressMap, file: &Image, annex_offset: u64) -> Added {
         let (program, mut added) = (self.program, Added::default());
         let filler = program.machine.filler.to_le_bytes();
-        for span in map.spans().filter(|span| span.kind != SpanKind::Kept) {
-            let Some(function) = program.function_at(span.old.start) else { continue };
+        let spans = map.spans().filter(|span| span.kind != SpanKind::Kept);
+        let mut spans = Vec::from_iter(
+            spans.map(|span| (self.offsets_of(span.new.clone(), annex_offset), span)),
+        );
+        spans.sort_unstable_by_key(|(offsets, _)| offsets.start);
+        file.read(spans, |new, span| {
+            let Some(function) = program.function_at(span.old.start) else { return };
             let function = &program.functions[function];
             let old = program.texts[function.text].bytes(span.old.clone());
-            let Range { start, end } = span.new;
-            let new = &file[self.offset_of(start, annex_offset)..][..(end - start) as usize];
             for (mut bytes, sign) in [(old, -1), (new, 1)] {
                 // A jump may be shorter than the room that was kept for it.
                 while !bytes.is_empty() && !bytes.starts_with(&filler) {
@@ -45,7 +48,7 @@ impl Placement<'_> {
                     bytes = bytes.get(size as usize..).unwrap_or_default();
                 }
             }
-        }
+        });
         added
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Edits;
 use super::body::Body;
-use super::map::{AddressMap, Piece};
+use super::map::Piece;
 use super::space::Space;
 use super::trampoline::Trampoline;
 use crate::code::{Ending, Kind, Program, Text, Unit};
@@ -26,9 +26,9 @@ pub struct Arrangement {
 pub struct Arranger<'a> {
     pub program: &'a Program<'a>,
     pub edits: &'a Edits,
-    pub pieces: &'a [Piece],
-    /// Whether the unit with this index must stay where it is.
-    pub is_fixed: &'a dyn Fn(usize) -> bool,
+    pub pieces: &'a [Vec<Piece>],
+    /// Works out for each unit whether it must stay where it is.
+    pub find_fixed: &'a dyn Fn() -> Vec<bool>,
     /// For each unit, whether it is to make way for trampolines.
     pub evicted: &'a [bool],
     pub annex_start: u64,
@@ -134,7 +134,7 @@ impl Arranger<'_> {
 
     /// Whether a body can stay, with each device function at its old address, and end by `limit`.
     fn fits_before(&self, unit: &Unit, body: &Body, limit: u64) -> bool {
-        let map = AddressMap(&self.pieces[body.pieces.clone()]);
+        let map = body.map(self.pieces);
         let mut devices =
             self.program.members(unit).iter().filter(|member| member.kind == Kind::Device);
         let limit = limit.min(self.usable_end(&self.program.texts[unit.text]).max(unit.end));
@@ -149,7 +149,7 @@ impl Arranger<'_> {
         bodies: &[Body],
         forwarded: &mut Vec<(usize, u64)>,
     ) -> (Vec<Range<u64>>, Vec<usize>) {
-        let program = self.program;
+        let (program, is_fixed) = (self.program, (self.find_fixed)());
         let jump_size = program.machine.far_jump_size(true);
         let (mut holes, mut moving) = (Vec::new(), Vec::new());
         let mut units = program.units.iter().zip(bodies).enumerate().rev().peekable();
@@ -169,7 +169,7 @@ impl Arranger<'_> {
                 let keeps_padding = |last: &crate::code::Function| {
                     last.ending == Ending::Traps || last.is_padding_used
                 };
-                if (self.is_fixed)(index) || !body.resized && (!is_free || body.end > usable_end) {
+                if is_fixed[index] || !body.resized && (!is_free || body.end > usable_end) {
                     let end = if program.members(unit).last().is_some_and(keeps_padding) {
                         unit.limit
                     } else {

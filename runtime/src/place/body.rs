@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::jumps::rebuild_step;
-use super::map::{AddressMap, Content, Piece};
+use super::map::{Content, Piece, UnitMap};
 use super::route::Routes;
 use super::{Edits, Obstacle};
 use crate::analysis::Analysis;
@@ -15,8 +15,10 @@ use crate::object::Descriptor;
 const MOST_ROUNDS: usize = 24;
 
 pub struct Body {
-    /// Its part of the list of pieces.
-    pub pieces: Range<usize>,
+    /// The list that holds its pieces, and its part of that.
+    share: usize,
+    pieces: Range<usize>,
+    pub is_edited: bool,
     /// Its end, before it is moved.
     pub end: u64,
     /// Whether some of its instructions have moved relative to others.
@@ -30,6 +32,8 @@ pub struct Body {
 pub struct Layout<'a> {
     pub analysis: &'a Analysis<'a>,
     pub edits: &'a Edits,
+    /// The indexes of the unit's own.
+    pub own_edits: Range<usize>,
     /// For each builder, whether it gets long constants.
     pub wide: &'a [bool],
     /// Whether the edits that change size go to trampolines.
@@ -37,22 +41,34 @@ pub struct Layout<'a> {
 }
 
 impl Body {
+    /// Its pieces, before it is moved.
+    pub fn map<'p>(&self, lists: &'p [Vec<Piece>]) -> UnitMap<'p> {
+        UnitMap::unmoved(&lists[self.share][self.pieces.clone()])
+    }
+
     pub fn is_rewritten(&self) -> bool {
         self.resized || self.shift != 0
     }
 }
 
 impl Layout<'_> {
-    /// Appends the unit's pieces to `pieces`.
-    pub fn lay_out(&self, pieces: &mut Vec<Piece>) -> Result<Body, Obstacle> {
+    /// Appends the unit's pieces to `pieces`, which is the list with the index `share`. `edited` is
+    /// only a buffer.
+    pub fn lay_out(
+        &self,
+        share: usize,
+        pieces: &mut Vec<Piece>,
+        edited: &mut Vec<Piece>,
+    ) -> Result<Body, Obstacle> {
         let Self { analysis, edits, .. } = *self;
         let (program, unit, first) = (analysis.program, analysis.unit, pieces.len());
-        let edited = self.changes();
+        self.list_changes(edited);
+        let edited = &*edited;
         let resizes =
             |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
         let has_rejump = !within(&edits.rejumps, unit.range(), |&address| address).is_empty();
         let mut routes = None;
-        if has_rejump || program.has_offset_jumps && resizes(&edited) {
+        if has_rejump || program.has_offset_jumps && resizes(edited) {
             let routes: &mut Box<Routes> = routes.get_or_insert_default();
             program.controls_in(unit.range()).iter().for_each(|&control| routes.rejump(control));
         }
@@ -65,17 +81,18 @@ impl Layout<'_> {
                     (change.old, change.old_size, matches!(change.content, Content::Lead(_)))
                 });
             }
-            let changes = if routes.is_some() { &merged } else { &edited };
+            let changes = if routes.is_some() { &merged } else { edited };
             let resized = resizes(changes);
             pieces.truncate(first);
             let end = add_pieces(analysis, changes, resized, pieces);
             let may_not_reach =
                 (resized || has_rejump) && end - unit.start >= program.machine.reach() as u64;
-            let map = AddressMap(&pieces[first..]);
+            let map = UnitMap::unmoved(&pieces[first..]);
             if !may_not_reach
                 || !routes.get_or_insert_default().extend(analysis, edits, map, margin)?
             {
-                return Ok(Body { pieces: first..pieces.len(), end, resized, shift: 0, routes });
+                let (pieces, is_edited) = (first..pieces.len(), !edited.is_empty());
+                return Ok(Body { share, pieces, is_edited, end, resized, shift: 0, routes });
             }
             // Each long jump can push another branch out of reach. Taking those near their limit
             // along keeps the number of rounds logarithmic.
@@ -84,16 +101,16 @@ impl Layout<'_> {
         Err(Obstacle::new(unit.start, "too many branches of this function are out of reach"))
     }
 
-    fn changes(&self) -> Vec<Piece> {
+    fn list_changes(&self, changes: &mut Vec<Piece>) {
         let (program, range) = (self.analysis.program, self.analysis.unit.range());
-        let edited = self.edits.within(range.clone()).filter_map(|index| {
+        let edited = self.own_edits.clone().filter_map(|index| {
             let edit = &self.edits.list[index];
             let (size, content) = match self.is_out_of_line && edit.resizes() {
-                true => (Some(edit.old_size).filter(|&size| size > 0)?, Content::Detoured),
+                true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::Detoured),
                 false if edit.is_lead => (edit.size(), Content::Lead(index)),
                 false => (edit.size(), Content::Edited(index)),
             };
-            Some(Piece::new(edit.address, edit.old_size, size, content))
+            Some(Piece::new(edit.address, edit.old_size(), size, content))
         });
         let widened =
             within(&program.builders, range, |builder| builder.address).filter(|&at| self.wide[at]);
@@ -101,9 +118,13 @@ impl Layout<'_> {
             let size = size_of(&rebuild_step(step, 0, true)?);
             Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
         });
-        let mut changes: Vec<_> = edited.chain(steps).collect();
-        changes.sort_by_key(|change| change.old);
-        changes
+        changes.clear();
+        changes.extend(edited);
+        let in_order = changes.len();
+        changes.extend(steps);
+        if changes.len() > in_order {
+            changes.sort_by_key(|change| change.old);
+        }
     }
 }
 

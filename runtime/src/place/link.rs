@@ -1,17 +1,20 @@
 //! Works out the words that depend on the final addresses.
 
+use std::ops::Range;
+
 use gfxpatch_isa::Flow;
 
 use super::jumps::rebuild_step;
-use super::map::Content;
+use super::map::{Content, Piece, UnitMap};
 use super::route::{Aim, Route, Routes, lead_in};
 use super::{Failure, Obstacle, Placement};
-use crate::analysis::{Analysis, Whole};
+use crate::analysis::{Demand, Whole};
+use crate::budget::Budget;
 use crate::code::Control;
-use crate::machine::{Reason, Scalars, WORD};
+use crate::machine::{Reason, WORD};
 use crate::object::LE;
 
-const OUT_OF_REACH: &str = "this branch cannot be made to reach its target";
+pub const OUT_OF_REACH: &str = "this branch cannot be made to reach its target";
 
 /// Why an attempt at placement did not work.
 pub enum Shortfall {
@@ -22,104 +25,131 @@ pub enum Shortfall {
     Failed(Failure),
 }
 
+/// What was worked out for a part of the code.
+#[derive(Default)]
+pub struct Links {
+    pub words: Vec<(u64, Vec<u32>)>,
+    pub demands: Vec<(usize, Demand)>,
+    pub forwarded: Vec<(usize, u64)>,
+    pub failure: Failure,
+    /// The builders whose constants do not fit.
+    narrow: Vec<usize>,
+}
+
+impl Links {
+    pub fn append(&mut self, later: Self) {
+        self.words.extend(later.words);
+        self.demands.extend(later.demands);
+        self.forwarded.extend(later.forwarded);
+        self.failure.obstacles.extend(later.failure.obstacles);
+        self.failure.stuck.extend(later.failure.stuck);
+        self.narrow.extend(later.narrow);
+    }
+
+    pub fn refuse(&mut self, address: u64, reason: impl Into<Reason>) {
+        self.failure.obstacles.push(Obstacle::new(address, reason));
+    }
+}
+
 impl<'p> Placement<'p> {
-    pub(super) fn link(mut self, whole: &'p Whole<'p>, wide: &[bool]) -> Result<Self, Shortfall> {
-        let narrow = self.link_builders(wide);
-        if !narrow.is_empty() {
-            return Err(Shortfall::Narrow(narrow));
+    pub(super) fn link(
+        self,
+        whole: &'p Whole<'p>,
+        wide: &[bool],
+        budget: &Budget,
+    ) -> Result<Self, Shortfall> {
+        let program = self.program;
+        let shares = budget.shares(program.builders.len(), |at| program.builders[at].address);
+        let mut links =
+            budget.joined(&shares, |share| self.link_builders(share.clone(), wide), Links::append);
+        if !links.narrow.is_empty() {
+            return Err(Shortfall::Narrow(links.narrow));
         }
-        let mut failure = Failure::from(self.lost_references());
-        for unit in 0..self.bodies.len() {
-            if let Some(routes) = self.bodies[unit].routes.take() {
-                self.link_routes(unit, &routes, &mut failure.obstacles);
-                self.bodies[unit].routes = Some(routes);
-            }
+        for relocation in &program.object.relocations {
+            let place = relocation.entry.r_offset.get(LE);
+            refuse_if_replaced(self.map_at(place), place, &mut links);
+        }
+        for (unit, body) in self.bodies.iter().enumerate() {
+            body.routes.iter().for_each(|routes| self.link_routes(unit, routes, &mut links));
         }
         for trampoline in &self.trampolines {
             let site = self.edits.list[trampoline.edit].address;
-            match trampoline.words(self.program.machine, self.edits) {
+            match trampoline.words(program.machine, self.edits) {
                 Some([at_site, body]) => {
-                    self.links.extend([(site, at_site), (trampoline.address, body)])
+                    links.words.extend([(site, at_site), (trampoline.address, body)])
                 }
-                None => failure.obstacles.push(Obstacle::new(site, OUT_OF_REACH)),
+                None => links.refuse(site, OUT_OF_REACH),
             }
         }
-        self.link_porches(whole, &mut failure.obstacles);
-        self.link_forwarding(whole, &mut failure);
-        if failure.obstacles.is_empty() { Ok(self) } else { Err(Shortfall::Failed(failure)) }
+        self.link_porches(whole, &mut links);
+        links.append(self.link_forwarding(whole, budget));
+        let Links { words, demands, forwarded, failure, .. } = links;
+        match failure.obstacles.is_empty() {
+            true => Ok(Self { links: words, demands, forwarded, ..self }),
+            false => Err(Shortfall::Failed(failure)),
+        }
     }
 
-    /// Gives the builders whose constants do not fit.
-    fn link_builders(&mut self, wide: &[bool]) -> Vec<usize> {
-        let (program, mut narrow) = (self.program, Vec::new());
-        for (index, builder) in program.builders.iter().enumerate() {
-            let base = self.map().after_lead(builder.address) + (builder.base - builder.address);
-            let stays_inside = builder.is_branch
-                && program.units[program.unit_at(builder.address)]
-                    .range()
-                    .contains(&builder.target);
-            let target = if stays_inside {
-                self.map().start(builder.target)
-            } else {
-                self.pointer(builder.target)
-            };
+    fn link_builders(&self, share: Range<usize>, wide: &[bool]) -> Links {
+        let (program, mut links) = (self.program, Links::default());
+        for (index, builder) in share.clone().zip(&program.builders[share]) {
+            let unit = program.unit_at(builder.address);
+            let map = self.map_of(unit);
+            for address in builder.steps.iter().map(|step| step.address).chain([builder.address]) {
+                refuse_if_replaced(map, address, &mut links);
+            }
+            let base = map.after_lead(builder.address) + (builder.base - builder.address);
+            let stays_inside =
+                builder.is_branch && program.units[unit].range().contains(&builder.target);
+            let target =
+                if stays_inside { map.start(builder.target) } else { self.pointer(builder.target) };
             let distance = target.wrapping_sub(base) as i64;
             if distance == builder.target.wrapping_sub(builder.base) as i64 && !wide[index] {
                 continue;
             }
             let steps = builder.steps.iter().map(|step| {
                 let instruction = rebuild_step(step, distance, wide[index])?;
-                Some((self.map().after_lead(step.address), instruction.words().to_vec()))
+                Some((map.after_lead(step.address), instruction.words().to_vec()))
             });
             match steps.collect::<Option<Vec<_>>>().filter(|_| builder.reach.contains(&distance)) {
-                Some(steps) => self.links.extend(steps),
-                None => narrow.push(index),
+                Some(steps) => links.words.extend(steps),
+                None => links.narrow.push(index),
             }
         }
-        narrow
+        links
     }
 
-    /// Places where an edit has replaced something that must be updated.
-    fn lost_references(&self) -> Vec<Obstacle> {
-        let program = self.program;
-        let relocated = program.object.relocations.iter().map(|found| found.entry.r_offset.get(LE));
-        let builders = program.builders.iter().flat_map(|builder| {
-            builder.steps.iter().map(|step| step.address).chain([builder.address])
-        });
-        let map = self.map();
-        let pieces = relocated.chain(builders).filter_map(|address| map.piece(address));
-        let edited =
-            pieces.filter(|piece| matches!(piece.content, Content::Edited(_) | Content::Detoured));
-        let reason = "the instruction holds an address, which its replacement would lose";
-        edited.map(|piece| Obstacle::new(piece.old, reason)).collect()
-    }
-
-    fn link_routes(&mut self, unit: usize, routes: &Routes, obstacles: &mut Vec<Obstacle>) {
-        let machine = self.program.machine;
+    fn link_routes(&self, unit: usize, routes: &Routes, links: &mut Links) {
+        let (machine, map) = (self.program.machine, self.map_of(unit));
         for (&address, (control, route)) in &routes.branches {
             if let Route::Long { pair, .. } = route {
-                self.demands.push((unit, pair.demand));
+                links.demands.push((unit, pair.demand));
             }
-            match self.routed_branch(control, *route) {
-                Ok(words) => self.links.push((self.map().after_lead(address), words)),
-                Err(reason) => obstacles.push(Obstacle::new(address, reason)),
+            match self.routed_branch(map, control, *route) {
+                Ok(words) => links.words.push((map.after_lead(address), words)),
+                Err(reason) => links.refuse(address, reason),
             }
         }
         for (&before, aims) in &routes.islands {
-            let (map, start) = (self.map(), self.map().entry(before));
+            let start = map.entry(before);
             let slots = [Aim::Old(before)]
                 .into_iter()
                 .chain(aims.iter().copied())
                 .zip((start..).step_by(WORD as usize));
             match slots.map(|(aim, from)| machine.short_jump(from, aim.address(map))).collect() {
-                Some(words) => self.links.push((start, words)),
-                None => obstacles.push(Obstacle::new(before, OUT_OF_REACH)),
+                Some(words) => links.words.push((start, words)),
+                None => links.refuse(before, OUT_OF_REACH),
             }
         }
     }
 
-    fn routed_branch(&self, control: &Control, route: Route) -> Result<Vec<u32>, Reason> {
-        let (program, machine, map) = (self.program, self.program.machine, self.map());
+    fn routed_branch(
+        &self,
+        map: UnitMap,
+        control: &Control,
+        route: Route,
+    ) -> Result<Vec<u32>, Reason> {
+        let (program, machine) = (self.program, self.program.machine);
         let (start, end) = (map.after_lead(control.address), map.end(control.end()));
         let aimed_at = |target: u64| match control.flow {
             Flow::OffsetJump => machine.short_jump(start, target),
@@ -150,78 +180,16 @@ impl<'p> Placement<'p> {
         words.resize(((end - start) / WORD) as usize, machine.no_op);
         Ok(words)
     }
+}
 
-    /// A jump by the shortest means, at a point where the registers of `live` matter.
-    fn jump(
-        &mut self,
-        analysis: &Analysis,
-        from: u64,
-        to: u64,
-        live: impl Fn() -> Scalars,
-    ) -> Option<Vec<u32>> {
-        let machine = self.program.machine;
-        if let Some(word) = machine.short_jump(from, to) {
-            return Some(vec![word]);
-        }
-        if machine.far_jump_harms(&live) {
-            return None;
-        }
-        // A pair that nothing uses needs no wait, and no liveness to be found.
-        let mut pair = analysis
-            .unused_scalars(2, Scalars::NONE)
-            .or_else(|| analysis.borrow_scalars(2, live(), Scalars::NONE))?;
-        self.demands.push((self.program.unit_at(analysis.unit.start), pair.demand));
-        // Nothing is in flight at a kernel's entry, which is all that jumps out of the new segment.
-        pair.needs_drain &= from < self.annex.start;
-        machine.far_jump(pair, from, to).ok()
-    }
-
-    fn link_porches(&mut self, whole: &'p Whole<'p>, obstacles: &mut Vec<Obstacle>) {
-        let (program, edits) = (self.program, self.edits);
-        for porch in self.porches.clone() {
-            let edit = &edits.list[porch.edit];
-            let unit = &program.units[program.unit_at(edit.address)];
-            let arguments = || Scalars::range(0, program.most_user_scalars(unit));
-            match self.jump(
-                &whole.analyse(unit),
-                porch.address + edit.size(),
-                edit.address,
-                arguments,
-            ) {
-                Some(jump) => self.links.push((porch.address, [edits.words(edit), &jump].concat())),
-                None => obstacles.push(Obstacle::new(edit.address, OUT_OF_REACH)),
-            }
-        }
-    }
-
-    fn link_forwarding(&mut self, whole: &'p Whole<'p>, failure: &mut Failure) {
-        let program = self.program;
-        let unit_of =
-            |&(function, _): &(usize, u64)| program.unit_at(program.functions[function].start);
-        let mut forwarded = std::mem::take(&mut self.forwarded);
-        for group in forwarded.chunk_by_mut(|a, b| unit_of(a) == unit_of(b)) {
-            let unit = unit_of(&group[0]);
-            let analysis = whole.analyse(&program.units[unit]);
-            for (function, room) in group {
-                let start = program.functions[*function].start;
-                let jump = self.jump(&analysis, start, self.map().start(start), || {
-                    analysis.live_before(start)
-                });
-                match jump.filter(|words| words.len() as u64 * WORD <= *room) {
-                    Some(words) => {
-                        *room = words.len() as u64 * WORD;
-                        self.links.push((start, words));
-                    }
-                    None => {
-                        failure.obstacles.push(Obstacle::new(
-                            start,
-                            "the function must move far, and can leave no jump",
-                        ));
-                        failure.stuck.push(unit);
-                    }
-                }
-            }
-        }
-        self.forwarded = forwarded;
+/// An edit must not have replaced an instruction that is to be updated.
+fn refuse_if_replaced(map: UnitMap, address: u64, links: &mut Links) {
+    let is_replaced =
+        |piece: &&Piece| matches!(piece.content, Content::Edited(_) | Content::Detoured);
+    if let Some(piece) = map.piece(address).filter(is_replaced) {
+        links.refuse(
+            piece.old,
+            "the instruction holds an address, which its replacement would lose",
+        );
     }
 }

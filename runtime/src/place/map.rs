@@ -1,5 +1,6 @@
 //! Where each byte of the old code went.
 
+use super::Placement;
 use crate::code::Ending;
 
 /// A run of old bytes, and the run of new ones that stands for it.
@@ -7,6 +8,7 @@ use crate::code::Ending;
 pub struct Piece {
     pub old: u64,
     pub old_size: u64,
+    /// Before its unit is moved.
     pub new: u64,
     pub size: u64,
     pub content: Content,
@@ -16,6 +18,10 @@ impl Piece {
     /// A piece that has yet to get its new address.
     pub fn new(old: u64, old_size: u64, size: u64, content: Content) -> Self {
         Self { old, old_size, new: 0, size, content }
+    }
+
+    pub fn is_edit(&self) -> bool {
+        matches!(self.content, Content::Edited(_) | Content::Lead(_))
     }
 }
 
@@ -35,51 +41,111 @@ pub enum Content {
     Padding(Ending),
 }
 
-/// Pieces in the order of their old addresses. An address outside them has not moved.
+/// The pieces of one unit, in the order of their old addresses. An address outside them has not
+/// moved.
 #[derive(Clone, Copy)]
-pub struct AddressMap<'p>(pub &'p [Piece]);
+pub struct UnitMap<'p> {
+    pub pieces: &'p [Piece],
+    /// What is added to each new address. It wraps.
+    pub shift: u64,
+}
 
-impl AddressMap<'_> {
-    pub fn piece(&self, old: u64) -> Option<&Piece> {
-        let piece = self.0[..self.0.partition_point(|piece| piece.old <= old)].last()?;
-        (old - piece.old < piece.old_size.max(1)).then_some(piece)
+impl<'p> UnitMap<'p> {
+    pub fn unmoved(pieces: &'p [Piece]) -> Self {
+        Self { pieces, shift: 0 }
+    }
+
+    fn up_to(&self, old: u64) -> &'p [Piece] {
+        // Symbols and pointers ask for the ends of the unit.
+        let count = match self.pieces {
+            [first, second, ..] if old < second.old => usize::from(first.old <= old),
+            [rest @ .., last, padding] if last.old <= old => {
+                rest.len() + 1 + usize::from(padding.old <= old)
+            }
+            all => all.partition_point(|piece| piece.old <= old),
+        };
+        &self.pieces[..count]
+    }
+
+    pub fn piece(&self, old: u64) -> Option<&'p Piece> {
+        self.up_to(old).last().filter(|piece| old - piece.old < piece.old_size.max(1))
+    }
+
+    pub fn start_of(&self, piece: &Piece) -> u64 {
+        piece.new.wrapping_add(self.shift)
     }
 
     /// Where a branch to the instruction at `old` now lands. For a site, that is the start of its
     /// replacement or of its lead.
     pub fn start(&self, old: u64) -> u64 {
-        match &self.0[..self.0.partition_point(|piece| piece.old <= old)] {
+        match self.up_to(old) {
             [.., lead, _] if lead.old == old && matches!(lead.content, Content::Lead(_)) => {
-                lead.new
+                self.start_of(lead)
             }
-            upto => AddressMap(&upto[upto.len().saturating_sub(1)..]).after_lead(old),
+            all => Self { pieces: &all[all.len().saturating_sub(1)..], ..*self }.after_lead(old),
         }
     }
 
     /// Like [`Self::start`], but where the instruction itself is if it has a lead.
     pub fn after_lead(&self, old: u64) -> u64 {
         match self.piece(old) {
-            Some(piece) if piece.content == Content::Kept => piece.new + (old - piece.old),
-            Some(piece) => piece.new,
+            Some(piece) if piece.content == Content::Kept => {
+                self.start_of(piece) + (old - piece.old)
+            }
+            Some(piece) => self.start_of(piece),
             None => old,
         }
     }
 
     /// Like [`Self::start`], but before anything that was inserted there, such as a prologue.
     pub fn entry(&self, old: u64) -> u64 {
-        let here = self.0[self.0.partition_point(|piece| piece.old < old)..]
-            .iter()
-            .take_while(|piece| piece.old == old);
+        // It is mostly the unit's own start.
+        let before = match self.pieces.first() {
+            Some(first) if first.old == old => 0,
+            _ => self.pieces.partition_point(|piece| piece.old < old),
+        };
+        let here = self.pieces[before..].iter().take_while(|piece| piece.old == old);
         let mut code = here.filter(|piece| !matches!(piece.content, Content::Padding(_)));
-        code.next().map_or_else(|| self.start(old), |piece| piece.new)
+        code.next().map_or_else(|| self.start(old), |piece| self.start_of(piece))
     }
 
     /// Where the code that ended at `old` now ends.
     pub fn end(&self, old: u64) -> u64 {
         match old.checked_sub(1).and_then(|last| self.piece(last)) {
-            Some(piece) if piece.content == Content::Kept => piece.new + (old - piece.old),
-            Some(piece) => piece.new + piece.size,
+            Some(piece) if piece.content == Content::Kept => {
+                self.start_of(piece) + (old - piece.old)
+            }
+            Some(piece) => self.start_of(piece) + piece.size,
             None => old,
         }
+    }
+}
+
+/// The same questions, for any address of the object.
+impl Placement<'_> {
+    pub(super) fn map_of(&self, unit: usize) -> UnitMap<'_> {
+        self.bodies.get(unit).map_or(UnitMap::unmoved(&[]), |body| UnitMap {
+            shift: body.shift,
+            ..body.map(&self.pieces)
+        })
+    }
+
+    pub(super) fn map_at(&self, old: u64) -> UnitMap<'_> {
+        self.map_of(self.program.unit_at(old))
+    }
+
+    /// See [`UnitMap::start`].
+    pub fn start(&self, old: u64) -> u64 {
+        self.map_at(old).start(old)
+    }
+
+    /// See [`UnitMap::entry`].
+    pub fn entry(&self, old: u64) -> u64 {
+        self.map_at(old).entry(old)
+    }
+
+    /// See [`UnitMap::end`].
+    pub fn end(&self, old: u64) -> u64 {
+        self.map_at(old.saturating_sub(1)).end(old)
     }
 }

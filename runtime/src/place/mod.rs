@@ -8,6 +8,7 @@
 mod account;
 mod arrange;
 mod body;
+mod forward;
 mod jumps;
 mod link;
 mod map;
@@ -23,7 +24,6 @@ use crate::analysis::Demand;
 use crate::code::{Edits, Kind, Program};
 use crate::machine::Reason;
 use body::Body;
-pub use map::AddressMap;
 use map::Piece;
 pub use request::Request;
 use trampoline::Trampoline;
@@ -60,7 +60,8 @@ pub struct Placement<'p> {
     edits: &'p Edits,
     /// One for each unit.
     bodies: Vec<Body>,
-    pieces: Vec<Piece>,
+    /// One list for each share of the units.
+    pieces: Vec<Vec<Piece>>,
     /// Words that depend on the final addresses, by their new address.
     links: Vec<(u64, Vec<u32>)>,
     /// The device functions that left a jump at their address, and that jump's size.
@@ -75,18 +76,14 @@ pub struct Placement<'p> {
 }
 
 impl Placement<'_> {
-    pub fn map(&self) -> AddressMap<'_> {
-        AddressMap(&self.pieces)
-    }
-
     /// What an address becomes where it is held as a value. A device function keeps its own.
     pub fn pointer(&self, old: u64) -> u64 {
         let function = self.program.function_at(old).map(|index| &self.program.functions[index]);
         match function {
             Some(function) if function.start == old && function.kind == Kind::Device => old,
-            Some(function) if function.start == old => self.map().entry(old),
+            Some(function) if function.start == old => self.entry(old),
             Some(function) if function.pinned.is_some() => old,
-            Some(_) => self.map().start(old),
+            Some(_) => self.start(old),
             None => old,
         }
     }
@@ -132,15 +129,13 @@ impl Placement<'_> {
     }
 
     pub fn moved_functions(&self) -> usize {
-        let units = self.program.units.iter().zip(&self.bodies);
-        let moved = units.map(|(unit, body)| {
-            let map = AddressMap(&self.pieces[body.pieces.clone()]);
-            self.program
-                .members(unit)
-                .iter()
-                .filter(|member| map.entry(member.start) != member.start)
-                .count()
-        });
+        let units = self.program.units.iter().zip(&self.bodies).enumerate();
+        let moved =
+            units.filter(|(_, (_, body))| body.is_rewritten()).map(|(index, (unit, body))| {
+                let others = self.program.members(unit)[1..].iter();
+                let others = others.filter(|it| self.map_of(index).entry(it.start) != it.start);
+                usize::from(body.shift != 0) + others.count()
+            });
         moved.sum()
     }
 }

@@ -1,118 +1,110 @@
 //! Writes the placed code into the output file.
 
+use std::ops::Range;
+
 use object::read::elf::SectionHeader;
 
 use super::Placement;
-use super::body::Body;
-
-use super::map::{AddressMap, Content};
+use super::map::{Content, Piece};
 use crate::code::{Ending, Unit};
 use crate::machine::WORD;
-use crate::object::LE;
-
-fn words(file: &mut [u8], offset: usize, size: u64) -> &mut [[u8; 4]] {
-    file[offset..offset + size as usize].as_chunks_mut().0
-}
-
-fn put(file: &mut [u8], offset: usize, new: &[u32]) {
-    let old = words(file, offset, new.len() as u64 * WORD);
-    old.iter_mut().zip(new).for_each(|(old, new)| *old = new.to_le_bytes());
-}
+use crate::object::{Drawings, Image, LE, Window};
 
 impl Placement<'_> {
-    /// Where the code at a new address lies in the file.
-    pub(super) fn offset_of(&self, address: u64, annex_offset: u64) -> usize {
-        if let Some(inside) = address.checked_sub(self.annex.start) {
-            return (annex_offset + inside) as usize;
-        }
-        let texts = &self.program.texts;
-        let text = &texts[texts.partition_point(|text| text.start <= address) - 1];
-        (text.header.sh_offset(LE) + address - text.start) as usize
+    /// Where the code at some new addresses lies in the file.
+    pub(super) fn offsets_of(&self, code: Range<u64>, annex_offset: u64) -> Range<usize> {
+        let start = match code.start.checked_sub(self.annex.start) {
+            Some(inside) => annex_offset + inside,
+            None => {
+                let texts = &self.program.texts;
+                let text = &texts[texts.partition_point(|text| text.start <= code.start) - 1];
+                text.header.sh_offset(LE) + code.start - text.start
+            }
+        };
+        start as usize..(start + (code.end - code.start)) as usize
     }
 
     /// `file` holds the old code, and has room for the new segment at `annex_offset`.
-    pub fn paint(&self, file: &mut [u8], annex_offset: u64) {
-        let program = self.program;
-        let offset_of = |address| self.offset_of(address, annex_offset);
-        let units = || program.units.iter().zip(&self.bodies);
+    pub fn paint<'a>(&'a self, file: &mut Image<'a>, annex_offset: u64) {
+        let offsets_of = |code| self.offsets_of(code, annex_offset);
+        let units = || self.program.units.iter().zip(&self.bodies);
         let vacated =
             units().filter(|(_, body)| body.is_rewritten()).map(|(unit, _)| unit.start..unit.end);
-        for range in vacated.chain([self.annex.clone()]).filter(|range| !range.is_empty()) {
-            let filler = program.machine.filler.to_le_bytes();
-            words(file, offset_of(range.start), range.end - range.start).fill(filler);
+        for code in vacated.chain([self.annex.clone()]).filter(|code| !code.is_empty()) {
+            file.fill(offsets_of(code), self.program.machine.filler);
         }
-        for (unit, body) in units() {
-            let start = unit.start.wrapping_add(body.shift);
-            let offset = offset_of(start);
-            self.paint_body(unit, body, file, |address| offset + (address - start) as usize);
-        }
-        for (address, words) in &self.links {
-            put(file, offset_of(*address), words);
+        let changed = units().enumerate().filter(|(_, (_, it))| it.is_rewritten() || it.is_edited);
+        let places = changed.map(|(index, (unit, body))| {
+            let end = if body.is_rewritten() { body.end } else { unit.end };
+            (index, offsets_of(unit.start.wrapping_add(body.shift)..end.wrapping_add(body.shift)))
+        });
+        file.draw(self, places);
+        for &(address, ref words) in &self.links {
+            file.overwrite_words(offsets_of(address..address).start, words);
         }
     }
 
-    fn paint_body(
-        &self,
-        unit: &Unit,
-        body: &Body,
-        file: &mut [u8],
-        offset_of: impl Fn(u64) -> usize,
-    ) {
-        let (program, machine) = (self.program, self.program.machine);
-        let pieces = &self.pieces[body.pieces.clone()];
-        for piece in pieces {
-            let offset = offset_of(piece.new);
-            match piece.content {
-                Content::Edited(index) | Content::Lead(index) => {
-                    put(file, offset, self.edits.words(&self.edits.list[index]))
-                }
-                _ if !body.is_rewritten() => {}
-                Content::Linked | Content::Detoured => {}
-                Content::Kept => {
-                    let old = program.texts[unit.text].bytes(piece.old..piece.old + piece.size);
-                    file[offset..offset + old.len()].copy_from_slice(old);
-                }
-                Content::Padding(ending) => {
-                    let word =
-                        if ending == Ending::RunsOn { machine.no_op } else { machine.filler };
-                    let padding = words(file, offset, piece.size);
-                    padding.fill(word.to_le_bytes());
-                    if let (Ending::Traps, Some(first)) = (ending, padding.first_mut()) {
-                        *first = machine.trap.to_le_bytes();
-                    }
+    fn draw_piece(&self, unit: &Unit, piece: &Piece, offset: usize, window: &mut Window) {
+        let machine = self.program.machine;
+        match piece.content {
+            Content::Edited(index) | Content::Lead(index) => {
+                window.put_words(offset, self.edits.words(&self.edits.list[index]))
+            }
+            Content::Linked | Content::Detoured => {}
+            Content::Kept => {
+                let text = &self.program.texts[unit.text];
+                window.put(offset, text.bytes(piece.old..piece.old + piece.size));
+            }
+            Content::Padding(ending) => {
+                let word = if ending == Ending::RunsOn { machine.no_op } else { machine.filler };
+                window.repeat(offset..offset + piece.size as usize, word.to_le_bytes());
+                if ending == Ending::Traps && piece.size > 0 {
+                    window.put_words(offset, &[machine.trap]);
                 }
             }
         }
-        if body.resized {
-            self.refit_branches(unit, AddressMap(pieces), |at, words| {
-                put(file, offset_of(at), words)
-            });
-        }
     }
+}
 
-    fn refit_branches(&self, unit: &Unit, map: AddressMap, mut put: impl FnMut(u64, &[u32])) {
-        let mut pieces = map.0.iter().peekable();
-        for function in self.program.members(unit) {
-            for control in self.program.controls_in(function.start..function.end) {
-                while pieces
-                    .next_if(|piece| piece.old + piece.old_size <= control.address)
-                    .is_some()
-                {}
-                let (Some(piece), Some(target)) = (pieces.peek(), control.short_target()) else {
-                    continue;
-                };
+/// Each unit is a drawing. Addresses here are those of its body before that is moved.
+impl Drawings for Placement<'_> {
+    fn draw(&self, index: usize, offset: usize, window: &mut Window) {
+        let (program, unit, body) = (self.program, &self.program.units[index], &self.bodies[index]);
+        let (map, text) = (body.map(&self.pieces), &program.texts[unit.text]);
+        let offset_of = |address: u64| offset + (address - unit.start) as usize;
+        let [first, end] = [window.range().start, window.range().end]
+            .map(|edge| unit.start + edge.saturating_sub(offset) as u64);
+        let first = first - first % WORD;
+        let pieces = &map.pieces[map.pieces.partition_point(|it| it.new + it.size <= first)..];
+        let mut controls = match pieces.first().filter(|_| body.resized) {
+            Some(piece) => {
+                let hidden = first.saturating_sub(piece.new).min(piece.old_size);
+                program.controls_in(piece.old + hidden..unit.end)
+            }
+            None => &[],
+        };
+        for piece in pieces.iter().take_while(|piece| piece.new < end) {
+            if body.is_rewritten() || piece.is_edit() {
+                self.draw_piece(unit, piece, offset_of(piece.new), window);
+            }
+            let (old_end, moved) = (piece.old + piece.old_size, piece.new.wrapping_sub(piece.old));
+            while let [control, rest @ ..] = controls
+                && control.address < old_end
+            {
+                controls = rest;
+                let Some(target) = control.short_target() else { continue };
+                let address = control.address.wrapping_add(moved);
                 // The first instruction of a piece may have a lead.
-                let moves_along = (piece.old + 1..piece.old + piece.old_size).contains(&target);
-                if piece.content != Content::Kept || moves_along {
+                let moves_along = (piece.old + 1..old_end).contains(&target);
+                if piece.content != Content::Kept {
                     continue;
-                }
-                let address = piece.new + (control.address - piece.old);
-                let branch = self.program.texts[function.text].word(control.address);
-                // Laying the body out relaxed every branch that would not fit.
-                if let Some(branch) = branch.and_then(|branch| {
-                    self.program.machine.refit(branch, address, map.start(target))
-                }) {
-                    put(address, &[branch]);
+                } else if address >= end {
+                    return;
+                } else if !moves_along {
+                    // Laying the body out relaxed every branch that would not fit.
+                    let refit = |branch| program.machine.refit(branch, address, map.start(target));
+                    let branch = text.word(control.address).and_then(refit);
+                    window.put_words(offset_of(address), branch.as_slice());
                 }
             }
         }

@@ -1,16 +1,21 @@
 //! Tries layouts until one works.
 
+use std::ops::Range;
+
 use super::arrange::Arranger;
-use super::body::Layout;
+use super::body::{Body, Layout};
 use super::link::Shortfall;
+use super::map::Piece;
 use super::trampoline::{Trampoline, fit_in_room};
 use super::{Edits, Failure, Obstacle, Placement};
 use crate::analysis::Whole;
+use crate::budget::Budget;
 use crate::code::within;
 use crate::object::Descriptor;
 
 /// What is to be placed.
 pub struct Request<'p> {
+    pub budget: &'p Budget,
     pub whole: &'p Whole<'p>,
     pub edits: &'p Edits,
     /// The units that stay as they are and get trampolines, in order. Their edits rely on nothing
@@ -26,6 +31,28 @@ struct Lessons {
     wide: Vec<bool>,
     /// For each unit, whether it makes way for trampolines.
     evicted: Vec<bool>,
+}
+
+/// Some units, laid out where they stand.
+#[derive(Default)]
+struct Drafts {
+    bodies: Vec<Body>,
+    pieces: Vec<Vec<Piece>>,
+    /// Those in reserved room.
+    trampolines: Vec<Trampoline>,
+    /// The edits that need a trampoline elsewhere.
+    detoured: Vec<usize>,
+    obstacles: Vec<Obstacle>,
+}
+
+impl Drafts {
+    fn append(&mut self, later: Self) {
+        self.bodies.extend(later.bodies);
+        self.pieces.extend(later.pieces);
+        self.trampolines.extend(later.trampolines);
+        self.detoured.extend(later.detoured);
+        self.obstacles.extend(later.obstacles);
+    }
 }
 
 impl<'p> Request<'p> {
@@ -123,17 +150,24 @@ impl<'p> Request<'p> {
         obstacles.into()
     }
 
-    fn attempt(&self, lessons: &Lessons) -> Result<Placement<'p>, Shortfall> {
-        let Self { whole, edits, annex_start, .. } = *self;
-        let (program, machine) = (whole.program, whole.program.machine);
-        let (mut bodies, mut obstacles) = (Vec::with_capacity(program.units.len()), Vec::new());
-        let mut pieces = Vec::with_capacity(2 * (edits.list.len() + program.functions.len()));
-        let (mut trampolines, mut detoured) = (Vec::new(), Vec::new());
-        for (index, unit) in program.units.iter().enumerate() {
+    fn lay_out(&self, share: usize, units: Range<usize>, lessons: &Lessons) -> Drafts {
+        let (whole, edits, program) = (self.whole, self.edits, self.whole.program);
+        let own = &program.units[units.clone()];
+        let code =
+            own.first().zip(own.last()).map_or(0..0, |(first, last)| first.start..last.limit);
+        let functions = within(&program.functions, code.clone(), |function| function.start);
+        let mut edits_left = edits.within(code);
+        let mut pieces = Vec::with_capacity(2 * (edits_left.len() + functions.len()));
+        let (mut bodies, mut obstacles) = (Vec::with_capacity(own.len()), Vec::new());
+        let (mut trampolines, mut detoured, mut buffer) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, unit) in units.zip(own) {
             let (analysis, is_out_of_line) = (&whole.analyse(unit), self.is_out_of_line(index));
-            match (Layout { analysis, edits, wide: &lessons.wide, is_out_of_line })
-                .lay_out(&mut pieces)
-            {
+            let first = edits_left.start;
+            edits_left.start +=
+                within(&edits.list[edits_left.clone()], unit.range(), |it| it.address).end;
+            let own_edits = first..edits_left.start;
+            let layout = Layout { analysis, edits, own_edits, wide: &lessons.wide, is_out_of_line };
+            match layout.lay_out(share, &mut pieces, &mut buffer) {
                 Ok(body) if body.resized && body.routes.is_some() && self.is_fixed(index) => {
                     let jumps =
                         &edits.rejumps[within(&edits.rejumps, unit.range(), |&address| address)];
@@ -150,14 +184,28 @@ impl<'p> Request<'p> {
                 }
             }
         }
+        Drafts { bodies, pieces: vec![pieces], trampolines, detoured, obstacles }
+    }
+
+    fn attempt(&self, lessons: &Lessons) -> Result<Placement<'p>, Shortfall> {
+        let Self { budget, whole, edits, annex_start, .. } = *self;
+        let (program, machine) = (whole.program, whole.program.machine);
+        let shares = Vec::from_iter(program.shares(budget).into_iter().enumerate());
+        let lay_out = |(share, units): &(_, Range<_>)| self.lay_out(*share, units.clone(), lessons);
+        let Drafts { mut bodies, pieces, mut trampolines, detoured, obstacles } =
+            budget.joined(&shares, lay_out, Drafts::append);
         if bodies.len() < program.units.len() {
             return Err(Shortfall::Failed(obstacles.into()));
         }
 
         let (prologues, detoured): (Vec<_>, Vec<_>) =
-            detoured.into_iter().partition(|&edit| edits.list[edit].old_size == 0);
-        let (is_fixed, evicted) = (&|unit| self.is_fixed(unit), &lessons.evicted[..]);
-        let arranger = Arranger { program, edits, pieces: &pieces, is_fixed, evicted, annex_start };
+            detoured.into_iter().partition(|&edit| edits.list[edit].old_size() == 0);
+        let fixed =
+            |(_, units): &(_, Range<_>)| units.clone().map(|at| self.is_fixed(at)).collect();
+        let find_fixed = &|| budget.joined(&shares, fixed, Vec::extend);
+        let evicted = &lessons.evicted[..];
+        let arranger =
+            Arranger { program, edits, pieces: &pieces, find_fixed, evicted, annex_start };
         let mut arranged = arranger.arrange(&mut bodies, &detoured);
         if !arranged.homeless.is_empty() {
             return Err(Shortfall::Homeless(arranged.homeless));
@@ -170,11 +218,6 @@ impl<'p> Request<'p> {
             }
         };
         let porches = prologues.into_iter().map(porch).collect();
-        for body in &bodies {
-            for piece in &mut pieces[body.pieces.clone()] {
-                piece.new = piece.new.wrapping_add(body.shift);
-            }
-        }
         let annex = match arranged.annex_end {
             end if end == annex_start => end..end,
             end => annex_start..end.next_multiple_of(machine.line) + machine.end_padding,
@@ -193,6 +236,6 @@ impl<'p> Request<'p> {
             annex,
             demands,
         };
-        placement.link(whole, &lessons.wide)
+        placement.link(whole, &lessons.wide, budget)
     }
 }

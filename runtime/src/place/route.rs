@@ -3,12 +3,11 @@
 //! With a free register pair it becomes a long jump. Without one it hops along islands: groups of
 //! plain branches that are inserted into the code, behind a branch that skips them.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap};
 
 use gfxpatch_isa::Flow;
 
-use super::map::{AddressMap, Content, Piece};
+use super::map::{Content, Piece, UnitMap};
 use super::{Edits, Obstacle};
 use crate::analysis::{Analysis, Scratch};
 use crate::code::{Control, within};
@@ -29,7 +28,7 @@ pub enum Aim {
 }
 
 impl Aim {
-    pub fn address(self, map: AddressMap) -> u64 {
+    pub fn address(self, map: UnitMap) -> u64 {
         match self {
             Self::Old(old) => map.start(old),
             Self::Island(before, slot) => map.entry(before) + (1 + slot as u64) * WORD,
@@ -51,7 +50,7 @@ pub struct Routes {
     /// The slot of each island that leads to some aim.
     slots: HashMap<(u64, Aim), usize>,
     /// The instructions before which an island may stand.
-    shores: OnceCell<Vec<u64>>,
+    shores: Option<Vec<u64>>,
 }
 
 /// The words before a long jump that has a condition or makes a call: the branch itself, aimed at
@@ -99,7 +98,7 @@ impl Routes {
         &mut self,
         analysis: &Analysis,
         edits: &Edits,
-        map: AddressMap,
+        map: UnitMap,
         margin: i64,
     ) -> Result<bool, Obstacle> {
         let reach = analysis.program.machine.reach();
@@ -156,13 +155,13 @@ impl Routes {
         &mut self,
         analysis: &Analysis,
         edits: &Edits,
-        map: AddressMap,
+        map: UnitMap,
         mut from: u64,
         aim: Aim,
     ) -> Option<Aim> {
         // The rest of the reach is left for the islands that are yet to come between.
         let stride = analysis.program.machine.reach() as u64 / 4 * 3;
-        let shores = self.shores.get_or_init(|| shores(analysis, edits));
+        let shores = self.shores.get_or_insert_with(|| shores(analysis, edits));
         let (to, mut chain) = (aim.address(map), Vec::new());
         while from.abs_diff(to) > stride {
             let first_from =

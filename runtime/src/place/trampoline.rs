@@ -20,16 +20,17 @@ impl Trampoline {
 
     /// The branches to it and back, if both reach.
     pub fn branches(machine: &Machine, edit: &Edit, address: u64) -> Option<(u32, u32)> {
-        let back = machine.short_jump(address + edit.size(), edit.address + edit.old_size)?;
-        Some((machine.short_jump(edit.address, address).filter(|_| edit.old_size > 0)?, back))
+        let back = machine.short_jump(address + edit.size(), edit.address + edit.old_size())?;
+        Some((machine.short_jump(edit.address, address).filter(|_| edit.old_size() > 0)?, back))
     }
 
     /// The words for the site, and those for the trampoline itself.
     pub fn words(&self, machine: &Machine, edits: &Edits) -> Option<[Vec<u32>; 2]> {
         let edit = &edits.list[self.edit];
         let (leave, back) = Self::branches(machine, edit, self.address)?;
-        let site =
-            [leave].into_iter().chain(repeat_n(machine.no_op, (edit.old_size / WORD - 1) as usize));
+        let site = [leave]
+            .into_iter()
+            .chain(repeat_n(machine.no_op, (edit.old_size() / WORD - 1) as usize));
         Some([site.collect(), [edits.words(edit), &[back]].concat()])
     }
 }

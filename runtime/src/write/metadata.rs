@@ -11,7 +11,7 @@ use super::tail::Tail;
 use crate::Error;
 use crate::analysis::Demand;
 use crate::object::metadata::{self, Encoded, for_each_kernel};
-use crate::object::{CodeObject, LE, Section};
+use crate::object::{CodeObject, Image, LE, Section};
 
 /// The place of a value in the file, and its new encoding.
 pub type NewValue = (Range<usize>, Vec<u8>);
@@ -93,11 +93,11 @@ impl Writer<'_> {
 pub fn write(
     object: &CodeObject,
     values: Vec<NewValue>,
-    file: &mut [u8],
+    file: &mut Image,
     tail: &mut Tail,
 ) -> Result<(), Error> {
     if values.iter().all(|(old, new)| old.len() == new.len() && old.end <= file.len()) {
-        values.into_iter().for_each(|(old, new)| file[old].copy_from_slice(&new));
+        values.into_iter().for_each(|(old, new)| file.overwrite(old.start, &new));
         return Ok(());
     }
     let notes =

@@ -1,7 +1,7 @@
 //! Writes the output file, and keeps everything that describes the code true.
 //!
-//! What the loader maps keeps its place in the file and in memory, so most updates overwrite bytes
-//! of a plain copy. A new segment, and sections that change size, go after it.
+//! What the loader maps keeps its place in the file and in memory, so most updates are painted
+//! over the old bytes. A new segment, and sections that change size, go after it.
 
 mod debug;
 mod descriptors;
@@ -14,7 +14,9 @@ use std::collections::HashMap;
 use object::SectionIndex;
 
 use crate::analysis::Demand;
+use crate::budget::Budget;
 use crate::code::Program;
+use crate::object::Image;
 use crate::place::Placement;
 use crate::{Error, Report};
 pub use tail::Annex;
@@ -31,31 +33,33 @@ pub struct Changes<'a> {
 }
 
 pub struct Writer<'a> {
+    pub budget: &'a Budget,
     pub program: &'a Program<'a>,
     pub placement: &'a Placement<'a>,
     pub annex: &'a Annex,
     pub changes: Changes<'a>,
 }
 
-fn overwrite(file: &mut [u8], offset: usize, bytes: &[u8]) -> Result<(), Error> {
-    let old = file.get_mut(offset..offset + bytes.len());
-    old.ok_or(Error::Malformed("a descriptor or relocation is not loaded".into()))?
-        .copy_from_slice(bytes);
+fn overwrite(file: &mut Image, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+    if offset + bytes.len() > file.len() {
+        return Err(Error::Malformed("a descriptor or relocation is not loaded".into()));
+    }
+    file.overwrite(offset, bytes);
     Ok(())
 }
 
-impl Writer<'_> {
-    /// Fills `file` with the rewritten object, unless nothing changes.
-    pub fn write(&self, report: &mut Report, file: &mut Vec<u8>) -> Result<(), Error> {
+impl<'a> Writer<'a> {
+    /// The rewritten object.
+    pub fn write(&self, report: &mut Report) -> Result<Image<'a>, Error> {
         let object = self.program.object;
         let (descriptors, values) = (self.descriptors(report), self.metadata()?);
         report.changed = self.changes.has_edits || !descriptors.is_empty() || !values.is_empty();
         if !report.changed {
-            return Ok(());
+            return Ok(Image::of(object.bytes));
         }
         let mut tail = Tail::new(object, self.annex, self.placement.annex.clone())?;
-        file.reserve(object.bytes.len() + tail.expected_growth());
-        file.extend_from_slice(&object.bytes[..self.annex.kept]);
+        let mut image = Image::of(&object.bytes[..self.annex.kept]);
+        let file = &mut image;
         for descriptor in descriptors {
             overwrite(file, descriptor.offset, &descriptor.bytes)?;
         }
@@ -69,7 +73,7 @@ impl Writer<'_> {
         }
         tail.write(file)?;
         self.placement.paint(file, self.annex.code_offset);
-        Ok(())
+        Ok(image)
     }
 
     /// The section that holds a new code address, and its end.
@@ -83,8 +87,8 @@ impl Writer<'_> {
 
     /// The new start and size of the code that lay at `start..end`.
     fn moved(&self, start: u64, end: u64) -> (u64, u64) {
-        let map = self.placement.map();
-        let new = map.entry(start);
-        (new, if end > start { map.end(end) } else { map.start(start) }.saturating_sub(new))
+        let (placement, new) = (self.placement, self.placement.entry(start));
+        let new_end = if end > start { placement.end(end) } else { placement.start(start) };
+        (new, new_end.saturating_sub(new))
     }
 }

@@ -1,26 +1,24 @@
 //! Updates symbols and relocations after code has moved.
 
-use std::collections::HashSet;
-
 use object::read::elf::SectionHeader;
 use object::{U16, U32, U64, elf, pod};
 
 use super::tail::Tail;
 use super::{Writer, overwrite};
 use crate::Error;
-use crate::object::{Base, LE, Symbol, SymbolTable, section_of};
+use crate::object::{Base, Image, LE, Relocation, Symbol, SymbolTable, section_of};
 
 /// Names the body of a device function whose own symbol stays on a jump.
 const MOVED_SUFFIX: &[u8] = b".moved";
 
 impl Writer<'_> {
-    pub(super) fn relocations(&self, file: &mut [u8]) -> Result<(), Error> {
+    pub(super) fn relocations(&self, file: &mut Image) -> Result<(), Error> {
         let object = self.program.object;
-        for relocation in &object.relocations {
+        let update = |relocation: &Relocation| {
             let mut entry = *relocation.entry;
             let place = entry.r_offset.get(LE);
             if self.program.function_at(place).is_some() {
-                entry.r_offset.set(LE, self.placement.map().start(place));
+                entry.r_offset.set(LE, self.placement.start(place));
             }
             if let Some(target) = relocation.target() {
                 let base = match relocation.base {
@@ -29,11 +27,14 @@ impl Writer<'_> {
                 };
                 entry.r_addend.set(LE, self.placement.pointer(target).wrapping_sub(base) as i64);
             }
-            overwrite(
-                file,
-                object.range_of(pod::bytes_of(relocation.entry)).start,
-                pod::bytes_of(&entry),
-            )?;
+            entry
+        };
+        let entries = self.budget.map_many(&object.relocations, update);
+        for (old, new) in object.relocations.iter().zip(&entries) {
+            let (old, new) = (pod::bytes_of(old.entry), pod::bytes_of(new));
+            if old != new {
+                overwrite(file, object.range_of(old).start, new)?;
+            }
         }
         Ok(())
     }
@@ -73,11 +74,11 @@ impl Writer<'_> {
         Symbol { st_value: U64::new(LE, value), st_size: U64::new(LE, size), st_shndx, ..*symbol }
     }
 
-    pub(super) fn symbols(&self, file: &mut [u8], tail: &mut Tail) -> Result<(), Error> {
+    pub(super) fn symbols(&self, file: &mut Image, tail: &mut Tail) -> Result<(), Error> {
         let object = self.program.object;
         let [full, dynamic] = &object.symbol_tables;
         let updated =
-            |table: &SymbolTable| table.iter().map(|old| self.update(old)).collect::<Vec<_>>();
+            |table: &SymbolTable| self.budget.map_many(table.symbols(), |old| self.update(old));
         if !dynamic.is_empty() {
             let offset = object.range_of(pod::bytes_of_slice(dynamic.symbols())).start;
             overwrite(file, offset, pod::bytes_of_slice(&updated(dynamic)))?;
@@ -102,20 +103,26 @@ impl Writer<'_> {
 
     /// One symbol for the body of each function that left a jump behind.
     fn body_symbols(&self, table: &SymbolTable, names: &mut Vec<u8>) -> Result<Vec<Symbol>, Error> {
-        let (mut bodies, mut named) = (Vec::new(), HashSet::new());
-        for symbol in table.iter() {
-            let Some(function) = self.function_of(symbol) else { continue };
+        let bodies = self.budget.map_many(table.symbols(), |symbol| {
+            let function = self.function_of(symbol)?;
             let is_label = symbol.st_type() != elf::STT_FUNC && symbol.st_bind() == elf::STB_LOCAL;
-            if is_label || self.jump_size(symbol, function).is_none() || !named.insert(function) {
-                continue;
-            }
-            let mut body =
-                Symbol { st_name: U32::new(LE, names.len() as u32), ..self.follow(symbol) };
-            body.set_st_info(elf::STB_LOCAL, elf::STT_FUNC);
-            body.st_other = elf::SymbolOther::default();
-            names.extend([table.symbol_name(LE, symbol)?, MOVED_SUFFIX, b"\0"].concat());
-            bodies.push(body);
-        }
-        Ok(bodies)
+            self.jump_size(symbol, function).filter(|_| !is_label)?;
+            Some((function, self.follow(symbol)))
+        });
+        let mut is_named = vec![false; self.program.functions.len()];
+        let firsts = bodies.into_iter().flatten();
+        let firsts =
+            firsts.filter(|&(function, _)| !std::mem::replace(&mut is_named[function], true));
+        firsts
+            .map(|(_, symbol)| {
+                let mut body = Symbol { st_name: U32::new(LE, names.len() as u32), ..symbol };
+                body.set_st_info(elf::STB_LOCAL, elf::STT_FUNC);
+                body.st_other = elf::SymbolOther::default();
+                for part in [table.symbol_name(LE, &symbol)?, MOVED_SUFFIX, b"\0"] {
+                    names.extend_from_slice(part);
+                }
+                Ok(body)
+            })
+            .collect()
     }
 }

@@ -1,5 +1,6 @@
 //! The part of the file after everything that the loader already maps.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -7,7 +8,9 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::{SectionIndex, U32, U64, elf, pod};
 
 use crate::Error;
-use crate::object::{CodeObject, Descriptor, Header, LE, Section, Segment, has_flag, stored_size};
+use crate::object::{
+    CodeObject, Descriptor, Header, Image, LE, Section, Segment, has_flag, stored_size,
+};
 
 const PAGE: u64 = 0x1000;
 const ANNEX_NAME: &str = ".text.moved";
@@ -97,8 +100,9 @@ pub struct Tail<'a> {
     added: Vec<(&'static str, Vec<u8>)>,
 }
 
-fn clear(section: &Section, file: &mut [u8]) {
-    file[section.sh_offset(LE) as usize..][..stored_size(section) as usize].fill(0);
+fn clear(section: &Section, file: &mut Image) {
+    let start = section.sh_offset(LE) as usize;
+    file.fill(start..start + stored_size(section) as usize, 0);
 }
 
 impl<'a> Tail<'a> {
@@ -118,10 +122,6 @@ impl<'a> Tail<'a> {
         Ok(Self { object, annex, code, data, segments, headers, changes_headers, replaced, added })
     }
 
-    pub fn expected_growth(&self) -> usize {
-        (self.code.end - self.code.start + PAGE) as usize
-    }
-
     pub fn header(&mut self, section: SectionIndex) -> &mut Section {
         &mut self.headers[section.0]
     }
@@ -137,7 +137,7 @@ impl<'a> Tail<'a> {
     }
 
     /// Takes a section's content away. A loaded one keeps its place, and reads as zeros.
-    pub fn empty(&mut self, index: SectionIndex, file: &mut [u8]) {
+    pub fn empty(&mut self, index: SectionIndex, file: &mut Image) {
         let section = &mut self.headers[index.0];
         if has_flag(section, elf::SHF_ALLOC) {
             clear(section, file);
@@ -150,7 +150,7 @@ impl<'a> Tail<'a> {
 
     /// Gives every note section new content. The loaded ones sit at the front of the first segment
     /// and cannot grow there, so they move to the new one together.
-    pub fn replace_notes(&mut self, notes: Vec<(SectionIndex, Vec<u8>)>, file: &mut [u8]) {
+    pub fn replace_notes(&mut self, notes: Vec<(SectionIndex, Vec<u8>)>, file: &mut Image) {
         for (index, content) in notes {
             if has_flag(&self.headers[index.0], elf::SHF_ALLOC) && !content.is_empty() {
                 self.load_at(self.next_address(index), index, &content, Some(elf::PT_NOTE), file);
@@ -172,7 +172,7 @@ impl<'a> Tail<'a> {
         index: SectionIndex,
         content: &[u8],
         kind: Option<elf::ProgramType>,
-        file: &mut [u8],
+        file: &mut Image,
     ) {
         self.load_at(self.address_for(index, content.len()), index, content, kind, file);
     }
@@ -188,7 +188,7 @@ impl<'a> Tail<'a> {
         index: SectionIndex,
         content: &[u8],
         kind: Option<elf::ProgramType>,
-        file: &mut [u8],
+        file: &mut Image,
     ) {
         let (old, size) = (self.headers[index.0], content.len() as u64);
         clear(&old, file);
@@ -196,7 +196,7 @@ impl<'a> Tail<'a> {
         let new = &mut self.headers[index.0];
         new.sh_size.set(LE, size);
         if address == old.sh_addr(LE) {
-            file[old.sh_offset(LE) as usize..][..content.len()].copy_from_slice(content);
+            file.overwrite(old.sh_offset(LE) as usize, content);
             return;
         }
         new.sh_addr.set(LE, address);
@@ -218,18 +218,17 @@ impl<'a> Tail<'a> {
     }
 
     /// Completes `file`, which holds the part that is kept. The new code is left blank.
-    pub fn write(&mut self, file: &mut Vec<u8>) -> Result<(), Error> {
+    pub fn write(&mut self, file: &mut Image<'a>) -> Result<(), Error> {
         let object = self.object;
         let keeps_size = |(&index, content): (&usize, &Vec<u8>)| {
             stored_size(&self.headers[index]) == content.len() as u64
         };
         let keeps_headers = !self.has_segment() && !self.changes_headers && self.added.is_empty();
         if keeps_headers && self.replaced.iter().all(keeps_size) {
-            file.extend_from_slice(&object.bytes[self.annex.kept..]);
+            file.push(&object.bytes[self.annex.kept..]);
             for (&index, content) in self.replaced.iter().filter(|(_, content)| !content.is_empty())
             {
-                file[self.headers[index].sh_offset(LE) as usize..][..content.len()]
-                    .copy_from_slice(content);
+                file.overwrite(self.headers[index].sh_offset(LE) as usize, content);
             }
             return Ok(());
         }
@@ -246,20 +245,20 @@ impl<'a> Tail<'a> {
         }
         for (name, content) in std::mem::take(&mut self.added) {
             self.add_section(name, file.len() as u64, content.len() as u64)?;
-            file.extend(content);
+            file.push(content);
         }
         let old_end = self.write_sections(file)?;
         // The loader takes the end of this table for the end of the file, so it comes last.
-        file.resize(file.len().next_multiple_of(8), 0);
+        file.pad_to(file.len().next_multiple_of(8));
         header.e_shoff.set(LE, file.len() as u64);
         header.e_shnum.set(LE, self.headers.len() as u16);
-        file.extend_from_slice(pod::bytes_of_slice(&self.headers));
-        file.extend_from_slice(&object.bytes[old_end..]);
-        file[..size_of::<Header>()].copy_from_slice(pod::bytes_of(&header));
+        file.push(pod::bytes_of_slice(&self.headers).to_vec());
+        file.push(&object.bytes[old_end..]);
+        file.overwrite(0, pod::bytes_of(&header));
         Ok(())
     }
 
-    fn add_segment(&self, header: &mut Header, file: &mut Vec<u8>) {
+    fn add_segment(&mut self, header: &mut Header, file: &mut Image<'a>) {
         let Annex { offset, address, .. } = *self.annex;
         let mut segments = self.segments.clone();
         // The loader sizes its allocation by the last loadable segment of the table.
@@ -278,10 +277,10 @@ impl<'a> Tail<'a> {
         }
         header.e_phoff.set(LE, offset);
         header.e_phnum.set(LE, segments.len() as u16);
-        file.resize(offset as usize, 0);
-        file.extend_from_slice(pod::bytes_of_slice(&segments));
-        file.resize(self.annex.offset_of(self.code.end) as usize, 0);
-        file.extend(&self.data);
+        file.pad_to(offset as usize);
+        file.push(pod::bytes_of_slice(&segments).to_vec());
+        file.pad_to(self.annex.offset_of(self.code.end) as usize);
+        file.push(std::mem::take(&mut self.data));
     }
 
     fn add_section(&mut self, name: &str, offset: u64, size: u64) -> Result<&mut Section, Error> {
@@ -307,7 +306,7 @@ impl<'a> Tail<'a> {
 
     /// Appends the sections that are replaced or lay after the kept part. Gives the end of all that
     /// the old headers describe; any bytes after that belong to someone else.
-    fn write_sections(&mut self, file: &mut Vec<u8>) -> Result<usize, Error> {
+    fn write_sections(&mut self, file: &mut Image<'a>) -> Result<usize, Error> {
         let object = self.object;
         let table_end =
             object.header.e_shoff(LE) as usize + object.sections.len() * size_of::<Section>();
@@ -319,16 +318,16 @@ impl<'a> Tail<'a> {
             if !stored.is_empty() {
                 old_end = old_end.max(end);
             }
-            let content = match self.replaced.get(&index.0) {
-                Some(content) => content,
-                None if is_stored && end > self.annex.kept => stored,
+            let content = match self.replaced.remove(&index.0) {
+                Some(content) => Cow::Owned(content),
+                None if is_stored && end > self.annex.kept => Cow::Borrowed(stored),
                 None => continue,
             };
             let alignment = old.sh_addralign(LE).clamp(1, MOST_ALIGNMENT) as usize;
-            file.resize(file.len().next_multiple_of(alignment), 0);
+            file.pad_to(file.len().next_multiple_of(alignment));
             self.headers[index.0].sh_offset.set(LE, file.len() as u64);
             self.headers[index.0].sh_size.set(LE, content.len() as u64);
-            file.extend_from_slice(content);
+            file.push(content);
         }
         Ok(old_end)
     }

@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use gfxpatch::container::Budget;
 use gfxpatch::{Error, Rewriter, Target};
-use gfxpatch_testkit::{Builder, Object, kernel};
+use gfxpatch_testkit::{Builder, Object};
 
 use crate::support::*;
 
@@ -135,17 +134,6 @@ fn one_rewriter_gives_the_same_bytes_on_every_thread() {
             scope.spawn(|| assert_eq!(rewriter.rewrite(&input).unwrap().bytes, expected));
         }
     });
-}
-
-#[test]
-fn threads_inside_one_object_do_not_show_in_the_output() {
-    let body = format!("{}\n s_endpgm", sites(2000));
-    let kernels = (0..80).map(|index| kernel(format!("kernel{index}"), body.as_str()));
-    let input = gfx1250().with_all(kernels).build();
-    let (budget, mut output) = (Budget::new(3.try_into().ok(), 1 << 30), Vec::new());
-    let report = Rewriter::new().rewrite_within(&input, &mut output, &budget).unwrap();
-    assert_eq!(report.sites, [("ds2", 160_000)]);
-    assert!(output == *Rewriter::new().rewrite(&input).unwrap().bytes);
 }
 
 #[test]

@@ -26,4 +26,5 @@ mod scratch;
 mod shapes;
 mod support;
 mod tables;
+mod threads;
 mod verify;

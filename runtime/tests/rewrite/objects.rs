@@ -1,5 +1,6 @@
 //! Objects as they come from many toolchains. The LLVM tests have those that need a linker.
 
+use gfxpatch::{Error, Rewriter, container};
 use gfxpatch_testkit::{Builder, Padding, Pointer, call, function, kernel};
 
 use crate::support::*;
@@ -66,4 +67,20 @@ fn an_object_without_code_is_unchanged() {
     for builder in [gfx1250(), data.clone(), data.end_padding(None).without_metadata()] {
         assert!(!patch(&builder.build()).report.changed);
     }
+}
+
+#[test]
+fn an_object_ends_after_its_last_segment_whether_bare_or_embedded() {
+    const FIRST_SEGMENT: usize = 64;
+    let mut object = crowded(gfx1250(), true).build().bytes;
+    let end = object.len() as u64;
+    for (field, value) in [(8, end), (32, 100)] {
+        object[FIRST_SEGMENT + field..][..8].copy_from_slice(&value.to_le_bytes());
+    }
+    let cut = Rewriter::new().rewrite(&object).unwrap_err();
+    assert_eq!(cut, Error::Truncated { size: end, needed: end + 100 });
+
+    object.extend([7; 100]);
+    let archive = [b"!<arch>\n", &object[..], b"something else"].concat();
+    assert!(*container::find(archive, "gfx1250").unwrap().unwrap().bytes == *object);
 }

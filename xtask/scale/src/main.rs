@@ -104,6 +104,7 @@ fn run(options: &Options) -> Result<()> {
             && name == shape.name
             && shrink == 1
         {
+            ensure!(bytes >= shape.full_size as f64, "the library has only {bytes} bytes");
             limits.push(("time", large.seconds, seconds));
             limits.push(("memory over the file's size", large.peak / bytes, memory));
         }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use memchr::memmem::find_iter;
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::FileHeader;
 
 use super::{Member, compressed, is_gpu_code};
 use crate::Error;
 use crate::container::limits::{Allowance, check_count};
-use crate::object::{Header, LE, OBJECT_START, stored_size};
+use crate::object::{Header, OBJECT_START, described_length};
 
 /// The code objects and compressed bundles in a part of a file, and so the entries of plain bundles.
 pub fn members(
@@ -31,7 +31,7 @@ pub fn members(
         }
         let rest = &bytes[start..];
         let length = match rest.starts_with(OBJECT_START) {
-            true => object_length(rest),
+            true => described_length(rest).ok(),
             false => compressed::open(rest, allowance).ok().map(|(_, length)| length as u64),
         };
         // One that is damaged takes the rest, and is reported when it is opened.
@@ -40,18 +40,4 @@ pub fn members(
         members.push(Member::new(format!("offset-{:#x}", range.start), range));
     }
     Ok(members)
-}
-
-fn object_length(bytes: &[u8]) -> Option<u64> {
-    let header = Header::parse(bytes).ok()?;
-    let sections = header.section_headers(LE, bytes).ok()?;
-    let segments = header.program_headers(LE, bytes).ok()?;
-    let tables = [
-        (0, size_of::<Header>() as u64),
-        (header.e_shoff(LE), size_of_val(sections) as u64),
-        (header.e_phoff(LE), size_of_val(segments) as u64),
-    ];
-    let contents = sections.iter().map(|section| (section.sh_offset(LE), stored_size(section)));
-    let parts = contents.chain(tables).filter(|&(_, size)| size > 0);
-    parts.map(|(offset, size)| offset.saturating_add(size)).max()
 }

@@ -71,7 +71,7 @@ impl Walk<'_, '_> {
             self.new += size_of(&next);
             rest = &rest[size_of(&next) as usize..];
         }
-        let rules = self.rules(edit.old_size).join("`, `");
+        let rules = self.rules(edit.old_size()).join("`, `");
         let source = if rules.is_empty() { String::new() } else { format!(" from rule `{rules}`") };
         self.expected(&(self.case.quote(rest) + &source))
     }

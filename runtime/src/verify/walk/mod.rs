@@ -85,7 +85,7 @@ impl<'p> Walk<'_, 'p> {
         steps.sort_by_key(|step| step.address);
         let mut steps = steps.into_iter().peekable();
         let replacing = edits.list[edits.within(range.clone())].iter();
-        let mut edits = replacing.filter(|edit| edit.old_size > 0 || edit.is_lead).peekable();
+        let mut edits = replacing.filter(|edit| edit.old_size() > 0 || edit.is_lead).peekable();
         let mut controls = (program.controls_in(range).iter())
             .filter(|control| control.flow != Flow::IndirectJump)
             .filter_map(|control| Some((control, control.target()?)))
@@ -180,7 +180,7 @@ impl<'p> Walk<'_, 'p> {
             }
             self.replacement(edit, None)?;
         }
-        self.old += edit.old_size;
+        self.old += edit.old_size();
         Ok(())
     }
 
@@ -189,14 +189,14 @@ impl<'p> Walk<'_, 'p> {
         if !holds(self.text, self.new, words) {
             return Err(self.wrong_replacement(edit, words));
         }
-        self.record(edit.old_size, self.new..self.new + edit.size(), note);
+        self.record(edit.old_size(), self.new..self.new + edit.size(), note);
         self.new += edit.size();
         Ok(())
     }
 
     fn trampoline(&mut self, edit: &Edit) -> Result<(), Error> {
         let (jumps, text, site) = (&self.case.jumps, self.text, self.new);
-        let back = site + edit.old_size;
+        let back = site + edit.old_size();
         let start = jumps.short(text, site);
         let start = start.filter(|_| jumps.past_no_ops(text, site + WORD, back) == back);
         let start = start.ok_or_else(|| self.expected("a branch to a trampoline, and no-ops"))?;

@@ -22,7 +22,7 @@ use object::{SectionIndex, elf};
 
 use super::Writer;
 use super::tail::Tail;
-use crate::object::{CodeObject, LE, has_flag, stored_size};
+use crate::object::{CodeObject, Image, LE, has_flag, stored_size};
 use moves::Moves;
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
@@ -107,7 +107,7 @@ impl<'a> Sections<'a> {
 
 impl Writer<'_> {
     /// Gives the names of the sections that had to be emptied.
-    pub(super) fn debug_data(&self, file: &mut [u8], tail: &mut Tail) -> Vec<String> {
+    pub(super) fn debug_data(&self, file: &mut Image, tail: &mut Tail) -> Vec<String> {
         let mut sections = Sections::of(self.program.object);
         if sections.stale.is_empty() {
             return Vec::new();

@@ -43,9 +43,10 @@ impl<'a> Moves<'a> {
         apart.sort_by_key(|part| part.old.start);
         let mut taken: Vec<_> = apart.iter().map(|part| part.new.clone()).collect();
         taken.sort_by_key(|range| range.start);
-        let (map, mut runs) = (placement.map(), Vec::new());
+        let mut runs = Vec::new();
         for unit in &program.units {
-            let (mut start, new) = (unit.start, map.entry(unit.start)..map.end(unit.end));
+            let (mut start, new) =
+                (unit.start, placement.entry(unit.start)..placement.end(unit.end));
             // Trampolines in reserved room take the place of its no-ops.
             for trampoline in &taken[within(&taken, new.clone(), |range| range.start)] {
                 let old = |address| unit.start + (address - new.start);
@@ -55,7 +56,7 @@ impl<'a> Moves<'a> {
             runs.push(start..unit.end);
         }
         runs.retain(|run| !run.is_empty());
-        taken.extend(runs.iter().map(|run| map.entry(run.start)..map.end(run.end)));
+        taken.extend(runs.iter().map(|run| placement.entry(run.start)..placement.end(run.end)));
         taken.sort_by_key(|range| range.start);
         let section = |address| {
             let texts = program.texts.partition_point(|text| text.start <= address);
@@ -86,8 +87,8 @@ impl<'a> Moves<'a> {
     /// Where the code from `old` on starts. Padding counts as the end of the code before it.
     pub fn start(&self, old: u64) -> u64 {
         match self.runs[..self.runs.partition_point(|run| run.start <= old)].last() {
-            Some(run) if old < run.end => self.placement.map().entry(old),
-            Some(run) if self.is_code(old) => self.placement.map().end(run.end),
+            Some(run) if old < run.end => self.placement.entry(old),
+            Some(run) if self.is_code(old) => self.placement.end(run.end),
             _ => old,
         }
     }
@@ -95,7 +96,7 @@ impl<'a> Moves<'a> {
     /// Where the code up to `old` ends.
     pub fn end(&self, old: u64) -> u64 {
         match self.runs[..self.runs.partition_point(|run| run.start < old)].last() {
-            Some(run) if old <= run.end => self.placement.map().end(old),
+            Some(run) if old <= run.end => self.placement.end(old),
             _ => self.start(old),
         }
     }
@@ -106,11 +107,11 @@ impl<'a> Moves<'a> {
         if !self.is_code(old.start) {
             return Ok(vec![Part { new: old.clone(), old, is_apart: false }]);
         }
-        let (map, first) =
-            (self.placement.map(), self.runs.partition_point(|run| run.end <= old.start));
+        let (placement, first) =
+            (self.placement, self.runs.partition_point(|run| run.end <= old.start));
         let runs = self.runs[first..].iter().take_while(|run| run.start < old.end).map(|run| {
             let old = run.start.max(old.start)..run.end.min(old.end);
-            Part { new: map.entry(old.start)..map.end(old.end), old, is_apart: false }
+            Part { new: placement.entry(old.start)..placement.end(old.end), old, is_apart: false }
         });
         let mut parts: Vec<_> = runs.collect();
         if !old.is_empty() {

@@ -7,13 +7,13 @@ use super::bytes::{ADDRESS, Append};
 use super::frames::{self, Frames};
 use super::moves::Moves;
 use super::{Converted, Sections, Unconvertible};
-use crate::object::LE;
+use crate::object::{Image, LE};
 use crate::write::tail::Tail;
 
 const TABLE_VERSION: u8 = 1;
 
 /// Each section stays where it is if it fits there, and else goes to the new segment.
-pub fn convert(sections: &Sections, moves: &Moves, file: &mut [u8], tail: &mut Tail) -> Converted {
+pub fn convert(sections: &Sections, moves: &Moves, file: &mut Image, tail: &mut Tail) -> Converted {
     let index = sections.index(SectionId::EhFrame.name()).ok_or(Unconvertible)?;
     let old = sections.read(SectionId::EhFrame)?;
     sections.read(SectionId::EhFrameHdr)?;

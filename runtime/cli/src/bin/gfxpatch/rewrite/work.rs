@@ -1,6 +1,5 @@
 //! Rewrites or copies one file.
 
-use std::cell::RefCell;
 use std::io;
 use std::path::Path;
 
@@ -8,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use gfxpatch::container::Budget;
 use gfxpatch::{Report, Rewriter, Target};
 use gfxpatch_cli::input::{Input, path_of, without_code};
-use gfxpatch_cli::output::{self, Assembled, Content};
+use gfxpatch_cli::output::{self, Assembled, Content, Streamed};
 
 use super::plan::{Job, Kind};
 
@@ -32,20 +31,13 @@ pub struct Worker<'a> {
     pub in_place: bool,
 }
 
-const LARGEST_KEPT_BUFFER: usize = 32 << 20;
-
-thread_local! {
-    /// Kept between files, since fresh memory costs a fault for each page.
-    static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-
 impl Worker<'_> {
     pub fn run(&self, job: &Job) -> Result<Outcome> {
         match &job.kind {
             Kind::Named | Kind::Found => {
                 let input = Input::open(&job.source).context("cannot read it")?;
                 match Target::of(input.peek()) {
-                    Ok(_) => BUFFER.with_borrow_mut(|buffer| self.object(job, &input, buffer)),
+                    Ok(_) => self.object(job, &input),
                     Err(_) => self.container(job, &input),
                 }
             }
@@ -58,15 +50,12 @@ impl Worker<'_> {
         }
     }
 
-    fn object(&self, job: &Job, input: &Input, buffer: &mut Vec<u8>) -> Result<Outcome> {
+    fn object(&self, job: &Job, input: &Input) -> Result<Outcome> {
         let _memory = self.budget.reserve(input.peek().len());
         let old = input.load();
-        let report = self.rewriter.rewrite_within(old, buffer, self.budget)?;
-        let new = if report.changed { buffer.as_slice() } else { old };
-        self.write(job, input, new, report.changed)?;
-        if buffer.capacity() > LARGEST_KEPT_BUFFER {
-            *buffer = Vec::new();
-        }
+        let report = self.rewriter.rewrite_with(old, self.budget, |report, new| {
+            self.write(job, input, &Streamed(new), report.changed).map(|()| report)
+        })??;
         let (path, processor) = (path_of(&job.source, ""), report.target.name().to_owned());
         let objects = vec![Object { path, processor, report: Some(report) }];
         Ok(Outcome::Objects { objects, file_size: old.len() })

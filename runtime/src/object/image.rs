@@ -1,0 +1,243 @@
+//! A new file as a recipe: parts in order, and what is painted over them.
+//!
+//! It is rendered in windows that stay in the cache, so each byte goes to memory once, and a file
+//! can be written without ever being held whole.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+const WINDOW: usize = 1 << 17;
+
+/// Content that is cheaper to make when it is needed than to store.
+pub trait Drawings: Sync {
+    /// Paints what `window` shows of the drawing with this number, which starts at `offset`.
+    fn draw(&self, number: usize, offset: usize, window: &mut Window);
+}
+
+#[derive(Default)]
+pub struct Image<'a> {
+    /// With their offsets, in order. Zeros lie between them.
+    parts: Vec<(usize, Cow<'a, [u8]>)>,
+    len: usize,
+    /// For each window, what is painted there. Later strokes cover earlier ones.
+    strokes: Vec<Vec<(usize, Ink)>>,
+    stored: Vec<u8>,
+    drawings: Option<&'a dyn Drawings>,
+}
+
+#[derive(Clone)]
+enum Ink {
+    Stored(Range<usize>),
+    Repeated([u8; 4], usize),
+    Drawing(usize),
+}
+
+impl<'a> Image<'a> {
+    pub fn of(bytes: &'a [u8]) -> Self {
+        let mut image = Self::default();
+        image.push(bytes);
+        image
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn push(&mut self, bytes: impl Into<Cow<'a, [u8]>>) {
+        let (offset, bytes) = (self.len, bytes.into());
+        self.pad_to(offset + bytes.len());
+        self.parts.push((offset, bytes));
+    }
+
+    pub fn pad_to(&mut self, len: usize) {
+        self.len = self.len.max(len);
+        self.strokes.resize_with(self.len.div_ceil(WINDOW), Vec::new);
+    }
+
+    pub fn overwrite(&mut self, offset: usize, bytes: &[u8]) {
+        let first = self.stored.len();
+        self.stored.extend_from_slice(bytes);
+        self.paint(offset..offset + bytes.len(), Ink::Stored(first..self.stored.len()));
+    }
+
+    pub fn overwrite_words(&mut self, offset: usize, words: &[u32]) {
+        let first = self.stored.len();
+        self.stored.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        self.paint(offset..offset + size_of_val(words), Ink::Stored(first..self.stored.len()));
+    }
+
+    pub fn fill(&mut self, range: Range<usize>, word: u32) {
+        self.paint(range.clone(), Ink::Repeated(word.to_le_bytes(), range.len()));
+    }
+
+    /// Paints each numbered drawing into its range. An image has one source of drawings.
+    pub fn draw(
+        &mut self,
+        drawings: &'a dyn Drawings,
+        places: impl Iterator<Item = (usize, Range<usize>)>,
+    ) {
+        self.drawings = Some(drawings);
+        places.for_each(|(number, range)| self.paint(range, Ink::Drawing(number)));
+    }
+
+    fn paint(&mut self, range: Range<usize>, ink: Ink) {
+        if !range.is_empty() {
+            for strokes in &mut self.strokes[range.start / WINDOW..range.end.div_ceil(WINDOW)] {
+                strokes.push((range.start, ink.clone()));
+            }
+        }
+    }
+
+    pub fn windows(&self) -> Range<usize> {
+        0..self.strokes.len()
+    }
+
+    fn range_of(&self, window: usize) -> Range<usize> {
+        window * WINDOW..self.len.min((window + 1) * WINDOW)
+    }
+
+    /// The parts from the first that ends after `offset`.
+    fn parts_from(&self, offset: usize) -> &[(usize, Cow<'a, [u8]>)] {
+        &self.parts[self.parts.partition_point(|(start, bytes)| start + bytes.len() <= offset)..]
+    }
+
+    /// The bytes of a window that needs no rendering.
+    pub fn plain(&self, window: usize) -> Option<&[u8]> {
+        let range = self.range_of(window);
+        let (start, bytes) = self.parts_from(range.start).first()?;
+        let bytes = bytes.get(range.start.checked_sub(*start)?..range.end - start);
+        bytes.filter(|_| self.strokes[window].is_empty())
+    }
+
+    /// Appends the bytes of a window to `buffer`.
+    pub fn render(&self, window: usize, buffer: &mut Vec<u8>) {
+        let (Range { start, end }, first) = (self.range_of(window), buffer.len());
+        buffer.reserve(end - start);
+        for (offset, bytes) in self.parts_from(start).iter().take_while(|part| part.0 < end) {
+            buffer.resize(first + offset.saturating_sub(start), 0);
+            let shown = start.saturating_sub(*offset)..bytes.len().min(end - offset);
+            buffer.extend_from_slice(&bytes[shown]);
+        }
+        buffer.resize(first + end - start, 0);
+        let mut shown = Window { start, bytes: &mut buffer[first..] };
+        for &(offset, ref ink) in &self.strokes[window] {
+            match *ink {
+                Ink::Stored(ref range) => shown.put(offset, &self.stored[range.clone()]),
+                Ink::Repeated(word, size) => shown.repeat(offset..offset + size, word),
+                Ink::Drawing(number) => {
+                    self.drawings.iter().for_each(|all| all.draw(number, offset, &mut shown))
+                }
+            }
+        }
+    }
+
+    /// Gives the bytes of each range to `read`. The ranges ascend and do not overlap.
+    pub fn read<T>(
+        &self,
+        ranges: impl IntoIterator<Item = (Range<usize>, T)>,
+        mut read: impl FnMut(&[u8], T),
+    ) {
+        let (mut held, mut buffer) = (0..0, Vec::new());
+        for (range, item) in ranges {
+            let needed = range.start / WINDOW..range.end.div_ceil(WINDOW);
+            if needed.start < held.start || needed.end > held.end {
+                buffer.clear();
+                needed.clone().for_each(|window| self.render(window, &mut buffer));
+                held = needed;
+            }
+            read(&buffer[range.start - held.start * WINDOW..][..range.len()], item);
+        }
+    }
+}
+
+/// A part of the file. What is painted outside it is lost.
+pub struct Window<'b> {
+    start: usize,
+    bytes: &'b mut [u8],
+}
+
+impl Window<'_> {
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.bytes.len()
+    }
+
+    /// What it shows of `range`, and how many bytes of the range come before that.
+    fn clip(&mut self, range: Range<usize>) -> Option<(&mut [u8], usize)> {
+        let (start, end) = (range.start.max(self.start), range.end.min(self.range().end));
+        (start < end)
+            .then(|| (&mut self.bytes[start - self.start..end - self.start], start - range.start))
+    }
+
+    #[inline]
+    pub fn put(&mut self, offset: usize, bytes: &[u8]) {
+        if let Some((shown, hidden)) = self.clip(offset..offset + bytes.len()) {
+            shown.copy_from_slice(&bytes[hidden..hidden + shown.len()]);
+        }
+    }
+
+    #[inline]
+    pub fn put_words(&mut self, offset: usize, words: &[u32]) {
+        for (word, offset) in words.iter().zip((offset..).step_by(size_of::<u32>())) {
+            let from = self.bytes.get_mut(offset.wrapping_sub(self.start)..);
+            match from.and_then(|from| from.first_chunk_mut()) {
+                Some(place) => *place = word.to_le_bytes(),
+                None => self.put(offset, &word.to_le_bytes()),
+            }
+        }
+    }
+
+    pub fn repeat(&mut self, range: Range<usize>, mut word: [u8; 4]) {
+        if let Some((shown, hidden)) = self.clip(range) {
+            word.rotate_left(hidden % 4);
+            let (words, rest) = shown.as_chunks_mut();
+            words.fill(word);
+            rest.copy_from_slice(&word[..rest.len()]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Drawings, Image, WINDOW, Window};
+
+    const WORDS: [u32; 3] = [0x0403_0201, 0x0807_0605, 0x0c0b_0a09];
+
+    struct Counting;
+
+    impl Drawings for Counting {
+        fn draw(&self, _: usize, offset: usize, window: &mut Window) {
+            window.put_words(offset, &WORDS);
+        }
+    }
+
+    #[test]
+    fn the_edges_of_windows_do_not_show() {
+        let old = Vec::from_iter((0..5 * WINDOW + 7).map(|at| (at % 251) as u8));
+        for back in 0..14 {
+            let (mut image, mut expected) = (Image::of(&old), old.clone());
+            image.pad_to(7 * WINDOW - back);
+            expected.resize(7 * WINDOW - back, 0);
+            image.push(vec![9; 9]);
+            expected.extend([9; 9]);
+            let [filled, stored, drawn] = [1, 2, 3].map(|edge| edge * WINDOW - back);
+            image.fill(filled..stored + 3, WORDS[0]);
+            (filled..stored + 3).for_each(|at| expected[at] = 1 + ((at - filled) % 4) as u8);
+            image.overwrite(stored, b"over the fill");
+            expected[stored..][..13].copy_from_slice(b"over the fill");
+            image.draw(&Counting, [(0, drawn..drawn + 12)].into_iter());
+            (0..12).for_each(|at| expected[drawn + at] = 1 + at as u8);
+
+            let mut rendered = Vec::new();
+            image.windows().for_each(|window| image.render(window, &mut rendered));
+            assert!(rendered == expected);
+            for (window, bytes) in expected.chunks(WINDOW).enumerate() {
+                assert!(image.plain(window).is_none_or(|plain| plain == bytes));
+            }
+            assert!(image.plain(4).is_some());
+            let ranges = [3..3, filled..filled + 9, stored..drawn + 12];
+            image.read(ranges.map(|it| (it.clone(), it)), |bytes, at| {
+                assert!(*bytes == expected[at])
+            });
+        }
+    }
+}

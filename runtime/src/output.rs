@@ -1,0 +1,64 @@
+//! A rewritten object that is yet to be written.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::budget::Budget;
+use crate::object::Image;
+
+/// The bytes of a rewritten object. They are made as they are written, so they are never held
+/// whole. [`Rewriter::rewrite_with`](crate::Rewriter::rewrite_with) lends one.
+pub struct Output<'a> {
+    pub(crate) image: Image<'a>,
+    pub(crate) budget: &'a Budget,
+}
+
+impl Output<'_> {
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.image.len()
+    }
+
+    /// Writes all of it, in large blocks. A spare thread makes the next ones meanwhile.
+    pub fn write_to(&self, mut writer: impl Write + Send) -> io::Result<()> {
+        self.write(&mut writer)
+    }
+
+    fn write(&self, writer: &mut (dyn Write + Send)) -> io::Result<()> {
+        let Self { image, budget } = self;
+        let (has_failed, mut result) = (AtomicBool::new(false), Ok(()));
+        let render = |&window: &usize| {
+            let buffer = (image.plain(window).is_none() && !has_failed.load(Relaxed)).then(|| {
+                let mut buffer = budget.take_buffer();
+                buffer.clear();
+                image.render(window, &mut buffer);
+                buffer
+            });
+            (window, buffer)
+        };
+        budget.in_order(&Vec::from_iter(image.windows()), render, |(window, buffer)| {
+            if result.is_ok() {
+                let bytes = buffer.as_deref().or(image.plain(window));
+                result = writer.write_all(bytes.unwrap_or_default());
+                has_failed.store(result.is_err(), Relaxed);
+            }
+            buffer.into_iter().for_each(|buffer| budget.keep_buffer(buffer));
+        });
+        result
+    }
+
+    pub(crate) fn append_to(&self, bytes: &mut Vec<u8>) {
+        bytes.reserve(self.size());
+        match self.budget.has_spare_thread() {
+            // A vector takes all that it is given.
+            true => _ = self.write(bytes),
+            false => self.image.windows().for_each(|window| self.image.render(window, bytes)),
+        }
+    }
+}
+
+impl std::fmt::Debug for Output<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} bytes", self.size())
+    }
+}
