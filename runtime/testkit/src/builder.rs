@@ -46,6 +46,7 @@ pub struct Builder {
     pub(crate) version: u8,
     pub(crate) has_symtab: bool,
     pub(crate) has_metadata: bool,
+    pub(crate) raw_metadata: Option<Vec<u8>>,
 }
 
 impl Builder {
@@ -62,6 +63,7 @@ impl Builder {
             version: 6,
             has_symtab: true,
             has_metadata: true,
+            raw_metadata: None,
         }
     }
 
@@ -152,6 +154,11 @@ impl Builder {
     /// Leaves out the metadata note.
     pub fn without_metadata(self) -> Self {
         Self { has_metadata: false, ..self }
+    }
+
+    /// Puts these bytes into the metadata note, instead of a description of the kernels.
+    pub fn raw_metadata(self, bytes: &[u8]) -> Self {
+        Self { raw_metadata: Some(bytes.to_vec()), ..self }
     }
 
     /// Assembles and links it.

@@ -5,9 +5,9 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use gfxpatch_testkit::Random;
+use gfxpatch_testkit::formats::bundle;
 
 use crate::containers::growing;
-use crate::formats::bundle;
 use crate::{Sandbox, assert_says};
 
 const FILES: usize = 12;

@@ -198,7 +198,8 @@ impl<'a> Linker<'a> {
     }
 
     fn add_note(&mut self) {
-        let payload = kernel::document(self.builder.target, std::mem::take(&mut self.kernels));
+        let described = || kernel::document(self.builder.target, std::mem::take(&mut self.kernels));
+        let payload = self.builder.raw_metadata.clone().unwrap_or_else(described);
         let mut note = Vec::new();
         put!(note, 7u32, payload.len() as u32, NOTE_METADATA);
         note.extend(NOTE_OWNER.iter().chain(&payload));

@@ -5,7 +5,11 @@ use std::io::{Read, Write};
 use md5::{Digest, Md5};
 use rmpv::Value;
 
+use crate::elf::put;
+
+/// The first method of a compressed bundle.
 pub const ZLIB: u8 = 0;
+/// The second.
 pub const ZSTD: u8 = 1;
 
 /// A GPU's name, and what is stored for it.
@@ -15,11 +19,13 @@ fn numbers(values: &[usize]) -> Vec<u8> {
     values.iter().flat_map(|&value| (value as u64).to_le_bytes()).collect()
 }
 
+/// With zeros up to a multiple of `alignment`.
 pub fn padded(mut bytes: Vec<u8>, alignment: usize) -> Vec<u8> {
     bytes.resize(bytes.len().next_multiple_of(alignment), 0);
     bytes
 }
 
+/// clang's offload bundle, with an empty entry for the host.
 pub fn bundle(entries: &[Entry]) -> Vec<u8> {
     let mut header = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &numbers(&[entries.len() + 1])].concat();
     let host = "host-x86_64-unknown-linux-gnu-";
@@ -40,9 +46,10 @@ fn header_size(version: u8) -> usize {
     [20, 24, 32][usize::from(version) - 1]
 }
 
+/// A compressed bundle of version 1, 2 or 3.
 pub fn compressed(version: u8, method: u8, plain: &[u8]) -> Vec<u8> {
     let stream = if method == ZSTD {
-        zstd::bulk::compress(plain, 1).unwrap()
+        zstd(plain)
     } else {
         let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(plain).unwrap();
@@ -73,6 +80,7 @@ pub fn decompressed(version: u8, method: u8, bytes: &[u8]) -> Vec<u8> {
     plain
 }
 
+/// LLVM's offload binary, version 1.
 pub fn offload_binary((processor, content): Entry) -> Vec<u8> {
     let strings = padded(format!("arch\0{processor}\0").into_bytes(), 8);
     let (start, image) = (88 + strings.len(), padded(content.to_vec(), 8));
@@ -120,19 +128,83 @@ pub fn kpack(entries: &[Entry], frame: Option<&dyn Fn(usize) -> Vec<u8>>) -> Vec
     file
 }
 
+/// The compressed object of an ordinal.
 pub fn kpack_frame(file: &[u8], ordinal: usize) -> Vec<u8> {
     let length = |at: usize| u32::from_le_bytes(file[at..at + 4].try_into().unwrap()) as usize;
     let at = (0..ordinal).fold(68, |at, _| at + 4 + length(at));
     file[at + 4..][..length(at)].to_vec()
 }
 
+/// An archive of one member.
 pub fn static_archive(content: &[u8]) -> Vec<u8> {
     let header = format!("!<arch>\n{:<48}{:<10}`\n", "a.o/", content.len());
     [header.as_bytes(), content].concat()
 }
 
+/// A gzip file of one member.
 pub fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(content).unwrap();
     encoder.finish().unwrap()
+}
+
+/// A zstd file of one frame.
+pub fn zstd(content: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(content, 1).unwrap()
+}
+
+/// A tar archive of one file.
+pub fn tar(name: &str, content: &[u8]) -> Vec<u8> {
+    let size = content.len();
+    let mut header = format!("{name:\0<100}{:\0<24}{size:011o}{:\0<13}{:8}0", "0000644", "", "");
+    header = format!("{header:\0<257}ustar\x0000");
+    header
+        .replace_range(148..155, &format!("{:06o}\0", header.bytes().map(u32::from).sum::<u32>()));
+    [padded(header.into(), 512), padded(content.to_vec(), 512), vec![0; 1024]].concat()
+}
+
+/// How a zip archive keeps its files.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub enum ZipMethod {
+    Stored = 0,
+    Deflate = 8,
+    Zstd = 93,
+}
+
+/// A zip archive of named files. A wide one has the 64-bit sizes and offsets of large archives.
+pub fn zip(files: &[(&str, &[u8])], method: ZipMethod, is_wide: bool) -> Vec<u8> {
+    let narrow = |value: usize| if is_wide { u32::MAX } else { value as u32 };
+    let (mut file, mut directory) = (Vec::new(), Vec::new());
+    for &(name, content) in files {
+        let packed = gzip(content);
+        let (deflated, checksum) = packed[10..].split_at(packed.len() - 18);
+        let stored = match method {
+            ZipMethod::Stored => content.to_vec(),
+            ZipMethod::Deflate => deflated.to_vec(),
+            ZipMethod::Zstd => zstd(content),
+        };
+        let wide = [&[1, 0, 24, 0], &*numbers(&[content.len(), stored.len(), file.len()])].concat();
+        let extra = if is_wide { &wide[..] } else { &[] };
+        let mut fields = Vec::new();
+        put!(fields, 45u16, 0u16, method as u16, 0u32);
+        fields.extend(&checksum[..4]);
+        put!(fields, narrow(stored.len()), narrow(content.len()));
+        put!(fields, name.len() as u16, extra.len() as u16);
+        let offset = narrow(file.len()).to_le_bytes();
+        let entry = [b"PK\x01\x02\x2d\0", &*fields, &[0; 10], &offset, name.as_bytes(), extra];
+        directory.extend(entry.concat());
+        file.extend([b"PK\x03\x04", &*fields, name.as_bytes(), extra, &stored].concat());
+    }
+    let (count, size, start) = (files.len(), directory.len(), file.len());
+    file.extend(directory);
+    if is_wide {
+        file.extend([b"PK\x06\x06", &*numbers(&[44, 0x2d_002d])].concat());
+        put!(file, 0u32, count as u64, count as u64, size as u64, start as u64);
+        file.extend(b"PK\x06\x07");
+        put!(file, 0u32, (start + size) as u64, 1u32);
+    }
+    file.extend(b"PK\x05\x06");
+    put!(file, 0u32, count as u16, count as u16, narrow(size), narrow(start), 0u16);
+    file
 }
