@@ -32,6 +32,7 @@ mod error;
 #[rustfmt::skip]
 mod generated;
 pub mod hotswap;
+mod lines;
 mod machine;
 mod object;
 mod output;

@@ -54,6 +54,7 @@ impl Pipeline<'_> {
         deliver: impl FnOnce(Report, Image) -> R,
     ) -> Result<R, Error> {
         let (budget, object) = (self.budget, CodeObject::parse(input)?);
+        object.check_consistency()?;
         let program = read_program(&object, self.book.machine, budget)?;
         let (whole, annex) = (Whole::new(&program), Annex::of(&object));
         let (mut stuck, mut round) = (Vec::new(), 1);
@@ -152,7 +153,10 @@ impl Pipeline<'_> {
                     expanded.out_of_line.push(index);
                 }
             }
-            expander.refuse_faults(&analysis, &mut one.refused);
+            // The branch back from a trampoline makes even dead code look alive.
+            let detoured = one.edits.resizing(unit.range()).take_while(|_| must_stay);
+            let detoured = detoured.map(|edit| one.edits.list[edit].address);
+            expander.refuse_faults_from(&analysis, detoured, &mut one.refused);
             for &(_, mut rules) in &one.sites {
                 while rules != 0 {
                     expanded.counts[rules.trailing_zeros() as usize] += 1;

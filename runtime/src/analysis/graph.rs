@@ -63,6 +63,12 @@ impl Graph {
         self.blocks.partition_point(|block| block.start <= address).saturating_sub(1)
     }
 
+    /// Something for each block that execution can reach from these addresses.
+    pub fn reached_from(&self, addresses: impl Iterator<Item = u64>) -> Vec<Option<()>> {
+        let entries = addresses.map(|address| (self.block_at(address), ()));
+        self.forward(entries, |_, ()| [(), ()], |(), ()| ())
+    }
+
     /// Spreads states from `entries` until they settle, and gives the state at the start of each
     /// block that they reach. `transfer` gives the state for each of a block's two successors.
     pub fn forward<S: Clone + PartialEq>(

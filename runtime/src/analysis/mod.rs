@@ -51,7 +51,9 @@ pub fn read_program<'a>(
     budget: &Budget,
 ) -> Result<Program<'a>, Error> {
     let program = Program::read(object, machine, &[], budget)?;
-    let starts = Whole::new(&program).unnamed_functions();
+    let mut starts = Whole::new(&program).unnamed_functions();
+    starts.extend(&program.bodies_in_padding);
+    starts.sort_unstable();
     if starts.is_empty() { Ok(program) } else { Program::read(object, machine, &starts, budget) }
 }
 
@@ -242,10 +244,8 @@ impl<'p> Analysis<'p> {
 
     pub fn is_reachable(&self, address: u64) -> bool {
         let graph = self.graph();
-        let reachable = self.reachable.get_or_init(|| {
-            let entries = self.entries().map(|(address, _)| (graph.block_at(address), ()));
-            graph.forward(entries, |_, ()| [(), ()], |(), ()| ())
-        });
+        let reachable =
+            self.reachable.get_or_init(|| graph.reached_from(self.entries().map(|entry| entry.0)));
         reachable[graph.block_at(address)].is_some()
     }
 

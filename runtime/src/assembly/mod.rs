@@ -19,7 +19,8 @@ use std::ops::Range;
 use gfxpatch_isa::{Flow, Instruction, Isa, Slot, SyntaxError, Value, WaveSize};
 
 use crate::Target;
-pub use text::{is_plain_name, lines};
+pub use crate::lines::lines;
+pub use text::is_plain_name;
 
 /// Keeps the table of repeated instructions in the processor's cache.
 const MOST_SEEN: usize = 28_000;

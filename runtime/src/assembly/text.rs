@@ -3,17 +3,7 @@
 use std::borrow::Cow;
 
 use super::AssemblyError;
-
-/// The lines of `text`, whichever way they end, without a byte-order mark.
-pub fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text.trim_start_matches('\u{feff}');
-    std::iter::from_fn(move || {
-        let end = memchr::memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len());
-        let (line, after) = (!rest.is_empty()).then(|| rest.split_at(end))?;
-        rest = after.strip_prefix("\r\n").or(after.get(1..)).unwrap_or_default();
-        Some(line)
-    })
-}
+use crate::lines::lines;
 
 #[inline]
 fn is_in_name(byte: u8) -> bool {

@@ -223,7 +223,8 @@ impl<'a> Program<'a> {
         };
         // A kernel that can never run may be empty, and then can lie at the very end of its section.
         let is_empty = |entry| {
-            self.text_at(entry).is_none() && self.texts.iter().any(|text| text.end() == entry)
+            self.text_at(entry).is_none()
+                && self.texts.binary_search_by_key(&entry, Text::end).is_ok()
         };
         self.object
             .descriptors
@@ -315,6 +316,7 @@ impl<'a> Program<'a> {
             let text = &self.texts[function.text];
             let only_no_ops = |range| text.words(range).all(|word| word == self.machine.no_op);
             let next = self.functions.get(index + 1).filter(|next| next.start == limit);
+            let next = next.filter(|next| next.text == function.text);
             // A label at the very end belongs to the next function, if one starts there.
             let past_own_labels = if next.is_some() { limit.min(end + WORD) } else { end + WORD };
             let spare = self.controls_in(start..end).last().filter(|last| {
@@ -328,8 +330,12 @@ impl<'a> Program<'a> {
                 _ => Ending::Traps,
             };
             let spare_start = spare.map_or(end, |last| last.end());
+            // A size may take in later functions, but not their padding, which does not move along.
+            let last = (function.declared_end > limit).then(|| function.declared_end - 1);
+            let last_end = last.and_then(|at| Some(self.functions[self.function_at(at)?].end));
             let function = &mut self.functions[index];
             (function.ending, function.spare_start) = (ending, spare_start);
+            function.declared_end = function.declared_end.min(last_end.unwrap_or(u64::MAX));
         }
     }
 }

@@ -51,6 +51,9 @@ pub struct Program<'a> {
     pub lane_reads: Vec<u64>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
+    /// Where functions that start with a jump go on, in what has been taken for padding. A moved
+    /// body without a symbol looks like that if it starts with a no-op.
+    pub bodies_in_padding: Vec<u64>,
     /// The jumps whose target the code does not show.
     pub open_jumps: Vec<u64>,
     /// Whether some jump takes its distance from an operand.
@@ -164,6 +167,7 @@ impl<'a> Program<'a> {
             lane_reads: Vec::new(),
             faults: Vec::new(),
             roles_by_word: Memo::new((object.bytes.len() as u64 / 64).min(2048)),
+            bodies_in_padding: Vec::new(),
             open_jumps: Vec::new(),
             has_offset_jumps: false,
             unresolved: Vec::new(),

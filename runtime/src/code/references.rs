@@ -103,6 +103,14 @@ impl Program<'_> {
             let Some(landing) = self.landing(own, target) else {
                 self.controls[index].set_target(None);
                 self.faults.push((control.address, MISSES));
+                let (function, around) = (&self.functions[own], self.function_at(target));
+                if (function.kind, function.start) == (Kind::Device, control.address)
+                    && control.flow == Flow::Jump
+                    && target.is_multiple_of(WORD)
+                    && around.is_none_or(|index| target > self.functions[index].end)
+                {
+                    self.bodies_in_padding.push(target);
+                }
                 continue;
             };
             self.land(landing, target);

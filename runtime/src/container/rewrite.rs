@@ -160,11 +160,10 @@ impl Run<'_> {
         at: &Position,
         log: &mut Log,
     ) -> Result<Option<Pieces<'a>>, Error> {
-        let label = member.processor.as_deref();
-        let (processor, target) = match format::open(bytes, label, &self.allowance)? {
+        let (processor, target) = match format::open(bytes, member, &self.allowance)? {
             Content::Container(container) => return self.container(bytes, &container, at, log),
             Content::Object { processor, target } => (processor, target),
-            Content::Other => match label {
+            Content::Other => match member.processor.as_deref() {
                 None => return Ok(None),
                 Some(name)
                     if Target::named(name).is_some_and(|it| self.rewriter.applies_to(it)) =>

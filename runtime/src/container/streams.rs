@@ -36,11 +36,24 @@ fn reader(codec: Codec, stream: &[u8]) -> io::Result<Box<dyn Read + '_>> {
     })
 }
 
-/// The first bytes of a stream's content, as far as they can be read.
+/// The first bytes of a stream's content, as far as they can be read. It is an error if the stream
+/// fails before the first, since it may then hold anything.
 pub fn probe(codec: Codec, stream: &[u8]) -> Result<Vec<u8>, Error> {
     let mut start = Vec::new();
-    let _ = reader(codec, stream).map_err(damaged)?.take(PROBE_SIZE).read_to_end(&mut start);
-    Ok(start)
+    match reader(codec, stream).map_err(damaged)?.take(PROBE_SIZE).read_to_end(&mut start) {
+        Err(error) if start.is_empty() => Err(damaged(error)),
+        _ => Ok(start),
+    }
+}
+
+/// The most content that one byte of a stream can stand for.
+fn best_ratio(codec: Codec) -> u64 {
+    match codec {
+        // A block of four bytes repeats one of them 128 Ki times.
+        Codec::Zstd => 1 << 15,
+        // A match of two bits copies 258 bytes.
+        Codec::Deflate | Codec::Gzip | Codec::Zlib => 1032,
+    }
 }
 
 /// Replaces `content` by that of a stream.
@@ -53,6 +66,9 @@ pub fn unpack(
     let mismatch = |size| damaged(format_args!("it does not hold the {size} bytes that it claims"));
     if let Some(size) = size {
         allowance.unpack(size)?;
+        if size > (stream.len() as u64).saturating_mul(best_ratio(codec)) {
+            return Err(mismatch(size));
+        }
     }
     make_room(content, size.unwrap_or(0))?;
     match size {

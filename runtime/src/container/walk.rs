@@ -128,7 +128,7 @@ impl<'a> Objects<'a> {
             bytes = Bytes::whole(self.unpacked.clone());
         }
         let place = place.to_owned();
-        match format::open(&bytes, member.processor.as_deref(), &self.allowance)? {
+        match format::open(&bytes, member, &self.allowance)? {
             Content::Object { processor, target } => {
                 return Ok(Some(Object { place, processor, target, bytes }));
             }

@@ -22,6 +22,7 @@ pub struct Descriptor<'a> {
 }
 
 impl<'a> Descriptor<'a> {
+    pub const SIZE: usize = SIZE;
     pub const SUFFIX: &'static [u8] = b".kd";
     /// A kernel's first instruction lies at a multiple of this.
     pub const ENTRY_ALIGNMENT: u64 = 256;

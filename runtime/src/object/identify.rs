@@ -3,7 +3,7 @@
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{elf, pod};
 
-use super::{Header, LE, Section, Segment, magic, stored_size};
+use super::{Header, LE, Section, Segment, has_sane_section_names, magic, stored_size};
 use crate::Error;
 
 /// `ELFOSABI_AMDGPU_HSA`.
@@ -12,6 +12,8 @@ const HSA_ABI: u8 = 64;
 pub const OBJECT_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 /// The ABI version bytes of code object versions 4 to 6.
 const ABI_VERSIONS: std::ops::RangeInclusive<u8> = 2..=4;
+/// Each executable section is looked for in all of them.
+const MOST_SEGMENTS: usize = 1024;
 
 /// Files that may hold code objects, by their first bytes.
 const CONTAINERS: &[(&[u8], &str)] = &[
@@ -31,7 +33,9 @@ pub fn machine_number(bytes: &[u8]) -> Result<u8, Error> {
 
 /// The header of a linked code object, none of whose parts lies past the end of `bytes`.
 pub fn header(bytes: &[u8]) -> Result<&Header, Error> {
-    if let Some((_, kind)) = CONTAINERS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+    if let Some((start, kind)) = CONTAINERS.iter().find(|(start, _)| bytes.starts_with(start))
+        && !magic::is_only_a_word(bytes, start)
+    {
         return Err(Error::Container(kind));
     }
     if !bytes.starts_with(&elf::ELFMAG) {
@@ -61,7 +65,9 @@ pub fn header(bytes: &[u8]) -> Result<&Header, Error> {
 }
 
 fn describe_host(header: &Header, bytes: &[u8]) -> Error {
-    let holds_code = header.sections(LE, bytes).is_ok_and(|sections| {
+    let sections = header.sections(LE, bytes).ok();
+    let sections = sections.filter(|sections| has_sane_section_names(header, sections, bytes));
+    let holds_code = sections.is_some_and(|sections| {
         let found = HOST_SECTIONS.map(|name| sections.section_by_name(LE, name.as_bytes()));
         found.iter().flatten().any(|(_, section)| stored_size(section) > 0)
     });
@@ -93,6 +99,9 @@ pub fn described_length(bytes: &[u8]) -> Result<u64, Error> {
 fn check_extents(header: &Header, bytes: &[u8]) -> Result<(), Error> {
     if header.e_shnum(LE) == 0 || header.e_shoff(LE) == 0 {
         return Err(Error::Unsupported("it has no section headers, which the loader needs".into()));
+    }
+    if usize::from(header.e_phnum(LE)) > MOST_SEGMENTS {
+        return Err(Error::Unsupported(format!("it has over {MOST_SEGMENTS} segments")));
     }
     let end = table::<u8>(bytes, 0, described_length(bytes)?)?.len();
     // No header describes it, so it would keep its sites.

@@ -1,10 +1,12 @@
 //! Reads a code object: its sections, symbols, relocations, kernel descriptors and metadata.
 
+mod consistency;
 mod descriptor;
 mod identify;
 mod image;
 pub mod magic;
 pub mod metadata;
+mod names;
 
 use std::ops::Range;
 
@@ -15,6 +17,7 @@ use crate::Error;
 pub use descriptor::Descriptor;
 pub use identify::{HOST_SECTIONS, OBJECT_START, described_length, machine_number};
 pub use image::{Drawings, Image, Window};
+pub use names::has_sane_section_names;
 
 pub const LE: LittleEndian = LittleEndian;
 pub type Header = elf::FileHeader64<LittleEndian>;
@@ -82,6 +85,7 @@ impl<'a> CodeObject<'a> {
         let (descriptors, relocations) = (Vec::new(), Vec::new());
         let mut object =
             Self { bytes, header, segments, sections, symbol_tables, descriptors, relocations };
+        object.check_names()?;
         object.check_layout()?;
         object.descriptors = Descriptor::find_all(&object)?;
         object.relocations = object.read_relocations()?;
@@ -96,6 +100,14 @@ impl<'a> CodeObject<'a> {
 
     pub fn section_name(&self, section: &Section) -> String {
         String::from_utf8_lossy(self.sections.section_name(LE, section).unwrap_or_default()).into()
+    }
+
+    /// Whether a section is debug data, or relocations that a linker has left for other tools.
+    pub fn serves_tools(&self, section: &Section) -> bool {
+        const PREFIXES: [&str; 5] = [".debug_", ".zdebug_", ".eh_frame", ".gdb_index", ".sframe"];
+        let name = self.sections.section_name(LE, section).unwrap_or_default();
+        section.sh_type(LE) == elf::SHT_RELA && section.sh_info(LE) != 0
+            || PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
     }
 
     pub fn loaded_segments(&self) -> impl Iterator<Item = &'a Segment> + Clone + use<'a> {

@@ -122,13 +122,29 @@ impl Expander {
 
     /// Words that do not decode may hide a site, unless no chosen rule looks at instructions.
     pub fn refuse_faults(&self, analysis: &Analysis, refused: &mut Vec<Refusal>) {
+        self.refuse_faults_from(analysis, std::iter::empty(), refused);
+    }
+
+    /// The same, if execution reaches the addresses in `alive` too.
+    pub fn refuse_faults_from(
+        &self,
+        analysis: &Analysis,
+        alive: impl Iterator<Item = u64>,
+        refused: &mut Vec<Refusal>,
+    ) {
         let program = analysis.program;
         if self.selection.enabled & self.book.changes_code == 0 {
             return;
         }
         let faults =
             &program.faults[within(&program.faults, analysis.unit.range(), |fault| fault.0)];
-        for &(address, reason) in faults.iter().filter(|fault| analysis.is_reachable(fault.0)) {
+        if faults.is_empty() {
+            return;
+        }
+        let graph = analysis.graph();
+        let reached = graph.reached_from(analysis.entries().map(|entry| entry.0).chain(alive));
+        for &(address, reason) in faults.iter().filter(|it| reached[graph.block_at(it.0)].is_some())
+        {
             refused.push(program.refusal(analysis.function_at(address), address, "decode", reason));
         }
     }

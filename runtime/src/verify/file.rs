@@ -26,12 +26,10 @@ enum Content {
 }
 
 fn content(object: &CodeObject, section: &Section) -> Content {
-    let name = object.section_name(section);
     let is_loaded = has_flag(section, elf::SHF_ALLOC);
     match section.sh_type(LE) {
         _ if has_flag(section, elf::SHF_EXECINSTR) && stored_size(section) > 0 => Content::Fixed,
-        _ if name.starts_with(".debug_") || name.starts_with(".eh_frame") => Content::Unproved,
-        elf::SHT_RELA if section.sh_info(LE) != 0 => Content::Unproved,
+        _ if object.serves_tools(section) => Content::Unproved,
         elf::SHT_RELA | elf::SHT_DYNSYM => Content::Fixed,
         elf::SHT_NOTE | elf::SHT_SYMTAB => Content::Growing,
         elf::SHT_STRTAB if !is_loaded => Content::Names,
@@ -127,13 +125,15 @@ fn check_sections(old: &CodeObject, new: &CodeObject) -> Result<(), Error> {
         };
         let [before, after] = [(old, section), (new, found)]
             .map(|(object, section)| section.data(LE, object.bytes).unwrap_or_default());
+        let is_stored = stored_size(section) > 0;
         let Section { sh_addr, sh_offset, sh_size, sh_info, .. } = *section;
         let is_same =
             |found: Section| bytes_of(&Section { sh_offset, ..found }) == bytes_of(section);
         let is_true = match content(old, section) {
             // What is loaded is compared with its segment.
             Content::Data => {
-                is_same(*found) && (has_flag(section, elf::SHF_ALLOC) || before == after)
+                is_same(*found)
+                    && (has_flag(section, elf::SHF_ALLOC) || !is_stored || before == after)
             }
             Content::Names => is_same(Section { sh_size, ..*found }) && after.starts_with(before),
             Content::Fixed => is_same(*found),

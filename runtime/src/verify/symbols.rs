@@ -100,14 +100,29 @@ impl Case<'_> {
     fn follows(&self, trail: &Trail, index: usize, old: &Symbol, new: &Symbol) -> bool {
         let (old_start, old_size) = (old.st_value.get(LE), old.st_size.get(LE));
         let (start, size) = (new.st_value.get(LE), new.st_size.get(LE));
-        let has_size = match trail.end(old_start.saturating_add(old_size)) {
+        let old_end = old_start.saturating_add(old_size);
+        let has_size = match trail.end(old_end) {
             _ if old_size == 0 => size == 0,
+            _ if self.splits_instruction(old_end) => true,
             Some(end) => size == end.saturating_sub(start),
             // It ended in no code, so there is nothing to hold it to.
             None => true,
         };
         let section = self.new.text_at(start).map(|text| self.new.texts[text].index);
-        start == trail.boundary_in(index, old_start) && has_size && section_of(new) == section
+        let has_start = match self.splits_instruction(old_start) {
+            true => trail.bodies[index].code.contains(&start),
+            false => start == trail.boundary_in(index, old_start),
+        };
+        has_start && has_size && section_of(new) == section
+    }
+
+    /// Whether an address lies inside an instruction. A replacement has no counterpart to that.
+    fn splits_instruction(&self, address: u64) -> bool {
+        self.old.function_at(address).map(|index| &self.old.functions[index]).is_some_and(|it| {
+            it.kind != Kind::Data
+                && address < it.end
+                && !self.old.texts[it.text].starts_instruction(address)
+        })
     }
 
     fn first_untrue_body<'s>(

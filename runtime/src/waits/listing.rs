@@ -7,6 +7,7 @@ use gfxpatch_isa::{Flow, Instruction, OpcodeId};
 
 use super::marks::{AsyncMarks, Item, Kind, Mark, MarkError};
 use crate::Target;
+use crate::lines::{lines, with_endings};
 
 /// Directives after which the lines are not simply the instructions.
 const EXPANDING: [&str; 7] = [".macro", ".rept", ".irp", ".irpc", ".include", ".else", ".endif"];
@@ -33,7 +34,10 @@ struct Line<'t> {
 
 impl Line<'_> {
     fn error(&self, reason: impl Into<String>) -> MarkError {
-        MarkError::Line(self.number, reason.into())
+        // It may quote the line.
+        let escaped =
+            |it: char| if it.is_control() { it.escape_debug().collect() } else { String::from(it) };
+        MarkError::Line(self.number, reason.into().chars().map(escaped).collect())
     }
 
     /// The names that follow the head.
@@ -64,8 +68,9 @@ fn split_comment(text: &str) -> (&str, &str) {
 }
 
 fn lines_of(listing: &str) -> Result<Vec<Line<'_>>, MarkError> {
+    let numbered = (1..).zip(lines(listing));
     let (mut lines, mut closer) = (Vec::new(), None);
-    for (number, text) in (1..).zip(listing.trim_start_matches('\u{feff}').lines()) {
+    for (number, text) in numbered {
         if let Some(wanted) = closer {
             closer = closer.filter(|_| !text.to_ascii_lowercase().contains(wanted));
             continue;
@@ -118,14 +123,16 @@ impl AsyncMarks {
         let waits = marks.solve(&Reader::new(&marks, &lines).items()?, marks.timing.isa.waves[0]);
         let waits = waits.map_err(|(number, why)| MarkError::Line(number as usize, why))?;
         let (mut waits, mut lowered) = (waits.into_iter().peekable(), String::new());
-        let ending = if listing.contains("\r\n") { "\r\n" } else { "\n" };
-        for (number, text) in (1..).zip(listing.split_inclusive('\n')) {
+        let mut ending = "\n";
+        for (number, (text, own_ending)) in (1..).zip(with_endings(listing)) {
             lowered += text;
+            let unchanged = lowered.len();
+            ending = if own_ending.is_empty() { ending } else { own_ending };
             while let Some((_, wait)) = waits.next_if(|wait| wait.0 == number) {
                 let indent = text.strip_suffix(text.trim_start()).filter(|it| !it.is_empty());
-                let opening = if lowered.ends_with('\n') { "" } else { ending };
-                lowered += &format!("{opening}{}{wait}{ending}", indent.unwrap_or("\t"));
+                lowered += &format!("{ending}{}{wait}", indent.unwrap_or("\t"));
             }
+            lowered += if lowered.len() == unchanged { own_ending } else { ending };
         }
         Ok(lowered.into())
     }
@@ -198,7 +205,7 @@ impl<'r> Reader<'r> {
         let suffixes = isa.encodings.iter().map(|encoding| encoding.suffix).chain([""]);
         let opcode = suffixes.filter_map(|suffix| isa.opcode(head.strip_suffix(suffix)?)).next();
         let Some(&(flow, is_relevant)) = opcode.and_then(|opcode| self.opcodes.get(&opcode)) else {
-            return Err(line.error(format!("unknown instruction `{}`", head.escape_debug())));
+            return Err(line.error(format!("unknown instruction `{head}`")));
         };
         let label =
             || line.symbols().filter_map(|name| self.label(name, line.number as u64)).next();

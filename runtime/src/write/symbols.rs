@@ -60,15 +60,22 @@ impl Writer<'_> {
         match self.jump_size(symbol, function) {
             Some(_) if symbol.st_size.get(LE) == 0 => *symbol,
             Some(size) => Symbol { st_size: U64::new(LE, size), ..*symbol },
-            None => self.follow(symbol),
+            None => self.follow(symbol, function),
         }
     }
 
     /// The symbol, on the code that it named.
-    fn follow(&self, symbol: &Symbol) -> Symbol {
+    fn follow(&self, symbol: &Symbol, function: usize) -> Symbol {
         let start = symbol.st_value.get(LE);
         let old_size = symbol.st_size.get(LE);
-        let (value, size) = self.moved(start, start.saturating_add(old_size));
+        let (program, mut end) = (self.program, start.saturating_add(old_size));
+        let own = &program.functions[function];
+        if end > own.end {
+            // What lies after the last instruction that it covers does not move along.
+            let last = program.function_at(end.min(program.texts[own.text].end()) - 1);
+            end = end.min(last.map_or(own.end, |last| program.functions[last].end));
+        }
+        let (value, size) = self.moved(start, end);
         let size = if old_size == 0 { 0 } else { size };
         let st_shndx = U16::new(LE, elf::SymbolSection(self.section_at(value).0.0 as u16));
         Symbol { st_value: U64::new(LE, value), st_size: U64::new(LE, size), st_shndx, ..*symbol }
@@ -107,7 +114,7 @@ impl Writer<'_> {
             let function = self.function_of(symbol)?;
             let is_label = symbol.st_type() != elf::STT_FUNC && symbol.st_bind() == elf::STB_LOCAL;
             self.jump_size(symbol, function).filter(|_| !is_label)?;
-            Some((function, self.follow(symbol)))
+            Some((function, self.follow(symbol, function)))
         });
         let mut is_named = vec![false; self.program.functions.len()];
         let firsts = bodies.into_iter().flatten();

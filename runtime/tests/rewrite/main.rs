@@ -15,6 +15,7 @@ mod descriptors;
 mod entry;
 mod examples;
 mod functions;
+mod fuzzed;
 mod inline;
 mod kernels;
 mod neighbours;

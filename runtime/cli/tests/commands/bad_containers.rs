@@ -2,8 +2,9 @@
 
 use gfxpatch::container::{self, Budget};
 use gfxpatch::{Error, Rewriter};
+use gfxpatch_testkit::formats::*;
+use gfxpatch_testkit::{HostKind, host_file};
 
-use crate::formats::*;
 use crate::{EXAMPLE, assert_says};
 
 /// Reading and rewriting must agree on it.
@@ -22,6 +23,7 @@ fn a_claimed_size_must_be_sane_and_true() {
         for (claim, cause) in [
             (u64::MAX, "above 32 GiB"),
             (5 << 30, "too much for a file of this size"),
+            (1 << 30, "does not hold"),
             (size + 1, "does not hold"),
             (size - 1, "does not hold"),
         ] {
@@ -62,7 +64,7 @@ fn entries_lie_apart_and_nothing_unknown_follows_them() {
 #[test]
 fn damage_never_panics_and_what_is_written_can_be_read() {
     let entries: &[Entry] = &[("gfx1250", EXAMPLE), ("gfx1250:x", EXAMPLE)];
-    let frame = |_| zstd::bulk::compress(EXAMPLE, 1).unwrap();
+    let frame = |_| zstd(EXAMPLE);
     let files = [
         bundle(entries),
         compressed(1, ZLIB, &bundle(entries)),
@@ -104,7 +106,70 @@ fn a_zip_archive_without_its_directory_is_not_passed_over() {
 
 #[test]
 fn a_skippable_zstd_frame_hides_nothing() {
-    let stream = zstd::bulk::compress(EXAMPLE, 1).unwrap();
+    let stream = zstd(EXAMPLE);
     let file = [&b"\x50\x2a\x4d\x18\0\0\0\0"[..], &stream].concat();
     assert!(*container::find(file, "gfx1250").unwrap().unwrap().bytes == *EXAMPLE);
+}
+
+#[test]
+fn a_text_may_start_with_any_word() {
+    for word in ["CCOB", "KPAK", "AKS2", "__CLANG_OFFLOAD_BUNDLE__"] {
+        for rest in ["\n", " is a format.\r\n", "_é\t= 1"] {
+            let sandbox = crate::Sandbox::with(&[("in/a", [word, rest].concat().as_bytes())]);
+            assert_says(&sandbox.rewrite("in -o out", 0).stderr, "1 copied");
+            assert_says(&sandbox.rewrite("in/a --dry-run", 2).stderr, "not an ELF file");
+        }
+    }
+}
+
+#[test]
+fn code_in_a_later_part_of_a_compressed_file_is_seen() {
+    let (text, library) = (b"text\n".repeat(500), bundle(&[("gfx1250", EXAMPLE)]));
+    for pack in [gzip, zstd] {
+        for code in [EXAMPLE, &library, &compressed(3, ZSTD, &library)] {
+            let file = [pack(&text), pack(b""), pack(code), pack(&text)].concat();
+            assert!(*container::find(&file, "gfx1250").unwrap().unwrap().bytes == *EXAMPLE);
+            let failures = Rewriter::new().rewrite_container(&file, &Budget::default());
+            assert_eq!(failures.unwrap_err().0[0].error, Error::Sealed("a compressed file"));
+        }
+        assert_eq!(container::objects([pack(&text), pack(&text)].concat()).count(), 0);
+        assert_eq!(container::objects(pack(b"")).count(), 0);
+    }
+}
+
+#[test]
+fn a_compressed_object_that_is_cut_anywhere_is_reported() {
+    let stream = zstd(EXAMPLE);
+    for length in 4..stream.len() {
+        assert_says(&failure(&stream[..length]).to_string(), "stream cannot be read");
+    }
+    let stream = gzip(EXAMPLE);
+    // Up to three bytes of content are too few to tell anything by.
+    let unseen =
+        (3..stream.len()).filter(|&length| container::objects(&stream[..length]).count() == 0);
+    assert!(unseen.count() <= 6);
+}
+
+#[test]
+fn zip_entries_may_not_share_their_data() {
+    let mut file = zip(&[("a", &[b'x'; 500]), ("b", b"")], ZipMethod::Stored, false);
+    let first = file.windows(4).position(|start| start == b"PK\x01\x02").unwrap();
+    file.copy_within(first..first + 47, first + 47);
+    assert_says(&failure(&file).to_string(), "overlap");
+}
+
+#[test]
+fn a_host_file_cannot_ask_for_a_huge_alignment() {
+    let [object, _] = crate::containers::growing();
+    let file = host_file(HostKind::Library, ".hip_fatbin", &[&bundle(&[("gfx1250", &object)])]);
+    let rewrite =
+        |file: &[u8]| Rewriter::new().rewrite_container(file, &Budget::default()).map(drop);
+    rewrite(&file).unwrap();
+    // The section that moves, and one after it.
+    for from_end in [8, 2] {
+        let mut file = file.clone();
+        let alignment = file.len() - 64 * from_end + 48;
+        file[alignment..][..8].copy_from_slice(&(1u64 << 29).to_le_bytes());
+        assert_says(&rewrite(&file).unwrap_err().to_string(), "absurd alignment");
+    }
 }

@@ -2,8 +2,8 @@
 
 use gfxpatch::Rewriter;
 use gfxpatch_testkit::Builder;
+use gfxpatch_testkit::formats::*;
 
-use crate::formats::*;
 use crate::{EXAMPLE, Outcome, Sandbox, assert_says, fixed, for_machine, refused};
 
 /// An object that grows by more than a page, before and after.
@@ -125,7 +125,7 @@ fn code_that_cannot_be_rewritten_where_it_lies_fails_the_run() {
     let sandbox = Sandbox::with(&[
         ("in/1.a", &static_archive(&bundle(&[("gfx1250", EXAMPLE)]))),
         ("in/2.dll", &[b"MZ....", &packed[..], b"more"].concat()),
-        ("in/3.aks2", b"AKS2...."),
+        ("in/3.aks2", b"AKS2\x10\0\0\0"),
         ("in/4.gz", &gzip(EXAMPLE)),
         ("in/plain.a", &static_archive(b"CCOB and __CLANG_OFFLOAD_BUNDLE__ as text")),
         ("in/plain.gz", &gzip(b"text")),

@@ -7,6 +7,7 @@ mod kpack;
 mod offload;
 mod scan;
 mod series;
+mod stream;
 mod zip;
 
 use std::ops::Range;
@@ -16,11 +17,13 @@ use object::elf;
 use super::limits::Allowance;
 use super::packing::{Codec, Packing};
 use super::pieces::{Edit, Pieces};
-use super::streams;
+use crate::object::magic::is_only_a_word;
 use crate::{Error, Target};
 
 /// The runtime wants each bundle, and each object in one, at the start of a page.
 const PAGE: usize = 4096;
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+const WINDOWS_MAGIC: &[u8] = b"MZ";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
 pub enum Content {
@@ -41,6 +44,8 @@ pub struct Member {
     /// The GPU that the container says it is for.
     pub processor: Option<String>,
     pub packing: Option<Packing>,
+    /// Whether GPU code may lie anywhere in it, whatever it starts with.
+    pub is_searched: bool,
 }
 
 /// What a format needs, besides its members, to put itself together.
@@ -76,7 +81,7 @@ type Replacements<'a> = Vec<Option<Replacement<'a>>>;
 
 impl Member {
     pub fn new(name: impl Into<String>, range: Range<usize>) -> Self {
-        Self { name: name.into(), range, processor: None, packing: None }
+        Self { name: name.into(), range, processor: None, packing: None, is_searched: false }
     }
 
     pub fn place_in(&self, parent: &str) -> String {
@@ -104,41 +109,40 @@ const MAGICS: [(usize, &[u8], Magic); 13] = [
     (0, offload::MAGIC, Magic::Offloading),
     (0, kpack::MAGIC, Magic::Kpack),
     (0, b"PK\x03\x04", Magic::Zip),
-    (0, b"\x1f\x8b\x08", Magic::Stream(Codec::Gzip)),
+    (0, GZIP_MAGIC, Magic::Stream(Codec::Gzip)),
     (0, ZSTD_MAGIC, Magic::Stream(Codec::Zstd)),
     // pzstd starts with a skippable frame.
     (0, b"\x50\x2a\x4d\x18", Magic::Stream(Codec::Zstd)),
     (0, b"!<arch>\n", Magic::Archive("a static archive")),
-    (0, b"MZ", Magic::Archive("a Windows program or DLL")),
+    (0, WINDOWS_MAGIC, Magic::Archive("a Windows program or DLL")),
     (0, crate::object::magic::AOTRITON, Magic::Opaque("an AOTriton archive")),
     (257, b"ustar", Magic::Archive("a tar archive")),
 ];
 
 fn magic(bytes: &[u8]) -> Option<Magic> {
     let holds = |at: usize, magic| bytes.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    MAGICS.iter().find(|(at, magic, _)| holds(*at, magic)).map(|(_, _, kind)| *kind)
+    let &(_, magic, kind) = MAGICS.iter().find(|(at, magic, _)| holds(*at, magic))?;
+    let has_binary_header = matches!(kind, Magic::Offloading | Magic::Kpack | Magic::Opaque(_));
+    (!has_binary_header || !is_only_a_word(bytes, magic)).then_some(kind)
 }
 
-/// Whether the content of a stream starts like something that can hold GPU code.
-fn is_worth_unpacking(codec: Codec, stream: &[u8]) -> Result<bool, Error> {
-    Ok(magic(&streams::probe(codec, stream)?).is_some())
-}
-
-/// Reads one level of a file. `label` is the GPU that its container names.
-pub fn open(bytes: &[u8], label: Option<&str>, allowance: &Allowance) -> Result<Content, Error> {
+/// Reads one level of a file. `bytes` are the content of `member`.
+pub fn open(bytes: &[u8], member: &Member, allowance: &Allowance) -> Result<Content, Error> {
     let sealed = |kind, members| Container { members, layout: Layout::Sealed(kind) };
-    let container = match magic(bytes) {
+    let searched = member.is_searched.then_some(Magic::Archive(stream::KIND));
+    let container = match searched.or_else(|| magic(bytes)) {
         None => return Ok(Content::Other),
-        Some(Magic::Elf) if is_gpu_code(bytes) => return object(bytes, label),
+        Some(Magic::Elf) if is_gpu_code(bytes) => {
+            return object(bytes, member.processor.as_deref());
+        }
         Some(Magic::Elf) => host::open(bytes, allowance)?,
         Some(Magic::Offloading) => series::open(bytes, allowance)?,
         Some(Magic::Kpack) => kpack::open(bytes)?,
         Some(Magic::Zip) => sealed("a zip archive", zip::members(bytes, allowance)?),
-        Some(Magic::Stream(codec)) if is_worth_unpacking(codec, bytes)? => {
-            let packing = Some(Packing { codec, size: None });
-            sealed("a compressed file", vec![Member { packing, ..Member::new("", 0..bytes.len()) }])
-        }
-        Some(Magic::Stream(_)) => return Ok(Content::Other),
+        Some(Magic::Stream(codec)) => match stream::member(codec, bytes)? {
+            Some(content) => sealed(stream::KIND, vec![content]),
+            None => return Ok(Content::Other),
+        },
         Some(Magic::Archive(kind)) => {
             sealed(kind, scan::members(bytes, 0..bytes.len(), allowance)?)
         }
@@ -147,7 +151,7 @@ pub fn open(bytes: &[u8], label: Option<&str>, allowance: &Allowance) -> Result<
     let order = by_offset(&container.members);
     let range = |index: usize| &container.members[index].range;
     if order.windows(2).any(|pair| range(pair[0]).end > range(pair[1]).start) {
-        return Err(Error::BadContainer("two of its entries overlap".into()));
+        return Err(overlap());
     }
     Ok(Content::Container(container))
 }
@@ -269,6 +273,10 @@ fn range_in(bytes: &[u8], start: u64, size: u64) -> Option<Range<usize>> {
 /// Text from a file, cut to a length that keeps messages short.
 fn name_from(bytes: &[u8]) -> String {
     String::from_utf8_lossy(&bytes[..bytes.len().min(256)]).into_owned()
+}
+
+fn overlap() -> Error {
+    Error::BadContainer("two of its entries overlap".into())
 }
 
 fn cut_short(what: &str) -> Error {

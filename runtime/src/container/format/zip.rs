@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Member, cut_short, is_worth_unpacking, name_from, number, range_in, scan};
+use super::stream::is_worth_unpacking;
+use super::{Member, cut_short, name_from, number, range_in, scan};
 use crate::Error;
 use crate::container::limits::{Allowance, check_count};
 use crate::container::packing::{Codec, Packing};
@@ -28,17 +29,21 @@ pub fn members(bytes: &[u8], allowance: &Allowance) -> Result<Vec<Member>, Error
     let Some(entries) = entries(bytes) else {
         let headers = || memchr::memmem::find_iter(bytes, LOCAL_HEADER);
         check_count(headers().count() as u64)?;
-        for stream in headers().filter_map(|header| deflated_after(&bytes[header..])) {
-            if is_worth_unpacking(Codec::Deflate, stream)? {
-                return Err(cut_short("a zip archive"));
-            }
+        let mut streams = headers().filter_map(|header| deflated_after(&bytes[header..]));
+        if streams.any(|stream| is_worth_unpacking(Codec::Deflate, stream) != Ok(false)) {
+            return Err(cut_short("a zip archive"));
         }
         return scan::members(bytes, 0..bytes.len(), allowance);
     };
     check_count(entries.len() as u64)?;
+    // Entries that share a stream would have it probed once for each.
+    if entries.iter().map(|entry| entry.range.len() as u64).sum::<u64>() > bytes.len() as u64 {
+        return Err(super::overlap());
+    }
     let mut members = Vec::new();
     for Entry { name, range, size, method } in entries {
         let codec = match method {
+            _ if range.is_empty() => continue,
             Some(0) => None,
             Some(8) => Some(Codec::Deflate),
             Some(93) => Some(Codec::Zstd),

@@ -43,7 +43,6 @@ fn require(condition: bool) -> Converted {
     condition.then_some(()).ok_or(Unconvertible)
 }
 
-const PREFIXES: [&str; 5] = [".debug_", ".zdebug_", ".eh_frame", ".gdb_index", ".sframe"];
 const STRINGS: [&str; 2] = [".debug_str", ".debug_line_str"];
 /// These are true as long as the units keep their offsets, and as they are unless replaced.
 const SERVING_UNITS: [&str; 10] = [
@@ -68,13 +67,8 @@ struct Sections<'a> {
 impl<'a> Sections<'a> {
     fn of(object: &'a CodeObject<'a>) -> Self {
         let stored = object.sections.enumerate().filter(|(_, section)| stored_size(section) > 0);
-        let stale = stored.filter_map(|(index, section)| {
-            let name = object.sections.section_name(LE, section).unwrap_or_default();
-            let is_static_relocation =
-                section.sh_type(LE) == elf::SHT_RELA && section.sh_info(LE) != 0;
-            let is_debug = PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
-            (is_debug || is_static_relocation).then(|| (index, object.section_name(section)))
-        });
+        let stale = stored.filter(|(_, section)| object.serves_tools(section));
+        let stale = stale.map(|(index, section)| (index, object.section_name(section)));
         Self { object, stale: stale.collect() }
     }
 

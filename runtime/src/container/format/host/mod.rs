@@ -14,7 +14,8 @@ use crate::Error;
 use crate::container::limits::Allowance;
 use crate::container::pieces::{Edit, Pieces};
 use crate::object::{
-    HOST_SECTIONS, Header, LE, Section, SectionTable, Segment, has_flag, stored_size,
+    HOST_SECTIONS, Header, LE, Section, SectionTable, Segment, has_flag, has_sane_section_names,
+    stored_size,
 };
 use pointers::Mapping;
 
@@ -33,7 +34,9 @@ impl<'a> Host<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let header = Header::parse(bytes).ok().filter(|header| header.is_little_endian())?;
         let sections = header.sections(LE, bytes).ok().filter(|sections| !sections.is_empty())?;
-        Some(Self { bytes, header, segments: header.program_headers(LE, bytes).ok()?, sections })
+        let segments = header.program_headers(LE, bytes).ok()?;
+        let host = Self { bytes, header, segments, sections };
+        has_sane_section_names(header, &host.sections, bytes).then_some(host)
     }
 
     fn range_of(&self, section: &Section) -> Option<Range<usize>> {
@@ -125,6 +128,11 @@ impl Sections {
             }
             if std::mem::replace(&mut has_grown, true) {
                 return Err(Error::NoRoom("two sections of a host file would have to grow".into()));
+            }
+            // Each section is searched for pointers, so none may repeat the bytes of others.
+            let sizes = host.sections.iter().map(stored_size);
+            if sizes.fold(0, u64::saturating_add) > bytes.len() as u64 {
+                return Err(Error::BadContainer("the sections of a host file overlap".into()));
             }
             let spacing = Spacing::new(old, &members, new, alignment);
             let content = Pieces::splice(old, spacing.edits)?;

@@ -15,8 +15,10 @@ use crate::Error;
 use crate::container::pieces::{Edit, Pieces};
 use crate::object::{LE, Section, Segment, has_flag, stored_size};
 
-/// The most zeros that are stored to make room, and the largest alignment that is kept.
+/// The most zeros that are stored to make room.
 const MOST_ZEROS: u64 = 1 << 30;
+/// That of a huge page.
+const MOST_ALIGNMENT: u64 = 2 << 20;
 
 pub struct Room<'a> {
     /// The section's new address.
@@ -89,7 +91,7 @@ fn after_last_segment<'a>(
         let address = base + size - old.len() as u64;
         return Ok(Opening { range: old.clone(), zeros: 0, address, segment: Some(last) });
     }
-    let alignment = section.sh_addralign(LE).clamp(PAGE as u64, MOST_ZEROS);
+    let alignment = sane(section.sh_addralign(LE).max(PAGE as u64))?;
     let address = (base + size).next_multiple_of(alignment);
     let zeros = address - base - stored_size;
     if zeros > MOST_ZEROS {
@@ -114,10 +116,12 @@ fn alignment_after(host: &Host, offset: u64) -> Result<usize, Error> {
             return Err(no_room("another part of the file lies across the place for it"));
         }
     }
-    if alignment > MOST_ZEROS || !alignment.is_power_of_two() {
-        return Err(no_room("the file asks for an absurd alignment"));
-    }
-    Ok(alignment as usize)
+    Ok(sane(alignment)? as usize)
+}
+
+fn sane(alignment: u64) -> Result<u64, Error> {
+    let is_sane = alignment <= MOST_ALIGNMENT && alignment.is_power_of_two();
+    is_sane.then_some(alignment).ok_or_else(|| no_room("the file asks for an absurd alignment"))
 }
 
 /// Updates the file's header and both of its tables.

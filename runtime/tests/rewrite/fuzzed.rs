@@ -1,0 +1,153 @@
+//! One case for each kind of fault that fuzzing has found in code objects.
+
+use gfxpatch::read::Object;
+use gfxpatch::{Error, Rewriter, Verifier};
+use gfxpatch_testkit::{Builder, Loaded, function};
+
+use crate::support::*;
+
+/// Offsets in a section header.
+const NAME: usize = 0;
+const TYPE: usize = 4;
+const FLAGS: usize = 8;
+const SIZE: usize = 32;
+const INFO: usize = 44;
+
+fn growing() -> Builder {
+    gfx1250().kernel("k", format!("{}\n s_endpgm", sites(100)))
+}
+
+fn header_of(file: &[u8], section: &str) -> usize {
+    let sections = Loaded::new(file).sections;
+    file.len() - 64 * (sections.len() - sections.iter().position(|it| it.name == section).unwrap())
+}
+
+fn set(file: &mut [u8], at: usize, value: u32) {
+    file[at..][..4].copy_from_slice(&value.to_le_bytes());
+}
+
+/// Where each entry of both symbol tables lies that has this address.
+fn symbols_at(file: &[u8], address: u64) -> Vec<usize> {
+    let loaded = Loaded::new(file);
+    let tables = [".symtab", ".dynsym"].map(|name| loaded.section(name));
+    let entries = tables.iter().flat_map(|it| (it.offset..it.offset + it.size).step_by(24));
+    entries
+        .map(|at| at as usize)
+        .filter(|at| file[at + 8..][..8] == address.to_le_bytes())
+        .collect()
+}
+
+/// What [`patch_with`] asserts, for a file that the test kit's loader would not take.
+fn assert_proved(rewriter: &Rewriter, file: &[u8]) {
+    let output = rewriter.rewrite(file).unwrap().bytes;
+    Verifier::from(rewriter).verify(file, &output).unwrap();
+    assert!(*output != *file && !rewriter.rewrite(&output).unwrap().report.changed);
+}
+
+#[test]
+fn a_file_that_contradicts_itself_is_refused() {
+    let sound = growing().unloaded_section(".debug_x", &[0; 8]).build().bytes;
+    let debug_name = sound[header_of(&sound, ".debug_x") + NAME].into();
+    for (section, field, value, cause) in [
+        ("", TYPE, 1, "null one"),
+        (".text", NAME, 1 << 20, "name offset"),
+        (".text", NAME, debug_name, "named as debug data"),
+        (".note", FLAGS, 6, "executable"),
+        (".note", SIZE, 30, "note"),
+        (".rodata", TYPE, 5, "a descriptor overlaps"),
+        (".rodata", FLAGS, 0, "no loaded data"),
+        (".symtab", INFO, 99, "fewer symbols"),
+        (".symtab", FLAGS, 2, "marked as loaded"),
+        (".strtab", FLAGS, 2, "names is damaged"),
+        (".shstrtab", TYPE, 1, "names is damaged"),
+        (".shstrtab", SIZE, 200, "headers overlap"),
+    ] {
+        let mut file = sound.clone();
+        set(&mut file, header_of(&sound, section) + field, value);
+        match Rewriter::new().rewrite(&file) {
+            Err(Error::Malformed(reason)) => assert!(reason.contains(cause), "{cause}: {reason}"),
+            other => panic!("{cause}: {:?}", other.map(|output| output.report)),
+        }
+    }
+}
+
+#[test]
+fn names_that_share_their_bytes_cannot_cost_quadratic_time() {
+    let long = "x".repeat(20_000);
+    let builder = growing().constant(&long, &[0; 8]);
+    let built = (0..2000).fold(builder, |all, at| all.constant(&format!("c{at}"), &[0; 8])).build();
+    let mut file = built.bytes.clone();
+    Object::parse(&file).unwrap();
+    let first = symbols_at(&built, built.address(&long))[0];
+    (1..2000).for_each(|index| file.copy_within(first..first + 4, first + 24 * index));
+    let error = Object::parse(&file).err().unwrap();
+    assert!(error.to_string().contains("times as long"), "{error}");
+}
+
+#[test]
+fn a_symbol_may_start_or_end_inside_a_site() {
+    let built = gfx1250()
+        .kernel("k", format!("{SITE}\n next: {}", sites(99)))
+        .alias("inside", "k.next")
+        .build();
+    let mut file = built.bytes.clone();
+    for at in symbols_at(&built, built.address("inside")) {
+        // A label, which starts no function.
+        file[at + 4] = 0;
+        file[at + 8] += 4;
+    }
+    symbols_at(&built, built.address("k")).iter().for_each(|at| set(&mut file, at + 16, 796));
+    assert_proved(&Rewriter::new(), &file);
+}
+
+#[test]
+fn a_size_may_reach_into_the_padding_of_a_later_function() {
+    let built = gfx1250()
+        .kernel("first", format!("{}\n s_endpgm", sites(40)))
+        .kernel("k", format!("{SITE}\n s_endpgm"))
+        .with(function("after", "s_endpgm").without_symbol())
+        .build();
+    let mut file = built.bytes.clone();
+    symbols_at(&built, built.address("k")).iter().for_each(|at| set(&mut file, at + 16, 1 << 20));
+    let rewriter = Rewriter::new().rules(["b0-to-a0", "prefetch"]).unwrap();
+    assert_proved(&rewriter, &file);
+}
+
+#[test]
+fn execution_ends_with_its_section_even_if_another_follows_at_once() {
+    let builder = gfx1250().end_padding(None).kernel("k", format!("{SITE}\n {}", work(62)));
+    patch(&builder.text_section(".text.more").function("next", RETURN).build());
+}
+
+#[test]
+fn every_kind_of_debug_data_may_be_dropped() {
+    for name in [".zdebug_info", ".gdb_index", ".sframe"] {
+        let patched = patch(&growing().unloaded_section(name, &[0xee; 8]).build());
+        assert_eq!(patched.report.dropped_sections, [name]);
+    }
+}
+
+#[test]
+fn an_unused_section_header_may_state_anything() {
+    let mut file = growing().unloaded_section(".unused", &[0xee; 8]).build().bytes;
+    let header = header_of(&file, ".unused");
+    set(&mut file, header + TYPE, 0);
+    assert_proved(&Rewriter::new(), &file);
+}
+
+#[test]
+fn a_moved_body_without_a_symbol_may_start_like_padding() {
+    for start in ["s_nop 0", ".long 0"] {
+        let builder = gfx1250()
+            .function("f", format!("{start}\n {}\n {RETURN}", sites(200)))
+            .function("next", RETURN);
+        assert_eq!(patch(&builder.stripped().build()).report.moved_functions, 1);
+    }
+}
+
+#[test]
+fn a_trampoline_never_leads_back_to_an_unknown_word() {
+    let dead = format!("{}\n {UNDECODABLE}\n {RETURN}", sites(100));
+    let text = format!("s_get_pc_i64 s[4:5]\n {}\n s_endpgm\n {dead}", note_scalars([4]));
+    assert_eq!(refusals(&one_kernel(text))[0].rule, "decode");
+}
