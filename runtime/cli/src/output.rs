@@ -149,15 +149,14 @@ pub fn copy(from: &Path, path: &Path) -> io::Result<()> {
     publish(temporary, path, &source.metadata()?)
 }
 
-/// Makes a symbolic link with the same text as the one at `from`.
-pub fn copy_link(from: &Path, path: &Path) -> io::Result<()> {
+/// Makes a symbolic link with this text.
+pub fn link(text: &Path, path: &Path) -> io::Result<()> {
     #[cfg(unix)]
     use std::os::unix::fs::symlink;
     #[cfg(windows)]
     use std::os::windows::fs::symlink_file as symlink;
 
-    let text = fs::read_link(from)?;
-    let link = temporary_names().make_in(folder(path), |at| symlink(&text, at))?;
+    let link = temporary_names().make_in(folder(path), |at| symlink(text, at))?;
     Ok(link.persist(path)?)
 }
 

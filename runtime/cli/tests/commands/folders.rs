@@ -74,8 +74,39 @@ fn inputs_go_into_an_output_folder_under_their_names() {
 #[test]
 fn a_new_output_may_lie_inside_its_input() {
     let sandbox = Sandbox::with(&[("a.co", EXAMPLE)]);
-    sandbox.rewrite(". -o out", 0);
-    assert_eq!((sandbox.names("out"), sandbox.read("out/a.co")), (vec!["a.co".into()], fixed()));
+    for _ in 0..3 {
+        assert_says(&sandbox.rewrite(". -o out", 0).stderr, "1 rewritten");
+        assert_eq!(sandbox.names("out"), [".gfxpatch-output", "a.co"]);
+        assert_eq!(sandbox.read("out/a.co"), fixed());
+    }
+    let sandbox = Sandbox::with(&[("in/a.co", EXAMPLE), ("b.co", EXAMPLE)]);
+    for _ in 0..3 {
+        assert_says(&sandbox.rewrite("b.co in -o in/deep/out", 0).stderr, "2 rewritten");
+        assert_eq!(sandbox.read("in/deep/out/in/a.co"), fixed());
+    }
+}
+
+#[test]
+fn no_link_leads_from_a_mirror_back_to_its_original() {
+    let sandbox = Sandbox::with(&[("in/lib/a.co", EXAMPLE), ("in/bin/b", b""), ("other", b"")]);
+    let absolute = |name| sandbox.path(name).display().to_string();
+    sandbox.link("alias", "in");
+    for (name, text) in [
+        ("in/bin/absolute", absolute("in/lib/a.co")),
+        ("in/bin/around", "../../in/lib/a.co".into()),
+        ("in/bin/aliased", absolute("alias/lib/a.co")),
+        ("in/bin/chain", "absolute".into()),
+        ("in/top", absolute("in")),
+        ("in/away", absolute("other")),
+    ] {
+        sandbox.link(name, &text);
+    }
+    sandbox.rewrite("in -o out", 0);
+    for name in ["bin/absolute", "bin/around", "bin/aliased", "bin/chain", "top/lib/a.co"] {
+        assert!(sandbox.read(&format!("out/{name}")) == fixed(), "{name}");
+    }
+    assert_eq!(sandbox.path("out/bin/chain").read_link().unwrap(), Path::new("absolute"));
+    assert_eq!(sandbox.path("out/away").read_link().unwrap(), sandbox.path("other"));
 }
 
 #[test]

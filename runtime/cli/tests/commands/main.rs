@@ -6,11 +6,12 @@ mod check;
 mod containers;
 mod files;
 mod folders;
-mod formats;
+mod hostile_names;
 mod hotswap;
 mod inspect;
 mod interruptions;
 mod report;
+mod saved_text;
 mod text;
 mod verify;
 

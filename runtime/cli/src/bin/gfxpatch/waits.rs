@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use gfxpatch::assembly::lines;
 use gfxpatch::{AsyncMarks, Target};
 use gfxpatch_cli::input::Input;
 use gfxpatch_cli::terminal;
@@ -35,7 +36,7 @@ pub fn run(options: &Options) -> Result<Status> {
     let lowered = AsyncMarks::lower_listing(listing, target).with_context(|| path.to_string())?;
     // A file or a pipe gets every byte, and a terminal nothing that it would act on.
     let written = if io::stdout().is_terminal() {
-        let lines = lowered.lines().map(|line| line.split('\t').map(terminal::printable));
+        let lines = lines(&lowered).map(|line| line.split('\t').map(terminal::printable));
         terminal::result(
             &lines.map(|line| Vec::from_iter(line).join("\t") + "\n").collect::<String>(),
         )
@@ -43,7 +44,7 @@ pub fn run(options: &Options) -> Result<Status> {
         terminal::result(&lowered)
     };
     written.context("cannot write to stdout")?;
-    let added = lowered.lines().count() - listing.lines().count();
+    let added = lines(&lowered).count() - lines(listing).count();
     terminal::message(format_args!("added {added} wait{}", if added == 1 { "" } else { "s" }));
     Ok(Status::Done)
 }

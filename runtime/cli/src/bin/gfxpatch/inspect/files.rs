@@ -34,8 +34,7 @@ struct Amount {
 
 pub fn run(inputs: &Inputs, as_json: bool) -> Result<Status> {
     let listing = gather(inputs);
-    let text =
-        if as_json { serde_json::to_string(&listing)? + "\n" } else { render(&listing.files) };
+    let text = if as_json { super::json::text(&listing)? + "\n" } else { render(&listing.files) };
     terminal::result(&text)?;
     ensure!(!listing.files.is_empty() || !listing.errors.is_empty(), "no GPU code was found");
     Ok(if listing.errors.is_empty() { Status::Done } else { Status::Trouble })

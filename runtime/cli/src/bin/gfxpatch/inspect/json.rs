@@ -22,15 +22,19 @@ pub fn closing(errors: &[Failure]) -> Result<String> {
 
 /// JSON in printable ASCII, so that no name can act on a terminal.
 pub fn text(value: &impl serde::Serialize) -> Result<String> {
-    let json = serde_json::to_string(value)?;
+    Ok(in_ascii(serde_json::to_string(value)?))
+}
+
+/// The same for JSON that is already written.
+pub fn in_ascii(json: String) -> String {
     if json.bytes().all(|byte| byte <= b'~') {
-        return Ok(json);
+        return json;
     }
     let escape = |unit| match u8::try_from(unit) {
         Ok(byte @ ..=b'~') => char::from(byte).to_string(),
         _ => format!("\\u{unit:04x}"),
     };
-    Ok(json.encode_utf16().map(escape).collect())
+    json.encode_utf16().map(escape).collect()
 }
 
 pub fn descriptor_and_metadata<S: Serializer>(kernel: &Kernel, out: S) -> Result<S::Ok, S::Error> {

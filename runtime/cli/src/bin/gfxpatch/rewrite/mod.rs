@@ -1,5 +1,6 @@
 //! `gfxpatch rewrite`.
 
+mod mirror;
 mod plan;
 mod progress;
 mod report;

@@ -8,12 +8,15 @@ use anyhow::{Context, Result, bail, ensure};
 use gfxpatch_cli::output::{is_temporary, remove_temporaries, resolve};
 use walkdir::WalkDir;
 
+use super::mirror;
+
 pub enum Kind {
     /// A file on the command line, which must hold GPU code.
     Named,
     /// A file in a folder.
     Found,
-    Link,
+    /// With the text of its copy.
+    Link(PathBuf),
     Folder,
     /// A device, pipe or socket in a folder.
     Special,
@@ -33,6 +36,8 @@ pub struct Plan {
     pub jobs: Vec<Job>,
     /// The folder that receives the inputs under their own names, if there is one.
     collection: Option<PathBuf>,
+    /// The output, if it lies inside an input and is no part of it.
+    nested: Option<PathBuf>,
 }
 
 impl Plan {
@@ -41,7 +46,7 @@ impl Plan {
             [only] => !only.is_dir() && names_folder(output),
             _ => true,
         });
-        let mut jobs = Vec::new();
+        let (mut jobs, nested) = (Vec::new(), output.and_then(|it| mirror::nested(inputs, it)));
         for source in inputs {
             let resolved_source = resolve(source).with_context(|| source.display().to_string())?;
             let name = source.file_name().or(resolved_source.file_name()).unwrap_or_default();
@@ -49,14 +54,14 @@ impl Plan {
                 collection.map(|folder| folder.join(name)).or(output.map(Path::to_owned));
             let job =
                 Job { kind: Kind::Named, source: source.clone(), resolved_source, destination };
-            if source.is_dir() { walk(&job, &mut jobs)? } else { jobs.push(job) }
+            if source.is_dir() { walk(&job, nested.as_deref(), &mut jobs)? } else { jobs.push(job) }
         }
         if output.is_none() {
             let mut seen = HashSet::new();
             jobs.retain(|job| seen.insert(job.resolved_source.clone()));
         }
         check_destinations(&jobs)?;
-        Ok(Self { jobs, collection: collection.map(Path::to_owned) })
+        Ok(Self { jobs, collection: collection.map(Path::to_owned), nested })
     }
 
     fn folders(&self) -> impl DoubleEndedIterator<Item = (&Path, &Path)> {
@@ -70,6 +75,10 @@ impl Plan {
                 .with_context(|| format!("cannot create {}", folder.display()))
         };
         self.collection.as_deref().map_or(Ok(()), create)?;
+        if let Some(output) = &self.nested {
+            create(output)?;
+            mirror::mark(output)?;
+        }
         for (source, folder) in self.folders() {
             create(folder)?;
             // While it is being filled it is writable, and as private as its source.
@@ -110,15 +119,21 @@ fn names_folder(path: &Path) -> bool {
     path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator)
 }
 
-fn walk(root: &Job, jobs: &mut Vec<Job>) -> Result<()> {
+fn walk(root: &Job, skipped: Option<&Path>, jobs: &mut Vec<Job>) -> Result<()> {
     let destination = root.destination.as_deref().map(resolve).transpose()?;
-    for entry in WalkDir::new(&root.source).sort_by_file_name() {
+    let skipped = skipped.and_then(|it| it.strip_prefix(&root.resolved_source).ok());
+    let skipped = skipped.map(|inside| root.source.join(inside));
+    let entries = WalkDir::new(&root.source).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(|entry| Some(entry.path()) != skipped.as_deref()) {
         let (kind, source) = match entry {
             Ok(entry) if !entry.file_type().is_dir() && is_temporary(entry.path()) => continue,
             Ok(entry) => {
                 let kind = match entry.file_type() {
                     found if found.is_dir() || entry.depth() == 0 => Kind::Folder,
-                    found if found.is_symlink() => Kind::Link,
+                    found if found.is_symlink() => {
+                        mirror::link_text(entry.path(), entry.depth(), &root.resolved_source)
+                            .map_or_else(|error| Kind::Unreadable(error.to_string()), Kind::Link)
+                    }
                     found if found.is_file() => Kind::Found,
                     _ => Kind::Special,
                 };

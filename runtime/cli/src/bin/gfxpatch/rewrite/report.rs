@@ -66,7 +66,7 @@ impl Record {
             "error": result.as_ref().err().map(|error| format!("{error:#}")),
             "objects": self.objects,
         });
-        let text = format!("{document:#}\n");
+        let text = crate::inspect::json::in_ascii(format!("{document:#}\n"));
         // Renaming would put a file in the place of a device or pipe.
         let written = if self.file.metadata().is_ok_and(|existing| !existing.is_file()) {
             std::fs::File::options().write(true).open(&self.file)?.write_all(text.as_bytes())

@@ -41,7 +41,7 @@ impl Worker<'_> {
                     Err(_) => self.container(job, &input),
                 }
             }
-            Kind::Link => mirror(job, output::copy_link),
+            Kind::Link(text) => mirror(job, |_, path| output::link(text, path)),
             Kind::Special if job.destination.is_some() => {
                 bail!("a device, pipe or socket cannot be mirrored")
             }
@@ -96,7 +96,7 @@ impl Worker<'_> {
     }
 }
 
-fn mirror(job: &Job, copy: fn(&Path, &Path) -> io::Result<()>) -> Result<Outcome> {
+fn mirror(job: &Job, copy: impl Fn(&Path, &Path) -> io::Result<()>) -> Result<Outcome> {
     let Some(path) = &job.destination else { return Ok(Outcome::Nothing) };
     copy(&job.source, path).with_context(|| cannot_write(path))?;
     Ok(Outcome::Copied)
