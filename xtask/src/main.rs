@@ -32,6 +32,8 @@ enum Task {
     Compare(compare::Options),
     /// Rewrite and prove very large objects, and check the time and memory
     Scale(delegate::Arguments),
+    /// Feed the library damaged input, guided by coverage
+    Fuzz(delegate::Arguments),
     /// Draft a spec folder's opcode files from the installed LLVM
     Import(import::Options),
     /// Check every opcode of the spec against LLVM, with random operands
@@ -52,6 +54,7 @@ fn run(task: Task) -> Result<()> {
         Task::Install => install::check(),
         Task::Compare(options) => compare::run(&options),
         Task::Scale(arguments) => delegate::run("xtask-scale", &[], &arguments),
+        Task::Fuzz(arguments) => delegate::run("xtask-fuzz", &[], &arguments),
         Task::Import(options) => import::run(&options),
         Task::Oracle(options) => oracle::run(&options),
     }
