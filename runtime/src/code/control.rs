@@ -1,8 +1,9 @@
 //! The record of one branch, call or end. A large library has millions, so it is kept small.
 
-use gfxpatch_isa::Flow;
+use gfxpatch_isa::{Flow, MAX_WORDS, WaveSize};
 
-use super::continues;
+use super::{Memo, continues, relative_target};
+use crate::machine::{Machine, WORD};
 
 /// Stands for no target. Any target that is too large is stored just below, far outside the code.
 const NOWHERE: u64 = (1 << 48) - 1;
@@ -54,5 +55,39 @@ impl Control {
     #[inline]
     pub fn short_target(&self) -> Option<u64> {
         self.target().filter(|_| matches!(self.flow, Flow::Branch | Flow::Jump | Flow::Call))
+    }
+}
+
+/// Reads short branches without the decoder. They differ in little but their distance, and
+/// compiled code has one in every twenty instructions.
+pub(super) struct ShortBranches(Memo<Option<Flow>>);
+
+impl ShortBranches {
+    pub fn new() -> Self {
+        Self(Memo::new(512))
+    }
+
+    /// `None` if the instruction of one word at `address` is no short branch.
+    #[inline]
+    pub fn read(
+        &mut self,
+        machine: &Machine,
+        wave: WaveSize,
+        address: u64,
+        word: u32,
+    ) -> Option<Control> {
+        let (field, mut words) = (machine.branch_offset, [word; MAX_WORDS]);
+        let unused = u32::BITS - u32::from(field.width);
+        let distance = (field.get(&words) << unused) as i32 >> unused;
+        field.put(&mut words, 1);
+        let over_one_word = words[0].to_le_bytes();
+        let flow = self.0.get(&over_one_word, || {
+            let found = machine.isa.decode(&over_one_word, wave);
+            let is_short = |flow| matches!(flow, Flow::Branch | Flow::Jump | Flow::Call);
+            let branch = found.filter(|it| relative_target(it, 0) == Some(2 * WORD));
+            Some(branch.map(|branch| branch.flow()).filter(|&flow| is_short(flow)))
+        })??;
+        let target = (address + WORD).wrapping_add_signed(i64::from(distance) * WORD as i64);
+        Some(Control::new(address, WORD as u8, flow, Some(target)))
     }
 }

@@ -25,6 +25,7 @@ use crate::object::CodeObject;
 use crate::{Error, Refusal};
 pub use builders::{Builder, Part, Step};
 pub use control::Control;
+use control::ShortBranches;
 use directory::Directory;
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind, Unreached};
@@ -61,6 +62,7 @@ pub struct Program<'a> {
     /// The indexes of the controls that cannot be resolved from their own function alone.
     unresolved: Vec<usize>,
     directory: Directory,
+    short_branches: ShortBranches,
     roles_by_word: Memo<Option<Role>>,
 }
 
@@ -172,6 +174,7 @@ impl<'a> Program<'a> {
             has_offset_jumps: false,
             unresolved: Vec::new(),
             directory: Directory::default(),
+            short_branches: ShortBranches::new(),
         }
     }
 

@@ -220,6 +220,13 @@ impl Program<'_> {
             let role = self.roles_by_word.get(&bytes[..WORD as usize], role).flatten();
             return self.record_role(text, address, role);
         }
+        if !flags.has(Flags::UNSURE | Flags::ROLE | Flags::RULE)
+            && flags.dwords() == 1
+            && let Some(word) = bytes.first_chunk().copied().map(u32::from_le_bytes)
+            && let Some(branch) = self.short_branches.read(self.machine, wave, address, word)
+        {
+            return self.controls.push(branch);
+        }
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };

@@ -19,16 +19,23 @@ pub struct Image<'a> {
     /// With their offsets, in order. Zeros lie between them.
     parts: Vec<(usize, Cow<'a, [u8]>)>,
     len: usize,
-    /// For each window, what is painted there. Later strokes cover earlier ones.
-    strokes: Vec<Vec<(usize, Ink)>>,
+    windows: Vec<Changes>,
     stored: Vec<u8>,
     drawings: Option<&'a dyn Drawings>,
+}
+
+/// What reaches into one window, with the offsets in the file.
+#[derive(Default)]
+struct Changes {
+    /// A word that is repeated in place of the parts.
+    fills: Vec<(Range<usize>, u32)>,
+    /// What is painted over both. Later strokes cover earlier ones.
+    strokes: Vec<(usize, Ink)>,
 }
 
 #[derive(Clone)]
 enum Ink {
     Stored(Range<usize>),
-    Repeated([u8; 4], usize),
     Drawing(usize),
 }
 
@@ -51,7 +58,7 @@ impl<'a> Image<'a> {
 
     pub fn pad_to(&mut self, len: usize) {
         self.len = self.len.max(len);
-        self.strokes.resize_with(self.len.div_ceil(WINDOW), Vec::new);
+        self.windows.resize_with(self.len.div_ceil(WINDOW), Changes::default);
     }
 
     pub fn overwrite(&mut self, offset: usize, bytes: &[u8]) {
@@ -66,8 +73,9 @@ impl<'a> Image<'a> {
         self.paint(offset..offset + size_of_val(words), Ink::Stored(first..self.stored.len()));
     }
 
+    /// Replaces bytes of the parts. Whatever is painted there shows, even if it came first.
     pub fn fill(&mut self, range: Range<usize>, word: u32) {
-        self.paint(range.clone(), Ink::Repeated(word.to_le_bytes(), range.len()));
+        self.windows_at(&range).iter_mut().for_each(|it| it.fills.push((range.clone(), word)));
     }
 
     /// Paints each numbered drawing into its range. An image has one source of drawings.
@@ -81,15 +89,20 @@ impl<'a> Image<'a> {
     }
 
     fn paint(&mut self, range: Range<usize>, ink: Ink) {
-        if !range.is_empty() {
-            for strokes in &mut self.strokes[range.start / WINDOW..range.end.div_ceil(WINDOW)] {
-                strokes.push((range.start, ink.clone()));
-            }
+        self.windows_at(&range)
+            .iter_mut()
+            .for_each(|it| it.strokes.push((range.start, ink.clone())));
+    }
+
+    fn windows_at(&mut self, range: &Range<usize>) -> &mut [Changes] {
+        match range.is_empty() {
+            true => &mut [],
+            false => &mut self.windows[range.start / WINDOW..range.end.div_ceil(WINDOW)],
         }
     }
 
     pub fn windows(&self) -> Range<usize> {
-        0..self.strokes.len()
+        0..self.windows.len()
     }
 
     fn range_of(&self, window: usize) -> Range<usize> {
@@ -106,24 +119,39 @@ impl<'a> Image<'a> {
         let range = self.range_of(window);
         let (start, bytes) = self.parts_from(range.start).first()?;
         let bytes = bytes.get(range.start.checked_sub(*start)?..range.end - start);
-        bytes.filter(|_| self.strokes[window].is_empty())
+        let Changes { fills, strokes } = &self.windows[window];
+        bytes.filter(|_| fills.is_empty() && strokes.is_empty())
     }
 
-    /// Appends the bytes of a window to `buffer`.
-    pub fn render(&self, window: usize, buffer: &mut Vec<u8>) {
-        let (Range { start, end }, first) = (self.range_of(window), buffer.len());
-        buffer.reserve(end - start);
+    fn append_parts(&self, Range { start, end }: Range<usize>, buffer: &mut Vec<u8>) {
+        let first = buffer.len();
         for (offset, bytes) in self.parts_from(start).iter().take_while(|part| part.0 < end) {
             buffer.resize(first + offset.saturating_sub(start), 0);
             let shown = start.saturating_sub(*offset)..bytes.len().min(end - offset);
             buffer.extend_from_slice(&bytes[shown]);
         }
         buffer.resize(first + end - start, 0);
+    }
+
+    /// Appends the bytes of a window to `buffer`.
+    pub fn render(&self, window: usize, buffer: &mut Vec<u8>) {
+        let (Range { start, end }, first) = (self.range_of(window), buffer.len());
+        buffer.reserve(end - start);
+        let Changes { fills, strokes } = &self.windows[window];
+        let (mut fills, mut done) = (Vec::from_iter(fills), start);
+        fills.sort_by_key(|fill| fill.0.start);
+        for (range, word) in fills {
+            let (from, to) = (range.start.max(done), range.end.clamp(done, end));
+            self.append_parts(done..from, buffer);
+            let word = word.rotate_right(8 * ((from - range.start) % 4) as u32);
+            append_repeated(word, to - from, buffer);
+            done = to;
+        }
+        self.append_parts(done..end, buffer);
         let mut shown = Window { start, bytes: &mut buffer[first..] };
-        for &(offset, ref ink) in &self.strokes[window] {
+        for &(offset, ref ink) in strokes {
             match *ink {
                 Ink::Stored(ref range) => shown.put(offset, &self.stored[range.clone()]),
-                Ink::Repeated(word, size) => shown.repeat(offset..offset + size, word),
                 Ink::Drawing(number) => {
                     self.drawings.iter().for_each(|all| all.draw(number, offset, &mut shown))
                 }
@@ -147,6 +175,15 @@ impl<'a> Image<'a> {
             }
             read(&buffer[range.start - held.start * WINDOW..][..range.len()], item);
         }
+    }
+}
+
+fn append_repeated(word: u32, size: usize, buffer: &mut Vec<u8>) {
+    let (first, seed) = (buffer.len(), [word.to_le_bytes(); 64]);
+    buffer.extend_from_slice(&seed.as_flattened()[..size.min(size_of_val(&seed))]);
+    while buffer.len() < first + size {
+        let done = buffer.len() - first;
+        buffer.extend_from_within(first..first + done.min(size - done));
     }
 }
 
@@ -205,8 +242,11 @@ mod tests {
     struct Counting;
 
     impl Drawings for Counting {
-        fn draw(&self, _: usize, offset: usize, window: &mut Window) {
-            window.put_words(offset, &WORDS);
+        fn draw(&self, number: usize, offset: usize, window: &mut Window) {
+            match number {
+                0 => window.put_words(offset, &WORDS),
+                _ => window.repeat(offset..offset + 11, [1, 2, 3, 4]),
+            }
         }
     }
 
@@ -220,12 +260,16 @@ mod tests {
             image.push(vec![9; 9]);
             expected.extend([9; 9]);
             let [filled, stored, drawn] = [1, 2, 3].map(|edge| edge * WINDOW - back);
+            image.fill(filled + 8..filled + 20, WORDS[0]);
             image.fill(filled..stored + 3, WORDS[0]);
             (filled..stored + 3).for_each(|at| expected[at] = 1 + ((at - filled) % 4) as u8);
             image.overwrite(stored, b"over the fill");
             expected[stored..][..13].copy_from_slice(b"over the fill");
             image.draw(&Counting, [(0, drawn..drawn + 12)].into_iter());
             (0..12).for_each(|at| expected[drawn + at] = 1 + at as u8);
+            let repeated = 6 * WINDOW - back;
+            image.draw(&Counting, [(1, repeated..repeated + 11)].into_iter());
+            (0..11).for_each(|at| expected[repeated + at] = 1 + at as u8 % 4);
 
             let mut rendered = Vec::new();
             image.windows().for_each(|window| image.render(window, &mut rendered));

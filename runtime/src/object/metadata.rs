@@ -75,6 +75,15 @@ pub fn notes<'a>(object: &CodeObject<'a>) -> Result<Vec<&'a [u8]>, Error> {
 const REMEMBERED: usize = 8;
 const LONG: usize = 64;
 
+/// How far ahead of the walk the note is fetched, at least.
+const AHEAD: usize = 4096;
+
+/// Brings bytes into the cache, many lines at a time. The walk would wait for each in turn, as it
+/// hops over long names.
+fn fetch(bytes: &[u8]) {
+    std::hint::black_box(bytes.iter().step_by(64).fold(0, |all, byte| all | byte));
+}
+
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
@@ -83,16 +92,23 @@ impl<'a> Reader<'a> {
         keys: [&str; N],
         visit: &mut impl FnMut([Option<Encoded<'a>>; N]) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        let cut = || invalid(());
         for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
-            if self.key()? != Some(KERNELS.as_bytes()) {
-                self.value()?;
+            if self.key().ok_or_else(cut)? != Some(KERNELS.as_bytes()) {
+                self.value().ok_or_else(cut)?;
                 continue;
             }
-            let mut lists = [None; REMEMBERED];
+            let (mut lists, mut unfetched) = ([None; REMEMBERED], self.0);
             for _ in 0..decode::read_array_len(&mut self.0).map_err(invalid)? {
+                if self.0.len() < unfetched.len() + AHEAD {
+                    fetch(
+                        unfetched.split_off(..unfetched.len().min(4 * AHEAD)).unwrap_or_default(),
+                    );
+                }
                 let mut values = [None; N];
                 for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
-                    let (key, value) = (self.key()?, self.repeating_value(&mut lists)?);
+                    let key = self.key().ok_or_else(cut)?;
+                    let value = self.repeating_value(&mut lists).ok_or_else(cut)?;
                     if let Some(index) = keys.iter().position(|name| Some(name.as_bytes()) == key) {
                         values[index] = Some(value);
                     }
@@ -104,9 +120,9 @@ impl<'a> Reader<'a> {
     }
 
     /// The text of the next value, if it is a string.
-    #[inline]
-    fn key(&mut self) -> Result<Option<&'a [u8]>, Error> {
-        Ok(match self.value()? {
+    #[inline(always)]
+    fn key(&mut self) -> Option<Option<&'a [u8]>> {
+        Some(match self.value()? {
             Encoded([marker, text @ ..])
                 if matches!(Marker::from_u8(*marker), Marker::FixStr(_)) =>
             {
@@ -118,8 +134,8 @@ impl<'a> Reader<'a> {
 
     /// Most of a note is lists of arguments, which the kernels of one template repeat. No value is
     /// the start of another, so bytes that start with a known list hold just that.
-    #[inline]
-    fn repeating_value(&mut self, lists: &mut [Option<&'a [u8]>]) -> Result<Encoded<'a>, Error> {
+    #[inline(always)]
+    fn repeating_value(&mut self, lists: &mut [Option<&'a [u8]>]) -> Option<Encoded<'a>> {
         let marker = self.0.first().map(|&marker| Marker::from_u8(marker));
         if !matches!(marker, Some(Marker::FixArray(_) | Marker::Array16)) {
             return self.value();
@@ -133,20 +149,20 @@ impl<'a> Reader<'a> {
             lists.rotate_right(1);
             lists[0] = Some(value.0);
         }
-        Ok(value)
+        Some(value)
     }
 
-    #[inline]
-    fn value(&mut self) -> Result<Encoded<'a>, Error> {
+    #[inline(always)]
+    fn value(&mut self) -> Option<Encoded<'a>> {
         match self.0.first().map(|&marker| SIZES[usize::from(marker)]) {
             Some((size @ 1.., 0)) => self.take(size.into()),
-            _ => self.take(length_of(self.0).ok_or_else(|| invalid(()))?),
+            _ => self.take(length_of(self.0)?),
         }
     }
 
-    #[inline]
-    fn take(&mut self, length: usize) -> Result<Encoded<'a>, Error> {
-        self.0.split_off(..length).map(Encoded).ok_or_else(|| invalid(()))
+    #[inline(always)]
+    fn take(&mut self, length: usize) -> Option<Encoded<'a>> {
+        self.0.split_off(..length).map(Encoded)
     }
 }
 

@@ -12,10 +12,11 @@ pub struct Space {
 impl Space {
     /// `holes` are in address order. What is taken from them starts at a multiple of `alignment`.
     pub fn new(holes: Vec<Range<u64>>, alignment: u64) -> Self {
-        let room = vec![0; 2 * holes.len().next_power_of_two()];
-        let mut space = Self { holes, alignment, room };
-        (0..space.holes.len()).for_each(|hole| space.update(hole));
-        space
+        let leaves = holes.len().next_power_of_two();
+        let mut room = vec![0; 2 * leaves];
+        room[leaves..].iter_mut().zip(&holes).for_each(|(it, hole)| *it = room_in(hole, alignment));
+        (1..leaves).rev().for_each(|node| room[node] = room[2 * node].max(room[2 * node + 1]));
+        Self { holes, alignment, room }
     }
 
     pub fn into_holes(self) -> Vec<Range<u64>> {
@@ -32,6 +33,9 @@ impl Space {
     ) -> Option<u64> {
         let size = size.max(1);
         let (hole, start) = starts.into_iter().find_map(|after| {
+            if self.room[1] < size {
+                return None;
+            }
             let first = self.holes.partition_point(|hole| hole.end <= after);
             let hole = self.find(1, 0..self.room.len() / 2, first, size)?;
             Some((hole, self.holes[hole].start.next_multiple_of(self.alignment)))
@@ -55,14 +59,17 @@ impl Space {
     }
 
     fn update(&mut self, hole: usize) {
-        let Range { start, end } = self.holes[hole];
         let mut node = self.room.len() / 2 + hole;
-        self.room[node] = end.saturating_sub(start.next_multiple_of(self.alignment));
-        while node > 1 {
+        let mut room = room_in(&self.holes[hole], self.alignment);
+        while std::mem::replace(&mut self.room[node], room) != room && node > 1 {
+            room = room.max(self.room[node ^ 1]);
             node /= 2;
-            self.room[node] = self.room[2 * node].max(self.room[2 * node + 1]);
         }
     }
+}
+
+fn room_in(hole: &Range<u64>, alignment: u64) -> u64 {
+    hole.end.saturating_sub(hole.start.next_multiple_of(alignment))
 }
 
 #[cfg(test)]
