@@ -115,10 +115,8 @@ impl Writer<'_> {
             sections.mark_true(id.name());
         }
         moves.renew_budget();
-        if unwind::convert(&sections, &moves, file, tail).is_ok() {
-            sections.mark_true(SectionId::EhFrame.name());
-            sections.mark_true(SectionId::EhFrameHdr.name());
-        }
+        // What it cannot convert stays stale.
+        let _ = unwind::convert(&mut sections, &moves, file, tail);
         sections.stale.iter().for_each(|&(index, _)| tail.empty(index, file));
         sections.stale.into_iter().map(|(_, name)| name).collect()
     }

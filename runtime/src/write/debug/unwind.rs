@@ -13,7 +13,12 @@ use crate::write::tail::Tail;
 const TABLE_VERSION: u8 = 1;
 
 /// Each section stays where it is if it fits there, and else goes to the new segment.
-pub fn convert(sections: &Sections, moves: &Moves, file: &mut Image, tail: &mut Tail) -> Converted {
+pub fn convert(
+    sections: &mut Sections,
+    moves: &Moves,
+    file: &mut Image,
+    tail: &mut Tail,
+) -> Converted {
     let index = sections.index(SectionId::EhFrame.name()).ok_or(Unconvertible)?;
     let old = sections.read(SectionId::EhFrame)?;
     sections.read(SectionId::EhFrameHdr)?;
@@ -32,11 +37,14 @@ pub fn convert(sections: &Sections, moves: &Moves, file: &mut Image, tail: &mut 
         frames = build(address)?;
     }
     tail.replace_loaded(index, &frames.bytes, None, file);
+    // It has left its old place, so it must not be emptied there if its table now fails.
+    sections.mark_true(SectionId::EhFrame.name());
     if let Some(table) = sections.index(SectionId::EhFrameHdr.name()) {
         frames.index.sort_unstable();
         let size = search_table(&frames, address, address)?.len();
         let content = search_table(&frames, address, tail.address_for(table, size))?;
         tail.replace_loaded(table, &content, Some(elf::PT_GNU_EH_FRAME), file);
+        sections.mark_true(SectionId::EhFrameHdr.name());
     }
     Ok(())
 }
