@@ -121,7 +121,7 @@ impl<'a> Program<'a> {
         program.find_functions(unnamed, budget)?;
         program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
         let joined = program.resolve_references(budget);
-        program.find_endings();
+        program.find_endings(budget);
         let unresolved = program.unresolved.iter().map(|&index| program.controls[index]);
         program.open_jumps =
             unresolved.filter(Control::is_open_jump).map(|jump| jump.address).collect();

@@ -63,7 +63,6 @@ impl Layout<'_> {
         let Self { analysis, edits, .. } = *self;
         let (program, unit, first) = (analysis.program, analysis.unit, pieces.len());
         self.list_changes(edited);
-        let edited = &*edited;
         let resizes =
             |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
         let has_rejump = !within(&edits.rejumps, unit.range(), |&address| address).is_empty();
@@ -72,16 +71,12 @@ impl Layout<'_> {
             let routes: &mut Box<Routes> = routes.get_or_insert_default();
             program.controls_in(unit.range()).iter().for_each(|&control| routes.rejump(control));
         }
-        let mut margin = 0;
+        let (mut margin, mut merged) = (0, Vec::new());
         for _ in 0..MOST_ROUNDS {
-            let mut merged = Vec::new();
             if let Some(routes) = &routes {
-                merged.extend(edited.iter().copied().chain(routes.changes()));
-                merged.sort_by_key(|change| {
-                    (change.old, change.old_size, matches!(change.content, Content::Lead(_)))
-                });
+                merge(edited, routes.changes().collect(), &mut merged);
             }
-            let changes = if routes.is_some() { &merged } else { edited };
+            let changes = if routes.is_some() { &merged } else { &*edited };
             let resized = resizes(changes);
             pieces.truncate(first);
             let end = add_pieces(analysis, changes, resized, pieces);
@@ -126,6 +121,22 @@ impl Layout<'_> {
             changes.sort_by_key(|change| change.old);
         }
     }
+}
+
+/// Puts both lists into `merged`, in the order in which they are laid out. The edits are many and
+/// nearly in order, so they are not sorted along with the rest in each round.
+fn merge(edited: &mut [Piece], mut routed: Vec<Piece>, merged: &mut Vec<Piece>) {
+    let key = |it: &Piece| (it.old, it.old_size, matches!(it.content, Content::Lead(_)));
+    edited.sort_by_key(key);
+    routed.sort_by_key(key);
+    merged.clear();
+    merged.reserve(edited.len() + routed.len());
+    let mut routed = routed.into_iter().peekable();
+    for edit in &*edited {
+        merged.extend(std::iter::from_fn(|| routed.next_if(|it| key(it) < key(edit))));
+        merged.push(*edit);
+    }
+    merged.extend(routed);
 }
 
 /// Gives the new end of the unit.

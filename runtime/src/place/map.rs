@@ -1,5 +1,7 @@
 //! Where each byte of the old code went.
 
+use std::ops::Range;
+
 use super::Placement;
 use crate::code::Ending;
 
@@ -62,7 +64,10 @@ impl<'p> UnitMap<'p> {
             [rest @ .., last, padding] if last.old <= old => {
                 rest.len() + 1 + usize::from(padding.old <= old)
             }
-            all => all.partition_point(|piece| piece.old <= old),
+            all => {
+                let near = near(all, old);
+                near.start + all[near].partition_point(|piece| piece.old <= old)
+            }
         };
         &self.pieces[..count]
     }
@@ -102,7 +107,7 @@ impl<'p> UnitMap<'p> {
         // It is mostly the unit's own start.
         let before = match self.pieces.first() {
             Some(first) if first.old == old => 0,
-            _ => self.pieces.partition_point(|piece| piece.old < old),
+            _ => old.checked_sub(1).map_or(0, |before| self.up_to(before).len()),
         };
         let here = self.pieces[before..].iter().take_while(|piece| piece.old == old);
         let mut code = here.filter(|piece| !matches!(piece.content, Content::Padding(_)));
@@ -119,6 +124,23 @@ impl<'p> UnitMap<'p> {
             None => old,
         }
     }
+}
+
+/// Narrows the search for `old` among the many pieces of a huge function, where a plain search
+/// would miss the cache at most steps. It guesses that they are evenly spread, and widens from there.
+fn near(pieces: &[Piece], old: u64) -> Range<usize> {
+    const FEW: usize = 256;
+    let ([first, .., last], true) = (pieces, pieces.len() > FEW) else { return 0..pieces.len() };
+    let share = old.saturating_sub(first.old) as f64 / (last.old - first.old + 1) as f64;
+    let guess = ((share * pieces.len() as f64) as usize).min(pieces.len() - 1);
+    let (mut near, mut step) = (guess..guess, 4);
+    while near.start > 0 && pieces[near.start - 1].old > old {
+        (near, step) = (near.start.saturating_sub(step)..near.start, step * 4);
+    }
+    while near.end < pieces.len() && pieces[near.end].old <= old {
+        (near, step) = (near.end..pieces.len().min(near.end + step), step * 4);
+    }
+    near
 }
 
 /// The same questions, for any address of the object.
@@ -147,5 +169,25 @@ impl Placement<'_> {
     /// See [`UnitMap::end`].
     pub fn end(&self, old: u64) -> u64 {
         self.map_at(old.saturating_sub(1)).end(old)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Content, Piece, UnitMap};
+
+    #[test]
+    fn uneven_pieces_are_found() {
+        let spreads: [fn(u64) -> u64; 3] =
+            [|at| at * at, |at| at.isqrt(), |at| at + at / 900 * 9999];
+        for spread in spreads {
+            let piece = |at| Piece::new(8 + spread(at), 0, 0, Content::Kept);
+            let pieces = Vec::from_iter((0..1000).map(piece));
+            let around = pieces.iter().flat_map(|piece| piece.old - 1..=piece.old + 1);
+            for old in around.chain([0, u64::MAX]) {
+                let expected = pieces.iter().filter(|piece| piece.old <= old).count();
+                assert_eq!(UnitMap::unmoved(&pieces).up_to(old).len(), expected);
+            }
+        }
     }
 }

@@ -51,6 +51,8 @@ pub struct Routes {
     slots: HashMap<(u64, Aim), usize>,
     /// The instructions before which an island may stand.
     shores: Option<Vec<u64>>,
+    /// Where they lie in this round, once a hop has asked.
+    new_shores: Option<Vec<u64>>,
 }
 
 /// The words before a long jump that has a condition or makes a call: the branch itself, aimed at
@@ -102,6 +104,7 @@ impl Routes {
         margin: i64,
     ) -> Result<bool, Obstacle> {
         let reach = analysis.program.machine.reach();
+        self.new_shores = None;
         let slack = |from: u64, aim: Aim| {
             let distance = aim.address(map).wrapping_sub(from + WORD) as i64;
             (reach - WORD as i64 - distance).min(reach + distance)
@@ -162,20 +165,19 @@ impl Routes {
         // The rest of the reach is left for the islands that are yet to come between.
         let stride = analysis.program.machine.reach() as u64 / 4 * 3;
         let shores = self.shores.get_or_insert_with(|| shores(analysis, edits));
+        let new_shores = (self.new_shores)
+            .get_or_insert_with(|| shores.iter().map(|&shore| map.start(shore)).collect());
         let (to, mut chain) = (aim.address(map), Vec::new());
         while from.abs_diff(to) > stride {
-            let first_from =
-                |address: u64| shores.partition_point(|&shore| map.start(shore) < address);
+            let first_from = |address: u64| new_shores.partition_point(|&shore| shore < address);
             let shore = match to > from {
-                true => shores[..first_from((from + stride) / GRID * GRID)]
-                    .last()
-                    .filter(|&&shore| map.start(shore) > from),
-                false => shores
-                    .get(first_from((from - stride).next_multiple_of(GRID)))
-                    .filter(|&&shore| map.start(shore) < from),
+                true => (first_from((from + stride) / GRID * GRID).checked_sub(1))
+                    .filter(|&shore| new_shores[shore] > from)?,
+                false => Some(first_from((from - stride).next_multiple_of(GRID)))
+                    .filter(|&shore| new_shores.get(shore).is_some_and(|&new| new < from))?,
             };
-            chain.push(*shore?);
-            from = map.start(*shore?);
+            chain.push(shores[shore]);
+            from = new_shores[shore];
         }
         Some(chain.into_iter().rev().fold(aim, |next, before| {
             let aims = self.islands.entry(before).or_default();
