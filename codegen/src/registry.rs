@@ -43,7 +43,13 @@ pub fn processors(target: &Target) -> TokenStream {
     let rows = target.processors.iter().map(|processor| {
         let (name, machine) = (processor.name, Literal::u8_unsuffixed(processor.machine));
         let sets = target.rewriting.iter().flat_map(|rewriting| &rewriting.sets);
-        let sets = sets.filter(|set| set.applies_to(name)).map(crate::rewriting::set_name);
+        let sets = sets.filter(|set| set.applies_to(name)).map(|set| {
+            let (whole, own) = (crate::rewriting::set_name(set), set.rules_for(name));
+            match own == set.rules {
+                true => quote!(rules::#whole),
+                false => quote!(crate::rules::RuleSet { rules: &[#(#own),*], ..rules::#whole }),
+            }
+        });
         let unit = crate::descriptor::unit(target.isa, target.descriptor.unit_of(name));
         quote! {
             Target {
@@ -55,7 +61,7 @@ pub fn processors(target: &Target) -> TokenStream {
                 unit: #unit,
                 book: #book,
                 timing: #timing,
-                sets: &[#(&rules::#sets),*],
+                sets: &[#(&#sets),*],
             }
         }
     });

@@ -38,6 +38,13 @@ pub fn timing(isa: &Isa, waits: &Waits) -> TokenStream {
         quote!(Marks { cap: #cap, operations: &[#((#queues, #classes)),*] })
     }));
     let (waiting, unchecked) = (hex(waits.waiting), &waits.unchecked);
+    let singles = waits.singles.iter().map(|(half, single)| {
+        let (half, form) = (number(half.0.into()), number(single.form().0.into()));
+        let words = single.words().iter().map(hex);
+        quote!(Single { half: #half, form: #form, words: &[#(#words),*] })
+    });
+    let half_writers = hex(waits.half_writers);
+    let [only_source, only_result] = waits.indexed.map(hex);
     let (classes, counts) = (classes(isa, waits), counts(waits));
     quote! {
         use gfxpatch_isa::{Instruction, Slot, WaveSize};
@@ -55,6 +62,10 @@ pub fn timing(isa: &Isa, waits: &Waits) -> TokenStream {
             clocks: &[#(#clocks),*],
             windows: &[#(#windows),*],
             halves: &[#(#halves),*],
+            half_writers: #half_writers,
+            singles: &[#(#singles),*],
+            indexes_only_source: #only_source,
+            indexes_only_result: #only_result,
             clause: #clause,
             marks: #marks,
             unchecked: &[#(#unchecked),*],
@@ -73,6 +84,7 @@ fn counter(counter: &Counter) -> TokenStream {
 fn touch(touch: &Touch) -> TokenStream {
     match touch {
         Touch::Operands(positions) => quote!(Touch::Operands(&[#(#positions),*])),
+        Touch::Ports(ports) => quote!(Touch::Ports(&[#(#ports),*])),
         Touch::Names(codes) => quote!(Touch::Names(&[#(#codes),*])),
         plain => {
             let name = format_ident!("{}", format!("{plain:?}"));
@@ -93,6 +105,7 @@ fn window(window: &Window) -> TokenStream {
     });
     let cure = match &window.cure {
         Cure::None => quote!(Cure::None),
+        Cure::Split => quote!(Cure::Split),
         Cure::Wait(counter) => quote!(Cure::Wait(#counter)),
         Cure::Insert(template) => {
             let ([count, source], template) = (["count", "source"].map(local), steps(template));
@@ -106,26 +119,42 @@ fn window(window: &Window) -> TokenStream {
     let wave = option(wave.map(|wave| quote!(WaveSize::#wave)));
     let (rule, first, holds) =
         (number(window.rule), option(window.first.map(hex)), touch(&window.holds));
-    let released_by = hex(window.released_by);
+    let [released_by, one_further] = [window.released_by, window.one_further].map(hex);
+    let straddled = option(window.straddled.map(|(by, apart, ahead)| {
+        let by = hex(by);
+        quote!(Straddle { by: #by, apart: #apart, ahead: #ahead })
+    }));
+    let ended_by_run = option(window.ended_by_run.map(|(of, lengths)| {
+        let of = hex(of);
+        quote!(Run { of: #of, lengths: [#(#lengths),*] })
+    }));
+    let Window { at_start, by_halves, .. } = window;
+    let cure_at = format_ident!("{}", format!("{:?}", window.cure_at));
     let Among { vectors, scalars, condition } = window.among;
     let (scalars, drained_by, in_pairs) = (hex(scalars), hex(window.drained_by), window.in_pairs);
     quote! {
         Window {
             rule: #rule,
             first: #first,
+            at_start: #at_start,
             holds: #holds,
             among: Among { vectors: #vectors, scalars: #scalars, condition: #condition },
             in_pairs: #in_pairs,
+            by_halves: #by_halves,
             second: #second,
+            one_further: #one_further,
+            straddled: #straddled,
             limits: &[#(#limits),*],
             drained_by: #drained_by,
             ends: #ends,
+            ended_by_run: #ended_by_run,
             released_by: #released_by,
             during: #during,
             only_held_by: #only_held_by,
             calls: Calls::#calls,
             wave: #wave,
             cure: #cure,
+            cure_at: Place::#cure_at,
         }
     }
 }
@@ -158,7 +187,7 @@ fn counts(waits: &Waits) -> TokenStream {
     let arms = arms(bodies);
     quote! {
         fn counts(instruction: &Instruction, visit: &mut dyn FnMut(usize, i64)) -> Result<(), Reason> {
-            let site = operands::Fields(instruction);
+            let site = operands::Fields::of(instruction);
             match instruction.form().0 { #arms _ => {} }
             Ok(())
         }
@@ -208,7 +237,7 @@ fn classes(isa: &Isa, waits: &Waits) -> TokenStream {
     let (arms, rows) = (arms(bodies), rows.iter().map(hex));
     quote! {
         fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
-            let (site, form) = (operands::Fields(instruction), instruction.form().0);
+            let (site, form) = (operands::Fields::of(instruction), instruction.form().0);
             let mut classes = FORMS.get(usize::from(form)).map_or(0, |&row| ROWS[usize::from(row)]);
             match form { #arms _ => {} }
             Ok(classes)

@@ -3,6 +3,7 @@
 mod compare;
 mod delegate;
 mod generate;
+mod hazards;
 mod import;
 mod install;
 mod oracle;
@@ -26,6 +27,8 @@ enum Task {
     LlvmTests(delegate::Arguments),
     /// Prove the rules by running random sites before and after their rewrite
     Prove(delegate::Arguments),
+    /// Check and cure the whole corpus, and measure the checker's recall
+    Hazards,
     /// Install the commands from git and from packages, and build a crate on the library
     Install,
     /// Time gfxpatch beside LLVM's decoder and a plain copy
@@ -51,6 +54,7 @@ fn run(task: Task) -> Result<()> {
             delegate::run("xtask-llvm-tests", &[CLI, "gfxpatch-c", "gfxpatch-hsa"], &arguments)
         }
         Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
+        Task::Hazards => hazards::run(),
         Task::Install => install::check(),
         Task::Compare(options) => compare::run(&options),
         Task::Scale(arguments) => delegate::run("xtask-scale", &[], &arguments),

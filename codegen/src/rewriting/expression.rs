@@ -114,7 +114,7 @@ fn neighbours(query: &Query) -> TokenStream {
                 (Some(_), false) => quote!(Stops),
             };
             quote!(site.#search(|instruction| {
-                let site = operands::Fields(instruction);
+                let site = operands::Fields::of(instruction);
                 Ok(match instruction.form().0 {
                     #(#goals => Meets::Goal,)*
                     #(#stops => Meets::Stops,)*

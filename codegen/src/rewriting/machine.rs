@@ -75,7 +75,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
         }
 
         fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
-            let site = Fields(instruction);
+            let site = Fields::of(instruction);
             Ok(match instruction.form().0 { #(#roles)* _ => None })
         }
     }

@@ -52,13 +52,14 @@ pub fn page(spec: &Spec) -> String {
             let names: Vec<_> = known.iter().map(|rule| format!("`{}`", rule.name)).collect();
             let _ = write!(page, "\nIt has {}, as above.\n", names.join(", "));
         }
-        new.into_iter().for_each(|rule| describe(rule, &mut page));
+        new.into_iter().for_each(|rule| describe(rule, set, &mut page));
     }
     page
 }
 
-fn describe(rule: &Rule, page: &mut String) {
-    let _ = write!(page, "\n### `{}`\n\n{}.\n", rule.name, rule.reason);
+fn describe(rule: &Rule, set: &RuleSet, page: &mut String) {
+    let only = set.only_for(rule.name).map(|names| format!(" Only for {}.", names.join(", ")));
+    let _ = write!(page, "\n### `{}`\n\n{}.{}\n", rule.name, rule.reason, only.unwrap_or_default());
     let changed = rule.examples.iter().find_map(|example| match example {
         Example::Becomes { before, after } => {
             Some(format!("{}\n; becomes\n{}", listing(before), listing(after)))

@@ -31,7 +31,7 @@ pub fn option(value: Option<impl ToTokens>) -> TokenStream {
     value.map_or(quote!(None), |value| quote!(Some(#value)))
 }
 
-/// Defines `BOOK`, and a static for each set.
+/// Defines `BOOK`, and a constant for each set.
 pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
     let rules = &rewriting.rules;
     let rows = rules.iter().map(|rule| {
@@ -98,7 +98,7 @@ fn set(set: &RuleSet) -> TokenStream {
     }));
     let identifier = set_name(set);
     quote! {
-        pub static #identifier: RuleSet = RuleSet {
+        pub const #identifier: RuleSet = RuleSet {
             name: #name,
             summary: #summary,
             is_default: #is_default,

@@ -61,7 +61,7 @@ pub fn precedes_prologue(rules: &[Rule]) -> TokenStream {
     let arms = filters.map(|filter| arm(&filter.shape, filter.guard.as_ref()));
     quote! {
         fn precedes_prologue(instruction: &Instruction) -> Result<bool, Reason> {
-            let site = operands::Fields(instruction);
+            let site = operands::Fields::of(instruction);
             Ok(match instruction.form().0 { #(#arms => true,)* _ => false })
         }
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gfxpatch_isa::{Instruction, Isa, OpcodeId, Slot, Value};
 use syn::{BinOp, RangeLimits, UnOp};
 
-use super::function::{BITS, FUNCTIONS, Function, IMMEDIATE, INTEGER, PART};
+use super::function::{FUNCTIONS, Function, IMMEDIATE, INTEGER, OF_FIELDS, PART};
 use super::neighbours::Query;
 use crate::Diagnostics;
 use crate::source::Name;
@@ -250,7 +250,9 @@ impl Scope {
     fn call(&self, call: &syn::ExprCall) -> Result<(Expression, Type), Fault> {
         let name = name_of(&call.func)?;
         let is_offered = |function: &&Function| {
-            self.has_site || !function.needs_site || function.name == BITS && self.matched.is_some()
+            self.has_site
+                || !function.needs_site
+                || OF_FIELDS.contains(&function.name) && self.matched.is_some()
         };
         let offered = || FUNCTIONS.iter().filter(is_offered);
         let Some(function) = offered().find(|function| function.name == name) else {

@@ -26,8 +26,8 @@ const fn refusing(function: Function) -> Function {
     Function { can_refuse: true, ..function }
 }
 
-/// It needs only the matched instruction, and none of the code around it.
-pub(super) const BITS: &str = "bits";
+/// These need only the matched instruction, and none of the code around it.
+pub(super) const OF_FIELDS: [&str; 3] = ["bits", "port", "scalar_inputs"];
 pub(super) const INTEGER: Function = refusing(plain("integer", &[Operand], Number));
 pub(super) const IMMEDIATE: Function = plain("immediate", &[Number], Operand);
 pub(super) const PART: Function = refusing(plain("part", &[Operand, Number, Number], Operand));
@@ -44,15 +44,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
     plain("number", &[Operand], Number),
     plain("overlaps", &[Operand, Operand], Condition),
     refusing(plain("share", &[Operand, Number, Number], Operand)),
+    plain("shares_bank", &[Operand, Operand, Number], Condition),
     plain("special", &[Number], Operand),
     plain("which_half", &[Operand], Number),
     plain("whole", &[Operand], Operand),
-    of_site(BITS, &[Number, Number], Number),
+    of_site("bits", &[Number, Number], Number),
     of_site("cluster_size", &[], Number),
     of_site("condition_live_after", &[], Condition),
     refusing(of_site("destination", &[], Operand)),
     of_site("live_after", &[Operand], Condition),
     refusing(of_site("operand", &[Number], Operand)),
+    of_site("port", &[Number, Number], Operand),
     refusing(of_site("readers", &[Operand], Number)),
+    of_site("scalar_inputs", &[], Number),
     of_site("schedules_by_hand", &[], Condition),
 ];

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::rule::Written;
 use crate::Diagnostics;
+use crate::source::Pairs;
 
 /// A named list of rules.
 #[derive(Deserialize)]
@@ -23,6 +24,9 @@ pub struct RuleSet {
     processors: Option<Vec<&'static str>>,
     /// Its rules, in the order in which they are tried.
     pub rules: Vec<&'static str>,
+    /// Those of them that only some processors have.
+    #[serde(default, borrow)]
+    only: Pairs<&'static str, Vec<&'static str>>,
     /// A metadata key, and the text that it gets.
     pub tag: Option<(&'static str, &'static str)>,
     /// When AMD's interface asks for it.
@@ -63,6 +67,17 @@ impl RuleSet {
         self.processors.as_ref().is_none_or(|names| names.contains(&processor))
     }
 
+    /// The only processors that have one of its rules, if not all do.
+    pub fn only_for(&self, rule: &str) -> Option<&[&'static str]> {
+        self.only.iter().find(|entry| entry.0 == rule).map(|entry| &entry.1[..])
+    }
+
+    /// The rules that a processor has.
+    pub fn rules_for(&self, processor: &str) -> Vec<&'static str> {
+        let has = |rule: &&str| self.only_for(rule).is_none_or(|names| names.contains(&processor));
+        self.rules.iter().copied().filter(has).collect()
+    }
+
     pub(super) fn check(
         &self,
         rules: &[Written],
@@ -73,10 +88,12 @@ impl RuleSet {
         for name in self.rules.iter().filter(|&&name| !rules.iter().any(|rule| rule.name == name)) {
             diagnostics.unknown("rule", name, rules.iter().map(|rule| rule.name));
         }
+        for (name, _) in self.only.iter().filter(|entry| !self.rules.contains(&entry.0)) {
+            diagnostics.unknown("rule of this set", name, self.rules.iter().copied());
+        }
         let agents = self.agents.iter().map(|agents| &agents.names);
-        for name in
-            self.processors.iter().chain(agents).flatten().filter(|name| !processors.contains(name))
-        {
+        let lists = self.processors.iter().chain(agents).chain(self.only.iter().map(|it| &it.1));
+        for name in lists.flatten().filter(|name| !processors.contains(name)) {
             diagnostics.unknown("processor", name, processors.iter().copied());
         }
     }

@@ -4,7 +4,7 @@
 mod class;
 pub mod window;
 
-use gfxpatch_isa::Isa;
+use gfxpatch_isa::{Instruction, Isa, OpcodeId};
 use serde::Deserialize;
 
 use crate::rewriting::Rewriting;
@@ -31,6 +31,9 @@ struct Written {
     counters: Pairs<Name, WrittenCounter>,
     queues: Pairs<Name, WrittenQueue>,
     halves: Option<Vec<WrittenHalves>>,
+    half_writers: Option<&'static str>,
+    indexed: Option<WrittenIndexed>,
+    singles: Pairs<Name, &'static str>,
     marks: Option<WrittenMarks>,
     unchecked: Option<Vec<&'static str>>,
 }
@@ -60,6 +63,13 @@ struct WrittenHalves {
     operand: u8,
     low: &'static str,
     high: &'static str,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenIndexed {
+    only_source: &'static str,
+    only_result: &'static str,
 }
 
 #[derive(Clone, Deserialize)]
@@ -109,6 +119,12 @@ pub struct Waits {
     pub windows: Vec<Window>,
     /// An operand's position, and the instructions that use only its low or its high half.
     pub halves: Vec<(u8, Class, Class)>,
+    /// The instructions that do not read a 16-bit destination, though they keep its other half.
+    pub half_writers: Class,
+    /// The opcode of a dual instruction's half, and an instruction that does the same alone.
+    pub singles: Vec<(OpcodeId, Instruction)>,
+    /// The instructions that index only their source, and those that index only their result.
+    pub indexed: [Class; 2],
     /// The rule about clauses, the kinds of member, and what may stand between them.
     pub clause: Option<(usize, Vec<Class>, Class)>,
     /// How many marks a join keeps, and the async operations of each queue.
@@ -176,12 +192,31 @@ impl Lowering<'_> {
                 let row = (halves.operand, self.class(halves.low), self.class(halves.high));
                 self.waits.halves.push(row);
             }
+            let half_writers = layers.iter().find_map(|layer| layer.half_writers);
+            self.waits.half_writers = self.class(half_writers.unwrap_or_default());
+            self.add_singles();
+            if let Some(indexed) = layers.iter().find_map(|layer| layer.indexed) {
+                self.waits.indexed =
+                    [indexed.only_source, indexed.only_result].map(|terms| self.class(terms));
+            }
         }
         let shapes = self.waits.counters.iter().flat_map(|counter| &counter.waited_by);
         let waiting = shapes.map(|(shape, _)| (shape.form(), Condition::Always)).collect();
         let waiting = self.classes.number(waiting, "", self.diagnostics);
         let unchecked = layers.iter().find_map(|layer| layer.unchecked.clone()).unwrap_or_default();
         Some(Waits { classes: self.classes.numbered, waiting, unchecked, ..self.waits })
+    }
+
+    /// An inherited entry may name a half that the target lacks.
+    fn add_singles(&mut self) {
+        let isa = self.classes.isa;
+        for &(half, line) in self.layers.iter().flat_map(|layer| layer.singles.iter()) {
+            let Some(opcode) = isa.opcode(half.0) else { continue };
+            match isa.assemble(line, isa.waves[0]) {
+                Ok(single) => self.waits.singles.push((opcode, single)),
+                Err(error) => _ = self.diagnostics.error(line, error.message),
+            }
+        }
     }
 
     fn class(&mut self, terms: &'static str) -> Class {

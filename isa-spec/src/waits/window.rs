@@ -18,18 +18,25 @@ const MOST_WINDOWS: usize = 64;
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct WrittenWindow {
-    /// By which a later window of the rule can need this one.
+    /// By which another window of the rule can need this one.
     name: Option<Name>,
     #[serde(borrow)]
     table: Option<&'static str>,
     first: Option<&'static str>,
+    #[serde(default)]
+    at_start: bool,
     #[serde(default)]
     holds: Touch,
     among: Option<&'static str>,
     #[serde(default)]
     in_pairs: bool,
     #[serde(default)]
+    by_halves: bool,
+    #[serde(default)]
     second: Pairs<&'static str, Touch>,
+    #[serde(default)]
+    one_further: &'static str,
+    straddled: Option<WrittenStraddle>,
     #[serde(default)]
     queues: Vec<Name>,
     within: Option<&'static str>,
@@ -37,6 +44,7 @@ pub(crate) struct WrittenWindow {
     drained_by: Vec<Name>,
     #[serde(default)]
     ends: Pairs<&'static str, Touch>,
+    ended_by_run: Option<WrittenRun>,
     #[serde(default)]
     released_by: &'static str,
     #[serde(rename = "while")]
@@ -46,6 +54,26 @@ pub(crate) struct WrittenWindow {
     calls: Calls,
     lanes: Option<Lanes>,
     cure: Option<&'static str>,
+    #[serde(default)]
+    cure_at: Place,
+    #[serde(default)]
+    cure_by_split: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenStraddle {
+    by: &'static str,
+    apart: u8,
+    ahead: u8,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenRun {
+    of: &'static str,
+    wave32: u8,
+    wave64: u8,
 }
 
 /// Which of an instruction's registers are meant. The runtime has the same variants.
@@ -62,6 +90,12 @@ pub enum Touch {
     Uses,
     /// The vector registers of the operands at these positions.
     Operands(Vec<u8>),
+    /// The vector registers that it reads through one of these ports.
+    Ports(Vec<u8>),
+    /// The last pair of scalar registers that it reads.
+    LastPair,
+    /// The result of a dual instruction's first half, if the second half reads it.
+    Crossing,
     /// Like `Itself`, if it leaves the function.
     Leaves,
     /// Like `Itself`, if a source holds one of these special codes.
@@ -80,6 +114,18 @@ pub enum Calls {
     Unknown,
     /// A call leaves it as it is.
     Kept,
+}
+
+/// Where a cure must stand. The runtime has the same variants.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub enum Place {
+    /// Before the second instruction.
+    #[default]
+    BeforeSecond,
+    /// Before the first.
+    BeforeFirst,
+    /// Between the two, which are neighbours, and with no branch after the first.
+    AfterFirst,
 }
 
 /// A wave size.
@@ -108,20 +154,31 @@ pub struct Window {
     pub rule: usize,
     /// What opens it. Without one, each second instruction is at fault on its own.
     pub first: Option<Class>,
+    /// Whether it is open where a kernel starts.
+    pub at_start: bool,
     /// The registers of that instruction which it is then open on.
     pub holds: Touch,
     /// No others count.
     pub among: Among,
     /// Whether a scalar register stands for its aligned pair.
     pub in_pairs: bool,
+    /// Whether the 16-bit halves that ALU operands name count apart.
+    pub by_halves: bool,
     /// What must not happen while it is open.
     pub second: Vec<(Class, Touch)>,
+    /// Only these second instructions must keep the whole first distance. The others keep one less.
+    pub one_further: Class,
+    /// The class whose results the second instruction must read from both sides of the first, how
+    /// many of that class can lie between those two, and how many after the later one.
+    pub straddled: Option<(Class, u8, u8)>,
     /// Each clock that closes it, and at which count.
     pub limits: Vec<(usize, u8)>,
     /// A mask of the counters on which a wait for 0 closes it.
     pub drained_by: u32,
     /// What else closes it, on all registers.
     pub ends: Vec<(Class, Touch)>,
+    /// So many of this class in a row close it, in each wave size.
+    pub ended_by_run: Option<(Class, [u8; 2])>,
     /// A write by one of these closes it, on the registers that are written.
     pub released_by: Class,
     /// It opens only while this window is open.
@@ -132,8 +189,10 @@ pub struct Window {
     pub calls: Calls,
     /// The only wave size that has it.
     pub lanes: Option<Lanes>,
-    /// What goes before the second instruction.
+    /// What closes it.
     pub cure: Cure,
+    /// Where it goes.
+    pub cure_at: Place,
 }
 
 /// What closes a window.
@@ -144,6 +203,8 @@ pub enum Cure {
     Wait(usize),
     /// A template that knows `count` and `source`.
     Insert(Vec<Step>),
+    /// The halves of a dual instruction, one after the other.
+    Split,
 }
 
 /// The `clause` of a rule: what a clause may hold.
@@ -157,20 +218,23 @@ pub(crate) struct WrittenClause {
 
 impl Lowering<'_> {
     pub(super) fn add_windows(&mut self, rule: usize, at: &'static str, all: &[WrittenWindow]) {
-        let mut names = Vec::new();
+        let mut rows = Vec::new();
         for written in all {
-            for row in table::rows(written.table, self.diagnostics) {
-                let mut scope = Scope::new(self.classes.isa, false);
-                scope.words.extend(row);
-                let window = self.window(rule, written, scope, &names);
-                if window.limits.len() > MOST_LIMITS {
-                    let message =
-                        format!("a window has at most {MOST_LIMITS} queues and distances");
-                    self.diagnostics.error(at, message);
-                }
-                names.extend(written.name.map(|name| (name.0, self.waits.windows.len())));
-                self.waits.windows.push(window);
+            let own = table::rows(written.table, self.diagnostics);
+            rows.extend(own.into_iter().map(|row| (written, row)));
+        }
+        let numbered = rows.iter().zip(self.waits.windows.len()..);
+        let names: Vec<_> =
+            numbered.filter_map(|((written, _), index)| Some((written.name?.0, index))).collect();
+        for (written, row) in rows {
+            let mut scope = Scope::new(self.classes.isa, false);
+            scope.words.extend(row);
+            let window = self.window(rule, written, scope, &names);
+            if window.limits.len() > MOST_LIMITS {
+                let message = format!("a window has at most {MOST_LIMITS} queues and distances");
+                self.diagnostics.error(at, message);
             }
+            self.waits.windows.push(window);
         }
         if self.waits.windows.len() > MOST_WINDOWS {
             self.diagnostics.error(at, format!("a target can have at most {MOST_WINDOWS} windows"));
@@ -194,6 +258,10 @@ impl Lowering<'_> {
         for distance in written.within.iter().flat_map(|text| scope.paste(text).split(',')) {
             limits.extend(self.distance(distance.trim()));
         }
+        let one_further = self.class(written.one_further);
+        if let Some(limit) = limits.first_mut().filter(|_| one_further != 0) {
+            limit.1 += 1;
+        }
         let mut touches = |list: &[(&'static str, Touch)]| -> Vec<_> {
             list.iter()
                 .map(|(terms, touch)| (self.class(scope.paste(terms)), touch.clone()))
@@ -203,28 +271,38 @@ impl Lowering<'_> {
         let [during, only_held_by] = [written.during, written.only_held_by].map(|name| {
             let found = names.iter().find(|known| Some(Name(known.0)) == name);
             if let (Some(name), None) = (name, found) {
-                self.diagnostics.unknown("earlier window", name.0, names.iter().map(|one| one.0));
+                self.diagnostics.unknown("window", name.0, names.iter().map(|one| one.0));
             }
             found.map(|known| known.1)
         });
         scope.define_local("count", Type::Number);
         scope.define_local("source", Type::Operand);
+        let first = written.first.or(written.at_start.then_some(""));
         Window {
             rule,
-            first: written.first.map(|terms| self.class(scope.paste(terms))),
+            first: first.map(|terms| self.class(scope.paste(terms))),
+            at_start: written.at_start,
             holds: written.holds.clone(),
             among: Among::lower(written.among, self.classes.isa, self.diagnostics),
             in_pairs: written.in_pairs,
+            by_halves: written.by_halves,
             second,
+            one_further,
+            straddled: written.straddled.map(|it| (self.class(it.by), it.apart, it.ahead)),
             limits,
             drained_by: drains.iter().fold(0, |mask, counter| mask | 1 << counter),
             ends,
+            ended_by_run: written
+                .ended_by_run
+                .map(|it| (self.class(it.of), [it.wave32, it.wave64])),
             released_by: self.class(written.released_by),
             during,
             only_held_by,
             calls: written.calls,
             lanes: written.lanes,
+            cure_at: written.cure_at,
             cure: match (written.cure, own_counter.or(drains.first().copied())) {
+                _ if written.cure_by_split => Cure::Split,
                 (Some(text), _) => Cure::Insert(scope.template(text, self.diagnostics)),
                 (None, counter) => counter.map_or(Cure::None, Cure::Wait),
             },
@@ -235,8 +313,8 @@ impl Lowering<'_> {
     fn distance(&mut self, text: &'static str) -> Option<(usize, u8)> {
         let parts = text.split_once(' ');
         let parts = parts.and_then(|(count, terms)| Some((count.parse().ok()?, terms)));
-        let Some((count @ 1..=64, terms)) = parts else {
-            self.diagnostics.error(text, "a distance is a number from 1 to 64, and a class");
+        let Some((count @ ..=64, terms)) = parts else {
+            self.diagnostics.error(text, "a distance is a number up to 64, and a class");
             return None;
         };
         let ticks = self.class(terms);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::vectors::Named;
 use super::{Analysis, Whole};
 use crate::budget::Budget;
-use crate::code::{Function, Kind, Unit, within};
+use crate::code::{Function, Kind, within};
 use crate::machine::{Banks, Scalars};
 use crate::object::metadata::{self, Encoded};
 
@@ -123,17 +123,17 @@ impl<'p> Whole<'p> {
         allocations.reduce(Allocation::join)
     }
 
-    /// The most vector registers that one of the unit's own kernels can have.
-    pub fn most_vectors(&'p self, unit: &'p Unit) -> Option<u16> {
+    /// The most vector registers that a kernel can have.
+    pub fn most_vectors(&self, kernel: &Function) -> Option<u16> {
         let (object, machine) = (self.program.object, self.program.machine);
-        let own = &object.descriptors[within(&object.descriptors, unit.range(), |it| it.entry())];
-        let allocations = own.iter().filter_map(|descriptor| {
-            let kernel = &self.program.functions[self.program.function_at(descriptor.entry())?];
+        let own = &object.descriptors
+            [within(&object.descriptors, kernel.start..kernel.start + 1, |it| it.entry())];
+        let allocations = own.iter().map(|descriptor| {
             let (fields, file) = (&machine.descriptor, machine.vector_file(kernel.wave));
-            Some(match fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
+            match fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
                 true => Banks::REGISTERS,
                 false => file.allocated(descriptor.get(fields.vector_blocks)),
-            })
+            }
         });
         allocations.max()
     }

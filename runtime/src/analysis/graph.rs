@@ -105,14 +105,20 @@ impl Graph {
         states
     }
 
-    /// Calls `update` on every block, last first, and again on the predecessors of each block for
-    /// which it reports a change.
-    pub fn backward(&self, mut update: impl FnMut(usize) -> bool) {
+    /// Each block with each of its predecessors, in order.
+    pub fn edges(&self) -> Vec<(usize, usize)> {
         let edges = self.blocks.iter().enumerate().flat_map(|(from, block)| {
             block.successors.into_iter().flatten().map(move |to| (to, from))
         });
         let mut edges: Vec<_> = edges.collect();
         edges.sort_unstable();
+        edges
+    }
+
+    /// Calls `update` on every block, last first, and again on the predecessors of each block for
+    /// which it reports a change.
+    pub fn backward(&self, mut update: impl FnMut(usize) -> bool) {
+        let edges = self.edges();
         let mut waiting: BTreeSet<_> = (0..self.blocks.len()).collect();
         while let Some(block) = waiting.pop_last() {
             if update(block) {

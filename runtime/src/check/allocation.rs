@@ -4,55 +4,89 @@ use gfxpatch_isa::Flow;
 
 use super::unit::locate;
 use super::{ALLOCATION, Cure, Finding};
-use crate::analysis::Whole;
-use crate::code::Kind;
+use crate::analysis::{Analysis, Whole};
+use crate::code::{Kind, Program};
 
 const REASON: &str = "The kernel's descriptor allocates fewer vector registers than its code uses";
 
-/// `highest` holds each unit's highest vector register, and the instruction that names it.
-pub fn check<'p>(
-    whole: &'p Whole<'p>,
-    mut highest: Vec<Option<(u16, u64)>>,
-    out: &mut Vec<Finding>,
-) {
-    let program = whole.program;
-    // Pairs of a callee and a caller. A call through a pointer names no callee, and is not counted.
-    let mut calls = Vec::new();
-    for builder in program.builders.iter().filter(|it| program.function_at(it.target).is_some()) {
-        let Some(own) = program.function_at(builder.address) else { continue };
-        let reader = program.first_reader(&program.functions[own], builder);
-        if reader
-            .is_some_and(|(_, it)| matches!(it.flow(), Flow::IndirectCall | Flow::IndirectJump))
-        {
-            calls.push((program.unit_at(builder.target), program.unit_at(builder.address)));
-        }
+/// What each function needs, and where it goes on.
+pub struct Needs {
+    /// Its highest vector register, and the instruction that names it.
+    highest: Vec<Option<(u16, u64)>>,
+    /// Pairs of a function and one that calls it, branches into it or runs into it.
+    links: Vec<(usize, usize)>,
+}
+
+impl Needs {
+    /// A call through a pointer names no callee, and is not counted.
+    pub fn new(program: &Program) -> Self {
+        let calls = program.builders.iter().filter_map(|builder| {
+            let callee = program.function_at(builder.target)?;
+            let caller = program.function_at(builder.address)?;
+            let (_, reader) = program.first_reader(&program.functions[caller], builder)?;
+            matches!(reader.flow(), Flow::IndirectCall | Flow::IndirectJump)
+                .then_some((callee, caller))
+        });
+        Self { highest: vec![None; program.functions.len()], links: calls.collect() }
     }
-    calls.sort_unstable();
-    // Going from the greediest unit down, each caller is raised at most once.
-    let mut waiting: Vec<_> = (0..highest.len()).collect();
-    waiting.sort_by_key(|&unit| highest[unit]);
-    while let Some(callee) = waiting.pop() {
-        let callers = calls[calls.partition_point(|call| call.0 < callee)..].iter();
-        for &(_, caller) in callers.take_while(|call| call.0 == callee) {
-            if highest[caller] < highest[callee] {
-                highest[caller] = highest[callee];
-                waiting.push(caller);
+
+    /// `named` holds vector registers of the unit, each with an instruction that names it.
+    pub fn add(&mut self, analysis: &Analysis, named: &[(u16, u64)]) {
+        let (members, first) = (analysis.members(), analysis.unit.functions.start);
+        let owner = |address| first + members.partition_point(|it| it.start <= address).max(1) - 1;
+        for &(register, address) in named {
+            let highest = &mut self.highest[owner(address)];
+            if highest.is_none_or(|known| known.0 < register) {
+                *highest = Some((register, address));
             }
         }
+        if members.len() > 1 {
+            let blocks = &analysis.graph().blocks;
+            // An empty block marks the end of a function, where the next may start.
+            let owner_of = |block: usize| {
+                owner(
+                    blocks[block]
+                        .start
+                        .saturating_sub((blocks[block].start == blocks[block].end).into()),
+                )
+            };
+            let edges = analysis.graph().edges().into_iter();
+            let reached =
+                edges.filter(|edge| analysis.is_reachable(blocks[edge.1].end.saturating_sub(1)));
+            let links = reached.map(|(to, from)| (owner_of(to), owner_of(from)));
+            self.links.extend(links.filter(|link| link.0 != link.1));
+        }
     }
-    for (unit, highest) in program.units.iter().zip(highest) {
-        // Of several kernels that branch into each other, it is not known which runs what.
-        let kernel = program.members(unit).iter().find(|member| member.kind == Kind::Kernel);
-        let (Some((register, address)), Some(kernel)) = (highest, kernel) else { continue };
-        if let Some(allocated) = whole.most_vectors(unit).filter(|&allocated| register >= allocated)
-        {
-            let cure =
-                Cure::Manual(format!("allocate at least {}, and not {allocated}", register + 1));
-            out.push(Finding {
-                other: Some(locate(program, address)),
-                register: Some(format!("v{register}")),
-                ..Finding::new(program, kernel.start, ALLOCATION, REASON, cure)
-            });
+
+    pub fn check<'p>(self, whole: &'p Whole<'p>, out: &mut Vec<Finding>) {
+        let (Self { mut highest, mut links }, program) = (self, whole.program);
+        links.sort_unstable();
+        // Going from the greediest function down, each caller is raised at most once.
+        let mut waiting: Vec<_> = (0..highest.len()).collect();
+        waiting.sort_by_key(|&function| highest[function]);
+        while let Some(callee) = waiting.pop() {
+            let callers = links[links.partition_point(|link| link.0 < callee)..].iter();
+            for &(_, caller) in callers.take_while(|link| link.0 == callee) {
+                if highest[caller] < highest[callee] {
+                    highest[caller] = highest[callee];
+                    waiting.push(caller);
+                }
+            }
+        }
+        let kernels = program.functions.iter().zip(highest).filter(|it| it.0.kind == Kind::Kernel);
+        for (kernel, highest) in kernels {
+            let Some((register, address)) = highest else { continue };
+            if let Some(allocated) = whole.most_vectors(kernel).filter(|&most| register >= most) {
+                let cure = Cure::Manual(format!(
+                    "allocate at least {}, and not {allocated}",
+                    register + 1
+                ));
+                out.push(Finding {
+                    other: Some(locate(program, address)),
+                    register: Some(format!("v{register}")),
+                    ..Finding::new(program, kernel.start, ALLOCATION, REASON, cure)
+                });
+            }
         }
     }
 }

@@ -24,6 +24,7 @@ use crate::analysis::{Whole, read_program};
 use crate::budget::Budget;
 use crate::object::CodeObject;
 use crate::{Error, Target};
+use allocation::Needs;
 pub use lines::source_lines;
 use unit::Checker;
 
@@ -151,14 +152,15 @@ fn run(
     let program =
         read_program(&object, checker.book.machine, &Budget::new(Some(NonZeroUsize::MIN), 0))?;
     let whole = Whole::new(&program);
-    let mut highest = vec![None; program.units.len()];
-    for (unit, highest) in program.units.iter().zip(&mut highest) {
+    let mut needs = Needs::new(&program);
+    for unit in &program.units {
         let mut names = program.members(unit).iter().map(|member| program.name(member));
         if wanted.is_none_or(|wanted| names.any(|name| wanted(&name))) {
-            *highest = checker.check(&whole.analyse(unit), &mut checked);
+            let analysis = whole.analyse(unit);
+            needs.add(&analysis, &checker.check(&analysis, &mut checked));
         }
     }
-    allocation::check(&whole, highest, &mut checked.findings);
+    needs.check(&whole, &mut checked.findings);
     checked.findings.sort_by_key(|finding| finding.at.address);
     Ok(checked)
 }

@@ -5,6 +5,7 @@ use gfxpatch_isa::{File, Isa, Register};
 use super::{Checked, Cure, Finding, Located, UNCHECKED};
 use crate::analysis::Analysis;
 use crate::code::Program;
+use crate::machine::Planned;
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
 use crate::waits::{Finder, Found, Remedy};
 use crate::{Rewriter, Target};
@@ -81,8 +82,8 @@ impl Checker {
         (enabled != 0).then_some(Self { book, finder, expander })
     }
 
-    /// Gives the highest vector register that the unit names, and where.
-    pub fn check(&mut self, analysis: &Analysis, checked: &mut Checked) -> Option<(u16, u64)> {
+    /// Gives the highest vector register that each block names, and where.
+    pub fn check(&mut self, analysis: &Analysis, checked: &mut Checked) -> Vec<(u16, u64)> {
         let (program, findings) = (analysis.program, &mut checked.findings);
         let survey = self.finder.as_mut().map(|finder| finder.survey(analysis)).unwrap_or_default();
         checked.instructions += survey.instructions;
@@ -101,11 +102,7 @@ impl Checker {
             let is_kept = patch.before.is_none()
                 || patch.after.pop_if(|last| Some(*last) == patch.before).is_some();
             let cure = if is_kept { Cure::Insert(patch.after) } else { Cure::Replace(patch.after) };
-            // A prologue can be due at the very end of a section, where no function lies.
-            findings.push(Finding {
-                function: patch.function,
-                ..finding(patch.address, patch.rule, cure)
-            });
+            findings.push(finding(patch.address, patch.rule, cure));
         }
         for refusal in sites.allowed.into_iter().chain(sites.refused) {
             findings.push(finding(refusal.address, refusal.rule, Cure::Manual(refusal.reason)));
@@ -113,16 +110,16 @@ impl Checker {
         for (address, reason) in survey.undecided {
             findings.push(finding(address, UNCHECKED, Cure::Manual(reason.into())));
         }
-        survey.highest_vector
+        survey.highest_vectors
     }
 
     fn finding(&self, program: &Program, found: Found) -> Finding {
         let (rule, machine) = (&self.book.rules[found.rule], self.book.machine);
+        let bare = |items: Vec<Planned>| items.iter().map(|item| item.instruction).collect();
         let cure = match found.remedy {
             _ if found.is_vague => Cure::Manual(VAGUE.into()),
-            Remedy::Insert(items) => {
-                Cure::Insert(items.iter().map(|item| item.instruction).collect())
-            }
+            Remedy::Insert(items) => Cure::Insert(bare(items)),
+            Remedy::Replace(items) => Cure::Replace(bare(items)),
             Remedy::Remove => Cure::Replace(Vec::from_iter(machine.no_op_instruction())),
             Remedy::None(reason) => Cure::Manual(reason.into()),
         };

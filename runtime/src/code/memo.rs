@@ -5,20 +5,18 @@
 /// The words of an instruction. None that repeats often is longer.
 pub type Key = [u32; 3];
 
-pub struct Memo<T> {
+pub struct Memo<T, const MOST_SLOTS: u64 = 8192> {
     slots: Vec<Option<(Key, T)>>,
 }
 
-impl<T: Copy> Memo<T> {
-    const MOST_SLOTS: u64 = 8192;
-
+impl<T: Copy, const MOST_SLOTS: u64> Memo<T, MOST_SLOTS> {
     /// A memo that suits about this many questions.
     pub fn new(questions: u64) -> Self {
         Self { slots: vec![None; Self::slots_for(questions)] }
     }
 
     fn slots_for(questions: u64) -> usize {
-        (questions / 4).clamp(1, Self::MOST_SLOTS).next_power_of_two() as usize
+        (questions / 4).clamp(1, MOST_SLOTS).next_power_of_two() as usize
     }
 
     /// Starts afresh if it is too small for this many questions.

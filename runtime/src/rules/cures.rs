@@ -3,7 +3,8 @@
 use gfxpatch_isa::{Flow, Instruction};
 
 use super::settle::{Refused, Settler};
-use crate::code::{Program, within};
+use crate::analysis::Analysis;
+use crate::code::{Edits, Function, Program, within};
 use crate::machine::{Planned, Role};
 use crate::waits::{Found, Remedy};
 
@@ -11,13 +12,58 @@ use crate::waits::{Found, Remedy};
 const BUILDER_SPAN: u64 = 2048;
 
 /// Whether placement has to refit the instruction, which therefore cannot become part of an edit.
-pub(super) fn holds_address(program: &Program, address: u64, instruction: &Instruction) -> bool {
+fn holds_address(program: &Program, address: u64, instruction: &Instruction) -> bool {
     let near =
         within(&program.builders, address.saturating_sub(BUILDER_SPAN)..address, |it| it.address);
     let mut steps = program.builders[near].iter().flat_map(|builder| &builder.steps);
     matches!(instruction.flow(), Flow::Branch | Flow::Jump | Flow::Call | Flow::OffsetJump)
         || program.role(instruction) == Some(Role::ReadsPc)
         || steps.any(|step| step.address == address)
+}
+
+pub(super) fn opens_clause(program: &Program, instruction: &Instruction) -> bool {
+    matches!(program.role(instruction), Some(Role::OpensClause(_)))
+}
+
+/// Removes the clause that covers `address`, since an inserted instruction may be illegal in it.
+pub(super) fn open_clause(
+    analysis: &Analysis,
+    function: &Function,
+    address: u64,
+    edits: &mut Edits,
+) {
+    let program = analysis.program;
+    if let Some(start) = program.clause_over(function, address, |start| edits.touches(start)) {
+        edits.insert(start, program.machine.no_op);
+    }
+}
+
+/// Whether an instruction must stay out of the edit that holds its cures. A clause does, so that a
+/// cure among its members can still remove it.
+pub(super) fn needs_lead(
+    program: &Program,
+    instruction: &Instruction,
+    cures: &[Found],
+    for_trampolines: bool,
+) -> bool {
+    let Some(first) = cures.first() else { return false };
+    let only_inserts = || cures.iter().all(|cure| matches!(cure.remedy, Remedy::Insert(_)));
+    holds_address(program, first.address, instruction)
+        || match for_trampolines {
+            true => cures.iter().any(|cure| cure.is_tied),
+            false => opens_clause(program, instruction) && only_inserts(),
+        }
+}
+
+/// The instruction before the site of these cures, if a trampoline for it can take them along.
+pub(super) fn carrier_of(program: &Program, function: &Function, cures: &[Found]) -> Option<u64> {
+    let address = cures.first().filter(|_| !cures.iter().any(|cure| cure.is_tied))?.address;
+    let text = &program.texts[function.text];
+    let carrier = text.instruction_before(address).filter(|&at| at >= function.start)?;
+    let instruction = program.decode(function, carrier)?;
+    let is_plain =
+        instruction.flow() == Flow::Next && !holds_address(program, carrier, &instruction);
+    (is_plain && !text.is_label(address)).then_some(carrier)
 }
 
 impl Settler<'_> {
@@ -30,6 +76,10 @@ impl Settler<'_> {
         for Found { rule, remedy, .. } in cures {
             match remedy {
                 Remedy::Insert(items) => self.stream.pending.extend(items),
+                Remedy::Replace(items) => {
+                    self.stream.pending.extend(items);
+                    instruction = None;
+                }
                 Remedy::Remove => instruction = self.book.machine.no_op_instruction(),
                 Remedy::None(reason) if self.selection.allowed >> rule & 1 == 0 => {
                     return Err((*rule, reason.clone()));

@@ -6,7 +6,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use gfxpatch_isa::Instruction;
 
 use super::RuleBook;
-use super::cures::holds_address;
+use super::cures::{carrier_of, needs_lead, open_clause, opens_clause};
 use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
 use super::stream::{Replaced, Stream};
@@ -62,6 +62,8 @@ struct Pass<'p> {
     searches: &'p Searches,
     /// What the windows ask for in the function.
     cures: &'p [Found],
+    /// The lowest site that has been expanded early, to carry the cures of the next.
+    carried_from: u64,
     out: &'p mut Expansion,
     demand: Demand,
 }
@@ -112,6 +114,7 @@ impl Expander {
                 sequence,
                 searches,
                 cures,
+                carried_from: u64::MAX,
                 out,
                 demand,
             };
@@ -265,7 +268,9 @@ impl<'p> Pass<'p> {
     }
 
     fn expand_site(&mut self, address: u64, trailer: &[Planned]) {
-        if self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address) {
+        if address >= self.carried_from
+            || self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address)
+        {
             return;
         }
         let program = self.analysis.program;
@@ -279,25 +284,41 @@ impl<'p> Pass<'p> {
                 .extend((is_new && self.analysis.is_reachable(address)).then(refusal));
         };
         let cures = &self.cures[within(self.cures, address..address + 1, |cure| cure.address)];
-        if cures.is_empty() || !holds_address(self.analysis.program, address, &instruction) {
+        if !needs_lead(program, &instruction, cures, self.for_trampolines) {
             return self.replace(instruction, address, cures, trailer);
         }
         self.replace(instruction, address, &[], trailer);
         self.lead(instruction, address, cures);
     }
 
-    /// Puts cures before an instruction that placement refits.
+    /// Puts cures before an instruction that stays where it is. With trampolines, they go into that
+    /// of the instruction before.
     fn lead(&mut self, instruction: Instruction, address: u64, cures: &[Found]) {
         let (origin, sites) =
             (self.origin(instruction, address, address), self.stream.replaced.len());
-        let is_stuck = self.for_trampolines;
-        let mut settler = self.settler(&origin, true);
+        let may_carry = self.for_trampolines && self.prologue_address() != Some(address);
+        let carrier = carrier_of(self.analysis.program, self.function, cures).filter(|_| may_carry);
+        let is_stuck = self.for_trampolines && carrier.is_none();
+        let mut settler = self.settler(&origin, carrier.is_none());
         let outcome = match is_stuck {
-            true => Err((cures[0].rule, "the cure must go before a branch or an address computation, and the function cannot move".into())),
-            false => settler.offer_cures(cures, None).and_then(|()| settler.settle()).map(|()| settler.outcome),
+            true => Err((
+                cures[0].rule,
+                "the cure cannot go into a trampoline, and the function cannot move".into(),
+            )),
+            false => settler
+                .offer_cures(cures, None)
+                .and_then(|()| settler.settle())
+                .map(|()| settler.outcome),
         };
         self.record(&origin, outcome);
         self.stream.replaced[sites..].iter_mut().for_each(|site| site.is_lead = true);
+        if let Some(carrier) = carrier.filter(|_| self.stream.replaced.len() > sites)
+            && let Some(lead) = self.stream.replaced.pop()
+        {
+            let trailer = self.stream.finished.split_off(lead.items.start);
+            self.expand_site(carrier, &trailer);
+            self.carried_from = self.carried_from.min(carrier);
+        }
     }
 
     fn replace(
@@ -307,12 +328,16 @@ impl<'p> Pass<'p> {
         cures: &[Found],
         trailer: &[Planned],
     ) {
-        let end = address + size_of(&instruction);
+        let (end, program) = (address + size_of(&instruction), self.analysis.program);
+        // In a trampoline, a clause would hold the branch back.
+        let is_dropped =
+            self.for_trampolines && !cures.is_empty() && opens_clause(program, &instruction);
+        let kept = if is_dropped { program.machine.no_op_instruction() } else { Some(instruction) };
         for sees_outside in [true, false] {
             let origin = self.origin(instruction, address, end);
             let mut settler = self.settler(&origin, sees_outside);
             settler.stream.settled.extend(trailer.iter().rev());
-            let offered = settler.offer_cures(cures, Some(instruction));
+            let offered = settler.offer_cures(cures, kept);
             let outcome = offered.and_then(|()| settler.settle()).map(|()| settler.outcome);
             let size: u64 = self.stream.settled.iter().map(|item| size_of(&item.instruction)).sum();
             if !(sees_outside && self.for_trampolines && outcome.is_ok() && size != end - address) {
@@ -376,13 +401,5 @@ impl<'p> Pass<'p> {
             }
         }
         self.stream.replaced.push(Replaced { address, end, items, is_inline, is_lead: false });
-    }
-}
-
-/// Removes the clause that covers `address`, since an inserted instruction may be illegal in it.
-fn open_clause(analysis: &Analysis, function: &Function, address: u64, edits: &mut Edits) {
-    let program = analysis.program;
-    if let Some(start) = program.clause_over(function, address, |start| edits.touches(start)) {
-        edits.insert(start, program.machine.no_op);
     }
 }

@@ -1,25 +1,73 @@
 //! The functions of the rule language that look at operands alone.
 
-use gfxpatch_isa::{File, Half, Instruction, Register, Slot, Value};
+use std::cell::OnceCell;
+
+use gfxpatch_isa::table::Code;
+use gfxpatch_isa::{Access, File, Half, Instruction, Register, Slot, Value};
 
 use crate::machine::{Port, Reason};
 
 pub use std::cmp::max;
 
 /// An instruction apart from any site, so that its vector registers come without their banks.
-pub struct Fields<'i>(pub &'i Instruction);
+pub struct Fields<'i> {
+    instruction: &'i Instruction,
+    /// A guard that asks for one asks for many.
+    ports: OnceCell<[[Option<Register>; 4]; 2]>,
+}
 
-impl Fields<'_> {
+impl<'i> Fields<'i> {
+    #[inline(always)]
+    pub fn of(instruction: &'i Instruction) -> Self {
+        Self { instruction, ports: OnceCell::new() }
+    }
+
     #[inline(always)]
     pub fn value(&self, port: Port) -> Result<Value, Reason> {
-        Ok(port.get(self.0))
+        Ok(port.get(self.instruction))
     }
 
     /// `width` bits from `offset`, counted from the start of the instruction.
     #[inline(always)]
     pub fn bits(&self, offset: i64, width: i64) -> i64 {
-        self.0.raw(gfxpatch_isa::Bits::at(offset as u8, width as u8)).into()
+        self.instruction.raw(gfxpatch_isa::Bits::at(offset as u8, width as u8)).into()
     }
+
+    /// The vector registers that one half of a dual instruction has at a port: its sources are at
+    /// 0 to 2, where an accumulator is the third, and its destination at 3.
+    #[inline]
+    pub fn port(&self, half: i64, port: i64) -> Value {
+        let ports = self.ports.get_or_init(|| ports_of(self.instruction));
+        let found = ports.get(half as usize).and_then(|ports| *ports.get(port as usize)?);
+        found.map_or(Value::Off, Value::Register)
+    }
+
+    /// How many different scalar registers, special values and literals its operands read.
+    pub fn scalar_inputs(&self) -> i64 {
+        let is_scalar = |value: &Value| match *value {
+            Value::Register(Register { file: File::Scalar, index, .. }) => {
+                self.instruction.isa().registers.codes.get(usize::from(index)) != Some(&Code::Null)
+            }
+            other => matches!(other, Value::Special(_) | Value::Literal(_) | Value::Literal64(_)),
+        };
+        let sources = self.instruction.operands().filter(|operand| operand.access != Access::Write);
+        let inputs: Vec<_> = sources.map(|operand| operand.value).filter(is_scalar).collect();
+        (0..inputs.len()).filter(|&at| !inputs[..at].contains(&inputs[at])).count() as i64
+    }
+}
+
+fn ports_of(instruction: &Instruction) -> [[Option<Register>; 4]; 2] {
+    let (mut ports, mut results) = ([[None; 4]; 2], 0);
+    let visit = |register, access, slot: Option<u8>| {
+        results += usize::from(access != Access::Read);
+        let own = &mut ports[usize::from(results > 1)];
+        let accumulator = (access == Access::Modify).then_some(2);
+        slot.into_iter()
+            .chain(accumulator)
+            .for_each(|at| own[usize::from(at & 3)] = Some(register));
+    };
+    instruction.for_each_vector(|_| true, visit);
+    ports
 }
 
 /// Whether the bits of `instruction` under `mask` are `value`.
@@ -59,6 +107,16 @@ pub fn overlaps(a: Value, b: Value) -> bool {
     let (Value::Register(a), Value::Register(b)) = (a, b) else { return false };
     let end = |register: Register| register.index + u16::from(register.count);
     a.file == b.file && a.index < end(b) && b.index < end(a)
+}
+
+/// Whether two different vector operands have registers that are equal modulo `banks`.
+#[inline]
+pub fn shares_bank(a: Value, b: Value, banks: i64) -> bool {
+    let used = |value| {
+        let registers = number(value)..number(value) + count(value);
+        registers.fold(0u64, |mask, register| mask | 1 << (register % banks.clamp(1, 64)))
+    };
+    is_vector(a) && is_vector(b) && a != b && used(a) & used(b) != 0
 }
 
 /// The registers `from..to` of a tuple.

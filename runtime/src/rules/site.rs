@@ -82,7 +82,17 @@ impl Site<'_> {
     /// `width` bits from `offset`, counted from the start of the instruction.
     #[inline(always)]
     pub fn bits(&self, offset: i64, width: i64) -> i64 {
-        Fields(self.instruction()).bits(offset, width)
+        Fields::of(self.instruction()).bits(offset, width)
+    }
+
+    #[allow(dead_code, reason = "the spec decides which functions its rules call")]
+    pub fn port(&self, half: i64, port: i64) -> Value {
+        Fields::of(self.instruction()).port(half, port)
+    }
+
+    #[allow(dead_code, reason = "the spec decides which functions its rules call")]
+    pub fn scalar_inputs(&self) -> i64 {
+        Fields::of(self.instruction()).scalar_inputs()
     }
 
     fn words(&self) -> Words {

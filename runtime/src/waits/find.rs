@@ -1,20 +1,21 @@
 //! The dataflow over one unit of code.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
-use gfxpatch_isa::{Access, File, Instruction, Register, Value};
+use gfxpatch_isa::Register;
 
-use super::state::{self, OUTSIDE, State};
-use super::steps::{Pool, Step, cell, register_of};
-use super::timing::{Calls, Cure, Timing, mask_of, members};
-use super::tracker::{Conflict, Tracker};
+use super::cure::{After, Site};
+use super::reader::Reader;
+use super::state::{self, LAUNCH, OUTSIDE, State};
+use super::steps::{Pool, Step};
+use super::timing::{Calls, Timing, Window, mask_of, members};
+use super::tracker::Tracker;
 use crate::analysis::Analysis;
-use crate::machine::{Banks, Planned, Reason, Role, Sequence};
+use crate::machine::{Planned, Reason, Role};
 
 /// How many times over the dataflow may read a unit. Compiled code settles in two or three.
 const MOST_PASSES: usize = 64;
-/// How many cures one instruction can need, with those that the cures need.
-const MOST_CURES: usize = 32;
 
 /// An instruction that comes too soon after another, or is illegal where it stands.
 pub struct Found {
@@ -27,12 +28,17 @@ pub struct Found {
     pub register: Option<Register>,
     /// Whether it depends on an index or a bank that is not known.
     pub is_vague: bool,
+    /// Whether the cure cannot go into a trampoline, since no branch may come near it.
+    pub is_tied: bool,
     pub remedy: Remedy,
 }
 
+#[derive(Clone)]
 pub enum Remedy {
     /// These go before the instruction.
     Insert(Vec<Planned>),
+    /// These take its place.
+    Replace(Vec<Planned>),
     /// The instruction gives way to a no-op.
     Remove,
     None(Reason),
@@ -47,22 +53,25 @@ pub struct Survey {
     pub undecided: Vec<(u64, &'static str)>,
     /// How many instructions can be reached.
     pub instructions: usize,
-    /// The highest vector register that one of them names, and that instruction.
-    pub highest_vector: Option<(u16, u64)>,
+    /// For each block that names a vector register, the highest, and the instruction that names it.
+    pub highest_vectors: Vec<(u16, u64)>,
 }
 
 /// Keeps its buffers from one unit to the next.
 pub struct Finder {
-    timing: &'static Timing,
+    pub(super) timing: &'static Timing,
     rules: u128,
     /// Whether each cure counts as made, so that one missing wait is found once. If not, it is
     /// found for every instruction and register that lacks it.
     pub assumes_cures: bool,
-    pool: Pool,
-    tracker: Tracker,
-    steps: Vec<Step>,
+    reader: Reader,
+    pub(super) pool: Pool,
+    pub(super) tracker: Tracker,
+    pub(super) steps: Vec<Step>,
     /// The steps of each block.
-    blocks: Vec<Range<usize>>,
+    pub(super) blocks: Vec<Range<usize>>,
+    /// Each block with each of its predecessors, in order, once a search has asked for them.
+    pub(super) edges: OnceCell<Vec<(usize, usize)>>,
 }
 
 impl Finder {
@@ -76,10 +85,12 @@ impl Finder {
             timing,
             rules,
             assumes_cures: true,
+            reader: Reader::new(timing.isa.waves[0]),
             pool: Pool::new(timing),
             tracker: Tracker::new(timing),
             steps: Vec::new(),
             blocks: Vec::new(),
+            edges: OnceCell::new(),
         })
     }
 
@@ -91,15 +102,20 @@ impl Finder {
     pub fn survey(&mut self, analysis: &Analysis) -> Survey {
         let (timing, graph) = (self.timing, analysis.graph());
         self.read(analysis);
-        let enabled = self.tracker.enabled;
-        let at_entry = state::by_convention(timing, enabled, |calls| {
-            matches!(calls, Calls::CalleeWaits | Calls::Unknown)
-        });
-        let after_call = state::by_convention(timing, enabled, |calls| calls == Calls::Unknown);
+        let open = |source, is_open: fn(&Window) -> bool| {
+            state::all_open(timing, self.tracker.enabled & mask_of(timing.windows, is_open), source)
+        };
+        let at_start = open(LAUNCH, |window| window.at_start);
+        let at_entry = open(OUTSIDE, Window::is_open_at_entry);
+        let after_call = open(OUTSIDE, |window| window.calls == Calls::Unknown);
         let kept = mask_of(timing.windows, |window| window.calls == Calls::Kept);
         let entries = analysis.entries().map(|(address, is_kernel)| {
-            let is_called = !is_kernel && analysis.function_at(address).start == address;
-            (graph.block_at(address), if is_called { at_entry.clone() } else { State::default() })
+            let state = match is_kernel {
+                true => at_start.clone(),
+                false if analysis.function_at(address).start == address => at_entry.clone(),
+                false => State::default(),
+            };
+            (graph.block_at(address), state)
         });
         let mut by_block = std::collections::BTreeMap::new();
         let mut budget = Some(MOST_PASSES * (self.steps.len() + graph.blocks.len()));
@@ -142,17 +158,17 @@ impl Finder {
 
     /// Decodes the unit, and chooses the windows that can matter in it.
     fn read(&mut self, analysis: &Analysis) {
-        self.pool.clear();
+        self.reader.begin(&mut self.pool, analysis);
         self.steps.clear();
         self.blocks.clear();
+        self.edges.take();
         let (mut opened, mut watched) = (0, 0);
         for block in &analysis.graph().blocks {
             let first = self.steps.len();
-            for (address, instruction, banks) in analysis.with_banks(block) {
-                let step = self.pool.add(address, &instruction, banks);
-                opened |= self.pool.behaviour(&step).opens;
-                watched |= self.pool.behaviour(&step).watches;
-                self.steps.push(step);
+            self.reader.read(&mut self.pool, analysis, block, &mut self.steps);
+            for step in &self.steps[first..] {
+                opened |= self.pool.behaviour(step).opens;
+                watched |= self.pool.behaviour(step).watches;
             }
             if let Some(last) = self.steps[first..].last_mut() {
                 last.leaves = block.leaves();
@@ -160,19 +176,15 @@ impl Finder {
             self.blocks.push(first..self.steps.len());
         }
         let windows = self.timing.windows;
-        let mut possible = 0;
-        for (index, window) in windows.iter().enumerate() {
-            let has_wave = |wave| analysis.members().iter().any(|member| member.wave == wave);
-            let is_possible = self.rules >> window.rule & 1 == 1
-                && window.wave.is_none_or(has_wave)
-                && window.during.or(window.only_held_by).is_none_or(|it| possible >> it & 1 == 1)
-                && (opened >> index & 1 == 1
-                    || window.first.is_none()
-                    || matches!(window.calls, Calls::CalleeWaits | Calls::Unknown));
-            possible |= u64::from(is_possible) << index;
-        }
-        let needed = members(possible & watched)
-            .filter_map(|index| windows[index].during.or(windows[index].only_held_by));
+        let has_wave = |wave| analysis.members().iter().any(|member| member.wave == wave);
+        let may_open =
+            mask_of(windows, |it| it.first.is_none() || it.at_start || it.is_open_at_entry());
+        let mut possible = (opened | may_open)
+            & mask_of(windows, |it| self.rules >> it.rule & 1 == 1 && it.wave.is_none_or(has_wave));
+        let needs = |window: &Window| window.during.or(window.only_held_by);
+        possible &=
+            mask_of(windows, |window| needs(window).is_none_or(|it| possible >> it & 1 == 1));
+        let needed = members(possible & watched).filter_map(|index| needs(&windows[index]));
         self.tracker.enabled = needed.fold(possible & watched, |all, index| all | 1 << index);
     }
 
@@ -186,123 +198,43 @@ impl Finder {
             if watched != 0 {
                 let decode =
                     || analysis.program.decode(analysis.function_at(step.address), step.address);
-                let mut site = Site { analysis, index: index as u32, found: &mut found, cures: 0 };
-                self.meet(&mut site, &step, watched, &decode);
+                let mut site =
+                    Site { analysis, block, index: index as u32, found: &mut found, cures: 0 };
+                if self.meet(&mut site, &step, watched, &decode) == After::Replaced {
+                    continue;
+                }
             }
             self.tracker.issue(&self.pool, &step, index as u32);
+            for window in members(self.pool.behaviour(&step).may_end_run) {
+                self.end_by_run(analysis, window, self.blocks[block].start..index + 1);
+            }
         }
         found
     }
 
-    /// Records each of the `watched` windows that `step` finds open, and runs its cure.
-    #[inline]
-    fn meet(
-        &mut self,
-        site: &mut Site,
-        step: &Step,
-        watched: u64,
-        decode: &dyn Fn() -> Option<Instruction>,
-    ) {
-        let names = |codes: &[u8]| {
-            let mut operands = decode().into_iter().flat_map(|found| found.operands());
-            operands
-                .any(|found| matches!(found.value, Value::Special(code) if codes.contains(&code)))
-        };
-        for window in members(watched) {
-            while let Some(conflict) = self.tracker.conflict(window, &self.pool, step, names) {
-                if !self.cure(site, step, conflict, decode()) {
-                    break;
-                }
-            }
-        }
-    }
-
-    /// Records a conflict. True if its cure has run, after which the window must be asked again.
+    /// Closes a window, and those on its registers, if these steps end with the run that ends it.
     #[cold]
-    fn cure(
-        &mut self,
-        site: &mut Site,
-        step: &Step,
-        conflict: Conflict,
-        instruction: Option<Instruction>,
-    ) -> bool {
-        let source = conflict.source.and_then(|source| self.steps.get(source as usize));
-        let banks = site.analysis.banks_at(step.address);
-        site.cures += 1;
-        let cure = match instruction.filter(|_| site.cures <= MOST_CURES) {
-            Some(instruction) => self.spell(conflict, &instruction, banks),
-            None => Err("each cure calls for another".into()),
+    fn end_by_run(&mut self, analysis: &Analysis, window: usize, steps: Range<usize>) {
+        let (Some(run), steps) = (&self.timing.windows[window].ended_by_run, &self.steps[steps])
+        else {
+            return;
         };
-        let mut found = Found {
-            rule: self.timing.windows[conflict.window].rule,
-            address: step.address,
-            other: source.map(|source| source.address),
-            is_across_call: conflict.source == Some(OUTSIDE),
-            register: register_of(conflict.cell),
-            is_vague: step.is_vague || source.is_some_and(|source| source.is_vague),
-            remedy: Remedy::Remove,
-        };
-        if !self.assumes_cures {
-            let others = self.tracker.met.iter().filter(|&&cell| cell != conflict.cell);
-            let remedy = || cure.clone().map_or_else(Remedy::None, Remedy::Insert);
-            site.found.extend(others.map(|&cell| Found {
-                register: register_of(cell),
-                remedy: remedy(),
-                ..found
-            }));
+        let length = run.lengths[analysis.function_at(steps[0].address).wave as usize].into();
+        let last = steps.iter().rev().take(length);
+        if last.filter(|step| self.pool.behaviour(step).classes & run.of != 0).count() == length {
+            let held = mask_of(self.timing.windows, |other| other.only_held_by == Some(window));
+            self.tracker.close(1 << window | held);
         }
-        let runs = self.assumes_cures && cure.is_ok();
-        for planned in cure.iter().flatten().filter(|_| runs) {
-            // A cure is an instruction like any other, and may itself have to wait.
-            let banks = banks.overlaid(planned.banks.unwrap_or(Banks::OPEN));
-            let step = self.pool.add(step.address, &planned.instruction, banks);
-            self.tracker.wait(self.pool.waits(&step));
-            let watched = self.tracker.watched(self.pool.behaviour(&step));
-            self.meet(site, &step, watched, &|| Some(planned.instruction));
-            self.tracker.issue(&self.pool, &step, site.index);
-        }
-        found.remedy = cure.map_or_else(Remedy::None, Remedy::Insert);
-        site.found.push(found);
-        runs
-    }
-
-    /// The instructions that close the window.
-    fn spell(
-        &self,
-        conflict: Conflict,
-        second: &Instruction,
-        banks: Banks,
-    ) -> Result<Vec<Planned>, Reason> {
-        let (timing, mut out) = (self.timing, Sequence::new(self.timing.isa, second.wave()));
-        let window = &timing.windows[conflict.window];
-        let limit = window.limits.first();
-        match window.cure {
-            Cure::None => return Err("no inserted instruction cures this".into()),
-            Cure::Wait(counter) => {
-                let is_queued =
-                    limit.is_some_and(|it| timing.clocks[it.clock].counter == Some(counter));
-                let count = if is_queued { conflict.age.saturating_sub(1) } else { 0 };
-                (timing.counters[counter].wait)(count.into(), &mut out)?;
-            }
-            Cure::Insert(template) => {
-                let lacking = limit.map_or(0, |limit| limit.count.saturating_sub(conflict.age));
-                template(lacking.into(), first_vector_source(second, banks), &mut out)?;
-            }
-        }
-        Ok(out.items)
     }
 
     /// Adds what does not depend on the path, for a block that can be reached.
     fn sum_up(&self, analysis: &Analysis, block: usize, survey: &mut Survey) {
         let steps = &self.steps[self.blocks[block].clone()];
         survey.instructions += steps.len();
-        for step in steps.iter().filter(|step| !step.is_vague) {
-            let end = self.pool.uses(step).iter().map(|used| used.cells().end).max();
-            let last = end.and_then(|end| end.checked_sub(cell::VECTORS + 1));
-            if last > survey.highest_vector.map(|highest| highest.0) {
-                survey.highest_vector = last.map(|last| (last, step.address));
-            }
-        }
+        let highest = steps.iter().rev().max_by_key(|step| step.vectors_end);
+        survey.highest_vectors.extend(
+            highest.and_then(|step| Some((step.vectors_end.checked_sub(1)?, step.address))),
+        );
         let clause = self.timing.clause.as_ref().filter(|it| self.rules >> it.rule & 1 == 1);
         let (Some(clause), Some(first), Some(last)) = (clause, steps.first(), steps.last()) else {
             return;
@@ -319,32 +251,9 @@ impl Finder {
                 is_across_call: false,
                 register: None,
                 is_vague: false,
+                is_tied: false,
                 remedy: Remedy::Remove,
             }));
         }
     }
-}
-
-/// The instruction of the input before which cures are being put.
-struct Site<'s> {
-    analysis: &'s Analysis<'s>,
-    index: u32,
-    found: &'s mut Vec<Found>,
-    cures: usize,
-}
-
-/// By its physical number. It is off if there is none, or its bank is not known.
-fn first_vector_source(instruction: &Instruction, banks: Banks) -> Value {
-    let mut sources = instruction.operands().skip(1).filter(|found| found.access != Access::Write);
-    let register =
-        sources.find_map(|source| match source.value {
-            Value::Register(register) if register.file == File::Vector => {
-                let bank = source.bank.map_or(Some(0), |slot| banks.get(slot));
-                Some(bank.map(|bank| {
-                    Register::new(File::Vector, register.index + bank * Banks::SIZE, 1)
-                }))
-            }
-            _ => None,
-        });
-    register.flatten().map_or(Value::Off, Value::Register)
 }

@@ -5,11 +5,15 @@
 //! dataflow finds every place where that can happen, for `check` to report and the rules to cure.
 
 mod clause;
+mod cure;
 mod find;
 mod listing;
 mod marks;
+mod reader;
+mod split;
 mod state;
 mod steps;
+mod straddle;
 pub(crate) mod timing;
 mod tracker;
 

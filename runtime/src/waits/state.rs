@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use super::steps::cell;
-use super::timing::{Calls, LIMITS, Timing, members};
+use super::timing::{LIMITS, Timing, members};
 
 /// The source of what the calling convention leaves open.
 pub const OUTSIDE: u32 = u32::MAX;
+/// The source of what is open where a kernel starts.
+pub const LAUNCH: u32 = u32::MAX - 1;
 
 /// A window that is open on one cell, on some path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,15 +56,14 @@ pub fn join(old: State, new: State) -> State {
     joined.into()
 }
 
-/// Those of the `enabled` windows that the calling convention leaves open, on every register.
-pub fn by_convention(timing: &Timing, enabled: u64, is_open: impl Fn(Calls) -> bool) -> State {
-    let open = members(enabled).filter(|&window| is_open(timing.windows[window].calls));
+/// These windows, open on every register.
+pub fn all_open(timing: &Timing, windows: u64, source: u32) -> State {
     let entry = |window: usize| {
         let mut ages = [0; LIMITS];
         for (age, limit) in ages.iter_mut().zip(timing.windows[window].limits) {
             *age = timing.clocks[limit.clock].counter.is_some().into();
         }
-        Entry { window: window as u8, cell: cell::EVERY, ages, source: OUTSIDE }
+        Entry { window: window as u8, cell: cell::EVERY, ages, source }
     };
-    open.map(entry).collect()
+    members(windows).map(entry).collect()
 }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gfxpatch_isa::{Access, File, Instruction, Register, Value};
+use gfxpatch_isa::{Access, File, Half, Instruction, Register, Value};
 
-use super::timing::{Among, Classes, Timing, Touch, mask_of};
-use crate::machine::Banks;
+use super::timing::{Among, Classes, Timing, Touch, Window, mask_of};
+use crate::machine::{Banks, size_of};
 
 /// A window is open on *cells*: the scalar registers by their codes, then these.
 pub mod cell {
@@ -28,16 +28,30 @@ pub struct Use {
     first: u16,
     count: u16,
     access: Access,
-    /// 0 for whole registers, 1 for a low half and 2 for a high half.
-    pub plane: u8,
+    /// What a memory instruction uses: 0 for whole registers, 1 for a low half and 2 for a high half.
+    plane: u8,
+    /// The same for the half that an operand names.
+    half: u8,
     /// Its position, if some window asks for that.
     operand: u8,
+    port: u8,
 }
 
 impl Use {
     /// Those of the whole registers.
     pub fn cells(&self) -> Range<u16> {
         self.first..self.first + self.count
+    }
+
+    #[inline]
+    pub fn plane(&self, window: &Window) -> u8 {
+        if window.by_halves { self.half } else { self.plane }
+    }
+
+    pub fn overlaps(&self, other: &Self, window: &Window) -> bool {
+        self.first < other.cells().end
+            && other.first < self.cells().end
+            && self.plane(window) ^ other.plane(window) != 3
     }
 
     pub fn is_vector(&self) -> bool {
@@ -51,9 +65,19 @@ impl Use {
             Touch::Writes => self.access != Access::Read,
             Touch::Uses => true,
             Touch::Operands(positions) => positions.contains(&self.operand),
-            Touch::Itself | Touch::Leaves | Touch::Names(_) => false,
+            Touch::Ports(ports) => ports.contains(&self.port),
+            Touch::LastPair => self.access != Access::Write && self.count == 2 && !self.is_vector(),
+            Touch::Itself | Touch::Leaves | Touch::Names(_) | Touch::Crossing => false,
         }
     }
+}
+
+/// A register that one `half` of a dual instruction writes, and its other half uses in this way.
+pub fn crossing(uses: &[Use], half: usize, touch: Touch) -> Option<u16> {
+    let second = 1 + uses.iter().skip(1).position(|used| used.is(Touch::Writes))?;
+    let halves = <[_; 2]>::from(uses.split_at(second));
+    let mut cells = halves[1 - half].iter().filter(|used| used.is(touch)).flat_map(Use::cells);
+    cells.find(|cell| halves[half][0].cells().contains(cell))
 }
 
 impl Among {
@@ -88,6 +112,7 @@ pub struct Behaviour {
     /// The windows of which it may be the second instruction.
     pub watches: u64,
     pub may_end: u64,
+    pub may_end_run: u64,
     pub releases: u64,
     names_operands: bool,
     /// The position of an operand of which it uses one half, and that half's plane.
@@ -110,6 +135,9 @@ impl Behaviour {
             opens: mask_of(timing.windows, |window| window.first.is_some_and(is)),
             watches: mask_of(timing.windows, |window| is_listed(window.second)),
             may_end: mask_of(timing.windows, |window| is_listed(window.ends)),
+            may_end_run: mask_of(timing.windows, |it| {
+                it.ended_by_run.as_ref().is_some_and(|run| is(run.of))
+            }),
             releases: mask_of(timing.windows, |window| is(window.released_by)),
             names_operands: half.is_some()
                 || touches.any(|(class, touch)| is(class) && matches!(touch, Touch::Operands(_))),
@@ -124,12 +152,23 @@ pub struct Step {
     first_use: u32,
     first_wait: u32,
     behaviour: u32,
+    /// One more than the highest vector register that it names, or 0 if there is none or it is vague.
+    pub vectors_end: u16,
+    pub size: u8,
     uses: u8,
     waits: u8,
     /// Whether its uses cover all that it may touch, because an index or a bank is not known.
     pub is_vague: bool,
     /// Whether code outside the graph runs after it.
     pub leaves: bool,
+}
+
+impl Step {
+    /// The same instruction elsewhere.
+    #[inline]
+    pub fn at(self, address: u64) -> Self {
+        Self { address, ..self }
+    }
 }
 
 /// Holds what steps refer to.
@@ -149,6 +188,11 @@ impl Pool {
         let (behaviours, by_classes, uses, waits) = Default::default();
         let by_form = vec![0; timing.isa.forms.len()];
         Self { timing, behaviours, by_classes, by_form, uses, waits }
+    }
+
+    /// How many uses it holds.
+    pub fn size(&self) -> usize {
+        self.uses.len() + self.waits.len()
     }
 
     /// Forgets all steps.
@@ -196,7 +240,7 @@ impl Pool {
                 .for_each_wait(instruction, |counter, count| waits.push((counter as u8, count)));
         }
         let mut is_vague = instruction.is_indexed();
-        instruction.for_each_register(|register, access, slot| {
+        instruction.for_each_register(|register, mut access, slot| {
             let (mut first, mut count) = (register.index, u16::from(register.count));
             match register.file {
                 File::Scalar => count = count.min(cell::CONDITION.saturating_sub(first)),
@@ -209,17 +253,29 @@ impl Pool {
                     first += cell::VECTORS;
                 }
             }
-            self.uses.push(Use { first, count, access, plane: 0, operand: u8::MAX });
+            let half = register.half.map_or(0, |half| 1 + u8::from(half == Half::High));
+            if half != 0 && access == Access::Modify && classes & self.timing.half_writers != 0 {
+                access = Access::Write;
+            }
+            let port = slot.unwrap_or(u8::MAX);
+            self.uses.push(Use { first, count, access, plane: 0, half, operand: u8::MAX, port });
         });
         let uses = &mut self.uses[first_use..];
         if names_operands {
             number_operands(instruction, half, uses);
         }
         if instruction.is_indexed() {
-            widen(instruction, uses);
+            let Timing { indexes_only_source, indexes_only_result, .. } = self.timing;
+            widen(instruction, uses, |access| match access {
+                Access::Read => classes & indexes_only_result == 0,
+                _ => classes & indexes_only_source == 0,
+            });
         }
+        let end = uses.iter().map(|used| used.cells().end).max().filter(|_| !is_vague);
         Step {
             address,
+            vectors_end: end.unwrap_or(0).saturating_sub(cell::VECTORS),
+            size: size_of(instruction) as u8,
             first_use: first_use as u32,
             first_wait: first_wait as u32,
             behaviour,
@@ -248,12 +304,15 @@ fn number_operands(instruction: &Instruction, half: Option<(u8, u8)>, uses: &mut
 }
 
 /// The encoding shows only the base, to which a run-time index is added.
-fn widen(instruction: &Instruction, uses: &mut [Use]) {
+fn widen(instruction: &Instruction, uses: &mut [Use], is_indexed: impl Fn(Access) -> bool) {
     let indexes_vectors = uses.iter().any(Use::is_vector);
     let files = instruction.isa().registers.numbered.iter();
     let scalars = files.map(|file| u16::from(file.count)).max().unwrap_or(0);
     let end = if indexes_vectors { cell::VECTORS + Banks::REGISTERS } else { scalars };
-    for used in uses.iter_mut().filter(|used| used.is_vector() == indexes_vectors) {
+    for used in uses
+        .iter_mut()
+        .filter(|used| used.is_vector() == indexes_vectors && is_indexed(used.access))
+    {
         used.count = used.count.max(end.saturating_sub(used.first));
     }
 }

@@ -23,6 +23,12 @@ pub struct Timing {
     pub clocks: &'static [Clock],
     pub windows: &'static [Window],
     pub halves: &'static [Halves],
+    /// These do not read a 16-bit destination, though they keep its other half.
+    pub half_writers: Classes,
+    pub singles: &'static [Single],
+    /// Any other instruction with a run-time index adds it to both.
+    pub indexes_only_source: Classes,
+    pub indexes_only_result: Classes,
     pub clause: Option<Clause>,
     pub marks: Option<Marks>,
     /// Known hazards that no rule describes.
@@ -77,6 +83,12 @@ pub enum Touch {
     Uses,
     /// The vector registers of the operands at these positions.
     Operands(&'static [u8]),
+    /// The vector registers that it reads through one of these ports.
+    Ports(&'static [u8]),
+    /// The last pair of scalar registers that it reads.
+    LastPair,
+    /// The result of a dual instruction's first half, if the second half reads it.
+    Crossing,
     /// The instruction itself, if it leaves the function.
     Leaves,
     /// The instruction itself, if a source holds one of these special codes.
@@ -95,6 +107,17 @@ pub enum Calls {
     Kept,
 }
 
+/// Where a cure must stand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// Before the second instruction.
+    BeforeSecond,
+    /// Before the first.
+    BeforeFirst,
+    /// Between the two, which are neighbours, and with no branch after the first.
+    AfterFirst,
+}
+
 /// The registers that a window is about.
 pub struct Among {
     pub vectors: bool,
@@ -109,6 +132,16 @@ pub enum Cure {
     /// `count` is what the first distance lacks, and `source` is the first vector register that the
     /// second instruction reads.
     Insert(fn(count: i64, source: Value, &mut Sequence) -> Result<(), Reason>),
+    /// The halves of a dual instruction, one after the other.
+    Split,
+}
+
+/// An instruction that does alone what the opcode `half` does in a dual instruction. It takes the
+/// half's operands in order, and keeps any further ones.
+pub struct Single {
+    pub half: u16,
+    pub form: u16,
+    pub words: &'static [u32],
 }
 
 pub struct Window {
@@ -116,26 +149,58 @@ pub struct Window {
     pub rule: usize,
     /// Without one, each second instruction is at fault on its own.
     pub first: Option<Classes>,
+    /// Whether it is open where a kernel starts.
+    pub at_start: bool,
     pub holds: Touch,
     pub among: Among,
     /// Whether a scalar register stands for its aligned pair.
     pub in_pairs: bool,
+    /// Whether the 16-bit halves that ALU operands name count apart.
+    pub by_halves: bool,
     pub second: &'static [(Classes, Touch)],
+    /// If there are any, all other second instructions may come one sooner by the first limit.
+    pub one_further: Classes,
+    pub straddled: Option<Straddle>,
     pub limits: &'static [Limit],
     /// A mask of the counters on which a wait for 0 closes it.
     pub drained_by: u32,
     /// What else closes it, on all registers.
     pub ends: &'static [(Classes, Touch)],
+    pub ended_by_run: Option<Run>,
     /// A write by one of these closes it, on the registers that are written.
     pub released_by: Classes,
-    /// It opens only while this earlier window is open.
+    /// It opens only while this other window is open.
     pub during: Option<usize>,
-    /// It opens only on registers that this earlier window holds.
+    /// It opens only on registers that this other window holds.
     pub only_held_by: Option<usize>,
     pub calls: Calls,
     /// The only wave size that has it.
     pub wave: Option<WaveSize>,
     pub cure: Cure,
+    pub cure_at: Place,
+}
+
+impl Window {
+    /// Whether a caller may have left it open.
+    pub fn is_open_at_entry(&self) -> bool {
+        matches!(self.calls, Calls::CalleeWaits | Calls::Unknown)
+    }
+}
+
+/// A second instruction is at fault only if it reads two results of the class `by`: one from before
+/// the first instruction, and one from after it.
+pub struct Straddle {
+    pub by: Classes,
+    /// How many of that class can lie between the two.
+    pub apart: u8,
+    /// How many can follow the later one.
+    pub ahead: u8,
+}
+
+/// So many of a class in a row, in wave32 and in wave64.
+pub struct Run {
+    pub of: Classes,
+    pub lengths: [u8; 2],
 }
 
 /// The memory instructions that use only one half of the operand at some position.

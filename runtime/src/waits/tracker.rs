@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::state::{Entry, State};
-use super::steps::{Behaviour, Pool, Step, Use, cell};
+use super::steps::{Behaviour, Pool, Step, Use, cell, crossing};
 use super::timing::{LIMITS, Timing, Touch, Window, mask_of, members};
 
 const CLOCKS: usize = 32;
@@ -214,7 +214,13 @@ impl Tracker {
         let window = &self.timing.windows[index];
         self.met.clear();
         if window.first.is_none() {
-            return Some(Conflict { window: index, source: None, cell: cell::ITSELF, age: 0 });
+            let classes = pool.behaviour(step).classes;
+            let mut touches = window.second.iter().filter(|second| second.0 & classes != 0);
+            let cell = touches.find_map(|second| match second.1 {
+                Touch::Crossing => crossing(pool.uses(step), 0, Touch::Reads),
+                _ => Some(cell::ITSELF),
+            })?;
+            return Some(Conflict { window: index, source: None, cell, age: 0 });
         }
         if !self.is_open(index) {
             return None;
@@ -248,7 +254,8 @@ impl Tracker {
                     }
                 }
                 if log.has_halves && used.is_vector() {
-                    for plane in (1..=2).filter(|&plane| used.plane == 0 || used.plane == plane) {
+                    let own = used.plane(window);
+                    for plane in (1..=2).filter(|&plane| own == 0 || own == plane) {
                         for cell in used.cells().map(|cell| cell + u16::from(plane) * cell::PLANE) {
                             log.at(cell).into_iter().for_each(|opening| consider(opening, cell));
                         }
@@ -262,9 +269,14 @@ impl Tracker {
             }
         }
         let (stamp, source, cell) = youngest?;
+        let head_start = u32::from(window.one_further != 0 && window.one_further & classes == 0);
+        let limit = window.limits.first();
+        let age = limit.map_or(0, |limit| self.times[limit.clock] - stamp + head_start);
+        if limit.is_some_and(|limit| age >= limit.count) {
+            return None;
+        }
         self.met = met;
-        let age = window.limits.first().map(|limit| self.times[limit.clock] - stamp);
-        Some(Conflict { window: index, source: Some(source), cell, age: age.unwrap_or(0) })
+        Some(Conflict { window: index, source: Some(source), cell, age })
     }
 
     /// The rest of a step: what it closes, counts and opens.
@@ -282,20 +294,24 @@ impl Tracker {
                 self.close(1 << index);
             }
         }
-        for index in members(behaviour.releases & self.open) {
-            for written in uses.iter().filter(|used| used.is(Touch::Writes) && !step.is_vague) {
-                let Range { start, end } = written.cells();
-                self.logs[index].cells[start.into()..end.into()].fill(0);
-            }
-        }
         members(behaviour.ticks).for_each(|clock| self.times[clock % CLOCKS] += 1);
         members(behaviour.ticks_twice).for_each(|clock| self.times[clock % CLOCKS] += 1);
-        for index in members(behaviour.opens & self.enabled) {
-            self.open_window(index, behaviour, uses, source);
+        // Windows act in their order, so one sees what the step has done to the earlier ones only.
+        let (releases, opens) = (behaviour.releases & self.open, behaviour.opens & self.enabled);
+        for index in members(releases | opens) {
+            if releases >> index & 1 == 1 && !step.is_vague {
+                for written in uses.iter().filter(|used| used.is(Touch::Writes)) {
+                    let Range { start, end } = written.cells();
+                    self.logs[index].cells[start.into()..end.into()].fill(0);
+                }
+            }
+            if opens >> index & 1 == 1 {
+                self.open_window(index, behaviour, uses, source);
+            }
         }
     }
 
-    fn open_window(&mut self, index: usize, behaviour: &Behaviour, uses: &[Use], source: u32) {
+    fn open_window(&mut self, index: usize, behaviour: &Behaviour, mut uses: &[Use], source: u32) {
         let window = &self.timing.windows[index];
         if window.during.or(window.only_held_by).is_some_and(|other| !self.is_open(other)) {
             return;
@@ -309,10 +325,16 @@ impl Tracker {
         if let Touch::Itself = window.holds {
             return self.hold(index, cell::ITSELF..cell::ITSELF + 1, stamps, source);
         }
+        if let Touch::LastPair = window.holds {
+            let is_held =
+                |used: &Use| used.is(window.holds) && window.among.has(used.cells().start);
+            uses = uses.iter().rfind(|used| is_held(used)).map_or(&[], std::slice::from_ref);
+        }
         for used in uses.iter().filter(|used| used.is(window.holds)) {
             if used.is_vector() && window.only_held_by.is_none() {
                 if window.among.vectors {
-                    let (cells, plane) = (used.cells(), u16::from(used.plane) * cell::PLANE);
+                    let (cells, plane) =
+                        (used.cells(), u16::from(used.plane(window)) * cell::PLANE);
                     self.hold(index, cells.start + plane..cells.end + plane, stamps, source);
                 }
                 continue;

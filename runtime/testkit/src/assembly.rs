@@ -38,7 +38,7 @@ struct Fixup {
 impl Code {
     pub fn new(isa: &'static Isa, text: &str) -> Self {
         let mut code = Self::default();
-        let mut repeats = Vec::new();
+        let (mut repeats, wave) = (Vec::new(), wave_of(isa, text));
         for line in text.lines() {
             let line = code.take_labels(line.split(';').next().unwrap_or_default().trim());
             let count = |text| expression::number(text).expect("a count is a number") as usize;
@@ -52,10 +52,10 @@ impl Code {
                 (".fill", rest) => {
                     let (times, line) = rest.split_once(',').expect(".fill COUNT, LINE");
                     let start = code.words.len();
-                    code.push(isa, line.trim());
+                    code.push(isa, wave, line.trim());
                     code.repeat(start, count(times));
                 }
-                _ => code.push(isa, line),
+                _ => code.push(isa, wave, line),
             }
         }
         assert!(repeats.is_empty(), ".rept without .endr");
@@ -99,12 +99,11 @@ impl Code {
         line
     }
 
-    fn push(&mut self, isa: &'static Isa, line: &str) {
+    fn push(&mut self, isa: &'static Isa, wave: WaveSize, line: &str) {
         if let Some(words) = line.strip_prefix(".long ") {
             let word = |text| expression::number(text).expect(".long takes numbers") as u32;
             return self.words.extend(words.split(',').map(word));
         }
-        let wave = default_wave(isa);
         let marked;
         let template = match (isa.template(line, wave), line.rsplit_once(' ')) {
             (Err(error), Some((head, label))) if is_name(label) => {
@@ -142,6 +141,11 @@ impl Code {
 
 pub fn default_wave(isa: &Isa) -> WaveSize {
     isa.waves[0]
+}
+
+/// Text that starts with the comment `; wave64` is for that wave size.
+pub fn wave_of(isa: &Isa, text: &str) -> WaveSize {
+    if text.trim_start().starts_with("; wave64") { WaveSize::Wave64 } else { default_wave(isa) }
 }
 
 pub fn is_short_branch(instruction: &Instruction) -> bool {

@@ -4,7 +4,7 @@ use gfxpatch::Target;
 use gfxpatch::isa::{File, WaveSize};
 use rmpv::Value;
 
-use crate::assembly::default_wave;
+use crate::assembly::wave_of;
 use crate::elf::Fields;
 use crate::{Function, disassemble};
 
@@ -62,8 +62,8 @@ fn granule(target: &Target, is_wave32: bool) -> u32 {
     4 << u32::from(is_wave32) << u32::from(has_banks(target))
 }
 
-fn is_wave32(target: &Target) -> bool {
-    default_wave(target.isa()) == WaveSize::Wave32
+fn is_wave32(target: &Target, kernel: &Function) -> bool {
+    wave_of(target.isa(), &kernel.text) == WaveSize::Wave32
 }
 
 /// How many registers some code names, as a compiler would count them.
@@ -107,7 +107,7 @@ impl Usage {
 
 /// The descriptor of `kernel`, less its entry offset.
 pub fn descriptor(target: &Target, kernel: &Function, usage: Usage) -> Vec<u8> {
-    let is_wave32 = is_wave32(target);
+    let is_wave32 = is_wave32(target, kernel);
     let blocks = usage.vgpr_count(kernel).div_ceil(granule(target, is_wave32)).saturating_sub(1);
     let has_private_segment = kernel.private_bytes > 0 || kernel.has_dynamic_stack;
     let mut words = [0; DESCRIPTOR_SIZE / 4];
@@ -132,7 +132,7 @@ pub fn metadata(target: &Target, kernel: &Function, usage: Usage) -> Value {
         (".symbol", format!("{}.kd", kernel.name).into()),
         (".uses_dynamic_stack", kernel.has_dynamic_stack.into()),
         (".vgpr_count", usage.vgpr_count(kernel).into()),
-        (".wavefront_size", if is_wave32(target) { 32 } else { 64 }.into()),
+        (".wavefront_size", if is_wave32(target, kernel) { 32 } else { 64 }.into()),
     ];
     entries.extend(kernel.cluster.map(|sizes| (".cluster_dims", Value::from_iter(sizes))));
     entries.extend(kernel.revision.as_deref().map(|text| (".gfx1250_revision", text.into())));

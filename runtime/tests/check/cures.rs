@@ -102,3 +102,35 @@ fn an_empty_kernel_may_end_the_code() {
     let input = both.end_padding(None).build().bytes;
     assert_ne!(cured(&input), input);
 }
+
+/// A kernel that uses its PC as a number, and so cannot be laid out again.
+fn pinned(text: &str) -> Vec<u8> {
+    let pin = "s_get_pc_i64 s[20:21]\n s_mul_i32 s22, s20, s21";
+    kernel("gfx1250", &format!("{pin}\n {text}"))
+}
+
+#[test]
+fn in_a_pinned_function_the_instruction_before_a_branch_carries_its_cure() {
+    let input = pinned("s_load_b32 vcc_lo, s[0:1], 0x0\n s_cbranch_vccz out\n s_nop 1\n out:");
+    let (old, new) = (body(&input), body(&cured(&input)));
+    assert_eq!(mnemonics(&new[2..5]), ["s_branch", "s_nop", "s_cbranch_vccz"]);
+    assert_eq!(new[4].address, old[3].address);
+}
+
+#[test]
+fn no_instruction_carries_a_cure_that_a_branch_would_skip() {
+    let input = pinned("s_load_b32 vcc_lo, s[0:1], 0x0\n top:\n s_cbranch_vccz top");
+    let result = Rewriter::new().rules(["hazards"]).unwrap().rewrite(&input);
+    assert!(matches!(result, Err(Error::Refused(_))));
+}
+
+#[test]
+fn a_trampoline_parts_no_clause_or_arrival_from_what_follows() {
+    let loads = "global_load_b32 v1, v0, s[0:1]\n global_load_b32 v2, v0, s[0:1]";
+    cured(&pinned(&format!("s_clause 1\n {loads}")));
+    let arrival = "ds_atomic_async_barrier_arrive_b64 v0\n v_mov_b32 v1, 0";
+    let with_room = format!("{arrival}\n s_endpgm\n .fill 40, s_nop 0");
+    cured(&Builder::named("gfx1250").kernel("k", with_room).build());
+    let result = Rewriter::new().rules(["hazards"]).unwrap().rewrite(&pinned(arrival)).map(drop);
+    assert!(matches!(result, Err(Error::Refused(_))));
+}

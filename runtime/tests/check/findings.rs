@@ -127,6 +127,19 @@ fn a_kernel_must_allocate_what_it_and_its_callees_use() {
 }
 
 #[test]
+fn a_kernel_needs_nothing_for_code_that_only_lies_around_it() {
+    let code = |text: &str| {
+        let kernel = gfxpatch_testkit::kernel("k", text).vgprs(8);
+        let far = "s_wait_idle\n v_mov_b32 v32, 0\n s_setpc_b64 s[30:31]";
+        let start = Builder::named("gfx1200").function("near", "s_branch far");
+        kinds(&start.with(kernel).function("far", far).build())
+    };
+    assert_eq!(code("s_endpgm"), NONE);
+    assert_eq!(code("s_branch far"), [check::ALLOCATION]);
+    assert_eq!(code("s_nop 0"), [check::ALLOCATION]);
+}
+
+#[test]
 fn only_new_findings_count_against_a_rewrite() {
     let [clean, faulty] = ["s_wait_loadcnt 0", "s_nop 0"]
         .map(|between| kernel("gfx1200", &format!("{LOAD}\n {between}\n {USE}")));
@@ -138,9 +151,45 @@ fn only_new_findings_count_against_a_rewrite() {
 }
 
 #[test]
-fn a_kernel_that_ends_its_section_is_named() {
-    let text = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1";
-    let object = Builder::named("gfx1250").kernel("k", text).end_padding(None).build();
-    let found = check::check(&object).unwrap().findings;
-    assert!(matches!(&found[..], [only] if &*only.function == "k"), "{found:?}");
+fn an_index_reaches_only_from_the_operand_that_has_it() {
+    let code = |moved| kinds(&kernel("gfx1200", &format!("ds_load_b32 v5, v0\n {moved}")));
+    assert_eq!(code("v_movrels_b32 v1, v6"), NONE);
+    assert_eq!(code("v_movreld_b32 v6, v1"), NONE);
+    assert_eq!(code("v_movreld_b32 v1, v6"), [check::UNCHECKED]);
+    assert_eq!(code("v_movrelsd_b32 v1, v6"), [check::UNCHECKED]);
+}
+
+#[test]
+fn the_first_access_is_followed_over_branches() {
+    let clause = format!("s_clause 1\n {LOAD}\n global_load_b32 v2, v0, s[0:1]");
+    let code = |branch| {
+        let store = "global_store_b32 v0, v0, s[0:1]";
+        kinds(&kernel("gfx1250", &format!("{branch}\n {store}\n join:\n {clause}")))
+    };
+    assert_eq!(code("s_cbranch_scc0 join"), ["first-access"]);
+    assert_eq!(code(""), NONE);
+}
+
+#[test]
+fn each_processor_has_its_own_matrix_distances() {
+    let code = |target, apart| {
+        let product = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]";
+        kinds(&kernel(target, &format!("{product}\n .fill {apart}, v_nop\n {USE}")))
+    };
+    assert_eq!(code("gfx1250", 0), ["matrix-overlap", "matrix-overlap-a0"]);
+    assert_eq!(code("gfx1250-strict", 3), ["matrix-overlap-a0"]);
+    assert_eq!(code("gfx1250", 4), NONE);
+    for target in ["gfx1251", "gfx12-5-generic"] {
+        assert_eq!(code(target, 7), ["matrix-overlap-slow"]);
+        assert_eq!(code(target, 8), NONE);
+    }
+}
+
+#[test]
+fn images_make_clauses_of_their_own_on_gfx11() {
+    let image = "image_load v2, v0, s[0:7] dmask:0x1 dim:SQ_RSRC_IMG_1D";
+    let code = |target, first| kinds(&kernel(target, &format!("s_clause 1\n {first}\n {image}")));
+    assert_eq!(code("gfx1100", LOAD), ["illegal-clause"]);
+    assert_eq!(code("gfx1100", image), NONE);
+    assert_eq!(code("gfx1200", LOAD), NONE);
 }

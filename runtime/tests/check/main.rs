@@ -1,19 +1,19 @@
 //! Waits, hazards and async marks, through the public API.
 
 mod cures;
+mod duals;
 mod findings;
+mod forwarding;
 mod marks;
+mod random;
 mod recall;
 
 use gfxpatch::check::{Finding, check};
 use gfxpatch::{Rewriter, Verifier};
 use gfxpatch_testkit::Builder;
 
-/// The findings of an object, but for the kernel prologue that these snippets leave out.
 fn findings(object: &[u8]) -> Vec<Finding> {
-    let mut findings = check(object).unwrap().findings;
-    findings.retain(|finding| finding.kind != "entry");
-    findings
+    check(object).unwrap().findings
 }
 
 fn kernel(target: &str, text: &str) -> Vec<u8> {

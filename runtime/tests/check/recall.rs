@@ -16,12 +16,15 @@ enum Queue {
     Local,
     /// It keeps no order.
     Scalar,
+    Store,
+    Translation,
 }
 
 struct Step {
     instruction: Instruction,
     /// Each register, and whether it is written.
     registers: Vec<(File, u16, bool)>,
+    inputs: Vec<(File, u16)>,
     queues: Vec<Queue>,
     next: Vec<usize>,
 }
@@ -30,7 +33,9 @@ fn count_on(instruction: &Instruction, queue: Queue) -> Option<u32> {
     let count = instruction.words()[0] & 0xffff;
     match (instruction.mnemonic(), queue) {
         ("s_waitcnt", Queue::Load) => instruction.part("vmcnt"),
-        ("s_waitcnt", _) => instruction.part("lgkmcnt"),
+        ("s_waitcnt", Queue::Local | Queue::Scalar) => instruction.part("lgkmcnt"),
+        ("s_wait_storecnt", Queue::Store) | ("s_wait_xcnt", Queue::Translation) => Some(count),
+        ("s_wait_storecnt_dscnt", Queue::Store) => Some(count >> 8),
         ("s_wait_loadcnt", Queue::Load) | ("s_wait_dscnt", Queue::Local) => Some(count),
         ("s_wait_kmcnt", Queue::Scalar) => Some(count),
         ("s_wait_loadcnt_dscnt", Queue::Load) => Some(count >> 8),
@@ -41,9 +46,10 @@ fn count_on(instruction: &Instruction, queue: Queue) -> Option<u32> {
 
 fn steps(lines: &[Line]) -> Vec<Step> {
     let step = |(index, line): (usize, &Line)| {
-        let (instruction, mut registers) = (line.content.unwrap(), Vec::new());
+        let (instruction, mut registers, mut inputs) = (line.content.unwrap(), vec![], vec![]);
         instruction.for_each_register(|it, access, _| {
             let all = it.index..it.index + u16::from(it.count);
+            inputs.extend(all.clone().filter(|_| access != Access::Write).map(|at| (it.file, at)));
             registers.extend(all.map(|index| (it.file, index, access != Access::Read)));
         });
         let (name, returns) = (line.mnemonic(), registers.iter().any(|it| it.2));
@@ -59,7 +65,7 @@ fn steps(lines: &[Line]) -> Vec<Step> {
         let target =
             line.branch_target().and_then(|to| lines.iter().position(|it| it.address == to));
         let next = falls.into_iter().chain(target).filter(|&next| next < lines.len()).collect();
-        Step { instruction, registers, queues, next }
+        Step { instruction, registers, inputs, queues, next }
     };
     lines.iter().enumerate().map(step).collect()
 }
@@ -75,8 +81,7 @@ fn is_exposed(steps: &[Step], load: usize, queue: Queue, overwrites_in_order: bo
         if is_done || age >= 63 || !seen.insert((at, age)) {
             continue;
         }
-        let may_overwrite =
-            overwrites_in_order && is_plain_load(&steps[load]) && is_plain_load(step);
+        let may_overwrite = overwrites_in_order && queue == Queue::Load && is_plain_load(step);
         let mut uses = step.registers.iter().filter(|it| !(it.2 && may_overwrite));
         if uses.any(|it| steps[load].registers.contains(&(it.0, it.1, true))) {
             return true;
@@ -87,7 +92,55 @@ fn is_exposed(steps: &[Step], load: usize, queue: Queue, overwrites_in_order: bo
     false
 }
 
-fn lacks_a_wait(target: &Target, words: &[u32]) -> bool {
+/// Whether an input of the access at `first` is overwritten before its translation is certain. Any
+/// branch waits for that, so there is one path.
+fn is_replayed(steps: &[Step], first: usize) -> bool {
+    let starts = |step: &Step, heads: &str| {
+        heads.split(' ').any(|head| step.instruction.mnemonic().starts_with(head))
+    };
+    let is_vector = |step: &Step| {
+        starts(step, "global_ flat_ buffer_ scratch_")
+            && !starts(step, "global_wb global_inv global_prefetch")
+    };
+    let is_scalar = starts(&steps[first], "s_load");
+    if !is_scalar && !is_vector(&steps[first]) {
+        return false;
+    }
+    // How many accesses of each queue have been issued since, this one included.
+    let mut issued = [(Queue::Translation, 0), (Queue::Load, 0), (Queue::Store, 0)];
+    for (at, step) in steps.iter().enumerate().skip(first) {
+        let waits = |queue| count_on(&step.instruction, queue);
+        let is_done = match is_scalar {
+            true => {
+                is_vector(step) || waits(Queue::Scalar).or(waits(Queue::Translation)) == Some(0)
+            }
+            false => {
+                starts(step, "s_load")
+                    || issued.iter().any(|&(queue, count)| waits(queue).unwrap_or(63) < count)
+            }
+        };
+        let drains = "s_barrier s_getreg s_setreg s_sendmsg s_trap";
+        if is_done || step.instruction.flow() != Flow::Next || starts(step, drains) {
+            return false;
+        }
+        let mut written = step.registers.iter().filter(|it| it.2 && at > first && !is_vector(step));
+        if written.any(|it| steps[first].inputs.contains(&(it.0, it.1))) {
+            return true;
+        }
+        let is_load = step.queues.contains(&Queue::Load);
+        let is_store = is_vector(step) && !is_load || starts(step, "global_wb");
+        for (entry, counts) in issued.iter_mut().zip([is_vector(step), is_load, is_store]) {
+            entry.1 += u32::from(counts);
+        }
+    }
+    false
+}
+
+/// The kinds of finding that the model knows.
+const KINDS: [&str; 2] = ["missing-wait", "replay"];
+
+/// Whether the code has each of those.
+fn lacks_a_wait(target: &Target, words: &[u32]) -> [bool; 2] {
     let steps = steps(&disassemble(target, 0, words));
     let (mut reached, mut open) = (HashSet::new(), vec![0]);
     while let Some(at) = open.pop() {
@@ -95,9 +148,10 @@ fn lacks_a_wait(target: &Target, words: &[u32]) -> bool {
         reached.insert(at);
     }
     let in_order = target.family() == "gfx11";
-    reached
-        .into_iter()
-        .any(|at| steps[at].queues.iter().any(|&queue| is_exposed(&steps, at, queue, in_order)))
+    let is_early =
+        |&at: &usize| steps[at].queues.iter().any(|&it| is_exposed(&steps, at, it, in_order));
+    let replays = target.family() == "gfx1250" && reached.iter().any(|&at| is_replayed(&steps, at));
+    [reached.iter().any(is_early), replays]
 }
 
 /// The changes that were tried, and those of them that left a dependency uncovered.
@@ -119,7 +173,7 @@ fn weaken_each_wait(target: &'static Target, words: &[u32], tally: &mut Tally) {
     let offset = start.addr() - object.as_ptr().addr();
     for line in disassemble(target, 0, words) {
         let (wait, at) = (line.content.unwrap(), line.address as usize / 4);
-        if [Queue::Load, Queue::Local, Queue::Scalar]
+        if [Queue::Load, Queue::Local, Queue::Scalar, Queue::Translation]
             .iter()
             .all(|&it| count_on(&wait, it).is_none())
         {
@@ -146,15 +200,17 @@ fn weaken_each_wait(target: &'static Target, words: &[u32], tally: &mut Tally) {
             let mut changed = words.to_vec();
             changed[at] = word;
             object[offset + 4 * at..][..4].copy_from_slice(&word.to_le_bytes());
-            let (expected, found) =
-                (lacks_a_wait(target, &changed), kinds(&object).contains(&"missing-wait"));
+            let (expected, kinds) = (lacks_a_wait(target, &changed), kinds(&object));
+            let found = KINDS.map(|kind| kinds.contains(&kind));
+            // A wait that cures a missing one counts as made, and may cover a replay too.
+            let [found, expected] = [found, expected].map(|it| [it[0], it[0] || it[1]]);
             assert_eq!(
                 found, expected,
                 "{target:?}: {word:#x} at {:#x} of {words:#x?}",
                 line.address
             );
             tally.changes += 1;
-            tally.uncovered += usize::from(expected);
+            tally.uncovered += usize::from(expected[1]);
         }
         object[offset + 4 * at..][..4].copy_from_slice(&words[at].to_le_bytes());
     }
@@ -164,11 +220,12 @@ fn random_kernel(random: &mut Random) -> String {
     let mut text = String::new();
     for place in 0..24 {
         let [a, b] = [(); 2].map(|()| 2 + random.below(6));
-        let line = match random.below(9) {
+        let line = match random.below(10) {
             0 | 1 => format!("global_load_b32 v{a}, v{b}, s[0:1]"),
             2 => format!("ds_load_b32 v{a}, v0"),
             3 => format!("ds_store_b32 v0, v{a}"),
             4 => format!("flat_load_b32 v{a}, v[0:1]"),
+            7 => format!("global_store_b32 v{a}, v{b}, s[0:1]"),
             5 => format!("s_load_b32 s{a}, s[0:1], 0x0"),
             6 => format!("s_cbranch_scc0 place{}", random.below(24)),
             _ => format!("v_xor_b32 v{a}, s{b}, v{b}"),
@@ -185,7 +242,7 @@ fn the_checker_agrees_with_the_model_on_random_kernels() {
         let output = crate::cured(&crate::kernel(name, &random_kernel(&mut random)));
         let object = Object::parse(&output).unwrap();
         let words = words_of(object.functions().iter().find(|it| it.name == "k").unwrap().bytes());
-        assert!(!lacks_a_wait(object.target(), &words));
+        assert_eq!(lacks_a_wait(object.target(), &words), [false; 2]);
         weaken_each_wait(object.target(), &words, &mut tally);
     }
     assert!(tally.uncovered > 100, "{tally:?}");

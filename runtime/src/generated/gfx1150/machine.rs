@@ -103,6 +103,10 @@ fn long_jump(
         line
     });
     out.push({
+        let mut line = out.line(837, &[0xbf88ff9e]);
+        line
+    });
+    out.push({
         let mut line = out.line(573, &[0x80000000]);
         line.fill(
             Port::other(Slot::Operand(0), None),
@@ -152,7 +156,7 @@ fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Re
     Ok(())
 }
 fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
-    let site = Fields(instruction);
+    let site = Fields::of(instruction);
     Ok(
         match instruction.form().0 {
             730 => Some(Role::ReadsPc),

@@ -33,6 +33,12 @@ pub static BOOK: RuleBook = RuleBook {
                         "ds_load_b32 v1, v0\ns_load_b32 s2, s[0:1], 0x0\nds_load_b32 v2, v0 offset:4\ns_waitcnt lgkmcnt(1)\nv_not_b32 v3, v1",
                     ),
                 },
+                Example {
+                    before: "flat_load_b32 v2, v[0:1]\nglobal_load_b32 v2, v[0:1], off",
+                    after: Ok(
+                        "flat_load_b32 v2, v[0:1]\ns_waitcnt lgkmcnt(0)\nglobal_load_b32 v2, v[0:1], off",
+                    ),
+                },
             ],
             apply: apply_missing_wait,
         },
@@ -59,6 +65,16 @@ pub static BOOK: RuleBook = RuleBook {
                         "v_cmpx_eq_u32 0, v0\nv_nop\nv_mov_b32 v1, v1\nv_permlane64_b32 v2, v1",
                     ),
                 },
+                Example {
+                    before: "v_cmp_eq_u32 vcc_lo, 0, v0\nv_permlane64_b32 v2, v1",
+                    after: Ok("v_cmp_eq_u32 vcc_lo, 0, v0\nv_permlane64_b32 v2, v1"),
+                },
+                Example {
+                    before: "v_cmpx_eq_u32 0, v0\nv_mov_b32 v3, 0\nv_permlane64_b32 v2, v1",
+                    after: Ok(
+                        "v_cmpx_eq_u32 0, v0\nv_mov_b32 v3, 0\nv_permlane64_b32 v2, v1",
+                    ),
+                },
             ],
             apply: apply_permlane,
         },
@@ -76,19 +92,198 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_parameter_load,
         },
         Rule {
+            name: "partial-forwarding",
+            reason: "In wave64, an instruction reads two fresh results between which EXEC has changed",
+            examples: &[
+                Example {
+                    before: "; wave64\nv_mov_b32 v0, 0\ns_mov_b64 exec, -1\nv_mov_b32 v1, 1\nv_add_f32 v2, v0, v1",
+                    after: Ok(
+                        "; wave64\nv_mov_b32 v0, 0\ns_mov_b64 exec, -1\nv_mov_b32 v1, 1\ns_waitcnt_depctr depctr_va_vdst(0)\nv_add_f32 v2, v0, v1",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v0, 0\ns_mov_b32 exec_lo, -1\nv_mov_b32 v1, 1\nv_add_f32 v2, v0, v1",
+                    after: Ok(
+                        "v_mov_b32 v0, 0\ns_mov_b32 exec_lo, -1\nv_mov_b32 v1, 1\nv_add_f32 v2, v0, v1",
+                    ),
+                },
+                Example {
+                    before: "; wave64\nv_mov_b32 v0, 0\nv_mov_b32 v1, 1\ns_mov_b64 exec, -1\nv_add_f32 v2, v0, v1",
+                    after: Ok(
+                        "; wave64\nv_mov_b32 v0, 0\nv_mov_b32 v1, 1\ns_mov_b64 exec, -1\nv_add_f32 v2, v0, v1",
+                    ),
+                },
+            ],
+            apply: apply_partial_forwarding,
+        },
+        Rule {
+            name: "mask-write",
+            reason: "In wave64, a register that was read as a lane mask is rewritten, and read too soon",
+            examples: &[
+                Example {
+                    before: "; wave64\nv_cndmask_b32 v0, v1, v2, s[2:3]\ns_mov_b64 s[2:3], 0\ns_not_b32 s4, s3",
+                    after: Ok(
+                        "; wave64\nv_cndmask_b32 v0, v1, v2, s[2:3]\ns_mov_b64 s[2:3], 0\ns_waitcnt_depctr depctr_sa_sdst(0)\ns_not_b32 s4, s3",
+                    ),
+                },
+                Example {
+                    before: "; wave64\nv_cndmask_b32 v0, v1, v2, s[2:3]\nv_cmp_eq_u32 s[2:3], 0, v1\nv_mov_b32 v0, s2",
+                    after: Ok(
+                        "; wave64\nv_cndmask_b32 v0, v1, v2, s[2:3]\nv_cmp_eq_u32 s[2:3], 0, v1\ns_waitcnt_depctr depctr_va_sdst(0)\nv_mov_b32 v0, s2",
+                    ),
+                },
+                Example {
+                    before: "; wave64\nv_add_co_ci_u32 v0, vcc, v1, v2, vcc\nv_cmp_eq_u32 vcc, 0, v1\nv_cndmask_b32 v0, v1, v2, vcc",
+                    after: Ok(
+                        "; wave64\nv_add_co_ci_u32 v0, vcc, v1, v2, vcc\nv_cmp_eq_u32 vcc, 0, v1\ns_waitcnt_depctr depctr_va_vcc(0)\nv_cndmask_b32 v0, v1, v2, vcc",
+                    ),
+                },
+                Example {
+                    before: "; wave64\nv_add_co_ci_u32 v0, vcc, v1, v2, vcc\nv_cndmask_b32 v0, v1, v2, vcc",
+                    after: Ok(
+                        "; wave64\nv_add_co_ci_u32 v0, vcc, v1, v2, vcc\nv_cndmask_b32 v0, v1, v2, vcc",
+                    ),
+                },
+                Example {
+                    before: "; wave64\nv_cndmask_b32 v0, s4, v2, s[2:3]\ns_mov_b32 s4, 0\ns_not_b32 s5, s4",
+                    after: Ok(
+                        "; wave64\nv_cndmask_b32 v0, s4, v2, s[2:3]\ns_mov_b32 s4, 0\ns_not_b32 s5, s4",
+                    ),
+                },
+                Example {
+                    before: "v_cndmask_b32 v0, v1, v2, s2\ns_mov_b32 s2, 0\ns_not_b32 s4, s2",
+                    after: Ok(
+                        "v_cndmask_b32 v0, v1, v2, s2\ns_mov_b32 s2, 0\ns_not_b32 s4, s2",
+                    ),
+                },
+            ],
+            apply: apply_mask_write,
+        },
+        Rule {
+            name: "dual-forwarding",
+            reason: "A dual instruction reads a fresh result beside a source of the same parity",
+            examples: &[
+                Example {
+                    before: "v_mov_b32 v4, 0\nv_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v4, v6",
+                    after: Ok(
+                        "v_mov_b32 v4, 0\ns_waitcnt_depctr depctr_va_vdst(0)\nv_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v4, v6",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v3, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_dual_add_f32 v0, s2, v3 :: v_dual_mul_f32 v1, v4, v5",
+                    after: Ok(
+                        "v_mov_b32 v3, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\ns_waitcnt_depctr depctr_va_vdst(0)\nv_dual_add_f32 v0, s2, v3 :: v_dual_mul_f32 v1, v4, v5",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v3, 0\nv_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v4, v6",
+                    after: Ok(
+                        "v_mov_b32 v3, 0\nv_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v4, v6",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v4, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v4, v6",
+                    after: Ok(
+                        "v_mov_b32 v4, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_mov_b32 v9, 0\nv_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v4, v6",
+                    ),
+                },
+            ],
+            apply: apply_dual_forwarding,
+        },
+        Rule {
+            name: "export-priority",
+            reason: "A run of exports is not followed by a drop in priority",
+            examples: &[
+                Example {
+                    before: "exp mrt0 v0, v0, v0, v0 done\nv_mov_b32 v1, 0",
+                    after: Ok(
+                        "exp mrt0 v0, v0, v0, v0 done\ns_setprio 0\ns_waitcnt_expcnt null, 0\ns_nop 0\ns_nop 0\ns_setprio 2\nv_mov_b32 v1, 0",
+                    ),
+                },
+                Example {
+                    before: "exp mrt1 v0, v0, v0, v0\nexp mrt0 v0, v0, v0, v0 done",
+                    after: Ok(
+                        "exp mrt1 v0, v0, v0, v0\nexp mrt0 v0, v0, v0, v0 done\ns_setprio 0\ns_nop 0\ns_nop 0",
+                    ),
+                },
+                Example {
+                    before: "exp mrt0 v0, v0, v0, v0 done\ns_setprio 0\ns_nop 0\ns_setprio 2",
+                    after: Ok(
+                        "exp mrt0 v0, v0, v0, v0 done\ns_setprio 0\ns_nop 0\ns_waitcnt expcnt(0)\ns_nop 0\ns_setprio 2",
+                    ),
+                },
+                Example {
+                    before: "exp mrt0 v0, v0, v0, v0 done\ns_setprio 0\ns_waitcnt_expcnt null, 0\ns_nop 0\ns_nop 0\ns_setprio 2",
+                    after: Ok(
+                        "exp mrt0 v0, v0, v0, v0 done\ns_setprio 0\ns_waitcnt_expcnt null, 0\ns_nop 0\ns_nop 0\ns_setprio 2",
+                    ),
+                },
+            ],
+            apply: apply_export_priority,
+        },
+        Rule {
             name: "dual-banks",
             reason: "Both halves of a dual instruction read through the same register bank",
             examples: &[
                 Example {
                     before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v6, v4",
-                    after: Err("no inserted instruction"),
+                    after: Ok("v_add_f32_e64 v0, v2, v3\nv_mul_f32_e64 v1, v6, v4"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v0, v7",
+                    after: Ok("v_mul_f32_e64 v1, v0, v7\nv_add_f32_e64 v0, v2, v3"),
+                },
+                Example {
+                    before: "v_dual_fmamk_f32 v0, v2, 0x99, v5 :: v_dual_fmac_f32 v1, v3, v6",
+                    after: Ok("v_fmamk_f32 v0, v2, 0x99, v5\nv_fmac_f32_e64 v1, v3, v6"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v1, v3 :: v_dual_mul_f32 v1, v0, v7",
+                    after: Err("neither can go first"),
                 },
                 Example {
                     before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4",
                     after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4"),
                 },
+                Example {
+                    before: "v_dual_fmamk_f32 v0, v2, 0x41, v4 :: v_dual_fmac_f32 v1, v3, v8",
+                    after: Ok(
+                        "v_dual_fmamk_f32 v0, v2, 0x41, v4 :: v_dual_fmac_f32 v1, v3, v8",
+                    ),
+                },
             ],
             apply: apply_dual_banks,
+        },
+        Rule {
+            name: "dual-limits",
+            reason: "A dual instruction reads more than two scalar values, has one destination twice, or runs in wave64",
+            examples: &[
+                Example {
+                    before: "v_dual_fmaak_f32 v0, s2, v4, 0x99 :: v_dual_add_f32 v1, s3, v5",
+                    after: Ok("v_fmaak_f32 v0, s2, v4, 0x99\nv_add_f32_e64 v1, s3, v5"),
+                },
+                Example {
+                    before: "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_mov_b32 v1, 0x99",
+                    after: Ok("v_cndmask_b32_e64 v0, s2, v4, vcc_lo\nv_mov_b32 v1, 0x99"),
+                },
+                Example {
+                    before: "; wave64\n.long 0xca100102, 0x00000103 ; v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, v3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_dual_fmaak_f32 v0, s2, v4, 0x41 :: v_dual_add_f32 v1, 0x41, v5",
+                    after: Ok(
+                        "v_dual_fmaak_f32 v0, s2, v4, 0x41 :: v_dual_add_f32 v1, 0x41, v5",
+                    ),
+                },
+                Example {
+                    before: "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_add_f32 v1, s2, v5",
+                    after: Ok(
+                        "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_add_f32 v1, s2, v5",
+                    ),
+                },
+            ],
+            apply: apply_dual_limits,
         },
         Rule {
             name: "illegal-clause",
@@ -124,10 +319,10 @@ pub static BOOK: RuleBook = RuleBook {
     timing: Some(&super::waits::TIMING),
     triggered,
     at_entry: 0x1,
-    changes_code: 0xfe,
+    changes_code: 0x1ffe,
     precedes_prologue,
 };
-pub static SET_PREFETCH: RuleSet = RuleSet {
+pub const SET_PREFETCH: RuleSet = RuleSet {
     name: "prefetch",
     summary: "Gives every kernel the exact instruction prefetch size",
     is_default: false,
@@ -137,7 +332,7 @@ pub static SET_PREFETCH: RuleSet = RuleSet {
     hotswap: None,
     agents: None,
 };
-pub static SET_HAZARDS: RuleSet = RuleSet {
+pub const SET_HAZARDS: RuleSet = RuleSet {
     name: "hazards",
     summary: "Inserts missing waits, and the cures of hazards",
     is_default: false,
@@ -147,7 +342,12 @@ pub static SET_HAZARDS: RuleSet = RuleSet {
         "matrix-chain",
         "permlane",
         "parameter-load",
+        "partial-forwarding",
+        "mask-write",
+        "dual-forwarding",
+        "export-priority",
         "dual-banks",
+        "dual-limits",
         "illegal-clause",
         "dealloc",
     ],
@@ -156,7 +356,7 @@ pub static SET_HAZARDS: RuleSet = RuleSet {
     agents: None,
 };
 fn triggered(instruction: &Instruction) -> u128 {
-    static MASKS: &[u128] = &[0x0, 0x40, 0x80];
+    static MASKS: &[u128] = &[0x0, 0x800, 0x1000];
     static BY_FORM: &[u16] = &[
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -194,7 +394,7 @@ fn triggered(instruction: &Instruction) -> u128 {
         .map_or(0, |&row| MASKS[usize::from(row)])
 }
 fn precedes_prologue(instruction: &Instruction) -> Result<bool, Reason> {
-    let site = operands::Fields(instruction);
+    let site = operands::Fields::of(instruction);
     Ok(
         match instruction.form().0 {
             _ => false,
@@ -236,7 +436,37 @@ fn apply_parameter_load(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
         _ => Ok(Verdict::Leave),
     }
 }
+fn apply_partial_forwarding(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_mask_write(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_forwarding(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_export_priority(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
 fn apply_dual_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_limits(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),

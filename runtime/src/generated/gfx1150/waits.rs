@@ -7,7 +7,7 @@ use crate::waits::timing::*;
 pub static TIMING: Timing = Timing {
     isa: &super::isa::ISA,
     classes,
-    waiting: 0x200000000000,
+    waiting: 0x20000000000000000,
     counts,
     counters: &[
         Counter {
@@ -85,12 +85,54 @@ pub static TIMING: Timing = Timing {
                 Ok(())
             },
         },
+        Counter {
+            most: 1u8,
+            drained_by_calls: false,
+            wait: |the_count, out| {
+                out.push({
+                    let mut line = out.line(837, &[0xbf88ff9e]);
+                    line
+                });
+                Ok(())
+            },
+        },
+        Counter {
+            most: 7u8,
+            drained_by_calls: false,
+            wait: |the_count, out| {
+                out.push({
+                    let mut line = out.line(837, &[0xbf880000]);
+                    line.fill(
+                        Port::number(Slot::Operand(0), 0, 16),
+                        operands::immediate((the_count << 9i64) | 61855i64),
+                    )?;
+                    line
+                });
+                Ok(())
+            },
+        },
+        Counter {
+            most: 1u8,
+            drained_by_calls: false,
+            wait: |the_count, out| {
+                out.push({
+                    let mut line = out.line(837, &[0xbf88ff9d]);
+                    line
+                });
+                Ok(())
+            },
+        },
     ],
     clocks: &[
         Clock {
             ticks: 0x1,
             twice: 0x0,
             counter: Some(0),
+        },
+        Clock {
+            ticks: 0x200,
+            twice: 0x0,
+            counter: Some(1),
         },
         Clock {
             ticks: 0x400,
@@ -100,17 +142,17 @@ pub static TIMING: Timing = Timing {
         Clock {
             ticks: 0x800,
             twice: 0x0,
-            counter: Some(1),
-        },
-        Clock {
-            ticks: 0x1000,
-            twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x4000,
-            twice: 0x8000,
+            ticks: 0x2000,
+            twice: 0x4000,
             counter: Some(1),
+        },
+        Clock {
+            ticks: 0x8000,
+            twice: 0x0,
+            counter: Some(2),
         },
         Clock {
             ticks: 0x10000,
@@ -120,23 +162,29 @@ pub static TIMING: Timing = Timing {
         Clock {
             ticks: 0x20000,
             twice: 0x0,
-            counter: Some(2),
+            counter: None,
         },
         Clock {
-            ticks: 0x40000,
+            ticks: 0x400000,
+            twice: 0x0,
+            counter: Some(3),
+        },
+        Clock {
+            ticks: 0x2,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x800000,
+            ticks: 0x1000000000,
             twice: 0x0,
-            counter: Some(3),
+            counter: None,
         },
     ],
     windows: &[
         Window {
             rule: 1,
             first: Some(0x10),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -144,20 +192,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Reads), (0x4, Touch::Writes), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
-            calls: Calls::Closed,
+            calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(0usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
             first: Some(0x40),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -165,20 +219,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Reads), (0x20, Touch::Writes), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
-            calls: Calls::Closed,
+            calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(0usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
             first: Some(0x100),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -186,20 +246,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Reads), (0x80, Touch::Writes), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(0usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
             first: Some(0x200),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -207,41 +273,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
-            limits: &[Limit { clock: 0, count: 64 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::CalleeWaits,
-            wave: None,
-            cure: Cure::Wait(0usize),
-        },
-        Window {
-            rule: 1,
-            first: Some(0x400),
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 1, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(1usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
-            first: Some(0x800),
+            first: Some(0x400),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -249,20 +300,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 2, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(1usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
-            first: Some(0x1000),
+            first: Some(0x800),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -270,20 +327,26 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 3, count: 8 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
-            first: Some(0x2000),
+            first: Some(0x1000),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: false,
@@ -291,20 +354,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x2,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(1usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
-            first: Some(0x4000),
+            first: Some(0x2000),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -312,20 +381,53 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 4, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(1usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 1,
+            first: Some(0x8000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 5, count: 8 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
             first: Some(0x10000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -333,41 +435,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
-            limits: &[Limit { clock: 5, count: 8 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(2usize),
-        },
-        Window {
-            rule: 1,
-            first: Some(0x20000),
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0xc0000000000000000000000000000000,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 6, count: 8 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 1,
-            first: Some(0x800),
+            first: Some(0x400),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -375,20 +462,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 2, count: 64 }],
             drained_by: 0x4,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(1usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 2,
-            first: Some(0x80000),
+            first: Some(0x40000),
+            at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
@@ -396,10 +489,14 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x80000, Touch::Operands(&[1u8, 2u8]))],
+            by_halves: false,
+            second: &[(0x40000, Touch::Operands(&[1u8, 2u8]))],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 7, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -412,26 +509,32 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 3,
-            first: Some(0x400000),
-            holds: Touch::Itself,
+            first: Some(0x200000),
+            at_start: false,
+            holds: Touch::Writes,
             among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
+                vectors: false,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
             },
             in_pairs: false,
-            second: &[(0x100000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x80000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x200000, Touch::Itself)],
+            ends: &[(0x100000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
-            wave: None,
+            wave: Some(WaveSize::Wave32),
             cure: Cure::Insert(|the_count, the_source, out| {
                 out.push({
                     let mut line = out.line(2946, &[0x7e000300]);
@@ -447,10 +550,57 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 3,
+            first: Some(0x200000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x80000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[(0x100000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: Some(WaveSize::Wave64),
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(2946, &[0x7e000300]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                        the_source,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                        the_source,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(837, &[0xbf880f9f]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 4,
-            first: Some(0x800000),
+            first: Some(0x400000),
+            at_start: false,
             holds: Touch::Uses,
             among: Among {
                 vectors: true,
@@ -458,20 +608,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x1000, Touch::Writes)],
-            limits: &[Limit { clock: 8, count: 16 }],
+            by_halves: false,
+            second: &[(0x800, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 8, count: 16 }, Limit { clock: 7, count: 15 }],
             drained_by: 0x0,
-            ends: &[(0x1000000, Touch::Itself)],
+            ends: &[(0x800000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 4,
-            first: Some(0x2000000),
+            first: Some(0x1000000),
+            at_start: false,
             holds: Touch::Uses,
             among: Among {
                 vectors: true,
@@ -479,20 +635,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x1000, Touch::Writes)],
+            by_halves: false,
+            second: &[(0x800, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 7, count: 15 }],
             drained_by: 0x8,
-            ends: &[(0x1000000, Touch::Itself)],
+            ends: &[(0x800000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 4,
-            first: Some(0x8000000),
+            first: Some(0x4000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -500,20 +662,195 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x1000, Touch::Writes)],
+            by_halves: false,
+            second: &[(0x800, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x10,
-            ends: &[(0x4000000, Touch::Itself)],
+            ends: &[(0x2000000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(4usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
-            first: None,
+            first: Some(0x8000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: true,
+            second: &[(0x20000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: Some(Straddle {
+                by: 0x20000,
+                apart: 2u8,
+                ahead: 4u8,
+            }),
+            limits: &[Limit { clock: 7, count: 8 }],
+            drained_by: 0x8,
+            ends: &[(0x800000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: Some(WaveSize::Wave64),
+            cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x8000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xfffffffffffffffffffffffffffffff,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: Some(21),
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x20000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xffff3ffffffffffffffffffffffffff,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x40,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: Some(21),
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x20000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xc00000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x80,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: Some(21),
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(7usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x20000000),
+            at_start: false,
+            holds: Touch::LastPair,
+            among: Among {
+                vectors: false,
+                scalars: 0xfffffffffffffffffffffffffffffff,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x2,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Kept,
+            wave: Some(WaveSize::Wave64),
+            cure: Cure::None,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x20000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x40000000, Touch::Ports(&[0u8])),
+                (0x80000000, Touch::Ports(&[1u8])),
+            ],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 7, count: 4 }],
+            drained_by: 0x8,
+            ends: &[(0x800000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x200000000),
+            at_start: false,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -521,56 +858,349 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x10000000, Touch::Itself)],
-            limits: &[],
+            by_halves: false,
+            second: &[(0x100000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(814, &[0xbfb50000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(838, &[0xbd7c0000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(779, &[0xbf800000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(779, &[0xbf800000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(814, &[0xbfb50002]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::AfterFirst,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x200000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x400000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 1 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(814, &[0xbfb50000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(779, &[0xbf800000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(779, &[0xbf800000]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::AfterFirst,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x200000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x800000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x4,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x200000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x2000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 10, count: 2 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(779, &[0xbf800000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 9,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x4000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 10,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x8000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 10,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x10000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: Some(WaveSize::Wave64),
             cure: Cure::None,
+            cure_at: Place::BeforeSecond,
         },
     ],
     halves: &[
         Halves {
             operand: 0u8,
-            low: 0x8000000000,
-            high: 0x10000000000,
+            low: 0x100000000000000,
+            high: 0x200000000000000,
         },
         Halves {
             operand: 0u8,
-            low: 0x20000000000,
-            high: 0x40000000000,
+            low: 0x400000000000000,
+            high: 0x800000000000000,
         },
         Halves {
             operand: 1u8,
-            low: 0x80000000000,
-            high: 0x100000000000,
+            low: 0x1000000000000000,
+            high: 0x2000000000000000,
         },
     ],
+    half_writers: 0x4000000000000000,
+    singles: &[
+        Single {
+            half: 996,
+            form: 2777,
+            words: &[0xd5100000, 0x20100],
+        },
+        Single {
+            half: 997,
+            form: 2890,
+            words: &[0xd50f0000, 0x20100],
+        },
+        Single {
+            half: 991,
+            form: 2473,
+            words: &[0x4000100],
+        },
+        Single {
+            half: 998,
+            form: 2946,
+            words: &[0x7e000300],
+        },
+        Single {
+            half: 989,
+            form: 2176,
+            words: &[0xd5010000, 0x1aa0100],
+        },
+        Single {
+            half: 992,
+            form: 2569,
+            words: &[0x5a000100, 0x41],
+        },
+        Single {
+            half: 994,
+            form: 2589,
+            words: &[0x58000100, 0x41],
+        },
+        Single {
+            half: 993,
+            form: 2581,
+            words: &[0xd52b0000, 0x20100],
+        },
+        Single {
+            half: 1000,
+            form: 3009,
+            words: &[0xd5080000, 0x20100],
+        },
+        Single {
+            half: 999,
+            form: 2993,
+            words: &[0xd5070000, 0x20100],
+        },
+        Single {
+            half: 986,
+            form: 916,
+            words: &[0xd5030000, 0x20100],
+        },
+        Single {
+            half: 1001,
+            form: 3271,
+            words: &[0xd5040000, 0x20100],
+        },
+        Single {
+            half: 1002,
+            form: 3319,
+            words: &[0xd5050000, 0x20100],
+        },
+        Single {
+            half: 987,
+            form: 941,
+            words: &[0xd5250000, 0x20100],
+        },
+        Single {
+            half: 995,
+            form: 2697,
+            words: &[0xd5180000, 0x20100],
+        },
+        Single {
+            half: 988,
+            form: 961,
+            words: &[0xd51b0000, 0x20100],
+        },
+    ],
+    indexes_only_source: 0x8000000000000000,
+    indexes_only_result: 0x10000000000000000,
     clause: Some(Clause {
-        rule: 6,
+        rule: 11,
         kinds: &[
-            0x20000000, 0x40000000, 0x80000000, 0x100000000, 0x200000000, 0x400000000,
-            0x800000000, 0x1000000000, 0x2000000000,
+            0x20000000000, 0x40000000000, 0x80000000000, 0x100000000000, 0x200000000000,
+            0x400000000000, 0x800000000000, 0x1000000000000, 0x2000000000000,
+            0x4000000000000, 0x8000000000000, 0x10000000000000, 0x20000000000000,
+            0x40000000000000,
         ],
-        fillers: 0x4000000000,
+        fillers: 0x80000000000000,
     }),
     marks: None,
-    unchecked: &[
-        "accesses to LDS or memory that only a barrier or fence orders",
-        "in wave64, partial forwarding and rewritten lane masks",
-        "dual instructions with a freshly written source",
-        "export priority",
-    ],
+    unchecked: &["accesses to LDS or memory that only a barrier or fence orders"],
 };
 fn counts(
     instruction: &Instruction,
     visit: &mut dyn FnMut(usize, i64),
 ) -> Result<(), Reason> {
-    let site = operands::Fields(instruction);
+    let site = operands::Fields::of(instruction);
     match instruction.form().0 {
         840 => {
             if operands::has_bits(instruction, &[0x7f0000], &[0x7c0000]) {
@@ -625,6 +1255,9 @@ fn counts(
             visit(2, 0i64);
             visit(3, 0i64);
             visit(4, 0i64);
+            visit(5, 0i64);
+            visit(6, 0i64);
+            visit(7, 0i64);
         }
         2646 | 2649 => {
             visit(
@@ -649,6 +1282,21 @@ fn counts(
                 (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                     >> 2i64) & 7i64,
             );
+            visit(
+                5,
+                operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                    & 1i64,
+            );
+            visit(
+                6,
+                (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                    >> 9i64) & 7i64,
+            );
+            visit(
+                7,
+                (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                    >> 1i64) & 1i64,
+            );
         }
         566..=567 => {
             visit(
@@ -661,38 +1309,49 @@ fn counts(
     Ok(())
 }
 fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
-    let (site, form) = (operands::Fields(instruction), instruction.form().0);
+    let (site, form) = (operands::Fields::of(instruction), instruction.form().0);
     let mut classes = FORMS
         .get(usize::from(form))
         .map_or(0, |&row| ROWS[usize::from(row)]);
     match form {
-        104..=229 => {
-            if !(site.bits(17i64, 1i64) == 1i64) {
-                classes |= 0x400;
+        814 => {
+            if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                & 3i64) == 0i64)
+            {
+                classes |= 0x100000000;
             }
-            if site.bits(17i64, 1i64) == 1i64 {
-                classes |= 0x800;
+            if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                & 3i64) == 0i64)
+            {
+                classes |= 0x800000000;
+            }
+            if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                & 3i64) == 0i64)
+            {
+                classes |= 0x2000000000;
             }
         }
-        2481 | 2485 | 2487 | 2489 | 2491 | 2493 | 2495 | 2498 | 2500 | 2502 | 2504 | 2506
-        | 2508 | 2510 => {
-            if (((site.bits(8i64, 1i64) & site.bits(40i64, 1i64)) == 1i64)
-                && (site.bits(0i64, 2i64) == site.bits(32i64, 2i64)))
-                || (((((site.bits(9i64, 2i64) == site.bits(41i64, 2i64))
-                    && (site.bits(22i64, 4i64) != 8i64))
-                    && (site.bits(17i64, 5i64) != 8i64))
-                    && (site.bits(22i64, 4i64) != 2i64))
-                    && (site.bits(17i64, 5i64) != 2i64))
-            {
-                classes |= 0x10000000;
+        104..=229 => {
+            if !(site.bits(17i64, 1i64) == 1i64) {
+                classes |= 0x200;
+            }
+            if site.bits(17i64, 1i64) == 1i64 {
+                classes |= 0x400;
             }
         }
         230 => {
             if (site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64) {
-                classes |= 0x10000;
+                classes |= 0x8000;
             }
             if !((site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64)) {
-                classes |= 0x20000;
+                classes |= 0x10000;
+            }
+        }
+        836 => {
+            if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 0i64
+            {
+                classes |= 0x2000000;
             }
         }
         813 => {
@@ -700,6 +1359,57 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 == 30i64
             {
                 classes |= 0x8;
+            }
+        }
+        2481 | 2485 | 2487 | 2489 | 2491 | 2493 | 2495 | 2498 | 2500 | 2502 | 2504 | 2506
+        | 2508 | 2510 => {
+            if operands::shares_bank(
+                site.port(0i64, 0i64),
+                site.port(1i64, 0i64),
+                2i64,
+            ) {
+                classes |= 0x40000000;
+            }
+            if operands::shares_bank(
+                site.port(0i64, 1i64),
+                site.port(1i64, 1i64),
+                2i64,
+            ) {
+                classes |= 0x80000000;
+            }
+            if (((operands::shares_bank(
+                site.port(0i64, 0i64),
+                site.port(1i64, 0i64),
+                4i64,
+            ))
+                || (operands::shares_bank(
+                    site.port(0i64, 1i64),
+                    site.port(1i64, 1i64),
+                    4i64,
+                )))
+                || (operands::shares_bank(
+                    site.port(0i64, 2i64),
+                    site.port(1i64, 2i64),
+                    2i64,
+                )))
+                || ((operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
+                    || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
+                    || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64)))
+            {
+                classes |= 0x4000000000;
+            }
+            if site.scalar_inputs()
+                > (if (((site.bits(22i64, 4i64) == 9i64)
+                    || (site.bits(17i64, 5i64) == 9i64))
+                    && (site.bits(0i64, 9i64) != 106i64))
+                    && (site.bits(32i64, 9i64) != 106i64)
+                {
+                    1i64
+                } else {
+                    2i64
+                })
+            {
+                classes |= 0x8000000000;
             }
         }
         399..=424 => {
@@ -718,170 +1428,180 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0xa6, 0x40a6, 0xc0a6, 0x4a400a6, 0x4e400a6, 0x50000a6, 0x62400a6, 0x290000a6,
-    0x290000b3, 0x290000c7, 0x29000127, 0x490000a6, 0x890000a2, 0x890000a6, 0x890000b3,
-    0x1090006a7, 0x2090006a6, 0x4090006a6, 0x4090006a7, 0x8090000a6, 0x10000020a6,
-    0x20048400a6, 0x2004a400a6, 0x2004ac00a6, 0x2004b400a6, 0x2004e400a6, 0x20062400a6,
-    0x40000000a6, 0x80290000b3, 0x81090006a7, 0x88090000a6, 0x100290000b3, 0x101090006a7,
-    0x108090000a6, 0x800490000a6, 0x802090006a6, 0x808090000a6, 0xa00490000a6,
-    0x1000490000a6, 0x1002090006a6, 0x1008090000a6, 0x1400490000a6, 0x2000000010a6,
-    0x202004a400a6, 0x2040000000a6,
+    0x0, 0x1080000a6, 0x2028000a6, 0x24080000a6, 0x29000000a6, 0x29008000a6,
+    0x29080000a6, 0x29080020a6, 0x29080060a6, 0x29180000a6, 0x229048000a6, 0x229048000b3,
+    0x429048000a6, 0x829048000a2, 0x1029048000c7, 0x202904800127, 0x4029048000b3,
+    0x8029048000a6, 0x10029048000a6, 0x10029048000b3, 0x20029048002b7, 0x40029048002b6,
+    0x80029048002b6, 0x80029048002b7, 0x100029048000a6, 0x200029000010a6,
+    0x400029025200a6, 0x800000080000a6, 0x800001080000a6, 0x800011080000a6,
+    0x800029080000a6, 0x1004029048000b3, 0x1020029048002b7, 0x1100029048000a6,
+    0x2004029048000b3, 0x2020029048002b7, 0x2100029048000a6, 0x10008029048000a6,
+    0x10040029048002b6, 0x10100029048000a6, 0x14008029048000a6, 0x20008029048000a6,
+    0x20040029048002b6, 0x20100029048000a6, 0x28008029048000a6, 0x40000029025200a6,
+    0x40000029027200a6, 0x40000029031200a6, 0x40000029225200a6, 0x40400029024200a6,
+    0x40400029025200a6, 0x40400029025600a6, 0x40400029025a00a6, 0x40400029027200a6,
+    0x40400029031200a6, 0x40400029225200a6, 0x40400129025200a6, 0x80000029080000a6,
+    0xc0400029025200a6, 0x100000029080000a6, 0x140400029025200a6, 0x200000029000008a6,
+    0x200800001080000a6, 0x240400029025200a6,
 ];
 static FORMS: &[u16] = &[
-    14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14,
-    15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15,
-    14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 1, 1,
-    9, 9, 9, 9, 29, 29, 9, 9, 9, 32, 32, 32, 32, 29, 29, 9, 9, 9, 9, 9, 9, 9, 9, 12, 38,
-    12, 12, 38, 12, 12, 12, 12, 12, 42, 42, 42, 12, 12, 12, 12, 20, 20, 20, 20, 20, 20,
-    20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20,
-    20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20,
-    20, 31, 34, 20, 31, 34, 20, 31, 34, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20,
-    20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20,
-    20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 37, 41, 20, 20, 37, 41, 20, 20, 20,
-    20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 20, 6, 18, 19, 18, 19, 18,
+    18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18,
+    19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19,
+    18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 5, 5,
+    16, 16, 16, 16, 31, 31, 16, 16, 16, 34, 34, 34, 34, 31, 31, 16, 16, 16, 16, 16, 16,
+    16, 16, 17, 40, 17, 17, 40, 17, 17, 17, 17, 17, 44, 44, 44, 17, 17, 17, 17, 24, 24,
+    24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24,
+    24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24,
+    24, 24, 24, 24, 24, 33, 36, 24, 33, 36, 24, 33, 36, 24, 24, 24, 24, 24, 24, 24, 24,
+    24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24,
+    24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 39, 43, 24, 24, 39,
+    43, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 2, 22,
+    23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23,
+    22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22,
+    23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 20, 20, 20, 20,
+    32, 35, 35, 35, 32, 32, 20, 20, 20, 20, 21, 38, 21, 21, 38, 21, 42, 42, 18, 19, 18,
     19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19,
     18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18,
-    19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 16, 16, 16, 16, 30, 33, 33, 33,
-    30, 30, 16, 16, 16, 16, 17, 36, 17, 17, 36, 17, 40, 40, 14, 15, 14, 15, 14, 15, 14,
-    15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15,
-    14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14,
-    15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 14, 15, 9, 9, 9, 9, 9, 29, 32, 32, 32,
-    29, 29, 9, 9, 9, 9, 12, 12, 35, 12, 12, 35, 12, 39, 39, 13, 13, 13, 13, 13, 13, 13,
-    13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 11, 11,
-    11, 11, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10,
-    10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 9, 9, 9, 9, 9, 9, 9, 9,
-    9, 9, 9, 9, 9, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10,
-    10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10,
-    10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10,
-    10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10, 10,
-    10, 10, 8, 8, 12, 12, 12, 12, 12, 12, 43, 43, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 21, 21, 21, 21, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 21, 21, 21, 21, 21, 21, 21, 21, 21, 21, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    21, 1, 28, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 21, 1, 1, 21, 21, 21, 21, 21, 21, 21,
-    21, 21, 21, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 28, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 3, 3, 2, 1, 1, 1, 1, 28, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 45, 45, 45, 45, 45, 45, 28, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-    1, 1, 9, 9, 9, 9, 29, 32, 32, 32, 29, 29, 9, 9, 9, 9, 12, 35, 12, 12, 35, 12, 39, 39,
-    29, 9, 9, 9, 9, 9, 9, 9, 12, 12, 12, 12, 12, 12, 12, 12, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4,
-    4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    4, 4, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 5, 5, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 5, 5, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 27, 27, 27, 27, 27, 27, 27,
-    27, 27, 27, 27, 27, 27, 27, 27, 27, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 4, 4, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 4, 23, 4, 23, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 0, 0, 0, 23, 0, 23, 0, 23, 0, 23,
-    0, 23, 0, 23, 0, 0, 23, 0, 23, 0, 23, 0, 23, 0, 23, 0, 23, 0, 23, 0, 27, 27, 27, 27,
-    27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 4, 4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 1,
-    44, 44, 44, 44, 44, 44, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 23, 23,
-    23, 23, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    4, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 22, 22, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 25, 25, 25, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 7, 7, 27, 27, 27, 27,
-    27, 27, 27, 27, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 4, 4, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 7, 7, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27,
-    27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 27, 7, 7, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 4, 4, 24, 24, 24, 24, 24, 24, 23,
-    23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
-    23, 23, 23, 23, 23, 23, 23,
+    19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 16, 16, 16, 16,
+    16, 31, 34, 34, 34, 31, 31, 16, 16, 16, 16, 17, 17, 37, 17, 17, 37, 17, 41, 41, 13,
+    13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13,
+    13, 13, 13, 13, 15, 15, 15, 15, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14,
+    14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14,
+    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 14, 14, 14, 14, 14, 14, 14, 14,
+    14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14,
+    14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14,
+    14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14,
+    14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 10, 10, 12, 12, 12, 12, 12, 12, 61, 61,
+    6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 25, 25, 25,
+    25, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 25, 25, 25,
+    25, 25, 25, 25, 25, 25, 25, 9, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6,
+    6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6,
+    6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6,
+    6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 25, 6, 30, 6, 3, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6,
+    25, 6, 6, 25, 25, 25, 25, 25, 25, 25, 25, 25, 25, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6,
+    6, 6, 6, 6, 6, 6, 6, 59, 59, 57, 57, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 29, 6, 6, 6, 6,
+    6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 7, 8, 8, 7, 6, 6,
+    6, 9, 27, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 9, 6, 6, 6, 6, 6, 6, 1, 62, 62, 62, 62,
+    62, 62, 28, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 16, 16, 16, 16, 31, 34, 34, 34, 31, 31,
+    16, 16, 16, 16, 17, 37, 17, 17, 37, 17, 41, 41, 31, 16, 16, 16, 16, 16, 16, 16, 17,
+    17, 17, 17, 17, 17, 17, 17, 50, 50, 50, 50, 55, 55, 55, 55, 55, 55, 55, 55, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46,
+    46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46,
+    46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
+    53, 53, 53, 53, 46, 46, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 45, 45, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 45, 45, 45, 45, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 45, 45, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45,
+    45, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 55, 48, 50, 45, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 56, 0, 0, 0, 56, 0, 56, 0, 56, 0, 56, 0, 56, 0, 56, 0, 0, 56, 0, 56, 0, 56, 0,
+    56, 0, 56, 0, 56, 0, 56, 0, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 45, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 4, 63, 63, 63, 63, 63, 63, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 50, 50, 50, 50, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 45, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 60, 60, 60, 60, 60, 60, 60, 60, 58, 58, 58, 58, 58,
+    58, 58, 58, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 45, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 49, 49, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 52, 52, 52, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 47, 47, 54, 54, 54, 54, 54, 54, 54, 54, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 47, 47, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 47, 47, 55, 55, 55, 55, 55, 55, 55, 55, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 55, 55, 55, 55, 55,
+    55, 55, 55, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 26, 50, 50, 45, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 51, 51, 51, 51, 51, 51, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50,
 ];

@@ -167,7 +167,7 @@ fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Re
     Ok(())
 }
 fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
-    let site = Fields(instruction);
+    let site = Fields::of(instruction);
     Ok(
         match instruction.form().0 {
             674 => Some(Role::ReadsPc),

@@ -56,6 +56,18 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "v_mov_b32 v1, 0\nds_store_b32 v0, v1",
                     after: Ok("v_mov_b32 v1, 0\nds_store_b32 v0, v1"),
                 },
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\nds_load_b32 v1, v0",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\ns_wait_alu depctr_va_vdst(0)\nds_load_b32 v1, v0",
+                    ),
+                },
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\ns_mov_b32 s2, exec_lo\nds_load_b32 v1, v0",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\ns_mov_b32 s2, exec_lo\nds_load_b32 v1, v0",
+                    ),
+                },
             ],
             apply: apply_expert_mode,
         },
@@ -77,6 +89,18 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "v_mov_b32 v0, s2\nv_readfirstlane_b32 s2, v1\ns_cmp_lg_u32 ttmp9, 0\nv_mov_b32 v0, s2",
                     after: Ok(
                         "v_mov_b32 v0, s2\nv_readfirstlane_b32 s2, v1\ns_cmp_lg_u32 ttmp9, 0\nv_mov_b32 v0, s2",
+                    ),
+                },
+                Example {
+                    before: "v_mov_b32 v0, s2\nds_nop\nds_nop\nds_nop\nds_nop\ns_mov_b32 s3, 1\ns_not_b32 s4, s3",
+                    after: Ok(
+                        "v_mov_b32 v0, s2\nds_nop\nds_nop\nds_nop\nds_nop\ns_mov_b32 s3, 1\ns_not_b32 s4, s3",
+                    ),
+                },
+                Example {
+                    before: "; wave64\nv_mov_b32 v0, s2\nds_nop\nds_nop\nds_nop\nds_nop\ns_mov_b32 s3, 1\ns_not_b32 s4, s3",
+                    after: Ok(
+                        "; wave64\nv_mov_b32 v0, s2\nds_nop\nds_nop\nds_nop\nds_nop\ns_mov_b32 s3, 1\ns_wait_alu depctr_sa_sdst(0)\ns_not_b32 s4, s3",
                     ),
                 },
             ],
@@ -105,6 +129,16 @@ pub static BOOK: RuleBook = RuleBook {
                         "v_cmpx_eq_u32 0, v0\nv_nop\nv_mov_b32 v1, v1\nv_permlane64_b32 v2, v1",
                     ),
                 },
+                Example {
+                    before: "v_cmp_eq_u32 vcc_lo, 0, v0\nv_permlane64_b32 v2, v1",
+                    after: Ok("v_cmp_eq_u32 vcc_lo, 0, v0\nv_permlane64_b32 v2, v1"),
+                },
+                Example {
+                    before: "v_cmpx_eq_u32 0, v0\nv_mov_b32 v3, 0\nv_permlane64_b32 v2, v1",
+                    after: Ok(
+                        "v_cmpx_eq_u32 0, v0\nv_mov_b32 v3, 0\nv_permlane64_b32 v2, v1",
+                    ),
+                },
             ],
             apply: apply_permlane,
         },
@@ -127,14 +161,82 @@ pub static BOOK: RuleBook = RuleBook {
             examples: &[
                 Example {
                     before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v6, v4",
-                    after: Err("no inserted instruction"),
+                    after: Ok("v_add_f32_e64 v0, v2, v3\nv_mul_f32_e64 v1, v6, v4"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v0, v7",
+                    after: Ok("v_mul_f32_e64 v1, v0, v7\nv_add_f32_e64 v0, v2, v3"),
+                },
+                Example {
+                    before: "v_dual_fmamk_f32 v0, v2, 0x99, v5 :: v_dual_fmac_f32 v1, v3, v6",
+                    after: Ok("v_fmamk_f32 v0, v2, 0x99, v5\nv_fmac_f32_e64 v1, v3, v6"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v1, v3 :: v_dual_mul_f32 v1, v0, v7",
+                    after: Err("neither can go first"),
                 },
                 Example {
                     before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4",
                     after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4"),
                 },
+                Example {
+                    before: "v_dual_fmamk_f32 v0, v2, 0x41, v4 :: v_dual_fmac_f32 v1, v3, v8",
+                    after: Ok(
+                        "v_dual_fmamk_f32 v0, v2, 0x41, v4 :: v_dual_fmac_f32 v1, v3, v8",
+                    ),
+                },
             ],
             apply: apply_dual_banks,
+        },
+        Rule {
+            name: "dual-limits",
+            reason: "A dual instruction reads more than two scalar values, has one destination twice, or runs in wave64",
+            examples: &[
+                Example {
+                    before: "v_dual_fmaak_f32 v0, s2, v4, 0x99 :: v_dual_add_f32 v1, s3, v5",
+                    after: Ok("v_fmaak_f32 v0, s2, v4, 0x99\nv_add_f32_e64 v1, s3, v5"),
+                },
+                Example {
+                    before: "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_mov_b32 v1, 0x99",
+                    after: Ok("v_cndmask_b32_e64 v0, s2, v4, vcc_lo\nv_mov_b32 v1, 0x99"),
+                },
+                Example {
+                    before: "; wave64\n.long 0xca100102, 0x00000103 ; v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, v3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_dual_fmaak_f32 v0, s2, v4, 0x41 :: v_dual_add_f32 v1, 0x41, v5",
+                    after: Ok(
+                        "v_dual_fmaak_f32 v0, s2, v4, 0x41 :: v_dual_add_f32 v1, 0x41, v5",
+                    ),
+                },
+                Example {
+                    before: "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_add_f32 v1, s2, v5",
+                    after: Ok(
+                        "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_add_f32 v1, s2, v5",
+                    ),
+                },
+            ],
+            apply: apply_dual_limits,
+        },
+        Rule {
+            name: "dual-overwrite",
+            reason: "The first half of a slow dual instruction overwrites a source of the second",
+            examples: &[
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v2, v0",
+                    after: Ok("v_mul_f32_e64 v1, v2, v0\nv_add_f32_e64 v0, v2, v3"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v0",
+                    after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v0"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v1 :: v_dual_mul_f32 v1, v2, v4",
+                    after: Ok("v_dual_add_f32 v0, v2, v1 :: v_dual_mul_f32 v1, v2, v4"),
+                },
+            ],
+            apply: apply_dual_overwrite,
         },
         Rule {
             name: "illegal-clause",
@@ -170,10 +272,10 @@ pub static BOOK: RuleBook = RuleBook {
     timing: Some(&super::waits::TIMING),
     triggered,
     at_entry: 0x1,
-    changes_code: 0x3fe,
+    changes_code: 0xffe,
     precedes_prologue,
 };
-pub static SET_PREFETCH: RuleSet = RuleSet {
+pub const SET_PREFETCH: RuleSet = RuleSet {
     name: "prefetch",
     summary: "Gives every kernel the exact instruction prefetch size",
     is_default: false,
@@ -183,7 +285,7 @@ pub static SET_PREFETCH: RuleSet = RuleSet {
     hotswap: None,
     agents: None,
 };
-pub static SET_HAZARDS: RuleSet = RuleSet {
+pub const SET_HAZARDS: RuleSet = RuleSet {
     name: "hazards",
     summary: "Inserts missing waits, and the cures of hazards",
     is_default: false,
@@ -196,6 +298,8 @@ pub static SET_HAZARDS: RuleSet = RuleSet {
         "permlane",
         "parameter-load",
         "dual-banks",
+        "dual-limits",
+        "dual-overwrite",
         "illegal-clause",
         "dealloc",
     ],
@@ -204,7 +308,7 @@ pub static SET_HAZARDS: RuleSet = RuleSet {
     agents: None,
 };
 fn triggered(instruction: &Instruction) -> u128 {
-    static MASKS: &[u128] = &[0x0, 0x100, 0x200];
+    static MASKS: &[u128] = &[0x0, 0x400, 0x800];
     static BY_FORM: &[u16] = &[
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -241,7 +345,7 @@ fn triggered(instruction: &Instruction) -> u128 {
         .map_or(0, |&row| MASKS[usize::from(row)])
 }
 fn precedes_prologue(instruction: &Instruction) -> Result<bool, Reason> {
-    let site = operands::Fields(instruction);
+    let site = operands::Fields::of(instruction);
     Ok(
         match instruction.form().0 {
             _ => false,
@@ -296,6 +400,18 @@ fn apply_parameter_load(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
     }
 }
 fn apply_dual_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_limits(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_overwrite(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),

@@ -40,6 +40,31 @@ pub static TARGETS: &[Target] = &[
         }),
         book: Some(&rules::BOOK),
         timing: Some(&waits::TIMING),
-        sets: &[&rules::SET_PREFETCH, &rules::SET_ENTRY, &rules::SET_HAZARDS],
+        sets: &[
+            &rules::SET_PREFETCH,
+            &rules::SET_ENTRY,
+            &crate::rules::RuleSet {
+                rules: &[
+                    "missing-wait",
+                    "replay",
+                    "atomic-replay",
+                    "expert-mode",
+                    "matrix-overlap-slow",
+                    "trans-overlap",
+                    "permlane",
+                    "scratch-base",
+                    "tensor-depth",
+                    "dual-banks",
+                    "dual-limits",
+                    "dual-overwrite",
+                    "illegal-clause",
+                    "mode-write",
+                    "first-access",
+                    "status-read",
+                    "async-arrive",
+                ],
+                ..rules::SET_HAZARDS
+            },
+        ],
     },
 ];

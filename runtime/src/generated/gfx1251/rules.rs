@@ -105,6 +105,18 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "v_mov_b32 v1, 0\nds_store_b32 v0, v1",
                     after: Ok("v_mov_b32 v1, 0\nds_store_b32 v0, v1"),
                 },
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\nds_load_b32 v1, v0",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\ns_wait_alu depctr_va_vdst(0)\nds_load_b32 v1, v0",
+                    ),
+                },
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\ns_mov_b32 s2, exec_lo\nds_load_b32 v1, v0",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_cmpx_eq_u32 0, v1\ns_mov_b32 s2, exec_lo\nds_load_b32 v1, v0",
+                    ),
+                },
             ],
             apply: apply_expert_mode,
         },
@@ -124,8 +136,94 @@ pub static BOOK: RuleBook = RuleBook {
                         "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]",
                     ),
                 },
+                Example {
+                    before: "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_wmma_f32_16x16x32_f16 v[24:31], v[0:7], v[16:23], v[24:31]",
+                    after: Ok(
+                        "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_wmma_f32_16x16x32_f16 v[24:31], v[0:7], v[16:23], v[24:31]",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v30, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v30, v0",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x4_f32 v[0:7], v[8:9], v[10:11], v[0:7]\nv_wmma_f32_16x16x4_f32 v[16:23], v[0:1], v[10:11], v[16:23]",
+                    after: Ok(
+                        "v_wmma_f32_16x16x4_f32 v[0:7], v[8:9], v[10:11], v[0:7]\nv_nop\nv_wmma_f32_16x16x4_f32 v[16:23], v[0:1], v[10:11], v[16:23]",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x4_f32 v[0:7], v[8:9], v[10:11], v[0:7]\nv_mov_b32 v30, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x4_f32 v[0:7], v[8:9], v[10:11], v[0:7]\nv_mov_b32 v30, v0",
+                    ),
+                },
             ],
             apply: apply_matrix_overlap,
+        },
+        Rule {
+            name: "matrix-overlap-a0",
+            reason: "On A0, a register is used while a low-precision matrix product still needs it",
+            examples: &[
+                Example {
+                    before: "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_mov_b32 v50, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:39], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v8, 0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[24:39], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v8, 0",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_wmma_f32_16x16x64_fp8_fp8 v[24:31], v[0:7], v[16:23], v[24:31]",
+                    after: Ok(
+                        "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_wmma_f32_16x16x64_fp8_fp8 v[24:31], v[0:7], v[16:23], v[24:31]",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:19], v[24:35], v[0:7] matrix_a_fmt:MATRIX_FMT_FP6 matrix_b_fmt:MATRIX_FMT_FP6\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:19], v[24:35], v[0:7] matrix_a_fmt:MATRIX_FMT_FP6 matrix_b_fmt:MATRIX_FMT_FP6\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    ),
+                },
+            ],
+            apply: apply_matrix_overlap_a0,
+        },
+        Rule {
+            name: "matrix-overlap-slow",
+            reason: "A register is used while a matrix product that runs alongside still needs it",
+            examples: &[
+                Example {
+                    before: "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_mov_b32 v50, v0",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], v[0:7]\n.rept 16\nv_nop\n.endr\nv_wmma_f32_16x16x32_f16 v[24:31], v[0:7], v[16:23], v[24:31]",
+                    after: Ok(
+                        "v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], v[0:7]\n.rept 16\nv_nop\n.endr\nv_nop\nv_wmma_f32_16x16x32_f16 v[24:31], v[0:7], v[16:23], v[24:31]",
+                    ),
+                },
+                Example {
+                    before: "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\n.rept 8\nv_nop\n.endr\nv_mov_b32 v50, v0",
+                    after: Ok(
+                        "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]\n.rept 8\nv_nop\n.endr\nv_mov_b32 v50, v0",
+                    ),
+                },
+            ],
+            apply: apply_matrix_overlap_slow,
         },
         Rule {
             name: "trans-overlap",
@@ -150,6 +248,16 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "v_cmpx_eq_u32 0, v0\nv_nop\nv_permlane64_b32 v2, v1",
                     after: Ok(
                         "v_cmpx_eq_u32 0, v0\nv_nop\nv_mov_b32 v1, v1\nv_permlane64_b32 v2, v1",
+                    ),
+                },
+                Example {
+                    before: "v_cmp_eq_u32 vcc_lo, 0, v0\nv_permlane64_b32 v2, v1",
+                    after: Ok("v_cmp_eq_u32 vcc_lo, 0, v0\nv_permlane64_b32 v2, v1"),
+                },
+                Example {
+                    before: "v_cmpx_eq_u32 0, v0\nv_mov_b32 v3, 0\nv_permlane64_b32 v2, v1",
+                    after: Ok(
+                        "v_cmpx_eq_u32 0, v0\nv_mov_b32 v3, 0\nv_permlane64_b32 v2, v1",
                     ),
                 },
             ],
@@ -187,14 +295,82 @@ pub static BOOK: RuleBook = RuleBook {
             examples: &[
                 Example {
                     before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v6, v4",
-                    after: Err("no inserted instruction"),
+                    after: Ok("v_add_f32_e64 v0, v2, v3\nv_mul_f32_e64 v1, v6, v4"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v0, v7",
+                    after: Ok("v_mul_f32_e64 v1, v0, v7\nv_add_f32_e64 v0, v2, v3"),
+                },
+                Example {
+                    before: "v_dual_fmamk_f32 v0, v2, 0x99, v5 :: v_dual_fmac_f32 v1, v3, v6",
+                    after: Ok("v_fmamk_f32 v0, v2, 0x99, v5\nv_fmac_f32_e64 v1, v3, v6"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v1, v3 :: v_dual_mul_f32 v1, v0, v7",
+                    after: Err("neither can go first"),
                 },
                 Example {
                     before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4",
                     after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v4"),
                 },
+                Example {
+                    before: "v_dual_fmamk_f32 v0, v2, 0x41, v4 :: v_dual_fmac_f32 v1, v3, v8",
+                    after: Ok(
+                        "v_dual_fmamk_f32 v0, v2, 0x41, v4 :: v_dual_fmac_f32 v1, v3, v8",
+                    ),
+                },
             ],
             apply: apply_dual_banks,
+        },
+        Rule {
+            name: "dual-limits",
+            reason: "A dual instruction reads more than two scalar values, has one destination twice, or runs in wave64",
+            examples: &[
+                Example {
+                    before: "v_dual_fmaak_f32 v0, s2, v4, 0x99 :: v_dual_add_f32 v1, s3, v5",
+                    after: Ok("v_fmaak_f32 v0, s2, v4, 0x99\nv_add_f32_e64 v1, s3, v5"),
+                },
+                Example {
+                    before: "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_mov_b32 v1, 0x99",
+                    after: Ok("v_cndmask_b32_e64 v0, s2, v4, vcc_lo\nv_mov_b32 v1, 0x99"),
+                },
+                Example {
+                    before: "; wave64\n.long 0xca100102, 0x00000103 ; v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, v3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_dual_fmaak_f32 v0, s2, v4, 0x41 :: v_dual_add_f32 v1, 0x41, v5",
+                    after: Ok(
+                        "v_dual_fmaak_f32 v0, s2, v4, 0x41 :: v_dual_add_f32 v1, 0x41, v5",
+                    ),
+                },
+                Example {
+                    before: "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_add_f32 v1, s2, v5",
+                    after: Ok(
+                        "v_dual_cndmask_b32 v0, s2, v4 :: v_dual_add_f32 v1, s2, v5",
+                    ),
+                },
+            ],
+            apply: apply_dual_limits,
+        },
+        Rule {
+            name: "dual-overwrite",
+            reason: "The first half of a slow dual instruction overwrites a source of the second",
+            examples: &[
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v2, v0",
+                    after: Ok("v_mul_f32_e64 v1, v2, v0\nv_add_f32_e64 v0, v2, v3"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v0",
+                    after: Ok("v_dual_add_f32 v0, v2, v3 :: v_dual_mul_f32 v1, v5, v0"),
+                },
+                Example {
+                    before: "v_dual_add_f32 v0, v2, v1 :: v_dual_mul_f32 v1, v2, v4",
+                    after: Ok("v_dual_add_f32 v0, v2, v1 :: v_dual_mul_f32 v1, v2, v4"),
+                },
+            ],
+            apply: apply_dual_overwrite,
         },
         Rule {
             name: "illegal-clause",
@@ -217,7 +393,7 @@ pub static BOOK: RuleBook = RuleBook {
         },
         Rule {
             name: "mode-write",
-            reason: "A write to MODE follows vector work without two v_nop between",
+            reason: "A write to MODE lacks the two v_nop that part it from earlier work",
             examples: &[
                 Example {
                     before: "v_add_f32 v0, v0, v0\ns_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), s0",
@@ -229,8 +405,43 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1",
                     after: Ok("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1"),
                 },
+                Example {
+                    before: "s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 1), s0",
+                    after: Ok(
+                        "v_nop\nv_nop\ns_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 1), s0",
+                    ),
+                },
             ],
             apply: apply_mode_write,
+        },
+        Rule {
+            name: "first-access",
+            reason: "A wave's first vector memory instruction lies in a clause, or is the prologue that faults",
+            examples: &[
+                Example {
+                    before: "s_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1] offset:4",
+                    after: Ok(
+                        "global_wb\nv_nop\ns_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1] offset:4",
+                    ),
+                },
+                Example {
+                    before: "global_prefetch_b8 v[0:1], off scope:SCOPE_SE",
+                    after: Ok("global_wb"),
+                },
+                Example {
+                    before: "global_store_b32 v0, v0, s[0:1]\ns_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1] offset:4",
+                    after: Ok(
+                        "global_store_b32 v0, v0, s[0:1]\ns_clause 1\nglobal_load_b32 v1, v0, s[0:1]\nglobal_load_b32 v2, v0, s[0:1] offset:4",
+                    ),
+                },
+                Example {
+                    before: "s_clause 1\ns_load_b32 s2, s[0:1], 0x0\ns_load_b32 s3, s[0:1], 0x8\nglobal_load_b32 v1, v0, s[0:1]",
+                    after: Ok(
+                        "s_clause 1\ns_load_b32 s2, s[0:1], 0x0\ns_load_b32 s3, s[0:1], 0x8\nglobal_load_b32 v1, v0, s[0:1]",
+                    ),
+                },
+            ],
+            apply: apply_first_access,
         },
         Rule {
             name: "lost-banks",
@@ -255,6 +466,14 @@ pub static BOOK: RuleBook = RuleBook {
                         "v_rcp_f32 v0, v0\ns_wait_alu 0\ns_getreg_b32 s0, hwreg(HW_REG_WAVE_EXCP_FLAG_USER)",
                     ),
                 },
+                Example {
+                    before: "s_getreg_b32 s0, hwreg(HW_REG_WAVE_STATUS)",
+                    after: Ok("s_wait_alu 0\ns_getreg_b32 s0, hwreg(HW_REG_WAVE_STATUS)"),
+                },
+                Example {
+                    before: "s_getreg_b32 s0, hwreg(HW_REG_WAVE_MODE)",
+                    after: Ok("s_getreg_b32 s0, hwreg(HW_REG_WAVE_MODE)"),
+                },
             ],
             apply: apply_status_read,
         },
@@ -275,10 +494,10 @@ pub static BOOK: RuleBook = RuleBook {
     timing: Some(&super::waits::TIMING),
     triggered,
     at_entry: 0x3,
-    changes_code: 0x1fffe,
+    changes_code: 0x3ffffe,
     precedes_prologue,
 };
-pub static SET_PREFETCH: RuleSet = RuleSet {
+pub const SET_PREFETCH: RuleSet = RuleSet {
     name: "prefetch",
     summary: "Gives every kernel the exact instruction prefetch size",
     is_default: false,
@@ -288,7 +507,7 @@ pub static SET_PREFETCH: RuleSet = RuleSet {
     hotswap: None,
     agents: None,
 };
-pub static SET_ENTRY: RuleSet = RuleSet {
+pub const SET_ENTRY: RuleSet = RuleSet {
     name: "entry",
     summary: "Starts every kernel with a vector memory instruction outside any clause",
     is_default: false,
@@ -303,7 +522,7 @@ pub static SET_ENTRY: RuleSet = RuleSet {
     }),
     agents: None,
 };
-pub static SET_HAZARDS: RuleSet = RuleSet {
+pub const SET_HAZARDS: RuleSet = RuleSet {
     name: "hazards",
     summary: "Inserts missing waits, and the cures of hazards",
     is_default: false,
@@ -314,14 +533,18 @@ pub static SET_HAZARDS: RuleSet = RuleSet {
         "atomic-replay",
         "expert-mode",
         "matrix-overlap",
+        "matrix-overlap-a0",
+        "matrix-overlap-slow",
         "trans-overlap",
         "permlane",
         "scratch-base",
         "tensor-depth",
         "dual-banks",
+        "dual-limits",
+        "dual-overwrite",
         "illegal-clause",
         "mode-write",
-        "entry",
+        "first-access",
         "lost-banks",
         "status-read",
         "async-arrive",
@@ -331,7 +554,7 @@ pub static SET_HAZARDS: RuleSet = RuleSet {
     agents: None,
 };
 fn triggered(instruction: &Instruction) -> u128 {
-    static MASKS: &[u128] = &[0x0, 0x2, 0x1000];
+    static MASKS: &[u128] = &[0x0, 0x10000, 0x40002];
     static BY_FORM: &[u16] = &[
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -352,18 +575,18 @@ fn triggered(instruction: &Instruction) -> u128 {
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
         0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1,
     ];
     BY_FORM
         .get(usize::from(instruction.form().0))
         .map_or(0, |&row| MASKS[usize::from(row)])
 }
 fn precedes_prologue(instruction: &Instruction) -> Result<bool, Reason> {
-    let site = operands::Fields(instruction);
+    let site = operands::Fields::of(instruction);
     Ok(
         match instruction.form().0 {
             830 => true,
@@ -406,7 +629,7 @@ fn apply_entry(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site
         .reaches(|instruction| {
-            let site = operands::Fields(instruction);
+            let site = operands::Fields::of(instruction);
             Ok(
                 match instruction.form().0 {
                     540 => Meets::Goal,
@@ -447,7 +670,7 @@ fn apply_entry_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if (operands::integer(site.value(Port::other(Slot::Modifier(0), None))?)? == 0i64)
         && site
             .follows_entry(|instruction| {
-                let site = operands::Fields(instruction);
+                let site = operands::Fields::of(instruction);
                 Ok(
                     match instruction.form().0 {
                         0..=100 | 229..=541 | 854..=883 => Meets::Stops,
@@ -490,6 +713,21 @@ fn apply_matrix_overlap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
         _ => Ok(Verdict::Leave),
     }
 }
+fn apply_matrix_overlap_a0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_matrix_overlap_slow(
+    site: &Site,
+    out: &mut Sequence,
+) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
 fn apply_trans_overlap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
@@ -515,6 +753,18 @@ fn apply_tensor_depth(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason
     }
 }
 fn apply_dual_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_limits(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_dual_overwrite(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),
@@ -547,6 +797,39 @@ fn apply_mode_write(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),
     }
+}
+fn apply_first_access(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        525 if operands::has_bits(
+            instruction,
+            &[0x7f, 0xc0000, 0xff],
+            &[0x7c, 0x40000, 0x0],
+        ) => apply_first_access_0(site, out),
+        _ => Ok(Verdict::Leave),
+    }
+}
+/// Rule `first-access`, for global_prefetch_b8.
+fn apply_first_access_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if (operands::integer(site.value(Port::other(Slot::Modifier(0), None))?)? == 0i64)
+        && site
+            .follows_entry(|instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        0..=100 | 229..=541 | 854..=883 => Meets::Stops,
+                        _ => Meets::Passes,
+                    },
+                )
+            })?
+    {
+        out.push({
+            let mut line = out.line(540, &[0xee0b007c, 0x0, 0x0]);
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Ok(Verdict::Leave);
 }
 fn apply_lost_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();

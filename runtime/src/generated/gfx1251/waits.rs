@@ -7,7 +7,7 @@ use crate::waits::timing::*;
 pub static TIMING: Timing = Timing {
     isa: &super::isa::ISA,
     classes,
-    waiting: 0x40000000000000000000,
+    waiting: 0x200000000000000000000000,
     counts,
     counters: &[
         Counter {
@@ -209,32 +209,32 @@ pub static TIMING: Timing = Timing {
             counter: Some(5),
         },
         Clock {
-            ticks: 0x1000000,
+            ticks: 0x8000000,
             twice: 0x0,
             counter: Some(5),
         },
         Clock {
-            ticks: 0x2000000,
+            ticks: 0x10000000,
             twice: 0x0,
             counter: Some(5),
         },
         Clock {
-            ticks: 0x4000000,
+            ticks: 0x20000000,
             twice: 0x100000,
             counter: Some(5),
         },
         Clock {
-            ticks: 0x8000000,
+            ticks: 0x40000000,
             twice: 0x0,
             counter: Some(6),
         },
         Clock {
-            ticks: 0x20000000,
+            ticks: 0x100000000,
             twice: 0x0,
             counter: Some(6),
         },
         Clock {
-            ticks: 0x80000000,
+            ticks: 0x400000000,
             twice: 0x0,
             counter: Some(6),
         },
@@ -244,12 +244,12 @@ pub static TIMING: Timing = Timing {
             counter: None,
         },
         Clock {
-            ticks: 0x200000000000,
+            ticks: 0x8000000000000,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x4000000000000000,
+            ticks: 0x800000000000000000,
             twice: 0x0,
             counter: None,
         },
@@ -259,17 +259,17 @@ pub static TIMING: Timing = Timing {
             counter: None,
         },
         Clock {
-            ticks: 0x400000000000000000,
+            ticks: 0x400000000000000000000,
             twice: 0x0,
             counter: Some(9),
         },
         Clock {
-            ticks: 0x800000000000000000,
+            ticks: 0x800000000000000000000,
             twice: 0x0,
             counter: Some(9),
         },
         Clock {
-            ticks: 0x2000000000000,
+            ticks: 0x80000000000000,
             twice: 0x0,
             counter: Some(10),
         },
@@ -278,6 +278,7 @@ pub static TIMING: Timing = Timing {
         Window {
             rule: 2,
             first: Some(0x8),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -285,20 +286,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(0usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 2,
             first: Some(0x10),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -306,20 +313,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 1, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(1usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 2,
             first: Some(0x20),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: false,
@@ -327,20 +340,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x4,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::CalleeWaits,
             wave: None,
             cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 2,
             first: Some(0x40),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -348,20 +367,26 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 2, count: 32 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 2,
             first: Some(0x100),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -369,20 +394,26 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2, Touch::Uses)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 3, count: 32 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 3,
             first: Some(0x200),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -390,7 +421,10 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x800, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[
                 Limit { clock: 4, count: 64 },
                 Limit { clock: 0, count: 64 },
@@ -398,16 +432,19 @@ pub static TIMING: Timing = Timing {
             ],
             drained_by: 0x0,
             ends: &[(0x1000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 3,
             first: Some(0x8000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -415,20 +452,26 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x2000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0xc,
             ends: &[(0x4000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 4,
             first: Some(0x200),
+            at_start: false,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -436,7 +479,10 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x10000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[
                 Limit { clock: 4, count: 64 },
                 Limit { clock: 0, count: 64 },
@@ -444,16 +490,19 @@ pub static TIMING: Timing = Timing {
             ],
             drained_by: 0x0,
             ends: &[(0x1000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
             first: Some(0x40000),
+            at_start: false,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -461,20 +510,26 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x0,
             ends: &[(0x20000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Kept,
             wave: None,
             cure: Cure::None,
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
             first: Some(0x400000),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -482,62 +537,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x200000, Touch::Uses)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 6, count: 16 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x800000,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(5usize),
-        },
-        Window {
-            rule: 5,
-            first: Some(0x400000),
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x200000, Touch::Writes)],
-            limits: &[Limit { clock: 6, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
             first: Some(0x1000000),
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x200000, Touch::Uses)],
-            limits: &[Limit { clock: 7, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-        },
-        Window {
-            rule: 5,
-            first: Some(0x1000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -545,104 +564,80 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x200000, Touch::Writes)],
-            limits: &[Limit { clock: 7, count: 16 }],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 6, count: 16 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x800000,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(5usize),
-        },
-        Window {
-            rule: 5,
-            first: Some(0x2000000),
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x200000, Touch::Uses)],
-            limits: &[Limit { clock: 8, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-        },
-        Window {
-            rule: 5,
-            first: Some(0x2000000),
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x200000, Touch::Writes)],
-            limits: &[Limit { clock: 8, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
             first: Some(0x4000000),
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            second: &[(0x200000, Touch::Uses)],
-            limits: &[Limit { clock: 9, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-        },
-        Window {
-            rule: 5,
-            first: Some(0x4000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
-                scalars: 0x0,
+                scalars: 0xc0000000000000000000000000000000,
                 condition: false,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[(0x200000, Touch::Writes)],
-            limits: &[Limit { clock: 9, count: 16 }],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 6, count: 16 }],
             drained_by: 0x0,
-            ends: &[],
+            ends: &[(0x2000000, Touch::Reads)],
+            ended_by_run: None,
             released_by: 0x800000,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
             first: Some(0x8000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000, Touch::Uses)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 7, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x800000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x8000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -650,20 +645,161 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x10000000, Touch::Writes)],
+            by_halves: false,
+            second: &[(0x200000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 7, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x800000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x10000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000, Touch::Uses)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 8, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x800000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x10000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 8, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x800000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x20000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000, Touch::Uses)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x800000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x20000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x800000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x40000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x80000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 10, count: 8 }, Limit { clock: 1, count: 64 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
-            first: Some(0x20000000),
+            first: Some(0x100000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -671,7 +807,10 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x40000000, Touch::Writes)],
+            by_halves: false,
+            second: &[(0x200000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[
                 Limit { clock: 11, count: 8 },
                 Limit { clock: 0, count: 64 },
@@ -679,16 +818,19 @@ pub static TIMING: Timing = Timing {
             ],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 5,
-            first: Some(0x80000000),
+            first: Some(0x400000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -696,7 +838,10 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x100000000, Touch::Writes)],
+            by_halves: false,
+            second: &[(0x800000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[
                 Limit { clock: 12, count: 8 },
                 Limit { clock: 0, count: 64 },
@@ -704,16 +849,19 @@ pub static TIMING: Timing = Timing {
             ],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 6,
-            first: Some(0x400000000),
+            first: Some(0x8000000000),
+            at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
@@ -721,10 +869,18 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x200000000, Touch::Uses)],
+            by_halves: false,
+            second: &[
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            one_further: 0x20000000,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 1 }],
             drained_by: 0x20,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -739,213 +895,12 @@ pub static TIMING: Timing = Timing {
                 }
                 Ok(())
             }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x800000000),
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Uses)],
-            limits: &[Limit { clock: 13, count: 2 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x1000000000),
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Uses)],
-            limits: &[Limit { clock: 13, count: 4 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x2000000000),
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Uses)],
-            limits: &[Limit { clock: 13, count: 8 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x400000000),
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Writes)],
-            limits: &[Limit { clock: 13, count: 1 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x800000000),
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Writes)],
-            limits: &[Limit { clock: 13, count: 2 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x1000000000),
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Writes)],
-            limits: &[Limit { clock: 13, count: 4 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x2000000000),
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000, Touch::Writes)],
-            limits: &[Limit { clock: 13, count: 8 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 6,
             first: Some(0x10000000000),
+            at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
@@ -953,45 +908,18 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[
-                (0x4000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x8000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
-            limits: &[Limit { clock: 13, count: 1 }],
-            drained_by: 0x20,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-        },
-        Window {
-            rule: 6,
-            first: Some(0x400000000),
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[
-                (0x4000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x8000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
+            one_further: 0x20000000,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 2 }],
             drained_by: 0x20,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1006,10 +934,12 @@ pub static TIMING: Timing = Timing {
                 }
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 6,
-            first: Some(0x800000000),
+            first: Some(0x20000000000),
+            at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
@@ -1017,13 +947,18 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[
-                (0x4000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x8000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
+            one_further: 0x20000000,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 3 }],
             drained_by: 0x20,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1038,10 +973,12 @@ pub static TIMING: Timing = Timing {
                 }
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 6,
-            first: Some(0x1000000000),
+            first: Some(0x40000000000),
+            at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
@@ -1049,13 +986,18 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[
-                (0x4000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x8000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
+            one_further: 0x20000000,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 5 }],
             drained_by: 0x20,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1070,10 +1012,12 @@ pub static TIMING: Timing = Timing {
                 }
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 6,
-            first: Some(0x2000000000),
+            first: Some(0x80000000000),
+            at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
@@ -1081,13 +1025,18 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
+            by_halves: false,
             second: &[
-                (0x4000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x8000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
+            one_further: 0x20000000,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 9 }],
             drained_by: 0x20,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1102,10 +1051,487 @@ pub static TIMING: Timing = Timing {
                 }
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x10000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 1 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x20000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 2 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x40000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 4 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x80000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 8 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 7,
-            first: Some(0x2000000),
+            first: Some(0x10000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            one_further: 0x20000000,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 5 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x100000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            one_further: 0x20000000,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 9 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x10000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 4 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x100000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 8 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x8000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            one_further: 0x20000000,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 1 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x200000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            one_further: 0x20000000,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 9 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x400000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x1000000000, Touch::Uses),
+                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            one_further: 0x20000000,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 17 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x200000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 8 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x400000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 16 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 9,
+            first: Some(0x10000000),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: true,
@@ -1113,10 +1539,14 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x20000000000, Touch::Reads)],
+            by_halves: true,
+            second: &[(0x800000000000, Touch::Reads)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1129,10 +1559,12 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 7,
-            first: Some(0x2000000),
+            rule: 9,
+            first: Some(0x10000000),
+            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -1140,10 +1572,14 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x20000000000, Touch::Writes)],
+            by_halves: true,
+            second: &[(0x800000000000, Touch::Writes)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 13, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1156,26 +1592,32 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 8,
-            first: Some(0x100000000000),
-            holds: Touch::Itself,
+            rule: 10,
+            first: Some(0x4000000000000),
+            at_start: false,
+            holds: Touch::Writes,
             among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
+                vectors: false,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
             },
             in_pairs: false,
-            second: &[(0x40000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x1000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x80000000000, Touch::Itself)],
+            ends: &[(0x2000000000000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
-            wave: None,
+            wave: Some(WaveSize::Wave32),
             cure: Cure::Insert(|the_count, the_source, out| {
                 out.push({
                     let mut line = out.line(3149, &[0x7e000300]);
@@ -1191,10 +1633,57 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 9,
-            first: Some(0x800000000000),
+            rule: 10,
+            first: Some(0x4000000000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[(0x2000000000000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: Some(WaveSize::Wave64),
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(3149, &[0x7e000300]);
+                    line.fill(
+                        Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                        the_source,
+                    )?;
+                    line.fill(
+                        Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                        the_source,
+                    )?;
+                    line
+                });
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 11,
+            first: Some(0x20000000000000),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: false,
@@ -1202,20 +1691,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x400000000000, Touch::Names(&[230u8, 231u8]))],
+            by_halves: false,
+            second: &[(0x10000000000000, Touch::Names(&[230u8, 231u8]))],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 14, count: 10 }],
             drained_by: 0x80,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(7usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 9,
-            first: Some(0x1000000000000),
+            rule: 11,
+            first: Some(0x40000000000000),
+            at_start: false,
             holds: Touch::Writes,
             among: Among {
                 vectors: false,
@@ -1223,20 +1718,26 @@ pub static TIMING: Timing = Timing {
                 condition: false,
             },
             in_pairs: false,
-            second: &[(0x400000000000, Touch::Names(&[230u8, 231u8]))],
+            by_halves: false,
+            second: &[(0x10000000000000, Touch::Names(&[230u8, 231u8]))],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 14, count: 10 }],
             drained_by: 0x100,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(8usize),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 10,
-            first: Some(0x2000000000000),
+            rule: 12,
+            first: Some(0x80000000000000),
+            at_start: false,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -1244,10 +1745,14 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x2000000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x80000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x4000000000000, Touch::Itself)],
+            ends: &[(0x100000000000000, Touch::Itself)],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1260,10 +1765,12 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 11,
+            rule: 13,
             first: None,
+            at_start: false,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -1271,20 +1778,26 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x8000000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x200000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 13,
-            first: Some(0x80000000000),
+            rule: 14,
+            first: None,
+            at_start: false,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -1292,10 +1805,130 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x8000000000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x400000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 14,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x800000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: Some(WaveSize::Wave64),
+            cure: Cure::None,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 15,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000000000, Touch::Crossing)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 17,
+            first: Some(0x2000000000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 15, count: 2 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Unknown,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 17,
+            first: Some(0x0),
+            at_start: true,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x2000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 2 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1310,10 +1943,12 @@ pub static TIMING: Timing = Timing {
                 }
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 14,
-            first: Some(0x20000000000000000),
+            rule: 18,
+            first: Some(0x0),
+            at_start: true,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -1321,10 +1956,78 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x10000000000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[(0x4000000000000000000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Kept,
+            wave: None,
+            cure: Cure::None,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 18,
+            first: Some(0x8000000000000000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x4000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 16, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(52),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(540, &[0xee0b007c, 0x0, 0x0]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(3275, &[0x7e000000]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::BeforeFirst,
+        },
+        Window {
+            rule: 19,
+            first: Some(0x20000000000000000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x10000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 16, count: 1 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1337,10 +2040,12 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 15,
-            first: Some(0x80000000000000000),
+            rule: 20,
+            first: Some(0x80000000000000000000),
+            at_start: true,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -1348,14 +2053,18 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x40000000000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x40000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 16, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
-            calls: Calls::Closed,
+            calls: Calls::Unknown,
             wave: None,
             cure: Cure::Insert(|the_count, the_source, out| {
                 out.push({
@@ -1364,10 +2073,12 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
+            cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 16,
-            first: Some(0x200000000000000000),
+            rule: 21,
+            first: Some(0x200000000000000000000),
+            at_start: true,
             holds: Touch::Itself,
             among: Among {
                 vectors: true,
@@ -1375,10 +2086,47 @@ pub static TIMING: Timing = Timing {
                 condition: true,
             },
             in_pairs: false,
-            second: &[(0x100000000000000000, Touch::Itself)],
+            by_halves: false,
+            second: &[(0x100000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
             limits: &[Limit { clock: 16, count: 1 }],
             drained_by: 0x0,
             ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Unknown,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(831, &[0xbf88ff83]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 21,
+            first: Some(0x100000000000000000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000000000000000, Touch::Itself)],
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 16, count: 1 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
             released_by: 0x0,
             during: None,
             only_held_by: None,
@@ -1391,80 +2139,191 @@ pub static TIMING: Timing = Timing {
                 });
                 Ok(())
             }),
-        },
-        Window {
-            rule: 16,
-            first: Some(0x100000000000000000),
-            holds: Touch::Itself,
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            second: &[(0x200000000000000000, Touch::Itself)],
-            limits: &[Limit { clock: 16, count: 1 }],
-            drained_by: 0x0,
-            ends: &[],
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                out.push({
-                    let mut line = out.line(831, &[0xbf88ff83]);
-                    line
-                });
-                Ok(())
-            }),
+            cure_at: Place::AfterFirst,
         },
     ],
     halves: &[
         Halves {
             operand: 0u8,
-            low: 0x1000000000000000000,
-            high: 0x2000000000000000000,
+            low: 0x1000000000000000000000,
+            high: 0x2000000000000000000000,
         },
         Halves {
             operand: 0u8,
-            low: 0x4000000000000000000,
-            high: 0x8000000000000000000,
+            low: 0x4000000000000000000000,
+            high: 0x8000000000000000000000,
         },
         Halves {
             operand: 1u8,
-            low: 0x10000000000000000000,
-            high: 0x20000000000000000000,
+            low: 0x10000000000000000000000,
+            high: 0x20000000000000000000000,
         },
     ],
+    half_writers: 0x40000000000000000000000,
+    singles: &[
+        Single {
+            half: 983,
+            form: 1042,
+            words: &[0xd6340000, 0x2020100],
+        },
+        Single {
+            half: 987,
+            form: 2648,
+            words: &[0xd6130000, 0x4020100],
+        },
+        Single {
+            half: 1005,
+            form: 3608,
+            words: &[0xd5260000, 0x20100],
+        },
+        Single {
+            half: 993,
+            form: 2838,
+            words: &[0xd5190000, 0x20100],
+        },
+        Single {
+            half: 982,
+            form: 1001,
+            words: &[0xd51a0000, 0x20100],
+        },
+        Single {
+            half: 994,
+            form: 2910,
+            words: &[0xd5120000, 0x20100],
+        },
+        Single {
+            half: 997,
+            form: 3056,
+            words: &[0xd5110000, 0x20100],
+        },
+        Single {
+            half: 988,
+            form: 2652,
+            words: &[0xd6140000, 0x4020100],
+        },
+        Single {
+            half: 980,
+            form: 917,
+            words: &[0xd5020000, 0x20100],
+        },
+        Single {
+            half: 1003,
+            form: 3224,
+            words: &[0xd5060000, 0x20100],
+        },
+        Single {
+            half: 996,
+            form: 2936,
+            words: &[0xd50e0000, 0x20100],
+        },
+        Single {
+            half: 999,
+            form: 3082,
+            words: &[0xd50d0000, 0x20100],
+        },
+        Single {
+            half: 995,
+            form: 2928,
+            words: &[0xd5160000, 0x20100],
+        },
+        Single {
+            half: 998,
+            form: 3074,
+            words: &[0xd5150000, 0x20100],
+        },
+        Single {
+            half: 1000,
+            form: 3149,
+            words: &[0x7e000300],
+        },
+        Single {
+            half: 984,
+            form: 2059,
+            words: &[0xd5010000, 0x1aa0100],
+        },
+        Single {
+            half: 989,
+            form: 2679,
+            words: &[0x5a000100, 0x41],
+        },
+        Single {
+            half: 991,
+            form: 2702,
+            words: &[0x58000100, 0x41],
+        },
+        Single {
+            half: 990,
+            form: 2690,
+            words: &[0xd52b0000, 0x20100],
+        },
+        Single {
+            half: 1002,
+            form: 3216,
+            words: &[0xd5080000, 0x20100],
+        },
+        Single {
+            half: 1001,
+            form: 3200,
+            words: &[0xd5070000, 0x20100],
+        },
+        Single {
+            half: 979,
+            form: 909,
+            words: &[0xd5030000, 0x20100],
+        },
+        Single {
+            half: 1004,
+            form: 3588,
+            words: &[0xd5040000, 0x20100],
+        },
+        Single {
+            half: 1006,
+            form: 3640,
+            words: &[0xd5050000, 0x20100],
+        },
+        Single {
+            half: 981,
+            form: 953,
+            words: &[0xd5250000, 0x20100],
+        },
+        Single {
+            half: 992,
+            form: 2822,
+            words: &[0xd5180000, 0x20100],
+        },
+    ],
+    indexes_only_source: 0x80000000000000000000000,
+    indexes_only_result: 0x100000000000000000000000,
     clause: Some(Clause {
-        rule: 12,
+        rule: 16,
         kinds: &[
-            0x10000000000000, 0x20000000000000, 0x40000000000000, 0x80000000000000,
-            0x100000000000000, 0x200000000000000, 0x400000000000000, 0x800000000000000,
-            0x1000000000000000,
+            0x0, 0x0, 0x0, 0x0, 0x0, 0x2000000000000000, 0x4000000000000000,
+            0x8000000000000000, 0x10000000000000000, 0x20000000000000000,
+            0x40000000000000000, 0x80000000000000000, 0x100000000000000000,
+            0x200000000000000000,
         ],
-        fillers: 0x2000000000000000,
+        fillers: 0x400000000000000000,
     }),
     marks: Some(Marks {
         cap: 16,
         operations: &[
-            (17, 0x400000000000000000),
-            (18, 0x800000000000000000),
-            (19, 0x2000000000000),
+            (17, 0x400000000000000000000),
+            (18, 0x800000000000000000000),
+            (19, 0x80000000000000),
         ],
     }),
     unchecked: &[
         "accesses to LDS or memory that only a barrier, a fence or an async wait orders",
-        "the register banks of three-source dual instructions",
-        "the longer matrix distances of stepping A0 and of gfx1251",
+        "the replay of volatile accesses",
+        "a first vector memory instruction that lies in a callee",
+        "what follows v_perm_pk16 or a 16-bit transcendental",
     ],
 };
 fn counts(
     instruction: &Instruction,
     visit: &mut dyn FnMut(usize, i64),
 ) -> Result<(), Reason> {
-    let site = operands::Fields(instruction);
+    let site = operands::Fields::of(instruction);
     match instruction.form().0 {
         837 => {
             visit(
@@ -1579,7 +2438,7 @@ fn counts(
     Ok(())
 }
 fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
-    let (site, form) = (operands::Fields(instruction), instruction.form().0);
+    let (site, form) = (operands::Fields::of(instruction), instruction.form().0);
     let mut classes = FORMS
         .get(usize::from(form))
         .map_or(0, |&row| ROWS[usize::from(row)]);
@@ -1588,29 +2447,12 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
             if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 65439i64) == 0i64)
             {
-                classes |= 0x80000000000000000;
+                classes |= 0x80000000000000000000;
             }
             if !(((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 >> 2i64) & 7i64) == 0i64)
             {
-                classes |= 0x200000000000000000;
-            }
-        }
-        2520 | 2532 | 2536 | 2540 | 2547 | 2549 | 2553 | 2563 | 2570 | 2575 | 2579 | 2583
-        | 2588 | 2595 => {
-            if (((((site.bits(8i64, 1i64) & site.bits(40i64, 1i64)) == 1i64)
-                && (site.bits(0i64, 2i64) == site.bits(32i64, 2i64)))
-                && (site.bits(0i64, 8i64) != site.bits(32i64, 8i64)))
-                && ((site.bits(22i64, 4i64) != 8i64)
-                    || (site.bits(17i64, 5i64) != 8i64)))
-                || ((((((site.bits(9i64, 2i64) == site.bits(41i64, 2i64))
-                    && (site.bits(9i64, 8i64) != site.bits(41i64, 8i64)))
-                    && (site.bits(22i64, 4i64) != 8i64))
-                    && (site.bits(17i64, 5i64) != 8i64))
-                    && (site.bits(22i64, 4i64) != 2i64))
-                    && (site.bits(17i64, 5i64) != 2i64))
-            {
-                classes |= 0x8000000000000;
+                classes |= 0x200000000000000000000;
             }
         }
         813 => {
@@ -1638,17 +2480,129 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 classes |= 0x40000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x8000000000000000;
+                classes |= 0x1000000000000000000;
+            }
+            if site.bits(0i64, 16i64) == 1i64 {
+                classes |= 0x2000000000000000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x20000000000000000;
+                classes |= 0x20000000000000000000;
+            }
+        }
+        2520 | 2532 | 2536 | 2540 | 2547 | 2549 | 2553 | 2563 | 2570 | 2575 | 2579 | 2583
+        | 2588 | 2595 => {
+            if (((operands::shares_bank(
+                site.port(0i64, 0i64),
+                site.port(1i64, 0i64),
+                4i64,
+            ))
+                && (!((((operands::count(site.port(0i64, 1i64))
+                    + operands::count(site.port(0i64, 2i64)))
+                    + operands::count(site.port(1i64, 1i64)))
+                    + operands::count(site.port(1i64, 2i64))) == 0i64)))
+                || (operands::shares_bank(
+                    site.port(0i64, 1i64),
+                    site.port(1i64, 1i64),
+                    4i64,
+                )))
+                || (operands::shares_bank(
+                    site.port(0i64, 2i64),
+                    site.port(1i64, 2i64),
+                    2i64,
+                ))
+            {
+                classes |= 0x200000000000000;
+            }
+            if site.scalar_inputs()
+                > (if (((site.bits(22i64, 4i64) == 9i64)
+                    || (site.bits(17i64, 5i64) == 9i64))
+                    && (site.bits(0i64, 9i64) != 106i64))
+                    && (site.bits(32i64, 9i64) != 106i64)
+                {
+                    1i64
+                } else {
+                    2i64
+                })
+            {
+                classes |= 0x400000000000000;
+            }
+            if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
+                || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
+                || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
+            {
+                classes |= 0x1000000000000000;
+            }
+        }
+        2524 | 2546 | 2567 | 2574 | 2587 => {
+            if (((operands::shares_bank(
+                site.port(0i64, 0i64),
+                site.port(1i64, 0i64),
+                4i64,
+            ))
+                && (!((((operands::count(site.port(0i64, 1i64))
+                    + operands::count(site.port(0i64, 2i64)))
+                    + operands::count(site.port(1i64, 1i64)))
+                    + operands::count(site.port(1i64, 2i64))) == 0i64)))
+                || (operands::shares_bank(
+                    site.port(0i64, 1i64),
+                    site.port(1i64, 1i64),
+                    4i64,
+                )))
+                || (operands::shares_bank(
+                    site.port(0i64, 2i64),
+                    site.port(1i64, 2i64),
+                    4i64,
+                ))
+            {
+                classes |= 0x200000000000000;
+            }
+            if (site.scalar_inputs() > 2i64)
+                || operands::overlaps(site.port(0i64, 3i64), site.port(1i64, 3i64))
+            {
+                classes |= 0x400000000000000;
+            }
+        }
+        2522 | 2526 | 2529 | 2534 | 2538 | 2542 | 2544 | 2551 | 2556 | 2559 | 2565 | 2572
+        | 2577 | 2581 | 2585 | 2590 | 2593 | 2597 => {
+            if (((operands::shares_bank(
+                site.port(0i64, 0i64),
+                site.port(1i64, 0i64),
+                4i64,
+            ))
+                && (!((((operands::count(site.port(0i64, 1i64))
+                    + operands::count(site.port(0i64, 2i64)))
+                    + operands::count(site.port(1i64, 1i64)))
+                    + operands::count(site.port(1i64, 2i64))) == 0i64)))
+                || (operands::shares_bank(
+                    site.port(0i64, 1i64),
+                    site.port(1i64, 1i64),
+                    4i64,
+                )))
+                || (operands::shares_bank(
+                    site.port(0i64, 2i64),
+                    site.port(1i64, 2i64),
+                    4i64,
+                ))
+            {
+                classes |= 0x200000000000000;
+            }
+            if (site.scalar_inputs() > 2i64)
+                || operands::overlaps(site.port(0i64, 3i64), site.port(1i64, 3i64))
+            {
+                classes |= 0x400000000000000;
+            }
+            if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
+                || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
+                || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
+            {
+                classes |= 0x1000000000000000;
             }
         }
         709 => {
             if (((site.bits(0i64, 6i64) == 2i64) || (site.bits(0i64, 6i64) == 4i64))
                 || (site.bits(0i64, 6i64) == 17i64)) || (site.bits(0i64, 6i64) == 18i64)
             {
-                classes |= 0x40000000000000000;
+                classes |= 0x40000000000000000000;
             }
         }
         3743 => {
@@ -1657,14 +2611,42 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x400000000;
+                classes |= 0x10000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64))
             {
-                classes |= 0x1000000000;
+                classes |= 0x40000000000;
+            }
+            if (operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
+                < 2i64)
+                || (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
+                    < 2i64)
+            {
+                classes |= 0x100000000000;
+            }
+            if (operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
+                == 4i64)
+                && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
+                    == 4i64)
+            {
+                classes |= 0x200000000000;
+            }
+            if (!((operands::integer(
+                site.value(Port::number(Slot::Modifier(0), 11, 3))?,
+            )? == 4i64)
+                && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
+                    == 4i64)))
+                && (!((operands::integer(
+                    site.value(Port::number(Slot::Modifier(0), 11, 3))?,
+                )? == 4i64)
+                    && (operands::integer(
+                        site.value(Port::other(Slot::Modifier(1), None))?,
+                    )? == 4i64)))
+            {
+                classes |= 0x400000000000;
             }
         }
         3766 | 3768 => {
@@ -1673,21 +2655,49 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x400000000;
+                classes |= 0x10000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64))
             {
-                classes |= 0x1000000000;
+                classes |= 0x40000000000;
+            }
+            if (operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
+                < 2i64)
+                || (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
+                    < 2i64)
+            {
+                classes |= 0x100000000000;
+            }
+            if (operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
+                == 4i64)
+                && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
+                    == 4i64)
+            {
+                classes |= 0x200000000000;
+            }
+            if (!((operands::integer(
+                site.value(Port::number(Slot::Modifier(0), 75, 3))?,
+            )? == 4i64)
+                && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
+                    == 4i64)))
+                && (!((operands::integer(
+                    site.value(Port::number(Slot::Modifier(0), 75, 3))?,
+                )? == 4i64)
+                    && (operands::integer(
+                        site.value(Port::other(Slot::Modifier(1), None))?,
+                    )? == 4i64)))
+            {
+                classes |= 0x400000000000;
             }
         }
         840 => {
             if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 63i64) <= 10i64
             {
-                classes |= 0x4000000000000;
+                classes |= 0x100000000000000;
             }
         }
         807 => {
@@ -1702,7 +2712,10 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 classes |= 0x40000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x8000000000000000;
+                classes |= 0x1000000000000000000;
+            }
+            if site.bits(0i64, 16i64) == 1i64 {
+                classes |= 0x2000000000000000000;
             }
         }
         _ => {}
@@ -1710,204 +2723,211 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0x280000000150002802, 0x280000400150002802, 0x280000400150005002,
-    0x280000400150005042, 0x280000400150005102, 0x280000480352802802,
-    0x2800004a0351802802, 0x2800005a0351802802, 0x280000e00150002802,
-    0x280000e00150002822, 0x280000e00150005002, 0x280000e001500050c2,
-    0x2800016a0351802802, 0x280002000150002802, 0x2800100000d0202802,
-    0x2800100000d0202803, 0x2800100000d0202c02, 0x2800100000d020420b,
-    0x2800300000d0204602, 0x2800500000d021420b, 0x2800500000d0214602,
-    0x28008000013020421b, 0x280180000130204612, 0x28028000013021421b,
-    0x280280000130214612, 0x280400000148202812, 0x280800000150003022,
-    0x28080000015000b022, 0x281000480352802802, 0x2810004a0350c82802,
-    0x2810004a4154882802, 0x2810004a4154982802, 0x2810004a4554882802,
-    0x2810004a5154882802, 0x2810004a5154982802, 0x2810004a6154882802,
-    0x2810004a8954882802, 0x2810004a9154882802, 0x2810004b4154882802,
-    0x2810004e0350c82802, 0x2810005a0350c82802, 0x281001680352802802,
-    0x2810016a0350c82802, 0x282000400150002802, 0x285000420350c82802,
-    0x292000400150005002, 0x380000000148202812, 0x6800100000d0202802,
-    0xa800100000d0202802, 0x12800100000d020420b, 0x128008000013020421b,
-    0x1280400000148202812, 0x22800100000d020420b, 0x228008000013020421b,
-    0x2280400000148202812, 0x102800300000d0204602, 0x10280180000130204612,
-    0x10280400000148202812, 0x142800300000d0204602, 0x202800300000d0204602,
-    0x20280180000130204612, 0x20280400000148202812, 0x282800300000d0204602,
-    0x40002000400150002802, 0x40282000400150002802, 0x40282004400150002802,
+    0x0, 0x280000000000a80002802, 0x280000010000a82002802, 0x280000010000a82005002,
+    0x280000010000a82005042, 0x280000010000a82005102, 0x280000012801a88802802,
+    0x280000038000a82002802, 0x280000038000a82002822, 0x280000038000a82005002,
+    0x280000038000a820050c2, 0x280080000000a40202812, 0x280100000000a80003022,
+    0x280100000000a8000b022, 0x280200012801a81c82802, 0x280400010000a82002802,
+    0x284000000000a80202802, 0x284000080000a80002802, 0x284002000000680202802,
+    0x284002000000680202803, 0x284002000000680202c02, 0x28400200000068020420b,
+    0x284006000000680204602, 0x28400a00000068021420b, 0x28400a000000680214602,
+    0x28401000000098020421b, 0x284030000000980204612, 0x28405000000098021421b,
+    0x284050000000980214612, 0x288000010000a82002802, 0x290400010000a82005002,
+    0x380000000000a40202812, 0x684002000000680202802, 0xa84002000000680202802,
+    0x1280080000000a40202812, 0x128400200000068020420b, 0x128401000000098020421b,
+    0x2280080000000a40202812, 0x228400200000068020420b, 0x228401000000098020421b,
+    0x10280080000000a40202812, 0x10284006000000680204602, 0x10284030000000980204612,
+    0x14284006000000680204602, 0x20280080000000a40202812, 0x20284006000000680204602,
+    0x20284030000000980204612, 0x28284006000000680204602, 0x40280000012001a90802802,
+    0x40280000012801a88802802, 0x40280000016801a88802802, 0x4028000005a801a88802802,
+    0x4028000005e801a88802802, 0x40280001812801a88802802, 0x40280200012001a90802802,
+    0x40280200012801a81c82802, 0x40280200012802aa0882802, 0x40280200012802aa0982802,
+    0x4028020001280aaa0882802, 0x40280200012a12aa0882802, 0x40280200012a24aa0882802,
+    0x40280200012a42aa0882802, 0x40280200012c42aa0882802, 0x40280200012c42aa0982802,
+    0x40280200012c44aa0882802, 0x40280200012c82aa0882802, 0x40280200013801a81c82802,
+    0x40280200016801a84c82802, 0x4028020005a001a90802802, 0x4028020005a801a81c82802,
+    0x4028020005e801a81c82802, 0x40280200812801a81c82802, 0x40280a00010801a81c82802,
+    0x80280000038000a82002802, 0xc0280200012801a81c82802, 0x100280000038000a82002802,
+    0x140280200012801a81c82802, 0x200000400010000a82002802, 0x200280400010000a82002802,
+    0x200280400110000a82002802,
 ];
 static FORMS: &[u16] = &[
-    21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21,
-    20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20,
-    21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21,
-    20, 21, 20, 21, 20, 21, 20, 21, 20, 18, 18, 18, 18, 50, 53, 53, 53, 50, 50, 18, 18,
-    18, 18, 19, 59, 19, 19, 59, 19, 63, 63, 48, 48, 48, 48, 18, 18, 18, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 47, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 52, 55,
-    26, 26, 26, 26, 26, 52, 55, 26, 52, 55, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26,
-    26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 58, 62, 26, 26, 58,
-    62, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 26, 25, 25,
-    24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24,
-    24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24,
-    25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25,
-    25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25,
-    24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24,
-    24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24,
-    25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 25, 25, 24, 24, 22, 22, 22, 22, 22,
-    22, 22, 22, 51, 51, 54, 54, 54, 54, 54, 54, 51, 51, 51, 51, 22, 22, 22, 22, 22, 22,
-    22, 22, 22, 22, 22, 22, 22, 22, 1, 1, 23, 23, 57, 57, 23, 23, 23, 23, 57, 57, 23, 23,
-    61, 61, 61, 61, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21,
-    20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20,
-    21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21,
-    20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 21, 20, 16, 18, 48, 48, 48, 48, 18, 18,
-    18, 18, 18, 50, 53, 53, 53, 50, 50, 18, 18, 18, 18, 18, 18, 18, 18, 18, 18, 18, 1,
-    19, 49, 49, 49, 49, 19, 56, 19, 19, 56, 19, 19, 60, 60, 17, 17, 9, 9, 9, 9, 9, 9, 9,
-    9, 3, 9, 2, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 28, 28, 28, 28, 2, 2, 2,
-    3, 5, 3, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 2, 2, 2, 2, 9, 9, 9, 9, 9, 3, 9, 9, 28, 28,
-    28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 27, 11, 3, 3,
-    3, 3, 3, 3, 9, 9, 2, 9, 9, 9, 9, 9, 9, 9, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
+    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24,
+    23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23,
+    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24,
+    23, 24, 23, 24, 23, 24, 23, 24, 23, 21, 21, 21, 21, 35, 38, 38, 38, 35, 35, 21, 21,
+    21, 21, 22, 43, 22, 22, 43, 22, 47, 47, 32, 32, 32, 32, 21, 21, 21, 11, 11, 11, 11,
+    11, 11, 11, 11, 11, 11, 11, 11, 11, 31, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11,
+    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 34, 37,
+    11, 11, 11, 11, 11, 34, 37, 11, 34, 37, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11,
+    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11,
+    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 40, 44, 11, 11, 40,
+    44, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 28, 28,
+    27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27,
+    27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27,
+    28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28,
+    28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28,
+    27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27,
+    27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27,
+    28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 25, 25, 25, 25, 25,
+    25, 25, 25, 36, 36, 39, 39, 39, 39, 39, 39, 36, 36, 36, 36, 25, 25, 25, 25, 25, 25,
+    25, 25, 25, 25, 25, 25, 25, 25, 16, 16, 26, 26, 42, 42, 26, 26, 26, 26, 42, 42, 26,
+    26, 46, 46, 46, 46, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23,
+    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24,
+    23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23,
+    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 19, 21, 32, 32, 32, 32, 21,
+    21, 21, 21, 21, 35, 38, 38, 38, 35, 35, 21, 21, 21, 21, 21, 21, 21, 21, 21, 21, 21,
+    16, 22, 33, 33, 33, 33, 22, 41, 22, 22, 41, 22, 22, 45, 45, 20, 20, 7, 7, 7, 7, 7, 7,
+    7, 7, 3, 7, 2, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 13, 13, 13, 13, 2, 2,
+    2, 3, 5, 3, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 2, 2, 2, 2, 7, 7, 7, 7, 7, 3, 7, 7, 13, 13,
+    13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 12, 9, 3, 3,
+    3, 3, 3, 3, 7, 7, 29, 7, 7, 7, 7, 7, 7, 7, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
     2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
-    2, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 28, 2, 44, 2, 3, 3, 9, 9, 9, 9, 9, 9, 10, 9,
-    9, 11, 2, 2, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28, 28,
-    28, 28, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 2, 9, 9, 9, 9, 9,
-    9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 44, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9,
-    9, 9, 9, 9, 9, 9, 9, 27, 27, 27, 27, 9, 9, 3, 9, 9, 2, 4, 12, 12, 4, 3, 46, 2, 44, 2,
-    3, 3, 9, 9, 2, 2, 9, 9, 9, 9, 9, 9, 11, 3, 9, 9, 2, 2, 2, 64, 65, 65, 66, 65, 65, 65,
-    65, 65, 65, 65, 2, 2, 9, 9, 9, 9, 9, 9, 9, 9, 9, 9, 18, 18, 18, 18, 18, 50, 53, 53,
-    53, 50, 50, 18, 18, 18, 18, 19, 56, 19, 19, 56, 19, 19, 60, 60, 14, 14, 15, 15, 14,
-    14, 30, 30, 30, 30, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43,
-    13, 13, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 43, 43, 43, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 43, 13, 13, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 8, 8, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 41, 41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41,
-    41, 41, 41, 8, 8, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 41, 8,
-    8, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 29, 29, 29, 29, 29, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7,
-    7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 7, 7, 7, 7,
-    7, 7, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 7, 7, 30, 7, 7, 43, 13, 13, 30, 30, 30, 30, 30, 0, 30, 0,
-    7, 0, 30, 0, 0, 30, 0, 0, 30, 0, 30, 0, 30, 0, 30, 0, 30, 0, 30, 0, 30, 0, 7, 30, 0,
-    30, 0, 30, 0, 30, 0, 0, 30, 0, 0, 30, 0, 0, 0, 30, 0, 30, 0, 7, 0, 0, 30, 0, 30, 0,
-    7, 30, 0, 30, 0, 30, 0, 30, 0, 30, 0, 30, 0, 7, 30, 0, 30, 0, 0, 30, 0, 30, 0, 30, 0,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    29, 29, 29, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7,
-    7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 7, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 1, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 7, 7, 30, 30, 30, 30, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 43, 43, 43, 43, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 7, 7, 7, 7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 45, 45, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 40, 40, 40, 40, 40,
-    40, 40, 40, 40, 40, 40, 40, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    6, 6, 29, 29, 29, 29, 29, 29, 29, 29, 43, 43, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 6, 6, 42, 42, 42, 42, 42, 42, 42, 42,
-    42, 42, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 6, 6, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 43, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 43, 43, 43, 43,
-    43, 43, 43, 43, 43, 43, 43, 43, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 37, 37, 37, 37, 37, 37, 37,
-    37, 37, 37, 37, 37, 37, 37, 37, 37, 37, 37, 37, 37, 37, 38, 37, 37, 37, 29, 29, 29,
-    29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
-    7, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 7, 7, 7, 7, 31,
-    34, 34, 34, 34, 34, 34, 31, 34, 33, 33, 33, 33, 34, 34, 31, 34, 34, 31, 31, 31, 31,
-    31, 31, 34, 34, 39, 33, 33, 33, 33, 34, 31, 31, 31, 36, 30, 30, 32, 35, 32, 35, 30,
-    30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30, 30,
-    30, 30, 30, 30, 30, 30, 30,
+    2, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 13, 2, 15, 2, 3, 3, 7, 7, 7, 7, 7, 7, 8, 7, 7,
+    9, 2, 2, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13,
+    13, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 2, 7, 7, 7, 75, 75,
+    73, 73, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 15, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7,
+    7, 7, 7, 7, 7, 7, 7, 7, 12, 12, 12, 12, 7, 7, 3, 7, 7, 2, 4, 10, 10, 4, 3, 30, 2, 15,
+    2, 3, 3, 7, 7, 2, 2, 7, 7, 7, 7, 7, 7, 9, 3, 7, 7, 2, 2, 2, 77, 78, 78, 79, 78, 78,
+    78, 78, 78, 78, 78, 2, 2, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 21, 21, 21, 21, 21, 35, 38,
+    38, 38, 35, 35, 21, 21, 21, 21, 22, 41, 22, 22, 41, 22, 22, 45, 45, 17, 17, 18, 18,
+    17, 17, 55, 55, 55, 55, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
+    52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70,
+    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67,
+    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 49, 49, 49, 49, 49,
+    49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 49, 49, 69, 51, 51, 55, 55, 55, 55,
+    71, 0, 71, 0, 53, 0, 71, 0, 0, 71, 0, 0, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0,
+    71, 0, 53, 71, 0, 71, 0, 71, 0, 71, 0, 0, 71, 0, 0, 71, 0, 0, 0, 71, 0, 71, 0, 53, 0,
+    0, 71, 0, 71, 0, 53, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0, 53, 71, 0, 71, 0, 0,
+    71, 0, 71, 0, 71, 0, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 49, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 6, 6, 6,
+    6, 55, 55, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49,
+    49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49,
+    49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49,
+    49, 1, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55, 55, 55, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    69, 69, 69, 69, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 76,
+    76, 76, 76, 76, 76, 76, 76, 74, 74, 74, 74, 74, 74, 74, 74, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49,
+    49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 72, 72, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 66, 66, 66, 66, 66, 66, 66, 66, 66, 66,
+    66, 66, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 48, 48, 54, 54, 54,
+    54, 54, 54, 54, 54, 69, 69, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 49, 49, 49, 49, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 48, 48, 68, 68, 68, 68, 68, 68, 68, 68, 68, 68,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
+    54, 54, 54, 54, 48, 48, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 69, 69, 69, 69, 69,
+    69, 69, 69, 69, 69, 69, 69, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 14, 55, 55, 60, 60, 60, 60, 60, 60, 60, 60,
+    60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 64, 60, 60, 60, 54, 54, 54, 54,
+    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 49,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 56,
+    61, 61, 62, 62, 62, 62, 56, 61, 59, 59, 59, 59, 62, 62, 56, 62, 62, 56, 56, 56, 56,
+    56, 56, 61, 61, 58, 59, 59, 59, 59, 62, 56, 56, 56, 65, 55, 55, 57, 63, 57, 63, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55,
 ];

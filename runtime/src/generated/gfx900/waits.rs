@@ -38,6 +38,10 @@ pub static TIMING: Timing = Timing {
     ],
     windows: &[],
     halves: &[],
+    half_writers: 0x0,
+    singles: &[],
+    indexes_only_source: 0x0,
+    indexes_only_result: 0x0,
     clause: None,
     marks: Some(Marks {
         cap: 16,
@@ -49,7 +53,7 @@ fn counts(
     instruction: &Instruction,
     visit: &mut dyn FnMut(usize, i64),
 ) -> Result<(), Reason> {
-    let site = operands::Fields(instruction);
+    let site = operands::Fields::of(instruction);
     match instruction.form().0 {
         909 => {
             visit(
@@ -66,7 +70,7 @@ fn counts(
     Ok(())
 }
 fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
-    let (site, form) = (operands::Fields(instruction), instruction.form().0);
+    let (site, form) = (operands::Fields::of(instruction), instruction.form().0);
     let mut classes = FORMS
         .get(usize::from(form))
         .map_or(0, |&row| ROWS[usize::from(row)]);
