@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::jumps::rebuild_step;
-use super::map::{Content, Piece, UnitMap};
+use super::map::{Content, Piece, UnitMap, signposts};
 use super::route::Routes;
 use super::{Edits, Obstacle};
 use crate::analysis::Analysis;
@@ -18,6 +18,7 @@ pub struct Body {
     /// The list that holds its pieces, and its part of that.
     share: usize,
     pieces: Range<usize>,
+    signposts: Box<[u64]>,
     pub is_edited: bool,
     /// Its end, before it is moved.
     pub end: u64,
@@ -42,8 +43,8 @@ pub struct Layout<'a> {
 
 impl Body {
     /// Its pieces, before it is moved.
-    pub fn map<'p>(&self, lists: &'p [Vec<Piece>]) -> UnitMap<'p> {
-        UnitMap::unmoved(&lists[self.share][self.pieces.clone()])
+    pub fn map<'p>(&'p self, lists: &'p [Vec<Piece>]) -> UnitMap<'p> {
+        UnitMap::unmoved(&lists[self.share][self.pieces.clone()], &self.signposts)
     }
 
     pub fn is_rewritten(&self) -> bool {
@@ -82,12 +83,22 @@ impl Layout<'_> {
             let end = add_pieces(analysis, changes, resized, pieces);
             let may_not_reach =
                 (resized || has_rejump) && end - unit.start >= program.machine.reach() as u64;
-            let map = UnitMap::unmoved(&pieces[first..]);
+            let signposts = signposts(&pieces[first..]);
+            let map = UnitMap::unmoved(&pieces[first..], &signposts);
             if !may_not_reach
                 || !routes.get_or_insert_default().extend(analysis, edits, map, margin)?
             {
                 let (pieces, is_edited) = (first..pieces.len(), !edited.is_empty());
-                return Ok(Body { share, pieces, is_edited, end, resized, shift: 0, routes });
+                return Ok(Body {
+                    share,
+                    pieces,
+                    signposts,
+                    is_edited,
+                    end,
+                    resized,
+                    shift: 0,
+                    routes,
+                });
             }
             // Each long jump can push another branch out of reach. Taking those near their limit
             // along keeps the number of rounds logarithmic.

@@ -1,9 +1,9 @@
 //! Where each byte of the old code went.
 
-use std::ops::Range;
-
 use super::Placement;
 use crate::code::Ending;
+
+const SIGNPOST_SPACING: usize = 16;
 
 /// A run of old bytes, and the run of new ones that stands for it.
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +20,10 @@ impl Piece {
     /// A piece that has yet to get its new address.
     pub fn new(old: u64, old_size: u64, size: u64, content: Content) -> Self {
         Self { old, old_size, new: 0, size, content }
+    }
+
+    fn holds(&self, old: u64) -> bool {
+        old.wrapping_sub(self.old) < self.old_size.max(1)
     }
 
     pub fn is_edit(&self) -> bool {
@@ -48,13 +52,14 @@ pub enum Content {
 #[derive(Clone, Copy)]
 pub struct UnitMap<'p> {
     pub pieces: &'p [Piece],
+    signposts: &'p [u64],
     /// What is added to each new address. It wraps.
     pub shift: u64,
 }
 
 impl<'p> UnitMap<'p> {
-    pub fn unmoved(pieces: &'p [Piece]) -> Self {
-        Self { pieces, shift: 0 }
+    pub fn unmoved(pieces: &'p [Piece], signposts: &'p [u64]) -> Self {
+        Self { pieces, signposts, shift: 0 }
     }
 
     fn up_to(&self, old: u64) -> &'p [Piece] {
@@ -64,16 +69,19 @@ impl<'p> UnitMap<'p> {
             [rest @ .., last, padding] if last.old <= old => {
                 rest.len() + 1 + usize::from(padding.old <= old)
             }
+            all if self.signposts.is_empty() => all.partition_point(|piece| piece.old <= old),
             all => {
-                let near = near(all, old);
-                near.start + all[near].partition_point(|piece| piece.old <= old)
+                let first = self.signposts.partition_point(|&post| post <= old) * SIGNPOST_SPACING;
+                // Unlike those of a search, these loads do not wait for each other.
+                let near = all[first..].iter().take(SIGNPOST_SPACING);
+                first + near.filter(|piece| piece.old <= old).count()
             }
         };
         &self.pieces[..count]
     }
 
     pub fn piece(&self, old: u64) -> Option<&'p Piece> {
-        self.up_to(old).last().filter(|piece| old - piece.old < piece.old_size.max(1))
+        self.up_to(old).last().filter(|piece| piece.holds(old))
     }
 
     pub fn start_of(&self, piece: &Piece) -> u64 {
@@ -87,13 +95,18 @@ impl<'p> UnitMap<'p> {
             [.., lead, _] if lead.old == old && matches!(lead.content, Content::Lead(_)) => {
                 self.start_of(lead)
             }
-            all => Self { pieces: &all[all.len().saturating_sub(1)..], ..*self }.after_lead(old),
+            all => self.follow(all.last(), old),
         }
     }
 
     /// Like [`Self::start`], but where the instruction itself is if it has a lead.
     pub fn after_lead(&self, old: u64) -> u64 {
-        match self.piece(old) {
+        self.follow(self.up_to(old).last(), old)
+    }
+
+    /// `last` is the last piece that does not start after `old`.
+    fn follow(&self, last: Option<&Piece>, old: u64) -> u64 {
+        match last.filter(|piece| piece.holds(old)) {
             Some(piece) if piece.content == Content::Kept => {
                 self.start_of(piece) + (old - piece.old)
             }
@@ -126,27 +139,17 @@ impl<'p> UnitMap<'p> {
     }
 }
 
-/// Narrows the search for `old` among the many pieces of a huge function, where a plain search
-/// would miss the cache at most steps. It guesses that they are evenly spread, and widens from there.
-fn near(pieces: &[Piece], old: u64) -> Range<usize> {
-    const FEW: usize = 256;
-    let ([first, .., last], true) = (pieces, pieces.len() > FEW) else { return 0..pieces.len() };
-    let share = old.saturating_sub(first.old) as f64 / (last.old - first.old + 1) as f64;
-    let guess = ((share * pieces.len() as f64) as usize).min(pieces.len() - 1);
-    let (mut near, mut step) = (guess..guess, 4);
-    while near.start > 0 && pieces[near.start - 1].old > old {
-        (near, step) = (near.start.saturating_sub(step)..near.start, step * 4);
-    }
-    while near.end < pieces.len() && pieces[near.end].old <= old {
-        (near, step) = (near.end..pieces.len().min(near.end + step), step * 4);
-    }
-    near
+/// The old address of every few pieces of a huge function, and nothing for a smaller one. A search
+/// of the pieces themselves would miss the cache at most steps.
+pub fn signposts(pieces: &[Piece]) -> Box<[u64]> {
+    let posted = if pieces.len() > SIGNPOST_SPACING.pow(2) { pieces } else { &[] };
+    posted.iter().step_by(SIGNPOST_SPACING).skip(1).map(|piece| piece.old).collect()
 }
 
 /// The same questions, for any address of the object.
 impl Placement<'_> {
     pub(super) fn map_of(&self, unit: usize) -> UnitMap<'_> {
-        self.bodies.get(unit).map_or(UnitMap::unmoved(&[]), |body| UnitMap {
+        self.bodies.get(unit).map_or(UnitMap::unmoved(&[], &[]), |body| UnitMap {
             shift: body.shift,
             ..body.map(&self.pieces)
         })
@@ -174,7 +177,7 @@ impl Placement<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Content, Piece, UnitMap};
+    use super::{Content, Piece, UnitMap, signposts};
 
     #[test]
     fn uneven_pieces_are_found() {
@@ -183,10 +186,11 @@ mod tests {
         for spread in spreads {
             let piece = |at| Piece::new(8 + spread(at), 0, 0, Content::Kept);
             let pieces = Vec::from_iter((0..1000).map(piece));
+            let signposts = signposts(&pieces);
             let around = pieces.iter().flat_map(|piece| piece.old - 1..=piece.old + 1);
             for old in around.chain([0, u64::MAX]) {
                 let expected = pieces.iter().filter(|piece| piece.old <= old).count();
-                assert_eq!(UnitMap::unmoved(&pieces).up_to(old).len(), expected);
+                assert_eq!(UnitMap::unmoved(&pieces, &signposts).up_to(old).len(), expected);
             }
         }
     }

@@ -25,7 +25,7 @@ struct Options {
     #[arg(value_parser = PossibleValuesParser::new(SHAPES.map(|shape| shape.name)))]
     shapes: Vec<String>,
     /// How often each rewrite runs. The best counts
-    #[arg(long, default_value = "3")]
+    #[arg(long, default_value = "5")]
     runs: NonZeroUsize,
     /// Make everything this many times smaller, for a quick look
     #[arg(long, default_value = "1", value_name = "TIMES")]
