@@ -55,6 +55,8 @@ pub struct Program<'a> {
     /// Where functions that start with a jump go on, in what has been taken for padding. A moved
     /// body without a symbol looks like that if it starts with a no-op.
     pub bodies_in_padding: Vec<u64>,
+    /// Where jumps from the middle of another section's code land: trampolines, and the way back.
+    detours: Vec<u64>,
     /// The jumps whose target the code does not show.
     pub open_jumps: Vec<u64>,
     /// Whether some jump takes its distance from an operand.
@@ -170,6 +172,7 @@ impl<'a> Program<'a> {
             faults: Vec::new(),
             roles_by_word: Memo::new((object.bytes.len() as u64 / 64).min(2048)),
             bodies_in_padding: Vec::new(),
+            detours: Vec::new(),
             open_jumps: Vec::new(),
             has_offset_jumps: false,
             unresolved: Vec::new(),
@@ -186,6 +189,12 @@ impl<'a> Program<'a> {
     /// The index of the function whose code or trailing padding holds `address`.
     pub fn function_at(&self, address: u64) -> Option<usize> {
         self.directory.last_up_to(address).filter(|&index| address < self.functions[index].limit)
+    }
+
+    /// Whether a function starts here that has callers. A trampoline only looks like one.
+    pub fn is_called_at(&self, function: &Function, address: u64) -> bool {
+        let is_detour = self.detours.binary_search(&address).is_ok() && function.name().is_none();
+        function.start == address && !is_detour
     }
 
     /// The index of the unit that holds an address of some function.

@@ -56,6 +56,7 @@ impl Program<'_> {
         }
         self.distrust_unnamed();
         self.pointers.sort_unstable();
+        self.detours.sort_unstable();
         self.faults.sort_unstable();
         joined
     }
@@ -116,6 +117,10 @@ impl Program<'_> {
             self.land(landing, target);
             let same_section = self.functions[own].text == self.functions[landing].text;
             if !same_section {
+                let source = &self.functions[own];
+                let is_forwarding = source.start == control.address && source.name().is_some();
+                self.detours
+                    .extend((control.flow == Flow::Jump && !is_forwarding).then_some(target));
                 self.pointers.push(target);
                 self.pin(own, "it branches to another section");
                 self.pin(landing, "another section branches to it");

@@ -48,10 +48,13 @@ impl CodeObject<'_> {
         }
         if self.serves_tools(section) {
             // It may be emptied.
-            let is_needed = has_flag(section, elf::SHF_EXECINSTR)
-                || [elf::SHT_SYMTAB, elf::SHT_DYNSYM, elf::SHT_STRTAB, elf::SHT_NOTE]
-                    .contains(&section.sh_type(LE));
-            require(!is_needed, "code or a table is named as debug data")?;
+            let is_spare = match section.sh_type(LE) {
+                elf::SHT_RELA => section.sh_info(LE) != 0,
+                elf::SHT_SYMTAB | elf::SHT_DYNSYM | elf::SHT_STRTAB | elf::SHT_NOTE => false,
+                elf::SHT_DYNAMIC | elf::SHT_HASH | elf::SHT_GNU_HASH => false,
+                _ => !has_flag(section, elf::SHF_EXECINSTR),
+            };
+            require(is_spare, "code or a table is named as debug data")?;
         }
         section.notes(LE, self.bytes)?.into_iter().flatten().try_for_each(|note| note.map(drop))?;
         Ok(())

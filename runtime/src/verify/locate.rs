@@ -1,6 +1,6 @@
 //! Finds each old function in the new object, and proves its instructions and branches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::case::{Case, old_address};
 use super::trail::{Body, Trail};
@@ -13,6 +13,7 @@ use crate::rules::{Expander, Expansion, Selection};
 
 /// How many runs of unaccounted code are tried for a unit that nothing points to.
 const MOST_GUESSES: usize = 256;
+const MOST_TURNS: usize = 4;
 
 /// A way in which a unit may have been placed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,11 +53,20 @@ impl<'p> Case<'p> {
         }
         // Nothing says where code without a name went, so it is looked for among what is left.
         let mut free: BTreeSet<_> = self.unclaimed(&mut trail).map(|gap| gap.start).collect();
-        for (index, error) in lost {
+        // One that lies right behind another shows only once that is found, so it gets a few turns.
+        let mut lost =
+            VecDeque::from_iter(lost.into_iter().map(|(index, error)| (index, error, 1)));
+        while let Some((index, error, turn)) = lost.pop_front() {
             let starts = free.iter().take(MOST_GUESSES);
             // A replacement may begin with a no-op, which looks like padding.
             let guesses: Vec<_> = starts.flat_map(|&at| [at, at.wrapping_sub(WORD)]).collect();
-            self.locate(index, &guesses, &mut expander, &mut trail).map_err(|_| error)?;
+            if self.locate(index, &guesses, &mut expander, &mut trail).is_err() {
+                if turn == MOST_TURNS {
+                    return Err(error);
+                }
+                lost.push_back((index, error, turn + 1));
+                continue;
+            }
             let bodies = &trail.bodies[self.old.units[index].functions.clone()];
             let (start, end) = (bodies[0].code.start, bodies[bodies.len() - 1].code.end);
             free.remove(&start);

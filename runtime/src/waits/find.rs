@@ -112,7 +112,9 @@ impl Finder {
         let entries = analysis.entries().map(|(address, is_kernel)| {
             let state = match is_kernel {
                 true => at_start.clone(),
-                false if analysis.function_at(address).start == address => at_entry.clone(),
+                false if analysis.program.is_called_at(analysis.function_at(address), address) => {
+                    at_entry.clone()
+                }
                 false => State::default(),
             };
             (graph.block_at(address), state)

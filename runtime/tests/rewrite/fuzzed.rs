@@ -2,7 +2,7 @@
 
 use gfxpatch::read::Object;
 use gfxpatch::{Error, Rewriter, Verifier};
-use gfxpatch_testkit::{Builder, Loaded, function};
+use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, function};
 
 use crate::support::*;
 
@@ -46,12 +46,17 @@ fn assert_proved(rewriter: &Rewriter, file: &[u8]) {
 
 #[test]
 fn a_file_that_contradicts_itself_is_refused() {
-    let sound = growing().unloaded_section(".debug_x", &[0; 8]).build().bytes;
+    let sound = growing()
+        .pointer("p", Pointer::Relative, "k")
+        .unloaded_section(".debug_x", &[0; 8])
+        .build()
+        .bytes;
     let debug_name = sound[header_of(&sound, ".debug_x") + NAME].into();
     for (section, field, value, cause) in [
         ("", TYPE, 1, "null one"),
         (".text", NAME, 1 << 20, "name offset"),
         (".text", NAME, debug_name, "named as debug data"),
+        (".rela.dyn", NAME, debug_name, "named as debug data"),
         (".note", FLAGS, 6, "executable"),
         (".note", SIZE, 30, "note"),
         (".rodata", TYPE, 5, "a descriptor overlaps"),
@@ -150,4 +155,32 @@ fn a_trampoline_never_leads_back_to_an_unknown_word() {
     let dead = format!("{}\n {UNDECODABLE}\n {RETURN}", sites(100));
     let text = format!("s_get_pc_i64 s[4:5]\n {}\n s_endpgm\n {dead}", note_scalars([4]));
     assert_eq!(refusals(&one_kernel(text))[0].rule, "decode");
+}
+
+#[test]
+fn a_cure_in_a_trampoline_is_not_asked_for_again() {
+    let hasty = "ds_load_b32 v1, v0\n v_not_b32 v2, v1";
+    let text = format!(
+        "s_wait_kmcnt 0\n {hasty}\n s_get_pc_i64 s[4:5]\n {}\n {hasty}\n s_endpgm",
+        note_scalars([4])
+    );
+    let input = gfx1250().end_padding(None).function("f", text).build();
+    let patched = patch_with(&Rewriter::new().rules(["hazards"]).unwrap(), &input);
+    assert!(patched.report.trampolines > 0 && patched.after.section(".text.moved").size > 0);
+}
+
+#[test]
+fn code_without_a_symbol_is_found_again_in_any_order() {
+    for seed in 0..50 {
+        let (mut random, mut builder) = (Random::new(seed), gfx1250());
+        for index in 0..4 {
+            let [named, unnamed] = [(); 2].map(|()| sites(random.pick(&[1, 3, 8, 14, 30])));
+            let runs_on = note(index);
+            let unnamed = random.pick(&[format!("{runs_on}\n {unnamed}\n {RETURN}"), runs_on]);
+            builder = builder
+                .kernel(&format!("k{index}"), format!("{named}\n s_endpgm"))
+                .with(function(format!("f{index}"), unnamed).without_symbol());
+        }
+        patch(&builder.build());
+    }
 }
