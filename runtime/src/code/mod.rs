@@ -261,6 +261,14 @@ impl<'a> Program<'a> {
         self.machine.isa.decode(bytes, function.wave)
     }
 
+    /// Whether an instruction starts at `address` that the function's limit cuts short.
+    pub fn is_cut_short(&self, function: &Function, address: u64) -> bool {
+        let mut words = self.texts[function.text].words(address..function.limit);
+        let padded = std::array::from_fn(|_| words.next().unwrap_or(0));
+        let whole = self.machine.isa.decode_words(padded, function.wave);
+        whole.is_some_and(|whole| address + size_of(&whole) > function.limit)
+    }
+
     /// The instructions of `function` from `address` on. A word that does not decode ends them.
     pub fn instructions(
         &self,

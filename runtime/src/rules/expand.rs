@@ -278,10 +278,15 @@ impl<'p> Pass<'p> {
             // The scan has not decoded it, and so has not recorded the fault, unless it is cut short.
             let is_new = program.faults.binary_search_by_key(&address, |fault| fault.0).is_err();
             let refusal = || program.refusal(self.function, address, "decode", UNDECODABLE);
-            return self
-                .out
-                .refused
-                .extend((is_new && self.analysis.is_reachable(address)).then(refusal));
+            let is_refused = match self.analysis.is_reachable(address) {
+                true => is_new,
+                // Whatever follows it after a move would complete it, perhaps to a site.
+                false => {
+                    self.selection.enabled & self.book.changes_code != 0
+                        && program.is_cut_short(self.function, address)
+                }
+            };
+            return self.out.refused.extend(is_refused.then(refusal));
         };
         let cures = &self.cures[within(self.cures, address..address + 1, |cure| cure.address)];
         if !needs_lead(program, &instruction, cures, self.for_trampolines) {

@@ -2,7 +2,7 @@
 
 use gfxpatch::read::Object;
 use gfxpatch::{Error, Rewriter, Verifier};
-use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, function};
+use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, assemble, function};
 
 use crate::support::*;
 
@@ -183,4 +183,12 @@ fn code_without_a_symbol_is_found_again_in_any_order() {
         }
         patch(&builder.build());
     }
+}
+
+#[test]
+fn half_a_site_is_refused_even_in_dead_code() {
+    let half = assemble(gfxpatch_prove::target(), SITE)[0];
+    let text = format!("{}\n s_endpgm\n .long {half}", sites(100));
+    let input = gfx1250().end_padding(None).kernel("k", text).build();
+    assert_eq!(refusals(&input)[0].rule, "decode");
 }
