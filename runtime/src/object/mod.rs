@@ -31,7 +31,7 @@ pub type SymbolTable<'a> = object::read::elf::SymbolTable<'a, Header>;
 /// `R_AMDGPU_RELATIVE64`: the load address plus the addend.
 const RELATIVE: u32 = 13;
 /// The loader allocates the whole address range, so no real object comes near this.
-const ADDRESS_LIMIT: u64 = 1 << 40;
+pub const ADDRESS_LIMIT: u64 = 1 << 40;
 
 /// A code object whose headers are known to lie inside the file.
 pub struct CodeObject<'a> {

@@ -9,7 +9,8 @@ use object::{SectionIndex, U32, U64, elf, pod};
 
 use crate::Error;
 use crate::object::{
-    CodeObject, Descriptor, Header, Image, LE, Section, Segment, has_flag, stored_size,
+    ADDRESS_LIMIT, CodeObject, Descriptor, Header, Image, LE, Section, Segment, has_flag,
+    stored_size,
 };
 
 const PAGE: u64 = 0x1000;
@@ -234,6 +235,9 @@ impl<'a> Tail<'a> {
         }
         let mut header = *object.header;
         if self.has_segment() {
+            if self.code.end + self.data.len() as u64 > ADDRESS_LIMIT {
+                return Err(Error::Unsupported("it would need addresses above 1 TiB".into()));
+            }
             self.add_segment(&mut header, file);
         }
         if !self.code.is_empty() {

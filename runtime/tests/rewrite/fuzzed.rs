@@ -192,3 +192,12 @@ fn half_a_site_is_refused_even_in_dead_code() {
     let input = gfx1250().end_padding(None).kernel("k", text).build();
     assert_eq!(refusals(&input)[0].rule, "decode");
 }
+
+#[test]
+fn the_new_segment_stays_within_the_addresses_that_can_be_read() {
+    let mut file = growing().variable("v", &[0; 8]).build().bytes;
+    let address = header_of(&file, ".data") + 16;
+    file[address..][..8].copy_from_slice(&((1u64 << 40) - 8).to_le_bytes());
+    let error = Rewriter::new().rewrite(&file).unwrap_err();
+    assert!(error.to_string().contains("would need addresses"), "{error}");
+}
