@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gfxpatch_isa::{Isa, WaveSize};
+use gfxpatch_isa::{Instruction, Isa, WaveSize};
 
 use crate::machine::{DescriptorLayout, Unit};
 use crate::rules::{Rule, RuleBook, RuleSet};
@@ -65,6 +65,11 @@ impl Target {
     /// The wave size that compilers use unless they are told otherwise.
     pub fn default_wave(&self) -> WaveSize {
         self.isa.waves.first().copied().unwrap_or(WaveSize::Wave32)
+    }
+
+    /// The vector register banks that an instruction is seen to select, two bits for each bank slot.
+    pub fn banks_set_by(&self, instruction: &Instruction) -> Option<u8> {
+        (self.book?.machine.role)(instruction).ok()??.banks()?.mode()
     }
 
     /// The rule sets that apply to this processor.

@@ -1,6 +1,6 @@
 //! Expressions and templates as Rust. The code sees `site`, and emits into `out`.
 
-use gfxpatch_isa::{FormId, Instruction, MAX_WORDS, Plain, Slot, Words};
+use gfxpatch_isa::{Access, FormId, Instruction, MAX_WORDS, Plain, Slot, Words};
 use gfxpatch_spec::rewriting::expression::Expression;
 use gfxpatch_spec::rewriting::neighbours::Query;
 use gfxpatch_spec::rewriting::pattern::Shape;
@@ -39,6 +39,10 @@ fn port(sample: &Instruction, place: Slot, varying: Words) -> TokenStream {
         Some(Plain::Number(bits)) => {
             let bits = [bits.offset(), bits.width].map(|part| number(part.into()));
             quote!(Port::number(#slot, #(#bits),*))
+        }
+        Some(Plain::Scalar { bits, limit, count }) => {
+            let parts = [bits.offset(), bits.width, limit, count].map(|part| number(part.into()));
+            quote!(Port::scalar(#slot, #(#parts),*))
         }
         Some(Plain::Vector { bits, first, count, alignment }) => {
             let parts = [bits.offset().into(), first, count.into(), alignment.into()].map(number);
@@ -103,16 +107,19 @@ fn neighbours(query: &Query) -> TokenStream {
             });
             quote!(site.#count(&[#(#lines),*]))
         }
-        Query::Search { finds, over, over_independent_sites, stops_at } => {
+        Query::Search { finds, over, independent_of, stops_at } => {
             let search = if finds.is_some() { quote!(reaches) } else { quote!(follows_entry) };
             let goals = finds.iter().flatten().map(|goal| arm(&goal.shape, goal.guard.as_ref()));
             let [passes, stops] = [over.as_deref().unwrap_or_default(), stops_at]
                 .map(|forms| (!forms.is_empty()).then(|| form_pattern(forms)).into_iter());
-            let others = match (over, over_independent_sites) {
+            let others = match (over, independent_of.is_some()) {
                 (None, _) => quote!(Passes),
                 (Some(_), true) => quote!(PassesIfOwnAndIndependent),
                 (Some(_), false) => quote!(Stops),
             };
+            let operands = finds
+                .is_some()
+                .then(|| independent_of.as_ref().map_or(quote!(no_operands), operands));
             quote!(site.#search(|instruction| {
                 let site = operands::Fields::of(instruction);
                 Ok(match instruction.form().0 {
@@ -121,9 +128,19 @@ fn neighbours(query: &Query) -> TokenStream {
                     #(#passes => Meets::Passes,)*
                     _ => Meets::#others,
                 })
-            })?)
+            }, #operands)?)
         }
     }
+}
+
+/// A closure that gives what a site reads, and what it writes.
+fn operands(sample: &Instruction) -> TokenStream {
+    let [reads, writes] = [Access::Write, Access::Read].map(|other| {
+        let chosen =
+            (0..).zip(sample.operands()).filter(move |(_, operand)| operand.access != other);
+        chosen.map(|(index, _)| port(sample, Slot::Operand(index), [u32::MAX; MAX_WORDS]))
+    });
+    quote!(|| Some(([#(site.value(#reads).ok()?),*], [#(site.value(#writes).ok()?),*])))
 }
 
 /// `1 | 4..=6`.

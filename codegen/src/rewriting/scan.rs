@@ -16,7 +16,6 @@ use crate::isa::{hex, number};
 const BELOW_ROOT: u32 = u32::MAX >> ROOT_BITS;
 /// An opcode field is narrower. Any further fixed bits are left to the decoder.
 const WIDEST_WINDOW: u32 = 12;
-const UNSURE: u8 = Flags::UNSURE | Flags::SCALAR;
 
 /// Defines `SCAN`.
 pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
@@ -130,7 +129,8 @@ impl Builder {
     fn class(&mut self, forms: &[Instruction], seen: u32) -> Class {
         let flags = forms.iter().fold(0, |flags, form| flags | self.flags_of(form));
         let longest = forms.iter().map(|form| form.words().len()).max().unwrap_or(1);
-        let unsure = Class::new(longest.min(Class::MOST_DWORDS), flags | UNSURE, Sources(0), false);
+        let unsure =
+            Class::new(longest.min(Class::MOST_DWORDS), flags | Flags::UNSURE, Sources(0), false);
         let fixed_count =
             |form: &Instruction| form.fixed_bits().0.map(u32::count_ones).iter().sum::<u32>();
         let Some(base) = forms.iter().min_by_key(|form| fixed_count(form)) else {

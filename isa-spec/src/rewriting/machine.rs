@@ -1,5 +1,7 @@
 //! `machine.ron`: binds the engine's vocabulary to a target's instructions and registers.
 
+use std::mem::discriminant;
+
 use std::ops::RangeInclusive;
 
 use gfxpatch_isa::{Bits, Flow, Isa, Value};
@@ -226,6 +228,17 @@ impl Layers<'_> {
         })
     }
 
+    /// Each kind of role comes from the nearest file that has it.
+    fn inherited_roles(&mut self) -> Option<Vec<WrittenRole>> {
+        self.entry("roles", |file| file.roles.as_ref().map(drop))?;
+        let mut all: Vec<WrittenRole> = Vec::new();
+        for roles in self.written.iter().filter_map(|file| file.roles.as_ref()) {
+            let taken: Vec<_> = all.iter().map(|it| discriminant(&it.role)).collect();
+            all.extend(roles.iter().filter(|it| !taken.contains(&discriminant(&it.role))).cloned());
+        }
+        Some(all)
+    }
+
     fn roles(&mut self, written: &WrittenRole) -> Vec<Role> {
         let shapes = Scope::new(self.isa, false).shapes(written.pattern, self.diagnostics);
         let lower = |(shape, scope): (Shape, Scope)| {
@@ -285,7 +298,7 @@ impl Machine {
         let save = layers.transfers("save", |file| file.save);
         let restore = layers.transfers("restore", |file| file.restore);
         let scalars = layers.entry("scalars", |file| file.scalars.clone());
-        let roles = layers.entry("roles", |file| file.roles.clone())?;
+        let roles = layers.inherited_roles()?;
         let roles = roles.iter().flat_map(|role| layers.roles(role)).collect();
         Some(Self {
             cache_line: cache_line?,

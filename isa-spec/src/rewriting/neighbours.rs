@@ -1,6 +1,6 @@
 //! Questions about the instructions before and after a site.
 
-use gfxpatch_isa::{FormId, Slot};
+use gfxpatch_isa::{FormId, Instruction, Slot};
 use serde::Deserialize;
 
 use super::expression::{Expression, Scope, Type};
@@ -52,8 +52,8 @@ pub enum Query {
         finds: Option<Vec<Filter>>,
         /// The forms that may lie between, or else all.
         over: Option<Vec<FormId>>,
-        /// Whether independent sites of the same rule may too.
-        over_independent_sites: bool,
+        /// If independent sites of the same rule may too, an instance of this site's form.
+        independent_of: Option<Instruction>,
         /// The forms that may not.
         stops_at: Vec<FormId>,
     },
@@ -78,12 +78,8 @@ impl Before {
             Self::Run(block) => Query::run(true, block, scope, diagnostics),
             Self::KernelEntry { stops_at } => {
                 let stops_at = forms_in(scope.isa, Some(stops_at), |_| true, diagnostics);
-                let search = Query::Search {
-                    finds: None,
-                    over: None,
-                    over_independent_sites: false,
-                    stops_at,
-                };
+                let search =
+                    Query::Search { finds: None, over: None, independent_of: None, stops_at };
                 (Expression::Neighbours(search.into()), Type::Condition)
             }
         }
@@ -104,7 +100,9 @@ impl After {
                             .collect(),
                     ),
                     over: over.map(|shapes| shapes.iter().map(|(shape, _)| shape.form()).collect()),
-                    over_independent_sites: *over_independent_sites,
+                    independent_of: scope
+                        .matched
+                        .filter(|site| *over_independent_sites && !site.is_indexed()),
                     stops_at: forms_in(scope.isa, Some(stops_at), |_| true, diagnostics),
                 };
                 (Expression::Neighbours(search.into()), Type::Condition)

@@ -70,7 +70,7 @@ impl Outcome {
         }
         let report = c_text(new.objects.iter().flat_map(describe));
         Ok(Self {
-            output: new.bytes.to_vec(),
+            output: new.bytes.into_vec(),
             changed: new.changed,
             sites,
             report,

@@ -7,7 +7,10 @@ use std::path::Path;
 use gfxpatch::{Error, Target};
 use memmap2::Mmap;
 
-/// An open file. It is mapped where possible, so only the parts that are looked at are read.
+/// Up to this size, reading a file costs less than mapping it.
+const SMALL: u64 = 1 << 18;
+
+/// An open file. A large one is mapped, so only the parts that are looked at are read.
 pub struct Input {
     /// Its mode and owner.
     pub metadata: Metadata,
@@ -32,7 +35,7 @@ impl Input {
         // them. Like a linker, we rely on no other program changing an input during the run.
         #[allow(unsafe_code)]
         let mapped =
-            (metadata.is_file() && metadata.len() > 0).then(|| unsafe { Mmap::map(&file) });
+            (metadata.is_file() && metadata.len() > SMALL).then(|| unsafe { Mmap::map(&file) });
         let content = match mapped {
             Some(Ok(mapped)) => Content::Mapped(mapped),
             _ => {

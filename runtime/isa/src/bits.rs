@@ -31,7 +31,15 @@ impl Bits {
     /// The largest value that fits.
     #[inline]
     pub const fn max(self) -> u32 {
-        ((1u64 << (self.width & 63)) - 1) as u32
+        const MAXIMA: [u32; 256] = {
+            let (mut maxima, mut width) = ([u32::MAX; 256], 0);
+            while width < 32 {
+                maxima[width] = (1 << width) - 1;
+                width += 1;
+            }
+            maxima
+        };
+        MAXIMA[self.width as usize]
     }
 
     /// Reads the run.
@@ -123,8 +131,8 @@ impl Field {
     /// Reads the field.
     #[inline]
     pub fn get(&self, words: &Words) -> u32 {
-        let (mut value, mut shift) = (0, 0);
-        for run in self.runs() {
+        let (mut value, mut shift) = (self.0[0].get(words), u32::from(self.0[0].width));
+        for run in self.0[1..].iter().take_while(|run| run.width != 0) {
             value |= run.get(words).wrapping_shl(shift);
             shift += u32::from(run.width);
         }

@@ -230,10 +230,11 @@ impl Instruction {
 }
 
 impl PartialEq for Instruction {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.isa, other.isa)
             && self.form == other.form
-            && self.words() == other.words()
+            && self.words().iter().eq(other.words())
     }
 }
 

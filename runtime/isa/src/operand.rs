@@ -1,6 +1,6 @@
 //! Reads operands and modifiers out of an instruction.
 
-use crate::table::{Code, Kind, NONE, Number, OperandSpec};
+use crate::table::{Code, Kind, Modifier, NONE, Number, OperandSpec};
 use crate::{
     Access, Bit, Bits, File, Half, Instruction, Operand, Register, Slot, SourceModifiers, Value,
     Words,
@@ -42,14 +42,14 @@ impl Instruction {
     /// What `slot` holds. A slot that the instruction lacks is [`Value::Off`].
     #[inline]
     pub fn get(&self, slot: Slot) -> Value {
-        match slot {
-            Slot::Operand(index) => self.operand_spec(index).map(|spec| self.value(spec)),
-            Slot::Modifier(_) => self.immediate_spec(slot).map(|modifier| {
-                let field = &modifier.field;
-                Value::Immediate(field.extend(field.get(&self.words), modifier.signed))
-            }),
+        if let Slot::Operand(index) = slot {
+            let Some(spec) = self.operand_spec(index) else { return Value::Off };
+            return self.value(spec);
         }
-        .unwrap_or(Value::Off)
+        let Some(Modifier { field, signed, .. }) = self.immediate_spec(slot) else {
+            return Value::Off;
+        };
+        Value::Immediate(field.extend(field.get(&self.words), *signed))
     }
 
     /// The bits that `slot` occupies, with those that negate it, select a half and so on.
@@ -103,40 +103,42 @@ impl Instruction {
     /// that have one. The null register is skipped.
     #[inline]
     pub fn for_each_register(&self, visit: impl FnMut(Register, Access, Option<u8>)) {
-        self.visit_registers::<true, true>(|_| true, visit);
+        self.visit_registers::<true, true>(visit);
     }
 
     /// The same for the scalar registers and the condition code alone, which is quicker.
     #[inline]
     pub fn for_each_scalar(&self, mut visit: impl FnMut(Register, Access)) {
-        self.visit_registers::<true, false>(
-            |_| true,
-            |register, access, _| visit(register, access),
-        );
+        self.visit_registers::<true, false>(|register, access, _| visit(register, access));
     }
 
-    /// The same for the others, as far as their access is `wanted`.
+    /// The same for the others.
     #[inline]
-    pub fn for_each_vector(
-        &self,
-        wanted: impl Fn(Access) -> bool,
-        visit: impl FnMut(Register, Access, Option<u8>),
-    ) {
-        self.visit_registers::<false, true>(wanted, visit);
+    pub fn for_each_vector(&self, visit: impl FnMut(Register, Access, Option<u8>)) {
+        self.visit_registers::<false, true>(visit);
     }
 
-    /// Whether some operand is a [`Value::Special`].
+    /// Visits the meaning of each source code that is no vector register.
     #[inline]
-    pub fn has_special(&self) -> bool {
-        let is_special = |spec: &OperandSpec| {
-            self.isa.registers.codes.get(spec.bits.get(&self.words) as usize)
-                == Some(&Code::Special)
-        };
-        self.halves().any(|form| {
-            self.isa
-                .operands_of(form)
-                .any(|spec| is_special(spec) && matches!(self.value(spec), Value::Special(_)))
-        })
+    pub fn for_each_source(&self, mut visit: impl FnMut(Code)) {
+        for form in
+            [Some(self.first()), self.isa.forms.get(usize::from(self.second))].into_iter().flatten()
+        {
+            for source in self.isa.encoding(form).sources {
+                self.isa
+                    .registers
+                    .codes
+                    .get(source.get(&self.words) as usize)
+                    .copied()
+                    .map(&mut visit);
+            }
+        }
+    }
+
+    /// How many registers an operand takes.
+    #[inline]
+    pub fn operand_dwords(&self, index: u8) -> u8 {
+        self.operand_spec(index).map_or(0, |spec| self.dwords(spec))
     }
 
     /// The slot that selects the vector bank of an operand.
@@ -148,7 +150,7 @@ impl Instruction {
     #[inline(always)]
     fn visit_registers<const SCALARS: bool, const VECTORS: bool>(
         &self,
-        wanted: impl Fn(Access) -> bool,
+
         mut visit: impl FnMut(Register, Access, Option<u8>),
     ) {
         let registers = &self.isa.registers;
@@ -157,7 +159,7 @@ impl Instruction {
         let mut after = self.second;
         while let Some(form) = self.isa.forms.get(usize::from(next)) {
             (next, after) = (after, NONE);
-            for spec in self.isa.operands_of(form).filter(|spec| wanted(spec.access)) {
+            for spec in self.isa.operands_of(form) {
                 let is_vector = spec.kind == Kind::Vector
                     || spec.kind == Kind::Source && spec.bits.get(&self.words) >= FIRST_VECTOR;
                 if is_vector && !VECTORS || matches!(spec.kind, Kind::Immediate(_)) {

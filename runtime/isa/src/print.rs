@@ -97,14 +97,20 @@ impl Instruction {
     /// Appends the instruction to `out` as ASCII text in LLVM's syntax, with no line break.
     /// Nothing is allocated once `out` has grown large enough.
     pub fn print(&self, out: &mut Vec<u8>) {
-        self.print_half(self.first(), out);
+        self.print_with_banks(0, out);
+    }
+
+    /// The same, with a comment such as `/*v256*/` after each vector register outside the first
+    /// bank. `banks` has two bits for each bank slot.
+    pub fn print_with_banks(&self, banks: u8, out: &mut Vec<u8>) {
+        self.print_half(self.first(), banks, out);
         if let Some(second) = self.halves().nth(1) {
             out.extend_from_slice(b" :: ");
-            self.print_half(second, out);
+            self.print_half(second, banks, out);
         }
     }
 
-    fn print_half(&self, form: &Form, out: &mut Vec<u8>) {
+    fn print_half(&self, form: &Form, banks: u8, out: &mut Vec<u8>) {
         let isa = self.isa;
         let name: &Mnemonic = &isa.opcode_of(form).name;
         append(&name.bytes, name.length.into(), out);
@@ -129,7 +135,7 @@ impl Instruction {
                 unlisted = listed;
                 out.extend((listed > 1).then_some(b'['));
             }
-            self.print_operand(spec, value, out);
+            self.print_operand(spec, value, banks, out);
             if in_list {
                 unlisted = unlisted.saturating_sub(1);
                 out.extend((listed > 1 && unlisted == 0).then_some(b']'));
@@ -159,12 +165,12 @@ impl Instruction {
     }
 
     #[inline]
-    fn print_operand(&self, spec: &OperandSpec, value: Value, out: &mut Vec<u8>) {
+    fn print_operand(&self, spec: &OperandSpec, value: Value, banks: u8, out: &mut Vec<u8>) {
         let modifiers = self.source_modifiers(spec);
         let is_constant =
             matches!(value, Value::Inline(_) | Value::Literal(_) | Value::Literal64(_));
         let (open, close) = match (modifiers.neg, modifiers.abs) {
-            (false, false) if !modifiers.sext => return self.print_value(spec, value, out),
+            (false, false) if !modifiers.sext => return self.print_value(spec, value, banks, out),
             (false, false) => ("", ""),
             (false, true) => ("|", "|"),
             (true, true) => ("-|", "|"),
@@ -174,16 +180,27 @@ impl Instruction {
         };
         out.extend_from_slice(if modifiers.sext { b"sext(" } else { b"" });
         out.extend_from_slice(open.as_bytes());
-        self.print_value(spec, value, out);
+        self.print_value(spec, value, banks, out);
         out.extend_from_slice(close.as_bytes());
         out.extend(modifiers.sext.then_some(b')'));
     }
 
     #[inline]
-    fn print_value(&self, spec: &OperandSpec, value: Value, out: &mut Vec<u8>) {
+    fn print_value(&self, spec: &OperandSpec, value: Value, banks: u8, out: &mut Vec<u8>) {
         let registers = &self.isa.registers;
         match value {
-            Value::Register(register) => registers.print(register, out),
+            Value::Register(register) => {
+                registers.print(register, out);
+                let bank = spec.bank.map_or(0, |slot| banks.unbounded_shr(2 * u32::from(slot)) & 3);
+                if bank != 0 && register.file == File::Vector {
+                    out.extend_from_slice(b" /*");
+                    registers.print(
+                        Register { index: register.index + 256 * u16::from(bank), ..register },
+                        out,
+                    );
+                    out.extend_from_slice(b"*/");
+                }
+            }
             Value::Special(code) => {
                 out.extend_from_slice(registers.name(code, 0).unwrap_or_default().as_bytes())
             }
@@ -226,7 +243,7 @@ impl Instruction {
 
     /// One that the assembler would shorten or misread is wrapped in `lit64`.
     fn print_wide_literal(&self, spec: &OperandSpec, bits: u64, out: &mut Vec<u8>) {
-        let is_upper_half = spec.number == Number::F64 && bits as u32 == 0;
+        let is_upper_half = spec.number == Number::F64 && bits as u32 == 0 && bits != 0;
         let is_shortest =
             self.isa.registers.shortest(spec.number, bits) == Ok(Value::Literal64(bits));
         let is_short =

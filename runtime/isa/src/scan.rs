@@ -4,15 +4,15 @@
 
 use std::ops::Range;
 
-use crate::table::{ROOT_BITS, Sources};
+use crate::Instruction;
+use crate::table::{Code, ROOT_BITS, Sources};
 
 /// What the scan has to say about an instruction. The lowest two bits hold its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct Flags(pub u8);
 
 impl Flags {
-    /// Only the decoder can tell its length, whether it is an instruction at all, and whether it
-    /// has a special source that a rule may match.
+    /// Only the decoder can tell its length and its sources, or whether it is an instruction at all.
     pub const UNSURE: u8 = 4;
     /// Execution may not go on with the next instruction.
     pub const FLOW: u8 = 8;
@@ -34,6 +34,19 @@ impl Flags {
     #[inline]
     pub fn dwords(self) -> usize {
         usize::from(self.0 & 3) + 1
+    }
+
+    /// What is left of unsure flags once the decoder has been asked.
+    pub fn settled(self, decoded: Option<&Instruction>) -> Self {
+        let Some(instruction) = decoded else { return Self(self.0 | Self::SCALAR) };
+        let is_exact = instruction.words().len() == self.dwords();
+        let mut flags = if is_exact { self.0 & !Self::UNSURE } else { self.0 };
+        instruction.for_each_source(|code| match code {
+            Code::Scalar => flags |= Self::SCALAR,
+            Code::Special => flags |= Self::SCALAR | Self::RULE,
+            _ => {}
+        });
+        Self(flags)
     }
 }
 
@@ -73,7 +86,7 @@ pub struct Class(pub u64);
 
 impl Class {
     /// Words that start no known instruction.
-    pub const UNKNOWN: Self = Self::new(1, Flags::UNSURE | Flags::SCALAR, Sources(0), false);
+    pub const UNKNOWN: Self = Self::new(1, Flags::UNSURE, Sources(0), false);
     /// The length of the longest class.
     pub const MOST_DWORDS: usize = 4;
     const TAKES_LITERAL: u64 = 1 << 32;
@@ -92,8 +105,8 @@ impl Class {
         let when = |fields: u64, flags: u8| if fields == 0 { 0 } else { u64::from(flags) };
         // A length that overflows its bits carries into `UNSURE`.
         let own = self.0 + when(kinds.literal | kinds.unusual, 1);
-        let added = when(kinds.unusual | misplaced, Flags::UNSURE | Flags::SCALAR)
-            | when(kinds.scalar, Flags::SCALAR);
+        let added =
+            when(kinds.unusual | misplaced, Flags::UNSURE) | when(kinds.scalar, Flags::SCALAR);
         Flags(((own | added) & 0x7f) as u8)
     }
 }
@@ -141,7 +154,7 @@ impl Scan {
     }
 
     /// Steps through at most 64 positions of `words`. `owed` counts the words that the last
-    /// instruction has yet to take, and `length_at` decodes an instruction that is unsure.
+    /// instruction has yet to take, and `decode` is asked about each that is unsure.
     ///
     /// Every word is classified as if it began an instruction. That is a little more work than
     /// hopping from one to the next, but no load then waits for the length of the last.
@@ -152,7 +165,7 @@ impl Scan {
         words: &[[u8; 4]],
         range: Range<usize>,
         owed: &mut usize,
-        length_at: impl Fn(usize) -> usize,
+        decode: impl Fn(usize) -> Option<Instruction>,
     ) -> Found {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
@@ -164,11 +177,11 @@ impl Scan {
             return unsafe {
                 with_avx2(
                     #[inline(always)]
-                    || self.walk_inline(words, range, owed, length_at),
+                    || self.walk_inline(words, range, owed, decode),
                 )
             };
         }
-        self.walk_inline(words, range, owed, length_at)
+        self.walk_inline(words, range, owed, decode)
     }
 
     #[inline(always)]
@@ -177,10 +190,10 @@ impl Scan {
         words: &[[u8; 4]],
         range: Range<usize>,
         owed: &mut usize,
-        length_at: impl Fn(usize) -> usize,
+        decode: impl Fn(usize) -> Option<Instruction>,
     ) -> Found {
         let count = range.len().min(64);
-        let flags = self.classify(words.get(range.start..).unwrap_or_default(), count);
+        let mut flags = self.classify(words.get(range.start..).unwrap_or_default(), count);
         let (inside, unsure) = (below(count), gather(&flags, Flags::UNSURE));
         let (mut starts, mut next) = (0, *owed);
         while next < count {
@@ -193,9 +206,11 @@ impl Scan {
                     break (last, Flags(flags[last]).dwords());
                 }
                 let at = doubts.trailing_zeros() as usize % 64;
-                let length = length_at(range.start + at);
+                let decoded = decode(range.start + at);
+                let length = decoded.as_ref().map_or(1, |found| found.words().len());
+                flags[at] = Flags(flags[at]).settled(decoded.as_ref()).0;
                 if length != Flags(flags[at]).dwords() {
-                    break (at, length.max(1));
+                    break (at, length);
                 }
                 doubts &= doubts - 1;
             };
@@ -203,7 +218,7 @@ impl Scan {
             next = last + length;
         }
         *owed = next - count;
-        let flagged = unsure | gather(&flags, Flags::FLOW | Flags::ROLE | Flags::RULE);
+        let flagged = gather(&flags, Flags::UNSURE | Flags::FLOW | Flags::ROLE | Flags::RULE);
         let scalars = starts & gather(&flags, Flags::SCALAR);
         Found { starts, scalars, flagged: starts & flagged, flags }
     }
@@ -228,7 +243,10 @@ impl Scan {
                 break;
             };
             let word = |at: usize| u32::from_le_bytes(words[at]);
-            let classes: [Class; GROUP] = std::array::from_fn(|at| self.class(word(at)));
+            let mut classes = [Class(0); GROUP];
+            for (at, class) in classes.iter_mut().enumerate() {
+                *class = self.class(word(at));
+            }
             for at in 0..GROUP {
                 flags[at] =
                     classes[at].flags(u64::from(word(at + 1)) << 32 | u64::from(word(at))).0;

@@ -6,17 +6,9 @@ use super::graph::Block;
 use super::{Analysis, Whole};
 use crate::machine::{Banks, Role};
 
-pub fn written(role: Role) -> Option<Banks> {
-    match role {
-        Role::SetsBanks(mode) | Role::LoadsBanks(mode) => Some(Banks::exactly(mode as u8)),
-        Role::LosesBanks => Some(Banks::OPEN),
-        _ => None,
-    }
-}
-
 /// Whether any of these instructions may select a bank other than the first.
 pub fn leaves_zero(roles: &[(u64, Role)]) -> bool {
-    roles.iter().any(|&(_, role)| written(role).is_some_and(|banks| banks != Banks::ZERO))
+    roles.iter().any(|&(_, role)| role.banks().is_some_and(|banks| banks != Banks::ZERO))
 }
 
 impl<'p> Whole<'p> {
@@ -26,15 +18,16 @@ impl<'p> Whole<'p> {
         let kept = self.keeps_bank_convention.get_or_init(|| {
             // Compiled code that loads MODE from a register counts on the banks staying zero.
             let selects = |&(_, role): &(u64, Role)| {
-                written(role).and_then(Banks::mode).is_some_and(|mode| mode != 0)
+                role.banks().and_then(Banks::mode).is_some_and(|mode| mode != 0)
             };
             self.units()
                 .filter(|analysis| self.program.roles_in(analysis.unit.range()).iter().any(selects))
                 .all(|analysis| {
-                    let states = analysis.solve_banks(Banks::ZERO);
-                    analysis.graph().blocks.iter().zip(states).all(|(block, state)| {
+                    let states = analysis.solve_banks(|| Banks::ZERO);
+                    let after = analysis.banks_set_by_blocks().into_iter().zip(states);
+                    analysis.graph().blocks.iter().zip(after).all(|(block, (set, state))| {
                         !(block.leaves() || ends_in_call(block))
-                            || analysis.banks_after(block.start..block.end, state) == Banks::ZERO
+                            || set.unwrap_or(state) == Banks::ZERO
                     })
                 })
         });
@@ -81,13 +74,13 @@ impl Analysis<'_> {
     }
 
     fn timeline(&self) -> Timeline {
-        let states = self.solve_banks(self.whole.banks_by_convention());
+        let states = self.solve_banks(|| self.whole.banks_by_convention());
         let mut roles = self.program.roles_in(self.unit.range()).iter().peekable();
         let mut changes = Vec::with_capacity(states.len() + roles.len());
         for (block, state) in self.graph().blocks.iter().zip(states) {
             changes.push((block.start, state));
             while let Some(&(address, role)) = roles.next_if(|role| role.0 < block.end) {
-                changes.extend(written(role).map(|banks| (address + 1, banks)));
+                changes.extend(role.banks().map(|banks| (address + 1, banks)));
             }
         }
         Timeline { changes, last: Cell::new(0) }
@@ -97,31 +90,42 @@ impl Analysis<'_> {
         leaves_zero(self.program.roles_in(self.unit.range()))
     }
 
-    fn banks_after(&self, range: std::ops::Range<u64>, before: Banks) -> Banks {
-        let roles = self.program.roles_in(range);
-        roles.iter().rev().find_map(|&(_, role)| written(role)).unwrap_or(before)
+    /// What the last switch of each block selects.
+    fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
+        let mut roles = self.program.roles_in(self.unit.range());
+        let set_by = |block: &Block| {
+            let own = roles.iter().take_while(|role| role.0 < block.end).count();
+            let own = roles.split_off(..own).unwrap_or_default();
+            own.iter().rev().find_map(|&(_, role)| role.banks())
+        };
+        self.graph().blocks.iter().map(set_by).collect()
     }
 
-    fn solve_banks(&self, by_convention: Banks) -> Vec<Banks> {
+    fn solve_banks(&self, by_convention: impl Fn() -> Banks) -> Vec<Banks> {
         let graph = self.graph();
         let switches = self.switches_banks();
         if switches && self.has_computed_jump() {
             return vec![Banks::OPEN; graph.blocks.len()];
         }
         let entries = self.entries().map(|(address, is_kernel)| {
-            (graph.block_at(address), if is_kernel { Banks::ZERO } else { by_convention })
+            (graph.block_at(address), if is_kernel { Banks::ZERO } else { by_convention() })
         });
+        let set_last = self.banks_set_by_blocks();
         let transfer = |index: usize, state| {
             let block = &graph.blocks[index];
-            let after = self.banks_after(block.start..block.end, state);
-            [if ends_in_call(block) { by_convention } else { after }, after]
+            let after = set_last[index].unwrap_or(state);
+            [if ends_in_call(block) { by_convention() } else { after }, after]
         };
         // A block that nothing is seen to reach may be a function that has lost its symbol.
         let states = graph.forward(entries, transfer, Banks::join);
-        let mut unreached = by_convention;
+        let mut unreached = Banks::OPEN;
         let complete = states.into_iter().enumerate().map(|(index, state)| {
             let falls_in = index > 0 && graph.blocks[index - 1].successors[0].is_some();
-            let state = state.unwrap_or(if falls_in { unreached } else { by_convention });
+            let state = state.unwrap_or_else(|| match falls_in {
+                true => unreached,
+                false if graph.blocks[index].start == graph.blocks[index].end => Banks::OPEN,
+                false => by_convention(),
+            });
             unreached = transfer(index, state)[0];
             state
         });

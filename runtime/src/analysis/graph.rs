@@ -1,6 +1,7 @@
 //! The control-flow graph of a unit, and dataflow over it.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use gfxpatch_isa::Flow;
 
@@ -78,8 +79,8 @@ impl Graph {
         join: impl Fn(S, S) -> S,
     ) -> Vec<Option<S>> {
         let mut states = vec![None; self.blocks.len()];
-        let mut waiting = BTreeSet::new();
-        let arrive = |states: &mut [Option<S>], waiting: &mut BTreeSet<_>, block: usize, state| {
+        let mut waiting = Worklist::new(self.blocks.len());
+        let arrive = |states: &mut [Option<S>], waiting: &mut Worklist, block: usize, state| {
             let joined = Some(match states[block].clone() {
                 Some(old) => join(old, state),
                 None => state,
@@ -92,7 +93,7 @@ impl Graph {
         for (block, state) in entries {
             arrive(&mut states, &mut waiting, block, state);
         }
-        while let Some(block) = waiting.pop_first() {
+        while let Some(block) = waiting.pop() {
             let Some(state) = states[block].clone() else { continue };
             for (successor, state) in
                 self.blocks[block].successors.iter().zip(transfer(block, state))
@@ -118,13 +119,50 @@ impl Graph {
     /// Calls `update` on every block, last first, and again on the predecessors of each block for
     /// which it reports a change.
     pub fn backward(&self, mut update: impl FnMut(usize) -> bool) {
-        let edges = self.edges();
-        let mut waiting: BTreeSet<_> = (0..self.blocks.len()).collect();
-        while let Some(block) = waiting.pop_last() {
-            if update(block) {
-                let incoming = edges[edges.partition_point(|edge| edge.0 < block)..].iter();
-                waiting.extend(incoming.take_while(|edge| edge.0 == block).map(|edge| edge.1));
+        // The edges into each block form a list through `next`. An edge's number tells its source.
+        const END: usize = usize::MAX;
+        let count = self.blocks.len();
+        let (mut first, mut next) = (vec![END; count], vec![END; 2 * count]);
+        for (edge, target) in self.blocks.iter().flat_map(|block| block.successors).enumerate() {
+            if let Some(target) = target {
+                next[edge] = std::mem::replace(&mut first[target], edge);
             }
         }
+        let (mut waiting, rank) = (Worklist::new(count), |block| count - 1 - block);
+        for swept in 0..count {
+            waiting.insert(swept);
+            while let Some(block) = waiting.pop().map(rank) {
+                let mut edge = if update(block) { first[block] } else { END };
+                while edge != END {
+                    // The sweep has yet to come to the others.
+                    if rank(edge / 2) <= swept {
+                        waiting.insert(rank(edge / 2));
+                    }
+                    edge = next[edge];
+                }
+            }
+        }
+    }
+}
+
+/// A set of numbers that gives up its lowest first.
+struct Worklist {
+    heap: BinaryHeap<Reverse<usize>>,
+    holds: Vec<bool>,
+}
+
+impl Worklist {
+    fn new(limit: usize) -> Self {
+        Self { heap: BinaryHeap::new(), holds: vec![false; limit] }
+    }
+
+    fn insert(&mut self, number: usize) {
+        if !std::mem::replace(&mut self.holds[number], true) {
+            self.heap.push(Reverse(number));
+        }
+    }
+
+    fn pop(&mut self) -> Option<usize> {
+        self.heap.pop().map(|Reverse(number)| number).inspect(|&number| self.holds[number] = false)
     }
 }

@@ -7,13 +7,16 @@ use gfxpatch_isa::Flow;
 use super::graph::Block;
 use super::uses::Used;
 use super::{Analysis, Whole};
-use crate::code::{Kind, within};
+use crate::code::Kind;
 use crate::machine::Scalars;
 
+/// How many bytes of code a question may have to look at again. Fewer would take more memory.
+const STRETCH: usize = 256;
+
 pub struct Liveness {
-    /// The instructions that touch a tracked register, in address order.
-    uses: Vec<Use>,
-    /// For each block, its part of `uses` and what is live at its end.
+    /// In address order.
+    stretches: Vec<Stretch>,
+    /// For each block, its part of `stretches` and what is live at its end.
     blocks: Vec<(Range<usize>, Scalars)>,
     /// Every register that the unit names.
     pub named: Scalars,
@@ -21,11 +24,35 @@ pub struct Liveness {
     pub in_flight: Scalars,
 }
 
-struct Use {
-    address: u64,
+/// The instructions that start in a part of a block.
+struct Stretch {
+    start: u64,
+    effect: Effect,
+    live_before: Scalars,
+}
+
+/// What some instructions read before they write it, and what they write without reading it.
+#[derive(Clone, Copy, Default)]
+struct Effect {
     reads: Scalars,
     overwrites: Scalars,
-    live_before: Scalars,
+}
+
+impl Effect {
+    fn of(used: &Used) -> Self {
+        Self { reads: used.reads, overwrites: used.writes - used.reads }
+    }
+
+    fn then(self, later: Self) -> Self {
+        Self {
+            reads: self.live_before(later.reads),
+            overwrites: self.overwrites | later.overwrites,
+        }
+    }
+
+    fn live_before(self, live_after: Scalars) -> Scalars {
+        self.reads | (live_after - self.overwrites)
+    }
 }
 
 impl<'p> Whole<'p> {
@@ -71,10 +98,17 @@ impl Analysis<'_> {
     }
 
     fn live_in(&self, liveness: &Liveness, address: u64) -> Scalars {
-        let (uses, at_end) = &liveness.blocks[self.graph().block_at(address)];
-        let uses = &liveness.uses[uses.clone()];
-        let next = uses.get(uses.partition_point(|found| found.address < address));
-        next.map_or(*at_end, |found| found.live_before) | (Scalars::ALL - self.tracked())
+        let index = self.graph().block_at(address);
+        let (stretches, at_end) = &liveness.blocks[index];
+        let stretches = &liveness.stretches[stretches.clone()];
+        let next = stretches.get(stretches.partition_point(|stretch| stretch.start < address));
+        let block_end = self.graph().blocks[index].end;
+        let (end, live) = next.map_or((block_end, *at_end), |next| (next.start, next.live_before));
+        let mut effect = Effect::default();
+        self.for_each_use_in(self.function_at(address), address..end, |_, used| {
+            effect = effect.then(Effect::of(used));
+        });
+        effect.live_before(live) | (Scalars::ALL - self.tracked())
     }
 
     /// Callers keep values in any register that the callee leaves alone, whatever the convention
@@ -101,63 +135,57 @@ impl Analysis<'_> {
     fn solve_liveness(&self, at_return: impl Fn(Scalars) -> Scalars) -> Liveness {
         let graph = self.graph();
         let mut liveness = self.collect_uses();
-        let Liveness { uses, blocks, .. } = &mut liveness;
-        let overwritten = uses.iter().fold(Scalars::NONE, |all, found| all | found.overwrites);
+        let Liveness { stretches, blocks, .. } = &mut liveness;
+        let overwritten =
+            stretches.iter().fold(Scalars::NONE, |all, it| all | it.effect.overwrites);
         let is_computed = self.has_computed_jump();
         let mut at_start = vec![Scalars::NONE; blocks.len()];
-        let mut summaries = Vec::new();
+        let mut effects = Vec::with_capacity(blocks.len());
         for (block, (range, at_end)) in graph.blocks.iter().zip(blocks.iter_mut()) {
             if block.leaves() {
                 let returns = !is_computed && self.is_return(block);
                 *at_end = if returns { at_return(overwritten) } else { Scalars::ALL };
             }
-            let uses = &mut uses[range.clone()];
-            let overwrites = uses.iter().fold(Scalars::NONE, |all, found| all | found.overwrites);
-            summaries.push((walk_back(uses, Scalars::NONE), overwrites));
+            let parts = stretches[range.clone()].iter().map(|stretch| stretch.effect);
+            effects.push(parts.fold(Effect::default(), Effect::then));
         }
         graph.backward(|index| {
             for successor in graph.blocks[index].successors.into_iter().flatten() {
                 blocks[index].1 |= at_start[successor];
             }
-            let (reads, overwrites) = summaries[index];
-            let live = reads | (blocks[index].1 - overwrites);
+            let live = effects[index].live_before(blocks[index].1);
             std::mem::replace(&mut at_start[index], live) != live
         });
         for (range, at_end) in blocks {
-            walk_back(&mut uses[range.clone()], *at_end);
+            stretches[range.clone()].iter_mut().rev().fold(*at_end, |live, stretch| {
+                stretch.live_before = stretch.effect.live_before(live);
+                stretch.live_before
+            });
         }
         liveness
     }
 
     fn collect_uses(&self) -> Liveness {
-        let (tracked, text) = (self.tracked(), &self.program.texts[self.unit.text]);
-        let mut uses = Vec::with_capacity(text.scalar_instructions(self.unit.range()).count());
+        let graph = &self.graph().blocks;
+        let (mut stretches, mut blocks) =
+            (Vec::with_capacity(graph.len()), Vec::with_capacity(graph.len()));
         let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
-        self.for_each_use(|address, &Used { reads, writes, is_late }| {
-            named |= reads | writes;
-            if (reads | writes).meets(tracked) {
-                uses.push(Use {
-                    address,
-                    reads,
-                    overwrites: writes - reads,
-                    live_before: Scalars::NONE,
+        for block in graph {
+            let (first, function) = (stretches.len(), self.function_at(block.start));
+            for start in (block.start..block.end).step_by(STRETCH) {
+                let (range, mut effect) =
+                    (start..block.end.min(start + STRETCH as u64), Effect::default());
+                self.for_each_use_in(function, range, |_, used| {
+                    effect = effect.then(Effect::of(used));
+                    if used.is_late {
+                        in_flight |= used.reads | used.writes;
+                    }
                 });
-                in_flight |= if is_late { reads | writes } else { Scalars::NONE };
+                named |= effect.reads | effect.overwrites;
+                stretches.push(Stretch { start, effect, live_before: Scalars::NONE });
             }
-        });
-        let block_uses = |block: &Block| {
-            (within(&uses, block.start..block.end, |found| found.address), Scalars::NONE)
-        };
-        let blocks = self.graph().blocks.iter().map(block_uses).collect();
-        Liveness { uses, blocks, named, in_flight }
+            blocks.push((first..stretches.len(), Scalars::NONE));
+        }
+        Liveness { stretches, blocks, named, in_flight }
     }
-}
-
-/// Notes what is live before each of a block's instructions, and gives what is live at its start.
-fn walk_back(uses: &mut [Use], mut live: Scalars) -> Scalars {
-    for found in uses.iter_mut().rev() {
-        live = found.reads | (live - found.overwrites);
-        found.live_before = live;
-    }
-    live
 }

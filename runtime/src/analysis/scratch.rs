@@ -29,11 +29,16 @@ pub fn span(register: Register) -> Range<u16> {
 impl Analysis<'_> {
     /// An aligned tuple of scalar registers that is outside `taken`, and either outside `live` or
     /// never used.
-    pub fn borrow_scalars(&self, count: u8, live: Scalars, taken: Scalars) -> Option<Scratch> {
+    pub fn borrow_scalars(
+        &self,
+        count: u8,
+        live: impl Fn() -> Scalars,
+        taken: Scalars,
+    ) -> Option<Scratch> {
         let unused = || self.unused_scalars(count, taken);
         let dead = || {
             let liveness = self.liveness();
-            let dead = self.program.machine.scalars.scratch - taken - live;
+            let dead = self.program.machine.scalars.scratch - taken - live();
             match self.is_entered_as_kernel() {
                 true => self
                     .take_scalars(dead - liveness.in_flight, count, false)

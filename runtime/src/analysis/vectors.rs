@@ -89,7 +89,7 @@ impl Analysis<'_> {
         let mut changes = self.program.roles_in(block.start..block.end).iter().peekable();
         self.instructions_of(block).map(move |(address, instruction)| {
             while let Some(&(_, role)) = changes.next_if(|change| change.0 < address) {
-                banks = super::banks::written(role).unwrap_or(banks);
+                banks = role.banks().unwrap_or(banks);
             }
             (address, instruction, banks)
         })

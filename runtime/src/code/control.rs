@@ -81,12 +81,12 @@ impl ShortBranches {
         let distance = (field.get(&words) << unused) as i32 >> unused;
         field.put(&mut words, 1);
         let over_one_word = words[0].to_le_bytes();
-        let flow = self.0.get(&over_one_word, || {
+        let flow = (*self.0.get(u32::from_le_bytes(over_one_word).into(), || {
             let found = machine.isa.decode(&over_one_word, wave);
             let is_short = |flow| matches!(flow, Flow::Branch | Flow::Jump | Flow::Call);
             let branch = found.filter(|it| relative_target(it, 0) == Some(2 * WORD));
             Some(branch.map(|branch| branch.flow()).filter(|&flow| is_short(flow)))
-        })??;
+        })?)?;
         let target = (address + WORD).wrapping_add_signed(i64::from(distance) * WORD as i64);
         Some(Control::new(address, WORD as u8, flow, Some(target)))
     }

@@ -52,10 +52,8 @@ impl Edits {
     ) {
         let first_word = self.words.len();
         for words in instructions {
-            match *words {
-                [word] => self.words.push(word),
-                _ => self.words.extend_from_slice(words),
-            }
+            // There are too few for a call to `memcpy` to pay.
+            words.iter().for_each(|&word| self.words.push(word));
         }
         let (old_size, words) = (old_size as u16, (self.words.len() - first_word) as u32);
         self.list.push(Edit { address, is_lead: false, old_size, words, first_word });

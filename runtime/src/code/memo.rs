@@ -2,11 +2,8 @@
 //!
 //! Unrolled loops repeat the same words, and decoding them costs several times more than this.
 
-/// The words of an instruction. None that repeats often is longer.
-pub type Key = [u32; 3];
-
-pub struct Memo<T, const MOST_SLOTS: u64 = 8192> {
-    slots: Vec<Option<(Key, T)>>,
+pub struct Memo<T, const MOST_SLOTS: u64 = 4096> {
+    slots: Vec<Option<(u128, T)>>,
 }
 
 impl<T: Copy, const MOST_SLOTS: u64> Memo<T, MOST_SLOTS> {
@@ -26,23 +23,17 @@ impl<T: Copy, const MOST_SLOTS: u64> Memo<T, MOST_SLOTS> {
         }
     }
 
-    /// No answer is not remembered, since it may only mean that the instruction was cut short.
-    #[inline]
-    pub fn get(&mut self, instruction: &[u8], work: impl FnOnce() -> Option<T>) -> Option<T> {
-        let key: Key = match *instruction.as_chunks().0 {
-            [a] => [a, [0; 4], [0; 4]],
-            [a, b] => [a, b, [0; 4]],
-            [a, b, c] => [a, b, c],
-            _ => return work(),
-        }
-        .map(u32::from_le_bytes);
-        let hash = key
-            .iter()
-            .fold(0u64, |hash, &word| (hash ^ u64::from(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    /// `key` holds the words of an instruction. No answer is not remembered, since it may only mean
+    /// that the instruction was cut short.
+    #[inline(always)]
+    pub fn get(&mut self, key: u128, work: impl FnOnce() -> Option<T>) -> Option<&T> {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let hash = (key as u64 ^ ((key >> 64) as u64).wrapping_mul(ODD)).wrapping_mul(ODD);
         let index = (hash >> 48) as usize & (self.slots.len() - 1);
-        match self.slots[index] {
-            Some((known, answer)) if known == key => Some(answer),
-            _ => Some(self.slots[index].insert((key, work()?)).1),
+        let slot = &mut self.slots[index];
+        if slot.as_ref().is_none_or(|(known, _)| *known != key) {
+            *slot = Some((key, work()?));
         }
+        slot.as_ref().map(|(_, answer)| answer)
     }
 }

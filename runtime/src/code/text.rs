@@ -147,15 +147,17 @@ impl<'a> Text<'a> {
         })
     }
 
-    /// The bytes of the instruction at `address`, or none if another does not follow it closely.
+    /// The words of the instruction at `address` as one number, and its size, if another follows it closely.
     #[inline]
-    pub fn instruction_bytes(&self, address: u64) -> &'a [u8] {
-        let next = self.position(address) + 1;
-        let chunk = |at: usize| u128::from(self.starts.get(at).copied().unwrap_or(0));
-        let length = 1
-            + ((chunk(next / 64 + 1) << 64 | chunk(next / 64)) >> (next % 64)).trailing_zeros()
-                as usize;
-        self.words.get(next - 1..next - 1 + length).unwrap_or_default().as_flattened()
+    pub fn instruction_key(&self, address: u64) -> Option<(u128, u64)> {
+        const MASKS: [u128; 4] = [u128::MAX >> 96, u128::MAX >> 64, u128::MAX >> 32, u128::MAX];
+        let position = self.position(address);
+        let (&[starts, next], bit) =
+            (self.starts.get(position / 64..)?.first_chunk()?, position % 64);
+        let later = starts >> bit >> 1 | next << (63 - bit);
+        let bytes = self.words.get(position..)?.as_flattened().first_chunk()?;
+        let more = later.trailing_zeros();
+        Some((u128::from_le_bytes(*bytes) & MASKS.get(more as usize)?, WORD * u64::from(more + 1)))
     }
 
     /// The start of the instruction that ends at `address`.
@@ -180,14 +182,12 @@ impl Program<'_> {
         let section = &self.texts[text];
         let words = &section.words[..section.position(limit)];
         let (mut position, end) = (section.position(range.start), section.position(range.end));
-        let exact_length = |at: usize| {
-            isa.decode(words[at..].as_flattened(), wave).map_or(1, |found| found.words().len())
-        };
+        let decode = |at: usize| isa.decode(words[at..].as_flattened(), wave);
         let mut owed = 0;
         while position < end {
             let chunk = position / 64;
             let stop = end.min((chunk + 1) * 64);
-            let found = table.walk(words, position..stop, &mut owed, exact_length);
+            let found = table.walk(words, position..stop, &mut owed, decode);
             self.texts[text].starts[chunk] |= found.starts << (position % 64);
             self.texts[text].scalars[chunk] |= found.scalars << (position % 64);
             for (offset, flags) in found.flagged() {
@@ -212,14 +212,16 @@ impl Program<'_> {
         if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::ROLE) {
             return self.candidates.push(address);
         }
-        let bytes = self.texts[text].bytes(address..limit);
 
         if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::RULE) && flags.dwords() == 1 {
             let machine = self.machine;
-            let role = || (machine.role)(&machine.isa.decode(bytes, wave)?).ok();
-            let role = self.roles_by_word.get(&bytes[..WORD as usize], role).flatten();
+            let word = self.texts[text].words[position];
+            let role = || (machine.role)(&machine.isa.decode(&word, wave)?).ok();
+            let role =
+                self.roles_by_word.get(u32::from_le_bytes(word).into(), role).copied().flatten();
             return self.record_role(text, address, role);
         }
+        let bytes = self.texts[text].bytes(address..limit);
         if !flags.has(Flags::UNSURE | Flags::ROLE | Flags::RULE)
             && flags.dwords() == 1
             && let Some(word) = bytes.first_chunk().copied().map(u32::from_le_bytes)
@@ -230,7 +232,7 @@ impl Program<'_> {
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };
-        if flags.has(Flags::RULE) || flags.has(Flags::UNSURE) && instruction.has_special() {
+        if flags.has(Flags::RULE) {
             self.candidates.push(address);
         }
         if flags.has(Flags::ROLE) {
@@ -244,6 +246,7 @@ impl Program<'_> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn record_role(&mut self, text: usize, address: u64, role: Option<Role>) {
         let role = match (role, self.roles.last()) {
             (None, _) => return,
@@ -295,6 +298,8 @@ mod tests {
                     .scan
                     .class(words[0])
                     .flags(u64::from(words[1]) << 32 | u64::from(words[0]));
+                let flags =
+                    if flags.has(Flags::UNSURE) { flags.settled(Some(&found)) } else { flags };
                 let (reads, writes) = Scalars::used_by(&found);
                 assert!(
                     flags.has(Flags::UNSURE) || flags.dwords() == found.words().len(),

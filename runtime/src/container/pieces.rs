@@ -42,6 +42,14 @@ impl<'a> Pieces<'a> {
         writer.flush()
     }
 
+    /// All of it in one buffer, with no copy if it is one already.
+    pub fn into_vec(mut self) -> Vec<u8> {
+        match self.pieces.len() {
+            1 => self.pieces.swap_remove(0).into_owned(),
+            _ => self.to_vec(),
+        }
+    }
+
     /// Copies all of it into one buffer.
     pub fn to_vec(&self) -> Vec<u8> {
         self.pieces.concat()

@@ -17,7 +17,7 @@ pub use launch::{DescriptorLayout, Unit};
 pub use port::Port;
 pub use scalars::Scalars;
 pub use sequence::{Planned, Sequence};
-pub use vectors::{Vectors, for_each_vector, for_some_vectors};
+pub use vectors::{Vectors, for_each_vector};
 
 /// Why something cannot be done at a site.
 pub type Reason = Cow<'static, str>;
@@ -152,6 +152,17 @@ pub enum Role {
     LosesBanks,
     /// May turn off the interlocks between vector and memory instructions.
     SchedulesByHand,
+}
+
+impl Role {
+    /// The banks after an instruction with this role, if it writes them.
+    pub fn banks(self) -> Option<Banks> {
+        match self {
+            Self::SetsBanks(mode) | Self::LoadsBanks(mode) => Some(Banks::exactly(mode as u8)),
+            Self::LosesBanks => Some(Banks::OPEN),
+            _ => None,
+        }
+    }
 }
 
 /// Where a kernel descriptor keeps what placement reads and updates.

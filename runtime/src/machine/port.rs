@@ -1,6 +1,6 @@
 //! How generated code reads and writes one operand or modifier.
 //!
-//! Most hold a vector register or a number in one run of bits. The generator notes that, so the
+//! Most hold a register or a number in one run of bits. The generator notes that, so the
 //! access compiles to a shift and a mask. Anything else goes through the instruction tables.
 
 use gfxpatch_isa::{Bits, File, Instruction, Plain, Register, Slot, Value};
@@ -32,6 +32,14 @@ impl Port {
         Self { slot, bank, plain: Some(Plain::Vector { bits, first, count, alignment }) }
     }
 
+    pub const fn scalar(slot: Slot, offset: u8, width: u8, limit: u8, count: u8) -> Self {
+        Self {
+            slot,
+            bank: None,
+            plain: Some(Plain::Scalar { bits: Bits::at(offset, width), limit, count }),
+        }
+    }
+
     pub const fn other(slot: Slot, bank: Option<u8>) -> Self {
         Self { slot, bank, plain: None }
     }
@@ -49,13 +57,20 @@ impl Port {
         match self.plain {
             Some(Plain::Number(bits)) => Value::Immediate(instruction.raw(bits).into()),
             Some(Plain::Vector { bits, first, count, .. }) if instruction.raw(bits) >= first => {
+                let count = match self.slot {
+                    Slot::Operand(index) if count == 0 => dwords_by_table(instruction, index),
+                    _ => count,
+                };
                 Value::Register(Register::new(
                     File::Vector,
                     (instruction.raw(bits) - first) as u16,
                     count,
                 ))
             }
-            _ => get_by_table(instruction, self.slot),
+            Some(Plain::Scalar { bits, limit, count }) if instruction.raw(bits) < limit.into() => {
+                Value::Register(Register::new(File::Scalar, instruction.raw(bits) as u16, count))
+            }
+            _ => apart(get_by_table(instruction, self.slot)),
         }
     }
 
@@ -79,15 +94,39 @@ impl Port {
                 instruction.put_raw(bits, number as u32);
             }
             (Some(Plain::Vector { bits, first, count, alignment }), Value::Register(register))
-                if register == Register::new(File::Vector, register.index, count)
+                if count > 0
+                    && register == Register::new(File::Vector, register.index, count)
                     && register.index.is_multiple_of(alignment) =>
             {
                 instruction.put_raw(bits, first + u32::from(register.index));
             }
-            _ => return set_by_table(instruction, self.slot, value),
+            (Some(Plain::Scalar { bits, limit, count: 1 }), Value::Register(register))
+                if register == Register::new(File::Scalar, register.index, 1)
+                    && register.index < limit.into() =>
+            {
+                instruction.put_raw(bits, register.index.into());
+            }
+            _ => return set_by_table(instruction, self.slot, apart(value)),
         }
         Ok(())
     }
+}
+
+/// A copy, field by field. Without it the quick paths share their value's memory with the calls
+/// below, and then wait to load in one piece what they have just stored in several.
+#[inline(always)]
+fn apart(value: Value) -> Value {
+    match value {
+        Value::Register(Register { file, index, count, half }) => {
+            Value::Register(Register { file, index, count, half })
+        }
+        other => other,
+    }
+}
+
+#[inline(never)]
+fn dwords_by_table(instruction: &Instruction, index: u8) -> u8 {
+    instruction.operand_dwords(index)
 }
 
 #[inline(never)]

@@ -47,10 +47,9 @@ impl Sequence {
 
     /// Moves everything to the end of `list`, in order.
     pub fn move_to(&mut self, list: &mut Vec<Planned>) {
-        list.append(&mut self.items);
-        if !self.deferred.is_empty() {
-            list.append(&mut self.deferred);
-        }
+        // There are too few for a call to `memcpy` to pay.
+        self.items.iter().chain(&self.deferred).for_each(|&item| list.push(item));
+        self.clear();
     }
 
     pub fn clear(&mut self) {

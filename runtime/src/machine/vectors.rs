@@ -15,34 +15,41 @@ impl Vectors {
     pub const NONE: Self = Self([0; CHUNKS]);
     pub const ALL: Self = Self([u64::MAX; CHUNKS]);
 
+    #[inline(never)]
     pub fn range(range: Range<u16>) -> Self {
-        let mut set = Self::NONE;
-        set.insert(range);
-        set
+        let below = |end: u16, chunk: usize| {
+            !u64::MAX.unbounded_shl(u32::from(end).saturating_sub(64 * chunk as u32))
+        };
+        Self(std::array::from_fn(|chunk| below(range.end, chunk) & !below(range.start, chunk)))
     }
 
-    /// The one or two chunks that up to 64 registers touch, and their bits there.
+    /// The chunk in which a tuple of up to 64 starts, and its bits there and in the next.
     #[inline(always)]
-    fn chunks(start: u16, count: u16) -> [(usize, u64); 2] {
-        let bits = ((1u128 << count) - 1) << (start % 64);
-        [(usize::from(start / 64), bits as u64), (usize::from(start / 64) + 1, (bits >> 64) as u64)]
+    fn chunks(tuple: Range<u16>) -> (usize, [u64; 2]) {
+        let (ones, shift) = (!u64::MAX.unbounded_shl(tuple.len() as u32), tuple.start % 64);
+        (usize::from(tuple.start / 64), [ones << shift, ones >> 1 >> (63 - shift)])
     }
 
-    #[inline]
-    pub fn insert(&mut self, Range { mut start, end }: Range<u16>) {
-        while start < end.min(Banks::REGISTERS) {
-            for (chunk, bits) in Self::chunks(start, (end - start).min(64)) {
-                self.0.get_mut(chunk).into_iter().for_each(|chunk| *chunk |= bits);
-            }
-            start += 64;
+    #[inline(always)]
+    pub fn insert(&mut self, tuple: Range<u16>) {
+        if tuple.len() > 64 {
+            return *self = self.or(&Self::range(tuple));
+        }
+        let (first, bits) = Self::chunks(tuple);
+        for (chunk, bits) in (first..).zip(bits) {
+            self.0.get_mut(chunk).into_iter().for_each(|chunk| *chunk |= bits);
         }
     }
 
     /// Whether it holds a register of a tuple.
-    #[inline]
+    #[inline(always)]
     pub fn meets(&self, tuple: Range<u16>) -> bool {
-        let chunks = Self::chunks(tuple.start, (tuple.len() as u16).min(64));
-        chunks.iter().any(|&(chunk, bits)| self.0.get(chunk).is_some_and(|chunk| chunk & bits != 0))
+        if tuple.len() > 64 {
+            return self.without(&Self::range(tuple)) != *self;
+        }
+        let (first, [low, high]) = Self::chunks(tuple);
+        let chunk = |at: usize| self.0.get(at).copied().unwrap_or(0);
+        chunk(first) & low | chunk(first + 1) & high != 0
     }
 
     pub fn contains(&self, index: u16) -> bool {
@@ -73,21 +80,10 @@ impl Vectors {
 pub fn for_each_vector(
     instruction: &Instruction,
     banks: Banks,
-    visit: impl FnMut(Range<u16>, Access),
-) -> bool {
-    for_some_vectors(instruction, banks, |_| true, visit)
-}
-
-/// The same, as far as their access is `wanted`.
-#[inline]
-pub fn for_some_vectors(
-    instruction: &Instruction,
-    banks: Banks,
-    wanted: impl Fn(Access) -> bool,
     mut visit: impl FnMut(Range<u16>, Access),
 ) -> bool {
     let (mut is_complete, is_indexed) = (true, instruction.is_indexed());
-    instruction.for_each_vector(wanted, |register, access, slot| {
+    instruction.for_each_vector(|register, access, slot| {
         if register.file == File::Vector {
             match slot.map_or(Some(0), |slot| banks.get(slot)).filter(|_| !is_indexed) {
                 Some(bank) => {

@@ -27,7 +27,7 @@ impl<'p> Placement<'p> {
         // A pair that nothing uses needs no wait, and no liveness to be found.
         let mut pair = analysis
             .unused_scalars(2, Scalars::NONE)
-            .or_else(|| analysis.borrow_scalars(2, live(), Scalars::NONE))?;
+            .or_else(|| analysis.borrow_scalars(2, &live, Scalars::NONE))?;
         links.demands.push((self.program.unit_at(analysis.unit.start), pair.demand));
         // Nothing is in flight at a kernel's entry, which is all that jumps out of the new segment.
         pair.needs_drain &= from < self.annex.start;

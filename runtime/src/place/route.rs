@@ -196,7 +196,7 @@ fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
     if analysis.program.machine.far_jump_harms(|| live) {
         return None;
     }
-    let pair = analysis.borrow_scalars(2, live, Scalars::used_by(&branch).1)?;
+    let pair = analysis.borrow_scalars(2, || live, Scalars::used_by(&branch).1)?;
     Some(Route::Long {
         pair,
         size: lead_in(control) + analysis.program.machine.far_jump_size(pair.needs_drain),

@@ -71,8 +71,9 @@ impl Settler<'_> {
     pub fn offer_cures(
         &mut self,
         cures: &[Found],
-        mut instruction: Option<Instruction>,
+        instruction: Option<&Instruction>,
     ) -> Result<(), Refused> {
+        let (mut instruction, mut no_op) = (instruction, None);
         for Found { rule, remedy, .. } in cures {
             match remedy {
                 Remedy::Insert(items) => self.stream.pending.extend(items),
@@ -80,7 +81,9 @@ impl Settler<'_> {
                     self.stream.pending.extend(items);
                     instruction = None;
                 }
-                Remedy::Remove => instruction = self.book.machine.no_op_instruction(),
+                Remedy::Remove => {
+                    (instruction, no_op) = (None, self.book.machine.no_op_instruction())
+                }
                 Remedy::None(reason) if self.selection.allowed >> rule & 1 == 0 => {
                     return Err((*rule, reason.clone()));
                 }
@@ -92,9 +95,9 @@ impl Settler<'_> {
             self.outcome.changed_by |= 1 << rule;
             self.outcome.first.get_or_insert(*rule);
         }
-        self.stream
-            .pending
-            .extend(instruction.map(|instruction| Planned { instruction, banks: None }));
+        if let Some(&instruction) = instruction.or(no_op.as_ref()) {
+            self.stream.pending.push(Planned { instruction, banks: None });
+        }
         Ok(())
     }
 }

@@ -223,36 +223,38 @@ impl<'p> Pass<'p> {
         Some(end)
     }
 
-    fn origin(&self, instruction: Instruction, address: u64, end: u64) -> Origin<'p> {
+    fn origin<'s>(&self, instruction: &'s Instruction, address: u64, end: u64) -> Origin<'s>
+    where
+        'p: 's,
+    {
         let Self { analysis, function, searches, .. } = *self;
         let (banks, held, seen) =
             (OnceCell::new(), RefCell::default(), Cell::new((address, address)));
         Origin { analysis, function, instruction, address, end, banks, held, seen, searches }
     }
 
-    fn settler<'s>(&'s mut self, origin: &'s Origin<'s>, sees_outside: bool) -> Settler<'s> {
+    fn settler<'s>(
+        &'s mut self,
+        origin: &'s Origin<'s>,
+        sees_outside: bool,
+        outcome: &'s mut Outcome,
+    ) -> Settler<'s> {
         self.stream.pending.clear();
         self.stream.settled.clear();
         self.stream.sees_outside = sees_outside;
         let (stream, sequence) = (&mut *self.stream, &mut self.sequence);
-        Settler {
-            book: self.book,
-            selection: self.selection,
-            origin,
-            stream,
-            sequence,
-            outcome: Outcome::default(),
-        }
+        Settler { book: self.book, selection: &self.selection, origin, stream, sequence, outcome }
     }
 
     /// Inserts a prologue, if a rule gives one. Anywhere but at the very start it becomes part of
     /// the edit of the instruction before it, whose address is then given.
     fn expand_entry(&mut self, address: u64) -> Option<u64> {
         let (program, function) = (self.analysis.program, self.function);
-        let origin = self.origin(program.machine.no_op_instruction()?, address, address);
-        let mut settler = self.settler(&origin, true);
-        let outcome =
-            settler.offer_entry().and_then(|()| settler.settle()).map(|()| settler.outcome);
+        let stand_in = program.machine.no_op_instruction()?;
+        let origin = self.origin(&stand_in, address, address);
+        let outcome = &mut Outcome::default();
+        let mut settler = self.settler(&origin, true, outcome);
+        let outcome = settler.offer_entry().and_then(|()| settler.settle()).map(|()| outcome);
         let writes = self.stream.settled.iter().map(|item| Scalars::used_by(&item.instruction).1);
         self.demand =
             self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
@@ -274,7 +276,7 @@ impl<'p> Pass<'p> {
             return;
         }
         let program = self.analysis.program;
-        let Some(instruction) = program.decode(self.function, address) else {
+        let Some(instruction) = &program.decode(self.function, address) else {
             // The scan has not decoded it, and so has not recorded the fault, unless it is cut short.
             let is_new = program.faults.binary_search_by_key(&address, |fault| fault.0).is_err();
             let refusal = || program.refusal(self.function, address, "decode", UNDECODABLE);
@@ -289,7 +291,11 @@ impl<'p> Pass<'p> {
             return self.out.refused.extend(is_refused.then(refusal));
         };
         let cures = &self.cures[within(self.cures, address..address + 1, |cure| cure.address)];
-        if !needs_lead(program, &instruction, cures, self.for_trampolines) {
+        let is_triggered = (self.book.triggered)(instruction) & self.selection.enabled != 0;
+        if !is_triggered && cures.is_empty() && trailer.is_empty() {
+            return;
+        }
+        if !needs_lead(program, instruction, cures, self.for_trampolines) {
             return self.replace(instruction, address, cures, trailer);
         }
         self.replace(instruction, address, &[], trailer);
@@ -298,22 +304,22 @@ impl<'p> Pass<'p> {
 
     /// Puts cures before an instruction that stays where it is. With trampolines, they go into that
     /// of the instruction before.
-    fn lead(&mut self, instruction: Instruction, address: u64, cures: &[Found]) {
+    fn lead(&mut self, instruction: &Instruction, address: u64, cures: &[Found]) {
         let (origin, sites) =
             (self.origin(instruction, address, address), self.stream.replaced.len());
         let may_carry = self.for_trampolines && self.prologue_address() != Some(address);
         let carrier = carrier_of(self.analysis.program, self.function, cures).filter(|_| may_carry);
         let is_stuck = self.for_trampolines && carrier.is_none();
-        let mut settler = self.settler(&origin, carrier.is_none());
+        let outcome = &mut Outcome::default();
+        let mut settler = self.settler(&origin, carrier.is_none(), outcome);
         let outcome = match is_stuck {
             true => Err((
                 cures[0].rule,
                 "the cure cannot go into a trampoline, and the function cannot move".into(),
             )),
-            false => settler
-                .offer_cures(cures, None)
-                .and_then(|()| settler.settle())
-                .map(|()| settler.outcome),
+            false => {
+                settler.offer_cures(cures, None).and_then(|()| settler.settle()).map(|()| outcome)
+            }
         };
         self.record(&origin, outcome);
         self.stream.replaced[sites..].iter_mut().for_each(|site| site.is_lead = true);
@@ -328,31 +334,34 @@ impl<'p> Pass<'p> {
 
     fn replace(
         &mut self,
-        instruction: Instruction,
+        instruction: &Instruction,
         address: u64,
         cures: &[Found],
         trailer: &[Planned],
     ) {
-        let (end, program) = (address + size_of(&instruction), self.analysis.program);
+        let (end, program) = (address + size_of(instruction), self.analysis.program);
         // In a trampoline, a clause would hold the branch back.
         let is_dropped =
-            self.for_trampolines && !cures.is_empty() && opens_clause(program, &instruction);
-        let kept = if is_dropped { program.machine.no_op_instruction() } else { Some(instruction) };
+            self.for_trampolines && !cures.is_empty() && opens_clause(program, instruction);
+        let no_op = is_dropped.then(|| program.machine.no_op_instruction()).flatten();
         for sees_outside in [true, false] {
             let origin = self.origin(instruction, address, end);
-            let mut settler = self.settler(&origin, sees_outside);
-            settler.stream.settled.extend(trailer.iter().rev());
-            let offered = settler.offer_cures(cures, kept);
-            let outcome = offered.and_then(|()| settler.settle()).map(|()| settler.outcome);
-            let size: u64 = self.stream.settled.iter().map(|item| size_of(&item.instruction)).sum();
-            if !(sees_outside && self.for_trampolines && outcome.is_ok() && size != end - address) {
+            let outcome = &mut Outcome::default();
+            let mut settler = self.settler(&origin, sees_outside, outcome);
+            trailer.iter().rev().for_each(|&item| settler.stream.settled.push(item));
+            let offered = settler.offer_cures(cures, no_op.as_ref().or(Some(instruction)));
+            let outcome = offered.and_then(|()| settler.settle()).map(|()| outcome);
+            let size =
+                || self.stream.settled.iter().map(|item| size_of(&item.instruction)).sum::<u64>();
+            if !(sees_outside && self.for_trampolines && outcome.is_ok() && size() != end - address)
+            {
                 return self.record(&origin, outcome);
             }
         }
     }
 
     /// Takes the settled instructions of the stream as the replacement of `origin`.
-    fn record(&mut self, origin: &Origin, outcome: Result<Outcome, Refused>) {
+    fn record(&mut self, origin: &Origin, outcome: Result<&mut Outcome, Refused>) {
         let Origin { analysis, function, address, end, .. } = *origin;
         let rules = self.book.rules;
         let refusal = |(rule, reason): Refused| {
@@ -363,9 +372,11 @@ impl<'p> Pass<'p> {
             Err(refused) => return self.out.refused.push(refusal(refused)),
         };
         if !outcome.allowed.is_empty() {
-            self.out.allowed.extend(outcome.allowed.into_iter().map(refusal));
+            self.out.allowed.extend(outcome.allowed.drain(..).map(refusal));
         }
-        self.out.fit_prefetch.extend(outcome.fit_prefetch.map(|rule| (function.start, rule)));
+        if let Some(rule) = outcome.fit_prefetch {
+            self.out.fit_prefetch.push((function.start, rule));
+        }
         let (first_seen, last_seen) = origin.seen.get();
         self.out.edits.keep_together(first_seen, last_seen);
         if let Some(rule) = outcome.rejump {
@@ -394,7 +405,7 @@ impl<'p> Pass<'p> {
             if self.selection.records_patches {
                 let (function, before) = (
                     analysis.program.name(function),
-                    (end > address).then_some(origin.instruction),
+                    (end > address).then_some(*origin.instruction),
                 );
                 self.out.patches.push(Patch {
                     function,

@@ -16,7 +16,7 @@ use gfxpatch_isa::Instruction;
 use crate::machine::{Machine, Reason, Sequence};
 use crate::waits::timing::Timing;
 pub(crate) use expand::{Expander, Expansion};
-pub(crate) use neighbours::Meets;
+pub(crate) use neighbours::{Meets, no_operands};
 pub(crate) use scratch::Need;
 pub(crate) use settle::Selection;
 pub(crate) use site::Site;

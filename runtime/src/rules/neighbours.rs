@@ -1,12 +1,15 @@
 //! Guards on the instructions around a site.
 
-use gfxpatch_isa::{Access, Flow, Instruction, Slot};
+use std::ops::Range;
+
+use gfxpatch_isa::{File, Flow, Instruction, Slot, Value};
 
 use super::Site;
 use super::site::Origin;
-use super::stream::Neighbour;
+
+use crate::analysis::span;
 use crate::code::Kind;
-use crate::machine::{Banks, Planned, Reason, Vectors, for_some_vectors};
+use crate::machine::{Planned, Reason, Vectors};
 
 /// A guard counts at most this many instructions, which bounds the work at each site.
 const MOST: usize = 32;
@@ -26,10 +29,22 @@ pub enum Meets {
 /// last first, so each only has to ask whether it can become the new head.
 #[derive(Default)]
 pub(super) struct Run {
-    /// The rule, the address, the instruction, and the banks there if they have been looked up.
-    head: Option<(usize, u64, Planned, Option<Banks>)>,
-    /// What the others read.
+    /// The rule, the address and the instruction.
+    head: Option<(usize, u64, Instruction)>,
+    /// What they all read.
     reads: Vectors,
+}
+
+/// For a search that passes over no site.
+pub fn no_operands() -> Option<([Value; 0], [Value; 0])> {
+    None
+}
+
+fn vectors(values: &[Value]) -> impl Iterator<Item = Range<u16>> {
+    values.iter().filter_map(|value| match *value {
+        Value::Register(register) if register.file == File::Vector => Some(span(register)),
+        _ => None,
+    })
 }
 
 /// An instruction to look for, and the slots in which it may hold anything.
@@ -51,80 +66,84 @@ fn is(found: &Instruction, (expected, free): &Expected) -> bool {
 impl Site<'_> {
     /// How many times these instructions run directly before the site, on every path.
     pub fn count_before(&self, lines: &[Expected]) -> i64 {
-        self.count(self.stream.earlier(self.origin), lines.iter().rev())
+        let mut count = 0;
+        self.stream.visit_earlier(self.origin, self.matcher(lines.iter().rev(), &mut count));
+        (count / lines.len().max(1)) as i64
     }
 
     /// How many times they follow it directly, in the same block.
     pub fn count_after(&self, lines: &[Expected]) -> i64 {
-        self.count(self.stream.later(self.origin), lines.iter())
+        let mut count = 0;
+        self.stream.visit_later(self.origin, self.matcher(lines.iter(), &mut count));
+        (count / lines.len().max(1)) as i64
     }
 
-    fn count<'e>(
+    /// Counts neighbours for as long as they repeat `lines`.
+    fn matcher<'e>(
         &self,
-        neighbours: impl Iterator<Item = Neighbour>,
-        lines: impl ExactSizeIterator<Item = &'e Expected<'e>> + Clone,
-    ) -> i64 {
-        let length = lines.len().max(1);
-        let pairs = neighbours.zip(lines.cycle()).take(MOST);
-        let matching = pairs.take_while(|(found, line)| is(&found.planned.instruction, line));
-        (matching.inspect(|(found, _)| self.rely_on(found)).count() / length) as i64
+        lines: impl Iterator<Item = &'e Expected<'e>> + Clone,
+        count: &mut usize,
+    ) -> impl FnMut(&Planned, u64) -> bool {
+        let mut lines = lines.cycle();
+        move |found, address| {
+            let matches = lines.next().is_some_and(|line| is(&found.instruction, line));
+            if matches {
+                self.rely_on(address);
+                *count += 1;
+            }
+            matches && *count < MOST
+        }
     }
 
-    fn rely_on(&self, neighbour: &Neighbour) {
+    fn rely_on(&self, address: u64) {
         let (first, last) = self.origin.seen.get();
-        self.origin.seen.set((first.min(neighbour.address), last.max(neighbour.address)));
+        self.origin.seen.set((first.min(address), last.max(address)));
     }
 
-    /// Whether straight-line code after the site comes to a goal.
-    #[inline]
-    pub fn reaches(
+    /// Whether straight-line code after the site comes to a goal. `operands` gives what the site
+    /// reads and what it writes, if it may be part of a run.
+    #[inline(always)]
+    pub fn reaches<const READS: usize, const WRITES: usize>(
         &self,
         meets: impl Fn(&Instruction) -> Result<Meets, Reason>,
+        operands: impl FnOnce() -> Option<([Value; READS], [Value; WRITES])>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
-            return Ok(self
-                .first_from(self.origin.address, &meets)?
-                .is_some_and(|found| found.1 == Meets::Goal));
+            let first = self.first_from(self.origin.address, &meets)?;
+            return Ok(first.is_some_and(|found| found.1 == Meets::Goal));
         }
-        let mut run = self.stream.run.borrow_mut();
-        for found in self.stream.later(self.origin) {
-            let instruction = &found.planned.instruction;
-            match meets(instruction)? {
-                Meets::Passes if instruction.flow() == Flow::Next => continue,
-                Meets::Goal => *run = Run::default(),
-                Meets::PassesIfOwnAndIndependent if self.may_join(&found, &mut run) => {}
-                _ => break,
+        let (mut run, mut end) = (self.stream.run.borrow_mut(), Ok(None));
+        self.stream.visit_later(self.origin, |Planned { instruction, .. }, address| {
+            let is_head = |head: &(usize, u64, Instruction)| {
+                (head.0, head.1) == (self.rule, address) && head.2 == *instruction
+            };
+            match meets(instruction) {
+                Ok(Meets::Passes) => return instruction.flow() == Flow::Next,
+                Ok(Meets::Goal) => end = Ok(Some((address, false))),
+                Ok(Meets::PassesIfOwnAndIndependent) if run.head.as_ref().is_some_and(is_head) => {
+                    end = Ok(Some((address, true)))
+                }
+                other => end = other.map(|_| None),
             }
-            self.rely_on(&found);
-            run.head = Some((
-                self.rule,
-                self.origin.address,
-                self.planned,
-                self.origin.banks.get().copied(),
-            ));
-            return Ok(true);
+            false
+        });
+        let Some((address, joins)) = end? else { return Ok(false) };
+        match operands() {
+            Some((_, writes)) if joins && vectors(&writes).any(|it| run.reads.meets(it)) => {
+                return Ok(false);
+            }
+            None if joins => return Ok(false),
+            None => run.head = None,
+            Some((reads, _)) => {
+                if !joins {
+                    run.reads = Vectors::NONE;
+                }
+                vectors(&reads).for_each(|tuple| run.reads.insert(tuple));
+                run.head = Some((self.rule, self.origin.address, *self.instruction()));
+            }
         }
-        Ok(false)
-    }
-
-    /// Whether `next` is the head of the run, and nothing in the run reads this site's result.
-    fn may_join(&self, next: &Neighbour, run: &mut Run) -> bool {
-        let is_next = |head: &(usize, u64, Planned, _)| {
-            (head.0, head.1) == (self.rule, next.address)
-                && head.2.instruction == next.planned.instruction
-        };
-        let Some((_, address, head, banks)) = run.head.filter(is_next) else { return false };
-        let banks = banks
-            .unwrap_or_else(|| self.origin.analysis.banks_at(address))
-            .overlaid(head.banks.unwrap_or(Banks::OPEN));
-        let (is_read, is_written, mut is_independent) =
-            (|access| access != Access::Write, |access| access != Access::Read, true);
-        let is_known =
-            for_some_vectors(&head.instruction, banks, is_read, |range, _| run.reads.insert(range))
-                && for_some_vectors(self.instruction(), self.banks(), is_written, |range, _| {
-                    is_independent &= !run.reads.meets(range)
-                });
-        is_known && is_independent
+        self.rely_on(address);
+        Ok(true)
     }
 
     /// The first instruction that does not pass, on the way from a kernel's entry. That way may lead

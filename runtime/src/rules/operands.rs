@@ -66,7 +66,7 @@ fn ports_of(instruction: &Instruction) -> [[Option<Register>; 4]; 2] {
             .chain(accumulator)
             .for_each(|at| own[usize::from(at & 3)] = Some(register));
     };
-    instruction.for_each_vector(|_| true, visit);
+    instruction.for_each_vector(visit);
     ports
 }
 
@@ -79,11 +79,16 @@ pub fn has_bits(instruction: &Instruction, mask: &[u32], value: &[u32]) -> bool 
 
 /// The slots of the source operands that are `dwords` wide and hold one of these special `codes`.
 pub fn sources(instruction: &Instruction, dwords: u8, codes: &[u8]) -> impl Iterator<Item = Slot> {
-    let operands = instruction.has_special().then(|| instruction.operands());
-    (0..).zip(operands.into_iter().flatten()).filter_map(move |(index, operand)| {
-        let is_listed = matches!(operand.value, Value::Special(code) if codes.contains(&code));
-        (is_listed && operand.dwords == dwords).then_some(Slot::Operand(index))
-    })
+    let (mut has_special, mut slots) = (false, 0u32);
+    instruction.for_each_source(|code| has_special |= code == Code::Special);
+    if has_special {
+        for (index, operand) in instruction.operands().enumerate() {
+            let is_listed = matches!(operand.value, Value::Special(code) if codes.contains(&code));
+            slots |= u32::from(is_listed && operand.dwords == dwords) << index;
+        }
+    }
+    let end = u32::BITS - slots.leading_zeros();
+    (0..end as u8).filter(move |index| slots >> index & 1 == 1).map(Slot::Operand)
 }
 
 #[inline(always)]

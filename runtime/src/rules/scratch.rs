@@ -90,7 +90,7 @@ impl Loan<'_> {
         let (site, origin) = (self.site, self.site.origin);
         let (reads, writes) = Scalars::used_by(site.instruction());
         let taken = self.held.scalars | reads | writes;
-        let live = origin.analysis.live_before(origin.address) | site.live_later();
+        let live = || origin.analysis.live_before(origin.address) | site.live_later();
         let register = match origin.analysis.borrow_scalars(count, live, taken) {
             Some(found) => self.accept(found),
             None => self.park(count, taken)?,
@@ -128,7 +128,7 @@ impl Loan<'_> {
     fn taken_vectors(&self) -> Option<Vectors> {
         let (site, mut taken) = (self.site, self.held.vectors);
         let named =
-            [(site.instruction(), site.banks()), (&site.origin.instruction, site.origin.banks())];
+            [(site.instruction(), site.banks()), (site.origin.instruction, site.origin.banks())];
         let is_known = named.iter().all(|&(instruction, banks)| {
             for_each_vector(instruction, banks, |range, _| taken.insert(range))
         });

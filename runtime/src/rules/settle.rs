@@ -1,7 +1,7 @@
 //! Applies the chosen rules to one site, and to what they emit, until nothing changes.
 
 use super::site::Origin;
-use super::stream::Stream;
+use super::stream::{Stream, move_last};
 use super::{RuleBook, Site, Verdict};
 use crate::machine::{Planned, Reason, Sequence};
 
@@ -36,20 +36,23 @@ pub(super) struct Outcome {
 
 pub(super) struct Settler<'s> {
     pub book: &'static RuleBook,
-    pub selection: Selection,
+    pub selection: &'s Selection,
     pub origin: &'s Origin<'s>,
     pub stream: &'s mut Stream,
     pub sequence: &'s mut Sequence,
-    pub outcome: Outcome,
+    pub outcome: &'s mut Outcome,
 }
 
 impl Settler<'_> {
     /// Asks the rules for a prologue, which then is pending.
     pub fn offer_entry(&mut self) -> Result<(), Refused> {
-        let stand_in = Planned { instruction: self.origin.instruction, banks: None };
+        let stand_in = Planned { instruction: *self.origin.instruction, banks: None };
         let mut rules = self.book.at_entry & self.selection.enabled;
         while rules != 0 {
-            self.offer(stand_in, true, rules & rules.wrapping_neg())?;
+            self.stream.pending.push(stand_in);
+            if self.offer(true, rules & rules.wrapping_neg())?.is_none() {
+                self.stream.pending.pop();
+            }
             rules &= rules - 1;
         }
         Ok(())
@@ -57,10 +60,10 @@ impl Settler<'_> {
 
     pub fn settle(&mut self) -> Result<(), Refused> {
         let mut steps = 0;
-        while let Some(planned) = self.stream.pending.pop() {
+        while let Some(planned) = self.stream.pending.last() {
             let rules = (self.book.triggered)(&planned.instruction) & self.selection.enabled;
-            match if rules == 0 { None } else { self.offer(planned, false, rules)? } {
-                None => self.stream.settled.push(planned),
+            match if rules == 0 { None } else { self.offer(false, rules)? } {
+                None => move_last(&mut self.stream.pending, &mut self.stream.settled),
                 Some(rule) if steps == MOST_STEPS => {
                     return Err((rule, "the rule keeps matching its own output".into()));
                 }
@@ -70,18 +73,15 @@ impl Settler<'_> {
         Ok(())
     }
 
-    /// Gives the first of `rules` that replaces the instruction. Its replacement then is pending.
+    /// Gives the first of `rules` that replaces the last pending instruction. Its replacement then
+    /// takes its place.
     #[inline(always)]
-    fn offer(
-        &mut self,
-        planned: Planned,
-        is_entry: bool,
-        mut rules: u128,
-    ) -> Result<Option<usize>, Refused> {
+    fn offer(&mut self, is_entry: bool, mut rules: u128) -> Result<Option<usize>, Refused> {
         let Self { book, origin, outcome, .. } = self;
         while rules != 0 {
             let index = rules.trailing_zeros() as usize;
             rules &= rules - 1;
+            let Some(planned) = self.stream.pending.last() else { break };
             let site = Site { planned, is_entry, rule: index, origin, stream: self.stream };
             let verdict = (book.rules[index].apply)(&site, self.sequence);
             if verdict.is_err() {
@@ -94,6 +94,7 @@ impl Settler<'_> {
                 Ok(Verdict::Replace) => {
                     outcome.changed_by |= 1 << index;
                     outcome.first.get_or_insert(index);
+                    self.stream.pending.pop();
                     self.sequence.move_to(&mut self.stream.pending);
                     return Ok(Some(index));
                 }

@@ -20,7 +20,7 @@ pub(super) type Searches = RefCell<Vec<(&'static [u16], bool)>>;
 pub(super) struct Origin<'s> {
     pub analysis: &'s Analysis<'s>,
     pub function: &'s Function<'s>,
-    pub instruction: Instruction,
+    pub instruction: &'s Instruction,
     pub address: u64,
     pub end: u64,
     pub banks: OnceCell<Banks>,
@@ -31,6 +31,7 @@ pub(super) struct Origin<'s> {
 }
 
 impl Origin<'_> {
+    #[inline(always)]
     pub fn banks(&self) -> Banks {
         *self.banks.get_or_init(|| self.analysis.banks_at(self.address))
     }
@@ -38,7 +39,7 @@ impl Origin<'_> {
 
 /// An instruction of the input or of a replacement, or the point at which a prologue would go.
 pub struct Site<'s> {
-    pub(super) planned: Planned,
+    pub(super) planned: &'s Planned,
     pub(super) is_entry: bool,
     /// The index of the rule that is asking.
     pub(super) rule: usize,
@@ -55,6 +56,7 @@ impl Site<'_> {
         self.is_entry
     }
 
+    #[inline(always)]
     pub(super) fn banks(&self) -> Banks {
         self.origin.banks().overlaid(self.planned.banks.unwrap_or(Banks::OPEN))
     }
@@ -123,7 +125,7 @@ impl Site<'_> {
 
     /// Emits the instruction as it is.
     pub fn keep(&self, out: &mut Sequence) {
-        out.items.push(self.planned);
+        out.items.push(*self.planned);
     }
 
     /// Emits the instruction with other bits in one place.
@@ -142,7 +144,7 @@ impl Site<'_> {
 
     fn keep_words(&self, form: FormId, words: Words, out: &mut Sequence) {
         let instruction = out.instruction(form, &words[..self.instruction().words().len()]);
-        out.items.push(Planned { instruction, ..self.planned });
+        out.items.push(Planned { instruction, ..*self.planned });
     }
 
     /// Emits the instruction with `value` in some slots.

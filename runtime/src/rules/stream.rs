@@ -22,18 +22,11 @@ pub(super) struct Replaced {
     pub is_lead: bool,
 }
 
-/// An instruction near a site.
-pub(super) struct Neighbour {
-    pub planned: Planned,
-    /// The instruction of the input that it is, or that it helps to replace.
-    pub address: u64,
-}
-
 type Question = (u64, usize);
 
 #[derive(Default)]
 pub(super) struct Stream {
-    /// The instructions of the site at hand that the rules have yet to see.
+    /// The instructions of the site at hand that the rules have yet to see. They see the last one now.
     pub pending: Vec<Planned>,
     /// Those that follow them and that no rule changes any more, last first.
     pub settled: Vec<Planned>,
@@ -48,58 +41,52 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    /// The instructions that run just before the one at hand on every path, nearest first.
-    pub fn earlier<'s>(&'s self, origin: &'s Origin) -> impl Iterator<Item = Neighbour> + 's {
+    /// Visits the instructions that run just before the one at hand on every path, nearest first,
+    /// until `goes_on` says no. Each comes with the address of the input that it stands for.
+    pub fn visit_earlier(
+        &self,
+        origin: &Origin,
+        mut goes_on: impl FnMut(&Planned, u64) -> bool,
+    ) -> Option<()> {
         let program = origin.analysis.program;
         let (text, mut address) = (&program.texts[origin.function.text], origin.address);
-        let outside = std::iter::from_fn(move || {
-            address = (self.sees_outside && !text.is_label(address))
-                .then(|| text.instruction_before(address))??;
-            let planned =
-                Planned { instruction: program.decode(origin.function, address)?, banks: None };
-            Some(Neighbour { planned, address })
-        });
-        self.pending
-            .iter()
-            .rev()
-            .map(|&planned| Neighbour { planned, address: origin.address })
-            .chain(outside)
+        self.pending.iter().rev().skip(1).all(|planned| goes_on(planned, address)).then_some(())?;
+        while self.sees_outside && !text.is_label(address) {
+            address = text.instruction_before(address)?;
+            let instruction = program.decode(origin.function, address)?;
+            goes_on(&Planned { instruction, banks: None }, address).then_some(())?;
+        }
+        None
     }
 
-    /// The instructions that follow it in the same block, nearest first.
-    pub fn later<'s>(&'s self, origin: &'s Origin) -> impl Iterator<Item = Neighbour> + 's {
+    /// The same for those that follow it in the same block.
+    #[inline(always)]
+    pub fn visit_later(
+        &self,
+        origin: &Origin,
+        mut goes_on: impl FnMut(&Planned, u64) -> bool,
+    ) -> Option<()> {
         let (program, function) = (origin.analysis.program, origin.function);
-        let (mut address, mut end) = (origin.address, origin.end);
-        let (mut replaced, mut items) = (self.replaced.iter().rev().peekable(), [].iter());
-        let outside = std::iter::from_fn(move || {
-            loop {
-                if let Some(&planned) = items.next() {
-                    return Some(Neighbour { planned, address });
+        self.settled.iter().rev().all(|planned| goes_on(planned, origin.address)).then_some(())?;
+        let (text, mut address, mut replaced) =
+            (&program.texts[function.text], origin.end, &self.replaced[..]);
+        while self.sees_outside && address < function.end && !text.is_label(address) {
+            let (own, items, end);
+            match replaced.split_last().filter(|(site, _)| site.address == address) {
+                Some((site, rest)) => {
+                    items = site.is_inline.then(|| &self.finished[site.items.clone()])?;
+                    (replaced, end) = (rest, site.end);
                 }
-                if !self.sees_outside
-                    || end >= function.end
-                    || program.texts[function.text].is_label(end)
-                {
-                    return None;
+                None => {
+                    own =
+                        [Planned { instruction: program.decode(function, address)?, banks: None }];
+                    (items, end) = (&own, address + size_of(&own[0].instruction));
                 }
-                address = end;
-                let Some(site) = replaced.next_if(|site| site.address == address) else {
-                    let instruction = program.decode(function, address)?;
-                    end += size_of(&instruction);
-                    return Some(Neighbour {
-                        planned: Planned { instruction, banks: None },
-                        address,
-                    });
-                };
-                (items, end) =
-                    (site.is_inline.then(|| self.finished[site.items.clone()].iter())?, site.end);
             }
-        });
-        self.settled
-            .iter()
-            .rev()
-            .map(|&planned| Neighbour { planned, address: origin.address })
-            .chain(outside)
+            items.iter().all(|planned| goes_on(planned, address)).then_some(())?;
+            address = end;
+        }
+        None
     }
 
     /// Appends the settled instructions to `finished`, in order and with the bank switches that
@@ -112,8 +99,7 @@ impl Stream {
         let first = self.finished.len();
         let (mut switched, mut free_from) = (None, first);
         loop {
-            let next = self.settled.last().copied();
-            let required = next.and_then(|next| next.banks);
+            let required = self.settled.last().and_then(|next| next.banks);
             if required != Some(Banks::OPEN) && (required.is_some() || switched.is_some()) {
                 let at_site = origin.banks();
                 let current = switched.unwrap_or(at_site);
@@ -121,12 +107,17 @@ impl Stream {
                     let wanted = at_site.overlaid(self.required_next(at_site));
                     let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
                     (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
-                    self.finished.splice(free_from..free_from, spare.items.drain(..));
+                    for (at, &item) in (free_from..).zip(&spare.items) {
+                        self.finished.insert(at, item);
+                    }
+                    spare.clear();
                     switched = (wanted != at_site).then_some(wanted);
                 }
             }
-            let Some(next) = self.settled.pop() else { return Ok(first..self.finished.len()) };
-            self.finished.push(next);
+            if self.settled.is_empty() {
+                return Ok(first..self.finished.len());
+            }
+            move_last(&mut self.settled, &mut self.finished);
             if required != Some(Banks::OPEN) {
                 free_from = self.finished.len();
             }
@@ -143,5 +134,14 @@ impl Stream {
             all = all.overlaid(required);
         }
         all
+    }
+}
+
+/// A `pop` would take the item apart to wrap it in an `Option`, which costs more than this copy.
+#[inline(always)]
+pub(super) fn move_last(from: &mut Vec<Planned>, to: &mut Vec<Planned>) {
+    if let [rest @ .., last] = &from[..] {
+        to.push(*last);
+        from.truncate(rest.len());
     }
 }

@@ -47,17 +47,21 @@ impl Reader {
         let (program, function) = (analysis.program, analysis.function_at(block.start));
         let (text, mut address) = (&program.texts[function.text], block.start);
         while address < block.end {
-            let (bytes, banks) = (text.instruction_bytes(address), analysis.banks_at(address));
+            let banks = analysis.banks_at(address);
             let mut add = || Some(pool.add(address, &program.decode(function, address)?, banks));
-            let is_usual = banks == Banks::ZERO
-                && function.wave == self.wave
-                && address + bytes.len() as u64 <= function.limit;
-            let learn = || {
-                self.known.push(add().filter(|step| usize::from(step.size) == bytes.len())?);
-                Some(self.known.len() as u32 - 1)
+            let is_usual = |&(_, size): &(u128, u64)| {
+                banks == Banks::ZERO
+                    && function.wave == self.wave
+                    && address + size <= function.limit
             };
-            let step = match is_usual.then(|| self.memo.get(bytes, learn)).flatten() {
-                Some(index) => self.known[index as usize],
+            let known = text.instruction_key(address).filter(is_usual).and_then(|(key, size)| {
+                self.memo.get(key, || {
+                    self.known.push(add().filter(|step| u64::from(step.size) == size)?);
+                    Some(self.known.len() as u32 - 1)
+                })
+            });
+            let step = match known {
+                Some(&index) => self.known[index as usize],
                 None => {
                     let Some(step) = add() else { break };
                     step

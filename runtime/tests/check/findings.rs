@@ -107,6 +107,20 @@ fn banks_decide_which_register_is_meant() {
 }
 
 #[test]
+fn only_gfx1250_takes_the_banks_from_any_write_to_mode() {
+    let is_pending = |target, field, value| {
+        let write = format!("v_nop\n v_nop\n s_setreg_imm32_b32 hwreg(1, {field}), {value}");
+        let text = format!("s_set_vgpr_msb 0x41\n ds_load_b32 v1, v0\n {write}\n {USE}");
+        let object = Builder::named(target).with(gfxpatch_testkit::kernel("k", text).vgprs(512));
+        kinds(&object.build()).contains(&"missing-wait")
+    };
+    assert!(!is_pending("gfx1250", "0, 4", 0));
+    assert!(is_pending("gfx1251", "0, 4", 0));
+    assert!(!is_pending("gfx1251", "12, 8", 0));
+    assert!(is_pending("gfx1251", "12, 8", 4));
+}
+
+#[test]
 fn what_cannot_be_decided_is_named() {
     let indexed = "ds_load_b32 v5, v0\n v_movrels_b32 v0, v1";
     let computed = "s_add_co_u32 s0, s0, s2\n s_setpc_b64 s[0:1]";

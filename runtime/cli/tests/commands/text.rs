@@ -24,6 +24,16 @@ pub fn pipe(arguments: &str, input: impl AsRef<[u8]>, status: i32) -> Outcome {
 }
 
 #[test]
+fn a_banked_register_shows_its_physical_number() {
+    let text = "s_set_vgpr_msb 0x81\n v_add_f32 v1, -v2, v3\n s_cbranch_scc0 0\n v_add_f32 v1, -v2, v3\n s_endpgm";
+    let object = Builder::named("gfx1250").kernel("k", text).build().bytes;
+    let listing = pipe("disasm --no-words in", object, 0).stdout;
+    let sums: Vec<_> =
+        listing.lines().filter_map(|line| line.strip_prefix("\tv_add_f32_e64 ")).collect();
+    assert_eq!(sums, ["v1 /*v513*/, -v2 /*v258*/, v3", "v1, -v2, v3"]);
+}
+
+#[test]
 fn the_form_of_the_text_changes_no_word() {
     let wide = format!("\u{feff}{LOOP}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let forms = [

@@ -16,9 +16,9 @@ pub static MACHINE: Machine = Machine {
                     Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
                     the_vector,
                 )?;
-                line.fill(Port::other(Slot::Operand(1), Some(0)), the_scalar)?;
+                line.fill(Port::scalar(Slot::Operand(1), 32, 9, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::other(Slot::Operand(2), Some(1)),
+                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -45,13 +45,13 @@ pub static MACHINE: Machine = Machine {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3097, &[0xd7600000, 0x100]);
-                line.fill(Port::other(Slot::Operand(0), None), the_scalar)?;
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_scalar)?;
                 line.fill(
                     Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
                     the_vector,
                 )?;
                 line.fill(
-                    Port::other(Slot::Operand(2), Some(1)),
+                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -99,7 +99,7 @@ fn long_jump(
 ) -> Result<(), Reason> {
     out.push({
         let mut line = out.line(684, &[0xbe804700]);
-        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
         line
     });
     out.push({
@@ -109,15 +109,15 @@ fn long_jump(
     out.push({
         let mut line = out.line(571, &[0x80000000]);
         line.fill(
-            Port::other(Slot::Operand(0), None),
+            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
             operands::part(the_pair, 0i64, 0i64 + 1i64)?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(1), None),
+            Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
             operands::part(the_pair, 0i64, 0i64 + 1i64)?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(2), None),
+            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
             operands::immediate(the_distance - 4i64),
         )?;
         line
@@ -125,22 +125,22 @@ fn long_jump(
     out.push({
         let mut line = out.line(572, &[0x82000000]);
         line.fill(
-            Port::other(Slot::Operand(0), None),
+            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
             operands::part(the_pair, 1i64, 1i64 + 1i64)?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(1), None),
+            Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
             operands::part(the_pair, 1i64, 1i64 + 1i64)?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(2), None),
+            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
             operands::immediate((the_distance - 4i64) >> 32i64),
         )?;
         line
     });
     out.push({
         let mut line = out.line(759, &[0xbe804800]);
-        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
         line
     });
     Ok(())

@@ -808,7 +808,7 @@ pub static SCAN: Scan = Scan {
     ),
     classes: padded(
         &[
-            Class(0x44),
+            Class(4),
             Class(0x4c),
             Class(0x1000001c0),
             Class(0x100000180),

@@ -16,9 +16,9 @@ pub static MACHINE: Machine = Machine {
                     Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
                     the_vector,
                 )?;
-                line.fill(Port::other(Slot::Operand(1), Some(0)), the_scalar)?;
+                line.fill(Port::scalar(Slot::Operand(1), 32, 9, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::other(Slot::Operand(2), Some(1)),
+                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -45,13 +45,13 @@ pub static MACHINE: Machine = Machine {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3076, &[0xd7600000, 0x100]);
-                line.fill(Port::other(Slot::Operand(0), None), the_scalar)?;
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_scalar)?;
                 line.fill(
                     Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
                     the_vector,
                 )?;
                 line.fill(
-                    Port::other(Slot::Operand(2), Some(1)),
+                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -99,7 +99,7 @@ fn long_jump(
 ) -> Result<(), Reason> {
     out.push({
         let mut line = out.line(674, &[0xbe804700]);
-        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
         line
     });
     out.push({
@@ -109,11 +109,11 @@ fn long_jump(
     out.push({
         let mut line = out.line(778, &[0xbe800f00]);
         line.fill(
-            Port::other(Slot::Operand(0), None),
+            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
             operands::part(the_pair, 1i64, 1i64 + 1i64)?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(1), None),
+            Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
             operands::part(the_pair, 1i64, 1i64 + 1i64)?,
         )?;
         line
@@ -125,10 +125,10 @@ fn long_jump(
     if the_distance >= 4i64 {
         out.push({
             let mut line = out.line(517, &[0xa9800000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 2), the_pair)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 2),
                 operands::immediate(the_distance - 4i64),
             )?;
             line
@@ -136,10 +136,10 @@ fn long_jump(
     } else {
         out.push({
             let mut line = out.line(787, &[0xaa000000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 2), the_pair)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 2),
                 operands::immediate(4i64 - the_distance),
             )?;
             line
@@ -151,7 +151,7 @@ fn long_jump(
     });
     out.push({
         let mut line = out.line(774, &[0xbe804800]);
-        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
         line
     });
     Ok(())
@@ -170,7 +170,6 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
     let site = Fields::of(instruction);
     Ok(
         match instruction.form().0 {
-            674 => Some(Role::ReadsPc),
             517 => Some(Role::Adds),
             787 => Some(Role::Subtracts),
             514 => Some(Role::AddsLow),
@@ -178,25 +177,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             784 => Some(Role::SubtractsLow),
             782 => Some(Role::SubtractsHigh),
             513 => Some(Role::AddsOffsets),
-            510 => Some(Role::TakesMagnitude),
             778 => Some(Role::ExtendsAddress),
             760 => Some(Role::PrefetchesCode),
-            718 => Some(Role::Copies),
-            719 => Some(Role::Copies),
-            649 => Some(Role::Copies),
-            650 => Some(Role::Copies),
-            3075 => Some(Role::Copies),
-            3309 => Some(Role::WritesLane),
-            3076 => Some(Role::ReadsLane),
-            598 => {
-                Some(
-                    Role::OpensClause(
-                        (operands::integer(
-                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 63i64) + 1i64,
-                    ),
-                )
-            }
             _ => None,
         },
     )

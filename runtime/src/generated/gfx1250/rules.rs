@@ -1201,7 +1201,7 @@ fn apply_tensor_b0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         878 => apply_tensor_b0_0(site, out),
-        879 => apply_tensor_b0_0(site, out),
+        879 => apply_tensor_b0_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -1214,7 +1214,335 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     {
                         let mut line = out.line(789, &[0x9a000080]);
                         line.fill(
-                            Port::other(Slot::Operand(0), None),
+                            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                            operands::part(
+                                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line.fill(
+                            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                            operands::part(
+                                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64)
+        || (site
+            .count_before(
+                &[
+                    (
+                        {
+                            let mut line = out.line(709, &[0xb880199c]);
+                            line
+                        },
+                        &[Slot::Operand(0)],
+                    ),
+                    (
+                        {
+                            let mut line = out.line(642, &[0xbf068000]);
+                            line
+                        },
+                        &[Slot::Operand(0)],
+                    ),
+                    (
+                        {
+                            let mut line = out.line(753, &[0xbe800000]);
+                            line.fill(
+                                Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+                                operands::part(
+                                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line
+                        },
+                        &[Slot::Operand(0)],
+                    ),
+                    (
+                        {
+                            let mut line = out.line(789, &[0x9a000080]);
+                            line.fill(
+                                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                                operands::part(
+                                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line.fill(
+                                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                                operands::part(
+                                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line
+                        },
+                        &[],
+                    ),
+                    (
+                        {
+                            let mut line = out.line(682, &[0x98000000]);
+                            line.fill(
+                                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                                operands::part(
+                                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line.fill(
+                                Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+                                operands::part(
+                                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                    0i64,
+                                    0i64 + 1i64,
+                                )?,
+                            )?;
+                            line
+                        },
+                        &[Slot::Operand(2)],
+                    ),
+                ],
+            ) > 0i64)
+    {
+        return Ok(Verdict::Leave);
+    }
+    if site
+        .readers(
+            operands::part(
+                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                0i64,
+                0i64 + 1i64,
+            )?,
+        )? > 1i64
+    {
+        return Err("the mask's register is part of another group too".into());
+    }
+    if ((site.cluster_size() == 0i64) || (site.cluster_size() == 1i64))
+        && !site
+            .live_after(
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )
+    {
+        out.push({
+            let mut line = out.line(789, &[0x9a000080]);
+            line.fill(
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
+        site.keep(out);
+        return Ok(Verdict::Replace);
+    }
+    if (site.cluster_size() == 0i64) || (site.cluster_size() == 1i64) {
+        if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(753, &[0xbe800000]);
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
+                line.fill(
+                    Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a000080]);
+                line.fill(
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            site.keep(out);
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbe800000]);
+                line.fill(
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
+                line
+            });
+            return Ok(Verdict::Replace);
+        }
+    }
+    if site.condition_live_after() {
+        if let Some([the_condition]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(682, &[0x98008081]);
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_condition)?;
+                line
+            });
+            site.keep(out);
+            out.push({
+                let mut line = out.line(659, &[0xbf078000]);
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_condition)?;
+                line
+            });
+            return Ok(Verdict::Replace);
+        }
+    }
+    if !site.condition_live_after() {
+        if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(709, &[0xb880199c]);
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(642, &[0xbf068000]);
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_saved)?;
+                line
+            });
+            out.push({
+                let mut line = out.line(753, &[0xbe800000]);
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
+                line.fill(
+                    Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(789, &[0x9a000080]);
+                line.fill(
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(682, &[0x98000000]);
+                line.fill(
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(
+                    Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )?;
+                line.fill(Port::scalar(Slot::Operand(2), 8, 8, 106, 1), the_saved)?;
+                line
+            });
+            site.keep(out);
+            if site
+                .live_after(
+                    operands::part(
+                        site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                        0i64,
+                        0i64 + 1i64,
+                    )?,
+                )
+            {
+                out.push({
+                    let mut line = out.line(841, &[0xbfc50000]);
+                    line
+                });
+                out.push({
+                    let mut line = out.line(753, &[0xbe800000]);
+                    line.fill(
+                        Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                        operands::part(
+                            site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                            0i64,
+                            0i64 + 1i64,
+                        )?,
+                    )?;
+                    line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
+                    line
+                });
+            }
+            return Ok(Verdict::Replace);
+        }
+    }
+    return Err("too few scalar registers are free".into());
+}
+/// Rule `tensor-b0`, for tensor_load_to_lds.
+fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if (site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a000080]);
+                        line.fill(
+                            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                             operands::part(
                                 site.value(Port::other(Slot::Operand(1), None))?,
                                 0i64,
@@ -1222,7 +1550,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                             )?,
                         )?;
                         line.fill(
-                            Port::other(Slot::Operand(2), None),
+                            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                             operands::part(
                                 site.value(Port::other(Slot::Operand(1), None))?,
                                 0i64,
@@ -1256,7 +1584,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                         {
                             let mut line = out.line(753, &[0xbe800000]);
                             line.fill(
-                                Port::other(Slot::Operand(1), None),
+                                Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
                                 operands::part(
                                     site.value(Port::other(Slot::Operand(1), None))?,
                                     0i64,
@@ -1271,7 +1599,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                         {
                             let mut line = out.line(789, &[0x9a000080]);
                             line.fill(
-                                Port::other(Slot::Operand(0), None),
+                                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                                 operands::part(
                                     site.value(Port::other(Slot::Operand(1), None))?,
                                     0i64,
@@ -1279,7 +1607,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                                 )?,
                             )?;
                             line.fill(
-                                Port::other(Slot::Operand(2), None),
+                                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                                 operands::part(
                                     site.value(Port::other(Slot::Operand(1), None))?,
                                     0i64,
@@ -1294,7 +1622,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                         {
                             let mut line = out.line(682, &[0x98000000]);
                             line.fill(
-                                Port::other(Slot::Operand(0), None),
+                                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                                 operands::part(
                                     site.value(Port::other(Slot::Operand(1), None))?,
                                     0i64,
@@ -1302,7 +1630,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                                 )?,
                             )?;
                             line.fill(
-                                Port::other(Slot::Operand(1), None),
+                                Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
                                 operands::part(
                                     site.value(Port::other(Slot::Operand(1), None))?,
                                     0i64,
@@ -1342,7 +1670,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
-                Port::other(Slot::Operand(0), None),
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -1350,7 +1678,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                 )?,
             )?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -1366,9 +1694,9 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe800000]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line.fill(
-                    Port::other(Slot::Operand(1), None),
+                    Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1380,7 +1708,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
             out.push({
                 let mut line = out.line(789, &[0x9a000080]);
                 line.fill(
-                    Port::other(Slot::Operand(0), None),
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1388,7 +1716,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     )?,
                 )?;
                 line.fill(
-                    Port::other(Slot::Operand(2), None),
+                    Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1405,14 +1733,14 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
             out.push({
                 let mut line = out.line(753, &[0xbe800000]);
                 line.fill(
-                    Port::other(Slot::Operand(0), None),
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
                         0i64 + 1i64,
                     )?,
                 )?;
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -1422,13 +1750,13 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         if let Some([the_condition]) = site.scratch([Need::Scalar(1u8)], true, out)? {
             out.push({
                 let mut line = out.line(682, &[0x98008081]);
-                line.fill(Port::other(Slot::Operand(0), None), the_condition)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_condition)?;
                 line
             });
             site.keep(out);
             out.push({
                 let mut line = out.line(659, &[0xbf078000]);
-                line.fill(Port::other(Slot::Operand(0), None), the_condition)?;
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_condition)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -1438,19 +1766,19 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
             out.push({
                 let mut line = out.line(709, &[0xb880199c]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
                 let mut line = out.line(642, &[0xbf068000]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_saved)?;
                 line
             });
             out.push({
                 let mut line = out.line(753, &[0xbe800000]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line.fill(
-                    Port::other(Slot::Operand(1), None),
+                    Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1462,7 +1790,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
             out.push({
                 let mut line = out.line(789, &[0x9a000080]);
                 line.fill(
-                    Port::other(Slot::Operand(0), None),
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1470,7 +1798,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     )?,
                 )?;
                 line.fill(
-                    Port::other(Slot::Operand(2), None),
+                    Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1482,7 +1810,7 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
             out.push({
                 let mut line = out.line(682, &[0x98000000]);
                 line.fill(
-                    Port::other(Slot::Operand(0), None),
+                    Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
@@ -1490,14 +1818,14 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     )?,
                 )?;
                 line.fill(
-                    Port::other(Slot::Operand(1), None),
+                    Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
                     operands::part(
                         site.value(Port::other(Slot::Operand(1), None))?,
                         0i64,
                         0i64 + 1i64,
                     )?,
                 )?;
-                line.fill(Port::other(Slot::Operand(2), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(2), 8, 8, 106, 1), the_saved)?;
                 line
             });
             site.keep(out);
@@ -1517,14 +1845,14 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                 out.push({
                     let mut line = out.line(753, &[0xbe800000]);
                     line.fill(
-                        Port::other(Slot::Operand(0), None),
+                        Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                         operands::part(
                             site.value(Port::other(Slot::Operand(1), None))?,
                             0i64,
                             0i64 + 1i64,
                         )?,
                     )?;
-                    line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                    line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                     line
                 });
             }
@@ -5536,7 +5864,7 @@ fn apply_tensor(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         878 => apply_tensor_0(site, out),
-        879 => apply_tensor_0(site, out),
+        879 => apply_tensor_1(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -5549,7 +5877,141 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     {
                         let mut line = out.line(789, &[0x9a000080]);
                         line.fill(
-                            Port::other(Slot::Operand(0), None),
+                            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                            operands::part(
+                                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line.fill(
+                            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                            operands::part(
+                                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                                0i64,
+                                0i64 + 1i64,
+                            )?,
+                        )?;
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64
+    {
+        return Ok(Verdict::Leave);
+    }
+    if site
+        .readers(
+            operands::part(
+                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                0i64,
+                0i64 + 1i64,
+            )?,
+        )? > 1i64
+    {
+        return Err("the mask's register is part of another group too".into());
+    }
+    if !site
+        .live_after(
+            operands::part(
+                site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                0i64,
+                0i64 + 1i64,
+            )?,
+        )
+    {
+        out.push({
+            let mut line = out.line(789, &[0x9a000080]);
+            line.fill(
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
+        site.keep(out);
+        return Ok(Verdict::Replace);
+    }
+    if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(753, &[0xbe800000]);
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
+            line.fill(
+                Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(789, &[0x9a000080]);
+            line.fill(
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line
+        });
+        site.keep(out);
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
+        out.push({
+            let mut line = out.line(753, &[0xbe800000]);
+            line.fill(
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+                operands::part(
+                    site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8))?,
+                    0i64,
+                    0i64 + 1i64,
+                )?,
+            )?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err(
+        "the mask is needed afterwards, and no scalar register is free to keep it".into(),
+    );
+}
+/// Rule `tensor`, for tensor_load_to_lds.
+fn apply_tensor_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if site
+        .count_before(
+            &[
+                (
+                    {
+                        let mut line = out.line(789, &[0x9a000080]);
+                        line.fill(
+                            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                             operands::part(
                                 site.value(Port::other(Slot::Operand(1), None))?,
                                 0i64,
@@ -5557,7 +6019,7 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                             )?,
                         )?;
                         line.fill(
-                            Port::other(Slot::Operand(2), None),
+                            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                             operands::part(
                                 site.value(Port::other(Slot::Operand(1), None))?,
                                 0i64,
@@ -5596,7 +6058,7 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
-                Port::other(Slot::Operand(0), None),
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -5604,7 +6066,7 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?,
             )?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -5619,9 +6081,9 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
         out.push({
             let mut line = out.line(753, &[0xbe800000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
             line.fill(
-                Port::other(Slot::Operand(1), None),
+                Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -5633,7 +6095,7 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
-                Port::other(Slot::Operand(0), None),
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -5641,7 +6103,7 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?,
             )?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
@@ -5658,14 +6120,14 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         out.push({
             let mut line = out.line(753, &[0xbe800000]);
             line.fill(
-                Port::other(Slot::Operand(0), None),
+                Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
                 operands::part(
                     site.value(Port::other(Slot::Operand(1), None))?,
                     0i64,
                     0i64 + 1i64,
                 )?,
             )?;
-            line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
             line
         });
         return Ok(Verdict::Replace);
@@ -5720,7 +6182,7 @@ fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -5734,7 +6196,7 @@ fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -5776,7 +6238,7 @@ fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -5790,7 +6252,7 @@ fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -5832,7 +6294,7 @@ fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -5846,7 +6308,7 @@ fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -5888,7 +6350,7 @@ fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -5902,7 +6364,7 @@ fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -5944,7 +6406,7 @@ fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -5958,7 +6420,7 @@ fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -6000,7 +6462,7 @@ fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -6014,7 +6476,7 @@ fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -6056,7 +6518,7 @@ fn apply_cluster_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
-                line.fill(Port::other(Slot::Operand(0), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
             });
             out.push({
@@ -6070,7 +6532,7 @@ fn apply_cluster_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             });
             out.push({
                 let mut line = out.line(753, &[0xbefd0000]);
-                line.fill(Port::other(Slot::Operand(1), None), the_saved)?;
+                line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_saved)?;
                 line
             });
             return Ok(Verdict::Replace);
@@ -6519,7 +6981,7 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             });
             out.push({
                 let mut line = out.line(754, &[0xbe8001e6]);
-                line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
                 line
             });
             site.keep_with(sources(), the_pair, out)?;
@@ -6559,7 +7021,7 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             });
             out.push({
                 let mut line = out.line(754, &[0xbe8001e6]);
-                line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+                line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
                 line
             });
             site.keep_with(sources(), the_pair, out)?;
@@ -6601,7 +7063,7 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         out.push({
             let mut line = out.line(709, &[0xb88005c1]);
-            line.fill(Port::other(Slot::Operand(0), None), the_saturates)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saturates)?;
             line
         });
         for the_i in 0..2i64 {
@@ -6940,7 +7402,7 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         });
         out.push({
             let mut line = out.line(709, &[0xb88005c1]);
-            line.fill(Port::other(Slot::Operand(0), None), the_flag)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_flag)?;
             line
         });
         out.push({
@@ -7442,15 +7904,15 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         out.push({
             let mut line = out.line(709, &[0xb88005c1]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
             line
         });
         out.push({
             let mut line = out.line(765, &[0x96000000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_step)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::immediate(1199562752i64 - 2139095040i64),
             )?;
             line
@@ -7645,15 +8107,15 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         out.push({
             let mut line = out.line(709, &[0xb88005c1]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
             line
         });
         out.push({
             let mut line = out.line(765, &[0x96000000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_step)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::immediate(1199562752i64 - 2139095040i64),
             )?;
             line
@@ -7848,15 +8310,15 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         out.push({
             let mut line = out.line(709, &[0xb88005c1]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
             line
         });
         out.push({
             let mut line = out.line(765, &[0x96000000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_step)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::immediate(1199562752i64 - 2139095040i64),
             )?;
             line
@@ -8051,15 +8513,15 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         }
         out.push({
             let mut line = out.line(709, &[0xb88005c1]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
             line
         });
         out.push({
             let mut line = out.line(765, &[0x96000000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_step)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_step)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 1), the_step)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
                 operands::immediate(1199562752i64 - 2139095040i64),
             )?;
             line
@@ -9079,12 +9541,12 @@ fn apply_wrap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2))?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(1), Some(0)),
-            site.value(Port::other(Slot::Operand(1), Some(0)))?,
+            Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1),
+            site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 0, 1))?,
         )?;
         line.fill(
-            Port::other(Slot::Operand(2), Some(1)),
-            site.value(Port::other(Slot::Operand(2), Some(1)))?,
+            Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1),
+            site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 0, 1))?,
         )?;
         line.fill(
             Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
@@ -9257,12 +9719,12 @@ fn apply_wmma_wait(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         3691 => apply_wmma_wait_0(site, out),
         3690 => apply_wmma_wait_0(site, out),
         3689 => apply_wmma_wait_0(site, out),
-        3674 => apply_wmma_wait_0(site, out),
-        3673 => apply_wmma_wait_0(site, out),
-        3672 => apply_wmma_wait_0(site, out),
-        3671 => apply_wmma_wait_0(site, out),
-        3702 => apply_wmma_wait_1(site, out),
-        3700 => apply_wmma_wait_1(site, out),
+        3674 => apply_wmma_wait_1(site, out),
+        3673 => apply_wmma_wait_1(site, out),
+        3672 => apply_wmma_wait_1(site, out),
+        3671 => apply_wmma_wait_1(site, out),
+        3702 => apply_wmma_wait_2(site, out),
+        3700 => apply_wmma_wait_3(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -9272,18 +9734,78 @@ fn apply_wmma_wait_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         return Err("the clamp bit is set".into());
     }
     if site
-        .reaches(|instruction| {
-            let site = operands::Fields::of(instruction);
-            Ok(
-                match instruction.form().0 {
-                    831 if ((operands::integer(
-                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                    )? >> 12i64) & 15i64) == 0i64 => Meets::Goal,
-                    841 | 808 => Meets::Passes,
-                    _ => Meets::PassesIfOwnAndIndependent,
-                },
-            )
-        })?
+        .reaches(
+            |instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        831 if ((operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? >> 12i64) & 15i64) == 0i64 => Meets::Goal,
+                        841 | 808 => Meets::Passes,
+                        _ => Meets::PassesIfOwnAndIndependent,
+                    },
+                )
+            },
+            || Some((
+                [
+                    site
+                        .value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 8, 2))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))
+                        .ok()?,
+                ],
+                [site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2)).ok()?],
+            )),
+        )?
+    {
+        return Ok(Verdict::Leave);
+    }
+    site.keep(out);
+    out.push({
+        let mut line = out.line(831, &[0xbf880f9f]);
+        line
+    });
+    return Ok(Verdict::Replace);
+}
+/// Rule `wmma-wait`, for v_wmma_f16_16x16x64_fp8_fp8.
+fn apply_wmma_wait_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if site.bits(15i64, 1i64) == 1i64 {
+        return Err("the clamp bit is set".into());
+    }
+    if site
+        .reaches(
+            |instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        831 if ((operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? >> 12i64) & 15i64) == 0i64 => Meets::Goal,
+                        841 | 808 => Meets::Passes,
+                        _ => Meets::PassesIfOwnAndIndependent,
+                    },
+                )
+            },
+            || Some((
+                [
+                    site
+                        .value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 8, 2))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))
+                        .ok()?,
+                ],
+                [site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2)).ok()?],
+            )),
+        )?
     {
         return Ok(Verdict::Leave);
     }
@@ -9295,23 +9817,91 @@ fn apply_wmma_wait_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     return Ok(Verdict::Replace);
 }
 /// Rule `wmma-wait`, for v_wmma_scale_f32_16x16x128_f8f6f4.
-fn apply_wmma_wait_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+fn apply_wmma_wait_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site.bits(79i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
     if site
-        .reaches(|instruction| {
-            let site = operands::Fields::of(instruction);
-            Ok(
-                match instruction.form().0 {
-                    831 if ((operands::integer(
-                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                    )? >> 12i64) & 15i64) == 0i64 => Meets::Goal,
-                    841 | 808 => Meets::Passes,
-                    _ => Meets::PassesIfOwnAndIndependent,
-                },
-            )
-        })?
+        .reaches(
+            |instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        831 if ((operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? >> 12i64) & 15i64) == 0i64 => Meets::Goal,
+                        841 | 808 => Meets::Passes,
+                        _ => Meets::PassesIfOwnAndIndependent,
+                    },
+                )
+            },
+            || Some((
+                [
+                    site
+                        .value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))
+                        .ok()?,
+                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1)).ok()?,
+                ],
+                [site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2)).ok()?],
+            )),
+        )?
+    {
+        return Ok(Verdict::Leave);
+    }
+    site.keep(out);
+    out.push({
+        let mut line = out.line(831, &[0xbf880f9f]);
+        line
+    });
+    return Ok(Verdict::Replace);
+}
+/// Rule `wmma-wait`, for v_wmma_scale16_f32_16x16x128_f8f6f4.
+fn apply_wmma_wait_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if site.bits(79i64, 1i64) == 1i64 {
+        return Err("the clamp bit is set".into());
+    }
+    if site
+        .reaches(
+            |instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        831 if ((operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? >> 12i64) & 15i64) == 0i64 => Meets::Goal,
+                        841 | 808 => Meets::Passes,
+                        _ => Meets::PassesIfOwnAndIndependent,
+                    },
+                )
+            },
+            || Some((
+                [
+                    site
+                        .value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2))
+                        .ok()?,
+                    site
+                        .value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))
+                        .ok()?,
+                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2)).ok()?,
+                ],
+                [site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2)).ok()?],
+            )),
+        )?
     {
         return Ok(Verdict::Leave);
     }
@@ -9331,7 +9921,7 @@ fn apply_add_pc(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `add-pc`, for s_add_pc_i64.
 fn apply_add_pc_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    if operands::is_constant(site.value(Port::other(Slot::Operand(0), None))?) {
+    if operands::is_constant(site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?) {
         return Ok(Verdict::Rejump);
     }
     return Err("its distance is computed at run time".into());
@@ -9438,26 +10028,29 @@ fn apply_entry(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `entry`, for a kernel's entry.
 fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site
-        .reaches(|instruction| {
-            let site = operands::Fields::of(instruction);
-            Ok(
-                match instruction.form().0 {
-                    540 => Meets::Goal,
-                    525 if operands::has_bits(
-                        instruction,
-                        &[0x7f, 0xc0000, 0xff],
-                        &[0x0, 0x40000, 0x0],
-                    ) => Meets::Goal,
-                    525 if operands::has_bits(
-                        instruction,
-                        &[0x7f, 0xc0000, 0xff],
-                        &[0x40, 0x40000, 0x0],
-                    ) => Meets::Goal,
-                    0..=100 | 229..=541 | 854..=883 => Meets::Stops,
-                    _ => Meets::Passes,
-                },
-            )
-        })?
+        .reaches(
+            |instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        540 => Meets::Goal,
+                        525 if operands::has_bits(
+                            instruction,
+                            &[0x7f, 0xc0000, 0xff],
+                            &[0x0, 0x40000, 0x0],
+                        ) => Meets::Goal,
+                        525 if operands::has_bits(
+                            instruction,
+                            &[0x7f, 0xc0000, 0xff],
+                            &[0x40, 0x40000, 0x0],
+                        ) => Meets::Goal,
+                        0..=100 | 229..=541 | 854..=883 => Meets::Stops,
+                        _ => Meets::Passes,
+                    },
+                )
+            },
+            no_operands,
+        )?
     {
         return Ok(Verdict::Leave);
     }

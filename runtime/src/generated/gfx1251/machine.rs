@@ -16,9 +16,9 @@ pub static MACHINE: Machine = Machine {
                     Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
                     the_vector,
                 )?;
-                line.fill(Port::other(Slot::Operand(1), Some(0)), the_scalar)?;
+                line.fill(Port::scalar(Slot::Operand(1), 32, 9, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::other(Slot::Operand(2), Some(1)),
+                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -45,13 +45,13 @@ pub static MACHINE: Machine = Machine {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3420, &[0xd7600000, 0x100]);
-                line.fill(Port::other(Slot::Operand(0), None), the_scalar)?;
+                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_scalar)?;
                 line.fill(
                     Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
                     the_vector,
                 )?;
                 line.fill(
-                    Port::other(Slot::Operand(2), Some(1)),
+                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -99,16 +99,16 @@ fn long_jump(
 ) -> Result<(), Reason> {
     out.push({
         let mut line = out.line(707, &[0xbe804700]);
-        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
         line
     });
     if (the_distance >= 4i64) && (the_distance < 2147483648i64) {
         out.push({
             let mut line = out.line(549, &[0xa9800000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 2), the_pair)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 2),
                 operands::immediate(the_distance - 4i64),
             )?;
             line
@@ -116,10 +116,10 @@ fn long_jump(
     } else {
         out.push({
             let mut line = out.line(549, &[0xa9800000]);
-            line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
-            line.fill(Port::other(Slot::Operand(1), None), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
+            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 2), the_pair)?;
             line.fill(
-                Port::other(Slot::Operand(2), None),
+                Port::scalar(Slot::Operand(2), 8, 8, 106, 2),
                 operands::literal64(the_distance - 4i64),
             )?;
             line
@@ -127,7 +127,7 @@ fn long_jump(
     }
     out.push({
         let mut line = out.line(807, &[0xbe804800]);
-        line.fill(Port::other(Slot::Operand(0), None), the_pair)?;
+        line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
         line
     });
     Ok(())
@@ -158,53 +158,32 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
     let site = Fields::of(instruction);
     Ok(
         match instruction.form().0 {
-            707 => Some(Role::ReadsPc),
-            549 => Some(Role::Adds),
-            823 => Some(Role::Subtracts),
-            546 => Some(Role::AddsLow),
-            544 => Some(Role::AddsHigh),
-            820 => Some(Role::SubtractsLow),
-            818 => Some(Role::SubtractsHigh),
-            545 => Some(Role::AddsOffsets),
-            542 => Some(Role::TakesMagnitude),
-            814 => Some(Role::ExtendsAddress),
-            795 => Some(Role::PrefetchesCode),
-            753 => Some(Role::Copies),
-            754 => Some(Role::Copies),
-            682 => Some(Role::Copies),
-            683 => Some(Role::Copies),
-            3419 => Some(Role::Copies),
-            3770 => Some(Role::WritesLane),
-            3420 => Some(Role::ReadsLane),
-            631 => {
-                Some(
-                    Role::OpensClause(
-                        (operands::integer(
-                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 63i64) + 1i64,
-                    ),
-                )
-            }
-            808 => {
-                Some(
-                    Role::SetsBanks(
-                        operands::integer(
-                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 255i64,
-                    ),
-                )
-            }
-            813 if (operands::integer(
+            813 if (((operands::integer(
                 site.value(Port::number(Slot::Operand(0), 0, 16))?,
-            )? & 63i64) == 1i64 => {
+            )? & 63i64) == 1i64)
+                && (((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64) <= 12i64))
+                && ((((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64)
+                    + ((operands::integer(
+                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                    )? >> 11i64) & 31i64)) >= 19i64) => {
                 Some(
                     Role::LoadsBanks(
-                        ((operands::integer(
+                        (((operands::integer(
                             site.value(Port::other(Slot::Operand(1), None))?,
-                        )? >> 14i64) & 63i64)
-                            | (((operands::integer(
+                        )?
+                            << ((operands::integer(
+                                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                            )? >> 6i64) & 31i64)) >> 14i64) & 63i64)
+                            | ((((operands::integer(
                                 site.value(Port::other(Slot::Operand(1), None))?,
-                            )? >> 12i64) & 3i64) << 6i64),
+                            )?
+                                << ((operands::integer(
+                                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                                )? >> 6i64) & 31i64)) >> 12i64) & 3i64) << 6i64),
                     ),
                 )
             }
@@ -220,6 +199,28 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                     + ((operands::integer(
                         site.value(Port::number(Slot::Operand(0), 0, 16))?,
                     )? >> 11i64) & 31i64)) >= 12i64) => Some(Role::LosesBanks),
+            813 if (((operands::integer(
+                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+            )? & 63i64) == 1i64)
+                && (((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64) <= 19i64))
+                && ((((operands::integer(
+                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                )? >> 6i64) & 31i64)
+                    + ((operands::integer(
+                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                    )? >> 11i64) & 31i64)) >= 12i64) => Some(Role::LosesBanks),
+            707 => Some(Role::ReadsPc),
+            808 => {
+                Some(
+                    Role::SetsBanks(
+                        operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 255i64,
+                    ),
+                )
+            }
             813 if ((operands::integer(
                 site.value(Port::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 26i64)
@@ -228,6 +229,15 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             812 if (operands::integer(
                 site.value(Port::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 26i64 => Some(Role::SchedulesByHand),
+            549 => Some(Role::Adds),
+            823 => Some(Role::Subtracts),
+            546 => Some(Role::AddsLow),
+            544 => Some(Role::AddsHigh),
+            820 => Some(Role::SubtractsLow),
+            818 => Some(Role::SubtractsHigh),
+            545 => Some(Role::AddsOffsets),
+            814 => Some(Role::ExtendsAddress),
+            795 => Some(Role::PrefetchesCode),
             _ => None,
         },
     )

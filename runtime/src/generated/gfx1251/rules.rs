@@ -628,26 +628,29 @@ fn apply_entry(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `entry`, for a kernel's entry.
 fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if site
-        .reaches(|instruction| {
-            let site = operands::Fields::of(instruction);
-            Ok(
-                match instruction.form().0 {
-                    540 => Meets::Goal,
-                    525 if operands::has_bits(
-                        instruction,
-                        &[0x7f, 0xc0000, 0xff],
-                        &[0x0, 0x40000, 0x0],
-                    ) => Meets::Goal,
-                    525 if operands::has_bits(
-                        instruction,
-                        &[0x7f, 0xc0000, 0xff],
-                        &[0x40, 0x40000, 0x0],
-                    ) => Meets::Goal,
-                    0..=100 | 229..=541 | 854..=883 => Meets::Stops,
-                    _ => Meets::Passes,
-                },
-            )
-        })?
+        .reaches(
+            |instruction| {
+                let site = operands::Fields::of(instruction);
+                Ok(
+                    match instruction.form().0 {
+                        540 => Meets::Goal,
+                        525 if operands::has_bits(
+                            instruction,
+                            &[0x7f, 0xc0000, 0xff],
+                            &[0x0, 0x40000, 0x0],
+                        ) => Meets::Goal,
+                        525 if operands::has_bits(
+                            instruction,
+                            &[0x7f, 0xc0000, 0xff],
+                            &[0x40, 0x40000, 0x0],
+                        ) => Meets::Goal,
+                        0..=100 | 229..=541 | 854..=883 => Meets::Stops,
+                        _ => Meets::Passes,
+                    },
+                )
+            },
+            no_operands,
+        )?
     {
         return Ok(Verdict::Leave);
     }

@@ -2701,8 +2701,9 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
             }
         }
         807 => {
-            if operands::number(site.value(Port::other(Slot::Operand(0), None))?)
-                == 30i64
+            if operands::number(
+                site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?,
+            ) == 30i64
             {
                 classes |= 0x4;
             }

@@ -1,5 +1,6 @@
 //! `gfxpatch disasm`.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -9,6 +10,7 @@ use gfxpatch_cli::terminal;
 use gfxpatch_cli::walk::{Filter, Inputs, Object};
 
 use super::listing::{Listing, Style};
+use super::recent::Recent;
 use super::{Sink, WaveOption, hex, with_text};
 use crate::{Status, catalog};
 
@@ -38,14 +40,17 @@ pub fn run(options: &Options) -> Result<Status> {
         return with_text(file.map(PathBuf::as_path), |text| hex::run(target, wave, text));
     }
     let inputs = Inputs { paths: options.paths.clone(), filter: options.filter.clone() };
-    let mut is_empty = true;
+    let (mut is_empty, mut seen) = (true, HashMap::<_, (usize, Recent)>::new());
     let status = Sink::fill(|sink| {
         for object in inputs.objects() {
             let failure = match &object {
                 Ok(object) => match options.open(object) {
                     Ok(listing) => {
                         is_empty &= listing.is_empty() && options.kernels.kernel.is_some();
-                        listing.write(&object.path, sink)?;
+                        let (bytes, recent) = seen.entry(listing.target().name()).or_default();
+                        *bytes += listing.code_bytes();
+                        recent.expect(*bytes);
+                        listing.write(&object.path, recent, sink)?;
                         continue;
                     }
                     Err(error) => format!("{}: {error:#}", object.path),

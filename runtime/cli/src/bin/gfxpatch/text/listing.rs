@@ -2,16 +2,16 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io;
 
 use gfxpatch::Target;
 use gfxpatch::assembly::is_plain_name;
-use gfxpatch::isa::{Flow, MAX_WORDS};
+use gfxpatch::isa::{Flow, Instruction, MAX_WORDS};
 use gfxpatch::read::{Function, FunctionKind, Line, Object};
 use gfxpatch_cli::names::demangle;
 use gfxpatch_cli::terminal::printable;
 
-use super::recent::{Key, Recent};
+use super::recent::{Facts, Key, Recent};
 use super::{Sink, digits};
 
 /// Where llvm-objdump starts its comments.
@@ -114,12 +114,19 @@ impl<'a> Listing<'a> {
         if takes_label && !self.style.no_labels { line.branch_target() } else { None }
     }
 
-    pub fn write(&self, path: &str, sink: &mut Sink) -> io::Result<()> {
+    pub fn target(&self) -> &'static Target {
+        self.target
+    }
+
+    pub fn code_bytes(&self) -> usize {
+        self.functions.iter().map(|function| function.bytes().len()).sum()
+    }
+
+    pub fn write(&self, path: &str, recent: &mut Recent, sink: &mut Sink) -> io::Result<()> {
         if !self.is_empty() {
             sink.line(format_args!("// {path}: {:?}", self.target))?;
         }
         let mut labels = &self.labels[..];
-        let mut recent = Recent::new(self.functions.iter().map(|it| it.bytes().len()).sum());
         for (function, starts) in self.functions.iter().zip(&self.starts.0) {
             sink.end_line()?;
             if let Some(name) = self.style.demangle.then(|| demangle(&function.name)).flatten() {
@@ -128,7 +135,7 @@ impl<'a> Listing<'a> {
             if function.wave != self.target.default_wave() && function.kind != FunctionKind::Data {
                 sink.line(format_args!("// wave{}", function.wave.lanes()))?;
             }
-            self.write_function(function, starts, &mut labels, &mut recent, sink)?;
+            self.write_function(function, starts, &mut labels, recent, sink)?;
         }
         Ok(())
     }
@@ -141,45 +148,87 @@ impl<'a> Listing<'a> {
         recent: &mut Recent,
         sink: &mut Sink,
     ) -> io::Result<()> {
-        let (mut lines, mut rest) = (function.instructions_and_padding(), function.bytes());
-        while !rest.is_empty() {
-            let offset = function.bytes().len() - rest.len();
-            let address = function.address + offset as u64;
+        let (code, is_code) = (function.bytes(), function.kind != FunctionKind::Data);
+        let (mut offset, mut banks) = (0, 0);
+        while offset < code.len() {
+            let (address, rest) = (function.address + offset as u64, &code[offset..]);
             if let Some(label) = labels.first().filter(|label| label.address == address) {
+                *labels = &labels[1..];
                 label.write(&mut sink.text);
                 sink.text.extend_from_slice(b":\n");
-                *labels = &labels[1..];
             }
             let (out, mut length) = (&mut sink.text, line_length(starts, offset).min(rest.len()));
-            let (start, bytes) = (out.len(), &rest[..length]);
-            out.push(b'\t');
-            let zeros = if bytes == [0; 4] { zero_words(rest, address, labels) } else { 0 };
-            let key = Key::new(rest, length, function.wave);
-            let key = key.filter(|_| function.kind != FunctionKind::Data);
-            if zeros > 1 {
-                write!(out, ".fill {zeros}, 4, 0")?;
-                length = 4 * zeros;
-                lines.skip_bytes(length);
-            } else if key.is_some_and(|key| recent.recall(key, out)) {
-                lines.skip_bytes(length);
-            } else if let Some(line) = lines.next() {
-                write_content(&line, out)?;
-                match (self.labelled_target(&line), key) {
-                    (Some(target), _) => self.name_target(target, out),
-                    // Whether a word is unknown can depend on those after it.
-                    (None, Some(key)) if line.instruction.is_some() => {
-                        recent.remember(key, &out[start + 1..]);
-                    }
-                    _ => {}
+            let (start, key) =
+                (out.len(), Key::new(rest, length, function.wave, banks).filter(|_| is_code));
+            let facts = key.and_then(|key| recent.recall(key, out)).unwrap_or_else(|| {
+                let (facts, is_alike);
+                (facts, length, is_alike) = self.write_line(function, offset, labels, banks, out);
+                if let Some(key) = key.filter(|_| is_alike) {
+                    recent.remember(key, &out[start..], facts);
                 }
+                facts
+            });
+            if facts.comment != 0 {
+                fill_in_address(address, &mut out[start + usize::from(facts.comment)..]);
             }
-            if !self.style.no_words {
-                write_comment(address, bytes, start, out);
+            // A branch, where a selection would make each look-up wait for the last.
+            if let Some(new) = facts.banks {
+                banks = std::hint::black_box(new);
             }
-            rest = &rest[length..];
+            offset += length;
             sink.end_line()?;
         }
         Ok(())
+    }
+
+    /// Also gives how many bytes the line stands for, and whether they read the same anywhere.
+    #[inline(never)]
+    fn write_line(
+        &self,
+        function: &Function,
+        offset: usize,
+        labels: &[Label],
+        banks: u8,
+        out: &mut Vec<u8>,
+    ) -> (Facts, usize, bool) {
+        let mut lines = function.instructions_and_padding();
+        lines.skip_bytes(offset);
+        let (start, rest) = (out.len(), &function.bytes()[offset..]);
+        let Some(line) = lines.next() else { return (Facts::default(), rest.len(), false) };
+        let (zeros, target) = (zero_words(rest, line.address, labels), self.labelled_target(&line));
+        out.push(b'\t');
+        match (zeros, &line.instruction) {
+            (2.., _) => out.extend(format!(".fill {zeros}, 4, 0").bytes()),
+            (_, Some(instruction)) => instruction.print_with_banks(banks, out),
+            (_, None) => out.extend(data(line.bytes).bytes()),
+        }
+        if let Some(target) = target {
+            self.name_target(target, out);
+        }
+        let mut facts = Facts {
+            comment: 0,
+            banks: Some(self.banks_after(&line, banks)).filter(|&new| new != banks),
+        };
+        if !self.style.no_words {
+            let comment = write_comment(line.bytes, start, out);
+            fill_in_address(line.address, &mut out[comment..]);
+            facts.comment = u8::try_from(comment - start).unwrap_or(0);
+        }
+        // Whether a word is unknown can depend on those after it.
+        (
+            facts,
+            line.bytes.len().max(4 * zeros),
+            zeros == 0 && target.is_none() && line.instruction.is_some(),
+        )
+    }
+
+    /// Like llvm-objdump, this follows the text, and forgets the banks where a block ends.
+    fn banks_after(&self, line: &Line, banks: u8) -> u8 {
+        let goes_on = |it: &&Instruction| {
+            matches!(it.flow(), Flow::Next | Flow::Call | Flow::IndirectCall | Flow::Trap)
+        };
+        let instruction = line.instruction.as_ref().filter(goes_on);
+        instruction.map_or(0, |instruction| self.target.banks_set_by(instruction).unwrap_or(banks))
     }
 
     /// Puts a label in the place of the offset, which is a branch's last operand.
@@ -214,16 +263,11 @@ fn line_length(starts: &[u64], offset: usize) -> usize {
     4 + 4 * ((chunk(0) | chunk(1) << 64) >> (next % 64)).trailing_zeros() as usize
 }
 
-fn write_content(line: &Line, out: &mut Vec<u8>) -> io::Result<()> {
-    match (&line.instruction, line.bytes.first_chunk()) {
-        (Some(instruction), _) => instruction.print(out),
-        (None, Some(&word)) => write!(out, ".long {:#010x}", u32::from_le_bytes(word))?,
-        (None, None) => {
-            let bytes: Vec<_> = line.bytes.iter().map(u8::to_string).collect();
-            write!(out, ".byte {}", bytes.join(", "))?;
-        }
+fn data(bytes: &[u8]) -> String {
+    match bytes.first_chunk() {
+        Some(&word) => format!(".long {:#010x}", u32::from_le_bytes(word)),
+        None => format!(".byte {}", bytes.iter().map(u8::to_string).collect::<Vec<_>>().join(", ")),
     }
-    Ok(())
 }
 
 /// How many zero words start `rest`, which lies at `address`, before the next label.
@@ -239,20 +283,24 @@ fn write_address(address: u64, count: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&all.as_flattened()[16 - count..]);
 }
 
-/// Appends ` // 000000001500: B9800641 00000001` to the line that begins at `start`.
-#[inline]
-fn write_comment(address: u64, bytes: &[u8], start: usize, out: &mut Vec<u8>) {
+/// Appends ` // 000000000000: B9800641 00000001` to the line that begins at `start`, and gives the
+/// place of the slashes.
+fn write_comment(bytes: &[u8], start: usize, out: &mut Vec<u8>) -> usize {
     let (column, words) = ((out.len() + 1).max(start + COMMENT_COLUMN), bytes.as_chunks().0);
     // Writing into spaces, and cutting the rest off, needs no copy of a varying length.
     out.extend_from_slice(&[b' '; COMMENT_COLUMN + 16 + 9 * MAX_WORDS]);
     out.truncate(column + 16 + 9 * words.len());
     let (head, tail) = out[column..].split_at_mut(16);
     head.copy_from_slice(b"// 000000000000:");
-    head[7..15].copy_from_slice(&digits(address as u32));
-    if address >> 32 != 0 {
-        head[3..7].copy_from_slice(&digits((address >> 32) as u32)[4..]);
-    }
     for (place, &word) in tail.as_chunks_mut::<9>().0.iter_mut().zip(words) {
         place[1..].copy_from_slice(&digits(u32::from_le_bytes(word)));
     }
+    column
+}
+
+#[inline]
+fn fill_in_address(address: u64, comment: &mut [u8]) {
+    let high = if address >> 32 == 0 { [b'0'; 8] } else { digits((address >> 32) as u32) };
+    comment[3..7].copy_from_slice(&high[4..]);
+    comment[7..15].copy_from_slice(&digits(address as u32));
 }
