@@ -7,6 +7,7 @@ mod decode;
 mod listing;
 mod proof;
 mod readelf;
+mod text;
 mod tools;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,9 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::Parser;
 use libtest_mimic::{Arguments, Trial};
-use xtask_support::corpus::{AITER, JAX_PJRT, JAX_PLUGIN, MAIN_TARGET, TRITON};
+use xtask_support::corpus::{
+    AITER, CUPY, JAX_PJRT, JAX_PLUGIN, MAIN_TARGET, TARGETS, TRITON, objects_in,
+};
 use xtask_support::{capture, example, sibling, workspace};
 
 use check::Object;
@@ -27,6 +30,9 @@ use tools::Tools;
 struct Options {
     /// Run only the tests whose names contain this
     filter: Option<String>,
+    /// Compare the text of the large objects of every target too, which takes minutes
+    #[arg(long)]
+    whole_corpus: bool,
     /// Run these lit tests instead. They may lie anywhere
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "filter")]
     lit: Vec<PathBuf>,
@@ -58,6 +64,7 @@ fn run(options: Options) -> Result<ExitCode> {
     let (mut trials, mut notes) = (Vec::new(), Vec::new());
     if options.lit.is_empty() {
         add_all(tools, &mut trials, &mut notes)?;
+        add_other_targets(tools, options.whole_corpus, &mut trials, &mut notes)?;
     }
     trials.extend(options.lit.into_iter().map(|file| trial("lit", file, |file| tools.lit(file))));
     let conclusion =
@@ -78,9 +85,10 @@ fn add_all(tools: &'static Tools, trials: &mut Vec<Trial>, notes: &mut Vec<Strin
 
     let rewritten = [vec![example()], JAX_PJRT.objects()?, JAX_PLUGIN.objects()?].concat();
     for object in rewritten {
-        trials.push(trial("decode+rewrite", object, |path| {
+        trials.push(trial("decode+text+rewrite", object, |path| {
             let old = Object::read(tools, path)?;
             decode::agrees_with_llvm(path, &old.listing)?;
+            text::equals_llvms(path, &old.listing)?;
             rewrites_faithfully(tools, path, &old)
         }));
     }
@@ -102,12 +110,43 @@ fn add_all(tools: &'static Tools, trials: &mut Vec<Trial>, notes: &mut Vec<Strin
         }
         let proved = objects.iter().cloned();
         trials.extend(proved.map(|object| trial("verify", object, proof::holds_for_all_sets)));
+
         trials.extend(objects.into_iter().map(|object| {
-            trial("decode", object, |path| {
-                decode::agrees_with_llvm(path, &tools.disassemble(path)?)
+            trial("decode+text", object, |path| {
+                let listing = tools.disassemble(path)?;
+                decode::agrees_with_llvm(path, &listing)?;
+                text::equals_llvms(path, &listing)
             })
         }));
     }
+    Ok(())
+}
+
+fn add_other_targets(
+    tools: &'static Tools,
+    is_whole: bool,
+    trials: &mut Vec<Trial>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    const LARGE: u64 = 500_000;
+    let mut left_out = 0;
+    for target in TARGETS.into_iter().filter(|&target| target != MAIN_TARGET) {
+        for part in [JAX_PJRT, JAX_PLUGIN, CUPY, TRITON] {
+            for object in objects_in(&part.folder(target))? {
+                if !is_whole && object.metadata()?.len() > LARGE {
+                    left_out += 1;
+                    continue;
+                }
+                let check = |path: &Path| text::equals_llvms(path, &tools.disassemble(path)?);
+                trials.push(trial("text", object, check));
+            }
+        }
+    }
+    notes.extend((left_out > 0).then(|| {
+        format!(
+            "NOT covered: the text of {left_out} large objects of other targets (--whole-corpus)"
+        )
+    }));
     Ok(())
 }
 
