@@ -15,15 +15,19 @@ use xtask_support::workspace;
 use crate::probe::Probe;
 use differences::Differences;
 
+/// With these, every listed difference occurs. Some are too rare for that to hold with any others.
+const SAMPLES: usize = 32;
+const SEED: u64 = 1;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// A spec folder or a processor [default: the first processor of every folder]
     target: Option<String>,
     /// How many random instances of each form to try
-    #[arg(long, default_value_t = 8)]
+    #[arg(long, default_value_t = SAMPLES)]
     samples: usize,
     /// Where the random numbers start
-    #[arg(long, default_value_t = 1)]
+    #[arg(long, default_value_t = SEED)]
     seed: u64,
     /// Store instances on which LLVM agrees, for `cargo test` to replay
     #[arg(long)]
@@ -55,7 +59,7 @@ pub fn run(options: &Options) -> Result<()> {
             unlisted += report.print(wave, witnesses.len(), options.all);
         }
     }
-    if options.target.is_none() {
+    if options.target.is_none() && (options.samples, options.seed) == (SAMPLES, SEED) {
         differences.require_all_seen()?;
     }
     ensure!(
