@@ -8,7 +8,7 @@ use anyhow::Result;
 use criterion::{Criterion, SamplingMode, Throughput};
 use gfxpatch::Rewriter;
 use xtask_support::baseline::Baseline;
-use xtask_support::corpus::JAX_PJRT;
+use xtask_support::corpus::{JAX_PJRT, MAIN_TARGET};
 
 fn main() -> Result<()> {
     let (jax, llvm) = (JAX_PJRT.objects()?, Baseline::build()?);
@@ -51,7 +51,9 @@ fn compare(
     group.measurement_time(Duration::from_millis(10));
     group.bench_function("llvm-decode", |bencher| {
         bencher.iter_custom(|passes| {
-            (0..passes).map(|_| llvm.decode(paths).expect("LLVM reads the objects")).sum()
+            (0..passes)
+                .map(|_| llvm.decode(MAIN_TARGET, paths).expect("LLVM reads the objects"))
+                .sum()
         });
     });
     group.finish();

@@ -1,19 +1,28 @@
-//! `cargo xtask compare`.
+//! `cargo xtask compare`: each feature through each interface, beside its baseline.
 
+mod inputs;
+mod programs;
+mod table;
 mod text;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use xtask_support::baseline::Baseline;
-use xtask_support::corpus::{JAX_PJRT, MAIN_TARGET};
+use xtask_support::capture;
+use xtask_support::corpus::MAIN_TARGET;
+
+use inputs::Input;
+use programs::Programs;
+use table::Table;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How often each command runs. LLVM's pass runs a fifth as often
+    /// Time only the inputs whose names contain this
+    input: Option<String>,
+    /// How often each command runs. One that takes a second runs a fifth as often
     #[arg(long, default_value = "15")]
     runs: NonZeroUsize,
     /// The folder, on a tmpfs, that holds the input and the output
@@ -21,111 +30,108 @@ pub struct Options {
     scratch: PathBuf,
 }
 
-struct Row<'a> {
-    name: String,
-    runs: usize,
-    measure: Box<dyn Fn() -> Result<Duration> + 'a>,
-}
+const LLVM: &str = "LLVM's decode pass";
+const COPY: &str = "`cp -r`";
+const ONE_CORE: &str = "`gfxpatch rewrite -j 1`";
 
 pub fn run(options: &Options) -> Result<()> {
-    let objects = JAX_PJRT.objects()?;
-    let baseline = Baseline::build()?;
-    let gfxpatch = xtask_support::release_gfxpatch()?;
+    let programs = Programs::build()?;
+    let mut inputs = inputs::all(&programs)?;
+    inputs.retain(|input| options.input.as_ref().is_none_or(|word| input.name.contains(word)));
+    ensure!(!inputs.is_empty(), "no input has such a name");
+    for input in inputs {
+        let scratch =
+            tempfile::tempdir_in(&options.scratch).context("choose a tmpfs with --scratch")?;
+        let input = input.copied_to(&scratch.path().join("input"))?;
+        let (scratch, mut table) = (scratch.path(), Table::default());
+        add_rewriting(&mut table, &programs, &input, scratch);
+        add_reading(&mut table, &programs, &input, scratch)?;
+        text::add(&mut table, &programs, &input, scratch)?;
+        println!("\n{input}\n");
+        table.print(options.runs.get())?;
+    }
+    Ok(())
+}
 
-    let scratch =
-        tempfile::tempdir_in(&options.scratch).context("choose a tmpfs with --scratch")?;
-    let (input, output) = (&scratch.path().join("input"), &scratch.path().join("output"));
-    xtask_support::run(Command::new("cp").arg("-r").arg(JAX_PJRT.folder(MAIN_TARGET)).arg(input))?;
-    let runs = options.runs.get();
-    let rewrite = |jobs: usize| {
-        let gfxpatch = &gfxpatch;
-        let measure = move || {
-            let mut command = Command::new(gfxpatch);
+fn add_rewriting<'a>(
+    table: &mut Table<'a>,
+    programs: &'a Programs,
+    input: &'a Input,
+    scratch: &'a Path,
+) {
+    let Input { objects, rules, target, .. } = input;
+    table.add(LLVM, &[], || programs.baseline.decode(target, objects));
+    table
+        .add(COPY, &[], || time_writing(Command::new("cp").arg("-r").arg(input.folder()), scratch));
+    table.add("Rust library", &[LLVM], move || {
+        reported(Command::new(&programs.library).arg(rules).args(objects))
+    });
+    let rewrite = move |jobs: &str| {
+        let mut command = programs.gfxpatch(&["rewrite", "--rules", rules, "-j", jobs]);
+        time_writing(command.arg(input.folder()).arg("-o"), scratch)
+    };
+    table.add(ONE_CORE, &[LLVM, COPY], move || rewrite("1"));
+    table.add("`gfxpatch rewrite -j 2`", &[ONE_CORE], move || rewrite("2"));
+    if *target != MAIN_TARGET {
+        return;
+    }
+    for (name, kind, library) in
+        [("C library", "c", &programs.c), ("HSA tool", "hsa", &programs.hsa)]
+    {
+        table.add(name, &[LLVM], move || {
+            reported(Command::new(&programs.host).arg(kind).arg(library).args(objects))
+        });
+    }
+    table.add("`hotswap-rewrite`, once for each", &[LLVM], move || {
+        let isa = format!("amdgcn-amd-amdhsa--{target}");
+        let one = |object| {
             time_writing(
-                command.args(["rewrite", "-j", &jobs.to_string()]).arg(input).arg("-o"),
-                output,
+                Command::new(&programs.hotswap).arg(object).args([&isa, &isa, "--output"]),
+                scratch,
             )
         };
-        Row { name: format!("gfxpatch rewrite -j {jobs}"), runs, measure: Box::new(measure) }
-    };
-    let fixed = &scratch.path().join("fixed");
-    xtask_support::capture(Command::new(&gfxpatch).arg("rewrite").arg(input).arg("-o").arg(fixed))?;
-    let verify = |jobs: usize| {
-        let gfxpatch = &gfxpatch;
-        let measure = move || {
-            time(
-                Command::new(gfxpatch)
-                    .args(["verify", "-j", &jobs.to_string()])
-                    .args([input, fixed]),
-            )
-        };
-        Row { name: format!("gfxpatch verify -j {jobs}"), runs, measure: Box::new(measure) }
-    };
-    let cores = std::thread::available_parallelism()?.get();
-    // The corpus has findings, for which the status is 1.
-    let check = Box::new(|| {
+        objects.iter().map(one).sum()
+    });
+}
+
+fn add_reading<'a>(
+    table: &mut Table<'a>,
+    programs: &'a Programs,
+    input: &'a Input,
+    scratch: &Path,
+) -> Result<()> {
+    let (rules, old, new) = (input.rules, input.folder(), scratch.join("rewritten"));
+    capture(programs.gfxpatch(&["rewrite", "--rules", rules]).arg(old).arg("-o").arg(&new))?;
+    table.add("`gfxpatch verify -j 1`", &[LLVM], move || {
+        time(programs.gfxpatch(&["verify", "--rules", rules, "-j", "1"]).args([old, &new]))
+    });
+    table.add("`gfxpatch check -j 1`", &[LLVM], move || {
         let start = Instant::now();
-        let run = Command::new(&gfxpatch).args(["check", "-j", "1"]).arg(input).output()?;
-        ensure!(
-            matches!(run.status.code(), Some(0 | 1)),
-            "check failed: {}",
-            String::from_utf8_lossy(&run.stderr)
-        );
+        let run =
+            programs.gfxpatch(&["check", "-j", "1"]).arg(old).stdout(Stdio::null()).output()?;
+        // Real code has findings, for which the status is 1.
+        ensure!(matches!(run.status.code(), Some(0 | 1)), "check failed: {run:?}");
         Ok(start.elapsed())
     });
-    let decode = Box::new(|| baseline.decode(&objects));
-    let copy = Box::new(|| time_writing(Command::new("cp").arg("-r").arg(input), output));
-    let rows = [
-        Row { name: "LLVM's decode pass alone".into(), runs: runs.div_ceil(5), measure: decode },
-        rewrite(1),
-        rewrite(cores),
-        verify(1),
-        verify(cores),
-        Row { name: "gfxpatch check -j 1".into(), runs: runs.div_ceil(3), measure: check },
-        Row { name: "cp -r".into(), runs, measure: copy },
-    ];
-
-    let sizes = objects.iter().map(|object| Ok(object.metadata()?.len()));
-    let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
-    println!("{} objects of {}, {megabytes:.1} MB\n", objects.len(), JAX_PJRT.name);
-    print_table(&rows, megabytes)?;
-    text::run(&gfxpatch, &objects, scratch.path())
+    table
+        .add("`gfxpatch inspect`", &[LLVM], move || time(programs.gfxpatch(&["inspect"]).arg(old)));
+    Ok(())
 }
 
 /// The time of a whole process.
 fn time(command: &mut Command) -> Result<Duration> {
     let start = Instant::now();
-    xtask_support::capture(command)?;
+    capture(command.stdout(Stdio::null()))?;
     Ok(start.elapsed())
 }
 
-/// The same for one that gets `output` as its last argument.
-fn time_writing(command: &mut Command, output: &Path) -> Result<Duration> {
-    let elapsed = time(command.arg(output))?;
-    std::fs::remove_dir_all(output)?;
-    Ok(elapsed)
+/// The same for one that gets a new path as its last argument.
+fn time_writing(command: &mut Command, scratch: &Path) -> Result<Duration> {
+    let folder = tempfile::tempdir_in(scratch)?;
+    time(command.arg(folder.path().join("output")))
 }
 
-/// Compares each row with the first and the last.
-fn print_table(rows: &[Row], megabytes: f64) -> Result<()> {
-    // The rows take turns, so that a busy moment of the machine falls on all of them.
-    let mut times = vec![Vec::new(); rows.len()];
-    for round in 0..rows.iter().map(|row| row.runs).max().unwrap_or(0) {
-        for (row, times) in rows.iter().zip(&mut times).filter(|(row, _)| round < row.runs) {
-            times.push((row.measure)()?.as_secs_f64());
-        }
-    }
-    times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-    let median = |times: &[f64]| times[times.len() / 2];
-    let (first, last) = (median(&times[0]), median(&times[rows.len() - 1]));
-    println!(
-        "{:<26}{:>10}{:>10}{:>8}{:>18}{:>16}",
-        "", "median s", "best s", "MB/s", "speed over LLVM", "time over cp"
-    );
-    for (row, times) in rows.iter().zip(&times) {
-        let (name, seconds, best) = (&row.name, median(times), times[0]);
-        let (rate, speed, cost) = (megabytes / seconds, first / seconds, seconds / last);
-        println!("{name:<26}{seconds:>10.3}{best:>10.3}{rate:>8.0}{speed:>17.1}x{cost:>15.2}x");
-    }
-    Ok(())
+/// The time that a process prints.
+fn reported(command: &mut Command) -> Result<Duration> {
+    Ok(Duration::from_secs_f64(String::from_utf8(capture(command)?.stdout)?.trim().parse()?))
 }

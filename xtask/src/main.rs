@@ -31,7 +31,7 @@ enum Task {
     Hazards,
     /// Install the commands from git and from packages, and build a crate on the library
     Install,
-    /// Time gfxpatch beside LLVM's decoder and a plain copy
+    /// Time each feature through each interface, beside LLVM and a plain copy
     Compare(compare::Options),
     /// Rewrite and prove very large objects, and check the time and memory
     Scale(delegate::Arguments),

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::corpus::MAIN_TARGET;
 use crate::llvm::Llvm;
 
 /// `benches/mc-baseline.cpp`, compiled.
@@ -19,8 +18,8 @@ impl Baseline {
     }
 
     /// The time of one pass over the objects, without start-up and file reading.
-    pub fn decode(&self, objects: &[PathBuf]) -> Result<Duration> {
-        let output = crate::capture(Command::new(&self.0).arg(MAIN_TARGET).args(objects))?;
+    pub fn decode(&self, target: &str, objects: &[PathBuf]) -> Result<Duration> {
+        let output = crate::capture(Command::new(&self.0).arg(target).args(objects))?;
         let line = String::from_utf8(output.stdout)?;
         let (_, seconds) =
             line.split_once("\"decode_seconds\": ").context("no time was printed")?;
