@@ -67,9 +67,10 @@ impl Target {
         self.isa.waves.first().copied().unwrap_or(WaveSize::Wave32)
     }
 
-    /// The vector register banks that an instruction is seen to select, two bits for each bank slot.
+    /// The vector register banks that an instruction selects, two bits for each bank slot. They are
+    /// zero if it takes them from a register.
     pub fn banks_set_by(&self, instruction: &Instruction) -> Option<u8> {
-        (self.book?.machine.role)(instruction).ok()??.banks()?.mode()
+        Some((self.book?.machine.role)(instruction).ok()??.banks()?.mode().unwrap_or(0))
     }
 
     /// The rule sets that apply to this processor.

@@ -117,9 +117,9 @@ fn neighbours(query: &Query) -> TokenStream {
                 (Some(_), true) => quote!(PassesIfOwnAndIndependent),
                 (Some(_), false) => quote!(Stops),
             };
-            let operands = finds
-                .is_some()
-                .then(|| independent_of.as_ref().map_or(quote!(no_operands), operands));
+            let operands = finds.is_some().then(|| {
+                independent_of.as_ref().map_or(quote!(no_operands, no_operands), operands)
+            });
             quote!(site.#search(|instruction| {
                 let site = operands::Fields::of(instruction);
                 Ok(match instruction.form().0 {
@@ -133,14 +133,14 @@ fn neighbours(query: &Query) -> TokenStream {
     }
 }
 
-/// A closure that gives what a site reads, and what it writes.
+/// Two closures, which give what a site reads and what it writes.
 fn operands(sample: &Instruction) -> TokenStream {
     let [reads, writes] = [Access::Write, Access::Read].map(|other| {
         let chosen =
             (0..).zip(sample.operands()).filter(move |(_, operand)| operand.access != other);
         chosen.map(|(index, _)| port(sample, Slot::Operand(index), [u32::MAX; MAX_WORDS]))
     });
-    quote!(|| Some(([#(site.value(#reads).ok()?),*], [#(site.value(#writes).ok()?),*])))
+    quote!(|| Some([#(site.value(#reads).ok()?),*]), || Some([#(site.value(#writes).ok()?),*]))
 }
 
 /// `1 | 4..=6`.

@@ -112,16 +112,12 @@ impl Port {
     }
 }
 
-/// A copy, field by field. Without it the quick paths share their value's memory with the calls
-/// below, and then wait to load in one piece what they have just stored in several.
+/// A copy that the optimiser cannot merge with its original. Without it the quick paths share their
+/// value's memory with the calls below, and wait to load in one piece what they stored in several.
 #[inline(always)]
 fn apart(value: Value) -> Value {
-    match value {
-        Value::Register(Register { file, index, count, half }) => {
-            Value::Register(Register { file, index, count, half })
-        }
-        other => other,
-    }
+    let copy = value;
+    *std::hint::black_box(&copy)
 }
 
 #[inline(never)]

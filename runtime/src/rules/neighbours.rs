@@ -36,7 +36,7 @@ pub(super) struct Run {
 }
 
 /// For a search that passes over no site.
-pub fn no_operands() -> Option<([Value; 0], [Value; 0])> {
+pub fn no_operands() -> Option<[Value; 0]> {
     None
 }
 
@@ -100,13 +100,14 @@ impl Site<'_> {
         self.origin.seen.set((first.min(address), last.max(address)));
     }
 
-    /// Whether straight-line code after the site comes to a goal. `operands` gives what the site
-    /// reads and what it writes, if it may be part of a run.
+    /// Whether straight-line code after the site comes to a goal. `reads` and `writes` give
+    /// the operands of the site, if it may be part of a run.
     #[inline(always)]
     pub fn reaches<const READS: usize, const WRITES: usize>(
         &self,
         meets: impl Fn(&Instruction) -> Result<Meets, Reason>,
-        operands: impl FnOnce() -> Option<([Value; READS], [Value; WRITES])>,
+        reads: impl FnOnce() -> Option<[Value; READS]>,
+        writes: impl FnOnce() -> Option<[Value; WRITES]>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
             let first = self.first_from(self.origin.address, &meets)?;
@@ -128,19 +129,17 @@ impl Site<'_> {
             false
         });
         let Some((address, joins)) = end? else { return Ok(false) };
-        match operands() {
-            Some((_, writes)) if joins && vectors(&writes).any(|it| run.reads.meets(it)) => {
-                return Ok(false);
-            }
-            None if joins => return Ok(false),
-            None => run.head = None,
-            Some((reads, _)) => {
-                if !joins {
-                    run.reads = Vectors::NONE;
-                }
+        if !joins {
+            run.reads = Vectors::NONE;
+        } else if writes().is_none_or(|writes| vectors(&writes).any(|it| run.reads.meets(it))) {
+            return Ok(false);
+        }
+        match reads() {
+            Some(reads) => {
                 vectors(&reads).for_each(|tuple| run.reads.insert(tuple));
                 run.head = Some((self.rule, self.origin.address, *self.instruction()));
             }
+            None => run.head = None,
         }
         self.rely_on(address);
         Ok(true)

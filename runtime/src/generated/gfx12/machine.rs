@@ -170,6 +170,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
     let site = Fields::of(instruction);
     Ok(
         match instruction.form().0 {
+            674 => Some(Role::ReadsPc),
             517 => Some(Role::Adds),
             787 => Some(Role::Subtracts),
             514 => Some(Role::AddsLow),
@@ -177,8 +178,25 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             784 => Some(Role::SubtractsLow),
             782 => Some(Role::SubtractsHigh),
             513 => Some(Role::AddsOffsets),
+            510 => Some(Role::TakesMagnitude),
             778 => Some(Role::ExtendsAddress),
             760 => Some(Role::PrefetchesCode),
+            718 => Some(Role::Copies),
+            719 => Some(Role::Copies),
+            649 => Some(Role::Copies),
+            650 => Some(Role::Copies),
+            3075 => Some(Role::Copies),
+            3309 => Some(Role::WritesLane),
+            3076 => Some(Role::ReadsLane),
+            598 => {
+                Some(
+                    Role::OpensClause(
+                        (operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 63i64) + 1i64,
+                    ),
+                )
+            }
             _ => None,
         },
     )

@@ -209,8 +209,25 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             820 => Some(Role::SubtractsLow),
             818 => Some(Role::SubtractsHigh),
             545 => Some(Role::AddsOffsets),
+            542 => Some(Role::TakesMagnitude),
             814 => Some(Role::ExtendsAddress),
             795 => Some(Role::PrefetchesCode),
+            753 => Some(Role::Copies),
+            754 => Some(Role::Copies),
+            682 => Some(Role::Copies),
+            683 => Some(Role::Copies),
+            3359 => Some(Role::Copies),
+            3704 => Some(Role::WritesLane),
+            3360 => Some(Role::ReadsLane),
+            631 => {
+                Some(
+                    Role::OpensClause(
+                        (operands::integer(
+                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        )? & 63i64) + 1i64,
+                    ),
+                )
+            }
             _ => None,
         },
     )

@@ -9747,20 +9747,14 @@ fn apply_wmma_wait_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
-            || Some((
-                [
-                    site
-                        .value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 8, 2))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2))
-                        .ok()?,
-                ],
-                [site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2)).ok()?],
-            )),
+            || Some([
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 8, 2)).ok()?,
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2)).ok()?,
+                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2)).ok()?,
+            ]),
+            || Some([
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 8, 2)).ok()?,
+            ]),
         )?
     {
         return Ok(Verdict::Leave);
@@ -9791,20 +9785,14 @@ fn apply_wmma_wait_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
-            || Some((
-                [
-                    site
-                        .value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 8, 2))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2))
-                        .ok()?,
-                ],
-                [site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2)).ok()?],
-            )),
+            || Some([
+                site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 8, 2)).ok()?,
+                site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2)).ok()?,
+                site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2)).ok()?,
+            ]),
+            || Some([
+                site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 4, 2)).ok()?,
+            ]),
         )?
     {
         return Ok(Verdict::Leave);
@@ -9835,24 +9823,20 @@ fn apply_wmma_wait_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
-            || Some((
-                [
-                    site
-                        .value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1))
-                        .ok()?,
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1)).ok()?,
-                ],
-                [site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2)).ok()?],
-            )),
+            || Some([
+                site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1)).ok()?,
+                site
+                    .value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1))
+                    .ok()?,
+                site
+                    .value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2))
+                    .ok()?,
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1)).ok()?,
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1)).ok()?,
+            ]),
+            || Some([
+                site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2)).ok()?,
+            ]),
         )?
     {
         return Ok(Verdict::Leave);
@@ -9883,24 +9867,20 @@ fn apply_wmma_wait_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
-            || Some((
-                [
-                    site
-                        .value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2))
-                        .ok()?,
-                    site
-                        .value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2))
-                        .ok()?,
-                    site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2)).ok()?,
-                ],
-                [site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2)).ok()?],
-            )),
+            || Some([
+                site.value(Port::vector(Slot::Operand(1), Some(0), 96, 256, 0, 1)).ok()?,
+                site
+                    .value(Port::vector(Slot::Operand(2), Some(1), 105, 256, 0, 1))
+                    .ok()?,
+                site
+                    .value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2))
+                    .ok()?,
+                site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2)).ok()?,
+                site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2)).ok()?,
+            ]),
+            || Some([
+                site.value(Port::vector(Slot::Operand(0), Some(3), 64, 0, 8, 2)).ok()?,
+            ]),
         )?
     {
         return Ok(Verdict::Leave);
@@ -10049,6 +10029,7 @@ fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     },
                 )
             },
+            no_operands,
             no_operands,
         )?
     {

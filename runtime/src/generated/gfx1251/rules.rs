@@ -650,6 +650,7 @@ fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )
             },
             no_operands,
+            no_operands,
         )?
     {
         return Ok(Verdict::Leave);
