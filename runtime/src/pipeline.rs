@@ -140,8 +140,10 @@ impl Pipeline<'_> {
             let analysis = whole.analyse(unit);
             let mut demand = expander.expand(&analysis, false, &mut one);
             let grows = one.edits.resizing(unit.range()).next().is_some();
-            let must_stay =
-                stuck.binary_search(&index).is_ok() || grows && analysis.pinned().is_some();
+            let must_stay = stuck.binary_search(&index).is_ok()
+                || grows
+                    && (analysis.pinned().is_some()
+                        || place::runs_into_prologue(program, unit, &one.edits));
             if must_stay || place::has_room(program, unit, &one.edits) {
                 let mut apart = Expansion::default();
                 let demand_apart = expander.expand(&analysis, true, &mut apart);

@@ -27,7 +27,7 @@ use body::Body;
 use map::Piece;
 pub use request::Request;
 use trampoline::Trampoline;
-pub use trampoline::{fit_in_room, has_room};
+pub use trampoline::{fit_in_room, has_room, runs_into_prologue};
 
 /// An instruction that stands in the way of placement.
 pub struct Obstacle {

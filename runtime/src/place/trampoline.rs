@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 
 use super::Edits;
-use crate::code::{Edit, Function, Program, Unit};
+use crate::code::{Edit, Ending, Function, Program, Unit};
 use crate::machine::{Machine, WORD};
 
 /// The words of an edit, and a branch back to the instruction after its site.
@@ -65,4 +65,17 @@ pub fn fit_in_room(program: &Program, unit: &Unit, edits: &Edits) -> Option<Vec<
         }
     }
     Some(trampolines)
+}
+
+/// Whether code would run on into a prologue that stood inline. Only a launch may run one.
+pub fn runs_into_prologue(program: &Program, unit: &Unit, edits: &Edits) -> bool {
+    let has_prologue = |start| {
+        edits.list[edits.within(start..start + 1)]
+            .iter()
+            .any(|edit| edit.old_size() == 0 && !edit.is_lead)
+    };
+    program
+        .members(unit)
+        .windows(2)
+        .any(|pair| pair[0].ending == Ending::RunsOn && has_prologue(pair[1].start))
 }

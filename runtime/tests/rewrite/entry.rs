@@ -75,3 +75,14 @@ fn device_functions_get_none_and_the_metadata_counts_its_registers() {
     assert_eq!(prologues_run(&patched), [1, 1]);
     assert_eq!(patched.after.metadata("k")[".sgpr_count"].as_u64(), Some(66));
 }
+
+#[test]
+fn code_that_runs_on_into_a_kernel_skips_its_prologue() {
+    for first in ["s_nop 0", SET_MODE, SITE] {
+        let next = format!("{first}\n {}\n {STORE}\n s_endpgm", note("s64"));
+        let before = format!("{STORE}\n s_mov_b32 s64, 7");
+        let patched = with_entry(&gfx1250().kernel("k", before).kernel("next", next).build());
+        assert_eq!(prologues_run(&patched), [1, 1], "{first}");
+        assert_eq!(count(&patched.trace("next", 0), "global_prefetch_b8"), 1, "{first}");
+    }
+}
