@@ -72,6 +72,8 @@ pub struct Function<'a> {
     pub(super) last_exit: Option<u64>,
     /// Whether a branch lands on its first instruction.
     pub is_branched_to: bool,
+    /// Whether a kernel in another section jumps to it, as the prologue of a pinned kernel does.
+    pub(super) is_kernel_body: bool,
     /// The index of its unit.
     pub(super) unit: usize,
     /// Where its part of the program's controls starts, and its part of the roles.
@@ -126,6 +128,7 @@ impl<'a> Function<'a> {
             is_padding_used: kind == Kind::Data,
             last_exit: None,
             is_branched_to: false,
+            is_kernel_body: false,
             unit: 0,
             first_control: program.controls.len(),
             first_role: program.roles.len(),

@@ -191,10 +191,11 @@ impl<'a> Program<'a> {
         self.directory.last_up_to(address).filter(|&index| address < self.functions[index].limit)
     }
 
-    /// Whether a function starts here that has callers. A trampoline only looks like one.
+    /// Whether a function starts here that has callers. A trampoline only looks like one, and so does
+    /// a kernel whose prologue lies apart.
     pub fn is_called_at(&self, function: &Function, address: u64) -> bool {
         let is_detour = self.detours.binary_search(&address).is_ok() && function.name().is_none();
-        function.start == address && !is_detour
+        function.start == address && !is_detour && !function.is_kernel_body
     }
 
     /// The index of the unit that holds an address of some function.

@@ -121,6 +121,9 @@ impl Program<'_> {
                 let is_forwarding = source.start == control.address && source.name().is_some();
                 self.detours
                     .extend((control.flow == Flow::Jump && !is_forwarding).then_some(target));
+                let is_launch = source.kind == Kind::Kernel && control.flow == Flow::Jump;
+                let body = &mut self.functions[landing];
+                body.is_kernel_body |= is_launch && body.start == target;
                 self.pointers.push(target);
                 self.pin(own, "it branches to another section");
                 self.pin(landing, "another section branches to it");

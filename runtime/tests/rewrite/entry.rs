@@ -86,3 +86,12 @@ fn code_that_runs_on_into_a_kernel_skips_its_prologue() {
         assert_eq!(count(&patched.trace("next", 0), "global_prefetch_b8"), 1, "{first}");
     }
 }
+
+#[test]
+fn a_kernel_whose_prologue_lies_apart_waits_for_no_caller() {
+    let text = format!("s_get_pc_i64 s[20:21]\n {}\n {STORE}\n s_endpgm", note("s20"));
+    let rewriter = Rewriter::new().rules(["entry", "hazards"]).unwrap();
+    let output = rewriter.rewrite(&one_kernel(text)).unwrap().bytes.into_owned();
+    let findings = gfxpatch::check::check(&output).unwrap().findings;
+    assert!(findings.is_empty(), "{findings:#x?}");
+}
