@@ -32,15 +32,23 @@ pub fn add<'a>(
     let lines = listing.split_inclusive(|&byte| byte == b'\n');
     let lines = lines.filter(|line| line.starts_with(b"\t") && !line.starts_with(b"\t."));
     let step = (lines.clone().count() / SAMPLE).max(1);
-    let [ours, theirs] = [(); 2].map(|()| scratch.join("sample.s"));
-    std::fs::write(&ours, lines.step_by(step).collect::<Vec<_>>().concat())?;
-    table.add(MC, &[], move || {
+    let (mut lines, source) = (lines.step_by(step).collect::<Vec<_>>(), scratch.join("sample.s"));
+    std::fs::write(&source, lines.concat())?;
+    let (ours, prefix) = (source.clone(), format!("{}:", source.display()));
+    let mc = move || {
         let mut mc = programs.llvm("llvm-mc");
-        time(
-            mc.args(["--triple=amdgcn-amd-amdhsa", "--filetype=obj", "--mcpu", target, FEATURES])
-                .arg(&theirs),
-        )
-    });
+        mc.args(["--triple=amdgcn-amd-amdhsa", "--filetype=obj", "--mcpu", target, FEATURES])
+            .arg(&source);
+        mc
+    };
+    // Hand-written code has lines that llvm-mc refuses. Neither side gets those.
+    let errors = String::from_utf8(mc().output()?.stderr)?;
+    let refused = errors
+        .lines()
+        .filter_map(|error| error.strip_prefix(&prefix)?.split(':').next()?.parse().ok());
+    refused.for_each(|number: usize| lines[number - 1] = b"");
+    std::fs::write(&ours, lines.concat())?;
+    table.add(MC, &[], move || time(&mut mc()));
     table.add("`gfxpatch asm`", &[MC], move || {
         time(programs.gfxpatch(&["asm", "--target", target]).arg(&ours))
     });
