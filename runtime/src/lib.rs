@@ -21,6 +21,9 @@
 //! Each GPU family is a cargo feature, and so is `compression`, which compressed containers need.
 //! All are on by default.
 
+// The generated rules use much of the engine, so a build without some of them leaves parts idle.
+#![cfg_attr(not(feature = "default"), allow(dead_code, unused_imports))]
+
 mod address_map;
 mod analysis;
 pub mod assembly;
