@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use gfxpatch_isa::scan::{CELLS, Class, Flags, Lookup};
 use gfxpatch_isa::table::{Code, ROOT_BITS, Sources};
 use gfxpatch_isa::{Access, Bits, File, Flow, FormId, Instruction, Isa, Register, Value, Words};
+use gfxpatch_spec::isa::opcode_window;
 use gfxpatch_spec::rewriting::Rewriting;
 use gfxpatch_spec::rewriting::rule::Trigger;
 use proc_macro2::TokenStream;
@@ -97,7 +98,8 @@ impl Builder {
         let Some(first) = forms.first() else { return Ok(self.cells.add(vec![0], 0)) };
         let always_fixed = forms.iter().fold(BELOW_ROOT, |bits, form| bits & head(form).0);
         let differing = forms.iter().fold(0, |bits, form| bits | head(form).1 ^ head(first).1);
-        let (shift, width) = window(always_fixed, differing & always_fixed);
+        let Bits { shift, width, .. } =
+            opcode_window(always_fixed, differing & always_fixed, WIDEST_WINDOW);
         let window = ((1 << width) - 1) << shift;
         let mut by_cell: BTreeMap<u32, Vec<Instruction>> = BTreeMap::new();
         for form in forms {
@@ -107,7 +109,7 @@ impl Builder {
         for (cell, forms) in by_cell {
             cells[cell as usize] = self.class_number(&forms, window | !BELOW_ROOT)?;
         }
-        Ok(self.cells.add(cells, shift as u8))
+        Ok(self.cells.add(cells, shift))
     }
 
     fn class_number(&mut self, forms: &[Instruction], seen: u32) -> Result<u8> {
@@ -179,7 +181,7 @@ impl Builder {
         let mut words = Words::default();
         words[..base.words().len()].copy_from_slice(base.words());
         field.put(&mut words, code);
-        let flags = class.flags(u64::from(words[1]) << 32 | u64::from(words[0]));
+        let flags = class.flags(words[0], words[1]);
         let meaning = self.isa.registers.codes.get(code as usize);
         let is_scalar = matches!(meaning, Some(Code::Scalar | Code::Special));
         let is_matched = self.matched_codes.iter().any(|&listed| u32::from(listed) == code);
@@ -208,13 +210,4 @@ fn uses_scalars(form: &Instruction) -> bool {
     form.is_indexed()
         || others.iter().any(|operand| is_scalar(operand.value) || operand.value == Value::Off)
         || scalars > sources.iter().filter(|operand| is_scalar(operand.value)).count()
-}
-
-/// The shift and width of the run of `fixed` bits that holds the highest `differing` one, or else
-/// the highest run.
-fn window(fixed: u32, differing: u32) -> (u32, u32) {
-    let Some(inside) = differing.checked_ilog2().or(fixed.checked_ilog2()) else { return (0, 0) };
-    let end = inside + (fixed >> inside).trailing_ones();
-    let width = (fixed << (32 - end)).leading_ones().min(WIDEST_WINDOW);
-    (end - width, width)
 }

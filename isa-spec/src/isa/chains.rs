@@ -112,18 +112,23 @@ pub fn link(
     roots
 }
 
-/// A run of up to 8 bits below the leading ones that all `patterns` fix. It holds the highest bit
-/// that tells them apart, and if it can, the whole field.
+/// The bits below the leading ones that choose a cell for `patterns`.
 fn window<'a>(patterns: impl Iterator<Item = &'a Pattern> + Clone) -> Bits {
     let Some(first) = patterns.clone().next() else { return Bits::default() };
     let fixed =
         patterns.clone().fold(u32::MAX >> ROOT_BITS, |fixed, pattern| fixed & pattern.mask[0]);
     let varying = patterns.fold(0, |varying, it| varying | (it.value[0] ^ first.value[0])) & fixed;
+    opcode_window(fixed, varying, u8::BITS)
+}
+
+/// Up to `widest` adjacent bits among the `fixed` ones, for a table to be indexed by. They hold the
+/// highest `varying` bit, and if they can, the whole field.
+pub fn opcode_window(fixed: u32, varying: u32, widest: u32) -> Bits {
     let Some(high) = varying.checked_ilog2().or(fixed.checked_ilog2()) else {
         return Bits::default();
     };
-    let low = high + 1 - (fixed << (31 - high)).leading_ones().min(8);
-    Bits::at(low as u8, (fixed >> low).trailing_ones().min(8) as u8)
+    let low = high + 1 - (fixed << (31 - high)).leading_ones().min(widest);
+    Bits::at(low as u8, (fixed >> low).trailing_ones().min(widest) as u8)
 }
 
 fn order(

@@ -22,6 +22,7 @@ use gfxpatch_isa::Isa;
 use crate::Diagnostics;
 use crate::source::{Name, SourceFile};
 
+pub use chains::opcode_window;
 pub use encoding::{Candidate, Encoding, Place, WidthTable};
 pub use family::{Family, FamilyForm, Row};
 pub use registers::RegisterSet;

@@ -99,7 +99,8 @@ impl Class {
 
     /// The flags of a member that starts with these two dwords.
     #[inline(always)]
-    pub fn flags(self, words: u64) -> Flags {
+    pub fn flags(self, first: u32, second: u32) -> Flags {
+        let words = u64::from(second) << 32 | u64::from(first);
         let kinds = Sources(self.0 & !Sources::SPARE).kinds(words);
         let misplaced = if self.0 & Self::TAKES_LITERAL == 0 { kinds.literal } else { 0 };
         let when = |fields: u64, flags: u8| if fields == 0 { 0 } else { u64::from(flags) };
@@ -248,8 +249,7 @@ impl Scan {
                 *class = self.class(word(at));
             }
             for at in 0..GROUP {
-                flags[at] =
-                    classes[at].flags(u64::from(word(at + 1)) << 32 | u64::from(word(at))).0;
+                flags[at] = classes[at].flags(word(at), word(at + 1)).0;
             }
         }
         flags

@@ -119,26 +119,17 @@ impl Graph {
     /// Calls `update` on every block, last first, and again on the predecessors of each block for
     /// which it reports a change.
     pub fn backward(&self, mut update: impl FnMut(usize) -> bool) {
-        // The edges into each block form a list through `next`. An edge's number tells its source.
-        const END: usize = usize::MAX;
-        let count = self.blocks.len();
-        let (mut first, mut next) = (vec![END; count], vec![END; 2 * count]);
-        for (edge, target) in self.blocks.iter().flat_map(|block| block.successors).enumerate() {
-            if let Some(target) = target {
-                next[edge] = std::mem::replace(&mut first[target], edge);
-            }
-        }
+        let (count, edges) = (self.blocks.len(), self.edges());
         let (mut waiting, rank) = (Worklist::new(count), |block| count - 1 - block);
         for swept in 0..count {
             waiting.insert(swept);
             while let Some(block) = waiting.pop().map(rank) {
-                let mut edge = if update(block) { first[block] } else { END };
-                while edge != END {
+                if update(block) {
+                    let incoming = edges[edges.partition_point(|edge| edge.0 < block)..].iter();
+                    let sources =
+                        incoming.take_while(|edge| edge.0 == block).map(|edge| rank(edge.1));
                     // The sweep has yet to come to the others.
-                    if rank(edge / 2) <= swept {
-                        waiting.insert(rank(edge / 2));
-                    }
-                    edge = next[edge];
+                    sources.filter(|&source| source <= swept).for_each(|it| waiting.insert(it));
                 }
             }
         }

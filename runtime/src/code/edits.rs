@@ -27,6 +27,10 @@ impl Edit {
         u64::from(self.words) * WORD
     }
 
+    pub fn is_prologue(&self) -> bool {
+        self.old_size == 0 && !self.is_lead
+    }
+
     pub fn resizes(&self) -> bool {
         self.size() != self.old_size()
     }

@@ -70,8 +70,8 @@ pub struct Function<'a> {
     pub is_padding_used: bool,
     /// Its last return or end of the program. Words after that do not end as code does.
     pub(super) last_exit: Option<u64>,
-    /// Whether a branch lands on its first instruction.
-    pub is_branched_to: bool,
+    /// Whether a branch lands on its first instruction, or the function before runs on into it.
+    pub is_entered_by_code: bool,
     /// Whether a kernel in another section jumps to it, as the prologue of a pinned kernel does.
     pub(super) is_kernel_body: bool,
     /// The index of its unit.
@@ -127,7 +127,7 @@ impl<'a> Function<'a> {
             unreached: Unreached::Code,
             is_padding_used: kind == Kind::Data,
             last_exit: None,
-            is_branched_to: false,
+            is_entered_by_code: false,
             is_kernel_body: false,
             unit: 0,
             first_control: program.controls.len(),
@@ -315,8 +315,11 @@ impl<'a> Program<'a> {
     pub(super) fn find_endings(&mut self, budget: &Budget) {
         let indexes = Vec::from_iter(0..self.functions.len());
         let endings = budget.map_many(&indexes, |&index| self.ending_of(index));
+        let mut runs_on = false;
         for (function, ending) in self.functions.iter_mut().zip(endings) {
             (function.ending, function.spare_start, function.declared_end) = ending;
+            function.is_entered_by_code |=
+                std::mem::replace(&mut runs_on, function.ending == Ending::RunsOn);
         }
     }
 

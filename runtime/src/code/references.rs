@@ -72,7 +72,7 @@ impl Program<'_> {
                     if (function.start..function.end).contains(&target)
                         && text.starts_instruction(target) =>
                 {
-                    function.is_branched_to |= target == function.start;
+                    function.is_entered_by_code |= target == function.start;
                     text.add_label(target);
                 }
                 (Flow::End, None) => function.last_exit = Some(control.address),
@@ -136,7 +136,7 @@ impl Program<'_> {
 
     fn land(&mut self, function: usize, target: u64) {
         let function = &mut self.functions[function];
-        function.is_branched_to |= target == function.start;
+        function.is_entered_by_code |= target == function.start;
         self.texts[function.text].add_label(target);
     }
 

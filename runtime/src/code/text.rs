@@ -293,11 +293,7 @@ mod tests {
                     (random() | random() & random()) & !mask[at] | value[at]
                 });
                 let Some(found) = isa.decode_words(words, isa.waves[0]) else { continue };
-                let flags = book
-                    .machine
-                    .scan
-                    .class(words[0])
-                    .flags(u64::from(words[1]) << 32 | u64::from(words[0]));
+                let flags = book.machine.scan.class(words[0]).flags(words[0], words[1]);
                 let flags =
                     if flags.has(Flags::UNSURE) { flags.settled(Some(&found)) } else { flags };
                 let (reads, writes) = Scalars::used_by(&found);

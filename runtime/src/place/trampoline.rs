@@ -69,11 +69,8 @@ pub fn fit_in_room(program: &Program, unit: &Unit, edits: &Edits) -> Option<Vec<
 
 /// Whether code would run on into a prologue that stood inline. Only a launch may run one.
 pub fn runs_into_prologue(program: &Program, unit: &Unit, edits: &Edits) -> bool {
-    let has_prologue = |start| {
-        edits.list[edits.within(start..start + 1)]
-            .iter()
-            .any(|edit| edit.old_size() == 0 && !edit.is_lead)
-    };
+    let has_prologue =
+        |start| edits.list[edits.within(start..start + 1)].iter().any(Edit::is_prologue);
     program
         .members(unit)
         .windows(2)

@@ -73,7 +73,7 @@ impl Settler<'_> {
         cures: &[Found],
         instruction: Option<&Instruction>,
     ) -> Result<(), Refused> {
-        let (mut instruction, mut no_op) = (instruction, None);
+        let mut instruction = instruction.copied();
         for Found { rule, remedy, .. } in cures {
             match remedy {
                 Remedy::Insert(items) => self.stream.pending.extend(items),
@@ -81,9 +81,7 @@ impl Settler<'_> {
                     self.stream.pending.extend(items);
                     instruction = None;
                 }
-                Remedy::Remove => {
-                    (instruction, no_op) = (None, self.book.machine.no_op_instruction())
-                }
+                Remedy::Remove => instruction = self.book.machine.no_op_instruction(),
                 Remedy::None(reason) if self.selection.allowed >> rule & 1 == 0 => {
                     return Err((*rule, reason.clone()));
                 }
@@ -95,7 +93,7 @@ impl Settler<'_> {
             self.outcome.changed_by |= 1 << rule;
             self.outcome.first.get_or_insert(*rule);
         }
-        if let Some(&instruction) = instruction.or(no_op.as_ref()) {
+        if let Some(instruction) = instruction {
             self.stream.pending.push(Planned { instruction, banks: None });
         }
         Ok(())

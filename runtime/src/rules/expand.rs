@@ -11,7 +11,7 @@ use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Searches};
 use super::stream::{Replaced, Stream};
 use crate::analysis::{Analysis, Demand};
-use crate::code::{Edits, Ending, Function, Kind, UNDECODABLE, Unreached, within};
+use crate::code::{Edits, Function, Kind, UNDECODABLE, Unreached, within};
 use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
 use crate::waits::{Finder, Found};
 use crate::{Patch, Refusal};
@@ -209,13 +209,9 @@ impl<'p> Pass<'p> {
             return None;
         }
         let (text, mut end) = (&program.texts[function.text], function.start);
-        let is_run_into = || {
-            function.start > self.analysis.unit.start
-                && self.analysis.function_at(function.start - 1).ending == Ending::RunsOn
-        };
         for (address, instruction) in program.instructions(function, function.start) {
             let is_target = if address == function.start {
-                function.is_branched_to || is_run_into()
+                function.is_entered_by_code
             } else {
                 text.is_label(address)
             };

@@ -199,7 +199,7 @@ impl<'p> Attempt<'_, 'p> {
             new: entry,
         };
         let here = &expansion.edits.list[expansion.edits.within(old..old + 1)];
-        let prologue = here.iter().find(|edit| edit.old_size() == 0 && !edit.is_lead);
+        let prologue = here.iter().find(|edit| edit.is_prologue());
         if let Some(prologue) = prologue {
             walk.prologue(prologue)?;
         }

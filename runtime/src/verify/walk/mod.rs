@@ -85,7 +85,7 @@ impl<'p> Walk<'_, 'p> {
         steps.sort_by_key(|step| step.address);
         let mut steps = steps.into_iter().peekable();
         let replacing = edits.list[edits.within(range.clone())].iter();
-        let mut edits = replacing.filter(|edit| edit.old_size() > 0 || edit.is_lead).peekable();
+        let mut edits = replacing.filter(|edit| !edit.is_prologue()).peekable();
         let mut controls = (program.controls_in(range).iter())
             .filter(|control| control.flow != Flow::IndirectJump)
             .filter_map(|control| Some((control, control.target()?)))

@@ -15,7 +15,7 @@ use crate::Status;
 #[command(after_help = "\
 Examples:
   gfxpatch waits kernel.s > lowered.s
-  gfxpatch waits --target gfx942 fragment.s")]
+  gfxpatch waits --target TARGET fragment.s")]
 pub struct Options {
     /// A compiler's assembly listing, with `asyncmark` and `wait_asyncmark(N)` lines
     listing: PathBuf,

@@ -22,7 +22,7 @@ const BATCH: usize = 64;
 #[command(after_help = "\
 Examples:
   gfxpatch check kernel.co
-  gfxpatch check libmodel.so --target gfx1201 --allow dealloc --json
+  gfxpatch check libmodel.so --target TARGET --allow KIND --json
 
 `gfxpatch rewrite --rules hazards` inserts the cures. Code that cannot be checked counts as a
 finding of the kind `unchecked`.")]
