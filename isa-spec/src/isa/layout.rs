@@ -18,6 +18,8 @@ pub struct Slots {
     pub operands: Vec<OperandSpec>,
     pub modifiers: Vec<Modifier>,
     pub blank: Words,
+    /// The bits that must be as in `blank`.
+    pub required: Words,
 }
 
 /// The rows that operands refer to by index.
@@ -126,6 +128,10 @@ pub fn lay_out(
     for &(name, value) in row.group.defaults.iter() {
         for (_, field) in encoding.fields().filter(|(known, _)| *known == name) {
             bits::put(field, value, &mut slots.blank, name.0, diagnostics);
+            // A text that leaves the modifier out then means this value, so none spells the usual one.
+            if slots.modifiers.iter().any(|own| own.field == field && own.default != value) {
+                slots.required = bits::or(slots.required, field.mask());
+            }
         }
     }
     slots.blank = bits::and_not(slots.blank, bits::or(encoding.mask, encoding.opcode.mask()));

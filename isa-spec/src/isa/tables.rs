@@ -158,7 +158,8 @@ impl Builder<'_> {
                 Rc::new(layout::lay_out(row, encoding, &mut self.shared, self.diagnostics))
             })
             .clone();
-        let (mask, mut value) = (bits::or(encoding.mask, encoding.opcode.mask()), encoding.value);
+        let mask = bits::or(bits::or(encoding.mask, encoding.opcode.mask()), slots.required);
+        let mut value = bits::or(encoding.value, bits::and(slots.blank, slots.required));
         let number = row.number.saturating_add(form.base);
         if !family.numbers.iter().any(|range| range.contains(&row.number))
             || number > encoding.opcode.max()

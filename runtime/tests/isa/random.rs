@@ -30,7 +30,14 @@ fn whatever_decodes_is_rebuilt_to_the_same_words() {
             let length = instruction.words().len();
             assert_eq!(instruction.words(), &words[..length], "{processor}");
             assert_eq!(instruction.rebuild(), Ok(instruction), "{processor}");
-            assert!(instruction.to_string().starts_with(instruction.mnemonic()));
+            let text = instruction.to_string();
+            assert!(text.starts_with(instruction.mnemonic()));
+            // A literal with its top bit set is widened for a 64-bit operand, as LLVM does it.
+            if let Some(same) =
+                isa.assemble(&text, wave).ok().filter(|it| it.words().len() <= length)
+            {
+                assert_eq!(same.to_string(), text, "{processor}");
+            }
             instruction
                 .for_each_register(|register, _, _| assert!(register.count > 0, "{instruction:?}"));
             let cut = isa.decode(&bytes(&words)[..length * 4 - 1], wave);
@@ -114,4 +121,24 @@ fn mangled_text_gives_an_instruction_or_an_error_inside_the_line() {
             }
         }
     }
+}
+
+#[test]
+fn an_opcode_does_not_decode_without_a_modifier_that_it_always_has() {
+    let mut tried = 0;
+    for (processor, isa) in instruction_sets() {
+        let Ok(with) = isa.assemble("ds_gws_sema_v gds", isa.waves[0]) else { continue };
+        // The bit is 16 or 17, by generation.
+        for bit in [16, 17] {
+            let other = isa.decode(&bytes(&[with.words()[0] ^ 1 << bit, 0]), with.wave());
+            assert!(
+                other.is_none_or(
+                    |it| it.opcode() != with.opcode() || it.to_string().ends_with("gds")
+                ),
+                "{processor}"
+            );
+        }
+        tried += 1;
+    }
+    assert!(tried > 1);
 }

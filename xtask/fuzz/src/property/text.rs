@@ -1,7 +1,7 @@
 //! Instructions and their text. The first byte of an input chooses the target and the wave size.
 
 use gfxpatch::assembly::{Assembly, lines};
-use gfxpatch::isa::{Instruction, WaveSize};
+use gfxpatch::isa::WaveSize;
 use gfxpatch::{AsyncMarks, Target};
 use gfxpatch_testkit::saved_forms;
 
@@ -17,8 +17,7 @@ fn split_machine(input: &[u8]) -> Option<(&'static Target, WaveSize, &[u8])> {
     Some((target, wave, rest))
 }
 
-/// What decodes is rebuilt to the same words. If its text assembles, that is the same opcode, with a
-/// text that survives another round.
+/// What decodes is rebuilt to the same words. If its text assembles, the result has the same text.
 pub fn decode(input: &[u8]) -> bool {
     let Some((target, wave, bytes)) = split_machine(input) else { return false };
     let Some(instruction) = target.isa().decode(bytes, wave) else { return false };
@@ -26,12 +25,13 @@ pub fn decode(input: &[u8]) -> bool {
     assert!(bytes.starts_with(&words.collect::<Vec<_>>()));
     assert_eq!(instruction.rebuild(), Ok(instruction));
     instruction.for_each_register(|register, _, _| assert!(register.count > 0, "{instruction:?}"));
-    // The first round may change it: the decoder takes more than the assembler writes.
-    let round = |it: Instruction| target.isa().assemble(&it.to_string(), wave);
-    if let Ok(once) = round(instruction) {
-        assert_eq!(once.opcode(), instruction.opcode(), "{target:?}: {instruction}");
-        let twice = round(once).map(|it| it.to_string());
-        assert_eq!(twice, Ok(once.to_string()), "{target:?}: {:08X?}", instruction.words());
+    // The decoder takes more than the assembler, such as a misaligned tuple.
+    let text = instruction.to_string();
+    if let Ok(assembled) = target.isa().assemble(&text, wave) {
+        // A literal with its top bit set is widened for a 64-bit operand, as LLVM does it.
+        let [old, new] =
+            [text, assembled.to_string()].map(|it| it.replace("lit64(", "").replace(')', ""));
+        assert_eq!(new, old, "{target:?}: {:08X?}", instruction.words());
     }
     true
 }
