@@ -50,12 +50,15 @@ impl Analysis<'_> {
         if self.stands_alone() { unused().or_else(dead) } else { dead().or_else(unused) }
     }
 
+    /// Without a kernel that may call it, a function's callers are not known.
+    pub fn are_callers_known(&self) -> bool {
+        self.is_entered_as_kernel() || self.allocation().is_some()
+    }
+
     /// A tuple outside `taken` that no wave uses while it also runs this unit.
     pub fn unused_scalars(&self, count: u8, taken: Scalars) -> Option<Scratch> {
-        // Without a kernel that may call it, a function's callers are not known.
-        let are_callers_known = self.is_entered_as_kernel() || self.allocation().is_some();
         let arguments = Scalars::range(0, self.program.most_user_scalars(self.unit));
-        let in_use = are_callers_known.then(|| self.scalars_in_use())?;
+        let in_use = self.are_callers_known().then(|| self.scalars_in_use())?;
         self.take_scalars(
             self.program.machine.scalars.scratch - taken - in_use - arguments,
             count,

@@ -6,6 +6,9 @@ use super::Site;
 use crate::analysis::{Demand, Lanes, Scratch, span};
 use crate::machine::{Reason, Scalars, Sequence, Vectors, WORD, for_each_vector};
 
+const UNKNOWN_CALLERS: &str = "no kernel of the object makes calls, so the function's callers are \
+    unknown and may use any register that it leaves alone";
+
 /// Scratch registers that a replacement asks for.
 #[derive(Debug, Clone, Copy)]
 pub enum Need {
@@ -21,6 +24,8 @@ pub(super) struct Held {
     /// The bytes of private memory that hold saved registers.
     spilled: u32,
     pub demand: Demand,
+    /// Whether the last request failed in a function whose callers are unknown.
+    lacks_callers: bool,
 }
 
 /// A live register, and where its value waits.
@@ -69,12 +74,26 @@ impl Site<'_> {
                 Need::Scalar(count) => loan.scalars(count),
                 Need::Vector(count) => loan.vectors(count),
             };
-            let Some(register) = register else { return Ok(None) };
+            let Some(register) = register else {
+                let lacks_callers = !self.origin.analysis.are_callers_known();
+                self.origin.held.replace(Some(Held { lacks_callers, ..held }.into()));
+                return Ok(None);
+            };
             *value = Value::Register(register);
         }
-        self.origin.held.replace(Some(loan.held.into()));
+        self.origin.held.replace(Some(Held { lacks_callers: false, ..loan.held }.into()));
         loan.emit(out)?;
         Ok(Some(values))
+    }
+
+    /// Adds to a rule's refusal why it got no registers, which the rule cannot know.
+    #[cold]
+    pub(super) fn explain(&self, reason: Reason) -> Reason {
+        let held = &mut *self.origin.held.borrow_mut();
+        match held.as_mut().is_some_and(|held| std::mem::take(&mut held.lacks_callers)) {
+            true => format!("{reason}: {UNKNOWN_CALLERS}").into(),
+            false => reason,
+        }
     }
 }
 

@@ -84,9 +84,10 @@ impl Settler<'_> {
             let Some(planned) = self.stream.pending.last() else { break };
             let site = Site { planned, is_entry, rule: index, origin, stream: self.stream };
             let verdict = (book.rules[index].apply)(&site, self.sequence);
-            if verdict.is_err() {
+            let verdict = verdict.map_err(|reason| {
                 self.sequence.clear();
-            }
+                site.explain(reason)
+            });
             match verdict {
                 Ok(Verdict::Leave) => {}
                 Ok(Verdict::Rejump) => outcome.rejump = Some(index),

@@ -162,3 +162,12 @@ fn the_metadata_count_is_never_lowered_and_never_believed() {
         assert_eq!(declared_scalars(&patch_and_run(&input)), expected);
     }
 }
+
+#[test]
+fn a_refusal_says_when_unknown_callers_leave_no_register_free() {
+    let site = "v_cvt_f32_fp8_e64 v1, v2 clamp";
+    let alone = gfx1250().function("f", format!("{site}\n {RETURN}"));
+    let reason = &refusals(&alone.build())[0].reason;
+    assert!(reason.contains("too few") && reason.contains("callers are unknown"), "{reason}");
+    patch(&alone.kernel("k", format!("{}\n s_endpgm", gfxpatch_testkit::call("f"))).build());
+}
