@@ -31,6 +31,7 @@ mod budget;
 pub mod check;
 mod code;
 pub mod container;
+mod doubts;
 mod error;
 #[rustfmt::skip]
 mod generated;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::analysis::{Demand, Whole, read_program};
 use crate::budget::Budget;
 use crate::code::Program;
+use crate::doubts::{Treatment, doubt};
 use crate::object::{CodeObject, Image};
 use crate::place::{self, Obstacle, Placement, Request};
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
@@ -34,6 +35,8 @@ struct Expanded {
     /// The units that get trampolines.
     out_of_line: Vec<usize>,
     demands: Vec<(usize, Demand)>,
+    /// The units for whose sake the output is to be tried.
+    doubts: Vec<Refusal>,
 }
 
 impl Expanded {
@@ -42,6 +45,7 @@ impl Expanded {
         self.counts.iter_mut().zip(later.counts).for_each(|(count, more)| *count += more);
         self.out_of_line.append(&mut later.out_of_line);
         self.demands.append(&mut later.demands);
+        self.doubts.append(&mut later.doubts);
     }
 }
 
@@ -50,8 +54,29 @@ impl Pipeline<'_> {
     pub fn run<R>(
         &self,
         input: &[u8],
-        mut report: Report,
+        report: Report,
         deliver: impl FnOnce(Report, Image) -> R,
+    ) -> Result<R, Error> {
+        self.run_once(input, report, |report, image, doubts| {
+            match doubts.is_empty() || !report.changed || self.leaves_alone(&image, &report) {
+                true => Ok(deliver(report, image)),
+                false => Err(Error::Refused(doubts)),
+            }
+        })?
+    }
+
+    #[cold]
+    fn leaves_alone(&self, image: &Image, report: &Report) -> bool {
+        let mut output = Vec::with_capacity(image.len());
+        image.windows().for_each(|window| image.render(window, &mut output));
+        self.run_once(&output, Report::new(report.target), |again, _, _| again.changed) == Ok(false)
+    }
+
+    fn run_once<R>(
+        &self,
+        input: &[u8],
+        mut report: Report,
+        deliver: impl FnOnce(Report, Image, Vec<Refusal>) -> R,
     ) -> Result<R, Error> {
         let (budget, object) = (self.budget, CodeObject::parse(input)?);
         object.check_consistency()?;
@@ -74,8 +99,9 @@ impl Pipeline<'_> {
                         report.added = Some(placement.added(&map, &image, annex.code_offset));
                         report.addresses = Some(map);
                     }
+                    let doubts = std::mem::take(&mut expanded.doubts);
                     self.describe(placement, expanded, &mut report);
-                    return Ok(deliver(report, image));
+                    return Ok(deliver(report, image, doubts));
                 }
                 Err(failure) if !failure.stuck.is_empty() && round < MOST_ROUNDS => {
                     stuck.extend(failure.stuck);
@@ -159,6 +185,11 @@ impl Pipeline<'_> {
             let detoured = one.edits.resizing(unit.range()).take_while(|_| must_stay);
             let detoured = detoured.map(|edit| one.edits.list[edit].address);
             expander.refuse_faults_from(&analysis, detoured, &mut one.refused);
+            if expander.finder.is_some() {
+                let edited = if one.edits.is_empty() { Treatment::Kept } else { Treatment::Edited };
+                let treatment = if must_stay { Treatment::Detoured } else { edited };
+                expanded.doubts.extend(doubt(program, unit, treatment));
+            }
             for &(_, mut rules) in &one.sites {
                 while rules != 0 {
                     expanded.counts[rules.trailing_zeros() as usize] += 1;

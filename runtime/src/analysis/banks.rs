@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
-use super::graph::Block;
+use super::graph::{Block, Graph};
 use super::{Analysis, Whole};
+use crate::code::{Unit, within};
 use crate::machine::{Banks, Role};
 
 /// Whether any of these instructions may select a bank other than the first.
@@ -20,16 +21,20 @@ impl<'p> Whole<'p> {
             let selects = |&(_, role): &(u64, Role)| {
                 role.banks().and_then(Banks::mode).is_some_and(|mode| mode != 0)
             };
-            self.units()
-                .filter(|analysis| self.program.roles_in(analysis.unit.range()).iter().any(selects))
-                .all(|analysis| {
-                    let states = analysis.solve_banks(|| Banks::ZERO);
-                    let after = analysis.banks_set_by_blocks().into_iter().zip(states);
-                    analysis.graph().blocks.iter().zip(after).all(|(block, (set, state))| {
-                        !(block.leaves() || ends_in_call(block))
-                            || set.unwrap_or(state) == Banks::ZERO
-                    })
+            let (program, detours) = (self.program, &self.program.detours);
+            let may_select = |unit: &Unit| {
+                program.roles_in(unit.range()).iter().any(selects)
+                    || !within(detours, unit.range(), |detour| detour.0).is_empty()
+            };
+            self.units().filter(|analysis| may_select(analysis.unit)).all(|analysis| {
+                let states = analysis.solve_banks(|| Banks::ZERO);
+                let after = analysis.banks_set_by_blocks().into_iter().zip(states);
+                analysis.graph().blocks.iter().zip(after).all(|(block, (set, state))| {
+                    !(block.leaves() || ends_in_call(block))
+                        || set.unwrap_or(state) == Banks::ZERO
+                        || block.control.is_some_and(|jump| self.is_followed(jump))
                 })
+            })
         });
         if *kept { Banks::ZERO } else { Banks::OPEN }
     }
@@ -64,6 +69,18 @@ fn ends_in_call(block: &Block) -> bool {
     block.control.is_some_and(|control| control.is_call())
 }
 
+/// The banks for the two successors of a block, from those at its start.
+pub(super) fn transfer(
+    graph: &Graph,
+    set_last: &[Option<Banks>],
+    by_convention: impl Fn() -> Banks + Copy,
+) -> impl Fn(usize, Banks) -> [Banks; 2] + Copy {
+    move |index, state| {
+        let after = set_last[index].unwrap_or(state);
+        [if ends_in_call(&graph.blocks[index]) { by_convention() } else { after }, after]
+    }
+}
+
 impl Analysis<'_> {
     /// The banks just before the instruction at `address`.
     pub fn banks_at(&self, address: u64) -> Banks {
@@ -91,7 +108,7 @@ impl Analysis<'_> {
     }
 
     /// What the last switch of each block selects.
-    fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
+    pub(super) fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
         let mut roles = self.program.roles_in(self.unit.range());
         let set_by = |block: &Block| {
             let own = roles.iter().take_while(|role| role.0 < block.end).count();
@@ -108,14 +125,12 @@ impl Analysis<'_> {
             return vec![Banks::OPEN; graph.blocks.len()];
         }
         let entries = self.entries().map(|(address, is_kernel)| {
-            (graph.block_at(address), if is_kernel { Banks::ZERO } else { by_convention() })
+            let usual = if is_kernel { Banks::ZERO } else { by_convention() };
+            let arriving = (!is_kernel).then(|| self.whole.banks_after_detour(address, usual));
+            (graph.block_at(address), arriving.flatten().unwrap_or(usual))
         });
         let set_last = self.banks_set_by_blocks();
-        let transfer = |index: usize, state| {
-            let block = &graph.blocks[index];
-            let after = set_last[index].unwrap_or(state);
-            [if ends_in_call(block) { by_convention() } else { after }, after]
-        };
+        let transfer = transfer(graph, &set_last, &by_convention);
         // A block that nothing is seen to reach may be a function that has lost its symbol.
         let states = graph.forward(entries, transfer, Banks::join);
         let mut unreached = Banks::OPEN;

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod banks;
+mod detours;
 mod graph;
 mod jumps;
 mod liveness;
@@ -18,7 +19,7 @@ use gfxpatch_isa::{Flow, Instruction};
 use crate::Error;
 use crate::budget::Budget;
 use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Machine, Role, Scalars};
+use crate::machine::{Banks, Machine, Role, Scalars};
 use crate::object::CodeObject;
 pub use allocation::Demand;
 use allocation::{Allocation, Launch};
@@ -35,6 +36,8 @@ pub struct Whole<'p> {
     /// For the first open jump of each unit, whether the unit computes the target of one.
     computed_jumps: Vec<OnceLock<bool>>,
     keeps_bank_convention: OnceLock<bool>,
+    /// One for each detour: if the convention is broken, and if it is kept.
+    banks_after_detours: [OnceLock<Vec<Option<Banks>>>; 2],
     live_after_calls: OnceLock<Scalars>,
     /// One for each descriptor.
     launches: OnceLock<Vec<Launch>>,
@@ -69,6 +72,7 @@ impl<'p> Whole<'p> {
             schedules_by_hand: schedules_by_hand(&program.roles),
             computed_jumps: vec![OnceLock::new(); program.open_jumps.len()],
             keeps_bank_convention: OnceLock::new(),
+            banks_after_detours: Default::default(),
             live_after_calls: OnceLock::new(),
             launches: OnceLock::new(),
             shared_allocation: OnceLock::new(),

@@ -55,8 +55,9 @@ pub struct Program<'a> {
     /// Where functions that start with a jump go on, in what has been taken for padding. A moved
     /// body without a symbol looks like that if it starts with a no-op.
     pub bodies_in_padding: Vec<u64>,
-    /// Where jumps from the middle of another section's code land: trampolines, and the way back.
-    detours: Vec<u64>,
+    /// Where jumps from the middle of another section's code land, each with its jump: trampolines,
+    /// and the way back.
+    pub detours: Vec<(u64, u64)>,
     /// The jumps whose target the code does not show.
     pub open_jumps: Vec<u64>,
     /// Whether some jump takes its distance from an operand.
@@ -194,8 +195,12 @@ impl<'a> Program<'a> {
     /// Whether a function starts here that has callers. A trampoline only looks like one, and so does
     /// a kernel whose prologue lies apart.
     pub fn is_called_at(&self, function: &Function, address: u64) -> bool {
-        let is_detour = self.detours.binary_search(&address).is_ok() && function.name().is_none();
+        let is_detour = self.detours_to(address) > 0 && function.name().is_none();
         function.start == address && !is_detour && !function.is_kernel_body
+    }
+
+    pub fn detours_to(&self, address: u64) -> usize {
+        within(&self.detours, address..address + 1, |detour| detour.0).len()
     }
 
     /// The index of the unit that holds an address of some function.

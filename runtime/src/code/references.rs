@@ -119,8 +119,8 @@ impl Program<'_> {
             if !same_section {
                 let source = &self.functions[own];
                 let is_forwarding = source.start == control.address && source.name().is_some();
-                self.detours
-                    .extend((control.flow == Flow::Jump && !is_forwarding).then_some(target));
+                let is_detour = control.flow == Flow::Jump && !is_forwarding;
+                self.detours.extend(is_detour.then_some((target, control.address)));
                 let is_launch = source.kind == Kind::Kernel && control.flow == Flow::Jump;
                 let body = &mut self.functions[landing];
                 body.is_kernel_body |= is_launch && body.start == target;

@@ -1,7 +1,10 @@
 //! Debug data, written here byte by byte. The LLVM tests cover what compilers write.
 
+use gfxpatch::Rewriter;
 use gfxpatch_testkit::Builder;
-use gimli::{DebugLine, DebugLineOffset, LittleEndian};
+use gimli::{BaseAddresses, DebugLine, DebugLineOffset, EhFrame, LittleEndian, UnwindSection};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 use crate::support::*;
 
@@ -117,4 +120,48 @@ fn lists_that_would_cost_quadratic_memory_are_dropped() {
     };
     assert!(with_ranges(10).is_empty());
     assert_eq!(with_ranges(20_000), [".debug_abbrev", ".debug_info", ".debug_ranges"]);
+}
+
+/// A function that moves, with loaded frames for it and for four bytes at `other`.
+fn with_frames(other: u64) -> Vec<u8> {
+    let build = |frames: &[u8]| {
+        let builder = gfx1250().function("f", format!("{}\n {RETURN}", sites(500)));
+        let builder = builder.function("next", RETURN).constant("frames", frames);
+        let builder = builder.variable("table", &[0xee; 8]).unloaded_section(".eh_frame", &[]);
+        builder.unloaded_section(".eh_frame_hdr", &[]).build()
+    };
+    // Addresses are relative to their own place, and have 8 bytes.
+    let mut frames = record(&[&[0; 4], b"\x01zR\0", &[4, 4, 16, 1, 0x1c, 0, 0, 0]]);
+    let layout = build(&vec![0; frames.len() + 2 * 28]);
+    for (start, size) in [(layout.address("f"), 500 * 8 + 4u64), (other, 4)] {
+        let to_common = frames.len() as u32 + 4;
+        let start = start.wrapping_sub(layout.address("frames") + frames.len() as u64 + 8);
+        let parts = [&to_common.to_le_bytes()[..], &start.to_le_bytes(), &size.to_le_bytes()];
+        frames.extend(record(&[&parts.concat(), &[0; 4]]));
+    }
+    let mut file = build(&frames).bytes;
+    for names in [[".rodata", ".eh_frame"], [".data", ".eh_frame_hdr"]] {
+        let [loaded, empty] = names.map(|name| header_of(&file, name));
+        (0..4).for_each(|byte| file.swap(loaded + byte, empty + byte));
+    }
+    file
+}
+
+#[test]
+fn frames_outlive_a_search_table_that_cannot_reach_their_code() {
+    for (other, dropped) in [(1 << 20, &[][..]), (1 << 33, &[".eh_frame_hdr"])] {
+        let input = with_frames(other);
+        let output = Rewriter::new().rewrite(&input).unwrap();
+        assert_eq!(output.report.dropped_sections, dropped);
+        let [before, after] =
+            [&input[..], &output.bytes].map(|file| ElfFile64::<Endianness>::parse(file).unwrap());
+        let [old, new] = [&before, &after].map(|file| file.section_by_name(".eh_frame").unwrap());
+        assert_ne!(new.address(), old.address());
+        let frames = EhFrame::new(new.data().unwrap(), LittleEndian);
+        let bases = BaseAddresses::default().set_eh_frame(new.address());
+        let body = after.symbol_by_name("f.moved").unwrap();
+        let entry =
+            frames.fde_for_address(&bases, body.address(), EhFrame::cie_from_offset).unwrap();
+        assert_eq!((entry.initial_address(), entry.len()), (body.address(), body.size()));
+    }
 }

@@ -2,7 +2,7 @@
 
 use gfxpatch::read::Object;
 use gfxpatch::{Error, Rewriter, Verifier};
-use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, assemble, function};
+use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, assemble, function, kernel};
 
 use crate::support::*;
 
@@ -15,11 +15,6 @@ const INFO: usize = 44;
 
 fn growing() -> Builder {
     gfx1250().kernel("k", format!("{}\n s_endpgm", sites(100)))
-}
-
-fn header_of(file: &[u8], section: &str) -> usize {
-    let sections = Loaded::new(file).sections;
-    file.len() - 64 * (sections.len() - sections.iter().position(|it| it.name == section).unwrap())
 }
 
 fn set(file: &mut [u8], at: usize, value: u32) {
@@ -200,4 +195,55 @@ fn the_new_segment_stays_within_the_addresses_that_can_be_read() {
     file[address..][..8].copy_from_slice(&((1u64 << 40) - 8).to_le_bytes());
     let error = Rewriter::new().rewrite(&file).unwrap_err();
     assert!(error.to_string().contains("would need addresses"), "{error}");
+}
+
+fn with_cures(other: &str) -> Rewriter {
+    Rewriter::new().rules([other, "hazards"]).unwrap()
+}
+
+/// Uses the PC in a way that cannot be followed.
+fn pin() -> String {
+    format!("s_get_pc_i64 s[4:5]\n {}", note_scalars([4]))
+}
+
+#[test]
+fn banks_are_followed_through_trampolines_in_another_section() {
+    // With the banks unknown, v1 and v257 could be one register, and the last use would wait too.
+    let body = format!(
+        "s_wait_kmcnt 0\n {}\n s_set_vgpr_msb 0x40
+         top: ds_load_b32 v1, v0\n ds_load_b32 v2, v0\n v_not_b32 v2, v0
+         ds_load_b32 v1, v0\n v_not_b32 v3, v1\n s_cbranch_scc1 top\n s_set_vgpr_msb 0",
+        pin()
+    );
+    let callee = "s_set_vgpr_msb 0x40\n ds_load_b32 v1, v0\n s_set_vgpr_msb 0\n s_wait_dscnt 0";
+    let callee = format!("{callee}\n ds_load_b32 v1, v0\n s_wait_dscnt 0\n {RETURN}");
+    let input = gfx1250()
+        .end_padding(None)
+        .function("f", callee)
+        .with(kernel("k", format!("{body}\n s_endpgm")).vgprs(300))
+        .build();
+    let patched = patch_with(&with_cures("b0-to-a0"), &input);
+    assert!(patched.report.trampolines > 0 && patched.after.section(".text.moved").size > 0);
+    assert_eq!(gfxpatch::check::check(&patched.bytes).unwrap().findings.len(), 0);
+}
+
+#[test]
+fn cures_in_code_that_would_read_differently_are_refused() {
+    // What is left of the last instruction is a branch and no-ops, and those look like padding.
+    let runs_on = gfx1250()
+        .with(function("f", "ds_load_b32 v1, v0\n v_add_f32 v2, 1.5, v1").without_size())
+        .kernel("k", "s_endpgm");
+    let lone_clause =
+        Builder::named("gfx1200").with(kernel("k", "s_clause 0").without_size().prefetch_lines(1));
+    for (builder, set) in [(runs_on, "entry"), (lone_clause, "prefetch")] {
+        let refused = try_patch(&with_cures(set), &builder.build()).err().expect(set);
+        assert!(refused[0].reason.contains("neither a size nor"), "{refused:?}");
+    }
+}
+
+#[test]
+fn such_code_is_cured_if_the_result_holds() {
+    let hasty = kernel("k", "ds_load_b32 v1, v0\n v_not_b32 v2, v1").without_size();
+    let patched = patch_with(&with_cures("entry"), &gfx1250().with(hasty).build());
+    assert!(patched.report.sites.contains(&("missing-wait", 1)), "{:?}", patched.report);
 }

@@ -57,6 +57,12 @@ pub fn sites(count: usize) -> String {
     format!(".fill {count}, {SITE}")
 }
 
+/// Where a section's header lies in a file of the test kit.
+pub fn header_of(file: &[u8], section: &str) -> usize {
+    let sections = Loaded::new(file).sections;
+    file.len() - 64 * (sections.len() - sections.iter().position(|it| it.name == section).unwrap())
+}
+
 pub fn listing(lines: &[Line]) -> Vec<String> {
     lines.iter().map(Line::to_string).collect()
 }
