@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use gfxpatch_spec::Spec;
 use walkdir::WalkDir;
 
-/// With a byte-order mark, CRLF, tabs for indentation, and no final newline.
+/// With a byte-order mark, CRLF or CR, tabs for indentation, and no final newline.
 fn saved_otherwise(text: &str) -> String {
     let with_tabs = |line: &str| {
         let content = line.trim_start_matches(' ');
         "\t".repeat((line.len() - content.len()).div_ceil(4)) + content
     };
-    format!("\u{feff}{}", Vec::from_iter(text.lines().map(with_tabs)).join("\r\n"))
+    let line_end = ["\r\n", "\r"][text.len() % 2];
+    format!("\u{feff}{}", Vec::from_iter(text.lines().map(with_tabs)).join(line_end))
 }
 
 #[test]

@@ -36,6 +36,8 @@ impl SourceFile {
 
     /// Takes a file's content from memory, and makes it known to `diagnostics`.
     pub fn new(path: String, text: String, diagnostics: &mut Diagnostics) -> Self {
+        // RON ends a comment only at a line feed.
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let file = Self { path: path.leak(), text: text.leak().trim_start_matches('\u{feff}') };
         diagnostics.add_file(file);
         file
