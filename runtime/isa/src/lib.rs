@@ -3,6 +3,8 @@
 //! This crate knows no GPU. An [`Isa`] holds the tables of one instruction set, and the same code
 //! serves the generator, which builds them in memory, and the library, which compiles them in.
 //! An [`Instruction`] is a small `Copy` value over its raw words; operands are extracted on demand.
+//!
+//! The modules `table` and `scan` are public only for the generator and the library.
 
 mod bits;
 mod constant;
@@ -14,9 +16,11 @@ mod operand;
 mod parse;
 mod plain;
 mod print;
+#[doc(hidden)]
 pub mod scan;
 mod sources;
 mod syntax;
+#[doc(hidden)]
 pub mod table;
 mod token;
 mod value;
@@ -26,6 +30,7 @@ pub use encode::EncodeError;
 pub use instruction::Instruction;
 pub use parse::{Hole, SyntaxError, Template};
 pub use plain::Plain;
+#[doc(inline)]
 pub use table::Isa;
 pub use value::{
     Access, File, Flow, FormId, Half, OpcodeId, Operand, Register, Slot, SourceModifiers, Value,
