@@ -81,6 +81,7 @@ impl Pipeline<'_> {
         let (budget, object) = (self.budget, CodeObject::parse(input)?);
         object.check_consistency()?;
         let program = read_program(&object, self.book.machine, budget)?;
+        program.check_descriptors_are_data()?;
         let (whole, annex) = (Whole::new(&program), Annex::of(&object));
         let (mut stuck, mut round) = (Vec::new(), 1);
         loop {

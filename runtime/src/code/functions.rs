@@ -213,6 +213,23 @@ impl<'a> Program<'a> {
         (address < self.texts[index].end()).then_some(index)
     }
 
+    /// A descriptor may lie in an executable section, as data of its own. Else a patch could hit it.
+    pub fn check_descriptors_are_data(&self) -> Result<(), Error> {
+        let is_apart = |&Descriptor { address, .. }: &Descriptor| {
+            let end = address.saturating_add(Descriptor::SIZE as u64);
+            let last = self.texts[..self.texts.partition_point(|text| text.start < end)].last();
+            last.is_none_or(|text| text.end() <= address)
+                || self
+                    .function_at(address)
+                    .map(|index| &self.functions[index])
+                    .is_some_and(|it| it.kind == Kind::Data && it.start == address && it.end >= end)
+        };
+        match self.object.descriptors.iter().all(is_apart) {
+            true => Ok(()),
+            false => Err(Error::Malformed("a descriptor overlaps code".into())),
+        }
+    }
+
     fn kernels(&self) -> Result<Vec<Start>, Error> {
         let kernel = |descriptor: &Descriptor| {
             let entry = descriptor.entry();

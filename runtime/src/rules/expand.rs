@@ -16,6 +16,9 @@ use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
 use crate::waits::{Finder, Found};
 use crate::{Patch, Refusal};
 
+const MAY_BE_DATA: &str =
+    "these words may be data, which a patch would corrupt: give them a symbol with a type";
+
 /// What the rules made of some code. Only the edits are in address order.
 #[derive(Default)]
 pub struct Expansion {
@@ -379,16 +382,27 @@ impl<'p> Pass<'p> {
         }
         let (first_seen, last_seen) = origin.seen.get();
         self.out.edits.keep_together(first_seen, last_seen);
+        let may_be_data =
+            || function.unreached == Unreached::CodeOrData && !analysis.is_reachable(address);
         if let Some(rule) = outcome.rejump {
+            let jump = analysis.program.controls_in(address..address + 1).first();
+            if may_be_data() {
+                return self.out.refused.push(refusal((rule, MAY_BE_DATA.into())));
+            } else if jump.is_none_or(|jump| jump.target().is_none()) {
+                let reason = "it leads to no instruction, so it cannot be made anew";
+                return self.out.refused.push(refusal((rule, reason.into())));
+            }
             self.out.edits.rejump(address);
             self.out.sites.push((address, 1 << rule));
         }
         if outcome.first.is_none() && self.stream.settled.len() == usize::from(end > address) {
             return;
         }
-        if function.unreached == Unreached::CodeOrData && !analysis.is_reachable(address) {
-            let reason = "these words may be data, which a patch would corrupt: give them a symbol with a type";
-            return self.out.refused.push(refusal((outcome.first.unwrap_or(0), reason.into())));
+        if may_be_data() {
+            return self
+                .out
+                .refused
+                .push(refusal((outcome.first.unwrap_or(0), MAY_BE_DATA.into())));
         }
         let items = match self.stream.finish(origin, &mut self.sequence) {
             Ok(items) => items,

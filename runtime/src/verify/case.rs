@@ -18,6 +18,8 @@ pub struct Case<'p> {
     pub new: &'p Program<'p>,
     pub jumps: Jumps,
     pub records_changes: bool,
+    /// The addresses of the old object's descriptors that point at code, in order.
+    old_descriptors: Vec<u64>,
     /// The new object's, by their own address.
     descriptors: Vec<&'p Descriptor<'p>>,
 }
@@ -59,7 +61,14 @@ impl<'p> Case<'p> {
         let mut descriptors: Vec<_> = new.object.descriptors.iter().collect();
         descriptors.sort_unstable_by_key(|descriptor| descriptor.address);
         let (old, jumps) = (whole.program, Jumps::new(book.machine));
-        Self { target, book, whole, old, new, jumps, records_changes, descriptors }
+        let live = old.object.descriptors.iter().filter(|it| old.function_at(it.entry()).is_some());
+        let mut old_descriptors = Vec::from_iter(live.map(|descriptor| descriptor.address));
+        old_descriptors.sort_unstable();
+        Self { target, book, whole, old, new, jumps, records_changes, old_descriptors, descriptors }
+    }
+
+    pub fn has_descriptor_at(&self, old: u64) -> bool {
+        self.old_descriptors.binary_search(&old).is_ok()
     }
 
     pub fn prove(&self, selection: Selection) -> Result<Proof, Failure> {

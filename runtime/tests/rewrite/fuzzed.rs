@@ -247,3 +247,30 @@ fn such_code_is_cured_if_the_result_holds() {
     let patched = patch_with(&with_cures("entry"), &gfx1250().with(hasty).build());
     assert!(patched.report.sites.contains(&("missing-wait", 1)), "{:?}", patched.report);
 }
+
+#[test]
+fn a_jump_that_cannot_be_made_anew_is_refused_even_in_dead_code() {
+    let refused = refusals(&one_kernel("s_endpgm\n s_add_pc_i64 42\n s_endpgm"));
+    assert!(refused[0].reason.contains("leads to no instruction"), "{refused:?}");
+    let words = function("words", format!("s_add_pc_i64 0\n {}", note(1))).without_symbol();
+    let refused = refusals(&gfx1250().kernel("k", "s_endpgm").with(words).build());
+    assert!(refused[0].reason.contains("may be data"), "{refused:?}");
+}
+
+#[test]
+fn a_descriptor_may_lie_in_an_executable_section_if_it_is_data() {
+    let built = growing().build();
+    let mut file = built.bytes.clone();
+    set(&mut file, header_of(&built, ".rodata") + FLAGS, 6);
+    assert_proved(&Rewriter::new(), &file);
+
+    let mut output = Rewriter::new().rewrite(&file).unwrap().bytes.into_owned();
+    output[Loaded::new(&built).section(".rodata").offset as usize] ^= 1;
+    assert!(matches!(Verifier::new().verify(&file, &output), Err(Error::Unfaithful(_))));
+
+    // Its second half is then taken for code.
+    let descriptor = Loaded::new(&built).symbol("k.kd").address;
+    symbols_at(&built, descriptor).iter().for_each(|at| set(&mut file, at + 16, 32));
+    let error = Rewriter::new().rewrite(&file).unwrap_err();
+    assert!(error.to_string().contains("descriptor"), "{error}");
+}

@@ -9,8 +9,9 @@ use super::jumps::{Jump, holds};
 use super::trail::{Span, Trail};
 use crate::Error;
 use crate::analysis::Analysis;
-use crate::code::{Control, Edit, Function, Step, Text, within};
+use crate::code::{Control, Edit, Function, Kind, Step, Text, within};
 use crate::machine::{Scalars, WORD, size_of};
+use crate::object::Descriptor;
 use crate::rules::Expansion;
 
 /// What the walk over a unit meets.
@@ -92,6 +93,14 @@ impl<'p> Walk<'_, 'p> {
             .peekable();
 
         self.trail.spans.push(Span { old: self.old, new: self.new, lead, cure: 0 });
+        // A descriptor among the code is proved apart.
+        let skipped = Descriptor::SIZE as u64;
+        if function.kind == Kind::Data
+            && self.old + skipped <= end
+            && self.case.has_descriptor_at(self.old)
+        {
+            (self.old, self.new) = (self.old + skipped, self.new + skipped);
+        }
         while self.old < end {
             let old = self.old;
             if let Some(cure) = edits.next_if(|edit| edit.is_lead && edit.address <= old) {
