@@ -1,6 +1,6 @@
 //! Expressions and templates as Rust. The code sees `site`, and emits into `out`.
 
-use gfxpatch_isa::{Access, FormId, Instruction, MAX_WORDS, Plain, Slot, Words};
+use gfxpatch_isa::{Access, Bits, FormId, Instruction, MAX_WORDS, Plain, Slot, Words};
 use gfxpatch_spec::rewriting::expression::Expression;
 use gfxpatch_spec::rewriting::neighbours::Query;
 use gfxpatch_spec::rewriting::pattern::Shape;
@@ -9,6 +9,9 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
 use super::{hex, identifier};
+
+/// Any bit of a site may differ from its sample.
+const ANY: Words = [u32::MAX; MAX_WORDS];
 
 pub fn local(name: &str) -> Ident {
     identifier("the_", name)
@@ -46,9 +49,39 @@ fn port(sample: &Instruction, place: Slot, varying: Words) -> TokenStream {
         }
         Some(Plain::Vector { bits, first, count, alignment }) => {
             let parts = [bits.offset().into(), first, count.into(), alignment.into()].map(number);
-            quote!(Port::vector(#slot, #bank, #(#parts),*))
+            let sizes = (count == 0).then(|| sizes(sample, index));
+            quote!(Port::vector(#slot, #bank, #(#parts),*) #sizes)
         }
     }
+}
+
+/// The size of an operand for each value of the bits that choose it, if they are few and in one run.
+fn sizes(sample: &Instruction, index: u8) -> Option<TokenStream> {
+    let row = sample.operand_spec(index)?.widths?;
+    let runs = Vec::from_iter(sample.isa().widths[usize::from(row)].key.runs());
+    let [key @ Bits { width: ..=4, .. }] = runs[..] else { return None };
+    let sizes = (0..=key.max()).map(|value| {
+        let mut changed = *sample;
+        changed.put_raw(key, value);
+        Literal::u8_unsuffixed(changed.operand_dwords(index))
+    });
+    let [offset, width] = [key.offset(), key.width].map(Literal::u8_unsuffixed);
+    Some(quote!(.sized_by(#offset, #width, &[#(#sizes),*])))
+}
+
+fn operand(index: u8) -> Ident {
+    format_ident!("operand_{index}")
+}
+
+/// Reads the operands that `code` uses ahead of it, since templates use each many times.
+pub fn with_operands(sample: &Instruction, code: TokenStream) -> TokenStream {
+    let text = code.to_string();
+    let is_used = |&index: &u8| text.contains(&format!("{} ?", operand(index)));
+    let reads = (0..sample.operands().count() as u8).filter(is_used).map(|index| {
+        let (name, port) = (operand(index), port(sample, Slot::Operand(index), ANY));
+        quote!(let #name = site.value(#port);)
+    });
+    quote!(#(#reads)* #code)
 }
 
 pub fn expression(value: &Expression) -> TokenStream {
@@ -62,8 +95,12 @@ pub fn expression(value: &Expression) -> TokenStream {
             quote!(#number)
         }
         Expression::Slot(sample, place) => {
-            let place = port(sample, *place, [u32::MAX; MAX_WORDS]);
+            let place = port(sample, *place, ANY);
             quote!(site.value(#place)?)
+        }
+        Expression::Operand(index) => {
+            let name = operand(*index);
+            quote!(#name?)
         }
         Expression::Source => quote!(site.value_in(source)?),
         Expression::Local(name) => {
@@ -117,9 +154,8 @@ fn neighbours(query: &Query) -> TokenStream {
                 (Some(_), true) => quote!(PassesIfOwnAndIndependent),
                 (Some(_), false) => quote!(Stops),
             };
-            let operands = finds.is_some().then(|| {
-                independent_of.as_ref().map_or(quote!(no_operands, no_operands), operands)
-            });
+            let operands =
+                finds.is_some().then(|| independent_of.as_ref().map_or(quote!(NO_USES), operands));
             quote!(site.#search(|instruction| {
                 let site = operands::Fields::of(instruction);
                 Ok(match instruction.form().0 {
@@ -133,14 +169,20 @@ fn neighbours(query: &Query) -> TokenStream {
     }
 }
 
-/// Two closures, which give what a site reads and what it writes.
+/// What a site reads and what it writes.
 fn operands(sample: &Instruction) -> TokenStream {
     let [reads, writes] = [Access::Write, Access::Read].map(|other| {
         let chosen =
             (0..).zip(sample.operands()).filter(move |(_, operand)| operand.access != other);
-        chosen.map(|(index, _)| port(sample, Slot::Operand(index), [u32::MAX; MAX_WORDS]))
+        chosen.map(|(index, _)| port(sample, Slot::Operand(index), ANY))
     });
-    quote!(|| Some([#(site.value(#reads).ok()?),*]), || Some([#(site.value(#writes).ok()?),*]))
+    quote!(Some(Uses {
+        reads: |instruction, banks, set| {
+            #(set.insert(#reads.tuple(instruction, banks)?);)*
+            Some(())
+        },
+        writes: [#(#writes),*],
+    }))
 }
 
 /// `1 | 4..=6`.

@@ -101,5 +101,5 @@ fn registers(ranges: &[RangeInclusive<u8>]) -> TokenStream {
 fn role(role: &Role) -> TokenStream {
     let (pattern, name) = (arm(&role.shape, role.guard.as_ref()), format_ident!("{}", role.name));
     let argument = role.argument.iter().map(expression);
-    quote!(#pattern => Some(Role::#name #((#argument))*),)
+    quote!(#pattern => Some(Role::#name #(((#argument) as u8))*),)
 }

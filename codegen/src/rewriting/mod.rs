@@ -48,7 +48,7 @@ pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
     let changes_code = hex(by_windows.fold(by_patterns, |mask, (index, _)| mask | 1 << index));
     let timing = option(has_timing.then(|| quote!(&super::waits::TIMING)));
     let precedes_prologue = rule::precedes_prologue(rules);
-    let (sets, triggered) = (rewriting.sets.iter().map(set), rule::triggered(rules));
+    let (sets, triggers) = (rewriting.sets.iter().map(set), rule::triggers(rules));
     let functions = rules.iter().map(rule::functions);
     quote! {
         use gfxpatch_isa::{Instruction, Slot};
@@ -60,13 +60,13 @@ pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
             machine: &super::machine::MACHINE,
             rules: &[#(#rows),*],
             timing: #timing,
-            triggered,
+            triggers: #triggers,
             at_entry: #at_entry,
             changes_code: #changes_code,
             precedes_prologue,
         };
         #(#sets)*
-        #triggered
+
         #precedes_prologue
         #(#functions)*
     }

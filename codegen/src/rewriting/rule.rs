@@ -8,7 +8,7 @@ use gfxpatch_spec::rewriting::rule::{Matcher, Rule, Trigger};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
-use super::expression::{arm, expression, form_pattern, local, steps};
+use super::expression::{arm, expression, form_pattern, local, steps, with_operands};
 use super::{hex, identifier};
 
 pub fn function_name(rule: &Rule) -> Ident {
@@ -29,7 +29,7 @@ fn forms_of(trigger: &Trigger) -> Vec<FormId> {
     }
 }
 
-pub fn triggered(rules: &[Rule]) -> TokenStream {
+pub fn triggers(rules: &[Rule]) -> TokenStream {
     let mut masks: BTreeMap<FormId, u128> = BTreeMap::new();
     for (index, rule) in rules.iter().enumerate() {
         for form in rule.matchers.iter().flat_map(|matcher| forms_of(&matcher.trigger)) {
@@ -43,13 +43,7 @@ pub fn triggered(rules: &[Rule]) -> TokenStream {
         distinct.partition_point(|&mask| mask < masks.get(&FormId(form)).unwrap_or(&0))
     });
     let (rows, distinct) = (rows.map(Literal::usize_unsuffixed), distinct.iter().map(hex));
-    quote! {
-        fn triggered(instruction: &Instruction) -> u128 {
-            static MASKS: &[u128] = &[#(#distinct),*];
-            static BY_FORM: &[u16] = &[#(#rows),*];
-            BY_FORM.get(usize::from(instruction.form().0)).map_or(0, |&row| MASKS[usize::from(row)])
-        }
-    }
+    quote!(Triggers { masks: &[#(#distinct),*], by_form: &[#(#rows),*] })
 }
 
 pub fn precedes_prologue(rules: &[Rule]) -> TokenStream {
@@ -104,7 +98,9 @@ fn body(matcher: &Matcher) -> TokenStream {
     let cases =
         |leave| matcher.cases.iter().map(|found| case(found, &leave)).collect::<TokenStream>();
     let Trigger::Source { dwords, codes, .. } = &matcher.trigger else {
-        return cases(quote!(return Ok(Verdict::Leave);));
+        let cases = cases(quote!(return Ok(Verdict::Leave);));
+        let Trigger::Instruction(shape) = &matcher.trigger else { return cases };
+        return with_operands(&shape.sample, cases);
     };
     let cases = cases(quote!(continue;));
     quote! {

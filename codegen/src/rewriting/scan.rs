@@ -1,5 +1,6 @@
 //! Derives the scan tables by asking the decoder, so that the two cannot disagree.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
@@ -15,8 +16,6 @@ use quote::quote;
 use crate::isa::{hex, number};
 
 const BELOW_ROOT: u32 = u32::MAX >> ROOT_BITS;
-/// An opcode field is narrower. Any further fixed bits are left to the decoder.
-const WIDEST_WINDOW: u32 = 12;
 
 /// Defines `SCAN`.
 pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
@@ -26,18 +25,18 @@ pub fn tables(isa: &'static Isa, rewriting: &Rewriting) -> Result<TokenStream> {
         (0..1 << ROOT_BITS).map(|leading| builder.root(leading << (32 - ROOT_BITS), &forms));
     let roots: Vec<_> = roots.collect::<Result<_>>()?;
     ensure!(builder.cells.bytes.len() <= CELLS, "the scan table is too large");
-    let roots = roots.iter().map(|&Lookup { start, shift, mask }| {
-        let (start, shift, mask) = (number(start), number(shift), number(mask));
-        quote!(Lookup::new(#start, #shift, #mask))
-    });
+    let roots = roots.iter().map(|root| hex(root.0));
+    let eighths = halves(builder.eighths).map(hex);
     let cells = builder.cells.bytes.iter().map(|&byte| number(byte));
-    let classes = builder.classes.iter().map(|class| hex(class.0));
+    let classes =
+        builder.classes.iter().map(|class| class.0.map(hex)).map(|[a, b]| quote!([#a, #b]));
     Ok(quote! {
         use gfxpatch_isa::scan::{Class, Lookup, Scan, padded};
 
         pub static SCAN: Scan = Scan {
-            roots: [#(#roots),*],
+            roots: [#(Lookup(#roots)),*],
             cells: padded(&[#(#cells),*], 0),
+            eighths: [#(#eighths),*],
             classes: padded(&[#(Class(#classes)),*], Class::UNKNOWN),
         };
     })
@@ -68,6 +67,7 @@ struct Builder {
     role_forms: HashSet<FormId>,
     /// The source codes that rules match.
     matched_codes: Vec<u8>,
+    eighths: u64,
     cells: Pool,
     classes: Vec<Class>,
     /// The class of each list of forms that has been met, by their blank words.
@@ -87,7 +87,16 @@ impl Builder {
         let roles = rewriting.machine.roles.iter().filter(|role| role.is_scanned);
         let role_forms = roles.map(|role| role.shape.form()).collect();
         let (cells, classes, known) = (Pool::default(), vec![Class::UNKNOWN], HashMap::new());
-        Self { isa, rule_forms, role_forms, matched_codes, cells, classes, known }
+        Self {
+            isa,
+            rule_forms,
+            role_forms,
+            matched_codes,
+            eighths: common_eighths(isa),
+            cells,
+            classes,
+            known,
+        }
     }
 
     fn root(&mut self, leading: u32, all: &[Instruction]) -> Result<Lookup> {
@@ -99,7 +108,7 @@ impl Builder {
         let always_fixed = forms.iter().fold(BELOW_ROOT, |bits, form| bits & head(form).0);
         let differing = forms.iter().fold(0, |bits, form| bits | head(form).1 ^ head(first).1);
         let Bits { shift, width, .. } =
-            opcode_window(always_fixed, differing & always_fixed, WIDEST_WINDOW);
+            opcode_window(always_fixed, differing & always_fixed, Lookup::WIDEST);
         let window = ((1 << width) - 1) << shift;
         let mut by_cell: BTreeMap<u32, Vec<Instruction>> = BTreeMap::new();
         for form in forms {
@@ -138,10 +147,7 @@ impl Builder {
         let Some(base) = forms.iter().min_by_key(|form| fixed_count(form)) else {
             return Class::UNKNOWN;
         };
-        let operands = forms.iter().flat_map(Instruction::operands);
-        let sources =
-            operands.filter_map(|operand| operand.field.filter(|_| operand.is_source_code));
-        let mut fields: Vec<Bits> = sources.collect();
+        let mut fields: Vec<Bits> = forms.iter().flat_map(source_fields).collect();
         fields.sort_by_key(|field| field.offset());
         fields.dedup();
 
@@ -153,6 +159,7 @@ impl Builder {
         let dwords = base.words().len();
         let Some(sources) = Sources::of(&fields) else { return unsure };
         if dwords > Class::MOST_DWORDS
+            || sources.eighths() & !self.eighths != 0
             || hides_bits(base)
             || forms.iter().any(|form| form.words().len() != dwords && hides_bits(form))
         {
@@ -181,7 +188,7 @@ impl Builder {
         let mut words = Words::default();
         words[..base.words().len()].copy_from_slice(base.words());
         field.put(&mut words, code);
-        let flags = class.flags(words[0], words[1]);
+        let flags = class.flags(halves(self.eighths), words[0], words[1]);
         let meaning = self.isa.registers.codes.get(code as usize);
         let is_scalar = matches!(meaning, Some(Code::Scalar | Code::Special));
         let is_matched = self.matched_codes.iter().any(|&listed| u32::from(listed) == code);
@@ -191,6 +198,28 @@ impl Builder {
                 && (flags.has(Flags::SCALAR) || !is_scalar)
                 && length() == Some(flags.dwords())
     }
+}
+
+fn source_fields(form: &Instruction) -> impl Iterator<Item = Bits> + use<> {
+    form.operands().filter_map(|operand| operand.field.filter(|_| operand.is_source_code))
+}
+
+/// The eighth bits of the source fields that the scan reads. Of two that overlap, the rarer is left to
+/// the decoder.
+fn common_eighths(isa: &'static Isa) -> u64 {
+    let mut counts = BTreeMap::<u64, usize>::new();
+    for field in isa.forms().flat_map(|form| source_fields(&form)) {
+        *counts.entry(Sources::of(&[field]).map_or(0, Sources::eighths)).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    let spread = |eighths: u64| (0..8).fold(0, |bits, shift| bits | eighths >> shift);
+    let apart = |all, (one, _)| if spread(all) & spread(one) == 0 { all | one } else { all };
+    counts.into_iter().fold(0, apart)
+}
+
+fn halves(bits: u64) -> [u32; 2] {
+    [bits as u32, (bits >> 32) as u32]
 }
 
 /// Whether a form can use scalar state other than through its source codes, or by reading the lane mask.

@@ -38,6 +38,8 @@ pub enum Expression {
     Number(i64),
     /// What the matched instruction, which is of this one's form, holds in a slot.
     Slot(Instruction, Slot),
+    /// The same for an operand of a site that is no plain number.
+    Operand(u8),
     /// The slot that a `Source` pattern has found.
     Source,
     /// A scratch register, a loop index or a parameter of a role.
@@ -116,8 +118,12 @@ impl Scope {
         instruction: &Instruction,
         slot: Slot,
     ) {
-        let (value, kind) = slot_value(instruction, slot);
-        self.define(name, value, kind);
+        match (slot_value(instruction, slot), slot) {
+            ((_, Operand), Slot::Operand(index)) if self.has_site => {
+                self.define(name, Expression::Operand(index), Operand);
+            }
+            ((value, kind), _) => self.define(name, value, kind),
+        }
     }
 
     /// Checks `text`, which must give `expected`.

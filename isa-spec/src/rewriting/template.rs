@@ -154,6 +154,7 @@ impl Scope {
         }
         let slot = match self.variables.iter().rfind(|variable| variable.0 == place) {
             Some((_, Expression::Slot(_, slot), _)) => Some(*slot),
+            Some((_, Expression::Operand(index), _)) => Some(Slot::Operand(*index)),
             Some((_, Expression::Source, _)) => None,
             _ => {
                 diagnostics

@@ -74,7 +74,7 @@ impl Isa {
 
     /// Wraps `words` that are known to be an instance of `form`, without searching for the form.
     /// An id from another instruction set gives a meaningless instruction.
-    #[inline]
+    #[inline(always)]
     pub fn instruction(&'static self, form: FormId, words: &[u32], wave: WaveSize) -> Instruction {
         let id = if usize::from(form.0) < self.forms.len() { form.0 } else { 0 };
         let length = words.len().min(MAX_WORDS) as u8;

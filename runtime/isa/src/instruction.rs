@@ -84,6 +84,12 @@ impl Instruction {
         self.words.get(..self.length.into()).unwrap_or(&self.words)
     }
 
+    /// Its words, and arbitrary ones after them, which are quicker to copy than a slice.
+    #[inline]
+    pub fn padded_words(&self) -> &Words {
+        &self.words
+    }
+
     /// Its length in bytes.
     #[inline]
     pub fn size(&self) -> usize {

@@ -2,10 +2,14 @@
 //!
 //! The generator derives the tables from an [`Isa`](crate::Isa) and the rules of its target.
 
-use std::ops::Range;
+mod walk;
+
+use std::ops::{BitAnd, BitOr, Shr};
 
 use crate::Instruction;
+use crate::sources::{Kinds, Lanes};
 use crate::table::{Code, ROOT_BITS, Sources};
+pub use walk::{Found, Walker, below, positions};
 
 /// What the scan has to say about an instruction. The lowest two bits hold its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -60,55 +64,71 @@ pub const fn padded<T: Copy, const N: usize>(rows: &[T], filler: T) -> [T; N] {
     table
 }
 
-/// Reads `cells[start + (word >> shift & mask)]`.
+/// Reads `cells[start + (word >> shift & mask)]`. It lies in one number, so that a vector register
+/// holds several.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
-#[repr(align(8))]
-pub struct Lookup {
-    /// The first entry.
-    pub start: u16,
-    /// The lowest bit of the index.
-    pub shift: u8,
-    /// The bits of the index, from there.
-    pub mask: u32,
-}
+pub struct Lookup(pub u32);
 
 impl Lookup {
-    /// A table row.
+    /// How many bits a mask can have.
+    pub const WIDEST: u32 = 12;
+
+    /// `start` is below [`CELLS`].
     pub const fn new(start: u16, shift: u8, mask: u32) -> Self {
-        Self { start, shift, mask }
+        Self(((start as u32) << Self::WIDEST | mask) << 5 | shift as u32)
+    }
+
+    #[inline(always)]
+    fn cells<T: Lanes + BitAnd<u32, Output = T> + Shr<T, Output = T>>(lookups: T, words: T) -> T {
+        let masks = lookups >> 5 & ((1 << Self::WIDEST) - 1);
+        (words >> (lookups & 31) & masks) + (lookups >> (5 + Self::WIDEST))
     }
 }
 
-/// The instructions whose length and flags follow from their sources in the same way. All of that
-/// lies in one number, so that a vector register holds several classes.
+/// The instructions whose length and flags follow from their sources in the same way. It has a
+/// half for each of their first two dwords.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
-pub struct Class(pub u64);
+pub struct Class(pub [u32; 2]);
 
 impl Class {
     /// Words that start no known instruction.
     pub const UNKNOWN: Self = Self::new(1, Flags::UNSURE, Sources(0), false);
     /// The length of the longest class.
     pub const MOST_DWORDS: usize = 4;
-    const TAKES_LITERAL: u64 = 1 << 32;
+    /// The bits of each half that no source can claim. In the first they hold the flags, and in the
+    /// second how a literal changes them.
+    const SPARE: u32 = 0x7f;
 
     /// `dwords` is the length without a literal, and `flags` are those that the opcode gives.
     pub const fn new(dwords: usize, flags: u8, sources: Sources, takes_literal: bool) -> Self {
-        let literal = if takes_literal { Self::TAKES_LITERAL } else { 0 };
-        Self((dwords as u64 - 1) | flags as u64 | sources.0 | literal)
+        let plain = (dwords as u8 - 1) | flags;
+        let is_sure = takes_literal && dwords < Self::MOST_DWORDS;
+        let longer =
+            (dwords % Self::MOST_DWORDS) as u8 | flags | if is_sure { 0 } else { Flags::UNSURE };
+        Self([plain as u32 | sources.0 as u32, (plain ^ longer) as u32 | (sources.0 >> 32) as u32])
     }
 
-    /// The flags of a member that starts with these two dwords.
+    /// The flags of a member that starts with these two dwords. See [`Scan::eighths`].
+    pub fn flags(self, eighths: [u32; 2], first: u32, second: u32) -> Flags {
+        let when = |test, bits| if test == 0 { 0 } else { bits };
+        Flags(Self::flags_of(self.0, eighths, [first, second], when) as u8)
+    }
+
+    /// The same for many at once. `when` gives its second argument where its first is not zero.
     #[inline(always)]
-    pub fn flags(self, first: u32, second: u32) -> Flags {
-        let words = u64::from(second) << 32 | u64::from(first);
-        let kinds = Sources(self.0 & !Sources::SPARE).kinds(words);
-        let misplaced = if self.0 & Self::TAKES_LITERAL == 0 { kinds.literal } else { 0 };
-        let when = |fields: u64, flags: u8| if fields == 0 { 0 } else { u64::from(flags) };
-        // A length that overflows its bits carries into `UNSURE`.
-        let own = self.0 + when(kinds.literal | kinds.unusual, 1);
-        let added =
-            when(kinds.unusual | misplaced, Flags::UNSURE) | when(kinds.scalar, Flags::SCALAR);
-        Flags(((own | added) & 0x7f) as u8)
+    fn flags_of<T: Lanes + BitAnd<u32, Output = T> + BitOr<u32, Output = T>>(
+        [own, change]: [T; 2],
+        eighths: [T; 2],
+        words: [T; 2],
+        when: impl Fn(T, T) -> T,
+    ) -> T {
+        let first = Kinds::of(own, eighths[0], words[0]);
+        let second = Kinds::of(change, eighths[1], words[1]);
+        let (unusual, none) = (first.unusual | second.unusual, own & 0);
+        let flags = own ^ when(first.literal | second.literal | unusual, change)
+            | when(unusual, none | u32::from(Flags::UNSURE))
+            | when(first.scalar | second.scalar, none | u32::from(Flags::SCALAR));
+        flags & Self::SPARE
     }
 }
 
@@ -118,184 +138,26 @@ pub struct Scan {
     pub roots: [Lookup; 1 << ROOT_BITS],
     /// Indexes into `classes`.
     pub cells: [u8; CELLS],
+    /// In each of the first two dwords, the eighth bit of every source field that some class has. The
+    /// low eight bits of no two overlap.
+    pub eighths: [u32; 2],
     /// Every class.
     pub classes: [Class; 256],
 }
 
-/// What [`Scan::walk`] found in up to 64 words.
-pub struct Found {
-    /// A bit per word: an instruction starts there.
-    pub starts: u64,
-    /// The same, for the instructions with [`Flags::SCALAR`].
-    pub scalars: u64,
-    flagged: u64,
-    flags: [u8; 64],
-}
-
-impl Found {
-    /// The position of each instruction that is worth decoding.
-    #[inline]
-    pub fn flagged(&self) -> impl Iterator<Item = (usize, Flags)> {
-        let mut left = self.flagged;
-        std::iter::from_fn(move || {
-            let position = (left != 0).then(|| left.trailing_zeros() as usize)?;
-            left &= left - 1;
-            Some((position, Flags(self.flags[position % 64])))
-        })
-    }
-}
-
 impl Scan {
-    /// The class of an instruction that starts with this dword.
+    /// The flags of an instruction that starts with these two dwords.
+    pub fn flags(&self, first: u32, second: u32) -> Flags {
+        self.class_in(Lookup::cells(self.root(first).0, first)).flags(self.eighths, first, second)
+    }
+
     #[inline(always)]
-    pub fn class(&self, word: u32) -> Class {
-        let root = &self.roots[(word >> (32 - ROOT_BITS)) as usize];
-        let cell = (word.wrapping_shr(root.shift.into()) & root.mask) + u32::from(root.start);
+    fn root(&self, word: u32) -> Lookup {
+        self.roots[(word >> (32 - ROOT_BITS)) as usize]
+    }
+
+    #[inline(always)]
+    fn class_in(&self, cell: u32) -> Class {
         self.classes[usize::from(self.cells[cell as usize % CELLS])]
     }
-
-    /// Steps through at most 64 positions of `words`. `owed` counts the words that the last
-    /// instruction has yet to take, and `decode` is asked about each that is unsure.
-    ///
-    /// Every word is classified as if it began an instruction. That is a little more work than
-    /// hopping from one to the next, but no load then waits for the length of the last.
-    #[inline]
-    #[allow(unsafe_code)]
-    pub fn walk(
-        &self,
-        words: &[[u8; 4]],
-        range: Range<usize>,
-        owed: &mut usize,
-        decode: impl Fn(usize) -> Option<Instruction>,
-    ) -> Found {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
-            #[target_feature(enable = "avx2,bmi2")]
-            fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
-                work()
-            }
-            // SAFETY: the processor has both features.
-            return unsafe {
-                with_avx2(
-                    #[inline(always)]
-                    || self.walk_inline(words, range, owed, decode),
-                )
-            };
-        }
-        self.walk_inline(words, range, owed, decode)
-    }
-
-    #[inline(always)]
-    fn walk_inline(
-        &self,
-        words: &[[u8; 4]],
-        range: Range<usize>,
-        owed: &mut usize,
-        decode: impl Fn(usize) -> Option<Instruction>,
-    ) -> Found {
-        let count = range.len().min(64);
-        let mut flags = self.classify(words.get(range.start..).unwrap_or_default(), count);
-        let (inside, unsure) = (below(count), gather(&flags, Flags::UNSURE));
-        let (mut starts, mut next) = (0, *owed);
-        while next < count {
-            let guessed = chain(&flags, next) & inside;
-            let mut doubts = guessed & unsure;
-            // The guesses hold up to the first that is wrong.
-            let (last, length) = loop {
-                if doubts == 0 {
-                    let last = (guessed | 1).ilog2() as usize;
-                    break (last, Flags(flags[last]).dwords());
-                }
-                let at = doubts.trailing_zeros() as usize % 64;
-                let decoded = decode(range.start + at);
-                let length = decoded.as_ref().map_or(1, |found| found.words().len());
-                flags[at] = Flags(flags[at]).settled(decoded.as_ref()).0;
-                if length != Flags(flags[at]).dwords() {
-                    break (at, length);
-                }
-                doubts &= doubts - 1;
-            };
-            starts |= guessed & below(last + 1);
-            next = last + length;
-        }
-        *owed = next - count;
-        let flagged = gather(&flags, Flags::UNSURE | Flags::FLOW | Flags::ROLE | Flags::RULE);
-        let scalars = starts & gather(&flags, Flags::SCALAR);
-        Found { starts, scalars, flagged: starts & flagged, flags }
-    }
-
-    /// The flags of at least `count` words. Only the second loop can use vector instructions.
-    #[inline(always)]
-    fn classify(&self, words: &[[u8; 4]], count: usize) -> [u8; 64] {
-        const GROUP: usize = 32;
-        let padded: [[u8; 4]; 65];
-        let words = match words.first_chunk::<65>() {
-            Some(words) => words,
-            None => {
-                padded = std::array::from_fn(|at| words.get(at).copied().unwrap_or_default());
-                &padded
-            }
-        };
-        let mut flags = [0; 64];
-        for (first, flags) in [0, GROUP].into_iter().zip(flags.as_chunks_mut::<GROUP>().0) {
-            let Some(words) =
-                words[first..].first_chunk::<{ GROUP + 1 }>().filter(|_| first < count)
-            else {
-                break;
-            };
-            let word = |at: usize| u32::from_le_bytes(words[at]);
-            let mut classes = [Class(0); GROUP];
-            for (at, class) in classes.iter_mut().enumerate() {
-                *class = self.class(word(at));
-            }
-            for at in 0..GROUP {
-                flags[at] = classes[at].flags(word(at), word(at + 1)).0;
-            }
-        }
-        flags
-    }
-}
-
-/// The lowest `count` bits.
-#[inline(always)]
-fn below(count: usize) -> u64 {
-    !u64::MAX.unbounded_shl(count as u32)
-}
-
-/// Where instructions start, from one at `first` on, if each is as long as its flags say.
-#[inline(always)]
-fn chain(flags: &[u8; 64], first: usize) -> u64 {
-    /// By the lengths of four words, 16 bits for each number of words that are owed before them:
-    /// where the next entry has those bits, and above that the starts among the four.
-    static STEPS: [u64; 256] = {
-        let (mut steps, mut index) = ([0; 256], 0);
-        while index < 256 * 4 {
-            let (lengths, owed) = (index / 4, index % 4);
-            let (mut at, mut starts) = (owed, 0);
-            while at < 4 {
-                starts |= 1 << at;
-                at += 1 + (lengths >> (2 * at) & 3);
-            }
-            steps[lengths] |= ((16 * (at - 4)) as u64 | starts << 8) << (16 * owed);
-            index += 1;
-        }
-        steps
-    };
-    let (mut starts, mut step) = (0, 16 * (first % 4) as u64);
-    for (index, &group) in flags.as_chunks().0.iter().enumerate().skip(first / 4) {
-        // The product holds the low bits of each byte in its own top byte.
-        let lengths = (u32::from_le_bytes(group) & 0x0303_0303).wrapping_mul(0x0104_1040) >> 24;
-        step = STEPS[lengths as usize].wrapping_shr(step as u32);
-        starts |= (step >> 8 & 15) << (4 * index);
-    }
-    starts
-}
-
-/// A bit for each byte that has one of `flags`.
-#[inline(always)]
-fn gather(bytes: &[u8; 64], flags: u8) -> u64 {
-    let ones = bytes.map(|byte| u8::from(byte & flags != 0));
-    // The product holds the low bit of each byte in its own top byte.
-    let pack = |group| u64::from_le_bytes(group).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    ones.as_chunks().0.iter().rev().fold(0, |bits, &group| bits << 8 | pack(group))
 }

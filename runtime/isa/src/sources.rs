@@ -1,6 +1,10 @@
 //! Tells what kinds of code an instruction's sources hold, for all of them at once and with no
 //! branch. The tables rely on it only where their builder has seen that the spec agrees.
 
+use std::ops::{Add, BitAnd, BitOr, BitXor, Not, Shr, Sub};
+
+use fearless_simd::{Simd, u32x8};
+
 use crate::Bits;
 
 /// Some source fields in the first two dwords, as the bits of each from its eighth up.
@@ -9,19 +13,16 @@ pub struct Sources(pub u64);
 
 /// For each kind of code, the eighth bit of every field that holds one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Kinds {
+pub struct Kinds<T> {
     /// Below 128: the scalar registers.
-    pub scalar: u64,
+    pub scalar: T,
     /// 255: the literal.
-    pub literal: u64,
+    pub literal: T,
     /// 224 to 239 and 248 to 254: specials, and whatever else lengthens an instruction.
-    pub unusual: u64,
+    pub unusual: T,
 }
 
 impl Sources {
-    /// The bits that no field can claim.
-    pub(crate) const SPARE: u64 = 0x7f << 32 | 0x7f;
-
     /// Nothing if a field lies further on, or has neither 8 nor 9 bits.
     pub fn of(fields: &[Bits]) -> Option<Self> {
         fields.iter().try_fold(Self(0), |all, field| {
@@ -32,18 +33,50 @@ impl Sources {
 
     /// What the fields hold in these two dwords.
     #[inline(always)]
-    pub fn kinds(self, words: u64) -> Kinds {
-        let names_vector = (words & self.0) >> 1;
-        let fields = self.0 & !(self.0 << 1) & !names_vector;
-        // Each bit of these says that it starts a run of so many ones, downwards.
-        let two = words & words << 1;
-        let (three, four) = (two & words << 2, two & two << 2);
-        let (five, eight) = (four & words << 4, four & four << 4);
-        Kinds {
-            scalar: fields & !words,
-            literal: fields & eight,
-            unusual: fields & (three ^ four ^ five ^ eight),
-        }
+    pub fn kinds(self, words: u64) -> Kinds<u64> {
+        Kinds::of(self.0, self.eighths(), words)
+    }
+
+    /// The eighth bit of each field.
+    #[inline(always)]
+    pub const fn eighths(self) -> u64 {
+        self.0 & !(self.0 << 1)
+    }
+}
+
+/// A number, or a vector of them.
+pub(crate) trait Lanes:
+    Copy
+    + Not<Output = Self>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Shr<u32, Output = Self>
+{
+}
+
+impl Lanes for u32 {}
+impl Lanes for u64 {}
+impl<S: Simd> Lanes for u32x8<S> {}
+
+impl<T> Kinds<T> {
+    /// For one dword or two, with their part of some [`Sources`]. `eighths` has the eighth bit of
+    /// each of those fields, and may have that of others that lie apart from them.
+    #[inline(always)]
+    pub(crate) fn of(sources: T, eighths: T, words: T) -> Self
+    where
+        T: Lanes,
+    {
+        let names_vector = (words & sources) >> 1;
+        let fields = sources & eighths & !names_vector;
+        // What is added to the low seven bits of a code carries into its eighth.
+        let (one, sixteen, eight) = (eighths >> 7, eighths >> 3, eighths >> 4);
+        let (low, high) = (words & (eighths - one), fields & words);
+        let literal = high & (low + one);
+        let lengthens = high & ((low ^ sixteen) + (sixteen | eight));
+        Self { scalar: fields & !words, literal, unusual: lengthens ^ literal }
     }
 }
 

@@ -48,19 +48,22 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    #[inline]
     fn at(&self, address: u64) -> Banks {
-        const NEAR: usize = 4;
-        let (changes, last) = (&self.changes, self.last.get());
-        let mut near = last.saturating_sub(NEAR)..changes.len().min(last + NEAR);
-        if changes.get(near.start).is_none_or(|first| first.0 > address)
-            || changes.get(near.end).is_some_and(|next| next.0 <= address)
-        {
-            near = 0..changes.len();
+        const NEAR: usize = 8;
+        let (changes, mut index) = (&self.changes[..], self.last.get());
+        for _ in 0..NEAR {
+            match changes.get(index..) {
+                Some([own, ..]) if own.0 > address => index = index.wrapping_sub(1),
+                Some([_, next, ..]) if next.0 <= address => index += 1,
+                Some([own, ..]) => {
+                    self.last.set(index);
+                    return own.1;
+                }
+                _ => break,
+            }
         }
-        self.last.set(
-            (near.start + changes[near].partition_point(|change| change.0 <= address))
-                .saturating_sub(1),
-        );
+        self.last.set(changes.partition_point(|change| change.0 <= address).saturating_sub(1));
         changes.get(self.last.get()).map_or(Banks::OPEN, |change| change.1)
     }
 }
@@ -83,6 +86,7 @@ pub(super) fn transfer(
 
 impl Analysis<'_> {
     /// The banks just before the instruction at `address`.
+    #[inline]
     pub fn banks_at(&self, address: u64) -> Banks {
         if !self.whole.uses_banks {
             return Banks::ZERO;
@@ -92,13 +96,11 @@ impl Analysis<'_> {
 
     fn timeline(&self) -> Timeline {
         let states = self.solve_banks(|| self.whole.banks_by_convention());
-        let mut roles = self.program.roles_in(self.unit.range()).iter().peekable();
-        let mut changes = Vec::with_capacity(states.len() + roles.len());
-        for (block, state) in self.graph().blocks.iter().zip(states) {
+        let mut changes =
+            Vec::with_capacity(states.len() + self.program.roles_in(self.unit.range()).len());
+        for ((block, roles), state) in self.roles_by_block().zip(states) {
             changes.push((block.start, state));
-            while let Some(&(address, role)) = roles.next_if(|role| role.0 < block.end) {
-                changes.extend(role.banks().map(|banks| (address + 1, banks)));
-            }
+            changes.extend(roles.iter().filter_map(|&(at, role)| Some((at + 1, role.banks()?))));
         }
         Timeline { changes, last: Cell::new(0) }
     }
@@ -107,15 +109,18 @@ impl Analysis<'_> {
         leaves_zero(self.program.roles_in(self.unit.range()))
     }
 
+    fn roles_by_block(&self) -> impl Iterator<Item = (&Block, &[(u64, Role)])> {
+        let mut roles = self.program.roles_in(self.unit.range());
+        self.graph().blocks.iter().map(move |block| {
+            let own = within(roles, 0..block.end, |role| role.0).end;
+            (block, roles.split_off(..own).unwrap_or_default())
+        })
+    }
+
     /// What the last switch of each block selects.
     pub(super) fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
-        let mut roles = self.program.roles_in(self.unit.range());
-        let set_by = |block: &Block| {
-            let own = roles.iter().take_while(|role| role.0 < block.end).count();
-            let own = roles.split_off(..own).unwrap_or_default();
-            own.iter().rev().find_map(|&(_, role)| role.banks())
-        };
-        self.graph().blocks.iter().map(set_by).collect()
+        let last = |roles: &[(u64, Role)]| roles.iter().rev().find_map(|&(_, role)| role.banks());
+        self.roles_by_block().map(|(_, roles)| last(roles)).collect()
     }
 
     fn solve_banks(&self, by_convention: impl Fn() -> Banks) -> Vec<Banks> {

@@ -105,7 +105,7 @@ impl Analysis<'_> {
         let block_end = self.graph().blocks[index].end;
         let (end, live) = next.map_or((block_end, *at_end), |next| (next.start, next.live_before));
         let mut effect = Effect::default();
-        self.for_each_use_in(self.function_at(address), address..end, |_, used| {
+        self.uses().visit(self.function_at(address), address..end, |_, used| {
             effect = effect.then(Effect::of(used));
         });
         effect.live_before(live) | (Scalars::ALL - self.tracked())
@@ -169,18 +169,23 @@ impl Analysis<'_> {
         let graph = &self.graph().blocks;
         let (mut stretches, mut blocks) =
             (Vec::with_capacity(graph.len()), Vec::with_capacity(graph.len()));
-        let (mut named, mut in_flight) = (Scalars::NONE, Scalars::NONE);
+        let (mut named, mut in_flight, mut uses) = (Scalars::NONE, Scalars::NONE, self.uses());
         for block in graph {
             let (first, function) = (stretches.len(), self.function_at(block.start));
             for start in (block.start..block.end).step_by(STRETCH) {
                 let (range, mut effect) =
                     (start..block.end.min(start + STRETCH as u64), Effect::default());
-                self.for_each_use_in(function, range, |_, used| {
-                    effect = effect.then(Effect::of(used));
-                    if used.is_late {
-                        in_flight |= used.reads | used.writes;
-                    }
-                });
+                uses.visit(
+                    function,
+                    range,
+                    #[inline(always)]
+                    |_, used| {
+                        effect = effect.then(Effect::of(used));
+                        if used.is_late {
+                            in_flight |= used.reads | used.writes;
+                        }
+                    },
+                );
                 named |= effect.reads | effect.overwrites;
                 stretches.push(Stretch { start, effect, live_before: Scalars::NONE });
             }

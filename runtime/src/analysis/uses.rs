@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::{Isa, WaveSize};
 
 use super::Analysis;
-use crate::code::{Function, Memo};
+use crate::code::{Function, Memo, Program};
 use crate::machine::Scalars;
 
 #[derive(Clone, Copy, Default)]
@@ -25,50 +25,64 @@ thread_local! {
     static KNOWN: RefCell<Option<Answers>> = const { RefCell::new(None) };
 }
 
-impl Analysis<'_> {
-    /// Visits the instructions that may use scalar registers, in address order.
-    pub(super) fn for_each_use(&self, mut visit: impl FnMut(u64, &Used)) {
-        for function in self.members() {
-            self.for_each_use_in(function, function.start..function.end, &mut visit);
-        }
-    }
+/// Reads instructions with the thread's memo, which it gives back when it is dropped.
+pub(super) struct Uses<'p> {
+    program: &'p Program<'p>,
+    known: Option<Answers>,
+}
 
-    /// The same for a part of one function.
-    #[inline]
-    pub(super) fn for_each_use_in(
-        &self,
+impl Drop for Uses<'_> {
+    fn drop(&mut self) {
+        // A thread that is ending has nowhere to keep it.
+        let _ = KNOWN.try_with(|kept| kept.replace(self.known.take()));
+    }
+}
+
+impl Uses<'_> {
+    /// Visits the instructions in a part of a function that may use scalar registers, in order.
+    #[inline(always)]
+    pub fn visit(
+        &mut self,
         function: &Function,
         range: Range<u64>,
         mut visit: impl FnMut(u64, &Used),
     ) {
-        let (program, mut known) = (self.program, KNOWN.try_with(RefCell::take).ok().flatten());
-        let text = &program.texts[self.unit.text];
+        let program = self.program;
         let scope = (std::ptr::from_ref(program.machine.isa), function.wave);
-        known.take_if(|known| known.0 != scope);
-        let (_, memo) = known.get_or_insert_with(|| (scope, Memo::new(0)));
+        self.known.take_if(|known| known.0 != scope);
+        let (_, memo) = self.known.get_or_insert_with(|| (scope, Memo::new(0)));
         memo.expect(program.object.bytes.len() as u64 / 16);
-        for address in text.scalar_instructions(range) {
-            let work = || self.decode_use(function, address);
-            let own;
-            let used = match text.instruction_key(address) {
-                Some((key, _)) => memo.get(key, work),
-                None => {
-                    own = work();
-                    own.as_ref()
-                }
-            };
-            if let Some(used) = used {
-                visit(address, used);
-            }
-        }
-        // A thread that is ending has nowhere to keep it.
-        let _ = KNOWN.try_with(|kept| kept.replace(known));
+        program.texts[function.text].visit_scalars(
+            range,
+            #[inline(always)]
+            |address, key| {
+                let work = || decode(program, function, address);
+                match key {
+                    Some(key) => memo.get(key, work).map(|used| visit(address, used)),
+                    None => work().map(|used| visit(address, &used)),
+                };
+            },
+        );
+    }
+}
+
+#[inline(never)]
+fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
+    let found = program.decode(function, address)?;
+    let (reads, writes) = Scalars::used_by(&found);
+    Some(Used { reads, writes, is_late: found.accesses_memory() })
+}
+
+impl<'p> Analysis<'p> {
+    pub(super) fn uses(&self) -> Uses<'p> {
+        Uses { program: self.program, known: KNOWN.try_with(RefCell::take).ok().flatten() }
     }
 
-    #[inline(never)]
-    fn decode_use(&self, function: &Function, address: u64) -> Option<Used> {
-        let found = self.program.decode(function, address)?;
-        let (reads, writes) = Scalars::used_by(&found);
-        Some(Used { reads, writes, is_late: found.accesses_memory() })
+    /// Visits the instructions that may use scalar registers, in address order.
+    pub(super) fn for_each_use(&self, mut visit: impl FnMut(u64, &Used)) {
+        let mut uses = self.uses();
+        for function in self.members() {
+            uses.visit(function, function.start..function.end, &mut visit);
+        }
     }
 }

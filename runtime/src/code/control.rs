@@ -1,6 +1,6 @@
 //! The record of one branch, call or end. A large library has millions, so it is kept small.
 
-use gfxpatch_isa::{Flow, MAX_WORDS, WaveSize};
+use gfxpatch_isa::{Bits, Flow, WaveSize};
 
 use super::{Memo, continues, relative_target};
 use crate::machine::{Machine, WORD};
@@ -60,15 +60,26 @@ impl Control {
 
 /// Reads short branches without the decoder. They differ in little but their distance, and
 /// compiled code has one in every twenty instructions.
-pub(super) struct ShortBranches(Memo<Option<Flow>>);
+pub(super) struct ShortBranches {
+    /// The bits of the distance, and the lowest of them.
+    field: (u32, u32),
+    /// How far the distance lies below the top of the word, and how much narrower it is.
+    shifts: (u32, u32),
+    known: Memo<Option<Flow>>,
+}
 
 impl ShortBranches {
-    pub fn new() -> Self {
-        Self(Memo::new(512))
+    pub fn new(Bits { shift, width, .. }: Bits) -> Self {
+        let (field, spare) = (Bits::at(0, width).max() << shift, u32::BITS - u32::from(width));
+        Self {
+            field: (field, 1 << shift),
+            shifts: (field.leading_zeros(), spare),
+            known: Memo::new(512),
+        }
     }
 
     /// `None` if the instruction of one word at `address` is no short branch.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         machine: &Machine,
@@ -76,18 +87,19 @@ impl ShortBranches {
         address: u64,
         word: u32,
     ) -> Option<Control> {
-        let (field, mut words) = (machine.branch_offset, [word; MAX_WORDS]);
-        let unused = u32::BITS - u32::from(field.width);
-        let distance = (field.get(&words) << unused) as i32 >> unused;
-        field.put(&mut words, 1);
-        let over_one_word = words[0].to_le_bytes();
-        let flow = (*self.0.get(u32::from_le_bytes(over_one_word).into(), || {
-            let found = machine.isa.decode(&over_one_word, wave);
-            let is_short = |flow| matches!(flow, Flow::Branch | Flow::Jump | Flow::Call);
-            let branch = found.filter(|it| relative_target(it, 0) == Some(2 * WORD));
-            Some(branch.map(|branch| branch.flow()).filter(|&flow| is_short(flow)))
-        })?)?;
+        let over_one_word = word & !self.field.0 | self.field.1;
+        let flow = (*self
+            .known
+            .get(over_one_word.into(), || Some(short_flow(machine, wave, over_one_word)))?)?;
+        let distance = (word << self.shifts.0) as i32 >> self.shifts.1;
         let target = (address + WORD).wrapping_add_signed(i64::from(distance) * WORD as i64);
         Some(Control::new(address, WORD as u8, flow, Some(target)))
     }
+}
+
+#[cold]
+fn short_flow(machine: &Machine, wave: WaveSize, over_one_word: u32) -> Option<Flow> {
+    let branch = machine.isa.decode(&over_one_word.to_le_bytes(), wave)?;
+    let is_short = matches!(branch.flow(), Flow::Branch | Flow::Jump | Flow::Call);
+    (is_short && relative_target(&branch, 0) == Some(2 * WORD)).then(|| branch.flow())
 }

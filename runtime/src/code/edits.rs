@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use gfxpatch_isa::Instruction;
+
 use super::within;
 use crate::machine::WORD;
 
@@ -48,37 +50,34 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn push<'w>(
+    #[inline]
+    pub fn push<'i>(
         &mut self,
-        address: u64,
-        old_size: u64,
-        instructions: impl IntoIterator<Item = &'w [u32]>,
+        old: Range<u64>,
+        is_lead: bool,
+        instructions: impl Iterator<Item = &'i Instruction>,
     ) {
         let first_word = self.words.len();
-        for words in instructions {
-            // There are too few for a call to `memcpy` to pay.
-            words.iter().for_each(|&word| self.words.push(word));
+        for instruction in instructions {
+            let end = self.words.len() + instruction.words().len();
+            self.words.extend_from_slice(instruction.padded_words());
+            self.words.truncate(end);
         }
-        let (old_size, words) = (old_size as u16, (self.words.len() - first_word) as u32);
-        self.list.push(Edit { address, is_lead: false, old_size, words, first_word });
-    }
-
-    pub fn push_lead<'w>(
-        &mut self,
-        address: u64,
-        instructions: impl IntoIterator<Item = &'w [u32]>,
-    ) {
-        self.push(address, 0, instructions);
-        self.list.last_mut().into_iter().for_each(|edit| edit.is_lead = true);
+        let (old_size, words) =
+            ((old.end - old.start) as u16, (self.words.len() - first_word) as u32);
+        self.list.push(Edit { address: old.start, is_lead, old_size, words, first_word });
     }
 
     /// Replaces one word, which may lie before the last few edits.
     pub fn insert(&mut self, address: u64, word: u32) {
         let position = self.list.partition_point(|edit| edit.address <= address);
-        self.push(address, WORD, [&[word][..]]);
-        self.list[position..].rotate_right(1);
+        let (old_size, first_word) = (WORD as u16, self.words.len());
+        self.words.push(word);
+        self.list
+            .insert(position, Edit { address, is_lead: false, old_size, words: 1, first_word });
     }
 
+    #[inline]
     pub fn keep_together(&mut self, first: u64, last: u64) {
         if first < last {
             self.together.push((first, last));

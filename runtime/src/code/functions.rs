@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gfxpatch_isa::WaveSize;
+use gfxpatch_isa::scan::Walker;
 use object::elf;
 
 use super::{Program, Text};
@@ -152,9 +153,10 @@ impl<'a> Program<'a> {
             next.map_or(texts[starts[index].text].end(), |next| next.address)
         };
         let scan = |program: &mut Self, share: Range<usize>, first_text: usize| {
+            let walker = &mut Walker::new(program.machine.scan);
             for index in share {
                 let start = Start { text: starts[index].text - first_text, ..starts[index] };
-                program.add_region(start, limit_of(index));
+                program.add_region(walker, start, limit_of(index));
             }
         };
         self.functions.reserve(starts.len());
@@ -283,7 +285,7 @@ impl<'a> Program<'a> {
     }
 
     /// Adds the function at `start`, and whatever lies between its declared end and `limit`.
-    fn add_region(&mut self, start: Start, limit: u64) {
+    fn add_region(&mut self, walker: &mut Walker, start: Start, limit: u64) {
         let Start { text, mut address, .. } = start;
         if start.kind != Kind::Unnamed {
             let stop = match start.kind {
@@ -291,7 +293,7 @@ impl<'a> Program<'a> {
                 Kind::Data => limit,
                 _ => self.without_padding(text, address, limit).end,
             };
-            address = self.add_function(start, stop, limit);
+            address = self.add_function(walker, start, stop, limit);
         }
         let rest = self.without_padding(text, address, limit);
         if !rest.is_empty() {
@@ -299,16 +301,16 @@ impl<'a> Program<'a> {
                 previous.limit = rest.start;
             }
             let unnamed = Start::new(Kind::Unnamed, text, rest.start, start.wave);
-            self.add_function(unnamed, rest.end, limit);
+            self.add_function(walker, unnamed, rest.end, limit);
         }
     }
 
     /// Gives the function's end.
-    fn add_function(&mut self, start: Start, stop: u64, limit: u64) -> u64 {
+    fn add_function(&mut self, walker: &mut Walker, start: Start, stop: u64, limit: u64) -> u64 {
         let mut function = Function::new(start, limit, self);
         let end = match start.kind {
             Kind::Data => stop,
-            _ => self.scan(start.text, start.address..stop, limit, start.wave),
+            _ => self.scan(walker, start.text, start.address..stop, limit, start.wave),
         };
         function.end = end;
         self.resolve_own_branches(&mut function);

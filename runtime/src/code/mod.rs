@@ -178,7 +178,7 @@ impl<'a> Program<'a> {
             has_offset_jumps: false,
             unresolved: Vec::new(),
             directory: Directory::default(),
-            short_branches: ShortBranches::new(),
+            short_branches: ShortBranches::new(machine.branch_offset),
         }
     }
 
@@ -224,7 +224,7 @@ impl<'a> Program<'a> {
         const LONGEST: usize = 64;
         let mut earlier = self.roles_in(function.start..address).iter().rev().take(LONGEST);
         let (start, count) = earlier.find_map(|&(at, role)| match role {
-            Role::OpensClause(count) => Some((at, count as usize)),
+            Role::OpensClause(count) => Some((at, usize::from(count))),
             _ => None,
         })?;
         (!is_gone(start)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gfxpatch_isa::scan::Flags;
+use gfxpatch_isa::scan::{Flags, Walker, below, positions};
 use gfxpatch_isa::{Flow, WaveSize};
 use object::SectionIndex;
 use object::read::elf::SectionHeader;
@@ -147,16 +147,39 @@ impl<'a> Text<'a> {
         })
     }
 
+    /// Visits the same, each with its [key](Self::instruction_key).
+    #[inline(always)]
+    pub fn visit_scalars(&self, range: Range<u64>, mut visit: impl FnMut(u64, Option<u128>)) {
+        let (first, end) = (self.position(range.start), self.position(range.end));
+        for chunk in first / 64..end.div_ceil(64).min(self.scalars.len()) {
+            let below = |position: usize| below(position.saturating_sub(64 * chunk));
+            let later = self.later_starts(chunk);
+            for bit in positions(self.scalars[chunk] & below(end) & !below(first)) {
+                let position = 64 * chunk + bit;
+                visit(self.address(position), self.key(position, later).map(|key| key.0));
+            }
+        }
+    }
+
     /// The words of the instruction at `address` as one number, and its size, if another follows it closely.
     #[inline]
     pub fn instruction_key(&self, address: u64) -> Option<(u128, u64)> {
-        const MASKS: [u128; 4] = [u128::MAX >> 96, u128::MAX >> 64, u128::MAX >> 32, u128::MAX];
         let position = self.position(address);
-        let (&[starts, next], bit) =
-            (self.starts.get(position / 64..)?.first_chunk()?, position % 64);
-        let later = starts >> bit >> 1 | next << (63 - bit);
+        self.key(position, self.later_starts(position / 64))
+    }
+
+    /// For each word of a chunk, and for some after it, whether the next starts an instruction.
+    #[inline(always)]
+    fn later_starts(&self, chunk: usize) -> u128 {
+        let starts = |chunk: usize| u128::from(self.starts.get(chunk).copied().unwrap_or(0));
+        (starts(chunk + 1) << 64 | starts(chunk)) >> 1
+    }
+
+    #[inline(always)]
+    fn key(&self, position: usize, later_starts: u128) -> Option<(u128, u64)> {
+        const MASKS: [u128; 4] = [u128::MAX >> 96, u128::MAX >> 64, u128::MAX >> 32, u128::MAX];
         let bytes = self.words.get(position..)?.as_flattened().first_chunk()?;
-        let more = later.trailing_zeros();
+        let more = ((later_starts >> (position % 64)) as u32).trailing_zeros();
         Some((u128::from_le_bytes(*bytes) & MASKS.get(more as usize)?, WORD * u64::from(more + 1)))
     }
 
@@ -173,30 +196,30 @@ impl Program<'_> {
     /// reach past `limit`.
     pub(super) fn scan(
         &mut self,
+        walker: &mut Walker,
         text: usize,
         range: Range<u64>,
         limit: u64,
         wave: WaveSize,
     ) -> u64 {
-        let (isa, table) = (self.machine.isa, self.machine.scan);
-        let section = &self.texts[text];
-        let words = &section.words[..section.position(limit)];
-        let (mut position, end) = (section.position(range.start), section.position(range.end));
+        let (isa, section) = (self.machine.isa, &self.texts[text]);
+        let (words, start) = (&section.words[..section.position(limit)], section.start);
+        let range_of_words = section.position(range.start)..section.position(range.end);
         let decode = |at: usize| isa.decode(words[at..].as_flattened(), wave);
-        let mut owed = 0;
-        while position < end {
-            let chunk = position / 64;
-            let stop = end.min((chunk + 1) * 64);
-            let found = table.walk(words, position..stop, &mut owed, decode);
-            self.texts[text].starts[chunk] |= found.starts << (position % 64);
-            self.texts[text].scalars[chunk] |= found.scalars << (position % 64);
-            for (offset, flags) in found.flagged() {
-                self.record(text, position + offset, limit, flags, wave);
+        let end = walker.walk(words, range_of_words, &decode, &mut |found| {
+            let (section, chunk, bit) = (&mut self.texts[text], found.first / 64, found.first % 64);
+            section.starts[chunk] |= found.starts << bit;
+            section.scalars[chunk] |= found.scalars << bit;
+            for offset in positions(found.flagged) {
+                let (position, flags) = (found.first + offset, found.flags(offset));
+                let (address, word) = (start + position as u64 * WORD, words[position]);
+                if !self.record_quickly(text, address, u32::from_le_bytes(word), flags, wave) {
+                    self.record(text, address, limit, flags, wave);
+                }
             }
-            position = stop;
-        }
+        });
         let section = &self.texts[text];
-        let last_end = section.address(end + owed);
+        let last_end = section.address(end);
         if last_end > limit {
             // Everything else about it was recorded if the scan flagged it.
             let start = section.instruction_before(range.end).unwrap_or(range.start);
@@ -207,28 +230,36 @@ impl Program<'_> {
         last_end.min(limit)
     }
 
-    fn record(&mut self, text: usize, position: usize, limit: u64, flags: Flags, wave: WaveSize) {
-        let address = self.texts[text].address(position);
+    /// Records the commonest instructions without the decoder. False for any other.
+    #[inline(always)]
+    fn record_quickly(
+        &mut self,
+        text: usize,
+        address: u64,
+        word: u32,
+        flags: Flags,
+        wave: WaveSize,
+    ) -> bool {
+        let machine = self.machine;
         if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::ROLE) {
-            return self.candidates.push(address);
-        }
-
-        if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::RULE) && flags.dwords() == 1 {
-            let machine = self.machine;
-            let word = self.texts[text].words[position];
-            let role = || (machine.role)(&machine.isa.decode(&word, wave)?).ok();
-            let role =
-                self.roles_by_word.get(u32::from_le_bytes(word).into(), role).copied().flatten();
-            return self.record_role(text, address, role);
-        }
-        let bytes = self.texts[text].bytes(address..limit);
-        if !flags.has(Flags::UNSURE | Flags::ROLE | Flags::RULE)
-            && flags.dwords() == 1
-            && let Some(word) = bytes.first_chunk().copied().map(u32::from_le_bytes)
-            && let Some(branch) = self.short_branches.read(self.machine, wave, address, word)
+            self.candidates.push(address);
+        } else if flags.0 & !Flags::SCALAR == Flags::ROLE {
+            let role = || (machine.role)(&machine.isa.decode(&word.to_le_bytes(), wave)?).ok();
+            let role = self.roles_by_word.get(word.into(), role).copied().flatten();
+            self.record_role(text, address, role);
+        } else if flags.0 & !Flags::SCALAR == Flags::FLOW
+            && let Some(branch) = self.short_branches.read(machine, wave, address, word)
         {
-            return self.controls.push(branch);
+            self.controls.push(branch);
+        } else {
+            return false;
         }
+        true
+    }
+
+    #[inline(never)]
+    fn record(&mut self, text: usize, address: u64, limit: u64, flags: Flags, wave: WaveSize) {
+        let bytes = self.texts[text].bytes(address..limit);
         let Some(instruction) = self.machine.isa.decode(bytes, wave) else {
             return self.record_undecodable(address);
         };
@@ -293,7 +324,7 @@ mod tests {
                     (random() | random() & random()) & !mask[at] | value[at]
                 });
                 let Some(found) = isa.decode_words(words, isa.waves[0]) else { continue };
-                let flags = book.machine.scan.class(words[0]).flags(words[0], words[1]);
+                let flags = book.machine.scan.flags(words[0], words[1]);
                 let flags =
                     if flags.has(Flags::UNSURE) { flags.settled(Some(&found)) } else { flags };
                 let (reads, writes) = Scalars::used_by(&found);

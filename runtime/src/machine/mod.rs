@@ -143,11 +143,11 @@ pub enum Role {
     /// Uses an address only as a hint.
     PrefetchesCode,
     /// Binds this many following instructions, among which nothing may be inserted.
-    OpensClause(i64),
+    OpensClause(u8),
     /// Sets all the vector register banks.
-    SetsBanks(i64),
+    SetsBanks(u8),
     /// Sets them too, but so slowly that a switch directly after it may be lost.
-    LoadsBanks(i64),
+    LoadsBanks(u8),
     /// Sets them to a value that the code does not show.
     LosesBanks,
     /// May turn off the interlocks between vector and memory instructions.
@@ -156,9 +156,10 @@ pub enum Role {
 
 impl Role {
     /// The banks after an instruction with this role, if it writes them.
+    #[inline]
     pub fn banks(self) -> Option<Banks> {
         match self {
-            Self::SetsBanks(mode) | Self::LoadsBanks(mode) => Some(Banks::exactly(mode as u8)),
+            Self::SetsBanks(mode) | Self::LoadsBanks(mode) => Some(Banks::exactly(mode)),
             Self::LosesBanks => Some(Banks::OPEN),
             _ => None,
         }

@@ -3,6 +3,8 @@
 //! Most hold a register or a number in one run of bits. The generator notes that, so the
 //! access compiles to a shift and a mask. Anything else goes through the instruction tables.
 
+use std::ops::Range;
+
 use gfxpatch_isa::{Bits, File, Instruction, Plain, Register, Slot, Value};
 
 use super::{Banks, Reason};
@@ -13,11 +15,13 @@ pub struct Port {
     /// The slot that selects its vector bank.
     pub bank: Option<u8>,
     pub plain: Option<Plain>,
+    /// The bits that choose the size of a plain tuple, and the size for each of their values.
+    sizes: Option<(Bits, &'static [u8])>,
 }
 
 impl Port {
     pub const fn number(slot: Slot, offset: u8, width: u8) -> Self {
-        Self { slot, bank: None, plain: Some(Plain::Number(Bits::at(offset, width))) }
+        Self { plain: Some(Plain::Number(Bits::at(offset, width))), ..Self::other(slot, None) }
     }
 
     pub const fn vector(
@@ -29,19 +33,23 @@ impl Port {
         alignment: u16,
     ) -> Self {
         let bits = Bits::at(offset, (first + u8::MAX as u32).count_ones() as u8);
-        Self { slot, bank, plain: Some(Plain::Vector { bits, first, count, alignment }) }
-    }
-
-    pub const fn scalar(slot: Slot, offset: u8, width: u8, limit: u8, count: u8) -> Self {
         Self {
-            slot,
-            bank: None,
-            plain: Some(Plain::Scalar { bits: Bits::at(offset, width), limit, count }),
+            plain: Some(Plain::Vector { bits, first, count, alignment }),
+            ..Self::other(slot, bank)
         }
     }
 
+    pub const fn sized_by(self, offset: u8, width: u8, sizes: &'static [u8]) -> Self {
+        Self { sizes: Some((Bits::at(offset, width), sizes)), ..self }
+    }
+
+    pub const fn scalar(slot: Slot, offset: u8, width: u8, limit: u8, count: u8) -> Self {
+        let bits = Bits::at(offset, width);
+        Self { plain: Some(Plain::Scalar { bits, limit, count }), ..Self::other(slot, None) }
+    }
+
     pub const fn other(slot: Slot, bank: Option<u8>) -> Self {
-        Self { slot, bank, plain: None }
+        Self { slot, bank, plain: None, sizes: None }
     }
 
     /// A port that knows nothing in advance.
@@ -57,8 +65,9 @@ impl Port {
         match self.plain {
             Some(Plain::Number(bits)) => Value::Immediate(instruction.raw(bits).into()),
             Some(Plain::Vector { bits, first, count, .. }) if instruction.raw(bits) >= first => {
-                let count = match self.slot {
-                    Slot::Operand(index) if count == 0 => dwords_by_table(instruction, index),
+                let count = match (self.slot, self.sizes) {
+                    (_, Some((key, sizes))) => sizes[instruction.raw(key) as usize],
+                    (Slot::Operand(index), _) if count == 0 => dwords_by_table(instruction, index),
                     _ => count,
                 };
                 Value::Register(Register::new(
@@ -72,6 +81,37 @@ impl Port {
             }
             _ => apart(get_by_table(instruction, self.slot)),
         }
+    }
+
+    /// A vector register comes with its physical number, unless `banks` does not tell that.
+    #[inline(always)]
+    pub fn get_physical(
+        self,
+        instruction: &Instruction,
+        banks: impl FnOnce() -> Banks,
+    ) -> Option<Value> {
+        let mut value = self.get(instruction);
+        if let (Some(slot), Value::Register(register)) = (self.bank, &mut value)
+            && register.file == File::Vector
+        {
+            register.index += Banks::SIZE * banks().get(slot)?;
+        }
+        Some(value)
+    }
+
+    /// The physical vector registers that it names, if any, unless `banks` does not tell them.
+    #[inline(always)]
+    pub fn tuple(self, instruction: &Instruction, banks: Banks) -> Option<Range<u16>> {
+        if matches!(self.plain, Some(Plain::Vector { bits, first, .. }) if instruction.raw(bits) < first)
+        {
+            return Some(0..0);
+        }
+        Some(match self.get_physical(instruction, || banks)? {
+            Value::Register(Register { file: File::Vector, index, count, .. }) => {
+                index..index + u16::from(count)
+            }
+            _ => 0..0,
+        })
     }
 
     /// A vector register goes in by its physical number, and its bank is added to `banks`.

@@ -14,6 +14,12 @@ pub struct Planned {
 }
 
 impl Planned {
+    /// The banks that it runs with, at a site that has these.
+    #[inline(always)]
+    pub fn banks_where(&self, at_site: Banks) -> Banks {
+        at_site.overlaid(self.banks.unwrap_or(Banks::OPEN))
+    }
+
     /// Fills a hole. A vector register comes with its physical number.
     #[inline(always)]
     pub fn fill(&mut self, port: Port, value: Value) -> Result<(), Reason> {
@@ -24,7 +30,7 @@ impl Planned {
 /// The instructions that a template has produced so far.
 pub struct Sequence {
     isa: &'static Isa,
-    wave: WaveSize,
+    pub wave: WaveSize,
     pub items: Vec<Planned>,
     /// What goes after everything else.
     deferred: Vec<Planned>,
@@ -46,10 +52,16 @@ impl Sequence {
     }
 
     /// Moves everything to the end of `list`, in order.
+    #[inline(always)]
     pub fn move_to(&mut self, list: &mut Vec<Planned>) {
-        // There are too few for a call to `memcpy` to pay.
-        self.items.iter().chain(&self.deferred).for_each(|&item| list.push(item));
-        self.clear();
+        if list.is_empty() {
+            std::mem::swap(list, &mut self.items);
+        } else {
+            list.append(&mut self.items);
+        }
+        if !self.deferred.is_empty() {
+            list.append(&mut self.deferred);
+        }
     }
 
     pub fn clear(&mut self) {
@@ -63,6 +75,7 @@ impl Sequence {
         Planned { instruction: self.instruction(FormId(form), words), banks: Some(Banks::OPEN) }
     }
 
+    #[inline(always)]
     pub fn push(&mut self, item: Planned) {
         self.items.push(item);
     }

@@ -56,6 +56,7 @@ impl Vectors {
         self.0.get(usize::from(index / 64)).is_some_and(|chunk| chunk >> (index % 64) & 1 == 1)
     }
 
+    #[inline]
     pub fn or(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|chunk| self.0[chunk] | other.0[chunk]))
     }

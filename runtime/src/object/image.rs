@@ -214,12 +214,12 @@ impl Window<'_> {
 
     #[inline]
     pub fn put_words(&mut self, offset: usize, words: &[u32]) {
-        for (word, offset) in words.iter().zip((offset..).step_by(size_of::<u32>())) {
-            let from = self.bytes.get_mut(offset.wrapping_sub(self.start)..);
-            match from.and_then(|from| from.first_chunk_mut()) {
-                Some(place) => *place = word.to_le_bytes(),
-                None => self.put(offset, &word.to_le_bytes()),
+        let from = self.bytes.get_mut(offset.wrapping_sub(self.start)..).unwrap_or_default();
+        match from.as_chunks_mut().0.get_mut(..words.len()) {
+            Some(places) => {
+                places.iter_mut().zip(words).for_each(|(to, word)| *to = word.to_le_bytes())
             }
+            None => self.put(offset, &Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()))),
         }
     }
 

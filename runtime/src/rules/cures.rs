@@ -67,8 +67,9 @@ pub(super) fn carrier_of(program: &Program, function: &Function, cures: &[Found]
 }
 
 impl Settler<'_> {
-    /// Makes the cures pending, and after them the `instruction` that they are for.
-    pub fn offer_cures(
+    /// Settles the cures, and after them the `instruction` that they are for.
+    #[inline(always)]
+    pub fn settle_cured(
         &mut self,
         cures: &[Found],
         instruction: Option<&Instruction>,
@@ -96,6 +97,6 @@ impl Settler<'_> {
         if let Some(instruction) = instruction {
             self.stream.pending.push(Planned { instruction, banks: None });
         }
-        Ok(())
+        self.settle()
     }
 }

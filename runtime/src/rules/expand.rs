@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 
-use gfxpatch_isa::Instruction;
+use gfxpatch_isa::{Instruction, WaveSize};
 
 use super::RuleBook;
 use super::cures::{carrier_of, needs_lead, open_clause, opens_clause};
@@ -49,6 +49,7 @@ pub struct Expander {
     book: &'static RuleBook,
     selection: Selection,
     stream: Stream,
+    sequence: Sequence,
     /// Present if a chosen rule has windows.
     pub finder: Option<Finder>,
 }
@@ -61,7 +62,7 @@ struct Pass<'p> {
     function: &'p Function<'p>,
     for_trampolines: bool,
     stream: &'p mut Stream,
-    sequence: Sequence,
+    sequence: &'p mut Sequence,
     searches: &'p Searches,
     /// What the windows ask for in the function.
     cures: &'p [Found],
@@ -74,7 +75,8 @@ struct Pass<'p> {
 impl Expander {
     pub fn new(book: &'static RuleBook, selection: Selection) -> Self {
         let finder = Finder::new(book.timing, selection.enabled);
-        Self { book, selection, stream: Stream::default(), finder }
+        let sequence = Sequence::new(book.machine.isa, WaveSize::Wave32);
+        Self { book, selection, stream: Stream::default(), sequence, finder }
     }
 
     /// Adds the edits of one unit to `out`, and gives what they need from its kernels. With
@@ -106,7 +108,8 @@ impl Expander {
             let cures =
                 &survey.found[within(&survey.found, function.start..function.end, |it| it.address)];
             let (stream, searches) = (&mut self.stream, &Searches::default());
-            let sequence = Sequence::new(book.machine.isa, function.wave);
+            let sequence = &mut self.sequence;
+            sequence.wave = function.wave;
             let pass = Pass {
                 book,
                 selection,
@@ -159,8 +162,7 @@ impl Expander {
 impl<'p> Pass<'p> {
     fn run(mut self) -> Demand {
         let (program, function) = (self.analysis.program, self.function);
-        self.stream.replaced.clear();
-        self.stream.finished.clear();
+        self.stream.begin_function();
         let mut candidates = Cow::from(
             &program.candidates
                 [within(&program.candidates, function.start..function.end, |&at| at)],
@@ -189,17 +191,15 @@ impl<'p> Pass<'p> {
         let keeps_clause = roles
             .any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
         for site in self.stream.replaced.iter().rev() {
-            let items = &self.stream.finished[site.items.clone()];
-            let words = items.iter().map(|item| item.instruction.words());
-            let is_lone =
-                matches!(items, [only] if size_of(&only.instruction) == site.end - site.address);
-            if keeps_clause && !is_lone {
+            let items = self.stream.items(&site.items).map(|item| &item.instruction);
+            let is_lone = || {
+                let only = &self.stream.done[site.items.clone()];
+                matches!(only, [only] if size_of(&only.instruction) == site.end - site.address)
+            };
+            if keeps_clause && !is_lone() {
                 open_clause(self.analysis, function, site.address, &mut self.out.edits);
             }
-            match site.is_lead {
-                true => self.out.edits.push_lead(site.address, words),
-                false => self.out.edits.push(site.address, site.end - site.address, words),
-            }
+            self.out.edits.push(site.address..site.end, site.is_lead, items);
         }
         self.demand
     }
@@ -226,6 +226,7 @@ impl<'p> Pass<'p> {
         Some(end)
     }
 
+    #[inline(always)]
     fn origin<'s>(&self, instruction: &'s Instruction, address: u64, end: u64) -> Origin<'s>
     where
         'p: 's,
@@ -236,16 +237,15 @@ impl<'p> Pass<'p> {
         Origin { analysis, function, instruction, address, end, banks, held, seen, searches }
     }
 
+    #[inline(always)]
     fn settler<'s>(
         &'s mut self,
         origin: &'s Origin<'s>,
         sees_outside: bool,
         outcome: &'s mut Outcome,
     ) -> Settler<'s> {
-        self.stream.pending.clear();
-        self.stream.settled.clear();
-        self.stream.sees_outside = sees_outside;
-        let (stream, sequence) = (&mut *self.stream, &mut self.sequence);
+        self.stream.begin_site(sees_outside);
+        let (stream, sequence) = (&mut *self.stream, &mut *self.sequence);
         Settler { book: self.book, selection: &self.selection, origin, stream, sequence, outcome }
     }
 
@@ -258,7 +258,7 @@ impl<'p> Pass<'p> {
         let outcome = &mut Outcome::default();
         let mut settler = self.settler(&origin, true, outcome);
         let outcome = settler.offer_entry().and_then(|()| settler.settle()).map(|()| outcome);
-        let writes = self.stream.settled.iter().map(|item| Scalars::used_by(&item.instruction).1);
+        let writes = self.stream.settled().iter().map(|item| Scalars::used_by(&item.instruction).1);
         self.demand =
             self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
         self.record(&origin, outcome);
@@ -266,12 +266,13 @@ impl<'p> Pass<'p> {
             return None;
         }
         let site = self.stream.replaced.pop_if(|site| site.end == address && !site.is_lead)?;
-        let prologue = self.stream.finished.split_off(site.items.start);
+        let prologue = self.stream.withdraw(site);
         let carrier = program.texts[function.text].instruction_before(address)?;
         self.expand_site(carrier, &prologue);
         Some(carrier)
     }
 
+    /// `trailer` goes after the instruction, and is listed last first.
     fn expand_site(&mut self, address: u64, trailer: &[Planned]) {
         if address >= self.carried_from
             || self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address)
@@ -293,16 +294,31 @@ impl<'p> Pass<'p> {
             };
             return self.out.refused.extend(is_refused.then(refusal));
         };
-        let cures = &self.cures[within(self.cures, address..address + 1, |cure| cure.address)];
-        let is_triggered = (self.book.triggered)(instruction) & self.selection.enabled != 0;
-        if !is_triggered && cures.is_empty() && trailer.is_empty() {
-            return;
+        let cures = match self.cures {
+            [] => &[],
+            all => &all[within(all, address..address + 1, |cure| cure.address)],
+        };
+        if !cures.is_empty() || !trailer.is_empty() {
+            self.cure(instruction, address, cures, trailer);
+        } else if self.book.triggers.of(instruction) & self.selection.enabled != 0 {
+            self.replace(instruction, address, &[], &[]);
         }
-        if !needs_lead(program, instruction, cures, self.for_trampolines) {
-            return self.replace(instruction, address, cures, trailer);
+    }
+
+    #[inline(never)]
+    fn cure(
+        &mut self,
+        instruction: &Instruction,
+        address: u64,
+        cures: &[Found],
+        trailer: &[Planned],
+    ) {
+        let program = self.analysis.program;
+        let needs_lead = needs_lead(program, instruction, cures, self.for_trampolines);
+        self.replace(instruction, address, if needs_lead { &[] } else { cures }, trailer);
+        if needs_lead {
+            self.lead(instruction, address, cures);
         }
-        self.replace(instruction, address, &[], trailer);
-        self.lead(instruction, address, cures);
     }
 
     /// Puts cures before an instruction that stays where it is. With trampolines, they go into that
@@ -320,21 +336,20 @@ impl<'p> Pass<'p> {
                 cures[0].rule,
                 "the cure cannot go into a trampoline, and the function cannot move".into(),
             )),
-            false => {
-                settler.offer_cures(cures, None).and_then(|()| settler.settle()).map(|()| outcome)
-            }
+            false => settler.settle_cured(cures, None).map(|()| outcome),
         };
         self.record(&origin, outcome);
         self.stream.replaced[sites..].iter_mut().for_each(|site| site.is_lead = true);
         if let Some(carrier) = carrier.filter(|_| self.stream.replaced.len() > sites)
             && let Some(lead) = self.stream.replaced.pop()
         {
-            let trailer = self.stream.finished.split_off(lead.items.start);
+            let trailer = self.stream.withdraw(lead);
             self.expand_site(carrier, &trailer);
             self.carried_from = self.carried_from.min(carrier);
         }
     }
 
+    #[inline(always)]
     fn replace(
         &mut self,
         instruction: &Instruction,
@@ -351,11 +366,11 @@ impl<'p> Pass<'p> {
             let origin = self.origin(instruction, address, end);
             let outcome = &mut Outcome::default();
             let mut settler = self.settler(&origin, sees_outside, outcome);
-            trailer.iter().rev().for_each(|&item| settler.stream.settled.push(item));
-            let offered = settler.offer_cures(cures, no_op.as_ref().or(Some(instruction)));
-            let outcome = offered.and_then(|()| settler.settle()).map(|()| outcome);
+            settler.stream.done.extend_from_slice(trailer);
+            let outcome =
+                settler.settle_cured(cures, no_op.as_ref().or(Some(instruction))).map(|()| outcome);
             let size =
-                || self.stream.settled.iter().map(|item| size_of(&item.instruction)).sum::<u64>();
+                || self.stream.settled().iter().map(|item| size_of(&item.instruction)).sum::<u64>();
             if !(sees_outside && self.for_trampolines && outcome.is_ok() && size() != end - address)
             {
                 return self.record(&origin, outcome);
@@ -364,6 +379,7 @@ impl<'p> Pass<'p> {
     }
 
     /// Takes the settled instructions of the stream as the replacement of `origin`.
+    #[inline(always)]
     fn record(&mut self, origin: &Origin, outcome: Result<&mut Outcome, Refused>) {
         let Origin { analysis, function, address, end, .. } = *origin;
         let rules = self.book.rules;
@@ -395,7 +411,7 @@ impl<'p> Pass<'p> {
             self.out.edits.rejump(address);
             self.out.sites.push((address, 1 << rule));
         }
-        if outcome.first.is_none() && self.stream.settled.len() == usize::from(end > address) {
+        if outcome.first.is_none() && self.stream.settled().len() == usize::from(end > address) {
             return;
         }
         if may_be_data() {
@@ -404,16 +420,16 @@ impl<'p> Pass<'p> {
                 .refused
                 .push(refusal((outcome.first.unwrap_or(0), MAY_BE_DATA.into())));
         }
-        let items = match self.stream.finish(origin, &mut self.sequence) {
+        let items = match self.stream.finish(origin, self.sequence) {
             Ok(items) => items,
             Err(reason) => {
                 return self.out.refused.push(refusal((outcome.first.unwrap_or(0), reason)));
             }
         };
         self.demand = origin.held.take().map_or(self.demand, |held| held.demand.max(self.demand));
-        let after = self.stream.finished[items.clone()].iter().map(|item| item.instruction);
+        let after = || self.stream.items(&items).map(|item| item.instruction);
         let is_inline = !self.for_trampolines
-            || after.clone().map(|found| size_of(&found)).sum::<u64>() == end - address;
+            || after().map(|found| size_of(&found)).sum::<u64>() == end - address;
         if let Some(first) = outcome.first {
             self.out.sites.push((address, outcome.changed_by));
             if self.selection.records_patches {
@@ -426,7 +442,7 @@ impl<'p> Pass<'p> {
                     address,
                     rule: rules[first].name,
                     before,
-                    after: after.collect(),
+                    after: after().collect(),
                 });
             }
         }

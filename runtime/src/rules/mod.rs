@@ -16,7 +16,7 @@ use gfxpatch_isa::Instruction;
 use crate::machine::{Machine, Reason, Sequence};
 use crate::waits::timing::Timing;
 pub(crate) use expand::{Expander, Expansion};
-pub(crate) use neighbours::{Meets, no_operands};
+pub(crate) use neighbours::{Meets, NO_USES, Uses};
 pub(crate) use scratch::Need;
 pub(crate) use settle::Selection;
 pub(crate) use site::Site;
@@ -27,14 +27,28 @@ pub(crate) struct RuleBook {
     pub rules: &'static [Rule],
     /// The windows of those rules.
     pub timing: Option<&'static Timing>,
-    /// The rules that may match an instruction.
-    pub triggered: fn(&Instruction) -> u128,
+    pub triggers: Triggers,
     /// The rules that match a kernel's entry.
     pub at_entry: u128,
     /// The rules that change or refuse code, and not just descriptors.
     pub changes_code: u128,
     /// Whether an instruction at a kernel's start stays ahead of a prologue.
     pub precedes_prologue: fn(&Instruction) -> Result<bool, Reason>,
+}
+
+/// The rules that may match each form.
+pub(crate) struct Triggers {
+    pub masks: &'static [u128],
+    /// Indexes into `masks`. No rule matches a later form.
+    pub by_form: &'static [u16],
+}
+
+impl Triggers {
+    #[inline(always)]
+    fn of(&self, instruction: &Instruction) -> u128 {
+        let row = self.by_form.get(usize::from(instruction.form().0));
+        row.map_or(0, |&row| self.masks[usize::from(row)])
+    }
 }
 
 /// One kind of patch.

@@ -1,15 +1,12 @@
 //! Guards on the instructions around a site.
 
-use std::ops::Range;
-
-use gfxpatch_isa::{File, Flow, Instruction, Slot, Value};
+use gfxpatch_isa::{Flow, Instruction, Slot};
 
 use super::Site;
 use super::site::Origin;
 
-use crate::analysis::span;
 use crate::code::Kind;
-use crate::machine::{Planned, Reason, Vectors};
+use crate::machine::{Banks, Planned, Port, Reason, Vectors};
 
 /// A guard counts at most this many instructions, which bounds the work at each site.
 const MOST: usize = 32;
@@ -29,23 +26,31 @@ pub enum Meets {
 /// last first, so each only has to ask whether it can become the new head.
 #[derive(Default)]
 pub(super) struct Run {
-    /// The rule, the address and the instruction.
-    head: Option<(usize, u64, Instruction)>,
-    /// What they all read.
+    head: Option<Head>,
+    /// What the others read, if there are any. It may hold what the head reads too.
     reads: Vectors,
+    has_others: bool,
+}
+
+/// The first site of a run. Most stay alone, so what it reads is worked out only when another asks.
+struct Head {
+    rule: usize,
+    address: u64,
+    planned: Planned,
+    reads: Reads,
+}
+
+/// Adds the vector registers that an instruction reads to a set, unless a bank is not known.
+type Reads = fn(&Instruction, Banks, &mut Vectors) -> Option<()>;
+
+/// The operands of a site that may be part of a run.
+pub struct Uses<const WRITES: usize> {
+    pub reads: Reads,
+    pub writes: [Port; WRITES],
 }
 
 /// For a search that passes over no site.
-pub fn no_operands() -> Option<[Value; 0]> {
-    None
-}
-
-fn vectors(values: &[Value]) -> impl Iterator<Item = Range<u16>> {
-    values.iter().filter_map(|value| match *value {
-        Value::Register(register) if register.file == File::Vector => Some(span(register)),
-        _ => None,
-    })
-}
+pub const NO_USES: Option<Uses<0>> = None;
 
 /// An instruction to look for, and the slots in which it may hold anything.
 pub type Expected<'e> = (Planned, &'e [Slot]);
@@ -100,49 +105,69 @@ impl Site<'_> {
         self.origin.seen.set((first.min(address), last.max(address)));
     }
 
-    /// Whether straight-line code after the site comes to a goal. `reads` and `writes` give
-    /// the operands of the site, if it may be part of a run.
+    /// Whether straight-line code after the site comes to a goal.
     #[inline(always)]
-    pub fn reaches<const READS: usize, const WRITES: usize>(
+    pub fn reaches<const WRITES: usize>(
         &self,
         meets: impl Fn(&Instruction) -> Result<Meets, Reason>,
-        reads: impl FnOnce() -> Option<[Value; READS]>,
-        writes: impl FnOnce() -> Option<[Value; WRITES]>,
+        uses: Option<Uses<WRITES>>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
             let first = self.first_from(self.origin.address, &meets)?;
             return Ok(first.is_some_and(|found| found.1 == Meets::Goal));
         }
         let (mut run, mut end) = (self.stream.run.borrow_mut(), Ok(None));
-        self.stream.visit_later(self.origin, |Planned { instruction, .. }, address| {
-            let is_head = |head: &(usize, u64, Instruction)| {
-                (head.0, head.1) == (self.rule, address) && head.2 == *instruction
-            };
-            match meets(instruction) {
-                Ok(Meets::Passes) => return instruction.flow() == Flow::Next,
-                Ok(Meets::Goal) => end = Ok(Some((address, false))),
-                Ok(Meets::PassesIfOwnAndIndependent) if run.head.as_ref().is_some_and(is_head) => {
-                    end = Ok(Some((address, true)))
+        self.stream.visit_later(
+            self.origin,
+            #[inline(always)]
+            |Planned { instruction, .. }, address| {
+                let is_head = |head: &Head| {
+                    (head.rule, head.address) == (self.rule, address)
+                        && head.planned.instruction == *instruction
+                };
+                match meets(instruction) {
+                    Ok(Meets::Passes) => return instruction.flow() == Flow::Next,
+                    Ok(Meets::Goal) => end = Ok(Some((address, false))),
+                    Ok(Meets::PassesIfOwnAndIndependent)
+                        if run.head.as_ref().is_some_and(is_head) =>
+                    {
+                        end = Ok(Some((address, true)))
+                    }
+                    Ok(_) => {}
+                    Err(reason) => end = Err(reason),
                 }
-                other => end = other.map(|_| None),
-            }
-            false
-        });
+                false
+            },
+        );
         let Some((address, joins)) = end? else { return Ok(false) };
-        if !joins {
-            run.reads = Vectors::NONE;
-        } else if writes().is_none_or(|writes| vectors(&writes).any(|it| run.reads.meets(it))) {
+        if joins && uses.as_ref().and_then(|uses| self.join(&mut run, uses.writes)).is_none() {
             return Ok(false);
         }
-        match reads() {
-            Some(reads) => {
-                vectors(&reads).for_each(|tuple| run.reads.insert(tuple));
-                run.head = Some((self.rule, self.origin.address, *self.instruction()));
-            }
-            None => run.head = None,
-        }
+        let (rule, planned) = (self.rule, *self.planned);
+        run.has_others = joins;
+        run.head = uses.map(|Uses { reads, .. }| Head {
+            rule,
+            address: self.origin.address,
+            planned,
+            reads,
+        });
         self.rely_on(address);
         Ok(true)
+    }
+
+    /// Makes the head one of the others, if none of them reads what this site writes.
+    #[inline(always)]
+    fn join<const WRITES: usize>(&self, run: &mut Run, writes: [Port; WRITES]) -> Option<()> {
+        let Head { address, planned, reads, .. } = run.head.as_ref()?;
+        if !std::mem::replace(&mut run.has_others, true) {
+            run.reads = Vectors::NONE;
+        }
+        let banks = self.origin.analysis.banks_at(*address);
+        reads(&planned.instruction, planned.banks_where(banks), &mut run.reads)?;
+        for port in writes {
+            (!run.reads.meets(port.tuple(self.instruction(), self.banks())?)).then_some(())?;
+        }
+        Some(())
     }
 
     /// The first instruction that does not pass, on the way from a kernel's entry. That way may lead

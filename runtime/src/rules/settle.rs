@@ -34,6 +34,25 @@ pub(super) struct Outcome {
     pub allowed: Vec<Refused>,
 }
 
+impl Outcome {
+    /// An error, unless the rule's refusals are allowed.
+    #[cold]
+    fn refuse(
+        &mut self,
+        selection: &Selection,
+        rule: usize,
+        reason: Reason,
+    ) -> Result<(), Refused> {
+        if selection.allowed >> rule & 1 == 0 {
+            return Err((rule, reason));
+        }
+        if self.allowed.iter().all(|known| known.0 != rule) {
+            self.allowed.push((rule, reason));
+        }
+        Ok(())
+    }
+}
+
 pub(super) struct Settler<'s> {
     pub book: &'static RuleBook,
     pub selection: &'s Selection,
@@ -58,12 +77,13 @@ impl Settler<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn settle(&mut self) -> Result<(), Refused> {
         let mut steps = 0;
         while let Some(planned) = self.stream.pending.last() {
-            let rules = (self.book.triggered)(&planned.instruction) & self.selection.enabled;
+            let rules = self.book.triggers.of(&planned.instruction) & self.selection.enabled;
             match if rules == 0 { None } else { self.offer(false, rules)? } {
-                None => move_last(&mut self.stream.pending, &mut self.stream.settled),
+                None => move_last(&mut self.stream.pending, &mut self.stream.done),
                 Some(rule) if steps == MOST_STEPS => {
                     return Err((rule, "the rule keeps matching its own output".into()));
                 }
@@ -84,10 +104,7 @@ impl Settler<'_> {
             let Some(planned) = self.stream.pending.last() else { break };
             let site = Site { planned, is_entry, rule: index, origin, stream: self.stream };
             let verdict = (book.rules[index].apply)(&site, self.sequence);
-            let verdict = verdict.map_err(|reason| {
-                self.sequence.clear();
-                site.explain(reason)
-            });
+
             match verdict {
                 Ok(Verdict::Leave) => {}
                 Ok(Verdict::Rejump) => outcome.rejump = Some(index),
@@ -99,11 +116,10 @@ impl Settler<'_> {
                     self.sequence.move_to(&mut self.stream.pending);
                     return Ok(Some(index));
                 }
-                Err(reason) if self.selection.allowed >> index & 1 == 0 => {
-                    return Err((index, reason));
+                Err(reason) => {
+                    self.sequence.clear();
+                    outcome.refuse(self.selection, index, site.explain(reason))?;
                 }
-                Err(_) if outcome.allowed.iter().any(|(rule, _)| *rule == index) => {}
-                Err(reason) => outcome.allowed.push((index, reason)),
             }
         }
         Ok(None)

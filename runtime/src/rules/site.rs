@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use gfxpatch_isa::{Access, Bits, File, FormId, Instruction, OpcodeId, Slot, Value, Words};
+use gfxpatch_isa::{Access, Bits, FormId, Instruction, OpcodeId, Slot, Value, Words};
 
 use super::operands::{Fields, is_vector, overlaps};
 use super::scratch::Held;
@@ -48,6 +48,7 @@ pub struct Site<'s> {
 }
 
 impl Site<'_> {
+    #[inline(always)]
     pub fn instruction(&self) -> &Instruction {
         &self.planned.instruction
     }
@@ -58,23 +59,17 @@ impl Site<'_> {
 
     #[inline(always)]
     pub(super) fn banks(&self) -> Banks {
-        self.origin.banks().overlaid(self.planned.banks.unwrap_or(Banks::OPEN))
+        self.planned.banks_where(self.origin.banks())
     }
 
     /// An operand or modifier. A vector register comes with its physical number.
     #[inline(always)]
-    pub fn value(&self, port: Port) -> Result<Value, Reason> {
-        let mut value = port.get(self.instruction());
-        if let (Some(slot), Value::Register(register)) = (port.bank, &mut value)
-            && register.file == File::Vector
-        {
-            register.index += Banks::SIZE * self.banks().get(slot).ok_or(UNKNOWN_BANKS)?;
-        }
-        Ok(value)
+    pub fn value(&self, port: Port) -> Result<Value, &'static str> {
+        port.get_physical(self.instruction(), || self.banks()).ok_or(UNKNOWN_BANKS)
     }
 
     pub fn value_in(&self, slot: Slot) -> Result<Value, Reason> {
-        self.value(Port::of(self.instruction(), slot))
+        Ok(self.value(Port::of(self.instruction(), slot))?)
     }
 
     pub fn operand(&self, index: i64) -> Result<Value, Reason> {
@@ -95,10 +90,6 @@ impl Site<'_> {
     #[allow(dead_code, reason = "the spec decides which functions its rules call")]
     pub fn scalar_inputs(&self) -> i64 {
         Fields::of(self.instruction()).scalar_inputs()
-    }
-
-    fn words(&self) -> Words {
-        std::array::from_fn(|at| self.instruction().words().get(at).copied().unwrap_or(0))
     }
 
     fn slots_that(&self, test: fn(Access) -> bool) -> impl Iterator<Item = Slot> {
@@ -124,24 +115,27 @@ impl Site<'_> {
     }
 
     /// Emits the instruction as it is.
+    #[inline(always)]
     pub fn keep(&self, out: &mut Sequence) {
         out.items.push(*self.planned);
     }
 
     /// Emits the instruction with other bits in one place.
+    #[inline(always)]
     pub fn keep_with_bits(&self, offset: i64, width: i64, value: i64, out: &mut Sequence) {
-        let mut words = self.words();
+        let mut words = *self.instruction().padded_words();
         Bits::at(offset as u8, width as u8).put(&mut words, value as u32);
         self.keep_words(self.instruction().form(), words, out);
     }
 
     /// Emits the instruction as another form, whose fixed bits differ from its own by `flips`.
     pub fn keep_as(&self, form: u16, flips: &[u32], out: &mut Sequence) {
-        let mut words = self.words();
+        let mut words = *self.instruction().padded_words();
         words.iter_mut().zip(flips).for_each(|(word, flips)| *word ^= flips);
         self.keep_words(FormId(form), words, out);
     }
 
+    #[inline(always)]
     fn keep_words(&self, form: FormId, words: Words, out: &mut Sequence) {
         let instruction = out.instruction(form, &words[..self.instruction().words().len()]);
         out.items.push(Planned { instruction, ..*self.planned });
@@ -185,7 +179,7 @@ impl Site<'_> {
     }
 
     pub(super) fn live_later(&self) -> Scalars {
-        let uses = self.stream.settled.iter().map(|item| Scalars::used_by(&item.instruction));
+        let uses = self.stream.settled().iter().map(|item| Scalars::used_by(&item.instruction));
         uses.fold(self.origin.analysis.live_before(self.origin.end), |live, (reads, writes)| {
             reads | (live - writes)
         })

@@ -14,7 +14,7 @@ use crate::machine::{Banks, Planned, Reason, Sequence, size_of};
 pub(super) struct Replaced {
     pub address: u64,
     pub end: u64,
-    /// Its part of [`Stream::finished`].
+    /// Its part of [`Stream::done`].
     pub items: Range<usize>,
     /// False if it goes to a trampoline, where no neighbour can rely on it.
     pub is_inline: bool,
@@ -28,19 +28,52 @@ type Question = (u64, usize);
 pub(super) struct Stream {
     /// The instructions of the site at hand that the rules have yet to see. They see the last one now.
     pub pending: Vec<Planned>,
-    /// Those that follow them and that no rule changes any more, last first.
-    pub settled: Vec<Planned>,
+    /// The instructions that no rule changes any more, last first: the replacements of the later
+    /// sites, and then what follows the pending ones.
+    pub done: Vec<Planned>,
+    /// How many of those belong to the later sites.
+    finished: usize,
     /// Whether guards may rely on the code around the site. They may not in a trampoline.
     pub sees_outside: bool,
     /// The later sites of the function, last first.
     pub replaced: Vec<Replaced>,
-    pub finished: Vec<Planned>,
+
     pub run: RefCell<Run>,
     /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
     pub opening: Cell<Option<(Question, Option<u64>)>>,
 }
 
 impl Stream {
+    pub fn begin_function(&mut self) {
+        self.replaced.clear();
+        self.finished = 0;
+    }
+
+    #[inline(always)]
+    pub fn begin_site(&mut self, sees_outside: bool) {
+        self.pending.clear();
+        self.done.truncate(self.finished);
+        self.sees_outside = sees_outside;
+    }
+
+    /// The instructions of the site at hand that follow the pending ones, last first.
+    #[inline(always)]
+    pub fn settled(&self) -> &[Planned] {
+        &self.done[self.finished..]
+    }
+
+    /// The replacement of a site, in order.
+    #[inline(always)]
+    pub fn items(&self, items: &Range<usize>) -> impl Iterator<Item = &Planned> {
+        self.done[items.clone()].iter().rev()
+    }
+
+    /// Takes back the replacement of the site that was finished last, last instruction first.
+    pub fn withdraw(&mut self, site: Replaced) -> Vec<Planned> {
+        self.finished = site.items.start;
+        self.done[site.items].to_vec()
+    }
+
     /// Visits the instructions that run just before the one at hand on every path, nearest first,
     /// until `goes_on` says no. Each comes with the address of the input that it stands for.
     pub fn visit_earlier(
@@ -67,59 +100,62 @@ impl Stream {
         mut goes_on: impl FnMut(&Planned, u64) -> bool,
     ) -> Option<()> {
         let (program, function) = (origin.analysis.program, origin.function);
-        self.settled.iter().rev().all(|planned| goes_on(planned, origin.address)).then_some(())?;
+        for planned in self.settled().iter().rev() {
+            goes_on(planned, origin.address).then_some(())?;
+        }
         let (text, mut address, mut replaced) =
             (&program.texts[function.text], origin.end, &self.replaced[..]);
         while self.sees_outside && address < function.end && !text.is_label(address) {
-            let (own, items, end);
-            match replaced.split_last().filter(|(site, _)| site.address == address) {
-                Some((site, rest)) => {
-                    items = site.is_inline.then(|| &self.finished[site.items.clone()])?;
-                    (replaced, end) = (rest, site.end);
+            if let Some((site, rest)) = replaced.split_last().filter(|it| it.0.address == address) {
+                for planned in site.is_inline.then(|| self.items(&site.items))? {
+                    goes_on(planned, address).then_some(())?;
                 }
-                None => {
-                    own =
-                        [Planned { instruction: program.decode(function, address)?, banks: None }];
-                    (items, end) = (&own, address + size_of(&own[0].instruction));
-                }
+                (replaced, address) = (rest, site.end);
+            } else {
+                let own = Planned { instruction: program.decode(function, address)?, banks: None };
+                goes_on(&own, address).then_some(())?;
+                address += size_of(&own.instruction);
             }
-            items.iter().all(|planned| goes_on(planned, address)).then_some(())?;
-            address = end;
         }
         None
     }
 
-    /// Appends the settled instructions to `finished`, in order and with the bank switches that
-    /// they need. Each switch comes as early as it can, so that it parts no guard from its site.
+    /// Completes the settled instructions with the bank switches that they need, and gives their part
+    /// of `done`.
+    #[inline(always)]
     pub fn finish(
         &mut self,
         origin: &Origin,
         spare: &mut Sequence,
     ) -> Result<Range<usize>, Reason> {
-        let first = self.finished.len();
-        let (mut switched, mut free_from) = (None, first);
+        let fits = |required| required == Banks::OPEN || origin.banks().satisfies(required);
+        if !self.settled().iter().all(|item| item.banks.is_none_or(fits)) {
+            self.switch_banks(origin, spare)?;
+        }
+        Ok(std::mem::replace(&mut self.finished, self.done.len())..self.done.len())
+    }
+
+    /// Each switch comes as early as it can, so that it parts no guard from its site.
+    fn switch_banks(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
+        self.pending.extend(self.done.drain(self.finished..));
+        let (at_site, mut free_from) = (origin.banks(), self.finished);
+        let mut current = at_site;
         loop {
-            let required = self.settled.last().and_then(|next| next.banks);
-            if required != Some(Banks::OPEN) && (required.is_some() || switched.is_some()) {
-                let at_site = origin.banks();
-                let current = switched.unwrap_or(at_site);
-                if !current.satisfies(required.unwrap_or(at_site)) {
-                    let wanted = at_site.overlaid(self.required_next(at_site));
-                    let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
-                    (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
-                    for (at, &item) in (free_from..).zip(&spare.items) {
-                        self.finished.insert(at, item);
-                    }
-                    spare.clear();
-                    switched = (wanted != at_site).then_some(wanted);
-                }
+            let required = self.pending.last().and_then(|next| next.banks);
+            if !current.satisfies(required.unwrap_or(at_site)) {
+                let wanted = at_site.overlaid(self.required_next(at_site));
+                let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
+                (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
+                self.done.splice(free_from..free_from, spare.items.drain(..));
+                current = wanted;
             }
-            if self.settled.is_empty() {
-                return Ok(first..self.finished.len());
+            if self.pending.is_empty() {
+                self.done[self.finished..].reverse();
+                return Ok(());
             }
-            move_last(&mut self.settled, &mut self.finished);
+            move_last(&mut self.pending, &mut self.done);
             if required != Some(Banks::OPEN) {
-                free_from = self.finished.len();
+                free_from = self.done.len();
             }
         }
     }
@@ -127,7 +163,7 @@ impl Stream {
     /// Banks that suit as many of the next instructions as can be.
     fn required_next(&self, at_site: Banks) -> Banks {
         let mut all = Banks::OPEN;
-        for required in self.settled.iter().rev().map(|item| item.banks.unwrap_or(at_site)) {
+        for required in self.pending.iter().rev().map(|item| item.banks.unwrap_or(at_site)) {
             if !all.overlaid(required).satisfies(all) {
                 break;
             }

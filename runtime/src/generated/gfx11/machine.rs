@@ -176,9 +176,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             638 => {
                 Some(
                     Role::OpensClause(
-                        (operands::integer(
+                        ((operands::integer(
                             site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 63i64) + 1i64,
+                        )? & 63i64) + 1i64) as u8,
                     ),
                 )
             }

@@ -162,9 +162,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             808 => {
                 Some(
                     Role::SetsBanks(
-                        operands::integer(
+                        (operands::integer(
                             site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 255i64,
+                        )? & 255i64) as u8,
                     ),
                 )
             }
@@ -173,12 +173,12 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             )? & 63i64) == 1i64 => {
                 Some(
                     Role::LoadsBanks(
-                        ((operands::integer(
+                        (((operands::integer(
                             site.value(Port::other(Slot::Operand(1), None))?,
                         )? >> 14i64) & 63i64)
                             | (((operands::integer(
                                 site.value(Port::other(Slot::Operand(1), None))?,
-                            )? >> 12i64) & 3i64) << 6i64),
+                            )? >> 12i64) & 3i64) << 6i64)) as u8,
                     ),
                 )
             }
@@ -222,9 +222,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             631 => {
                 Some(
                     Role::OpensClause(
-                        (operands::integer(
+                        ((operands::integer(
                             site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 63i64) + 1i64,
+                        )? & 63i64) + 1i64) as u8,
                     ),
                 )
             }

@@ -172,7 +172,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                     )? >> 11i64) & 31i64)) >= 19i64) => {
                 Some(
                     Role::LoadsBanks(
-                        (((operands::integer(
+                        ((((operands::integer(
                             site.value(Port::other(Slot::Operand(1), None))?,
                         )?
                             << ((operands::integer(
@@ -183,7 +183,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                             )?
                                 << ((operands::integer(
                                     site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                                )? >> 6i64) & 31i64)) >> 12i64) & 3i64) << 6i64),
+                                )? >> 6i64) & 31i64)) >> 12i64) & 3i64) << 6i64)) as u8,
                     ),
                 )
             }
@@ -215,9 +215,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             808 => {
                 Some(
                     Role::SetsBanks(
-                        operands::integer(
+                        (operands::integer(
                             site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 255i64,
+                        )? & 255i64) as u8,
                     ),
                 )
             }
@@ -249,9 +249,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             631 => {
                 Some(
                     Role::OpensClause(
-                        (operands::integer(
+                        ((operands::integer(
                             site.value(Port::number(Slot::Operand(0), 0, 16))?,
-                        )? & 63i64) + 1i64,
+                        )? & 63i64) + 1i64) as u8,
                     ),
                 )
             }
