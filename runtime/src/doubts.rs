@@ -1,8 +1,8 @@
 //! Finds code that may read differently once it is rewritten.
 //!
-//! A cure depends on every path through its function, so it holds only if the output has the same
-//! functions and paths as the input. For what compilers write that is so by construction. For the
-//! shapes here it is tried: a second run must leave the output alone.
+//! A patch can change where a function seems to end, or which of its words seem to run. In what
+//! compilers write it does not. For the shapes here it is tried: a second run must leave the output
+//! alone. A cure depends on every path through its function, so with cures more shapes count.
 
 use crate::Refusal;
 use crate::code::{Ending, Function, Kind, Program, Unit, within};
@@ -17,17 +17,27 @@ pub enum Treatment {
 }
 
 /// What to say of a unit of such a shape, if the second run does change something.
-pub fn doubt(program: &Program, unit: &Unit, treatment: Treatment) -> Option<Refusal> {
+pub fn doubt(
+    program: &Program,
+    unit: &Unit,
+    treatment: Treatment,
+    may_cure: bool,
+) -> Option<Refusal> {
+    if treatment == Treatment::Kept && !may_cure {
+        return None;
+    }
     let members = program.members(unit);
     let shape = |function: &Function| {
         let (extent, is_sized) =
             (function.start..function.limit, function.declared_end > function.start);
         if !within(&program.faults, extent, |fault| fault.0).is_empty() {
             Some("has words that do not decode, or a branch that leads nowhere")
-        } else if function.kind == Kind::Data {
-            Some("lies among data")
         } else if function.ending != Ending::Terminated && !is_sized {
             Some("has neither a size nor a last instruction that ends it")
+        } else if !may_cure {
+            None
+        } else if function.kind == Kind::Data {
+            Some("lies among data")
         } else if treatment == Treatment::Kept {
             None
         } else if members.len() > 1 {

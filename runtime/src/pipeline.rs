@@ -186,11 +186,12 @@ impl Pipeline<'_> {
             let detoured = one.edits.resizing(unit.range()).take_while(|_| must_stay);
             let detoured = detoured.map(|edit| one.edits.list[edit].address);
             expander.refuse_faults_from(&analysis, detoured, &mut one.refused);
-            if expander.finder.is_some() {
-                let edited = if one.edits.is_empty() { Treatment::Kept } else { Treatment::Edited };
-                let treatment = if must_stay { Treatment::Detoured } else { edited };
-                expanded.doubts.extend(doubt(program, unit, treatment));
-            }
+            let treatment = match (one.edits.is_empty(), must_stay) {
+                (true, _) => Treatment::Kept,
+                (false, false) => Treatment::Edited,
+                (false, true) => Treatment::Detoured,
+            };
+            expanded.doubts.extend(doubt(program, unit, treatment, expander.finder.is_some()));
             for &(_, mut rules) in &one.sites {
                 while rules != 0 {
                     expanded.counts[rules.trailing_zeros() as usize] += 1;

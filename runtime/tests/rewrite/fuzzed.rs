@@ -274,3 +274,10 @@ fn a_descriptor_may_lie_in_an_executable_section_if_it_is_data() {
     let error = Rewriter::new().rewrite(&file).unwrap_err();
     assert!(error.to_string().contains("descriptor"), "{error}");
 }
+
+#[test]
+fn a_trampoline_never_leads_back_into_padding() {
+    let open_ended = kernel("k", format!("{}\n {SITE}", pin())).without_size();
+    let refused = refusals(&gfx1250().with(open_ended).build());
+    assert!(refused[0].reason.contains("neither a size nor"), "{refused:?}");
+}
