@@ -52,6 +52,9 @@ mod waits;
 mod write;
 
 pub use address_map::{AddressMap, Span, SpanKind};
+// For the command line, which remembers the text of instructions.
+#[doc(hidden)]
+pub use code::{BATCH, InContext, Memo};
 pub use error::{Error, Refusal};
 pub use gfxpatch_isa as isa;
 pub use output::Output;

@@ -50,8 +50,7 @@ impl Uses<'_> {
         let program = self.program;
         let scope = (std::ptr::from_ref(program.machine.isa), function.wave);
         self.known.take_if(|known| known.0 != scope);
-        let (_, memo) = self.known.get_or_insert_with(|| (scope, Memo::new(0)));
-        memo.expect(program.object.bytes.len() as u64 / 16);
+        let (_, memo) = self.known.get_or_insert_with(|| (scope, Memo::new(8192)));
         program.texts[function.text].visit_scalars(
             range,
             #[inline(always)]

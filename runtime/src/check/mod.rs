@@ -125,9 +125,12 @@ pub fn added(old: &[u8], new: &[u8]) -> Result<Checked, Error> {
         let function = finding.function.trim_end_matches(".moved").to_owned();
         (function, finding.kind, finding.register.clone())
     };
+    let mut checked = check(new)?;
+    if checked.findings.is_empty() {
+        return Ok(checked);
+    }
     // No cure is assumed here, since a patch can make one and so bring out the findings that it hid.
     let known: HashSet<_> = run(old, false, None)?.findings.iter().map(key).collect();
-    let mut checked = check(new)?;
     checked.findings.retain(|finding| !known.contains(&key(finding)));
     Ok(checked)
 }

@@ -85,7 +85,7 @@ impl Checker {
     /// Gives the highest vector register that each block names, and where.
     pub fn check(&mut self, analysis: &Analysis, checked: &mut Checked) -> Vec<(u16, u64)> {
         let (program, findings) = (analysis.program, &mut checked.findings);
-        let survey = self.finder.as_mut().map(|finder| finder.survey(analysis)).unwrap_or_default();
+        let survey = self.finder.as_ref().map(|finder| finder.survey(analysis)).unwrap_or_default();
         checked.instructions += survey.instructions;
         findings.extend(survey.found.into_iter().map(|found| self.finding(program, found)));
 

@@ -29,7 +29,7 @@ use control::ShortBranches;
 use directory::Directory;
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind, Unreached};
-pub use memo::Memo;
+pub use memo::{BATCH, InContext, Memo};
 pub use text::{Text, UNDECODABLE};
 pub use units::Unit;
 
@@ -171,7 +171,7 @@ impl<'a> Program<'a> {
             pointers: Vec::new(),
             lane_reads: Vec::new(),
             faults: Vec::new(),
-            roles_by_word: Memo::new((object.bytes.len() as u64 / 64).min(2048)),
+            roles_by_word: Memo::new(2048),
             bodies_in_padding: Vec::new(),
             detours: Vec::new(),
             open_jumps: Vec::new(),

@@ -7,6 +7,7 @@ use gfxpatch_isa::{Flow, WaveSize};
 use object::SectionIndex;
 use object::read::elf::SectionHeader;
 
+use super::memo::first_dwords;
 use super::{Control, Program, relative_target};
 use crate::Error;
 use crate::machine::{Role, WORD, size_of};
@@ -177,10 +178,9 @@ impl<'a> Text<'a> {
 
     #[inline(always)]
     fn key(&self, position: usize, later_starts: u128) -> Option<(u128, u64)> {
-        const MASKS: [u128; 4] = [u128::MAX >> 96, u128::MAX >> 64, u128::MAX >> 32, u128::MAX];
         let bytes = self.words.get(position..)?.as_flattened().first_chunk()?;
-        let more = ((later_starts >> (position % 64)) as u32).trailing_zeros();
-        Some((u128::from_le_bytes(*bytes) & MASKS.get(more as usize)?, WORD * u64::from(more + 1)))
+        let dwords = ((later_starts >> (position % 64)) as u32).trailing_zeros() as usize + 1;
+        Some((first_dwords(u128::from_le_bytes(*bytes), dwords)?, WORD * dwords as u64))
     }
 
     /// The start of the instruction that ends at `address`.

@@ -88,7 +88,7 @@ impl Expander {
         out: &mut Expansion,
     ) -> Demand {
         let (book, selection, mut demand) = (self.book, self.selection, Demand::default());
-        let survey = self.finder.as_mut().map(|finder| finder.survey(analysis)).unwrap_or_default();
+        let survey = self.finder.as_ref().map(|finder| finder.survey(analysis)).unwrap_or_default();
         if let Some(rule) = self.finder.as_ref().map(Finder::first_rule) {
             let list = if selection.allowed >> rule & 1 == 1 {
                 &mut out.allowed

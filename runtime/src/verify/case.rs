@@ -3,7 +3,7 @@
 use super::jumps::Jumps;
 use super::{Mismatch, Proof};
 use crate::analysis::Whole;
-use crate::code::{Program, Text};
+use crate::code::{Function, Program, Text};
 use crate::machine::WORD;
 use crate::object::Descriptor;
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
@@ -99,6 +99,8 @@ impl<'p> Case<'p> {
     /// This judges the guards on the final stream, with whatever placement has put into it.
     fn check_no_site_is_left(&self, selection: Selection) -> Result<(), Error> {
         let (whole, mut expander) = (Whole::new(self.new), Expander::new(self.book, selection));
+        // The dataflow has been over this very code, and any cure would have changed it.
+        expander.finder.take_if(|_| self.has_the_same_code());
         let mut found = Expansion::default();
         for unit in &self.new.units {
             let analysis = whole.analyse(unit);
@@ -114,6 +116,16 @@ impl<'p> Case<'p> {
             }
         }
         Ok(())
+    }
+
+    /// Whether both programs have the same words, and are entered in the same places and ways.
+    fn has_the_same_code(&self) -> bool {
+        let words = |text: &Text<'p>| (text.start, text.bytes(text.start..text.end()));
+        let outline = |it: &Function| (it.kind, it.start, it.end, it.limit, it.wave);
+        let Self { old, new, .. } = self;
+        old.texts.iter().map(words).eq(new.texts.iter().map(words))
+            && old.functions.iter().map(outline).eq(new.functions.iter().map(outline))
+            && old.pointers == new.pointers
     }
 
     /// The new section that holds an instruction at `address`.

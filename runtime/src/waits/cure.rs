@@ -2,11 +2,11 @@
 
 use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 
-use super::find::{Finder, Found, Remedy};
+use super::find::{Dataflow, Found, Remedy};
 use super::split::split;
 use super::state::OUTSIDE;
 use super::steps::{Step, register_of};
-use super::timing::{Cure, Place, mask_of, members};
+use super::timing::{Cure, Place};
 use super::tracker::Conflict;
 use crate::analysis::Analysis;
 use crate::machine::{Banks, Reason, Sequence};
@@ -25,14 +25,15 @@ pub(super) enum After {
     Replaced,
 }
 
-impl Finder {
-    /// Records each of the `watched` windows that `step` finds open, and runs its cure.
-    #[inline]
+impl Dataflow {
+    /// Records each of the `watched` windows that `step` finds open, and runs its cure. As
+    /// long as no cure has run, only the `suspects` can be.
+    #[inline(never)]
     pub(super) fn meet(
         &mut self,
         site: &mut Site,
         step: &Step,
-        watched: u64,
+        [watched, suspects]: [u64; 2],
         decode: &dyn Fn() -> Option<Instruction>,
     ) -> After {
         let names = |codes: &[u8]| {
@@ -40,12 +41,16 @@ impl Finder {
             operands
                 .any(|found| matches!(found.value, Value::Special(code) if codes.contains(&code)))
         };
-        for window in members(watched) {
+        let mut left = suspects;
+        while left != 0 {
+            let window = left.trailing_zeros() as usize;
+            left &= left - 1;
             while let Some(conflict) = self.tracker.conflict(window, &self.pool, step, names) {
                 let Some(conflict) = self.confirm(site, step, conflict) else { break };
                 match self.cure(site, step, conflict, decode()) {
                     After::Left => break,
-                    After::Preceded => {}
+                    // A cure may open the later windows on other registers.
+                    After::Preceded => left = watched & u64::MAX << window << 1,
                     After::Replaced => return After::Replaced,
                 }
             }
@@ -109,8 +114,8 @@ impl Finder {
             let banks = banks.overlaid(planned.banks.unwrap_or(Banks::OPEN));
             let step = self.pool.add(step.address, &planned.instruction, banks);
             self.tracker.wait(self.pool.waits(&step));
-            let watched = self.tracker.watched(self.pool.behaviour(&step));
-            self.meet(site, &step, watched, &|| Some(planned.instruction));
+            let watched = self.tracker.watched(&self.pool, &step);
+            self.meet(site, &step, [watched; 2], &|| Some(planned.instruction));
             self.tracker.issue(&self.pool, &step, site.index);
         }
         site.found.push(found);
@@ -120,7 +125,7 @@ impl Finder {
     /// Whether a trampoline for this step, or for the one before it, would part an instruction from
     /// a cure that must follow it directly.
     fn is_tied(&self, index: usize) -> bool {
-        let ties = mask_of(self.timing.windows, |window| window.cure_at == Place::AfterFirst);
+        let ties = self.pool.masks.tying;
         let near = &self.steps[index.saturating_sub(2)..=index];
         near.iter().any(|step| self.pool.behaviour(step).opens & ties & self.tracker.enabled != 0)
     }

@@ -1,21 +1,23 @@
 //! The dataflow over one unit of code.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 
 use gfxpatch_isa::Register;
 
 use super::cure::{After, Site};
 use super::reader::Reader;
-use super::state::{self, LAUNCH, OUTSIDE, State};
+use super::state::{self, Joiner, LAUNCH, OUTSIDE, State};
 use super::steps::{Pool, Step};
 use super::timing::{Calls, Timing, Window, mask_of, members};
 use super::tracker::Tracker;
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Block};
 use crate::machine::{Planned, Reason, Role};
 
 /// How many times over the dataflow may read a unit. Compiled code settles in two or three.
 const MOST_PASSES: usize = 64;
+/// A thread does not keep the buffers of a unit that is longer than this.
+const MOST_KEPT_STEPS: usize = 1 << 17;
 
 /// An instruction that comes too soon after another, or is illegal where it stands.
 pub struct Found {
@@ -57,13 +59,25 @@ pub struct Survey {
     pub highest_vectors: Vec<(u16, u64)>,
 }
 
-/// Keeps its buffers from one unit to the next.
+/// Finds the sites of some rules' windows and clauses.
 pub struct Finder {
-    pub(super) timing: &'static Timing,
+    timing: &'static Timing,
     rules: u128,
     /// Whether each cure counts as made, so that one missing wait is found once. If not, it is
     /// found for every instruction and register that lacks it.
     pub assumes_cures: bool,
+}
+
+thread_local! {
+    /// Functions, and the objects of one library, repeat each other's instructions.
+    static KEPT: Cell<Option<Box<Dataflow>>> = const { Cell::new(None) };
+}
+
+/// Keeps its buffers, and the instructions that it has seen, from one unit to the next.
+pub(super) struct Dataflow {
+    pub(super) timing: &'static Timing,
+    rules: u128,
+    pub(super) assumes_cures: bool,
     reader: Reader,
     pub(super) pool: Pool,
     pub(super) tracker: Tracker,
@@ -81,17 +95,7 @@ impl Finder {
         let own = timing.windows.iter().map(|window| window.rule);
         let own = own.chain(timing.clause.iter().map(|clause| clause.rule));
         let rules = rules & own.fold(0, |mask, rule| mask | 1 << rule);
-        (rules != 0).then(|| Self {
-            timing,
-            rules,
-            assumes_cures: true,
-            reader: Reader::new(timing.isa.waves[0]),
-            pool: Pool::new(timing),
-            tracker: Tracker::new(timing),
-            steps: Vec::new(),
-            blocks: Vec::new(),
-            edges: OnceCell::new(),
-        })
+        (rules != 0).then_some(Self { timing, rules, assumes_cures: true })
     }
 
     /// The rule that answers for code which cannot be decided.
@@ -99,7 +103,36 @@ impl Finder {
         self.rules.trailing_zeros() as usize
     }
 
-    pub fn survey(&mut self, analysis: &Analysis) -> Survey {
+    pub fn survey(&self, analysis: &Analysis) -> Survey {
+        let kept = KEPT.try_with(Cell::take).ok().flatten();
+        let kept = kept.filter(|kept| std::ptr::eq(kept.timing, self.timing));
+        let mut dataflow = kept.unwrap_or_else(|| Box::new(Dataflow::new(self.timing)));
+        (dataflow.rules, dataflow.assumes_cures) = (self.rules, self.assumes_cures);
+        let survey = dataflow.survey(analysis);
+        if dataflow.steps.len() <= MOST_KEPT_STEPS {
+            // A thread that is ending has nowhere to keep it.
+            let _ = KEPT.try_with(|kept| kept.set(Some(dataflow)));
+        }
+        survey
+    }
+}
+
+impl Dataflow {
+    fn new(timing: &'static Timing) -> Self {
+        Self {
+            timing,
+            rules: 0,
+            assumes_cures: true,
+            reader: Reader::new(),
+            pool: Pool::new(timing),
+            tracker: Tracker::new(timing),
+            steps: Vec::new(),
+            blocks: Vec::new(),
+            edges: OnceCell::new(),
+        }
+    }
+
+    fn survey(&mut self, analysis: &Analysis) -> Survey {
         let (timing, graph) = (self.timing, analysis.graph());
         self.read(analysis);
         let open = |source, is_open: fn(&Window) -> bool| {
@@ -119,6 +152,8 @@ impl Finder {
             };
             (graph.block_at(address), state)
         });
+        let joiner = RefCell::new(Joiner::default());
+        let join = |old, new| joiner.borrow_mut().join(old, new);
         let mut by_block = std::collections::BTreeMap::new();
         let mut budget = Some(MOST_PASSES * (self.steps.len() + graph.blocks.len()));
         let transfer = |block: usize, before: State| {
@@ -127,7 +162,7 @@ impl Finder {
                 return Default::default();
             }
             // The last visit has the final state, so what it finds stands.
-            match self.run(analysis, block, &before) {
+            match self.run(analysis, block, before) {
                 found if found.is_empty() => by_block.remove(&block),
                 found => by_block.insert(block, found),
             };
@@ -136,9 +171,9 @@ impl Finder {
                 return [after.clone(), after];
             }
             self.tracker.close(!kept);
-            [state::join(after_call.clone(), self.tracker.save()), after]
+            [join(after_call.clone(), self.tracker.save()), after]
         };
-        let states = graph.forward(entries, transfer, state::join);
+        let states = graph.forward(entries, transfer, join);
 
         let mut survey =
             Survey { found: by_block.into_values().flatten().collect(), ..Survey::default() };
@@ -151,8 +186,13 @@ impl Finder {
             let reason = "the function has a computed jump, and the paths through it are not known";
             survey.undecided.extend(open.next().map(|jump| (jump.address, reason)));
         }
+        let mut roles = analysis.program.roles_in(analysis.unit.range());
         for block in (0..states.len()).filter(|&block| states[block].is_some()) {
-            self.sum_up(analysis, block, &mut survey);
+            let Block { start, end, .. } = graph.blocks[block];
+            let before = |address| roles.iter().take_while(|role| role.0 < address).count();
+            let (passed, own) = (before(start), before(end));
+            self.sum_up(block, &roles[passed..own], &mut survey);
+            roles = &roles[own..];
         }
         survey.found.sort_by_key(|found| found.address);
         survey
@@ -160,54 +200,46 @@ impl Finder {
 
     /// Decodes the unit, and chooses the windows that can matter in it.
     fn read(&mut self, analysis: &Analysis) {
-        self.reader.begin(&mut self.pool, analysis);
-        self.steps.clear();
-        self.blocks.clear();
+        self.reader.read(&mut self.pool, analysis, &mut self.steps, &mut self.blocks);
         self.edges.take();
-        let (mut opened, mut watched) = (0, 0);
-        for block in &analysis.graph().blocks {
-            let first = self.steps.len();
-            self.reader.read(&mut self.pool, analysis, block, &mut self.steps);
-            for step in &self.steps[first..] {
-                opened |= self.pool.behaviour(step).opens;
-                watched |= self.pool.behaviour(step).watches;
-            }
-            if let Some(last) = self.steps[first..].last_mut() {
-                last.leaves = block.leaves();
-            }
-            self.blocks.push(first..self.steps.len());
-        }
+        let behaviours = self.steps.iter().map(|step| self.pool.behaviour(step));
+        let (opened, watched) = behaviours
+            .fold((0, 0), |(opened, watched), it| (opened | it.opens, watched | it.watches));
         let windows = self.timing.windows;
         let has_wave = |wave| analysis.members().iter().any(|member| member.wave == wave);
         let may_open =
             mask_of(windows, |it| it.first.is_none() || it.at_start || it.is_open_at_entry());
         let mut possible = (opened | may_open)
             & mask_of(windows, |it| self.rules >> it.rule & 1 == 1 && it.wave.is_none_or(has_wave));
-        let needs = |window: &Window| window.during.or(window.only_held_by);
         possible &=
-            mask_of(windows, |window| needs(window).is_none_or(|it| possible >> it & 1 == 1));
-        let needed = members(possible & watched).filter_map(|index| needs(&windows[index]));
-        self.tracker.enabled = needed.fold(possible & watched, |all, index| all | 1 << index);
+            mask_of(windows, |window| window.gate().is_none_or(|it| possible >> it & 1 == 1));
+        let needed = members(possible & watched).filter_map(|index| windows[index].gate());
+        self.tracker.enable(needed.fold(possible & watched, |all, index| all | 1 << index));
     }
 
-    fn run(&mut self, analysis: &Analysis, block: usize, before: &State) -> Vec<Found> {
+    #[inline(never)]
+    fn run(&mut self, analysis: &Analysis, block: usize, before: State) -> Vec<Found> {
         let mut found = Vec::new();
         self.tracker.load(before);
         for index in self.blocks[block].clone() {
-            let step = self.steps[index];
-            self.tracker.wait(self.pool.waits(&step));
-            let watched = self.tracker.watched(self.pool.behaviour(&step));
-            if watched != 0 {
+            let step = &self.steps[index];
+            self.tracker.wait(self.pool.waits(step));
+            let watched = self.tracker.watched(&self.pool, step);
+            let suspects =
+                if watched == 0 { 0 } else { self.tracker.suspects(&self.pool, step, watched) };
+            if suspects != 0 {
+                let step = *step;
                 let decode =
                     || analysis.program.decode(analysis.function_at(step.address), step.address);
                 let mut site =
                     Site { analysis, block, index: index as u32, found: &mut found, cures: 0 };
-                if self.meet(&mut site, &step, watched, &decode) == After::Replaced {
+                if self.meet(&mut site, &step, [watched, suspects], &decode) == After::Replaced {
                     continue;
                 }
             }
-            self.tracker.issue(&self.pool, &step, index as u32);
-            for window in members(self.pool.behaviour(&step).may_end_run) {
+            let step = &self.steps[index];
+            self.tracker.issue(&self.pool, step, index as u32);
+            for window in members(self.pool.behaviour(step).may_end_run) {
                 self.end_by_run(analysis, window, self.blocks[block].start..index + 1);
             }
         }
@@ -230,7 +262,7 @@ impl Finder {
     }
 
     /// Adds what does not depend on the path, for a block that can be reached.
-    fn sum_up(&self, analysis: &Analysis, block: usize, survey: &mut Survey) {
+    fn sum_up(&self, block: usize, roles: &[(u64, Role)], survey: &mut Survey) {
         let steps = &self.steps[self.blocks[block].clone()];
         survey.instructions += steps.len();
         let highest = steps.iter().rev().max_by_key(|step| step.vectors_end);
@@ -238,10 +270,8 @@ impl Finder {
             highest.and_then(|step| Some((step.vectors_end.checked_sub(1)?, step.address))),
         );
         let clause = self.timing.clause.as_ref().filter(|it| self.rules >> it.rule & 1 == 1);
-        let (Some(clause), Some(first), Some(last)) = (clause, steps.first(), steps.last()) else {
-            return;
-        };
-        for &(address, role) in analysis.program.roles_in(first.address..last.address + 1) {
+        let Some(clause) = clause else { return };
+        for &(address, role) in roles {
             let Role::OpensClause(count) = role else { continue };
             let later =
                 self.blocks[block].start + steps.partition_point(|it| it.address <= address);

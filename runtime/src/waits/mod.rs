@@ -7,8 +7,11 @@
 mod clause;
 mod cure;
 mod find;
+mod held;
 mod listing;
+mod log;
 mod marks;
+mod masks;
 mod reader;
 mod split;
 mod state;

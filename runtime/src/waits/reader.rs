@@ -1,74 +1,84 @@
 //! Turns the instructions of a unit into steps. Most repeat, and are then not even decoded.
 
-use gfxpatch_isa::WaveSize;
+use std::ops::Range;
 
 use super::steps::{Pool, Step};
-use crate::analysis::{Analysis, Block};
-use crate::code::Memo;
-use crate::machine::{Banks, WORD};
+use crate::analysis::Analysis;
+use crate::code::{Function, InContext, Memo, Program};
+use crate::machine::Banks;
 
 /// A pool that has grown beyond this is emptied before the next unit.
-const LARGEST_POOL: usize = 1 << 19;
+const LARGEST_POOL: usize = 1 << 18;
+const MOST_KNOWN: usize = 1 << 16;
 
 pub struct Reader {
-    /// Indexes into `known`, for instructions of this wave size that run with the first banks.
-    memo: Memo<u32, 65536>,
-    known: Vec<Step>,
-    wave: WaveSize,
-    words: u64,
+    known: Memo<Step, InContext>,
 }
 
 impl Reader {
-    pub fn new(wave: WaveSize) -> Self {
-        Self { memo: Memo::new(0), known: Vec::new(), wave, words: 0 }
+    pub fn new() -> Self {
+        Self { known: Memo::new(MOST_KNOWN) }
     }
 
-    /// The steps of earlier units must not be used after this.
-    pub fn begin(&mut self, pool: &mut Pool, analysis: &Analysis) {
-        let wave = analysis.function_at(analysis.unit.start).wave;
-        if pool.size() + self.known.len() > LARGEST_POOL || wave != self.wave {
-            pool.clear();
-            *self = Self::new(wave);
-        }
-        self.words += (analysis.unit.end - analysis.unit.start) / WORD;
-        // Growing forgets everything, so it happens in few steps.
-        self.memo.expect(1 << (self.words.max(1).ilog2() / 4 * 4 + 6).min(20));
-    }
-
-    /// A word that does not decode ends the block.
-    #[inline]
+    /// Gives the steps of a unit, and those of each block. Earlier steps must not be used after this.
+    #[inline(never)]
     pub fn read(
         &mut self,
         pool: &mut Pool,
         analysis: &Analysis,
-        block: &Block,
-        out: &mut Vec<Step>,
+        steps: &mut Vec<Step>,
+        blocks: &mut Vec<Range<usize>>,
     ) {
-        let (program, function) = (analysis.program, analysis.function_at(block.start));
-        let (text, mut address) = (&program.texts[function.text], block.start);
-        while address < block.end {
-            let banks = analysis.banks_at(address);
-            let mut add = || Some(pool.add(address, &program.decode(function, address)?, banks));
-            let is_usual = |&(_, size): &(u128, u64)| {
-                banks == Banks::ZERO
-                    && function.wave == self.wave
-                    && address + size <= function.limit
-            };
-            let known = text.instruction_key(address).filter(is_usual).and_then(|(key, size)| {
-                self.memo.get(key, || {
-                    self.known.push(add().filter(|step| u64::from(step.size) == size)?);
-                    Some(self.known.len() as u32 - 1)
-                })
-            });
-            let step = match known {
-                Some(&index) => self.known[index as usize],
-                None => {
-                    let Some(step) = add() else { break };
-                    step
+        if pool.size() > LARGEST_POOL {
+            pool.clear();
+            self.known.clear();
+        }
+        steps.clear();
+        blocks.clear();
+        let roles = analysis.program.roles_in(analysis.unit.range()).iter();
+        let mut switches = roles.filter(|role| role.1.banks().is_some()).map(|role| role.0);
+        let (program, mut next_switch) = (analysis.program, 0);
+        for block in &analysis.graph().blocks {
+            let (function, first) = (analysis.function_at(block.start), steps.len());
+            let (text, mut address) = (&program.texts[function.text], block.start);
+            let mut banks = analysis.banks_at(address);
+            while address < block.end {
+                if next_switch < address {
+                    next_switch = switches.find(|&at| at >= address).unwrap_or(u64::MAX);
+                    banks = analysis.banks_at(address);
                 }
-            };
-            out.push(step.at(address));
-            address += u64::from(step.size);
+                let mut add = || add(pool, program, function, address, banks);
+                // The next look-up does not wait for this one, since the size comes from the scan.
+                if let Some((words, size)) = text.instruction_key(address)
+                    && let Some(mode) = banks.mode().filter(|_| address + size <= function.limit)
+                    && let key = InContext::new(words, [size as u8, function.wave as u8, mode])
+                    && let Some(step) =
+                        self.known.get(key, || add().filter(|it| it.size == size as u8))
+                {
+                    steps.push(step.at(address));
+                    address += size;
+                } else {
+                    // A word that does not decode ends the block.
+                    let Some(step) = add() else { break };
+                    steps.push(step);
+                    address += u64::from(step.size);
+                }
+            }
+            if let Some(last) = steps[first..].last_mut() {
+                last.leaves = block.leaves();
+            }
+            blocks.push(first..steps.len());
         }
     }
+}
+
+#[inline(never)]
+fn add(
+    pool: &mut Pool,
+    program: &Program,
+    function: &Function,
+    address: u64,
+    banks: Banks,
+) -> Option<Step> {
+    Some(pool.add(address, &program.decode(function, address)?, banks))
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use gfxpatch_isa::{Access, File, Half, Instruction, Register, Value};
 
-use super::timing::{Among, Classes, Timing, Touch, Window, mask_of};
+use super::masks::{Behaviour, Masks};
+use super::timing::{Among, Classes, Timing, Touch, Window, members};
 use crate::machine::{Banks, size_of};
 
 /// A window is open on *cells*: the scalar registers by their codes, then these.
@@ -19,6 +20,7 @@ pub mod cell {
     pub const VECTORS: u16 = 132;
     /// A tuple can run past the last register.
     pub const PLANE: u16 = super::Banks::REGISTERS + 256;
+    pub const HALVES: u16 = VECTORS + PLANE;
     pub const COUNT: usize = (VECTORS + 3 * PLANE) as usize;
 }
 
@@ -27,20 +29,27 @@ pub mod cell {
 pub struct Use {
     first: u16,
     count: u16,
-    access: Access,
+    pub access: Access,
     /// What a memory instruction uses: 0 for whole registers, 1 for a low half and 2 for a high half.
-    plane: u8,
+    pub plane: u8,
     /// The same for the half that an operand names.
-    half: u8,
+    pub half: u8,
     /// Its position, if some window asks for that.
-    operand: u8,
-    port: u8,
+    pub operand: u8,
+    pub port: u8,
 }
 
 impl Use {
     /// Those of the whole registers.
+    #[inline]
     pub fn cells(&self) -> Range<u16> {
         self.first..self.first + self.count
+    }
+
+    #[inline]
+    pub fn cells_in(&self, plane: u8) -> Range<u16> {
+        let first = self.first + u16::from(plane) * cell::PLANE;
+        first..first + self.count
     }
 
     #[inline]
@@ -58,17 +67,15 @@ impl Use {
         self.first >= cell::VECTORS
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, touch: Touch) -> bool {
-        match touch {
-            Touch::Reads => self.access != Access::Write,
-            Touch::Writes => self.access != Access::Read,
-            Touch::Uses => true,
-            Touch::Operands(positions) => positions.contains(&self.operand),
-            Touch::Ports(ports) => ports.contains(&self.port),
-            Touch::LastPair => self.access != Access::Write && self.count == 2 && !self.is_vector(),
-            Touch::Itself | Touch::Leaves | Touch::Names(_) | Touch::Crossing => false,
-        }
+        touch.has(self.access)
+            && match touch {
+                Touch::Operands(positions) => positions.contains(&self.operand),
+                Touch::Ports(ports) => ports.contains(&self.port),
+                Touch::LastPair => self.count == 2 && !self.is_vector(),
+                _ => true,
+            }
     }
 }
 
@@ -103,52 +110,13 @@ pub fn register_of(cell: u16) -> Option<Register> {
     }
 }
 
-/// What the instructions of the same classes have in common. The masks are over clocks or windows.
-pub struct Behaviour {
-    pub classes: Classes,
-    pub ticks: u64,
-    pub ticks_twice: u64,
-    pub opens: u64,
-    /// The windows of which it may be the second instruction.
-    pub watches: u64,
-    pub may_end: u64,
-    pub may_end_run: u64,
-    pub releases: u64,
-    names_operands: bool,
-    /// The position of an operand of which it uses one half, and that half's plane.
-    half: Option<(u8, u8)>,
-}
-
-impl Behaviour {
-    fn new(timing: &Timing, classes: Classes) -> Self {
-        let is = |class: Classes| class & classes != 0;
-        let is_listed = |list: &[(Classes, Touch)]| list.iter().any(|entry| is(entry.0));
-        let half = timing.halves.iter().find(|halves| is(halves.low | halves.high));
-        let mut touches = timing.windows.iter().flat_map(|window| {
-            let listed = window.second.iter().chain(window.ends).copied();
-            listed.chain(window.first.map(|first| (first, window.holds)))
-        });
-        Self {
-            classes,
-            ticks: mask_of(timing.clocks, |clock| is(clock.ticks)),
-            ticks_twice: mask_of(timing.clocks, |clock| is(clock.ticks) && is(clock.twice)),
-            opens: mask_of(timing.windows, |window| window.first.is_some_and(is)),
-            watches: mask_of(timing.windows, |window| is_listed(window.second)),
-            may_end: mask_of(timing.windows, |window| is_listed(window.ends)),
-            may_end_run: mask_of(timing.windows, |it| {
-                it.ended_by_run.as_ref().is_some_and(|run| is(run.of))
-            }),
-            releases: mask_of(timing.windows, |window| is(window.released_by)),
-            names_operands: half.is_some()
-                || touches.any(|(class, touch)| is(class) && matches!(touch, Touch::Operands(_))),
-            half: half.map(|halves| (halves.operand, if is(halves.low) { 1 } else { 2 })),
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Step {
     pub address: u64,
+    /// The windows for which it has something to hold.
+    pub opens: u64,
+    /// Those that it closes.
+    pub ends: u64,
     first_use: u32,
     first_wait: u32,
     behaviour: u32,
@@ -173,7 +141,8 @@ impl Step {
 
 /// Holds what steps refer to.
 pub struct Pool {
-    timing: &'static Timing,
+    pub timing: &'static Timing,
+    pub masks: Masks,
     behaviours: Vec<Behaviour>,
     by_classes: HashMap<Classes, u32>,
     /// The behaviour that each form had last, which is nearly always the one that it has next.
@@ -187,7 +156,7 @@ impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
         let (behaviours, by_classes, uses, waits) = Default::default();
         let by_form = vec![0; timing.isa.forms.len()];
-        Self { timing, behaviours, by_classes, by_form, uses, waits }
+        Self { timing, masks: Masks::new(timing), behaviours, by_classes, by_form, uses, waits }
     }
 
     /// How many uses it holds.
@@ -233,7 +202,8 @@ impl Pool {
     pub fn add(&mut self, address: u64, instruction: &Instruction, banks: Banks) -> Step {
         let (first_use, first_wait) = (self.uses.len(), self.waits.len());
         let behaviour = self.behaviour_of(instruction);
-        let Behaviour { classes, names_operands, half, .. } = self.behaviours[behaviour as usize];
+        let Behaviour { classes, names_operands, half, opens, may_end, ref ending, .. } =
+            self.behaviours[behaviour as usize];
         if classes & self.timing.waiting != 0 {
             let waits = &mut self.waits;
             self.timing
@@ -271,10 +241,25 @@ impl Pool {
                 _ => classes & indexes_only_source == 0,
             });
         }
-        let end = uses.iter().map(|used| used.cells().end).max().filter(|_| !is_vague);
+        let (mut end, mut held, mut ended) = (0, self.masks.holding.whole, ending.whole);
+        for used in &*uses {
+            let among = self.masks.among_any(used);
+            held |= self.masks.holding.of(used, opens) & among;
+            ended |= ending.of(used, may_end) & among;
+            end = end.max(used.cells().end);
+        }
+        let ends = |window: &Window| {
+            let is_among = |used: &Use| used.cells().any(|cell| window.among.has(cell));
+            window.ends.iter().filter(|end| end.0 & classes != 0).any(|&(_, touch)| {
+                matches!(touch, Touch::Itself) || uses.iter().any(|it| it.is(touch) && is_among(it))
+            })
+        };
+        let spared = members(ended & ending.inexact).filter(|&it| !ends(&self.timing.windows[it]));
         Step {
             address,
-            vectors_end: end.unwrap_or(0).saturating_sub(cell::VECTORS),
+            opens: opens & held,
+            ends: spared.fold(ended, |all, index| all ^ 1 << index),
+            vectors_end: if is_vague { 0 } else { end.saturating_sub(cell::VECTORS) },
             size: size_of(instruction) as u8,
             first_use: first_use as u32,
             first_wait: first_wait as u32,

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use super::cure::Site;
-use super::find::Finder;
+use super::find::Dataflow;
 use super::steps::{Step, Use};
 use super::timing::{Straddle, Touch, Window};
 use super::tracker::Conflict;
@@ -33,7 +33,7 @@ enum Sight {
     Found(u16),
 }
 
-impl Finder {
+impl Dataflow {
     /// The conflict, unless its window asks for a straddle and no path has one.
     #[inline]
     pub(super) fn confirm(&self, site: &Site, step: &Step, conflict: Conflict) -> Option<Conflict> {

@@ -1,6 +1,6 @@
 //! The vocabulary in which the spec describes counters and hazards.
 
-use gfxpatch_isa::{Instruction, Isa, Value, WaveSize};
+use gfxpatch_isa::{Access, Instruction, Isa, Value, WaveSize};
 
 use crate::machine::{Reason, Sequence};
 
@@ -9,6 +9,9 @@ pub type Classes = u128;
 
 /// How many clocks can close one window.
 pub const LIMITS: usize = 3;
+
+/// How many clocks a target can have.
+pub const CLOCKS: usize = 32;
 
 type Counts = fn(&Instruction, &mut dyn FnMut(usize, i64)) -> Result<(), Reason>;
 
@@ -93,6 +96,19 @@ pub enum Touch {
     Leaves,
     /// The instruction itself, if a source holds one of these special codes.
     Names(&'static [u8]),
+}
+
+impl Touch {
+    /// Whether it can mean a register that is used in this way.
+    #[inline]
+    pub fn has(self, access: Access) -> bool {
+        match self {
+            Self::Reads | Self::LastPair => access != Access::Write,
+            Self::Writes => access != Access::Read,
+            Self::Uses | Self::Operands(_) | Self::Ports(_) => true,
+            Self::Itself | Self::Leaves | Self::Names(_) | Self::Crossing => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -181,6 +197,11 @@ pub struct Window {
 }
 
 impl Window {
+    /// The window without which it does not open.
+    pub fn gate(&self) -> Option<usize> {
+        self.during.or(self.only_held_by)
+    }
+
     /// Whether a caller may have left it open.
     pub fn is_open_at_entry(&self) -> bool {
         matches!(self.calls, Calls::CalleeWaits | Calls::Unknown)

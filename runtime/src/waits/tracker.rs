@@ -1,46 +1,15 @@
 //! Follows the open windows through straight-line code.
 //!
-//! Nothing is aged one by one. An opening records the time on each of its window's clocks, so a tick
-//! is one addition and a wait raises one floor.
+//! Each cell has a mask of the windows that may hold it, so a step looks at all windows at once, and
+//! asks a window's log only if that shows a bit.
 
 use std::ops::Range;
 
-use super::state::{Entry, State};
-use super::steps::{Behaviour, Pool, Step, Use, cell, crossing};
-use super::timing::{LIMITS, Timing, Touch, Window, mask_of, members};
-
-const CLOCKS: usize = 32;
-/// The time at the start of a block, from which any age can be taken.
-const START: u32 = 256;
-
-type Stamps = [u32; LIMITS];
-
-struct Opening {
-    stamps: Stamps,
-    source: u32,
-    cells: Range<u16>,
-}
-
-/// The openings of one window since it was last closed.
-#[derive(Default)]
-struct Log {
-    openings: Vec<Opening>,
-    /// The serial number of the first. The numbers of earlier ones are left in `cells`.
-    base: u32,
-    /// The serial number of each cell's newest opening, plus one.
-    cells: Vec<u32>,
-    /// The latest stamp on each clock.
-    newest: Stamps,
-    has_halves: bool,
-}
-
-impl Log {
-    #[inline]
-    fn at(&self, cell: u16) -> Option<&Opening> {
-        let serial = *self.cells.get(usize::from(cell))?;
-        self.openings.get(serial.wrapping_sub(self.base + 1) as usize)
-    }
-}
+use super::held::Held;
+use super::log::{Clocks, Horizon, Log, Opening};
+use super::state::{Entry, Open, State};
+use super::steps::{Pool, Step, Use, cell, crossing};
+use super::timing::{Timing, Touch, Window, mask_of, members};
 
 /// A window that an instruction finds open.
 #[derive(Clone, Copy)]
@@ -53,24 +22,35 @@ pub struct Conflict {
     pub age: u32,
 }
 
+/// The instruction that opens some windows.
+#[derive(Clone, Copy)]
+struct Opener {
+    source: u32,
+    queues: u64,
+}
+
 pub struct Tracker {
     timing: &'static Timing,
     /// The windows that are followed at all.
     pub enabled: u64,
-    /// Those that may be open.
+    /// The clocks of those windows.
+    running: u64,
+    /// The windows that may be open.
     open: u64,
-    /// Those that have no first instruction.
-    lone: u64,
+    /// Those that may be open on half a register.
+    halved: u64,
+    /// Those of which this block may have released a cell.
+    released: u64,
+    held: Held,
     logs: Vec<Log>,
-    times: [u32; CLOCKS],
-    /// On each queue, whatever has an earlier stamp is complete.
-    floors: [u32; CLOCKS],
+    clocks: Clocks,
     /// For each counter, its queues and the windows that a wait for 0 closes.
     counters: Vec<(u64, u64)>,
     /// Every cell on which the last conflict was found.
     pub met: Vec<u16>,
+    loaded: State,
     entries: Vec<Entry>,
-    nothing: State,
+    windows: Vec<Open>,
 }
 
 impl Tracker {
@@ -82,103 +62,84 @@ impl Tracker {
         Self {
             timing,
             enabled: 0,
+            running: 0,
             open: 0,
-            lone: mask_of(timing.windows, |window| window.first.is_none()),
-            logs: timing.windows.iter().map(|_| Log::default()).collect(),
-            times: [START; CLOCKS],
-            floors: [0; CLOCKS],
+            halved: 0,
+            released: 0,
+            held: Held::new(),
+            logs: timing.windows.iter().map(Log::new).collect(),
+            clocks: Clocks::AT_START,
             counters: counters.collect(),
             met: Vec::new(),
-            entries: Vec::new(),
-            nothing: State::default(),
+            loaded: State::default(),
+            entries: Default::default(),
+            windows: Vec::new(),
         }
     }
 
-    pub fn load(&mut self, state: &[Entry]) {
+    pub fn enable(&mut self, windows: u64) {
+        let limits = members(windows).flat_map(|index| self.timing.windows[index].limits);
+        (self.enabled, self.running) = (windows, limits.fold(0, |all, it| all | 1 << it.clock));
+    }
+
+    #[inline(never)]
+    pub fn load(&mut self, state: State) {
         self.close(u64::MAX);
-        (self.times, self.floors) = ([START; CLOCKS], [0; CLOCKS]);
-        for entry in state {
-            let stamps = entry.ages.map(|age| START - u32::from(age));
-            self.hold(entry.window.into(), entry.cell..entry.cell + 1, stamps, entry.source);
+        self.clocks.restart();
+        self.released = 0;
+        for open in state.0.iter() {
+            let window = 1 << open.window;
+            open.entries.iter().for_each(|entry| *self.held.at(entry.cell) |= window);
+            if open.entries.last().is_some_and(|entry| entry.cell >= cell::HALVES) {
+                self.halved |= window;
+            }
+            self.open |= window;
+            self.logs[usize::from(open.window)].inherited = Some(open.clone());
         }
+        self.loaded = state;
     }
 
     pub fn save(&mut self) -> State {
-        let mut entries = std::mem::take(&mut self.entries);
-        entries.clear();
+        let mut is_as_loaded = true;
+        self.windows.clear();
         for index in members(self.open) {
-            let (window, log) = (&self.timing.windows[index], &self.logs[index]);
-            if !self.is_pending(window, &log.newest) {
+            let log = &mut self.logs[index];
+            let is_released = self.released >> index & 1 == 1;
+            if !is_released && log.is_as_inherited(&self.clocks) {
+                self.windows.extend(log.inherited.clone());
                 continue;
             }
-            let first = entries.len();
-            for (serial, opening) in (log.base + 1..).zip(&log.openings) {
-                if self.is_pending(window, &opening.stamps) {
-                    let (mut ages, source) = ([0; LIMITS], opening.source);
-                    for ((age, limit), stamp) in
-                        ages.iter_mut().zip(window.limits).zip(opening.stamps)
-                    {
-                        *age = (self.times[limit.clock] - stamp) as u8;
-                    }
-                    let own =
-                        opening.cells.clone().filter(|&at| log.cells[usize::from(at)] == serial);
-                    entries.extend(own.map(|cell| Entry {
-                        window: index as u8,
-                        cell,
-                        ages,
-                        source,
-                    }));
-                }
+            let held = |cell| self.held.has(index, cell);
+            if let Some(open) = log.save(index, &self.clocks, is_released, held, &mut self.entries)
+            {
+                self.windows.push(open);
+                is_as_loaded = false;
             }
-            entries[first..].sort_unstable_by_key(|entry| entry.cell);
         }
-        let state = if entries.is_empty() { self.nothing.clone() } else { entries[..].into() };
-        self.entries = entries;
-        state
+        match is_as_loaded && self.windows.len() == self.loaded.0.len() {
+            true => self.loaded.clone(),
+            false => State(self.windows.drain(..).collect()),
+        }
     }
 
     #[inline]
     pub fn close(&mut self, windows: u64) {
-        for index in members(windows & self.open) {
-            let log = &mut self.logs[index];
-            log.base += log.openings.len() as u32;
-            log.openings.clear();
-            (log.newest, log.has_halves) = (Stamps::default(), false);
-        }
+        members(windows & self.open).for_each(|index| self.logs[index].clear());
         self.open &= !windows;
+        self.halved &= !windows;
+        *self.held.at(cell::EVERY) &= !windows;
     }
 
-    #[inline]
-    fn is_pending(&self, window: &Window, stamps: &Stamps) -> bool {
-        window.limits.iter().zip(stamps).all(|(limit, &stamp)| {
-            let clock = limit.clock % CLOCKS;
-            stamp >= self.floors[clock] && self.times[clock] - stamp < limit.count
-        })
-    }
-
-    /// Whether a window may be open. One whose newest opening has run out is closed for good.
-    #[inline]
-    fn is_open(&mut self, index: usize) -> bool {
-        if self.open >> index & 1 == 0 {
-            return false;
-        }
-        let is_open = self.is_pending(&self.timing.windows[index], &self.logs[index].newest);
-        if !is_open {
+    /// What is pending, if a window may be open. One whose newest opening has run out is closed.
+    #[inline(always)]
+    fn horizon(&mut self, index: usize) -> Option<Horizon> {
+        let log = &self.logs[index];
+        let horizon = log.horizon(&self.clocks);
+        if !log.is_pending(horizon) {
             self.close(1 << index);
+            return None;
         }
-        is_open
-    }
-
-    #[inline]
-    fn hold(&mut self, index: usize, cells: Range<u16>, stamps: Stamps, source: u32) {
-        let log = &mut self.logs[index];
-        log.cells.resize(cell::COUNT, 0);
-        let serial = log.base + log.openings.len() as u32 + 1;
-        log.cells[cells.start.into()..cells.end.into()].fill(serial);
-        log.has_halves |= cells.start >= cell::VECTORS + cell::PLANE;
-        log.newest = std::array::from_fn(|limit| log.newest[limit].max(stamps[limit]));
-        log.openings.push(Opening { stamps, source, cells });
-        self.open |= 1 << index;
+        Some(horizon)
     }
 
     /// The first part of a step: its waits.
@@ -186,8 +147,9 @@ impl Tracker {
     pub fn wait(&mut self, waits: &[(u8, u8)]) {
         for &(counter, count) in waits {
             let (queues, drained) = self.counters[usize::from(counter)];
+            let Clocks { times, floors } = &mut self.clocks;
             for queue in members(queues) {
-                self.floors[queue] = self.floors[queue].max(self.times[queue] - u32::from(count));
+                floors[queue] = floors[queue].max(times[queue] - u32::from(count));
             }
             if count == 0 {
                 self.close(drained);
@@ -195,10 +157,22 @@ impl Tracker {
         }
     }
 
-    /// The windows that an instruction must look at.
+    /// The windows of which a step may be the second instruction.
     #[inline]
-    pub fn watched(&self, behaviour: &Behaviour) -> u64 {
-        behaviour.watches & (self.open | self.lone & self.enabled)
+    pub fn watched(&self, pool: &Pool, step: &Step) -> u64 {
+        pool.behaviour(step).watches & (self.open | pool.masks.lone & self.enabled)
+    }
+
+    /// Those of the `watched` that it has to look at.
+    #[inline]
+    pub fn suspects(&mut self, pool: &Pool, step: &Step, watched: u64) -> u64 {
+        let (watching, masks) = (&pool.behaviour(step).watching, &pool.masks);
+        let on_other_cells = masks.in_pairs | self.halved | *self.held.at(cell::EVERY);
+        let mut suspects = watching.whole | masks.lone | on_other_cells;
+        for used in pool.uses(step) {
+            suspects |= self.held.any(used.cells()) & watching.of(used, watched);
+        }
+        suspects & watched
     }
 
     /// The youngest opening of a window that the step must not meet. `names` tells whether it has a
@@ -211,31 +185,28 @@ impl Tracker {
         step: &Step,
         names: impl Fn(&[u8]) -> bool,
     ) -> Option<Conflict> {
-        let window = &self.timing.windows[index];
+        let (window, classes) = (&self.timing.windows[index], pool.behaviour(step).classes);
+        let mut touches = window.second.iter().filter(|it| it.0 & classes != 0).map(|it| it.1);
         self.met.clear();
         if window.first.is_none() {
-            let classes = pool.behaviour(step).classes;
-            let mut touches = window.second.iter().filter(|second| second.0 & classes != 0);
-            let cell = touches.find_map(|second| match second.1 {
+            let cell = touches.find_map(|touch| match touch {
                 Touch::Crossing => crossing(pool.uses(step), 0, Touch::Reads),
                 _ => Some(cell::ITSELF),
             })?;
             return Some(Conflict { window: index, source: None, cell, age: 0 });
         }
-        if !self.is_open(index) {
-            return None;
-        }
-        let (log, classes) = (&self.logs[index], pool.behaviour(step).classes);
+        let horizon = self.horizon(index)?;
+        self.logs[index].index(horizon);
+        let log = &self.logs[index];
         let mut youngest: Option<(u32, u32, u16)> = None;
-        let mut met = Vec::new();
-        let mut consider = |&Opening { stamps, source, .. }: &Opening, cell| {
-            if self.is_pending(window, &stamps) {
-                met.push(cell);
-                youngest =
-                    youngest.filter(|old| old.0 >= stamps[0]).or(Some((stamps[0], source, cell)));
+        let mut consider = |opening: Option<Opening>, cell| {
+            if let Some(Opening { stamps: [stamp, ..], source, .. }) = opening {
+                self.met.push(cell);
+                youngest = youngest.filter(|old| old.0 >= stamp).or(Some((stamp, source, cell)));
             }
         };
-        for &(_, touch) in window.second.iter().filter(|second| second.0 & classes != 0) {
+        let everywhere = self.held.pending(index, log, horizon, cell::EVERY);
+        for touch in touches {
             let is_whole = match touch {
                 Touch::Itself => true,
                 Touch::Leaves => step.leaves,
@@ -243,116 +214,159 @@ impl Tracker {
                 _ => false,
             };
             if is_whole {
-                // Older openings than these have all been superseded or have run out.
-                let recent = log.openings.iter().rev().take(cell::COUNT);
-                recent.for_each(|opening| consider(opening, opening.cells.start));
+                log.pending(horizon).for_each(|opening| consider(Some(opening), opening.first));
             }
             for used in pool.uses(step).iter().filter(|used| used.is(touch)) {
-                for cell in used.cells() {
-                    if let Some(opening) = log.at(window.cell_for(cell)) {
-                        consider(opening, cell);
-                    }
+                let is_suspect = window.in_pairs || self.held.any(used.cells()) >> index & 1 == 1;
+                let mut pending = |cell| self.held.pending(index, log, horizon, cell);
+                if is_suspect {
+                    used.cells().for_each(|cell| consider(pending(window.cell_for(cell)), cell));
                 }
-                if log.has_halves && used.is_vector() {
+                if self.halved >> index & 1 == 1 && used.is_vector() {
                     let own = used.plane(window);
                     for plane in (1..=2).filter(|&plane| own == 0 || own == plane) {
-                        for cell in used.cells().map(|cell| cell + u16::from(plane) * cell::PLANE) {
-                            log.at(cell).into_iter().for_each(|opening| consider(opening, cell));
-                        }
+                        used.cells_in(plane).for_each(|cell| consider(pending(cell), cell));
                     }
                 }
-                if let Some(opening) = log.at(cell::EVERY)
+                if everywhere.is_some()
                     && let Some(cell) = used.cells().find(|&cell| window.among.has(cell))
                 {
-                    consider(opening, cell);
+                    consider(everywhere, cell);
                 }
             }
         }
         let (stamp, source, cell) = youngest?;
         let head_start = u32::from(window.one_further != 0 && window.one_further & classes == 0);
         let limit = window.limits.first();
-        let age = limit.map_or(0, |limit| self.times[limit.clock] - stamp + head_start);
-        if limit.is_some_and(|limit| age >= limit.count) {
-            return None;
-        }
-        self.met = met;
-        Some(Conflict { window: index, source: Some(source), cell, age })
+        let age = limit.map_or(0, |limit| self.clocks.times[limit.clock] - stamp + head_start);
+        let conflict = Conflict { window: index, source: Some(source), cell, age };
+        limit.is_none_or(|limit| age < limit.count).then_some(conflict)
     }
 
     /// The rest of a step: what it closes, counts and opens.
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, pool: &Pool, step: &Step, source: u32) {
-        let (behaviour, uses) = (pool.behaviour(step), pool.uses(step));
-        for index in members(behaviour.may_end & self.open) {
+        let behaviour = pool.behaviour(step);
+        if step.ends & self.open != 0 {
+            self.close(step.ends);
+        }
+        for ticks in [behaviour.ticks, behaviour.ticks_twice] {
+            members(ticks & self.running).for_each(|clock| self.clocks.times[clock] += 1);
+        }
+        let releases = if step.is_vague { 0 } else { behaviour.releases & self.open };
+        let opens = step.opens & self.enabled;
+        let (mut left, opener) = (releases | opens, Opener { source, queues: behaviour.queues });
+        while left != 0 {
+            // A window sees what the step has done to the earlier ones only, so a gate acts alone.
+            let gates = left & pool.masks.gates;
+            let before_gate = left & gates.wrapping_sub(1) & !gates;
+            let now = if before_gate != 0 { before_gate } else { gates & gates.wrapping_neg() };
+            left ^= now;
+            if releases & now != 0 {
+                self.release(releases & now, pool.uses(step));
+            }
+            if opens & now != 0 {
+                self.open_windows(opens & now, pool, pool.uses(step), opener);
+            }
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, windows: u64, uses: &[Use]) {
+        self.released |= windows;
+        for used in uses.iter().filter(|used| used.is(Touch::Writes)) {
+            self.held.each(used.cells(), |held| *held &= !windows);
+        }
+    }
+
+    fn open_windows(&mut self, mut windows: u64, pool: &Pool, uses: &[Use], opener: Opener) {
+        let masks = &pool.masks;
+        // A gate that is open, and that no clock closes, needs no look.
+        for gate in members(masks.gates & self.enabled & !(self.open & masks.timeless)) {
+            if self.open >> gate & 1 == 0 || self.horizon(gate).is_none() {
+                windows &= !masks.behind[gate];
+            }
+        }
+        if windows & masks.holding.whole != 0 {
+            self.hold(windows & masks.holding.whole, cell::ITSELF..cell::ITSELF + 1, opener);
+        }
+        for index in members(windows & masks.holding.inexact) {
             let window = &self.timing.windows[index];
-            let is_touched = |touch| {
-                let is_among = |used: &Use| used.cells().any(|cell| window.among.has(cell));
-                matches!(touch, Touch::Itself)
-                    || uses.iter().any(|used| used.is(touch) && is_among(used))
-            };
-            if window.ends.iter().any(|end| end.0 & behaviour.classes != 0 && is_touched(end.1)) {
-                self.close(1 << index);
+            let mut held = uses.iter().filter(|used| used.is(window.holds));
+            match window.holds {
+                Touch::LastPair => held
+                    .rfind(|used| window.among.has(used.cells().start))
+                    .map_or((), |used| self.hold_use(1 << index, pool, used, opener)),
+                _ => held.for_each(|used| self.hold_use(1 << index, pool, used, opener)),
             }
         }
-        members(behaviour.ticks).for_each(|clock| self.times[clock % CLOCKS] += 1);
-        members(behaviour.ticks_twice).for_each(|clock| self.times[clock % CLOCKS] += 1);
-        // Windows act in their order, so one sees what the step has done to the earlier ones only.
-        let (releases, opens) = (behaviour.releases & self.open, behaviour.opens & self.enabled);
-        for index in members(releases | opens) {
-            if releases >> index & 1 == 1 && !step.is_vague {
-                for written in uses.iter().filter(|used| used.is(Touch::Writes)) {
-                    let Range { start, end } = written.cells();
-                    self.logs[index].cells[start.into()..end.into()].fill(0);
-                }
-            }
-            if opens >> index & 1 == 1 {
-                self.open_window(index, behaviour, uses, source);
+        windows &= !(masks.holding.whole | masks.holding.inexact);
+        for used in if windows == 0 { &[] } else { uses } {
+            let windows = masks.holding.of(used, windows);
+            if windows != 0 {
+                self.hold_use(windows, pool, used, opener);
             }
         }
     }
 
-    fn open_window(&mut self, index: usize, behaviour: &Behaviour, mut uses: &[Use], source: u32) {
+    #[inline(always)]
+    fn hold_use(&mut self, mut windows: u64, pool: &Pool, used: &Use, opener: Opener) {
+        let masks = &pool.masks;
+        if used.is_vector() {
+            let own = windows & masks.among(cell::VECTORS) & !masks.borrowing;
+            if used.plane | used.half == 0 {
+                self.hold(own, used.cells(), opener);
+            } else {
+                self.hold_halves(own, masks.by_halves, used, opener);
+            }
+            windows &= masks.borrowing & masks.among(cell::VECTORS);
+        }
+        if windows != 0 {
+            for cell in used.cells() {
+                members(windows & masks.among(cell))
+                    .for_each(|it| self.hold_cell(it, cell, opener));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn hold_halves(&mut self, windows: u64, by_halves: u64, used: &Use, opener: Opener) {
+        for (windows, plane) in
+            [(windows & by_halves, used.half), (windows & !by_halves, used.plane)]
+        {
+            self.hold(windows, used.cells_in(plane), opener);
+            self.halved |= if plane == 0 { 0 } else { windows };
+        }
+    }
+
+    #[inline(never)]
+    fn hold_cell(&mut self, index: usize, cell: u16, opener: Opener) {
         let window = &self.timing.windows[index];
-        if window.during.or(window.only_held_by).is_some_and(|other| !self.is_open(other)) {
-            return;
+        if window.only_held_by.is_none_or(|other| self.holds(other, cell)) {
+            let cell = window.cell_for(cell);
+            self.hold(1 << index, cell..cell + 1, opener);
         }
-        let mut stamps = [START; LIMITS];
-        for (stamp, limit) in stamps.iter_mut().zip(window.limits) {
-            let is_queued = self.timing.clocks[limit.clock].counter.is_some()
-                && behaviour.ticks >> limit.clock & 1 == 1;
-            *stamp = self.times[limit.clock] - u32::from(is_queued);
-        }
-        if let Touch::Itself = window.holds {
-            return self.hold(index, cell::ITSELF..cell::ITSELF + 1, stamps, source);
-        }
-        if let Touch::LastPair = window.holds {
-            let is_held =
-                |used: &Use| used.is(window.holds) && window.among.has(used.cells().start);
-            uses = uses.iter().rfind(|used| is_held(used)).map_or(&[], std::slice::from_ref);
-        }
-        for used in uses.iter().filter(|used| used.is(window.holds)) {
-            if used.is_vector() && window.only_held_by.is_none() {
-                if window.among.vectors {
-                    let (cells, plane) =
-                        (used.cells(), u16::from(used.plane(window)) * cell::PLANE);
-                    self.hold(index, cells.start + plane..cells.end + plane, stamps, source);
-                }
-                continue;
-            }
-            for cell in used.cells().filter(|&cell| window.among.has(cell)) {
-                if window.only_held_by.is_none_or(|other| self.holds(other, cell)) {
-                    let cell = window.cell_for(cell);
-                    self.hold(index, cell..cell + 1, stamps, source);
-                }
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, windows: u64, cells: Range<u16>, opener: Opener) {
+        if windows != 0 {
+            self.held.each(cells.clone(), |held| *held |= windows);
+            self.open |= windows;
+            for index in members(windows) {
+                self.logs[index].open(&self.clocks, opener.queues, cells.clone(), opener.source);
             }
         }
     }
 
-    fn holds(&self, index: usize, cell: u16) -> bool {
-        let (window, log) = (&self.timing.windows[index], &self.logs[index]);
-        let mut openings =
-            [window.cell_for(cell), cell::EVERY].into_iter().filter_map(|at| log.at(at));
-        openings.any(|opening| self.is_pending(window, &opening.stamps))
+    fn holds(&mut self, index: usize, cell: u16) -> bool {
+        let (log, cell) = (&mut self.logs[index], self.timing.windows[index].cell_for(cell));
+        if (*self.held.at(cell) | *self.held.at(cell::EVERY)) >> index & 1 == 0 {
+            return false;
+        }
+        let horizon = log.horizon(&self.clocks);
+        log.index(horizon);
+        [cell, cell::EVERY].iter().any(|&at| self.held.pending(index, log, horizon, at).is_some())
     }
 }
 
