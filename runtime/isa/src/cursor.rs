@@ -50,7 +50,21 @@ pub(crate) struct Cursor<'t> {
 
 #[inline]
 pub(crate) fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
+    const IS_WORD: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+            byte += 1;
+        }
+        table
+    };
+    IS_WORD[usize::from(byte)]
+}
+
+/// Whether two words are the same in either letter case. Most differ in length, and none is long.
+#[inline(always)]
+pub(crate) fn is_spelled(word: &[u8], name: &str) -> bool {
+    word.len() == name.len() && word.iter().zip(name.bytes()).all(|(a, b)| a | 0x20 == b | 0x20)
 }
 
 impl<'t> Cursor<'t> {
@@ -66,8 +80,16 @@ impl<'t> Cursor<'t> {
     }
 
     /// Skips white space and block comments.
-    #[inline]
+    #[inline(always)]
     pub fn skip_space(&mut self) {
+        self.at += usize::from(self.peek() == b' ');
+        if matches!(self.peek(), 1..=b' ' | b'/') {
+            self.skip_more_space();
+        }
+    }
+
+    #[inline(never)]
+    fn skip_more_space(&mut self) {
         loop {
             match self.peek() {
                 b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
@@ -94,12 +116,10 @@ impl<'t> Cursor<'t> {
     /// Takes `byte` if it comes next after any space.
     #[inline]
     pub fn eat(&mut self, byte: u8) -> bool {
-        let mut ahead = *self;
-        ahead.skip_space();
-        let found = ahead.peek() == byte;
-        if found {
-            self.at = ahead.at + 1;
-        }
+        let start = self.at;
+        self.skip_space();
+        let found = self.peek() == byte;
+        self.at = if found { self.at + 1 } else { start };
         found
     }
 
@@ -148,7 +168,7 @@ impl<'t> Cursor<'t> {
     pub fn eat_call(&mut self, name: &str) -> bool {
         let mut ahead = *self;
         let found = self.peek() | 0x20 == name.as_bytes()[0]
-            && ahead.take(is_word).eq_ignore_ascii_case(name.as_bytes())
+            && is_spelled(ahead.take(is_word), name)
             && ahead.eat(b'(');
         if found {
             *self = ahead;

@@ -183,7 +183,13 @@ impl Instruction {
             }
             (_, Value::Off) if spec.widths.is_some() => self.check_width(spec, 0, check)?,
             (_, Value::Register(register)) if register.file != File::Scalar => {
-                self.put_vector(spec, register, check)?
+                self.put_vector(spec, register, check)?;
+                // A register can only take the place of a literal, if there is one.
+                if spec.bits.max() > FIRST_VECTOR
+                    && self.length == self.isa.encoding(self.first()).dwords
+                {
+                    return Ok(());
+                }
             }
             _ => self.put_scalar(spec, value, check)?,
         }

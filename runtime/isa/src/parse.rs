@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::cursor::{Cursor, Failure, Reason, is_word};
+use crate::cursor::{Cursor, Failure, Reason, is_spelled, is_word};
 use crate::encode::Check;
 use crate::syntax::parse_plain;
 use crate::table::{Form, Isa, Kind, MAX_OPERANDS, Modifier, NONE, OperandSpec, Presence, Role};
@@ -103,7 +103,7 @@ impl Isa {
             (name, suffix) =
                 word.split_at(cut.ok_or_else(|| cursor.since(start, Reason::UnknownMnemonic))?);
         };
-        let is_suffix = move |known: &str| known.as_bytes().eq_ignore_ascii_case(suffix);
+        let is_suffix = move |known: &str| is_spelled(suffix, known);
         let allows =
             move |&id: &u16| suffix.is_empty() || is_suffix(self.encoding(self.form(id)).suffix);
         let forms =
@@ -122,6 +122,8 @@ struct Attempt<'t> {
     isa: &'static Isa,
     wave: WaveSize,
     tokens: [Token<'t>; MAX_OPERANDS],
+    /// What each token stands for.
+    specs: [Option<&'static OperandSpec>; MAX_OPERANDS],
     operands: u8,
     modifiers: u8,
     /// The bits that written modifiers cover, and their values.
@@ -138,6 +140,7 @@ impl<'t> Attempt<'t> {
             isa,
             wave,
             tokens,
+            specs: [None; MAX_OPERANDS],
             operands: 0,
             modifiers: 0,
             written: Default::default(),
@@ -224,6 +227,7 @@ impl<'t> Attempt<'t> {
                 self.holes.push(Hole { slot: Slot::Operand(self.operands), text });
             }
             self.tokens[usize::from(self.operands) % MAX_OPERANDS] = token;
+            self.specs[usize::from(self.operands) % MAX_OPERANDS] = Some(spec);
             self.operands += 1;
         }
         if is_open { cursor.expect(b']', "`]`") } else { Ok(()) }
@@ -246,7 +250,7 @@ impl<'t> Attempt<'t> {
         // Most modifiers are written under their own name, so those are tried first.
         for wants_name in [true, false] {
             for (modifier, index) in self.isa.modifiers_of(form).zip(0..32) {
-                let is_named = name.eq_ignore_ascii_case(modifier.name.as_bytes());
+                let is_named = is_spelled(name, modifier.name);
                 if is_named != wants_name {
                     continue;
                 }
@@ -316,13 +320,9 @@ impl<'t> Attempt<'t> {
         let stage = |spec: &OperandSpec| {
             if spec.is_mandatory_literal() { 0 } else { 1 + u8::from(spec.widths.is_some()) }
         };
-        let mut specs = [None; MAX_OPERANDS];
-        let mut stages = 0u8;
-        instruction.operand_specs().enumerate().for_each(|(index, spec)| {
-            specs[index % MAX_OPERANDS] = Some(spec);
-            stages |= 1 << stage(spec);
-        });
+        let specs = &self.specs[..usize::from(self.operands).min(MAX_OPERANDS)];
         let operands = || specs.iter().map_while(|&spec| spec).zip(&self.tokens);
+        let stages = operands().fold(0u8, |stages, (spec, _)| stages | 1 << stage(spec));
         for now in (0..3).filter(|now| stages >> now & 1 != 0) {
             for (spec, token) in operands().filter(|(spec, _)| stage(spec) == now) {
                 put(&mut instruction, spec, token, check)

@@ -2,7 +2,7 @@
 
 use crate::constant::inline_integer;
 use crate::table::{Form, Kind, Mnemonic, Number, Numbered, OperandSpec, Presence, Registers};
-use crate::{File, Half, Instruction, Register, Value};
+use crate::{File, Half, Instruction, Register, SourceModifiers, Value};
 
 impl Registers {
     /// The numbered file that holds all `count` registers from `code`.
@@ -23,7 +23,7 @@ impl Registers {
     }
 
     /// Appends the name of `register` to `out`.
-    #[inline]
+    #[inline(never)]
     pub fn print(&self, register: Register, out: &mut Vec<u8>) {
         let (code, count) = (register.index as u8, register.count);
         let mut first = u32::from(register.index);
@@ -66,23 +66,30 @@ fn append<const N: usize>(bytes: &[u8; N], length: usize, out: &mut Vec<u8>) {
     out.truncate(end);
 }
 
-#[inline]
-pub(crate) fn decimal(value: u32, out: &mut Vec<u8>) {
-    if value >= 1000 {
-        return long_decimal(value, out);
+/// The digits of each number below 1000, and in the last byte how many there are.
+static NUMERALS: [[u8; 4]; 1000] = {
+    let (mut numerals, mut value) = ([[0; 4]; 1000], 0);
+    while value < 1000 {
+        let digits = 0x30_3030 | (value / 100) | (value / 10 % 10) << 8 | (value % 10) << 16;
+        let skipped = (value < 100) as usize + (value < 10) as usize;
+        numerals[value] = ((digits >> (8 * skipped) | (3 - skipped) << 24) as u32).to_le_bytes();
+        value += 1;
     }
-    let skipped = usize::from(value < 100) + usize::from(value < 10);
-    append(&(three_digits(value) >> (8 * skipped)).to_le_bytes(), 3 - skipped, out);
+    numerals
+};
+
+#[inline(always)]
+pub(crate) fn decimal(value: u32, out: &mut Vec<u8>) {
+    match NUMERALS.get(value as usize) {
+        Some(numeral) => append(numeral, numeral[3].into(), out),
+        None => long_decimal(value, out),
+    }
 }
 
+#[inline(never)]
 fn long_decimal(value: u32, out: &mut Vec<u8>) {
     decimal(value / 1000, out);
-    append(&three_digits(value % 1000).to_le_bytes(), 3, out);
-}
-
-#[inline]
-fn three_digits(value: u32) -> u32 {
-    0x30_3030 | (value / 100) | (value / 10 % 10) << 8 | (value % 10) << 16
+    out.extend_from_slice(&[100, 10, 1].map(|unit| b'0' + (value / unit % 10) as u8));
 }
 
 pub(crate) fn hexadecimal(value: u64, out: &mut Vec<u8>) {
@@ -115,7 +122,7 @@ impl Instruction {
         let name: &Mnemonic = &isa.opcode_of(form).name;
         append(&name.bytes, name.length.into(), out);
         if isa.layout(form).suffixed {
-            isa.encoding(form).suffix.bytes().for_each(|byte| out.push(byte));
+            out.extend_from_slice(isa.encoding(form).suffix.as_bytes());
         }
         let mut comma = false;
         // A list of one has no brackets, so the list is counted when it is first met.
@@ -164,13 +171,29 @@ impl Instruction {
             && immediate.field.get(&self.words) == immediate.default
     }
 
-    #[inline]
+    #[inline(always)]
     fn print_operand(&self, spec: &OperandSpec, value: Value, banks: u8, out: &mut Vec<u8>) {
-        let modifiers = self.source_modifiers(spec);
+        match self.source_modifiers(spec) {
+            SourceModifiers { neg: false, abs: false, sext: false } => match value {
+                Value::Register(register) if banks == 0 => self.isa.registers.print(register, out),
+                _ => self.print_value(spec, value, banks, out),
+            },
+            modifiers => self.print_modified(spec, value, modifiers, banks, out),
+        }
+    }
+
+    #[inline(never)]
+    fn print_modified(
+        &self,
+        spec: &OperandSpec,
+        value: Value,
+        modifiers: SourceModifiers,
+        banks: u8,
+        out: &mut Vec<u8>,
+    ) {
         let is_constant =
             matches!(value, Value::Inline(_) | Value::Literal(_) | Value::Literal64(_));
         let (open, close) = match (modifiers.neg, modifiers.abs) {
-            (false, false) if !modifiers.sext => return self.print_value(spec, value, banks, out),
             (false, false) => ("", ""),
             (false, true) => ("|", "|"),
             (true, true) => ("-|", "|"),
@@ -185,7 +208,7 @@ impl Instruction {
         out.extend(modifiers.sext.then_some(b')'));
     }
 
-    #[inline]
+    #[inline(never)]
     fn print_value(&self, spec: &OperandSpec, value: Value, banks: u8, out: &mut Vec<u8>) {
         let registers = &self.isa.registers;
         match value {

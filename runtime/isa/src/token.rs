@@ -1,6 +1,6 @@
 //! Reads one operand of a line of assembly.
 
-use crate::cursor::{Cursor, Failure, Numeric, Reason, is_word};
+use crate::cursor::{Cursor, Failure, Numeric, Reason, is_spelled, is_word};
 use crate::syntax::parse_plain;
 use crate::table::{Code, Form, Isa, Kind, Modifier, Number, OperandSpec};
 use crate::{EncodeError, File, Half, Register, SourceModifiers, Value};
@@ -40,6 +40,10 @@ impl Isa {
             Kind::Immediate(row) if cursor.peek() != b'$' => {
                 Content::Value(self.parse_immediate(self.modifier(row), cursor)?)
             }
+            // Most operands are bare registers, whose second character no wrapper has.
+            _ if matches!(cursor.rest(), [b'a'..=b'z', b'0'..=b'9' | b'[', ..]) => {
+                Content::Value(self.parse_name(spec, cursor)?)
+            }
             _ => self.parse_modified(form, spec, &mut modifiers, cursor)?,
         };
         Ok(Token { content, modifiers, span: (start, cursor.at) })
@@ -57,7 +61,7 @@ impl Isa {
     }
 
     /// Reads `sext(-|value|)`, in which each wrapper is optional and two have a second spelling.
-    #[inline]
+    #[inline(never)]
     fn parse_modified<'t>(
         &self,
         form: &Form,
@@ -171,15 +175,21 @@ impl Isa {
         Ok(if is_wide { Value::Literal64(bits) } else { Value::Literal(bits as u32) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_name(&self, spec: &OperandSpec, cursor: &mut Cursor) -> Result<Value, Failure> {
+        let mut ahead = *cursor;
+        let Some(register) = self.parse_numbered(&mut ahead)? else {
+            return self.parse_word(spec, cursor);
+        };
+        cursor.at = ahead.at;
+        Ok(Value::Register(register))
+    }
+
+    #[inline(never)]
+    fn parse_word(&self, spec: &OperandSpec, cursor: &mut Cursor) -> Result<Value, Failure> {
         let start = *cursor;
-        if let Some(register) = self.parse_numbered(cursor)? {
-            return Ok(Value::Register(register));
-        }
-        *cursor = start;
         let word = cursor.take(is_word);
-        let is = |name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+        let is = |name: &str| is_spelled(word, name);
         if let Some(named) = self.registers.named.iter().find(|named| is(named.name)) {
             return Ok(match self.registers.codes[usize::from(named.code)] {
                 Code::Special => Value::Special(named.code),
@@ -196,21 +206,18 @@ impl Isa {
     }
 
     /// Reads `v3`, `v3.h`, `s[4:7]` and the like, if one comes next.
-    #[inline]
+    #[inline(always)]
     fn parse_numbered(&self, cursor: &mut Cursor) -> Result<Option<Register>, Failure> {
         let start = cursor.at;
         let (file, base, limit) = match cursor.take(|byte| byte.is_ascii_alphabetic()) {
             b"v" | b"V" => (File::Vector, 0, self.registers.vector_count),
             b"a" | b"A" | b"acc" => (File::Accumulator, 0, self.registers.vector_count),
-            prefix => match self
-                .registers
-                .numbered
-                .iter()
-                .find(|file| prefix.eq_ignore_ascii_case(file.prefix.as_bytes()))
-            {
-                Some(file) => (File::Scalar, file.first.into(), file.count.into()),
-                None => return Ok(None),
-            },
+            prefix => {
+                match self.registers.numbered.iter().find(|file| is_spelled(prefix, file.prefix)) {
+                    Some(file) => (File::Scalar, file.first.into(), file.count.into()),
+                    None => return Ok(None),
+                }
+            }
         };
         let (first, last) = match cursor.peek() {
             b'0'..=b'9' => index(cursor).map(|index| (index, index))?,
@@ -243,14 +250,18 @@ impl Isa {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn index(cursor: &mut Cursor) -> Result<u16, Failure> {
-    cursor.skip_space();
-    let digits = cursor.take(|byte| byte.is_ascii_digit());
-    if digits.is_empty() {
-        return Err(cursor.here(Reason::Expected("a register number")));
+    if !cursor.peek().is_ascii_digit() {
+        cursor.skip_space();
     }
-    Ok(digits
-        .iter()
-        .fold(0u16, |sum, digit| sum.saturating_mul(10).saturating_add((digit - b'0').into())))
+    let (start, mut number) = (cursor.at, 0);
+    while let digit @ b'0'..=b'9' = cursor.peek() {
+        number = (10 * number + u32::from(digit - b'0')).min(u16::MAX.into());
+        cursor.at += 1;
+    }
+    match cursor.at == start {
+        true => Err(cursor.here(Reason::Expected("a register number"))),
+        false => Ok(number as u16),
+    }
 }

@@ -13,17 +13,18 @@
 mod directive;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use gfxpatch_isa::{Flow, Instruction, Isa, Slot, SyntaxError, Value, WaveSize};
+use gfxpatch_isa::{Flow, Instruction, Isa, MAX_WORDS, Slot, SyntaxError, Value, WaveSize, Words};
 
 use crate::Target;
+use crate::code::Memo;
 pub use crate::lines::lines;
 pub use text::is_plain_name;
 
 /// Keeps the table of repeated instructions in the processor's cache.
-const MOST_SEEN: usize = 28_000;
+const MOST_SEEN: usize = 1 << 15;
 
 /// Why a line does not assemble.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,7 +43,10 @@ pub struct AssemblyError {
 #[derive(Debug, Default)]
 pub struct Assembly {
     words: Vec<u32>,
-    statements: Vec<Result<Range<u32>, Box<AssemblyError>>>,
+    /// Where the words of each statement end.
+    ends: Vec<u32>,
+    /// By the position of their statements.
+    faults: BTreeMap<usize, AssemblyError>,
 }
 
 impl Assembly {
@@ -55,33 +59,42 @@ impl Assembly {
             out: Self::default(),
             labels: HashMap::new(),
             branches: Vec::new(),
-            seen: HashMap::new(),
+            seen: Memo::new(MOST_SEEN),
             gaps: 0,
         };
         for (number, line) in (1..).zip(lines(&text)) {
             if let Err(SyntaxError { span, message }) = assembler.line(number, line) {
                 let error = AssemblyError { line: number, span, message };
-                assembler.out.statements.push(Err(error.into()));
+                assembler.out.add_fault(error);
                 assembler.gaps += 1;
             }
         }
         let mut assembly = assembler.finish();
-        assembly.statements.extend(open_comment.map(|error| Err(error.into())));
+        open_comment.into_iter().for_each(|error| assembly.add_fault(error));
         assembly
+    }
+
+    fn end_statement(&mut self) {
+        self.ends.push(self.words.len() as u32);
+    }
+
+    fn add_fault(&mut self, error: AssemblyError) {
+        self.faults.insert(self.ends.len(), error);
+        self.end_statement();
     }
 
     /// The words of each such line or its fault, in written order.
     pub fn statements(&self) -> impl Iterator<Item = Result<&[u32], &AssemblyError>> {
-        self.statements.iter().map(|statement| match statement {
-            Ok(range) => Ok(&self.words[range.start as usize..range.end as usize]),
-            Err(error) => Err(&**error),
+        let (mut faults, mut start) = (self.faults.iter().peekable(), 0);
+        self.ends.iter().enumerate().map(move |(position, &end)| {
+            let words = &self.words[std::mem::replace(&mut start, end as usize)..end as usize];
+            faults.next_if(|fault| *fault.0 == position).map_or(Ok(words), |fault| Err(fault.1))
         })
     }
 
     /// All the words, or the first fault.
     pub fn into_words(self) -> Result<Vec<u32>, AssemblyError> {
-        let fault = self.statements.into_iter().find_map(Result::err);
-        fault.map_or(Ok(self.words), |error| Err(*error))
+        self.faults.into_values().next().map_or(Ok(self.words), Err)
     }
 }
 
@@ -109,8 +122,8 @@ struct Assembler<'t> {
     out: Assembly,
     labels: HashMap<&'t str, Place>,
     branches: Vec<Branch<'t>>,
-    /// Real code repeats most of its instructions. This has where the words of some of them lie.
-    seen: HashMap<&'t str, Range<usize>>,
+    /// Real code repeats most of its instructions. This has the words of some, and their count.
+    seen: Memo<(Words, u8), &'t str>,
     gaps: usize,
 }
 
@@ -124,6 +137,13 @@ fn span_of(line: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
+/// Copying all the words and cutting back avoids a call.
+#[inline]
+fn append(out: &mut Vec<u32>, (words, count): &(Words, u8)) {
+    out.extend_from_slice(words);
+    out.truncate(out.len() - MAX_WORDS + usize::from(*count));
+}
+
 impl<'t> Assembler<'t> {
     fn here(&self) -> Place {
         Place { word: self.out.words.len(), gaps: self.gaps }
@@ -131,6 +151,11 @@ impl<'t> Assembler<'t> {
 
     fn line(&mut self, number: usize, line: &'t str) -> Result<(), SyntaxError> {
         let mut rest = line.trim_start();
+        if let Some(known) = self.seen.find(text::without_comment(rest)) {
+            append(&mut self.out.words, known);
+            self.out.end_statement();
+            return Ok(());
+        }
         while let Some((label, after)) = text::split_label(rest) {
             if self.labels.insert(label, self.here()).is_some() {
                 return Err(fault(line, label, format!("the label `{label}` is defined twice")));
@@ -144,7 +169,7 @@ impl<'t> Assembler<'t> {
             _ => self.instruction(number, line, rest)?,
         }
         if self.out.words.len() > start.word {
-            self.out.statements.push(Ok(start.word as u32..self.out.words.len() as u32));
+            self.out.end_statement();
         }
         Ok(())
     }
@@ -155,18 +180,13 @@ impl<'t> Assembler<'t> {
         line: &'t str,
         rest: &'t str,
     ) -> Result<(), SyntaxError> {
-        let (code, words) = (text::without_comment(rest), &mut self.out.words);
-        if let Some(earlier) = self.seen.get(code) {
-            words.extend_from_within(earlier.clone());
-            return Ok(());
-        }
+        let code = text::without_comment(rest);
         match self.isa.assemble(code, self.wave) {
             Ok(instruction) => {
-                if self.seen.len() == MOST_SEEN {
-                    self.seen.clear();
-                }
-                self.seen.insert(code, words.len()..words.len() + instruction.words().len());
-                words.extend(instruction.words());
+                let own = instruction.words();
+                let words = std::array::from_fn(|at| own.get(at).copied().unwrap_or(0));
+                append(&mut self.out.words, &(words, own.len() as u8));
+                self.seen.get(code, || Some((words, own.len() as u8)));
                 Ok(())
             }
             Err(SyntaxError { span, message }) => {
@@ -191,7 +211,7 @@ impl<'t> Assembler<'t> {
                 slot: hole.slot,
                 label,
                 end: self.here(),
-                statement: self.out.statements.len(),
+                statement: self.out.ends.len(),
                 line: number,
                 span: span_of(line, label),
             });
@@ -221,7 +241,7 @@ impl<'t> Assembler<'t> {
                 }
             };
             let error = AssemblyError { line: branch.line, span: branch.span, message };
-            self.out.statements[branch.statement] = Err(error.into());
+            self.out.faults.insert(branch.statement, error);
         }
         self.out
     }

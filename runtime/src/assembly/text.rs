@@ -18,6 +18,7 @@ pub fn is_plain_name(name: &str) -> bool {
 
 /// Splits `name: rest` or `"any text": rest`.
 pub(super) fn split_label(text: &str) -> Option<(&str, &str)> {
+    memchr::memchr(b':', text.as_bytes())?;
     let (name, rest) = match text.strip_prefix('"') {
         Some(quoted) => quoted.split_once('"')?,
         None => text.split_at(text.bytes().position(|byte| !is_in_name(byte))?),
@@ -46,35 +47,43 @@ pub(super) fn without_comment(line: &str) -> &str {
 /// `text` with spaces for its `/* */` comments, so that everything else keeps its place, and the
 /// fault if the last of them is never closed.
 pub(super) fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<AssemblyError>) {
-    if !text.contains("/*") {
+    if memchr::memmem::find(text.as_bytes(), b"/*").is_none() {
         return (text.into(), None);
     }
-    let (mut plain, mut open) = (String::with_capacity(text.len()), None);
+    let (mut plain, mut open) = (String::with_capacity(text.len() + 1), None);
     for (number, line) in (1..).zip(lines(text)) {
-        let (mut rest, mut is_quoted) = (line, false);
-        while let Some(next) = rest.chars().next() {
-            let column = line.len() - rest.len();
-            let starts_comment = || {
-                next == ';' || rest.starts_with("//") || next == '#' && line.trim_start() == rest
-            };
-            let (length, is_kept) = match open {
-                Some(_) if rest.starts_with("*/") => {
-                    open = None;
-                    (2, false)
+        let (bytes, mut at, mut is_quoted) = (line.as_bytes(), 0, false);
+        let mut copied = 0;
+        if open.is_none() && line.trim_start().starts_with('#') {
+            at = line.len();
+        }
+        while at < line.len() {
+            if open.is_some() {
+                let mut stars = (at..line.len()).filter(|&at| bytes[at..].starts_with(b"*/"));
+                let end = stars.next().inspect(|_| open = None);
+                at = end.map_or(line.len(), |end| end + 2);
+                plain.extend(std::iter::repeat_n(' ', at - copied));
+                copied = at;
+                continue;
+            }
+            let Some(skipped) = memchr::memchr3(b'/', b';', b'"', &bytes[at..]) else { break };
+            at += skipped;
+            match &bytes[at..] {
+                [b'"', ..] => is_quoted = !is_quoted,
+                _ if is_quoted => {}
+                [b'/', b'*', ..] => {
+                    plain.push_str(&line[copied..at]);
+                    (open, copied) = (Some((number, at)), at);
+                    at += 1;
                 }
-                Some(_) => (next.len_utf8(), false),
-                None if !is_quoted && rest.starts_with("/*") => {
-                    open = Some((number, column));
-                    (2, false)
-                }
-                None if !is_quoted && starts_comment() => (rest.len(), true),
-                None => {
-                    is_quoted ^= next == '"';
-                    (next.len_utf8(), true)
-                }
-            };
-            plain.push_str(if is_kept { &rest[..length] } else { &"    "[..length] });
-            rest = &rest[length..];
+                [b';', ..] | [b'/', b'/', ..] => break,
+                _ => {}
+            }
+            at += 1;
+        }
+        match open {
+            Some(_) => plain.extend(std::iter::repeat_n(' ', line.len() - copied)),
+            None => plain.push_str(&line[copied..]),
         }
         plain.push('\n');
     }
