@@ -152,6 +152,17 @@ fn a_listing_assembles_to_the_code_that_it_shows() {
 }
 
 #[test]
+fn more_instructions_than_either_command_remembers_keep_their_words() {
+    // Each moves another literal into v0, and the first few come again at the end.
+    let literals = (1000..71_000).chain(1000..1100);
+    let data: String = literals.clone().map(|it| format!(".long 0x7e0002ff, {it}\n")).collect();
+    let object = Builder::named("gfx1250").kernel("k", data + "s_endpgm").build().bytes;
+    let listing = pipe("disasm in", object, 0).stdout;
+    let words: String = literals.map(|literal| format!("7E0002FF {literal:08X}\n")).collect();
+    assert!(pipe("asm --target gfx1250", listing, 0).stdout.starts_with(&words));
+}
+
+#[test]
 fn a_line_has_the_layout_of_llvm_objdump() {
     let line = format!("\t{:59}// 00000000156C: BFA2FFF6\n", "s_cbranch_scc1 65526");
     assert_says(&pipe("disasm in --no-labels", EXAMPLE, 0).stdout, &line);

@@ -40,16 +40,14 @@ pub fn run(options: &Options) -> Result<Status> {
         return with_text(file.map(PathBuf::as_path), |text| hex::run(target, wave, text));
     }
     let inputs = Inputs { paths: options.paths.clone(), filter: options.filter.clone() };
-    let (mut is_empty, mut seen) = (true, HashMap::<_, (usize, Recent)>::new());
+    let (mut is_empty, mut seen) = (true, HashMap::<_, Recent>::new());
     let status = Sink::fill(|sink| {
         for object in inputs.objects() {
             let failure = match &object {
                 Ok(object) => match options.open(object) {
                     Ok(listing) => {
                         is_empty &= listing.is_empty() && options.kernels.kernel.is_some();
-                        let (bytes, recent) = seen.entry(listing.target().name()).or_default();
-                        *bytes += listing.code_bytes();
-                        recent.expect(*bytes);
+                        let recent = seen.entry(listing.target().name()).or_default();
                         listing.write(&object.path, recent, sink)?;
                         continue;
                     }

@@ -4,6 +4,7 @@ pub mod asm;
 pub mod disasm;
 mod hex;
 mod listing;
+mod outline;
 mod recent;
 
 use std::io::{self, Read, Write};
@@ -61,7 +62,9 @@ fn with_text(path: Option<&Path>, work: impl FnOnce(&str) -> Result<Status>) -> 
         io::stdin().read_to_end(&mut piped).context("cannot read stdin")?;
     }
     let (text, ..) = encoding_rs::UTF_8.decode(opened.as_ref().map_or(&piped, |file| file.load()));
-    ensure!(!text.contains('\0'), "the input is not text; `gfxpatch disasm FILE` reads objects");
+    // Without a way out at each byte, this uses vector instructions.
+    let is_text = text.bytes().fold(true, |all, byte| all & (byte != 0));
+    ensure!(is_text, "the input is not text; `gfxpatch disasm FILE` reads objects");
     work(&text)
 }
 
@@ -78,6 +81,11 @@ impl Sink {
     #[inline]
     fn end_line(&mut self) -> io::Result<()> {
         self.text.push(b'\n');
+        self.flush_if_full()
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) -> io::Result<()> {
         if self.text.len() >= Self::BLOCK { self.flush() } else { Ok(()) }
     }
 
