@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use gfxpatch_isa::scan::Walker;
 use gfxpatch_isa::{Instruction, Isa, WaveSize};
 
 use crate::machine::{DescriptorLayout, Unit};
@@ -71,6 +72,12 @@ impl Target {
     /// zero if it takes them from a register.
     pub fn banks_set_by(&self, instruction: &Instruction) -> Option<u8> {
         Some((self.book?.machine.role)(instruction).ok()??.banks()?.mode().unwrap_or(0))
+    }
+
+    /// Finds where instructions start without decoding them. Only a target with rules has one.
+    #[doc(hidden)]
+    pub fn walker(&self) -> Option<Walker> {
+        Some(Walker::new(self.book?.machine.scan))
     }
 
     /// The rule sets that apply to this processor.

@@ -39,7 +39,7 @@ pub struct Symbol<'a> {
 
 impl<'a> Symbol<'a> {
     pub(super) fn find_all(file: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
-        let mut symbols = Vec::new();
+        let mut symbols = Vec::with_capacity(file.symbol_tables.iter().map(|it| it.len()).sum());
         for table in &file.symbol_tables {
             for symbol in table.iter() {
                 let Some(section) = section_of(symbol) else { continue };

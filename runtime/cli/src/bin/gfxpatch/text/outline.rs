@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use gfxpatch::assembly::is_plain_name;
-use gfxpatch::isa::{Flow, Instruction, Isa, MAX_WORDS};
+use gfxpatch::isa::scan::{Flags, Walker, positions};
+use gfxpatch::isa::{Flow, Isa, MAX_WORDS};
 use gfxpatch::read::{Function, FunctionKind, Line, Object, Symbol};
 use gfxpatch_cli::terminal::printable;
 
@@ -54,12 +55,8 @@ pub struct Outline<'a> {
 /// Where a branch goes, if a label can stand for its offset.
 #[inline(always)]
 pub fn labelled_target(line: &Line) -> Option<u64> {
-    line.instruction.as_ref().filter(|it| takes_label(it)).and_then(|_| line.branch_target())
-}
-
-#[inline(always)]
-fn takes_label(instruction: &Instruction) -> bool {
-    matches!(instruction.flow(), Flow::Branch | Flow::Jump | Flow::Call)
+    let flow = line.instruction.as_ref()?.flow();
+    if matches!(flow, Flow::Branch | Flow::Jump | Flow::Call) { line.branch_target() } else { None }
 }
 
 pub fn zero_words(code: &[u8]) -> usize {
@@ -74,13 +71,13 @@ impl<'a> Outline<'a> {
     pub fn new(object: &Object<'a>, functions: Vec<Function<'a>>, labels_targets: bool) -> Self {
         let mut marks = vec![Mark::default(); functions.iter().map(word_count).sum()];
         let (mut firsts, mut targets, mut end) = (Vec::new(), Vec::new(), 0);
+        let (isa, mut walker) = (object.target().isa(), object.target().walker());
         for function in &functions {
             firsts.push(end);
             let own = &mut marks[end..][..word_count(function)];
-            survey(object.target().isa(), function, own, |target| {
-                targets.push((firsts.len() - 1, target))
-            });
-            end += own.len();
+            let visit = |target| targets.push((firsts.len() - 1, target));
+            Survey { isa, function, marks: own, visit }.run(walker.as_mut());
+            end += word_count(function);
         }
         let mut outline = Self { functions, firsts, marks, names: Vec::new() };
         for (near, target) in targets.into_iter().filter(|_| labels_targets) {
@@ -153,32 +150,59 @@ impl<'a> Outline<'a> {
     }
 }
 
-/// Marks where lines start, and visits the targets of branches.
-#[inline(never)]
-fn survey(isa: &'static Isa, function: &Function, marks: &mut [Mark], mut visit: impl FnMut(u64)) {
-    if function.kind == FunctionKind::Data {
-        return marks.fill(Mark(Mark::START));
-    }
-    let (mut rest, mut at) = (function.bytes(), 0);
-    while let Some(mark) = marks.get_mut(at) {
-        let decoded = isa.decode(rest, function.wave);
-        let (dwords, is_branch) =
-            decoded.map_or((0, false), |it| (it.size() / 4, takes_label(&it)));
-        // Whether a word is unknown can depend on those after it, so it gets no length.
-        *mark = Mark(Mark::START | dwords as u8);
-        let mut step = dwords.max(1);
-        if is_branch {
-            line_at(function, at).and_then(|line| line.branch_target()).map(&mut visit);
+/// Marks where the lines of a function start, and visits the targets of its branches.
+struct Survey<'s, V> {
+    isa: &'static Isa,
+    function: &'s Function<'s>,
+    marks: &'s mut [Mark],
+    visit: V,
+}
+
+impl<V: FnMut(u64)> Survey<'_, V> {
+    fn run(mut self, walker: Option<&mut Walker>) {
+        if self.function.kind == FunctionKind::Data {
+            return self.marks.fill(Mark(Mark::START));
         }
-        if rest.starts_with(&[0; 4]) {
-            *mark = Mark(Mark::START);
+        let code = self.function.bytes();
+        let mut at = walker.map_or(0, |walker| self.scan(walker));
+        while at < self.marks.len() {
+            let mut step = self.decode(at);
             // In a run of zeros, the decoder sees the same at each word but the last few.
-            if step == 1 && !is_branch {
-                step += zero_words(rest).saturating_sub(MAX_WORDS);
-                marks[at..at + step].fill(Mark(Mark::START));
+            if step == 1 && code[4 * at..].starts_with(&[0; 4 * (MAX_WORDS + 1)]) {
+                step += zero_words(&code[4 * at..]) - MAX_WORDS;
+                self.marks[at..at + step].fill(Mark(Mark::START));
             }
+            at += step;
         }
-        (rest, at) = (rest.get(4 * step..).unwrap_or_default(), at + step);
+    }
+
+    /// Gives how far it has come. It leaves out the end, where an instruction may be cut short, and
+    /// the zeros there, each of which it would decode.
+    fn scan(&mut self, walker: &mut Walker) -> usize {
+        let (isa, function, words) = (self.isa, self.function, self.function.bytes().as_chunks().0);
+        let end = words.iter().rposition(|&word| word != [0; 4]).unwrap_or(0);
+        let decode = |at: usize| isa.decode(&function.bytes()[4 * at..], function.wave);
+        walker.walk(words, 0..end.saturating_sub(MAX_WORDS), &decode, &mut |found| {
+            for position in positions(found.starts) {
+                let (at, flags) = (found.first + position, found.flags(position));
+                match flags.has(Flags::UNSURE | Flags::FLOW) || words[at] == [0; 4] {
+                    true => _ = self.decode(at),
+                    false => self.marks[at] = Mark(Mark::START | flags.dwords() as u8),
+                }
+            }
+        })
+    }
+
+    /// Gives how many words the line at `at` takes.
+    #[inline(never)]
+    fn decode(&mut self, at: usize) -> usize {
+        let Some(line) = line_at(self.function, at) else { return 1 };
+        labelled_target(&line).map(&mut self.visit);
+        let dwords = line.bytes.len().div_ceil(4);
+        // Whether a word is unknown, and what stands for a zero, depends on the words after it.
+        let is_alike = line.instruction.is_some() && !line.bytes.starts_with(&[0; 4]);
+        self.marks[at] = Mark(Mark::START | if is_alike { dwords as u8 } else { 0 });
+        dwords
     }
 }
 
