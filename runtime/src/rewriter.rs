@@ -1,6 +1,7 @@
 //! The library's entry point.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use crate::budget::Budget;
 use crate::object::Image;
@@ -121,7 +122,7 @@ impl Rewriter {
             return Ok(deliver(report, Image::of(input)));
         };
         report.rules_apply = true;
-        let (tags, records_addresses) = (selection.tags(target, book), self.records_addresses);
+        let (tags, records_addresses) = (selection.tags(target), self.records_addresses);
         Pipeline { budget, book, selection, tags, records_addresses }.run(input, report, deliver)
     }
 
@@ -132,55 +133,41 @@ impl Rewriter {
 
     pub(crate) fn selection(&self, target: &Target, book: &RuleBook) -> Selection {
         let named = |names: &[&str]| {
-            let sets = target.sets.iter().filter(|set| names.contains(&set.name));
-            let single =
-                target.rules().filter(|rule| names.contains(&rule.name)).map(|rule| rule.name);
-            mask_of(book, sets.flat_map(|set| set.rules).copied().chain(single))
+            let (mut mask, mut singles) = (0, 0);
+            for &name in names {
+                match target.sets.iter().find(|set| set.name == name) {
+                    Some(set) => mask |= set.mask,
+                    None => singles |= book.rules.iter().position(|rule| rule.name == name).map_or(0, |at| 1 << at),
+                }
+            }
+            mask | singles & target.rules_of(|_| true)
         };
-        let defaults = target.sets.iter().filter(|set| set.is_default).map(|set| set.name);
-        let enabled = match &self.rules {
-            Some(names) => named(names),
-            None => named(&defaults.collect::<Vec<_>>()),
-        };
+        let enabled = self.rules.as_deref().map_or_else(|| target.rules_of(|set| set.is_default), named);
         Selection { enabled, allowed: named(&self.allowed), records_patches: self.records_patches }
     }
 }
 
 impl Selection {
     /// The metadata keys of the sets that run whole, with their text.
-    pub(crate) fn tags(
-        self,
-        target: &Target,
-        book: &RuleBook,
-    ) -> Vec<(&'static str, &'static str)> {
-        self.whole_sets(target, book).filter_map(|set| set.tag).collect()
+    pub(crate) fn tags(self, target: &Target) -> Vec<(&'static str, &'static str)> {
+        self.whole_sets(target).filter_map(|set| set.tag).collect()
     }
 
-    pub(crate) fn whole_sets(
-        self,
-        target: &Target,
-        book: &RuleBook,
-    ) -> impl Iterator<Item = &'static RuleSet> {
-        let runs =
-            move |set: &&RuleSet| mask_of(book, set.rules.iter().copied()) & !self.enabled == 0;
-        target.sets.iter().copied().filter(runs)
+    pub(crate) fn whole_sets(self, target: &Target) -> impl Iterator<Item = &'static RuleSet> {
+        target.sets.iter().copied().filter(move |set| set.mask & !self.enabled == 0)
     }
-}
-
-fn mask_of<'a>(book: &RuleBook, names: impl Iterator<Item = &'a str>) -> u128 {
-    let indexes = names.filter_map(|name| book.rules.iter().position(|rule| rule.name == name));
-    indexes.fold(0, |mask, index| mask | 1 << index)
 }
 
 fn known_names(names: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<&'static str>, Error> {
-    let sets = Target::all().flat_map(Target::rule_sets).map(|set| set.name);
-    let mut known: Vec<_> =
-        sets.chain(Target::all().flat_map(Target::rules).map(|rule| rule.name)).collect();
-    known.sort_unstable();
-    known.dedup();
+    let known = || {
+        let sets = Target::all().flat_map(Target::rule_sets).map(|set| set.name);
+        sets.chain(Target::all().flat_map(Target::rules).map(|rule| rule.name))
+    };
     let find = |name: &str| {
-        let found = known.iter().copied().find(|known| known.eq_ignore_ascii_case(name.trim()));
-        found.ok_or_else(|| Error::UnknownRule { name: name.to_owned(), known: known.clone() })
+        known().find(|known| known.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            let known = Vec::from_iter(BTreeSet::from_iter(known()));
+            Error::UnknownRule { name: name.to_owned(), known }
+        })
     };
     names.into_iter().map(|name| find(name.as_ref())).collect()
 }

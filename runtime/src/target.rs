@@ -87,8 +87,13 @@ impl Target {
 
     /// The rules of those sets, in the order in which they are tried.
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
-        let (rules, sets) = (self.book.map_or(&[][..], |book| book.rules), self.sets);
-        rules.iter().filter(move |rule| sets.iter().any(|set| set.rules.contains(&rule.name)))
+        let (rules, mask) = (self.book.map_or(&[][..], |book| book.rules), self.rules_of(|_| true));
+        (0..).zip(rules).filter(move |(index, _)| mask >> index & 1 == 1).map(|(_, rule)| rule)
+    }
+
+    /// The rules of some sets, as a mask.
+    pub(crate) fn rules_of(&self, is_chosen: impl Fn(&RuleSet) -> bool) -> u128 {
+        self.sets.iter().filter(|set| is_chosen(set)).fold(0, |mask, set| mask | set.mask)
     }
 }
 

@@ -44,11 +44,10 @@ pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
     let by_patterns = rule::mask(rules, |matcher| {
         matcher.cases.iter().any(|case| !matches!(case.action, Action::Leave | Action::FitPrefetch))
     });
-    let by_windows = rules.iter().enumerate().filter(|(_, rule)| rule.matchers.is_empty());
-    let changes_code = hex(by_windows.fold(by_patterns, |mask, (index, _)| mask | 1 << index));
+    let changes_code = hex(by_patterns | rule::mask_of(rules, |rule| rule.matchers.is_empty()));
     let timing = option(has_timing.then(|| quote!(&super::waits::TIMING)));
     let precedes_prologue = rule::precedes_prologue(rules);
-    let (sets, triggers) = (rewriting.sets.iter().map(set), rule::triggers(rules));
+    let (sets, triggers) = (rewriting.sets.iter().map(|it| set(it, rules)), rule::triggers(rules));
     let functions = rules.iter().map(rule::functions);
     quote! {
         use gfxpatch_isa::{Instruction, Slot};
@@ -83,7 +82,13 @@ fn example(example: &Example) -> TokenStream {
     quote!(Example { before: #before, after: #after })
 }
 
-fn set(set: &RuleSet) -> TokenStream {
+/// The `rules` and `mask` fields of a set.
+pub fn members(names: &[&str], all: &[Rule]) -> TokenStream {
+    let mask = hex(rule::mask_of(all, |rule| names.contains(&rule.name)));
+    quote!(rules: &[#(#names),*], mask: #mask)
+}
+
+fn set(set: &RuleSet, all: &[Rule]) -> TokenStream {
     let RuleSet { name, summary, is_default, is_checked, rules, .. } = set;
     let tag = option(set.tag.map(|(key, text)| quote!((#key, #text))));
     let hotswap = option(set.hotswap.as_ref().map(|request| {
@@ -96,14 +101,14 @@ fn set(set: &RuleSet) -> TokenStream {
         let revisions = option(agents.revisions.as_ref().map(|list| quote!(&[#(#list),*])));
         quote!(Agents { names: &[#(#names),*], revisions: #revisions })
     }));
-    let identifier = set_name(set);
+    let (identifier, members) = (set_name(set), members(rules, all));
     quote! {
         pub const #identifier: RuleSet = RuleSet {
             name: #name,
             summary: #summary,
             is_default: #is_default,
             is_checked: #is_checked,
-            rules: &[#(#rules),*],
+            #members,
             tag: #tag,
             hotswap: #hotswap,
             agents: #agents,

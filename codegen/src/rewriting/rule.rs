@@ -17,8 +17,11 @@ pub fn function_name(rule: &Rule) -> Ident {
 
 /// The rules that have a matcher of some kind.
 pub fn mask(rules: &[Rule], test: impl Fn(&Matcher) -> bool) -> u128 {
-    let has = |rule: &Rule| rule.matchers.iter().any(&test);
-    rules.iter().enumerate().map(|(index, rule)| u128::from(has(rule)) << index).sum()
+    mask_of(rules, |rule| rule.matchers.iter().any(&test))
+}
+
+pub fn mask_of(rules: &[Rule], test: impl Fn(&Rule) -> bool) -> u128 {
+    rules.iter().enumerate().map(|(index, rule)| u128::from(test(rule)) << index).sum()
 }
 
 fn forms_of(trigger: &Trigger) -> Vec<FormId> {

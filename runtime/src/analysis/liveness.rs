@@ -86,7 +86,10 @@ impl Analysis<'_> {
     }
 
     pub(super) fn named_scalars(&self) -> Scalars {
-        self.liveness.get().map(|liveness| liveness.named).unwrap_or_else(|| {
+        *self.named_scalars.get_or_init(|| {
+            if let Some(liveness) = self.liveness.get() {
+                return liveness.named;
+            }
             let mut named = Scalars::NONE;
             self.for_each_use(|_, used| named |= used.reads | used.writes);
             named

@@ -94,6 +94,7 @@ impl<'p> Whole<'p> {
             allocation: OnceCell::new(),
             banks: OnceCell::new(),
             liveness: OnceCell::new(),
+            named_scalars: OnceCell::new(),
             named_vectors: OnceCell::new(),
             vector_liveness: OnceCell::new(),
         }
@@ -171,6 +172,7 @@ pub struct Analysis<'p> {
     allocation: OnceCell<Option<Allocation>>,
     banks: OnceCell<banks::Timeline>,
     liveness: OnceCell<Liveness>,
+    named_scalars: OnceCell<Scalars>,
     named_vectors: OnceCell<Box<Named>>,
     vector_liveness: OnceCell<VectorLiveness>,
 }

@@ -2,6 +2,9 @@
 //!
 //! In a large library, a binary search of the functions misses the cache a dozen times.
 
+/// Most functions are far smaller than the average.
+const PAGES_PER_START: u64 = 8;
+
 #[derive(Default)]
 pub struct Directory {
     starts: Vec<u64>,
@@ -17,8 +20,8 @@ impl Directory {
         let Some((&first, &last)) = starts.first().zip(starts.last()) else {
             return Self::default();
         };
-        let shift = ((last - first) / starts.len() as u64 + 1).next_power_of_two().ilog2();
-        let mut before = Vec::with_capacity(starts.len() + 2);
+        let shift = ((last - first) / starts.len() as u64 / PAGES_PER_START + 1).next_power_of_two().ilog2();
+        let mut before = Vec::with_capacity(((last - first) >> shift) as usize + 2);
         for (index, start) in starts.iter().enumerate() {
             before.resize(((start - first) >> shift) as usize + 1, index);
         }
@@ -32,7 +35,12 @@ impl Directory {
         let page = address.checked_sub(*self.starts.first()?)? >> self.shift;
         let page = page.min(self.before.len() as u64 - 2) as usize;
         let (first, end) = (self.before[page], self.before[page + 1]);
-        Some(first + self.starts[first..end].partition_point(|&start| start <= address) - 1)
+        let own = match self.starts[first..end] {
+            [] => 0,
+            [only] => usize::from(only <= address),
+            ref many => many.partition_point(|&start| start <= address),
+        };
+        Some(first + own - 1)
     }
 }
 

@@ -10,7 +10,7 @@ use object::elf;
 use super::{Program, Text};
 use crate::Error;
 use crate::budget::Budget;
-use crate::machine::WORD;
+use crate::machine::{Machine, WORD};
 use crate::object::{Descriptor, LE, SymbolTable, section_of};
 
 /// In order of precedence, where several symbols name one address.
@@ -320,14 +320,22 @@ impl<'a> Program<'a> {
 
     /// `start..end` less the padding at both sides. Empty, at `start`, if nothing else is there.
     fn without_padding(&self, text: usize, start: u64, end: u64) -> Range<u64> {
-        let machine = self.machine;
-        let is_padding = |word: &u32| [machine.trap, machine.filler, machine.no_op].contains(word);
-        let words = || self.texts[text].words(start..end);
-        let first = start + words().take_while(is_padding).count() as u64 * WORD;
-        if first == end {
+        const RUN: usize = 16;
+        let Machine { trap, filler, no_op, .. } = *self.machine;
+        let is_padding = |word: &[u8; 4]| {
+            let word = u32::from_le_bytes(*word);
+            (word == trap) | (word == filler) | (word == no_op)
+        };
+        let words = self.texts[text].bytes(start..end).as_chunks().0;
+        // Most of it is a kernel's alignment, which vector instructions can skip.
+        let is_all_padding = |run: &&[_; RUN]| run.iter().fold(true, |all, it| all & is_padding(it));
+        let skipped = RUN * words.as_chunks().0.iter().take_while(is_all_padding).count();
+        if words[skipped..].iter().all(is_padding) {
             return start..start;
         }
-        first..end - words().rev().take_while(is_padding).count() as u64 * WORD
+        let first = skipped + words[skipped..].iter().take_while(|it| is_padding(it)).count();
+        let last = words.iter().rev().take_while(|it| is_padding(it)).count();
+        start + first as u64 * WORD..end - last as u64 * WORD
     }
 
     /// Needs the labels: a branch into the trailing no-ops makes them reachable.

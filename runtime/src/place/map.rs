@@ -155,7 +155,7 @@ impl Placement<'_> {
         })
     }
 
-    pub(super) fn map_at(&self, old: u64) -> UnitMap<'_> {
+    pub fn map_at(&self, old: u64) -> UnitMap<'_> {
         self.map_of(self.program.unit_at(old))
     }
 

@@ -109,8 +109,15 @@ impl Routes {
             let distance = aim.address(map).wrapping_sub(from + WORD) as i64;
             (reach - WORD as i64 - distance).min(reach + distance)
         };
-        let branches =
-            analysis.program.controls_in(analysis.unit.range()).iter().filter_map(|control| {
+        // A branch grows by no more than all that was inserted, which rules most out at a glance.
+        let growth = map.pieces.iter().map(|piece| piece.size.saturating_sub(piece.old_size));
+        let near = reach - growth.sum::<u64>() as i64 - margin - 2 * WORD as i64;
+        let may_be_tight = |control: &&Control| {
+            control.target().is_some_and(|to| to.abs_diff(control.address) as i64 >= near)
+                
+        };
+        let controls = analysis.program.controls_in(analysis.unit.range()).iter();
+        let branches = controls.filter(may_be_tight).filter_map(|control| {
                 let aim = match self.branches.get(&control.address) {
                     Some((_, Route::Short(aim))) => *aim,
                     Some((_, Route::Long { .. })) => return None,
@@ -192,11 +199,12 @@ impl Routes {
 
 fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
     let branch = analysis.program.decode(analysis.function_at(control.address), control.address)?;
-    let live = analysis.live_before(control.target()?);
-    if analysis.program.machine.far_jump_harms(|| live) {
+    let target = control.target()?;
+    let live = || analysis.live_before(target);
+    if analysis.program.machine.far_jump_harms(live) {
         return None;
     }
-    let pair = analysis.borrow_scalars(2, || live, Scalars::used_by(&branch).1)?;
+    let pair = analysis.borrow_scalars(2, live, Scalars::used_by(&branch).1)?;
     Some(Route::Long {
         pair,
         size: lead_in(control) + analysis.program.machine.far_jump_size(pair.needs_drain),

@@ -1,7 +1,7 @@
 //! Turns the sites of a unit into edits.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 
 use gfxpatch_isa::{Instruction, WaveSize};
 
@@ -233,7 +233,7 @@ impl<'p> Pass<'p> {
     {
         let Self { analysis, function, searches, .. } = *self;
         let (banks, held, seen) =
-            (OnceCell::new(), RefCell::default(), Cell::new((address, address)));
+            (Cell::new(None), RefCell::default(), Cell::new((address, address)));
         Origin { analysis, function, instruction, address, end, banks, held, seen, searches }
     }
 

@@ -104,6 +104,8 @@ pub struct RuleSet {
     pub is_checked: bool,
     /// The names of its rules.
     pub rules: &'static [&'static str],
+    /// The same, as a mask over the rules of the instruction set.
+    pub(crate) mask: u128,
     /// A key of the kernels' metadata, and the text that it gets once the whole set has run. A
     /// kernel without the key does not gain it.
     pub tag: Option<(&'static str, &'static str)>,

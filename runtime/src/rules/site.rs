@@ -1,6 +1,6 @@
 //! The instruction that a rule is asked about, and what the rule language can learn of it.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 
 use gfxpatch_isa::{Access, Bits, FormId, Instruction, OpcodeId, Slot, Value, Words};
 
@@ -23,7 +23,7 @@ pub(super) struct Origin<'s> {
     pub instruction: &'s Instruction,
     pub address: u64,
     pub end: u64,
-    pub banks: OnceCell<Banks>,
+    pub banks: Cell<Option<Banks>>,
     pub held: RefCell<Option<Box<Held>>>,
     /// The stretch of the input on which guards have relied.
     pub seen: Cell<(u64, u64)>,
@@ -33,7 +33,9 @@ pub(super) struct Origin<'s> {
 impl Origin<'_> {
     #[inline(always)]
     pub fn banks(&self) -> Banks {
-        *self.banks.get_or_init(|| self.analysis.banks_at(self.address))
+        let banks = self.banks.get().unwrap_or_else(|| self.analysis.banks_at(self.address));
+        self.banks.set(Some(banks));
+        banks
     }
 }
 

@@ -128,9 +128,11 @@ impl Stream {
         origin: &Origin,
         spare: &mut Sequence,
     ) -> Result<Range<usize>, Reason> {
-        let fits = |required| required == Banks::OPEN || origin.banks().satisfies(required);
-        if !self.settled().iter().all(|item| item.banks.is_none_or(fits)) {
-            self.switch_banks(origin, spare)?;
+        for item in &self.done[self.finished..] {
+            if item.banks.is_some_and(|it| it != Banks::OPEN && !origin.banks().satisfies(it)) {
+                self.switch_banks(origin, spare)?;
+                break;
+            }
         }
         Ok(std::mem::replace(&mut self.finished, self.done.len())..self.done.len())
     }

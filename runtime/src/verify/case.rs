@@ -81,14 +81,14 @@ impl<'p> Case<'p> {
         self.check_relocations(&trail).map_err(after(5))?;
         let demands = self.whole.demands_by_kernel(trail.demands.iter());
         self.check_descriptors(&mut trail, &demands).map_err(after(6))?;
-        self.check_metadata(&selection.tags(self.target, self.book), &demands).map_err(after(7))?;
+        self.check_metadata(&selection.tags(self.target), &demands).map_err(after(7))?;
         self.check_no_site_is_left(selection).map_err(after(8))?;
 
         trail.changes.sort_by_key(|change| change.old_address);
         trail.allowed.sort_by_key(|refusal| refusal.address);
         Ok(Proof {
             target: self.target,
-            rule_sets: selection.whole_sets(self.target, self.book).map(|set| set.name).collect(),
+            rule_sets: selection.whole_sets(self.target).map(|set| set.name).collect(),
             functions: self.old.functions.len(),
             sites: trail.sites,
             allowed: trail.allowed,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use object::read::elf::SectionHeader;
 use object::{elf, pod};
@@ -14,13 +15,12 @@ use crate::object::metadata::{self, Encoded, for_each_kernel};
 use crate::object::{CodeObject, Image, LE, Section};
 
 /// The place of a value in the file, and its new encoding.
-pub type NewValue = (Range<usize>, Vec<u8>);
+pub type NewValue = (Range<usize>, Rc<[u8]>);
 
 fn encoded(
-    write: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp::encode::ValueWriteError>,
-) -> Vec<u8> {
+    write: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp::encode::ValueWriteError>) -> Rc<[u8]> {
     let mut bytes = Vec::new();
-    write(&mut bytes).map_or(Vec::new(), |()| bytes)
+    write(&mut bytes).map_or(Rc::default(), |()| bytes.into())
 }
 
 impl Writer<'_> {
@@ -28,6 +28,7 @@ impl Writer<'_> {
     pub(super) fn metadata(&self) -> Result<Vec<NewValue>, Error> {
         let (object, mut values) = (self.program.object, Vec::new());
         for &(key, text) in self.changes.tags {
+            let new = encoded(|bytes| rmp::encode::write_str(bytes, text));
             for_each_kernel(object, [key], |[value]| {
                 let Some(value) = value else { return Ok(()) };
                 let old = value
@@ -35,8 +36,7 @@ impl Writer<'_> {
                     .ok_or_else(|| Error::Malformed(format!("`{key}` is not a string")))?;
                 if old != text.as_bytes() {
                     values.push((
-                        object.range_of(value.0),
-                        encoded(|bytes| rmp::encode::write_str(bytes, text)),
+                        object.range_of(value.0), new.clone()
                     ));
                 }
                 Ok(())
@@ -115,7 +115,7 @@ fn spliced(object: &CodeObject, section: &Section, values: &[NewValue]) -> Resul
             (if note.desc().is_empty() { 0..0 } else { object.range_of(note.desc()) }, Vec::new());
         let first = values.partition_point(|value| value.0.start < old.start);
         for (place, new) in values[first..].iter().take_while(move |value| value.0.end <= old.end) {
-            payload.extend([&object.bytes[old.start..place.start], new].concat());
+            payload.extend([&object.bytes[old.start..place.start], &new[..]].concat());
             old.start = place.end;
         }
         payload.extend(&object.bytes[old]);

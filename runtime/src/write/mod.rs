@@ -87,8 +87,13 @@ impl<'a> Writer<'a> {
 
     /// The new start and size of the code that lay at `start..end`.
     fn moved(&self, start: u64, end: u64) -> (u64, u64) {
-        let (placement, new) = (self.placement, self.placement.entry(start));
-        let new_end = if end > start { placement.end(end) } else { placement.start(start) };
+        let (placement, map) = (self.placement, self.placement.map_at(start));
+        let new = map.entry(start);
+        let new_end = match map.pieces.last() {
+            _ if end <= start => map.start(start),
+            Some(last) if end <= last.old => map.end(end),
+            _ => placement.end(end),
+        };
         (new, new_end.saturating_sub(new))
     }
 }

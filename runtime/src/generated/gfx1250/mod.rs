@@ -67,6 +67,7 @@ pub static TARGETS: &[Target] = &[
                     "status-read",
                     "async-arrive",
                 ],
+                mask: 0x3ffefc000000,
                 ..rules::SET_HAZARDS
             },
         ],
@@ -127,6 +128,7 @@ pub static TARGETS: &[Target] = &[
                     "status-read",
                     "async-arrive",
                 ],
+                mask: 0x3ffefc000000,
                 ..rules::SET_HAZARDS
             },
         ],
@@ -186,6 +188,7 @@ pub static TARGETS: &[Target] = &[
                     "status-read",
                     "async-arrive",
                 ],
+                mask: 0x3fff3c000000,
                 ..rules::SET_HAZARDS
             },
         ],

@@ -1064,6 +1064,7 @@ pub const SET_PREFETCH: RuleSet = RuleSet {
     is_default: false,
     is_checked: false,
     rules: &["prefetch-size"],
+    mask: 0x1,
     tag: None,
     hotswap: None,
     agents: None,
@@ -1074,6 +1075,7 @@ pub const SET_B0_STRICT: RuleSet = RuleSet {
     is_default: false,
     is_checked: false,
     rules: &["tensor-b0"],
+    mask: 0x2,
     tag: None,
     hotswap: Some(HotswapRequest {
         feature: Some("gfx1250-b0-specific"),
@@ -1113,6 +1115,7 @@ pub const SET_B0_TO_A0: RuleSet = RuleSet {
         "sethalt",
         "scale-sel",
     ],
+    mask: 0x1fffffc,
     tag: Some((".gfx1250_revision", "A0")),
     hotswap: Some(HotswapRequest {
         feature: Some("gfx1250-b0-specific"),
@@ -1131,6 +1134,7 @@ pub const SET_ENTRY: RuleSet = RuleSet {
     is_default: false,
     is_checked: false,
     rules: &["entry"],
+    mask: 0x2000000,
     tag: None,
     hotswap: Some(HotswapRequest {
         feature: None,
@@ -1167,6 +1171,7 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "status-read",
         "async-arrive",
     ],
+    mask: 0x3ffffc000000,
     tag: None,
     hotswap: None,
     agents: None,

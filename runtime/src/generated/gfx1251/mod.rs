@@ -63,6 +63,7 @@ pub static TARGETS: &[Target] = &[
                     "status-read",
                     "async-arrive",
                 ],
+                mask: 0x37ff3c,
                 ..rules::SET_HAZARDS
             },
         ],

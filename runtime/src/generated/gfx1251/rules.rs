@@ -532,6 +532,7 @@ pub const SET_PREFETCH: RuleSet = RuleSet {
     is_default: false,
     is_checked: false,
     rules: &["prefetch-size"],
+    mask: 0x1,
     tag: None,
     hotswap: None,
     agents: None,
@@ -542,6 +543,7 @@ pub const SET_ENTRY: RuleSet = RuleSet {
     is_default: false,
     is_checked: false,
     rules: &["entry"],
+    mask: 0x2,
     tag: None,
     hotswap: Some(HotswapRequest {
         feature: None,
@@ -578,6 +580,7 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "status-read",
         "async-arrive",
     ],
+    mask: 0x3ffffc,
     tag: None,
     hotswap: None,
     agents: None,
