@@ -45,7 +45,8 @@ pub fn processors(target: &Target) -> TokenStream {
         let sets = target.rewriting.iter().flat_map(|rewriting| &rewriting.sets);
         let sets = sets.filter(|set| set.applies_to(name)).map(|set| {
             let (whole, own) = (crate::rewriting::set_name(set), set.rules_for(name));
-            let members = target.rewriting.as_ref().map(|all| crate::rewriting::members(&own, &all.rules));
+            let members =
+                target.rewriting.as_ref().map(|all| crate::rewriting::members(&own, &all.rules));
             match own == set.rules {
                 true => quote!(rules::#whole),
                 false => quote!(crate::rules::RuleSet { #members, ..rules::#whole }),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::analysis::{Demand, Whole, read_program};
-use crate::budget::Budget;
+use crate::budget::{Budget, keep_freed_memory};
 use crate::code::Program;
 use crate::doubts::{Treatment, doubt};
 use crate::object::{CodeObject, Image};
@@ -78,6 +78,7 @@ impl Pipeline<'_> {
         mut report: Report,
         deliver: impl FnOnce(Report, Image, Vec<Refusal>) -> R,
     ) -> Result<R, Error> {
+        keep_freed_memory(input.len());
         let (budget, object) = (self.budget, CodeObject::parse(input)?);
         object.check_consistency()?;
         let program = read_program(&object, self.book.machine, budget)?;

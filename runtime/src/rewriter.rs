@@ -137,12 +137,19 @@ impl Rewriter {
             for &name in names {
                 match target.sets.iter().find(|set| set.name == name) {
                     Some(set) => mask |= set.mask,
-                    None => singles |= book.rules.iter().position(|rule| rule.name == name).map_or(0, |at| 1 << at),
+                    None => {
+                        singles |= book
+                            .rules
+                            .iter()
+                            .position(|rule| rule.name == name)
+                            .map_or(0, |at| 1 << at)
+                    }
                 }
             }
             mask | singles & target.rules_of(|_| true)
         };
-        let enabled = self.rules.as_deref().map_or_else(|| target.rules_of(|set| set.is_default), named);
+        let enabled =
+            self.rules.as_deref().map_or_else(|| target.rules_of(|set| set.is_default), named);
         Selection { enabled, allowed: named(&self.allowed), records_patches: self.records_patches }
     }
 }

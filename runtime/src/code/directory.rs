@@ -20,7 +20,9 @@ impl Directory {
         let Some((&first, &last)) = starts.first().zip(starts.last()) else {
             return Self::default();
         };
-        let shift = ((last - first) / starts.len() as u64 / PAGES_PER_START + 1).next_power_of_two().ilog2();
+        let shift = ((last - first) / starts.len() as u64 / PAGES_PER_START + 1)
+            .next_power_of_two()
+            .ilog2();
         let mut before = Vec::with_capacity(((last - first) >> shift) as usize + 2);
         for (index, start) in starts.iter().enumerate() {
             before.resize(((start - first) >> shift) as usize + 1, index);

@@ -7,7 +7,7 @@ use gfxpatch_isa::WaveSize;
 use gfxpatch_isa::scan::Walker;
 use object::elf;
 
-use super::{Program, Text};
+use super::{Directory, Program, Text};
 use crate::Error;
 use crate::budget::Budget;
 use crate::machine::{Machine, WORD};
@@ -77,9 +77,10 @@ pub struct Function<'a> {
     pub(super) is_kernel_body: bool,
     /// The index of its unit.
     pub(super) unit: usize,
-    /// Where its part of the program's controls starts, and its part of the roles.
+    /// Where its parts of the program's lists start.
     pub(super) first_control: usize,
     pub(super) first_role: usize,
+    pub(super) first_candidate: usize,
     symbol: Option<(&'a SymbolTable<'a>, u32)>,
     pub(super) shown_name: OnceLock<Arc<str>>,
 }
@@ -133,6 +134,7 @@ impl<'a> Function<'a> {
             unit: 0,
             first_control: program.controls.len(),
             first_role: program.roles.len(),
+            first_candidate: program.candidates.len(),
             symbol: symbol.map(|(table, name)| (&object.symbol_tables[usize::from(table)], name)),
             shown_name: OnceLock::new(),
         }
@@ -256,7 +258,9 @@ impl<'a> Program<'a> {
             .collect()
     }
 
+    /// `starts` holds the kernels, in order. Most symbols are theirs, and so need no sorting.
     fn add_symbols(&self, starts: &mut Vec<Start>, wave: WaveSize) -> Result<(), Error> {
+        let kernels = Directory::new(starts.iter().map(|kernel| kernel.address).collect());
         for (table, number) in self.object.symbol_tables.iter().zip(0..) {
             for symbol in table.iter() {
                 let address = symbol.st_value.get(LE);
@@ -274,11 +278,15 @@ impl<'a> Program<'a> {
                 }
                 let end =
                     address.saturating_add(symbol.st_size.get(LE)).min(self.texts[text].end());
-                starts.push(Start {
+                let start = Start {
                     declared_end: end.next_multiple_of(WORD),
                     symbol: Some((number, symbol.st_name.get(LE))),
                     ..Start::new(kind, text, address - address % WORD, wave)
-                });
+                };
+                match kernels.last_up_to(address).filter(|&at| starts[at].address == address) {
+                    Some(kernel) if kind == Kind::Device => starts[kernel].absorb(&start),
+                    _ => starts.push(start),
+                }
             }
         }
         Ok(())
@@ -328,7 +336,8 @@ impl<'a> Program<'a> {
         };
         let words = self.texts[text].bytes(start..end).as_chunks().0;
         // Most of it is a kernel's alignment, which vector instructions can skip.
-        let is_all_padding = |run: &&[_; RUN]| run.iter().fold(true, |all, it| all & is_padding(it));
+        let is_all_padding =
+            |run: &&[_; RUN]| run.iter().fold(true, |all, it| all & is_padding(it));
         let skipped = RUN * words.as_chunks().0.iter().take_while(is_all_padding).count();
         if words[skipped..].iter().all(is_padding) {
             return start..start;

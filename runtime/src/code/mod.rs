@@ -143,6 +143,7 @@ impl<'a> Program<'a> {
             function.text += first_text;
             function.first_control += self.controls.len();
             function.first_role += self.roles.len();
+            function.first_candidate += self.candidates.len();
         }
         self.functions.append(&mut later.functions);
         self.unresolved.extend(later.unresolved.iter().map(|index| self.controls.len() + index));
@@ -239,6 +240,11 @@ impl<'a> Program<'a> {
     pub fn controls_in(&self, range: Range<u64>) -> &[Control] {
         let near = self.near(&self.controls, &range, |function| function.first_control);
         &near[within(near, range, |control| control.address)]
+    }
+
+    pub fn candidates_in(&self, range: Range<u64>) -> &[u64] {
+        let near = self.near(&self.candidates, &range, |function| function.first_candidate);
+        &near[within(near, range, |&address| address)]
     }
 
     pub fn roles_in(&self, range: Range<u64>) -> &[(u64, Role)] {

@@ -10,7 +10,7 @@ use object::read::elf::SectionHeader;
 use super::memo::first_dwords;
 use super::{Control, Program, relative_target};
 use crate::Error;
-use crate::machine::{Role, WORD, size_of};
+use crate::machine::{Machine, Role, WORD, size_of};
 use crate::object::{CodeObject, LE, Section};
 
 pub const UNDECODABLE: &str = "this word can be reached, but starts no known instruction";
@@ -157,7 +157,10 @@ impl<'a> Text<'a> {
             let later = self.later_starts(chunk);
             for bit in positions(self.scalars[chunk] & below(end) & !below(first)) {
                 let position = 64 * chunk + bit;
-                visit(self.address(position), self.key(position, later).map(|key| key.0));
+                visit(
+                    self.address(position),
+                    self.key(position, later, usize::MAX).map(|key| key.0),
+                );
             }
         }
     }
@@ -166,7 +169,14 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn instruction_key(&self, address: u64) -> Option<(u128, u64)> {
         let position = self.position(address);
-        self.key(position, self.later_starts(position / 64))
+        self.key(position, self.later_starts(position / 64), usize::MAX)
+    }
+
+    /// The same, also for the last instruction of a function that has this `end`.
+    #[inline]
+    pub fn site_key(&self, address: u64, end: u64) -> Option<(u128, u64)> {
+        let position = self.position(address);
+        self.key(position, self.later_starts(position / 64), ((end - address) / WORD) as usize)
     }
 
     /// For each word of a chunk, and for some after it, whether the next starts an instruction.
@@ -177,9 +187,10 @@ impl<'a> Text<'a> {
     }
 
     #[inline(always)]
-    fn key(&self, position: usize, later_starts: u128) -> Option<(u128, u64)> {
+    fn key(&self, position: usize, later_starts: u128, most: usize) -> Option<(u128, u64)> {
         let bytes = self.words.get(position..)?.as_flattened().first_chunk()?;
         let dwords = ((later_starts >> (position % 64)) as u32).trailing_zeros() as usize + 1;
+        let dwords = dwords.min(most);
         Some((first_dwords(u128::from_le_bytes(*bytes), dwords)?, WORD * dwords as u64))
     }
 
@@ -212,8 +223,8 @@ impl Program<'_> {
             section.scalars[chunk] |= found.scalars << bit;
             for offset in positions(found.flagged) {
                 let (position, flags) = (found.first + offset, found.flags(offset));
-                let (address, word) = (start + position as u64 * WORD, words[position]);
-                if !self.record_quickly(text, address, u32::from_le_bytes(word), flags, wave) {
+                let address = start + position as u64 * WORD;
+                if !self.record_quickly(text, address, &words[position..], flags, wave) {
                     self.record(text, address, limit, flags, wave);
                 }
             }
@@ -236,19 +247,27 @@ impl Program<'_> {
         &mut self,
         text: usize,
         address: u64,
-        word: u32,
+        words: &[[u8; 4]],
         flags: Flags,
         wave: WaveSize,
     ) -> bool {
         let machine = self.machine;
         if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::ROLE) {
             self.candidates.push(address);
-        } else if flags.0 & !Flags::SCALAR == Flags::ROLE {
-            let role = || (machine.role)(&machine.isa.decode(&word.to_le_bytes(), wave)?).ok();
-            let role = self.roles_by_word.get(word.into(), role).copied().flatten();
+        } else if !flags.has(Flags::UNSURE | Flags::FLOW)
+            && let Some(own) = words.get(..flags.dwords())
+            && let Some(key) = match *own {
+                [only] => Some(u64::from(u32::from_le_bytes(only))),
+                [_, _] => own.as_flattened().first_chunk().copied().map(u64::from_le_bytes),
+                _ => None,
+            }
+            && let Some(&role) = self.roles_by_word.get(key.into(), || role_of(machine, own, wave))
+        {
+            self.candidates.extend(flags.has(Flags::RULE).then_some(address));
             self.record_role(text, address, role);
         } else if flags.0 & !Flags::SCALAR == Flags::FLOW
-            && let Some(branch) = self.short_branches.read(machine, wave, address, word)
+            && let Some(branch) =
+                self.short_branches.read(machine, wave, address, u32::from_le_bytes(words[0]))
         {
             self.controls.push(branch);
         } else {
@@ -296,6 +315,12 @@ impl Program<'_> {
         self.faults.push((address, UNDECODABLE));
         self.controls.push(Control::new(address, WORD as u8, Flow::Trap, None));
     }
+}
+
+/// Nothing if the words do not decode.
+#[cold]
+fn role_of(machine: &Machine, words: &[[u8; 4]], wave: WaveSize) -> Option<Option<Role>> {
+    Some((machine.role)(&machine.isa.decode(words.as_flattened(), wave)?).ok().flatten())
 }
 
 #[cfg(test)]

@@ -2,6 +2,9 @@
 //!
 //! Metadata is a third of a large library, so it is walked in place and no tree is built.
 
+use std::ops::RangeInclusive;
+
+use gfxpatch_isa::scan::prefetch;
 use object::read::elf::SectionHeader;
 use rmp::{Marker, decode};
 
@@ -75,13 +78,14 @@ pub fn notes<'a>(object: &CodeObject<'a>) -> Result<Vec<&'a [u8]>, Error> {
 const REMEMBERED: usize = 8;
 const LONG: usize = 64;
 
-/// How far ahead of the walk the note is fetched, at least.
-const AHEAD: usize = 4096;
+/// How far ahead of the walk the note is fetched. It would wait for each line in turn, as it hops
+/// over long names.
+const AHEAD: usize = 8192;
 
-/// Brings bytes into the cache, many lines at a time. The walk would wait for each in turn, as it
-/// hops over long names.
-fn fetch(bytes: &[u8]) {
-    std::hint::black_box(bytes.iter().step_by(64).fold(0, |all, byte| all | byte));
+/// Keys of one length mostly differ at their end, which spares the call that compares them.
+#[inline(always)]
+fn is_same(key: &[u8], name: &str) -> bool {
+    key.last() == name.as_bytes().last() && key == name.as_bytes()
 }
 
 struct Reader<'a>(&'a [u8]);
@@ -98,19 +102,23 @@ impl<'a> Reader<'a> {
                 self.value().ok_or_else(cut)?;
                 continue;
             }
-            let (mut lists, mut unfetched) = ([None; REMEMBERED], self.0);
+            let (mut lists, all, mut fetched) = ([None; REMEMBERED], self.0, 0);
             for _ in 0..decode::read_array_len(&mut self.0).map_err(invalid)? {
-                if self.0.len() < unfetched.len() + AHEAD {
-                    fetch(
-                        unfetched.split_off(..unfetched.len().min(4 * AHEAD)).unwrap_or_default(),
-                    );
-                }
                 let mut values = [None; N];
                 for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
+                    // A few lines at each step, so that fetching and walking overlap.
+                    if fetched < all.len() - self.0.len() + AHEAD {
+                        [0, 64, 128, 192]
+                            .into_iter()
+                            .for_each(|line| prefetch(all, fetched + line));
+                        fetched += 256;
+                    }
                     let key = self.key().ok_or_else(cut)?;
                     let value = self.repeating_value(&mut lists).ok_or_else(cut)?;
-                    if let Some(index) = keys.iter().position(|name| Some(name.as_bytes()) == key) {
-                        values[index] = Some(value);
+                    for (slot, name) in values.iter_mut().zip(keys) {
+                        if key.is_some_and(|key| key.len() == name.len() && is_same(key, name)) {
+                            *slot = Some(value);
+                        }
                     }
                 }
                 visit(values)?;
@@ -122,22 +130,24 @@ impl<'a> Reader<'a> {
     /// The text of the next value, if it is a string.
     #[inline(always)]
     fn key(&mut self) -> Option<Option<&'a [u8]>> {
-        Some(match self.value()? {
-            Encoded([marker, text @ ..])
-                if matches!(Marker::from_u8(*marker), Marker::FixStr(_)) =>
-            {
-                Some(text)
+        const SHORT: RangeInclusive<u8> = Marker::FixStr(0).to_u8()..=Marker::FixStr(31).to_u8();
+        match self.0.first() {
+            Some(marker) if SHORT.contains(marker) => {
+                let whole = self.take(1 + usize::from(marker - SHORT.start()))?;
+                Some(whole.0.get(1..))
             }
-            other => other.text(),
-        })
+            _ => Some(self.value()?.text()),
+        }
     }
 
     /// Most of a note is lists of arguments, which the kernels of one template repeat. No value is
     /// the start of another, so bytes that start with a known list hold just that.
     #[inline(always)]
     fn repeating_value(&mut self, lists: &mut [Option<&'a [u8]>]) -> Option<Encoded<'a>> {
-        let marker = self.0.first().map(|&marker| Marker::from_u8(marker));
-        if !matches!(marker, Some(Marker::FixArray(_) | Marker::Array16)) {
+        let marker = *self.0.first()?;
+        if let (size @ 1.., 0) = SIZES[usize::from(marker)] {
+            return self.take(size.into());
+        } else if !matches!(Marker::from_u8(marker), Marker::FixArray(_) | Marker::Array16) {
             return self.value();
         }
         let mut known = lists.iter().flatten();

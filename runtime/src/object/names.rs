@@ -11,7 +11,7 @@ use crate::Error;
 /// The names of a table may be this many times as long as the file.
 const MOST_SHARING: usize = 32;
 
-fn strings<'a>(sections: &SectionTable<'a>, index: SectionIndex, file: &'a [u8]) -> &'a [u8] {
+pub fn strings<'a>(sections: &SectionTable<'a>, index: SectionIndex, file: &'a [u8]) -> &'a [u8] {
     sections.section(index).and_then(|section| section.data(LE, file)).unwrap_or_default()
 }
 

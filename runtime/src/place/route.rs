@@ -114,17 +114,16 @@ impl Routes {
         let near = reach - growth.sum::<u64>() as i64 - margin - 2 * WORD as i64;
         let may_be_tight = |control: &&Control| {
             control.target().is_some_and(|to| to.abs_diff(control.address) as i64 >= near)
-                
         };
         let controls = analysis.program.controls_in(analysis.unit.range()).iter();
         let branches = controls.filter(may_be_tight).filter_map(|control| {
-                let aim = match self.branches.get(&control.address) {
-                    Some((_, Route::Short(aim))) => *aim,
-                    Some((_, Route::Long { .. })) => return None,
-                    None => Aim::Old(control.short_target()?),
-                };
-                Some((*control, aim, slack(map.after_lead(control.address), aim)))
-            });
+            let aim = match self.branches.get(&control.address) {
+                Some((_, Route::Short(aim))) => *aim,
+                Some((_, Route::Long { .. })) => return None,
+                None => Aim::Old(control.short_target()?),
+            };
+            Some((*control, aim, slack(map.after_lead(control.address), aim)))
+        });
         let tight: Vec<_> = branches.filter(|branch| branch.2 < margin).collect();
         let slots = self.islands.iter().flat_map(|(&before, aims)| {
             aims.iter().enumerate().map(move |(slot, &aim)| (before, slot, aim))

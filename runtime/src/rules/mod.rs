@@ -4,6 +4,8 @@ mod cures;
 mod expand;
 mod neighbours;
 pub(crate) mod operands;
+mod pass;
+mod repeats;
 mod scratch;
 mod settle;
 mod site;

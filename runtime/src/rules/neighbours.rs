@@ -72,14 +72,14 @@ impl Site<'_> {
     /// How many times these instructions run directly before the site, on every path.
     pub fn count_before(&self, lines: &[Expected]) -> i64 {
         let mut count = 0;
-        self.stream.visit_earlier(self.origin, self.matcher(lines.iter().rev(), &mut count));
+        self.visit_earlier(self.matcher(lines.iter().rev(), &mut count));
         (count / lines.len().max(1)) as i64
     }
 
     /// How many times they follow it directly, in the same block.
     pub fn count_after(&self, lines: &[Expected]) -> i64 {
         let mut count = 0;
-        self.stream.visit_later(self.origin, self.matcher(lines.iter(), &mut count));
+        self.stream().visit_later(self.origin(), self.matcher(lines.iter(), &mut count));
         (count / lines.len().max(1)) as i64
     }
 
@@ -100,11 +100,6 @@ impl Site<'_> {
         }
     }
 
-    fn rely_on(&self, address: u64) {
-        let (first, last) = self.origin.seen.get();
-        self.origin.seen.set((first.min(address), last.max(address)));
-    }
-
     /// Whether straight-line code after the site comes to a goal.
     #[inline(always)]
     pub fn reaches<const WRITES: usize>(
@@ -113,12 +108,12 @@ impl Site<'_> {
         uses: Option<Uses<WRITES>>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
-            let first = self.first_from(self.origin.address, &meets)?;
+            let first = self.first_from(self.origin().address, &meets)?;
             return Ok(first.is_some_and(|found| found.1 == Meets::Goal));
         }
-        let (mut run, mut end) = (self.stream.run.borrow_mut(), Ok(None));
-        self.stream.visit_later(
-            self.origin,
+        let (mut run, mut end) = (self.stream().run.borrow_mut(), Ok(None));
+        self.stream().visit_later(
+            self.origin(),
             #[inline(always)]
             |Planned { instruction, .. }, address| {
                 let is_head = |head: &Head| {
@@ -147,7 +142,7 @@ impl Site<'_> {
         run.has_others = joins;
         run.head = uses.map(|Uses { reads, .. }| Head {
             rule,
-            address: self.origin.address,
+            address: self.origin().address,
             planned,
             reads,
         });
@@ -162,7 +157,7 @@ impl Site<'_> {
         if !std::mem::replace(&mut run.has_others, true) {
             run.reads = Vectors::NONE;
         }
-        let banks = self.origin.analysis.banks_at(*address);
+        let banks = self.origin().analysis.banks_at(*address);
         reads(&planned.instruction, planned.banks_where(banks), &mut run.reads)?;
         for port in writes {
             (!run.reads.meets(port.tuple(self.instruction(), self.banks())?)).then_some(())?;
@@ -177,7 +172,7 @@ impl Site<'_> {
         start: u64,
         meets: &dyn Fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<Option<(u64, Meets)>, Reason> {
-        let (program, mut start) = (self.origin.analysis.program, Some(start));
+        let (program, mut start) = (self.origin().analysis.program, Some(start));
         for _ in 0..MOST {
             let Some((from, function)) =
                 start.take().and_then(|at| Some((at, program.function_at(at)?)))
@@ -206,13 +201,13 @@ impl Site<'_> {
         &self,
         meets: fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<bool, Reason> {
-        let Origin { function, address, .. } = *self.origin;
+        let Origin { function, address, .. } = *self.origin();
         let question = (function.start, self.rule);
-        let first = match self.stream.opening.get() {
+        let first = match self.stream().opening.get() {
             Some((asked, first)) if asked == question => first,
             _ => self.first_from(function.start, &meets)?.map(|found| found.0),
         };
-        self.stream.opening.set(Some((question, first)));
+        self.stream().opening.set(Some((question, first)));
         Ok(function.kind == Kind::Kernel && first == Some(address))
     }
 }

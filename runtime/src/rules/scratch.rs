@@ -59,7 +59,7 @@ impl Site<'_> {
         may_save: bool,
         out: &mut Sequence,
     ) -> Result<Option<[Value; N]>, Reason> {
-        let held = self.origin.held.borrow().as_deref().copied().unwrap_or_default();
+        let held = self.origin().held.borrow().as_deref().copied().unwrap_or_default();
         let mut loan = Loan {
             site: self,
             held,
@@ -75,13 +75,13 @@ impl Site<'_> {
                 Need::Vector(count) => loan.vectors(count),
             };
             let Some(register) = register else {
-                let lacks_callers = !self.origin.analysis.are_callers_known();
-                self.origin.held.replace(Some(Held { lacks_callers, ..held }.into()));
+                let lacks_callers = !self.origin().analysis.are_callers_known();
+                self.origin().held.replace(Some(Held { lacks_callers, ..held }.into()));
                 return Ok(None);
             };
             *value = Value::Register(register);
         }
-        self.origin.held.replace(Some(Held { lacks_callers: false, ..loan.held }.into()));
+        self.origin().held.replace(Some(Held { lacks_callers: false, ..loan.held }.into()));
         loan.emit(out)?;
         Ok(Some(values))
     }
@@ -89,7 +89,7 @@ impl Site<'_> {
     /// Adds to a rule's refusal why it got no registers, which the rule cannot know.
     #[cold]
     pub(super) fn explain(&self, reason: Reason) -> Reason {
-        let held = &mut *self.origin.held.borrow_mut();
+        let held = &mut *self.origin().held.borrow_mut();
         match held.as_mut().is_some_and(|held| std::mem::take(&mut held.lacks_callers)) {
             true => format!("{reason}: {UNKNOWN_CALLERS}").into(),
             false => reason,
@@ -106,7 +106,7 @@ impl Loan<'_> {
     }
 
     fn scalars(&mut self, count: u8) -> Option<Register> {
-        let (site, origin) = (self.site, self.site.origin);
+        let (site, origin) = (self.site, self.site.origin());
         let (reads, writes) = Scalars::used_by(site.instruction());
         let taken = self.held.scalars | reads | writes;
         let live = || origin.analysis.live_before(origin.address) | site.live_later();
@@ -120,13 +120,13 @@ impl Loan<'_> {
 
     /// Frees live scalar registers by keeping them in the lanes of a vector register.
     fn park(&mut self, count: u8, taken: Scalars) -> Option<Register> {
-        let analysis = self.site.origin.analysis;
+        let analysis = self.site.origin().analysis;
         let victims = (analysis.program.machine.scalars.scratch - taken)
             .first_tuple(count)
             .filter(|_| self.may_save)?;
         let found = analysis.borrow_vectors(
             1,
-            self.site.origin.address,
+            self.site.origin().address,
             Lanes::Any,
             &self.taken_vectors()?,
         )?;
@@ -146,8 +146,10 @@ impl Loan<'_> {
     /// The registers of the site and of the input's instruction, and those that are held already.
     fn taken_vectors(&self) -> Option<Vectors> {
         let (site, mut taken) = (self.site, self.held.vectors);
-        let named =
-            [(site.instruction(), site.banks()), (site.origin.instruction, site.origin.banks())];
+        let named = [
+            (site.instruction(), site.banks()),
+            (site.origin().instruction, site.origin().banks()),
+        ];
         let is_known = named.iter().all(|&(instruction, banks)| {
             for_each_vector(instruction, banks, |range, _| taken.insert(range))
         });
@@ -155,7 +157,7 @@ impl Loan<'_> {
     }
 
     fn vectors(&mut self, count: u8) -> Option<Register> {
-        let (origin, taken) = (self.site.origin, self.taken_vectors()?);
+        let (origin, taken) = (self.site.origin(), self.taken_vectors()?);
         let register =
             match origin.analysis.borrow_vectors(count, origin.address, Lanes::Active, &taken) {
                 Some(found) => self.accept(found),
@@ -168,7 +170,7 @@ impl Loan<'_> {
     /// Frees live vector registers by keeping them in private memory.
     fn spill(&mut self, count: u8, taken: &Vectors) -> Option<Register> {
         let (victims, start) =
-            self.site.origin.analysis.spillable(count, taken).filter(|_| self.may_save)?;
+            self.site.origin().analysis.spillable(count, taken).filter(|_| self.may_save)?;
         let start = start.checked_next_multiple_of(WORD as u32)?;
         for vector in singles(victims) {
             self.saved.push(Saved::InMemory {
@@ -186,7 +188,7 @@ impl Loan<'_> {
     }
 
     fn emit(&self, out: &mut Sequence) -> Result<(), Reason> {
-        let machine = self.site.origin.analysis.program.machine;
+        let machine = self.site.origin().analysis.program.machine;
         let uses_memory = self.saved.iter().any(|saved| matches!(saved, Saved::InMemory { .. }));
         let drain_if =
             |is_needed, out: &mut Sequence| if is_needed { (machine.drain)(out) } else { Ok(()) };

@@ -35,6 +35,11 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    /// Whether the rules did no more than replace instructions.
+    pub fn is_plain(&self) -> bool {
+        self.rejump.is_none() && self.fit_prefetch.is_none() && self.allowed.is_empty()
+    }
+
     /// An error, unless the rule's refusals are allowed.
     #[cold]
     fn refuse(
@@ -101,8 +106,7 @@ impl Settler<'_> {
         while rules != 0 {
             let index = rules.trailing_zeros() as usize;
             rules &= rules - 1;
-            let Some(planned) = self.stream.pending.last() else { break };
-            let site = Site { planned, is_entry, rule: index, origin, stream: self.stream };
+            let Some(site) = Site::new(origin, self.stream, index, is_entry) else { break };
             let verdict = (book.rules[index].apply)(&site, self.sequence);
 
             match verdict {

@@ -28,6 +28,16 @@ pub(super) struct Origin<'s> {
     /// The stretch of the input on which guards have relied.
     pub seen: Cell<(u64, u64)>,
     pub searches: &'s Searches,
+    pub reliance: Cell<Reliance>,
+}
+
+/// What the rules have learnt of a site, besides its instruction and its banks.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reliance {
+    Nothing,
+    /// Only that no instruction is sure to run before it.
+    BlockStart,
+    Surroundings,
 }
 
 impl Origin<'_> {
@@ -45,11 +55,50 @@ pub struct Site<'s> {
     pub(super) is_entry: bool,
     /// The index of the rule that is asking.
     pub(super) rule: usize,
-    pub(super) origin: &'s Origin<'s>,
-    pub(super) stream: &'s Stream,
+    /// These two are private, so that no rule looks around unnoticed.
+    origin: &'s Origin<'s>,
+    stream: &'s Stream,
 }
 
-impl Site<'_> {
+impl<'s> Site<'s> {
+    /// The last pending instruction of `stream`.
+    #[inline(always)]
+    pub(super) fn new(
+        origin: &'s Origin<'s>,
+        stream: &'s Stream,
+        rule: usize,
+        is_entry: bool,
+    ) -> Option<Self> {
+        Some(Self { planned: stream.pending.last()?, is_entry, rule, origin, stream })
+    }
+
+    #[inline(always)]
+    pub(super) fn origin(&self) -> &'s Origin<'s> {
+        self.origin.reliance.set(Reliance::Surroundings);
+        self.origin
+    }
+
+    #[inline(always)]
+    pub(super) fn stream(&self) -> &'s Stream {
+        self.origin();
+        self.stream
+    }
+
+    /// See [`Stream::visit_earlier`].
+    pub(super) fn visit_earlier(&self, goes_on: impl FnMut(&Planned, u64) -> bool) {
+        let Origin { analysis, function, address, ref reliance, .. } = *self.origin;
+        let starts_block = analysis.program.texts[function.text].is_label(address);
+        let learnt = if starts_block { Reliance::BlockStart } else { Reliance::Surroundings };
+        reliance.set(reliance.get().max(learnt));
+        self.stream.visit_earlier(self.origin, goes_on);
+    }
+
+    /// Notes that a guard holds only while nothing is inserted between the site and `address`.
+    pub(super) fn rely_on(&self, address: u64) {
+        let (first, last) = self.origin.seen.get();
+        self.origin.seen.set((first.min(address), last.max(address)));
+    }
+
     #[inline(always)]
     pub fn instruction(&self) -> &Instruction {
         &self.planned.instruction
@@ -181,25 +230,25 @@ impl Site<'_> {
     }
 
     pub(super) fn live_later(&self) -> Scalars {
-        let uses = self.stream.settled().iter().map(|item| Scalars::used_by(&item.instruction));
-        uses.fold(self.origin.analysis.live_before(self.origin.end), |live, (reads, writes)| {
+        let uses = self.stream().settled().iter().map(|item| Scalars::used_by(&item.instruction));
+        uses.fold(self.origin().analysis.live_before(self.origin().end), |live, (reads, writes)| {
             reads | (live - writes)
         })
     }
 
     /// Whether the program may have turned off the interlocks between vector and memory instructions.
     pub fn schedules_by_hand(&self) -> bool {
-        self.origin.analysis.schedules_by_hand()
+        self.origin().analysis.schedules_by_hand()
     }
 
     /// The most workgroups in a cluster, or -1 if only the launch decides that.
     pub fn cluster_size(&self) -> i64 {
-        self.origin.analysis.cluster_size().and_then(|size| size.try_into().ok()).unwrap_or(-1)
+        self.origin().analysis.cluster_size().and_then(|size| size.try_into().ok()).unwrap_or(-1)
     }
 
     /// Whether the function holds one of these opcodes.
     pub fn function_holds(&self, opcodes: &'static [u16]) -> bool {
-        let Origin { analysis, function, searches, .. } = self.origin;
+        let Origin { analysis, function, searches, .. } = self.origin();
         if let Some(search) = searches.borrow().iter().find(|search| search.0 == opcodes) {
             return search.1;
         }

@@ -68,6 +68,15 @@ impl Stream {
         self.done[items.clone()].iter().rev()
     }
 
+    /// Replaces a site with finished instructions, which are listed last first.
+    #[inline(always)]
+    pub fn repeat(&mut self, Range { start: address, end }: Range<u64>, items: &[Planned]) {
+        self.done.truncate(self.finished);
+        items.iter().for_each(|&item| self.done.push(item));
+        let items = std::mem::replace(&mut self.finished, self.done.len())..self.done.len();
+        self.replaced.push(Replaced { address, end, items, is_inline: true, is_lead: false });
+    }
+
     /// Takes back the replacement of the site that was finished last, last instruction first.
     pub fn withdraw(&mut self, site: Replaced) -> Vec<Planned> {
         self.finished = site.items.start;

@@ -18,7 +18,8 @@ use crate::object::{CodeObject, Image, LE, Section};
 pub type NewValue = (Range<usize>, Rc<[u8]>);
 
 fn encoded(
-    write: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp::encode::ValueWriteError>) -> Rc<[u8]> {
+    write: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp::encode::ValueWriteError>,
+) -> Rc<[u8]> {
     let mut bytes = Vec::new();
     write(&mut bytes).map_or(Rc::default(), |()| bytes.into())
 }
@@ -35,9 +36,7 @@ impl Writer<'_> {
                     .text()
                     .ok_or_else(|| Error::Malformed(format!("`{key}` is not a string")))?;
                 if old != text.as_bytes() {
-                    values.push((
-                        object.range_of(value.0), new.clone()
-                    ));
+                    values.push((object.range_of(value.0), new.clone()));
                 }
                 Ok(())
             })?;

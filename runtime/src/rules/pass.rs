@@ -1,0 +1,382 @@
+//! Expands the sites of one function, from the last to the first.
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+
+use gfxpatch_isa::Instruction;
+
+use super::cures::{carrier_of, needs_lead, open_clause, opens_clause};
+use super::repeats::Repeats;
+use super::settle::{Outcome, Refused, Selection, Settler};
+use super::site::{Origin, Reliance, Searches};
+use super::stream::{Replaced, Stream};
+use super::{Expansion, RuleBook};
+use crate::analysis::{Analysis, Demand};
+use crate::code::{Function, Kind, UNDECODABLE, Unreached, within};
+use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
+use crate::waits::Found;
+use crate::{Patch, Refusal};
+
+const MAY_BE_DATA: &str =
+    "these words may be data, which a patch would corrupt: give them a symbol with a type";
+
+pub(super) struct Pass<'p> {
+    pub book: &'static RuleBook,
+    pub selection: Selection,
+    pub analysis: &'p Analysis<'p>,
+    pub function: &'p Function<'p>,
+    pub for_trampolines: bool,
+    pub stream: &'p mut Stream,
+    pub sequence: &'p mut Sequence,
+    /// Absent where the rules' answer alone does not decide what becomes of a site.
+    pub repeats: Option<&'p mut Repeats>,
+    pub searches: &'p Searches,
+    /// What the windows ask for in the function.
+    pub cures: &'p [Found],
+    /// The lowest site that has been expanded early, to carry the cures of the next.
+    pub carried_from: u64,
+    pub out: &'p mut Expansion,
+    pub demand: Demand,
+}
+
+impl<'p> Pass<'p> {
+    pub fn run(mut self) -> Demand {
+        let (program, function) = (self.analysis.program, self.function);
+        self.stream.begin_function();
+        let mut candidates = Cow::from(program.candidates_in(function.start..function.end));
+        if !self.cures.is_empty() {
+            let all = candidates.to_mut();
+            all.extend(self.cures.iter().map(|cure| cure.address));
+            all.sort();
+            all.dedup();
+        }
+        let prologue = self.prologue_address();
+        let (early, late) =
+            candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
+        late.iter().rev().for_each(|&address| self.expand_site(address, &[]));
+        let carrier = prologue.and_then(|address| self.expand_entry(address));
+        for &address in early.iter().rev().filter(|&&address| Some(address) != carrier) {
+            self.expand_site(address, &[]);
+        }
+        let is_replaced = |address: u64| {
+            self.stream
+                .replaced
+                .binary_search_by(|site| address.cmp(&site.address))
+                .is_ok_and(|at| self.stream.replaced[at].end > address)
+        };
+        let mut roles = program.roles_in(function.start..function.end).iter();
+        let keeps_clause = roles
+            .any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
+        for site in self.stream.replaced.iter().rev() {
+            let items = self.stream.items(&site.items).map(|item| &item.instruction);
+            let is_lone = || {
+                let only = &self.stream.done[site.items.clone()];
+                matches!(only, [only] if size_of(&only.instruction) == site.end - site.address)
+            };
+            if keeps_clause && !is_lone() {
+                open_clause(self.analysis, function, site.address, &mut self.out.edits);
+            }
+            self.out.edits.push(site.address..site.end, site.is_lead, items);
+        }
+        self.demand
+    }
+
+    /// Where a prologue would go: after the instructions that may precede it, unless something
+    /// else than a launch comes to one of them, and so would run it too.
+    fn prologue_address(&self) -> Option<u64> {
+        let (program, function) = (self.analysis.program, self.function);
+        if function.kind != Kind::Kernel || self.book.at_entry & self.selection.enabled == 0 {
+            return None;
+        }
+        let (text, mut end) = (&program.texts[function.text], function.start);
+        for (address, instruction) in program.instructions(function, function.start) {
+            let is_target = if address == function.start {
+                function.is_entered_by_code
+            } else {
+                text.is_label(address)
+            };
+            if is_target || (self.book.precedes_prologue)(&instruction) != Ok(true) {
+                break;
+            }
+            end = address + size_of(&instruction);
+        }
+        Some(end)
+    }
+
+    #[inline(always)]
+    fn origin<'s>(&self, instruction: &'s Instruction, address: u64, end: u64) -> Origin<'s>
+    where
+        'p: 's,
+    {
+        let Self { analysis, function, searches, .. } = *self;
+        let (banks, held, seen) =
+            (Cell::new(None), RefCell::default(), Cell::new((address, address)));
+        let reliance = Cell::new(Reliance::Nothing);
+        Origin {
+            analysis,
+            function,
+            instruction,
+            address,
+            end,
+            banks,
+            held,
+            seen,
+            searches,
+            reliance,
+        }
+    }
+
+    #[inline(always)]
+    fn settler<'s>(
+        &'s mut self,
+        origin: &'s Origin<'s>,
+        sees_outside: bool,
+        outcome: &'s mut Outcome,
+    ) -> Settler<'s> {
+        self.stream.begin_site(sees_outside);
+        let (stream, sequence) = (&mut *self.stream, &mut *self.sequence);
+        Settler { book: self.book, selection: &self.selection, origin, stream, sequence, outcome }
+    }
+
+    /// Inserts a prologue, if a rule gives one. Anywhere but at the very start it becomes part of
+    /// the edit of the instruction before it, whose address is then given.
+    fn expand_entry(&mut self, address: u64) -> Option<u64> {
+        let (program, function) = (self.analysis.program, self.function);
+        let stand_in = program.machine.no_op_instruction()?;
+        let origin = self.origin(&stand_in, address, address);
+        let outcome = &mut Outcome::default();
+        let mut settler = self.settler(&origin, true, outcome);
+        let outcome = settler.offer_entry().and_then(|()| settler.settle()).map(|()| outcome);
+        let writes = self.stream.settled().iter().map(|item| Scalars::used_by(&item.instruction).1);
+        self.demand =
+            self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
+        self.record(&origin, outcome);
+        if address == function.start {
+            return None;
+        }
+        let site = self.stream.replaced.pop_if(|site| site.end == address && !site.is_lead)?;
+        let prologue = self.stream.withdraw(site);
+        let carrier = program.texts[function.text].instruction_before(address)?;
+        self.expand_site(carrier, &prologue);
+        Some(carrier)
+    }
+
+    /// `trailer` goes after the instruction, and is listed last first.
+    fn expand_site(&mut self, address: u64, trailer: &[Planned]) {
+        if address >= self.carried_from
+            || self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address)
+        {
+            return;
+        }
+        let cures = match self.cures {
+            [] => &[],
+            all => &all[within(all, address..address + 1, |cure| cure.address)],
+        };
+        let is_plain = cures.is_empty() && trailer.is_empty();
+        if is_plain
+            && let Some(repeats) = &self.repeats
+            && let Some((end, changed_by, items)) =
+                repeats.find(self.analysis, self.function, address)
+        {
+            if changed_by != 0 {
+                self.out.sites.push((address, changed_by));
+                self.stream.repeat(address..end, items);
+            }
+            return;
+        }
+        let program = self.analysis.program;
+        let Some(instruction) = &program.decode(self.function, address) else {
+            // The scan has not decoded it, and so has not recorded the fault, unless it is cut short.
+            let is_new = program.faults.binary_search_by_key(&address, |fault| fault.0).is_err();
+            let refusal = || program.refusal(self.function, address, "decode", UNDECODABLE);
+            let is_refused = match self.analysis.is_reachable(address) {
+                true => is_new,
+                // Whatever follows it after a move would complete it, perhaps to a site.
+                false => {
+                    self.selection.enabled & self.book.changes_code != 0
+                        && program.is_cut_short(self.function, address)
+                }
+            };
+            return self.out.refused.extend(is_refused.then(refusal));
+        };
+        if !is_plain {
+            self.cure(instruction, address, cures, trailer);
+        } else if self.book.triggers.of(instruction) & self.selection.enabled != 0 {
+            self.replace(instruction, address, &[], &[]);
+        }
+    }
+
+    #[inline(never)]
+    fn cure(
+        &mut self,
+        instruction: &Instruction,
+        address: u64,
+        cures: &[Found],
+        trailer: &[Planned],
+    ) {
+        let program = self.analysis.program;
+        let needs_lead = needs_lead(program, instruction, cures, self.for_trampolines);
+        self.replace(instruction, address, if needs_lead { &[] } else { cures }, trailer);
+        if needs_lead {
+            self.lead(instruction, address, cures);
+        }
+    }
+
+    /// Puts cures before an instruction that stays where it is. With trampolines, they go into that
+    /// of the instruction before.
+    fn lead(&mut self, instruction: &Instruction, address: u64, cures: &[Found]) {
+        let (origin, sites) =
+            (self.origin(instruction, address, address), self.stream.replaced.len());
+        let may_carry = self.for_trampolines && self.prologue_address() != Some(address);
+        let carrier = carrier_of(self.analysis.program, self.function, cures).filter(|_| may_carry);
+        let is_stuck = self.for_trampolines && carrier.is_none();
+        let outcome = &mut Outcome::default();
+        let mut settler = self.settler(&origin, carrier.is_none(), outcome);
+        let outcome = match is_stuck {
+            true => Err((
+                cures[0].rule,
+                "the cure cannot go into a trampoline, and the function cannot move".into(),
+            )),
+            false => settler.settle_cured(cures, None).map(|()| outcome),
+        };
+        self.record(&origin, outcome);
+        self.stream.replaced[sites..].iter_mut().for_each(|site| site.is_lead = true);
+        if let Some(carrier) = carrier.filter(|_| self.stream.replaced.len() > sites)
+            && let Some(lead) = self.stream.replaced.pop()
+        {
+            let trailer = self.stream.withdraw(lead);
+            self.expand_site(carrier, &trailer);
+            self.carried_from = self.carried_from.min(carrier);
+        }
+    }
+
+    #[inline(always)]
+    fn replace(
+        &mut self,
+        instruction: &Instruction,
+        address: u64,
+        cures: &[Found],
+        trailer: &[Planned],
+    ) {
+        let (end, program) = (address + size_of(instruction), self.analysis.program);
+        // In a trampoline, a clause would hold the branch back.
+        let is_dropped =
+            self.for_trampolines && !cures.is_empty() && opens_clause(program, instruction);
+        let no_op = is_dropped.then(|| program.machine.no_op_instruction()).flatten();
+        for sees_outside in [true, false] {
+            let origin = self.origin(instruction, address, end);
+            let outcome = &mut Outcome::default();
+            let mut settler = self.settler(&origin, sees_outside, outcome);
+            settler.stream.done.extend_from_slice(trailer);
+            let outcome =
+                settler.settle_cured(cures, no_op.as_ref().or(Some(instruction))).map(|()| outcome);
+            let size =
+                || self.stream.settled().iter().map(|item| size_of(&item.instruction)).sum::<u64>();
+            if !(sees_outside && self.for_trampolines && outcome.is_ok() && size() != end - address)
+            {
+                let may_repeat = cures.is_empty()
+                    && trailer.is_empty()
+                    && origin.reliance.get() != Reliance::Surroundings;
+                let changed_by = outcome
+                    .as_ref()
+                    .ok()
+                    .filter(|it| may_repeat && it.is_plain())
+                    .map(|it| it.changed_by);
+                let items = self.record(&origin, outcome);
+                if let (Some(changed_by), Some(items), Some(repeats)) =
+                    (changed_by, items, &mut self.repeats)
+                {
+                    repeats.add(&origin, changed_by, &self.stream.done[items]);
+                }
+                return;
+            }
+        }
+    }
+
+    /// Takes the settled instructions of the stream as the replacement of `origin`, and gives their
+    /// part of it, unless the site is refused.
+    #[inline(always)]
+    fn record(
+        &mut self,
+        origin: &Origin,
+        outcome: Result<&mut Outcome, Refused>,
+    ) -> Option<Range<usize>> {
+        let accepted = match outcome {
+            Ok(outcome) => self.accept(origin, outcome),
+            Err(refused) => Err(refused),
+        };
+        accepted.map_err(|refused| self.out.refused.push(self.refusal(origin, refused))).ok()
+    }
+
+    #[cold]
+    fn refusal(&self, origin: &Origin, (rule, reason): Refused) -> Refusal {
+        self.analysis.program.refusal(
+            self.function,
+            origin.address,
+            self.book.rules[rule].name,
+            reason,
+        )
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, origin: &Origin, outcome: &mut Outcome) -> Result<Range<usize>, Refused> {
+        let Origin { analysis, function, address, end, .. } = *origin;
+        for refused in std::mem::take(&mut outcome.allowed) {
+            self.out.allowed.push(self.refusal(origin, refused));
+        }
+        if let Some(rule) = outcome.fit_prefetch {
+            self.out.fit_prefetch.push((function.start, rule));
+        }
+        let (first_seen, last_seen) = origin.seen.get();
+        self.out.edits.keep_together(first_seen, last_seen);
+        let may_be_data =
+            || function.unreached == Unreached::CodeOrData && !analysis.is_reachable(address);
+        if let Some(rule) = outcome.rejump {
+            let jump = analysis.program.controls_in(address..address + 1).first();
+            if may_be_data() {
+                return Err((rule, MAY_BE_DATA.into()));
+            } else if jump.is_none_or(|jump| jump.target().is_none()) {
+                return Err((rule, "it leads to no instruction, so it cannot be made anew".into()));
+            }
+            self.out.edits.rejump(address);
+            self.out.sites.push((address, 1 << rule));
+        }
+        if outcome.first.is_none() && self.stream.settled().len() == usize::from(end > address) {
+            return Ok(0..0);
+        }
+        let blamed = outcome.first.unwrap_or(0);
+        if may_be_data() {
+            return Err((blamed, MAY_BE_DATA.into()));
+        }
+        let items = self.stream.finish(origin, self.sequence).map_err(|reason| (blamed, reason))?;
+        self.demand = origin.held.take().map_or(self.demand, |held| held.demand.max(self.demand));
+        let after = || self.stream.items(&items).map(|item| item.instruction);
+        let is_inline = !self.for_trampolines
+            || after().map(|found| size_of(&found)).sum::<u64>() == end - address;
+        if let Some(first) = outcome.first {
+            self.out.sites.push((address, outcome.changed_by));
+            if self.selection.records_patches {
+                let (function, before) = (
+                    analysis.program.name(function),
+                    (end > address).then_some(*origin.instruction),
+                );
+                self.out.patches.push(Patch {
+                    function,
+                    address,
+                    rule: self.book.rules[first].name,
+                    before,
+                    after: after().collect(),
+                });
+            }
+        }
+        self.stream.replaced.push(Replaced {
+            address,
+            end,
+            items: items.clone(),
+            is_inline,
+            is_lead: false,
+        });
+        Ok(items)
+    }
+}

@@ -1,0 +1,75 @@
+//! Remembers what became of instructions whose rules did not look around them.
+//!
+//! Compiled code has the same few hundred sites over and over.
+
+use std::ops::Range;
+
+use super::site::{Origin, Reliance};
+use crate::analysis::Analysis;
+use crate::code::{Function, InContext, Memo};
+use crate::machine::{Banks, Planned};
+
+const MOST_SITES: usize = 2048;
+
+pub(super) struct Repeats {
+    known: Memo<Repeat, InContext>,
+    items: Vec<Planned>,
+}
+
+struct Repeat {
+    changed_by: u128,
+    /// Its part of [`Repeats::items`].
+    items: Range<usize>,
+    /// What another site must have in common with it, besides its key.
+    banks: Option<Banks>,
+    starts_block: bool,
+}
+
+/// With the end of the instruction.
+#[inline(always)]
+fn key(analysis: &Analysis, function: &Function, address: u64) -> Option<(InContext, u64)> {
+    let (words, size) = analysis.program.texts[function.text].site_key(address, function.end)?;
+    Some((InContext::new(words, [size as u8, function.wave as u8, 0]), address + size))
+}
+
+impl Repeats {
+    pub fn new() -> Self {
+        Self { known: Memo::new(MOST_SITES), items: Vec::new() }
+    }
+
+    /// If a site is like one on record: its end, the rules that changed that, and the replacement, last
+    /// instruction first.
+    #[inline(always)]
+    pub fn find(
+        &self,
+        analysis: &Analysis,
+        function: &Function,
+        address: u64,
+    ) -> Option<(u64, u128, &[Planned])> {
+        let (key, end) = key(analysis, function, address)?;
+        let Repeat { changed_by, items, banks, starts_block } = self.known.find(key)?;
+        let is_alike = (!starts_block || analysis.program.texts[function.text].is_label(address))
+            && banks.is_none_or(|banks| banks == analysis.banks_at(address));
+        is_alike.then(|| (end, *changed_by, &self.items[items.clone()]))
+    }
+
+    /// `origin` must not have relied on its surroundings.
+    pub fn add(&mut self, origin: &Origin, changed_by: u128, items: &[Planned]) {
+        let key = key(origin.analysis, origin.function, origin.address);
+        let Some((key, _)) = key.filter(|&(_, end)| end == origin.end) else { return };
+        if self.known.room() == 0 {
+            *self = Self::new();
+        }
+        self.known.get(key, || {
+            let (first, starts_block) =
+                (self.items.len(), origin.reliance.get() == Reliance::BlockStart);
+            self.items.extend_from_slice(items);
+            Some(Repeat {
+                changed_by,
+                items: first..self.items.len(),
+                banks: origin.banks.get(),
+                starts_block,
+            })
+        });
+    }
+}
