@@ -161,7 +161,7 @@ impl Pipeline<'_> {
         lists_sites: bool,
     ) -> Expanded {
         let program = whole.program;
-        let mut expander = Expander::new(self.book, self.selection);
+        let mut expander = Expander::new(self.book, self.selection).with_repeats();
         let (mut expanded, mut one) = (Expanded::default(), Expansion::default());
         expanded.counts.resize(self.book.rules.len(), 0);
         for (index, unit) in share.clone().zip(&program.units[share]) {

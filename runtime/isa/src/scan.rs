@@ -4,7 +4,7 @@
 
 mod walk;
 
-use std::ops::{BitAnd, BitOr, Shr};
+use std::ops::{BitAnd, Shr};
 
 use crate::Instruction;
 use crate::sources::{Kinds, Lanes};
@@ -111,23 +111,25 @@ impl Class {
     /// The flags of a member that starts with these two dwords. See [`Scan::eighths`].
     pub fn flags(self, eighths: [u32; 2], first: u32, second: u32) -> Flags {
         let when = |test, bits| if test == 0 { 0 } else { bits };
-        Flags(Self::flags_of(self.0, eighths, [first, second], when) as u8)
+        Flags(Self::flags_of(self.0, eighths, [first, second], |bits| bits, when) as u8)
     }
 
-    /// The same for many at once. `when` gives its second argument where its first is not zero.
+    /// The same for many at once. `each` puts a number in every lane, and `when` gives its second
+    /// argument where its first is not zero.
     #[inline(always)]
-    fn flags_of<T: Lanes + BitAnd<u32, Output = T> + BitOr<u32, Output = T>>(
+    fn flags_of<T: Lanes + BitAnd<u32, Output = T>>(
         [own, change]: [T; 2],
         eighths: [T; 2],
         words: [T; 2],
+        each: impl Fn(u32) -> T,
         when: impl Fn(T, T) -> T,
     ) -> T {
         let first = Kinds::of(own, eighths[0], words[0]);
         let second = Kinds::of(change, eighths[1], words[1]);
-        let (unusual, none) = (first.unusual | second.unusual, own & 0);
+        let unusual = first.unusual | second.unusual;
         let flags = own ^ when(first.literal | second.literal | unusual, change)
-            | when(unusual, none | u32::from(Flags::UNSURE))
-            | when(first.scalar | second.scalar, none | u32::from(Flags::SCALAR));
+            | when(unusual, each(Flags::UNSURE.into()))
+            | when(first.scalar | second.scalar, each(Flags::SCALAR.into()));
         flags & Self::SPARE
     }
 }

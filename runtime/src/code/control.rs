@@ -65,7 +65,7 @@ pub(super) struct ShortBranches {
     field: (u32, u32),
     /// How far the distance lies below the top of the word, and how much narrower it is.
     shifts: (u32, u32),
-    known: Memo<Option<Flow>>,
+    known: Memo<Option<Flow>, u64>,
 }
 
 impl ShortBranches {

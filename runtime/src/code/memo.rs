@@ -35,6 +35,14 @@ impl Key for u128 {
     }
 }
 
+/// Those of a short one.
+impl Key for u64 {
+    #[inline(always)]
+    fn hash(self) -> u64 {
+        mix(self, 0)
+    }
+}
+
 /// Clears all but the first `count` dwords, of which there must be one to four.
 #[inline(always)]
 pub fn first_dwords(words: u128, count: usize) -> Option<u128> {

@@ -66,7 +66,7 @@ pub struct Program<'a> {
     unresolved: Vec<usize>,
     directory: Directory,
     short_branches: ShortBranches,
-    roles_by_word: Memo<Option<Role>>,
+    roles_by_word: Memo<Option<Role>, u64>,
 }
 
 /// Whether execution may reach the next instruction.

@@ -261,9 +261,11 @@ impl Program<'_> {
                 [_, _] => own.as_flattened().first_chunk().copied().map(u64::from_le_bytes),
                 _ => None,
             }
-            && let Some(&role) = self.roles_by_word.get(key.into(), || role_of(machine, own, wave))
+            && let Some(&role) = self.roles_by_word.get(key, || role_of(machine, own, wave))
         {
-            self.candidates.extend(flags.has(Flags::RULE).then_some(address));
+            if flags.has(Flags::RULE) {
+                self.candidates.push(address);
+            }
             self.record_role(text, address, role);
         } else if flags.0 & !Flags::SCALAR == Flags::FLOW
             && let Some(branch) =

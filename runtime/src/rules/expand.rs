@@ -45,7 +45,7 @@ pub struct Expander {
     selection: Selection,
     stream: Stream,
     sequence: Sequence,
-    repeats: Repeats,
+    repeats: Option<Repeats>,
     /// Present if a chosen rule has windows.
     pub finder: Option<Finder>,
 }
@@ -54,14 +54,13 @@ impl Expander {
     pub fn new(book: &'static RuleBook, selection: Selection) -> Self {
         let finder = Finder::new(book.timing, selection.enabled);
         let sequence = Sequence::new(book.machine.isa, WaveSize::Wave32);
-        Self {
-            book,
-            selection,
-            stream: Stream::default(),
-            sequence,
-            repeats: Repeats::new(),
-            finder,
-        }
+        Self { book, selection, stream: Stream::default(), sequence, repeats: None, finder }
+    }
+
+    /// Lets it copy the patch of an earlier site, unless patches are to be listed. A proof does without,
+    /// and so checks that shortcut too.
+    pub fn with_repeats(self) -> Self {
+        Self { repeats: (!self.selection.records_patches).then(Repeats::new), ..self }
     }
 
     /// Adds the edits of one unit to `out`, and gives what they need from its kernels. With
@@ -95,11 +94,9 @@ impl Expander {
             let (stream, searches) = (&mut self.stream, &Searches::default());
             let sequence = &mut self.sequence;
             sequence.wave = function.wave;
-            let is_usual = !for_trampolines
-                && !selection.records_patches
-                && function.unreached == Unreached::Code;
+            let is_usual = !for_trampolines && function.unreached == Unreached::Code;
 
-            let repeats = is_usual.then_some(&mut self.repeats);
+            let repeats = self.repeats.as_mut().filter(|_| is_usual);
             let pass = Pass {
                 book,
                 selection,

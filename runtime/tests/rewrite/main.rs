@@ -22,6 +22,7 @@ mod neighbours;
 mod objects;
 mod pinned;
 mod random_programs;
+mod repeats;
 mod room;
 mod scratch;
 mod shapes;

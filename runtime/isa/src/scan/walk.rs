@@ -186,6 +186,8 @@ fn eight_flags<S: Simd>(
         eighths,
         [load(simd, words), load(simd, &words[1..])],
         #[inline(always)]
+        |bits| u32x8::splat(simd, bits),
+        #[inline(always)]
         |test, bits| test.simd_eq(0).select(u32x8::splat(simd, 0), bits),
     )
 }
