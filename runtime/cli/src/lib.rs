@@ -1,5 +1,6 @@
 //! What the commands share: reading, writing and printing. This is not a stable interface.
 
+pub mod heap;
 pub mod input;
 pub mod names;
 pub mod output;

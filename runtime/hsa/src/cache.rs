@@ -1,11 +1,14 @@
 //! Rewrites each content once, however many loads ask for it at a time.
 
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use gfxpatch::container::Budget;
 use gfxpatch::{Error, Rewriter};
 
-use crate::api::{self, Status};
+use crate::api::Status;
+use crate::buffer::Buffer;
 use crate::lock;
 use crate::settings::Settings;
 
@@ -13,53 +16,64 @@ use crate::settings::Settings;
 const MOST_ENTRIES: usize = 4096;
 
 /// The new bytes, unless nothing had to change.
-pub type Output = Option<Arc<Vec<u8>>>;
+pub type Output = Option<Arc<Buffer>>;
+
+/// The outer error is a lack of memory, which is not remembered.
+type Outcome = Result<Result<Output, Arc<Error>>, Status>;
 
 /// The least recently used comes first.
 static ENTRIES: Mutex<VecDeque<Arc<Entry>>> = Mutex::new(VecDeque::new());
 
 struct Entry {
     /// The whole input is the key, since a hash that collided would load the wrong code.
-    input: Vec<u8>,
+    input: Buffer,
     rules: Vec<String>,
-    outcome: OnceLock<Result<Output, Arc<Error>>>,
+    outcome: OnceLock<Outcome>,
 }
 
 impl Entry {
     fn size(&self) -> usize {
-        let output = self.outcome.get().and_then(|outcome| outcome.as_ref().ok()?.as_ref());
+        let output =
+            self.outcome.get().and_then(|outcome| outcome.as_ref().ok()?.as_ref().ok()?.as_ref());
         self.input.len() + output.map_or(0, |output| output.len())
     }
 }
 
-/// `rewriter` applies `rules`. The outer error is a lack of memory, which is not remembered.
+/// `rewriter` applies `rules`.
 pub fn rewrite(
     input: &[u8],
     rules: &[String],
     rewriter: &Rewriter,
     settings: &Settings,
-) -> Result<Result<Output, Arc<Error>>, Status> {
+) -> Outcome {
     let entry = find_or_add(input, rules)?;
     let outcome = entry.outcome.get_or_init(|| {
-        let mut output = Vec::new();
-        let report =
-            rewriter.rewrite_into(input, &mut output).inspect_err(|_| settings.dump(input))?;
-        settings.log(format_args!("{} bytes for {}: {report}", input.len(), report.target.name()));
-        Ok(report.changed.then(|| Arc::new(output)))
+        let budget = Budget::new(Some(NonZeroUsize::MIN), Budget::DEFAULT_MEMORY);
+        let rewritten = rewriter.rewrite_with(input, &budget, |report, new| {
+            settings.log(format_args!(
+                "{} bytes for {}: {report}",
+                input.len(),
+                report.target.name()
+            ));
+            let copy = || Buffer::new(new.size(), |buffer| new.write_to(buffer)).map(Arc::new);
+            report.changed.then(copy).transpose()
+        });
+        match rewritten.inspect_err(|_| settings.dump(input)) {
+            Ok(output) => output.map(Ok),
+            Err(error) => Ok(Err(error.into())),
+        }
     });
     trim(settings.cache_bytes);
-    Ok(outcome.clone())
+    outcome.clone()
 }
 
 fn find_or_add(input: &[u8], rules: &[String]) -> Result<Arc<Entry>, Status> {
     let mut entries = lock(&ENTRIES);
-    let found = entries.iter().rposition(|entry| entry.input == input && entry.rules == rules);
+    let found = entries.iter().rposition(|entry| *entry.input == *input && entry.rules == rules);
     let entry = match found.and_then(|index| entries.remove(index)) {
         Some(entry) => entry,
         None => {
-            let mut copy = Vec::new();
-            copy.try_reserve_exact(input.len()).map_err(|_| api::OUT_OF_RESOURCES)?;
-            copy.extend_from_slice(input);
+            let copy = Buffer::new(input.len(), |buffer| buffer.write_all(input))?;
             Arc::new(Entry { input: copy, rules: rules.to_vec(), outcome: OnceLock::new() })
         }
     };
@@ -72,7 +86,8 @@ fn trim(most_bytes: usize) {
     let mut entries = lock(&ENTRIES);
     let (mut bytes, mut count) = (entries.iter().map(|it| it.size()).sum::<usize>(), entries.len());
     entries.retain(|entry| {
-        let stays = (bytes <= most_bytes && count <= MOST_ENTRIES) || entry.outcome.get().is_none();
+        let fits = bytes <= most_bytes && count <= MOST_ENTRIES;
+        let stays = entry.outcome.get().is_none_or(|outcome| fits && outcome.is_ok());
         if !stays {
             (bytes, count) = (bytes.saturating_sub(entry.size()), count - 1);
         }

@@ -6,6 +6,7 @@
 
 mod agents;
 mod api;
+mod buffer;
 mod cache;
 mod loads;
 mod readers;

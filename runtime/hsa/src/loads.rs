@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use gfxpatch::{Rewriter, Target};
 
 use crate::api::{self, Core, Destroy, Handle, Options, Slot, Status, check};
+use crate::buffer::Buffer;
 use crate::settings::{self, Settings, say};
 use crate::{agents, cache, guarded, lock, readers};
 
@@ -22,7 +23,7 @@ static LOAD_AGENT: Slot<unsafe extern "C" fn(Handle, Handle, Handle, Options, Ou
 const MOST_LINES: usize = 20;
 
 /// The runtime points at these bytes, for debuggers and profilers, until the executable is gone.
-static IN_USE: Mutex<BTreeMap<Handle, Vec<Arc<Vec<u8>>>>> = Mutex::new(BTreeMap::new());
+static IN_USE: Mutex<BTreeMap<Handle, Vec<Arc<Buffer>>>> = Mutex::new(BTreeMap::new());
 
 pub fn install(core: Core) {
     agents::install(core);
