@@ -281,3 +281,13 @@ fn a_trampoline_never_leads_back_into_padding() {
     let refused = refusals(&gfx1250().with(open_ended).build());
     assert!(refused[0].reason.contains("neither a size nor"), "{refused:?}");
 }
+
+#[test]
+fn a_load_without_interlocks_does_not_overtake_a_patch_that_borrows_its_register() {
+    let text = "s_waitcnt 0\n v_mad_u64_u32 v[0:1], null, v1, 2, v[2:3]
+        lds_param_load v4, attr0.x wait_vdst:14\n lds_param_load v5, attr0.x wait_vdst:14
+        s_waitcnt 0\n s_setpc_b64 s[30:31]";
+    let input = Builder::named("gfx1100").function("f", text).build();
+    let patched = patch_with(&Rewriter::new().rules(["hazards"]).unwrap(), &input);
+    assert_eq!(patched.report.sites, [("mad-overlap", 1)]);
+}

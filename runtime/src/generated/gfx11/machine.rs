@@ -182,6 +182,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                     ),
                 )
             }
+            567 => Some(Role::SchedulesByHand),
+            566 => Some(Role::SchedulesByHand),
             _ => None,
         },
     )
