@@ -53,6 +53,8 @@ pub fn timing(isa: &Isa, waits: &Waits) -> TokenStream {
         use crate::rules::operands;
         use crate::waits::timing::*;
 
+        const _: () = assert!(TIMING.clocks.len() <= CLOCKS);
+
         pub static TIMING: Timing = Timing {
             isa: &super::isa::ISA,
             classes,

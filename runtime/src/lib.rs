@@ -2,7 +2,7 @@
 //!
 //! A [`Rewriter`] takes the bytes of a code object and gives back the patched bytes and a
 //! [`Report`]. It either fixes every site or fails with an [`Error`] that lists the ones it could
-//! not. Make one and share it: it is `Send + Sync` and keeps nothing between calls.
+//! not. Make one and share it: it is `Send + Sync`, and no call affects the result of another.
 //!
 //! ```
 //! # let input = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/example/tile.co"))?;

@@ -148,11 +148,6 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// The flags of an instruction that starts with these two dwords.
-    pub fn flags(&self, first: u32, second: u32) -> Flags {
-        self.class_in(Lookup::cells(self.root(first).0, first)).flags(self.eighths, first, second)
-    }
-
     #[inline(always)]
     fn root(&self, word: u32) -> Lookup {
         self.roots[(word >> (32 - ROOT_BITS)) as usize]

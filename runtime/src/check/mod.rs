@@ -127,7 +127,7 @@ pub fn added(old: &[u8], new: &[u8]) -> Result<Checked, Error> {
     };
     let mut checked = check(new)?;
     if checked.findings.is_empty() {
-        return Ok(checked);
+        return CodeObject::parse(old).map(|_| checked);
     }
     // No cure is assumed here, since a patch can make one and so bring out the findings that it hid.
     let known: HashSet<_> = run(old, false, None)?.findings.iter().map(key).collect();

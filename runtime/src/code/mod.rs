@@ -11,6 +11,7 @@ mod functions;
 mod hints;
 mod memo;
 mod references;
+mod scan;
 mod text;
 mod units;
 
@@ -30,7 +31,8 @@ use directory::Directory;
 pub use edits::{Edit, Edits};
 pub use functions::{Ending, Function, Kind, Unreached};
 pub use memo::{BATCH, InContext, Memo};
-pub use text::{Text, UNDECODABLE};
+pub use scan::UNDECODABLE;
+pub use text::Text;
 pub use units::Unit;
 
 /// Every list here is in address order.

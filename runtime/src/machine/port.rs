@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use gfxpatch_isa::table::Code;
 use gfxpatch_isa::{Bits, File, Instruction, Plain, Register, Slot, Value};
 
 use super::{Banks, Reason};
@@ -79,6 +80,9 @@ impl Port {
             Some(Plain::Scalar { bits, limit, count }) if instruction.raw(bits) < limit.into() => {
                 Value::Register(Register::new(File::Scalar, instruction.raw(bits) as u16, count))
             }
+            Some(Plain::Vector { bits, .. }) if is_inline(instruction, instruction.raw(bits)) => {
+                Value::Inline(instruction.raw(bits) as u8)
+            }
             _ => apart(get_by_table(instruction, self.slot)),
         }
     }
@@ -150,6 +154,11 @@ impl Port {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn is_inline(instruction: &Instruction, code: u32) -> bool {
+    instruction.isa().registers.codes.get(code as usize) == Some(&Code::Inline)
 }
 
 /// A copy that the optimiser cannot merge with its original. Without it the quick paths share their

@@ -2,6 +2,7 @@
 //!
 //! Compiled code has the same few hundred sites over and over.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::site::{Origin, Reliance};
@@ -10,10 +11,13 @@ use crate::code::{Function, InContext, Memo};
 use crate::machine::{Banks, Planned};
 
 const MOST_SITES: usize = 2048;
+/// After this many sites in a row that could not be remembered, it is not asked until one can.
+const PATIENCE: u32 = 4;
 
 pub(super) struct Repeats {
     known: Memo<Repeat, InContext>,
     items: Vec<Planned>,
+    misses: Cell<u32>,
 }
 
 struct Repeat {
@@ -34,7 +38,7 @@ fn key(analysis: &Analysis, function: &Function, address: u64) -> Option<(InCont
 
 impl Repeats {
     pub fn new() -> Self {
-        Self { known: Memo::new(MOST_SITES), items: Vec::new() }
+        Self { known: Memo::new(MOST_SITES), items: Vec::new(), misses: Cell::new(0) }
     }
 
     /// If a site is like one on record: its end, the rules that changed that, and the replacement, last
@@ -46,15 +50,20 @@ impl Repeats {
         function: &Function,
         address: u64,
     ) -> Option<(u64, u128, &[Planned])> {
+        self.misses.set(Some(self.misses.get()).filter(|&misses| misses < PATIENCE)? + 1);
         let (key, end) = key(analysis, function, address)?;
         let Repeat { changed_by, items, banks, starts_block } = self.known.find(key)?;
         let is_alike = (!starts_block || analysis.program.texts[function.text].is_label(address))
             && banks.is_none_or(|banks| banks == analysis.banks_at(address));
-        is_alike.then(|| (end, *changed_by, &self.items[items.clone()]))
+        is_alike.then(|| {
+            self.misses.set(0);
+            (end, *changed_by, &self.items[items.clone()])
+        })
     }
 
     /// `origin` must not have relied on its surroundings.
     pub fn add(&mut self, origin: &Origin, changed_by: u128, items: &[Planned]) {
+        self.misses.set(0);
         let key = key(origin.analysis, origin.function, origin.address);
         let Some((key, _)) = key.filter(|&(_, end)| end == origin.end) else { return };
         if self.known.room() == 0 {

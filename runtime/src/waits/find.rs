@@ -4,12 +4,13 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 
 use gfxpatch_isa::Register;
+use gfxpatch_isa::scan::positions;
 
 use super::cure::{After, Site};
 use super::reader::Reader;
 use super::state::{self, Joiner, LAUNCH, OUTSIDE, State};
 use super::steps::{Pool, Step};
-use super::timing::{Calls, Timing, Window, mask_of, members};
+use super::timing::{Calls, Timing, Window, mask_of};
 use super::tracker::Tracker;
 use crate::analysis::{Analysis, Block};
 use crate::machine::{Planned, Reason, Role};
@@ -213,7 +214,7 @@ impl Dataflow {
             & mask_of(windows, |it| self.rules >> it.rule & 1 == 1 && it.wave.is_none_or(has_wave));
         possible &=
             mask_of(windows, |window| window.gate().is_none_or(|it| possible >> it & 1 == 1));
-        let needed = members(possible & watched).filter_map(|index| windows[index].gate());
+        let needed = positions(possible & watched).filter_map(|index| windows[index].gate());
         self.tracker.enable(needed.fold(possible & watched, |all, index| all | 1 << index));
     }
 
@@ -239,7 +240,7 @@ impl Dataflow {
             }
             let step = &self.steps[index];
             self.tracker.issue(&self.pool, step, index as u32);
-            for window in members(self.pool.behaviour(step).may_end_run) {
+            for window in positions(self.pool.behaviour(step).may_end_run) {
                 self.end_by_run(analysis, window, self.blocks[block].start..index + 1);
             }
         }

@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
+use gfxpatch_isa::scan::positions;
+
 use super::state::{Ages, Entry, Open};
 use super::steps::cell;
-use super::timing::{CLOCKS, LIMITS, Window, members};
+use super::timing::{CLOCKS, LIMITS, Window};
 
 /// The time at the start of a block, from which any age can be taken.
 const START: u32 = 256;
@@ -234,8 +236,8 @@ impl Log {
         };
         out.clear();
         let mut inherited = open.map_or(&[][..], |open| &open.entries);
-        for word in members(words) {
-            for cell in members(own[word]).map(|bit| (64 * word + bit) as u16) {
+        for word in positions(words) {
+            for cell in positions(own[word]).map(|bit| (64 * word + bit) as u16) {
                 if inherited.first().is_some_and(|entry| entry.cell < cell) {
                     let before = inherited.partition_point(|entry| entry.cell < cell);
                     inherit(&inherited[..before], out);

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use gfxpatch_isa::scan::positions;
+
 use super::steps::cell;
-use super::timing::{LIMITS, Limit, Timing, members};
+use super::timing::{LIMITS, Limit, Timing};
 
 /// The source of what the calling convention leaves open.
 pub const OUTSIDE: u32 = u32::MAX;
@@ -181,7 +183,7 @@ pub fn all_open(timing: &Timing, windows: u64, source: u32) -> State {
         let entries = Rc::from([Entry { cell: cell::EVERY, ages, source }]);
         Open { window: window as u8, youngest: ages, oldest: ages, entries }
     };
-    State(members(windows).map(open).collect())
+    State(positions(windows).map(open).collect())
 }
 
 #[cfg(test)]

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use gfxpatch_isa::scan::positions;
 use gfxpatch_isa::{Access, File, Half, Instruction, Register, Value};
 
 use super::masks::{Behaviour, Masks};
-use super::timing::{Among, Classes, Timing, Touch, Window, members};
+use super::timing::{Among, Classes, Timing, Touch, Window};
 use crate::machine::{Banks, size_of};
 
 /// A window is open on *cells*: the scalar registers by their codes, then these.
@@ -254,7 +255,8 @@ impl Pool {
                 matches!(touch, Touch::Itself) || uses.iter().any(|it| it.is(touch) && is_among(it))
             })
         };
-        let spared = members(ended & ending.inexact).filter(|&it| !ends(&self.timing.windows[it]));
+        let spared =
+            positions(ended & ending.inexact).filter(|&it| !ends(&self.timing.windows[it]));
         Step {
             address,
             opens: opens & held,

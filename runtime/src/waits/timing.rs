@@ -245,15 +245,6 @@ pub struct Marks {
     pub operations: &'static [(usize, Classes)],
 }
 
-/// The positions of the set bits.
-pub fn members(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(bit)
-    })
-}
-
 /// A bit for each item that passes `test`.
 pub fn mask_of<T>(items: &[T], test: impl Fn(&T) -> bool) -> u64 {
     items.iter().rev().fold(0, |mask, item| mask << 1 | u64::from(test(item)))

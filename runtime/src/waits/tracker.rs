@@ -5,11 +5,13 @@
 
 use std::ops::Range;
 
+use gfxpatch_isa::scan::positions;
+
 use super::held::Held;
 use super::log::{Clocks, Horizon, Log, Opening};
 use super::state::{Entry, Open, State};
 use super::steps::{Pool, Step, Use, cell, crossing};
-use super::timing::{Timing, Touch, Window, mask_of, members};
+use super::timing::{Timing, Touch, Window, mask_of};
 
 /// A window that an instruction finds open.
 #[derive(Clone, Copy)]
@@ -78,7 +80,7 @@ impl Tracker {
     }
 
     pub fn enable(&mut self, windows: u64) {
-        let limits = members(windows).flat_map(|index| self.timing.windows[index].limits);
+        let limits = positions(windows).flat_map(|index| self.timing.windows[index].limits);
         (self.enabled, self.running) = (windows, limits.fold(0, |all, it| all | 1 << it.clock));
     }
 
@@ -102,7 +104,7 @@ impl Tracker {
     pub fn save(&mut self) -> State {
         let mut is_as_loaded = true;
         self.windows.clear();
-        for index in members(self.open) {
+        for index in positions(self.open) {
             let log = &mut self.logs[index];
             let is_released = self.released >> index & 1 == 1;
             if !is_released && log.is_as_inherited(&self.clocks) {
@@ -124,7 +126,7 @@ impl Tracker {
 
     #[inline]
     pub fn close(&mut self, windows: u64) {
-        members(windows & self.open).for_each(|index| self.logs[index].clear());
+        positions(windows & self.open).for_each(|index| self.logs[index].clear());
         self.open &= !windows;
         self.halved &= !windows;
         *self.held.at(cell::EVERY) &= !windows;
@@ -148,7 +150,7 @@ impl Tracker {
         for &(counter, count) in waits {
             let (queues, drained) = self.counters[usize::from(counter)];
             let Clocks { times, floors } = &mut self.clocks;
-            for queue in members(queues) {
+            for queue in positions(queues) {
                 floors[queue] = floors[queue].max(times[queue] - u32::from(count));
             }
             if count == 0 {
@@ -251,7 +253,7 @@ impl Tracker {
             self.close(step.ends);
         }
         for ticks in [behaviour.ticks, behaviour.ticks_twice] {
-            members(ticks & self.running).for_each(|clock| self.clocks.times[clock] += 1);
+            positions(ticks & self.running).for_each(|clock| self.clocks.times[clock] += 1);
         }
         let releases = if step.is_vague { 0 } else { behaviour.releases & self.open };
         let opens = step.opens & self.enabled;
@@ -282,7 +284,7 @@ impl Tracker {
     fn open_windows(&mut self, mut windows: u64, pool: &Pool, uses: &[Use], opener: Opener) {
         let masks = &pool.masks;
         // A gate that is open, and that no clock closes, needs no look.
-        for gate in members(masks.gates & self.enabled & !(self.open & masks.timeless)) {
+        for gate in positions(masks.gates & self.enabled & !(self.open & masks.timeless)) {
             if self.open >> gate & 1 == 0 || self.horizon(gate).is_none() {
                 windows &= !masks.behind[gate];
             }
@@ -290,7 +292,7 @@ impl Tracker {
         if windows & masks.holding.whole != 0 {
             self.hold(windows & masks.holding.whole, cell::ITSELF..cell::ITSELF + 1, opener);
         }
-        for index in members(windows & masks.holding.inexact) {
+        for index in positions(windows & masks.holding.inexact) {
             let window = &self.timing.windows[index];
             let mut held = uses.iter().filter(|used| used.is(window.holds));
             match window.holds {
@@ -323,7 +325,7 @@ impl Tracker {
         }
         if windows != 0 {
             for cell in used.cells() {
-                members(windows & masks.among(cell))
+                positions(windows & masks.among(cell))
                     .for_each(|it| self.hold_cell(it, cell, opener));
             }
         }
@@ -353,7 +355,7 @@ impl Tracker {
         if windows != 0 {
             self.held.each(cells.clone(), |held| *held |= windows);
             self.open |= windows;
-            for index in members(windows) {
+            for index in positions(windows) {
                 self.logs[index].open(&self.clocks, opener.queues, cells.clone(), opener.source);
             }
         }

@@ -4,6 +4,7 @@ use gfxpatch_isa::{Instruction, Slot, WaveSize};
 use crate::machine::{Port, Reason, Sequence};
 use crate::rules::operands;
 use crate::waits::timing::*;
+const _: () = assert!(TIMING.clocks.len() <= CLOCKS);
 pub static TIMING: Timing = Timing {
     isa: &super::isa::ISA,
     classes,
