@@ -34,6 +34,8 @@ pub fn doubt(
             Some("has words that do not decode, or a branch that leads nowhere")
         } else if function.ending != Ending::Terminated && !is_sized {
             Some("has neither a size nor a last instruction that ends it")
+        } else if is_sized && function.declared_end < function.end {
+            Some("has a size that ends inside an instruction")
         } else if !may_cure {
             None
         } else if function.kind == Kind::Data {

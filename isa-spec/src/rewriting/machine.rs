@@ -95,6 +95,7 @@ enum RoleKind {
     LoadsBanks(&'static str),
     LosesBanks,
     SchedulesByHand,
+    Aborts,
 }
 
 /// What some instructions mean to the engine.

@@ -346,43 +346,4 @@ impl<'a> Program<'a> {
         let last = words.iter().rev().take_while(|it| is_padding(it)).count();
         start + first as u64 * WORD..end - last as u64 * WORD
     }
-
-    /// Needs the labels: a branch into the trailing no-ops makes them reachable.
-    pub(super) fn find_endings(&mut self, budget: &Budget) {
-        let indexes = Vec::from_iter(0..self.functions.len());
-        let endings = budget.map_many(&indexes, |&index| self.ending_of(index));
-        let mut runs_on = false;
-        for (function, ending) in self.functions.iter_mut().zip(endings) {
-            (function.ending, function.spare_start, function.declared_end) = ending;
-            function.is_entered_by_code |=
-                std::mem::replace(&mut runs_on, function.ending == Ending::RunsOn);
-        }
-    }
-
-    /// With the start of the no-ops that nothing can reach, and the declared end.
-    fn ending_of(&self, index: usize) -> (Ending, u64, u64) {
-        let function = &self.functions[index];
-        let Function { start, end, limit, .. } = *function;
-        let text = &self.texts[function.text];
-        let only_no_ops = |range| text.words(range).all(|word| word == self.machine.no_op);
-        let next = self.functions.get(index + 1).filter(|next| next.start == limit);
-        let next = next.filter(|next| next.text == function.text);
-        // A label at the very end belongs to the next function, if one starts there.
-        let past_own_labels = if next.is_some() { limit.min(end + WORD) } else { end + WORD };
-        let spare = self.controls_in(start..end).last().filter(|last| {
-            !last.continues()
-                && only_no_ops(last.end()..end)
-                && text.labels(last.end()..past_own_labels).next().is_none()
-        });
-        let ending = match next {
-            _ if spare.is_some() || function.kind == Kind::Data => Ending::Terminated,
-            Some(next) if next.kind != Kind::Data && only_no_ops(end..limit) => Ending::RunsOn,
-            _ => Ending::Traps,
-        };
-        // A size may take in later functions, but not their padding, which does not move along.
-        let last = (function.declared_end > limit).then(|| function.declared_end - 1);
-        let last_end = last.and_then(|at| Some(self.functions[self.function_at(at)?].end));
-        let declared_end = function.declared_end.min(last_end.unwrap_or(u64::MAX));
-        (ending, spare.map_or(end, |last| last.end()), declared_end)
-    }
 }

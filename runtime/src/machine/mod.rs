@@ -152,6 +152,8 @@ pub enum Role {
     LosesBanks,
     /// May turn off the interlocks between vector and memory instructions.
     SchedulesByHand,
+    /// Stops the wave with an error, so a function may end with it.
+    Aborts,
 }
 
 impl Role {

@@ -134,3 +134,28 @@ fn a_trampoline_parts_no_clause_or_arrival_from_what_follows() {
     let result = Rewriter::new().rules(["hazards"]).unwrap().rewrite(&pinned(arrival)).map(drop);
     assert!(matches!(result, Err(Error::Refused(_))));
 }
+
+#[test]
+fn the_jump_that_a_moved_function_leaves_needs_no_cure() {
+    for (target, jump, wait) in [
+        ("gfx1100", "s_setpc_b64", "s_waitcnt 0"),
+        ("gfx1200", "s_setpc_b64", "s_wait_idle"),
+        ("gfx1250", "s_set_pc_i64", "s_wait_idle"),
+    ] {
+        // Either some pair is never named, or the jump must take a dead one.
+        for named in [0, 106] {
+            let set = String::from_iter((0..named).map(|at| format!("s_mov_b32 s{at}, 0\n")));
+            let grows = ".rept 30\n ds_load_b32 v1, v0\n v_not_b32 v0, v1\n .endr";
+            let leave = format!("{wait}\n {jump} s[30:31]");
+            let call = jump.replace("set", "swap") + " s[30:31], s[2:3]";
+            let input = Builder::named(target)
+                .function("f", format!("{wait}\n s_and_b64 s[8:9], 0, 0\n {grows}\n {leave}"))
+                .function("wall", format!("{wait}\n .fill 40000, s_nop 1\n {leave}"))
+                .kernel("k", format!("{set}{call}\n s_endpgm"));
+            let output = Loaded::new(&cured(&input.build().bytes));
+            let old = output.symbol("f");
+            let stub = output.lines(old.address..old.address + old.size);
+            assert!(mnemonics(&stub).contains(&jump), "{target}: {:?}", mnemonics(&stub));
+        }
+    }
+}

@@ -291,3 +291,13 @@ fn a_load_without_interlocks_does_not_overtake_a_patch_that_borrows_its_register
     let patched = patch_with(&Rewriter::new().rules(["hazards"]).unwrap(), &input);
     assert_eq!(patched.report.sites, [("mad-overlap", 1)]);
 }
+
+#[test]
+fn a_trampoline_never_leads_back_past_a_size_that_cuts_its_site() {
+    let built = one_kernel(format!("{}\n {SITE}", pin()));
+    let (mut file, symbol) = (built.bytes.clone(), Loaded::new(&built).symbol("k").clone());
+    symbols_at(&built, symbol.address)
+        .iter()
+        .for_each(|at| set(&mut file, at + 16, symbol.size as u32 - 4));
+    assert!(refusals(&file)[0].reason.contains("ends inside an instruction"));
+}

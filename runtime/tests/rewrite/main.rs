@@ -12,6 +12,7 @@ mod branches;
 mod debug;
 mod decoding;
 mod descriptors;
+mod endings;
 mod entry;
 mod examples;
 mod functions;

@@ -182,6 +182,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                     ),
                 )
             }
+            772 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 2i64 => Some(Role::Aborts),
             567 => Some(Role::SchedulesByHand),
             566 => Some(Role::SchedulesByHand),
             _ => None,

@@ -255,6 +255,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                     ),
                 )
             }
+            825 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 2i64 => Some(Role::Aborts),
             _ => None,
         },
     )
