@@ -7,6 +7,11 @@ use gfxpatch_isa::Register;
 use super::{Analysis, Demand};
 use crate::machine::{Scalars, Vectors};
 
+const UNKNOWN_CALLERS: &str = "no kernel of the object makes calls, so the function's callers are \
+    unknown and may use any register that it leaves alone";
+const DYNAMIC_STACK: &str = "a kernel's dynamic stack leaves no place to save any, and with more of \
+    them its workgroup would not fit; a lower launch bound may make room";
+
 #[derive(Debug, Clone, Copy)]
 pub struct Scratch {
     pub register: Register,
@@ -51,7 +56,7 @@ impl Analysis<'_> {
     }
 
     /// Without a kernel that may call it, a function's callers are not known.
-    pub fn are_callers_known(&self) -> bool {
+    fn are_callers_known(&self) -> bool {
         self.is_entered_as_kernel() || self.allocation().is_some()
     }
 
@@ -126,7 +131,20 @@ impl Analysis<'_> {
     pub fn spillable(&self, count: u8, taken: &Vectors) -> Option<(Register, u32)> {
         let allocation = self.allocation()?;
         let present = self.allocated_vectors().or(&Vectors::range(0..allocation.allocated));
-        Some((self.vector_tuple(&present.without(taken), count)?, allocation.private_end?))
+        // The others are second best, since some calling kernel must first be given them.
+        let victims = [present, Vectors::range(0..allocation.limit)]
+            .iter()
+            .find_map(|among| self.vector_tuple(&among.without(taken), count))?;
+        Some((victims, allocation.private_end?))
+    }
+
+    /// Why neither new registers nor a place for old ones can be had, if the rule cannot know.
+    pub fn shortage(&self) -> Option<&'static str> {
+        match self.allocation() {
+            _ if !self.are_callers_known() => Some(UNKNOWN_CALLERS),
+            Some(allocation) if allocation.private_end.is_none() => Some(DYNAMIC_STACK),
+            _ => None,
+        }
     }
 
     /// The registers that the unit names, and that are therefore there whenever it runs.

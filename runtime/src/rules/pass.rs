@@ -217,7 +217,12 @@ impl<'p> Pass<'p> {
     ) {
         let program = self.analysis.program;
         let needs_lead = needs_lead(program, instruction, cures, self.for_trampolines);
+        let recorded = self.out.patches.len();
         self.replace(instruction, address, if needs_lead { &[] } else { cures }, trailer);
+        if let Some(Patch { after, .. }) = self.out.patches.get_mut(recorded) {
+            // The trailer is on record as a patch of its own.
+            after.truncate(after.len().saturating_sub(trailer.len()));
+        }
         if needs_lead {
             self.lead(instruction, address, cures);
         }

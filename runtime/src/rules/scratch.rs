@@ -6,9 +6,6 @@ use super::Site;
 use crate::analysis::{Demand, Lanes, Scratch, span};
 use crate::machine::{Reason, Scalars, Sequence, Vectors, WORD, for_each_vector};
 
-const UNKNOWN_CALLERS: &str = "no kernel of the object makes calls, so the function's callers are \
-    unknown and may use any register that it leaves alone";
-
 /// Scratch registers that a replacement asks for.
 #[derive(Debug, Clone, Copy)]
 pub enum Need {
@@ -24,8 +21,8 @@ pub(super) struct Held {
     /// The bytes of private memory that hold saved registers.
     spilled: u32,
     pub demand: Demand,
-    /// Whether the last request failed in a function whose callers are unknown.
-    lacks_callers: bool,
+    /// Whether the last request failed.
+    has_failed: bool,
 }
 
 /// A live register, and where its value waits.
@@ -75,13 +72,12 @@ impl Site<'_> {
                 Need::Vector(count) => loan.vectors(count),
             };
             let Some(register) = register else {
-                let lacks_callers = !self.origin().analysis.are_callers_known();
-                self.origin().held.replace(Some(Held { lacks_callers, ..held }.into()));
+                self.origin().held.replace(Some(Held { has_failed: true, ..held }.into()));
                 return Ok(None);
             };
             *value = Value::Register(register);
         }
-        self.origin().held.replace(Some(Held { lacks_callers: false, ..loan.held }.into()));
+        self.origin().held.replace(Some(Held { has_failed: false, ..loan.held }.into()));
         loan.emit(out)?;
         Ok(Some(values))
     }
@@ -90,9 +86,10 @@ impl Site<'_> {
     #[cold]
     pub(super) fn explain(&self, reason: Reason) -> Reason {
         let held = &mut *self.origin().held.borrow_mut();
-        match held.as_mut().is_some_and(|held| std::mem::take(&mut held.lacks_callers)) {
-            true => format!("{reason}: {UNKNOWN_CALLERS}").into(),
-            false => reason,
+        let has_failed = held.as_mut().is_some_and(|held| std::mem::take(&mut held.has_failed));
+        match has_failed.then(|| self.origin().analysis.shortage()).flatten() {
+            Some(cause) => format!("{reason}: {cause}").into(),
+            None => reason,
         }
     }
 }

@@ -95,3 +95,12 @@ fn a_kernel_whose_prologue_lies_apart_waits_for_no_caller() {
     let findings = gfxpatch::check::check(&output).unwrap().findings;
     assert!(findings.is_empty(), "{findings:#x?}");
 }
+
+#[test]
+fn the_report_lists_a_prologue_once() {
+    let rewriter = Rewriter::new().rules(["entry", "b0-to-a0"]).unwrap().record_patches(true);
+    let patches =
+        patch_with(&rewriter, &one_kernel(format!("{SET_MODE}\n s_endpgm"))).report.patches;
+    let lengths = Vec::from_iter(patches.iter().map(|patch| (patch.rule, patch.after.len())));
+    assert_eq!(lengths, [("setreg", 3), ("entry", 3)]);
+}

@@ -1,7 +1,7 @@
 //! Which SGPR keeps the mask of a tensor load.
 
 use gfxpatch::isa::Value;
-use gfxpatch_testkit::{Line, call, kernel};
+use gfxpatch_testkit::{Function, Line, call, kernel};
 
 use crate::support::*;
 
@@ -170,4 +170,36 @@ fn a_refusal_says_when_unknown_callers_leave_no_register_free() {
     let reason = &refusals(&alone.build())[0].reason;
     assert!(reason.contains("too few") && reason.contains("callers are unknown"), "{reason}");
     patch(&alone.kernel("k", format!("{}\n s_endpgm", gfxpatch_testkit::call("f"))).build());
+}
+
+/// `f` names only the operands of its site. One caller has all the VGPRs that its workgroup allows.
+fn with_full_caller(full: impl Fn(Function) -> Function) -> gfxpatch_testkit::Object {
+    let each =
+        |text: &str| String::from_iter((16..128).map(|at| text.replace('N', &at.to_string())));
+    let (set, read) = (each("v_mov_b32 vN, N\n"), each("v_add_nc_u32 v1, vN, v1\n"));
+    let site = "v_cvt_f32_fp8_e64 v1, v2 clamp";
+    let product = "v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[0:15], v[0:15], 0";
+    let low = String::from_iter((0..16).map(|at| format!("v_mov_b32 v{at}, 0\n")));
+    gfx1250()
+        .function("f", format!("{product}\n {site}\n {RETURN}"))
+        .with(kernel("small", format!("{}\n s_endpgm", call("f"))).vgprs(16))
+        .with(full(
+            kernel("k", format!("{low}{set}{}\n {read} s_endpgm", call("f")))
+                .vgprs(128)
+                .lanes(1024),
+        ))
+        .build()
+}
+
+#[test]
+fn a_small_caller_grows_to_have_registers_that_can_be_saved() {
+    let patched = patch_and_run(&with_full_caller(|full| full));
+    assert!(count(&patched.after.code(), "scratch_store_b32") > 0);
+    assert!(patched.after.metadata("small")[".vgpr_count"].as_u64().unwrap() > 16);
+}
+
+#[test]
+fn a_refusal_says_when_a_dynamic_stack_leaves_no_place_to_save() {
+    let reason = &refusals(&with_full_caller(Function::dynamic_stack))[0].reason;
+    assert!(reason.contains("too few") && reason.contains("dynamic stack"), "{reason}");
 }
