@@ -46,12 +46,14 @@ pub mod read;
 mod report;
 mod rewriter;
 mod rules;
+mod source;
 mod target;
 mod verify;
 mod waits;
 mod write;
 
 pub use address_map::{AddressMap, Span, SpanKind};
+pub use budget::{Budget, Reservation};
 // For the command line, which remembers the text of instructions.
 #[doc(hidden)]
 pub use code::{BATCH, InContext, Memo};

@@ -80,7 +80,7 @@ impl Rewriter {
 
     /// Like [`rewrite_into`](Self::rewrite_into), but a large object's functions are spread over the
     /// threads that `budget` has to spare.
-    pub fn rewrite_within(
+    pub(crate) fn rewrite_within(
         &self,
         input: &[u8],
         output: &mut Vec<u8>,
@@ -95,12 +95,12 @@ impl Rewriter {
         })
     }
 
-    /// Like [`rewrite_within`](Self::rewrite_within), but lends the output to `deliver`, which can
-    /// write it with no copy in memory. If nothing had to change, it holds the input's bytes.
-    /// `deliver` is called only on success.
+    /// Like [`rewrite`](Self::rewrite), but lends the output to `deliver`, which can write it with no
+    /// copy in memory. If nothing had to change, it holds the input's bytes. `deliver` is called only
+    /// on success. A large object is spread over the threads that `budget` has to spare.
     ///
     /// ```
-    /// use gfxpatch::{Rewriter, container::Budget};
+    /// use gfxpatch::{Budget, Rewriter};
     ///
     /// # let input = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/example/tile.co"))?;
     /// let (rewriter, mut file) = (Rewriter::new(), Vec::new());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_int};
 use std::num::NonZeroUsize;
 
-use gfxpatch::container::{Budget, Failures, ObjectReport};
-use gfxpatch::{Error, Rewriter};
+use gfxpatch::container::{Failures, ObjectReport};
+use gfxpatch::{Budget, Error, Rewriter};
 
 use crate::{GFXPATCH_BAD_ARGUMENT, GFXPATCH_BAD_INPUT, GFXPATCH_REFUSED};
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use anyhow::bail;
+
 /// A name of a few hundred bytes can stand for gigabytes.
 const LONGEST_DEMANGLED: usize = 1 << 16;
 
@@ -23,6 +25,14 @@ impl KernelFilter {
             pieces.try_fold(&*name, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
         };
         matches(symbol) || demangle(symbol).is_some_and(|name| matches(&name))
+    }
+
+    /// For the end of a walk: fails if there is a pattern, and it has not matched.
+    pub fn account(&self, has_matched: bool) -> anyhow::Result<()> {
+        match &self.kernel {
+            Some(pattern) if !has_matched => bail!("no kernel or function matches `{pattern}`"),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use anyhow::{Context, Result};
+
 /// `text` on one line, with everything that a terminal would act on escaped.
 pub fn printable(text: impl Display) -> String {
     let mut escaped = String::new();
@@ -21,10 +23,10 @@ pub fn message(line: impl Display) {
 }
 
 /// Writes text that is already [`printable`] to stdout. A reader that has left is no error.
-pub fn result(text: &str) -> io::Result<()> {
+pub fn result(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
+        other => other.context("cannot write to stdout"),
     }
 }

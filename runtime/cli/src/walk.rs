@@ -1,13 +1,17 @@
 //! Finds the code objects in files, folders and containers, for the commands that read them.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, iter};
 
+use anyhow::ensure;
 use gfxpatch::{Error, Target, container};
 use walkdir::WalkDir;
 
 use crate::input::{Input, path_of, without_code};
 use crate::output::is_temporary;
+use crate::terminal;
 
 /// `INPUT... [--target T]`.
 #[derive(clap::Args)]
@@ -33,6 +37,9 @@ pub struct Filter {
     /// Take only the code for this GPU, or for these with commas between them
     #[arg(long, value_name = "T")]
     pub target: Option<String>,
+    /// The GPUs of all the objects that were offered to it, in lower case.
+    #[arg(skip)]
+    met: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Filter {
@@ -64,8 +71,26 @@ impl Filter {
 
     /// Whether the object is for the chosen GPU.
     pub fn takes(&self, object: &Object) -> bool {
+        let mut met = self.met.lock().unwrap_or_else(PoisonError::into_inner);
+        met.insert(object.processor.to_ascii_lowercase());
         self.target.is_none()
             || self.names().any(|name| name.eq_ignore_ascii_case(&object.processor))
+    }
+
+    /// For the end of a walk: fails if it took nothing, and warns of each chosen GPU that it did not
+    /// meet, whose name may be mistyped.
+    pub fn account(&self) -> anyhow::Result<()> {
+        let met = self.met.lock().unwrap_or_else(PoisonError::into_inner);
+        ensure!(!met.is_empty(), "the input holds no code object");
+        let (found, absent): (Vec<_>, Vec<_>) =
+            self.names().partition(|name| met.contains(&name.to_ascii_lowercase()));
+        if !absent.is_empty() {
+            let met = Vec::from_iter(met.iter().map(String::as_str)).join(", ");
+            let message = format!("no code for {}; the input has {met}", absent.join(", "));
+            ensure!(!found.is_empty(), message);
+            terminal::message(format_args!("warning: {message}"));
+        }
+        Ok(())
     }
 
     /// The chosen GPUs. Without `--target` there are none.

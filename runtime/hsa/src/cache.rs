@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use gfxpatch::container::Budget;
-use gfxpatch::{Error, Rewriter};
+use gfxpatch::{Budget, Error, Rewriter};
 
 use crate::api::Status;
 use crate::buffer::Buffer;

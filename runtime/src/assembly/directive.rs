@@ -2,8 +2,8 @@
 
 use gfxpatch_isa::SyntaxError;
 
-use super::text::without_comment;
 use super::{Place, fault};
+use crate::source::without_comment;
 
 /// They speak only of symbols and source lines, so pasted compiler output may keep them.
 const IGNORED: &[&str] = &[

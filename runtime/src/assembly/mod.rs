@@ -11,7 +11,6 @@
 //! ```
 
 mod directive;
-mod text;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -21,7 +20,8 @@ use gfxpatch_isa::{Flow, Instruction, Isa, MAX_WORDS, Slot, SyntaxError, Value, 
 use crate::Target;
 use crate::code::Memo;
 pub use crate::lines::lines;
-pub use text::is_plain_name;
+use crate::source;
+pub use crate::source::is_plain_name;
 
 /// Keeps the table of repeated instructions in the processor's cache.
 const MOST_SEEN: usize = 1 << 15;
@@ -52,7 +52,7 @@ pub struct Assembly {
 impl Assembly {
     /// Assembles `text`. A bad line does not stop the others.
     pub fn new(target: &Target, wave: WaveSize, text: &str) -> Self {
-        let (text, open_comment) = text::without_block_comments(text);
+        let (text, open_comment) = source::without_block_comments(text);
         let mut assembler = Assembler {
             isa: target.isa,
             wave,
@@ -70,7 +70,10 @@ impl Assembly {
             }
         }
         let mut assembly = assembler.finish();
-        open_comment.into_iter().for_each(|error| assembly.add_fault(error));
+        if let Some((line, at)) = open_comment {
+            let message = source::UNCLOSED.into();
+            assembly.add_fault(AssemblyError { line, span: at..at + 2, message });
+        }
         assembly
     }
 
@@ -151,12 +154,12 @@ impl<'t> Assembler<'t> {
 
     fn line(&mut self, number: usize, line: &'t str) -> Result<(), SyntaxError> {
         let mut rest = line.trim_start();
-        if let Some(known) = self.seen.find(text::without_comment(rest)) {
+        if let Some(known) = self.seen.find(source::without_comment(rest)) {
             append(&mut self.out.words, known);
             self.out.end_statement();
             return Ok(());
         }
-        while let Some((label, after)) = text::split_label(rest) {
+        while let Some((label, after)) = source::split_label(rest) {
             if self.labels.insert(label, self.here()).is_some() {
                 return Err(fault(line, label, format!("the label `{label}` is defined twice")));
             }
@@ -180,7 +183,7 @@ impl<'t> Assembler<'t> {
         line: &'t str,
         rest: &'t str,
     ) -> Result<(), SyntaxError> {
-        let code = text::without_comment(rest);
+        let code = source::without_comment(rest);
         match self.isa.assemble(code, self.wave) {
             Ok(instruction) => {
                 let own = instruction.words();
@@ -198,7 +201,7 @@ impl<'t> Assembler<'t> {
 
     /// Takes `statement` if it is a branch whose last operand is a name.
     fn branch(&mut self, number: usize, line: &'t str, statement: &'t str) -> Option<()> {
-        let (head, label) = text::split_last_name(statement)?;
+        let (head, label) = source::split_last_name(statement)?;
         let marked = format!("{head}$label");
         let template = self.isa.template(&marked, self.wave).ok()?;
         let (instruction, [hole]) = (template.instruction, &template.holes[..]) else {

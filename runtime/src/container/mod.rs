@@ -26,7 +26,6 @@ mod rewrite;
 mod streams;
 mod walk;
 
-pub use crate::budget::{Budget, Reservation};
 pub use pieces::Pieces;
 pub use rewrite::{Failures, ObjectReport, Rewritten};
 pub use walk::{Bytes, Failure, Object, Objects, find, objects};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::format::{self, Container, Content, Layout, Member, Replacement};
 use super::limits::{Allowance, make_room};
 use super::packing::Packing;
-use super::{Budget, Failure, Objects, Pieces, streams};
+use super::{Failure, Objects, Pieces, streams};
+use crate::budget::Budget;
 use crate::{Error, Report, Rewriter, Target};
 
 /// A rewritten file.
@@ -57,7 +58,7 @@ impl Rewriter {
     /// chosen rule applies keep their bytes. If any part fails, there is no output.
     ///
     /// ```
-    /// use gfxpatch::{Rewriter, container::Budget};
+    /// use gfxpatch::{Budget, Rewriter};
     ///
     /// # let library = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/example/tile.co"))?;
     /// let output = Rewriter::new().rewrite_container(&library, &Budget::default())?;

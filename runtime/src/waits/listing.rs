@@ -8,6 +8,7 @@ use gfxpatch_isa::{Flow, Instruction, OpcodeId};
 use super::marks::{AsyncMarks, Item, Kind, Mark, MarkError};
 use crate::Target;
 use crate::lines::{lines, with_endings};
+use crate::source::{UNCLOSED, is_in_name, split_label, without_block_comments, without_comment};
 
 /// Directives after which the lines are not simply the instructions.
 const EXPANDING: [&str; 7] = [".macro", ".rept", ".irp", ".irpc", ".include", ".else", ".endif"];
@@ -42,12 +43,15 @@ impl Line<'_> {
 
     /// The names that follow the head.
     fn symbols(&self) -> impl Iterator<Item = &str> {
-        self.statement.split(|c| !is_symbol(c)).filter(|word| !word.is_empty()).skip(1)
+        let parts = self.statement.split('"').zip([false, true].into_iter().cycle());
+        let words =
+            parts.flat_map(|(part, is_quoted)| part.split(move |c| !is_quoted && !is_symbol(c)));
+        words.filter(|word| !word.is_empty()).skip(1)
     }
 }
 
 fn is_symbol(character: char) -> bool {
-    character.is_alphanumeric() || "_.$".contains(character)
+    u8::try_from(character).is_ok_and(is_in_name)
 }
 
 /// `None` if the text is no mark, and an error if it is a faulty one.
@@ -56,44 +60,45 @@ fn mark_in(text: &str) -> Option<Result<Mark, &'static str>> {
     if text == "asyncmark" {
         return Some(Ok(Mark::Set));
     }
-    let count = text.strip_prefix("wait_asyncmark")?.trim_start().strip_prefix('(')?;
-    let count = count.split_once(')').and_then(|(count, _)| count.trim().parse().ok());
+    let rest = text.strip_prefix("wait_asyncmark").filter(|rest| !rest.starts_with(is_symbol))?;
+    let inside = rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')'));
+    let count = inside.and_then(|(count, _)| count.trim().parse().ok());
     Some(count.map(Mark::Wait).ok_or("a mark's wait is written `wait_asyncmark(N)`, with a number"))
 }
 
-fn split_comment(text: &str) -> (&str, &str) {
-    let start = [";", "//"].iter().filter_map(|opener| text.find(opener)).min();
-    let (code, comment) = text.split_at(start.unwrap_or(text.len()));
-    (code.trim(), comment.trim_start_matches([';', '/']))
+/// The words of the comment on a line that has no statement. `rest` is what follows its labels,
+/// once block comments are blanked.
+fn comment_in<'t>(line: &'t str, rest: &'t str) -> &'t str {
+    let block = || Some(line.trim_end().strip_suffix("*/")?.rsplit_once("/*")?.1);
+    let comment = if rest.is_empty() { block().unwrap_or_default() } else { rest };
+    without_comment(comment.trim_start_matches([';', '/', '#'])).trim()
 }
 
-fn lines_of(listing: &str) -> Result<Vec<Line<'_>>, MarkError> {
-    let numbered = (1..).zip(lines(listing));
+/// `plain` is the listing without its block comments.
+fn lines_of<'t>(listing: &'t str, plain: &'t str) -> Result<Vec<Line<'t>>, MarkError> {
+    let numbered = (1..).zip(lines(listing).zip(lines(plain)));
     let (mut lines, mut closer) = (Vec::new(), None);
-    for (number, text) in numbered {
+    for (number, (written, text)) in numbered {
         if let Some(wanted) = closer {
             closer = closer.filter(|_| !text.to_ascii_lowercase().contains(wanted));
             continue;
         }
-        let (mut statement, comment) = split_comment(text);
-        if let Some((before, inside)) =
-            statement.split_once("/*").filter(|_| !statement.contains('"'))
-        {
-            closer = (!text.contains("*/")).then_some("*/");
-            let after = inside.split_once("*/").map_or("", |parts| parts.1.trim());
-            statement = if before.is_empty() { after } else { before.trim() };
-        }
-        let mut labels = Vec::new();
-        while let Some((label, rest)) =
-            statement.split_once(':').filter(|it| it.0.chars().all(is_symbol))
-        {
+        let (mut labels, mut rest) = (Vec::new(), text.trim());
+        while let Some((label, after)) = split_label(rest) {
             labels.push(label);
-            statement = rest.trim_start();
+            rest = after.trim_start();
         }
-        let mark = mark_in(if statement.is_empty() { split_comment(comment).0 } else { statement });
+        let statement = if rest.starts_with('#') { "" } else { without_comment(rest) };
+        let mark =
+            mark_in(if statement.is_empty() { comment_in(written, rest) } else { statement });
         let mark = mark.transpose().map_err(|why| MarkError::Line(number, why.into()))?;
+        let opens_comment = || written.rfind("/*") > written.rfind("*/").max(text.rfind("/*"));
+        if matches!(mark, Some(Mark::Wait(_))) && opens_comment() {
+            let why = "the waits would land in the comment that starts on this line";
+            return Err(MarkError::Line(number, why.into()));
+        }
         let head = statement.split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
-        closer = closer.or(FOREIGN.iter().find(|block| block.0 == head).map(|block| block.1));
+        closer = FOREIGN.iter().find(|block| block.0 == head).map(|block| block.1);
         lines.push(Line { number, labels, head, statement, mark });
     }
     Ok(lines)
@@ -115,7 +120,11 @@ impl AsyncMarks {
         listing: &'t str,
         target: Option<&Target>,
     ) -> Result<Cow<'t, str>, MarkError> {
-        let lines = lines_of(listing)?;
+        let (plain, open_comment) = without_block_comments(listing);
+        if let Some((line, _)) = open_comment {
+            return Err(MarkError::Line(line, UNCLOSED.into()));
+        }
+        let lines = lines_of(listing, &plain)?;
         if !lines.iter().any(|line| matches!(line.mark, Some(Mark::Wait(_)))) {
             return Ok(Cow::Borrowed(listing));
         }

@@ -125,8 +125,32 @@ fn spelling_does_not_matter() {
 }
 
 #[test]
+fn comments_and_labels_hide_no_instruction_or_mark() {
+    let plain = listing("gfx1250", "L M W0");
+    let before_load = ["g: /* a */", "/* a; b */", "/* a // b */", "/* a\n b */", "/**/ /**/"];
+    let lines_before = ["\"a b\":", "# a /* note\n", ".ascii \"\\\"/*\"\n"];
+    let prefixes = before_load.iter().chain(&lines_before);
+    let prefixed = prefixes.map(|prefix| ("global_load", format!("{prefix} global_load")));
+    let others = [
+        ("v0,", "v0 /*v256*/,"),
+        ("; wait_asyncmark(0)", "# wait_asyncmark(0)"),
+        ("; wait_asyncmark(0)", "/* wait_asyncmark(0) */"),
+        ("; asyncmark", "/* asyncmark */"),
+    ];
+    for (old, new) in prefixed.chain(others.map(|(old, new)| (old, new.into()))) {
+        let text = plain.replace(old, &new);
+        let lowered = AsyncMarks::lower_listing(&text, None).unwrap();
+        assert_eq!(lowered.replacen("\ts_wait_asynccnt 0x0\n", "", 1), text, "{new}");
+        assert_ne!(lowered, text, "{new}");
+    }
+}
+
+#[test]
 fn what_cannot_be_read_is_an_error_with_its_line() {
-    for bad in ["my_macro 1", ".rept 2", ".long 0", "s_branch nowhere", "; wait_asyncmark(x)"] {
+    let marks = ["; wait_asyncmark(x)", "wait_asyncmark 0", "; wait_asyncmark 0"];
+    let comments = ["/* never closed", "wait_asyncmark(0) /* goes\n on */"];
+    let statements = ["my_macro 1", ".rept 2", ".long 0", "s_branch nowhere"];
+    for bad in [&marks[..], &comments, &statements].concat() {
         let text = listing("gfx1250", "L M W0").replace("; asyncmark", bad);
         assert!(
             matches!(AsyncMarks::lower_listing(&text, None), Err(MarkError::Line(5, _))),

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use gfxpatch::container::Budget;
-use gfxpatch::{Error, Rewriter};
+use gfxpatch::{Budget, Error, Rewriter};
 use gfxpatch_testkit::{SHAPES, call, function, kernel};
 
 use crate::support::*;
@@ -20,7 +19,10 @@ fn assert_same_on_any_threads(input: &[u8]) -> Result<(), Error> {
     let rewriter = Rewriter::new().record_addresses(true);
     let run = |count| {
         let mut output = Vec::new();
-        let report = rewriter.rewrite_within(input, &mut output, &threads(count))?;
+        let report = rewriter.rewrite_with(input, &threads(count), |report, new| {
+            new.write_to(&mut output).unwrap();
+            report
+        })?;
         Ok((format!("{report:?}"), output))
     };
     let alone = run(1);

@@ -49,8 +49,9 @@ fn build(fuzzer: &Fuzzer, folder: &Path) -> Result<PathBuf> {
     // Sanitizers need nightly Rust, and the library has no unsafe code for them to watch.
     build.args(["--dev", "--sanitizer=none", "--target", host]);
     build.args(["--no-default-features", "--features=libfuzzer"]);
-    run(build.arg("--target-dir").arg(folder))
-        .context("cannot build the target; `cargo install cargo-fuzz` installs its driver")?;
+    run(build.arg("--target-dir").arg(folder)).context(
+        "cannot build the target; `cargo install --locked cargo-fuzz` installs its driver",
+    )?;
     Ok(folder.join(host).join("debug").join(fuzzer.name))
 }
 

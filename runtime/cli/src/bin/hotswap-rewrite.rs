@@ -163,7 +163,7 @@ fn cannot_open(path: &Path, error: std::io::Error) -> String {
 }
 
 fn say(line: impl Display) -> Result<(), String> {
-    terminal::result(&(terminal::printable(line) + "\n")).map_err(|error| error.to_string())
+    terminal::result(&(terminal::printable(line) + "\n")).map_err(|error| format!("{error:#}"))
 }
 
 fn explain(reason: impl Display) {

@@ -1,7 +1,7 @@
 //! Containers that lie, or are damaged.
 
-use gfxpatch::container::{self, Budget};
-use gfxpatch::{Error, Rewriter};
+use gfxpatch::container;
+use gfxpatch::{Budget, Error, Rewriter};
 use gfxpatch_testkit::formats::*;
 use gfxpatch_testkit::{HostKind, host_file};
 

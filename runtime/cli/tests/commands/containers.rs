@@ -163,7 +163,7 @@ fn extracts_each_object_under_a_name_of_its_own() {
     assert_eq!(sandbox.names("some"), ["lib_001.gfx9999.co"]);
     for (arguments, cause) in [
         ("in/text -o none", "not an AMD GPU code object"),
-        ("in -o none --target gfx1", "no such code object"),
+        ("in -o none --target gfx1", "no code for gfx1;"),
         ("in -o in/none", "inside the input"),
     ] {
         let outcome = extract(&sandbox, arguments);

@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use gfxpatch::container::{Budget, objects};
-use gfxpatch::{Error, Rewriter};
+use gfxpatch::container::objects;
+use gfxpatch::{Budget, Error, Rewriter};
 
 use super::accepted;
 

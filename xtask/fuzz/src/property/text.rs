@@ -50,10 +50,8 @@ pub fn assemble(input: &[u8]) -> bool {
     let outcome = |assembly: &Assembly| -> Vec<_> {
         assembly.statements().map(|it| it.map(<[u32]>::to_vec).map_err(|it| it.line)).collect()
     };
-    // Between quotes, a space and a tab make different names.
-    let is_plain = !(text.contains('\r') || text.contains('"') && text.contains('\t'));
-    for form in saved_forms(&text).iter().filter(|_| is_plain) {
-        assert_eq!(outcome(&Assembly::new(target, wave, form)), outcome(&assembly), "{form:?}");
+    for form in forms_of(&text) {
+        assert_eq!(outcome(&Assembly::new(target, wave, &form)), outcome(&assembly), "{form:?}");
     }
     assembly.into_words().is_ok()
 }
@@ -65,8 +63,8 @@ pub fn lower(input: &[u8]) -> bool {
         lines(text).flat_map(str::split_whitespace).map(String::from).collect()
     };
     let lowered = AsyncMarks::lower_listing(&text, None);
-    for form in saved_forms(&text).iter().filter(|_| !text.contains('\r')) {
-        let other = AsyncMarks::lower_listing(form, None);
+    for form in forms_of(&text) {
+        let other = AsyncMarks::lower_listing(&form, None);
         assert_eq!(
             other.as_deref().ok().map(words),
             lowered.as_deref().ok().map(words),
@@ -78,4 +76,11 @@ pub fn lower(input: &[u8]) -> bool {
     assert!(lines(&text).all(|old| new.any(|new| new == old)), "a line is lost: {lowered:?}");
     assert_eq!(AsyncMarks::lower_listing(&lowered, None).as_deref(), Ok(&*lowered), "a second run");
     true
+}
+
+/// The other ways to save a text that mean the same.
+fn forms_of(text: &str) -> impl Iterator<Item = String> {
+    // Between quotes, a space and a tab make different names.
+    let is_plain = !(text.contains('\r') || text.contains('"') && text.contains('\t'));
+    saved_forms(text).into_iter().filter(move |_| is_plain)
 }

@@ -1,12 +1,8 @@
 //! `gfxpatch targets` and `gfxpatch rules`: what the spec holds.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use gfxpatch::{Rule, RuleSet, Target};
-use gfxpatch_cli::names::KernelFilter;
 use gfxpatch_cli::terminal;
-use gfxpatch_cli::walk::Inputs;
 
 use crate::Status;
 use crate::table::Table;
@@ -16,23 +12,6 @@ pub fn target(name: &str) -> Result<&'static Target> {
     Target::named(name).with_context(|| {
         format!("unknown target `{name}`; the known ones are {}", names(Target::all()))
     })
-}
-
-/// Says why `--target` and `--kernel` left nothing of the inputs.
-pub fn nothing_chosen(inputs: &Inputs, kernels: &KernelFilter) -> anyhow::Error {
-    let all = Inputs { paths: inputs.paths.clone(), filter: Default::default() };
-    let objects = all.objects().flatten();
-    let found: BTreeSet<_> = objects.map(|it| (inputs.filter.takes(&it), it.processor)).collect();
-    match (&inputs.filter.target, &kernels.kernel) {
-        (_, Some(pattern)) if found.iter().any(|(is_taken, _)| *is_taken) => {
-            anyhow!("no kernel or function matches `{pattern}`")
-        }
-        (Some(target), _) if !found.is_empty() => {
-            let found: Vec<_> = found.into_iter().map(|(_, processor)| processor).collect();
-            anyhow!("no code for {target}; the input has {}", found.join(", "))
-        }
-        _ => anyhow!("the input holds no code object"),
-    }
 }
 
 fn names(targets: impl Iterator<Item = &'static Target>) -> String {

@@ -1,6 +1,6 @@
 //! `gfxpatch completions`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::CommandFactory;
 use gfxpatch_cli::terminal;
 
@@ -19,6 +19,6 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<Status> {
     let mut script = Vec::new();
     clap_complete::generate(options.shell, &mut Command::command(), "gfxpatch", &mut script);
-    terminal::result(&String::from_utf8(script)?).context("cannot write to stdout")?;
+    terminal::result(&String::from_utf8(script)?)?;
     Ok(Status::Done)
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use gfxpatch::{Error, Target};
 use gfxpatch_cli::output;
 use gfxpatch_cli::terminal::{self, printable};
 use gfxpatch_cli::walk::{Inputs, Object};
@@ -53,9 +54,15 @@ pub fn run(options: &Options) -> Result<Status> {
             .and_then(|()| output::create(&path, object.bytes()))
             .with_context(|| format!("cannot write {}", shown.display()))?;
         let line = [printable(shown.display()), printable(&object.path)].join("\t");
-        terminal::result(&(line + "\n")).context("cannot write to stdout")?;
+        terminal::result(&(line + "\n"))?;
+        if let Err(error @ Error::Truncated { .. }) = Target::of(object.bytes()) {
+            terminal::message(format_args!("error: {}: {error}", object.path));
+            status = Status::Trouble;
+        }
     }
-    ensure!(status != Status::Done || !counts.is_empty(), "no such code object was found");
+    if status == Status::Done {
+        options.inputs.filter.account()?;
+    }
     Ok(status)
 }
 

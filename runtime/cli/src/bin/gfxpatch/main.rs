@@ -10,7 +10,6 @@ mod show;
 mod table;
 mod text;
 mod verify;
-mod waits;
 
 use std::process::ExitCode;
 
@@ -30,7 +29,7 @@ enum Command {
     /// Find missing waits, hazards and untrue descriptors
     Check(check::Options),
     /// Print an assembly listing with its async marks lowered to waits
-    Waits(waits::Options),
+    Waits(text::waits::Options),
     /// Write the code objects of a library or another container to a folder
     Extract(extract::Options),
     /// Print a script that completes these commands in a shell
@@ -54,7 +53,7 @@ Examples:
 
 Exit status:
   0  done
-  1  some site was refused, or a proof failed
+  1  a refused site, a finding, a failed proof or a bad line
   2  wrong usage, or a file that cannot be read or written";
 
 /// How a command ends. Of several, the last one listed here wins.
@@ -73,7 +72,7 @@ fn main() -> ExitCode {
         Command::Verify(options) => verify::run(&options),
         Command::Diff(options) => verify::diff(&options),
         Command::Check(options) => check::run(&options),
-        Command::Waits(options) => waits::run(&options),
+        Command::Waits(options) => text::waits::run(&options),
         Command::Extract(options) => extract::run(&options),
         Command::Completions(options) => completions::run(&options),
         Command::Inspect(options) => inspect::run(&options),

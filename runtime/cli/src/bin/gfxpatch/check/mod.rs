@@ -4,9 +4,9 @@ mod report;
 
 use std::num::NonZeroUsize;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
+use gfxpatch::Budget;
 use gfxpatch::check::{self, Checked};
-use gfxpatch::container::Budget;
 use gfxpatch_cli::names::KernelFilter;
 use gfxpatch_cli::terminal;
 use gfxpatch_cli::walk::{Failure, Inputs, Object};
@@ -62,8 +62,7 @@ pub fn run(options: &Options) -> Result<Status> {
         anyhow::Ok(Report::of(object, checked, &allowed, shown))
     };
     let budget = Budget::new(options.jobs, Budget::DEFAULT_MEMORY);
-    let (mut objects, mut report) = (options.inputs.objects().peekable(), Report::default());
-    ensure!(objects.peek().is_some(), "the inputs hold no code object to check");
+    let (mut objects, mut report) = (options.inputs.objects(), Report::default());
     let batches = std::iter::from_fn(|| {
         let batch: Vec<_> = objects.by_ref().take(BATCH).collect();
         (!batch.is_empty()).then(|| budget.map(&batch, part))
@@ -77,13 +76,12 @@ pub fn run(options: &Options) -> Result<Status> {
             }
         }
     }
-    if let (Some(pattern), 0, false) =
-        (&options.kernels.kernel, report.instructions, report.targets.is_empty())
-    {
-        bail!("no function matches `{pattern}`");
+    if report.errors.is_empty() {
+        options.inputs.filter.account()?;
     }
+    options.kernels.account(report.instructions > 0 || report.targets.is_empty())?;
     let text = if options.json { report.json()? } else { report.text() };
-    terminal::result(&text).context("cannot write to stdout")?;
+    terminal::result(&text)?;
     report.summary().iter().for_each(terminal::message);
     Ok(match () {
         () if !report.errors.is_empty() => Status::Trouble,

@@ -11,7 +11,7 @@ use gfxpatch_cli::names::KernelFilter;
 use gfxpatch_cli::terminal;
 use gfxpatch_cli::walk::{Inputs, Object};
 
-use crate::{Status, catalog};
+use crate::Status;
 use facts::ObjectFacts;
 
 #[derive(clap::Args)]
@@ -74,11 +74,12 @@ pub fn run(options: &Options) -> Result<Status> {
         let opening = if shown == 0 { json::OPENING } else { "" };
         terminal::result(&format!("{opening}{}", json::closing(&errors)?))?;
     }
-    match (shown, errors.is_empty()) {
-        (0, true) => Err(catalog::nothing_chosen(&options.inputs, &options.kernels)),
-        (_, true) => Ok(Status::Done),
-        (_, false) => Ok(Status::Trouble),
+    if !errors.is_empty() {
+        return Ok(Status::Trouble);
     }
+    options.inputs.filter.account()?;
+    options.kernels.account(shown > 0)?;
+    Ok(Status::Done)
 }
 
 impl Options {

@@ -12,9 +12,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
-use gfxpatch::container::Budget;
-use gfxpatch::{Rewriter, Target};
+use anyhow::Result;
+use gfxpatch::{Budget, Rewriter, Target};
 use gfxpatch_cli::terminal;
 
 use crate::Status;
@@ -71,7 +70,7 @@ fn after_help() -> String {
 Examples:
   gfxpatch rewrite kernel.co -o fixed.co        one code object
   gfxpatch rewrite kernel.co --dry-run --show   see what would change
-  gfxpatch rewrite libfoo.so -o out/libfoo.so   the GPU code in a library
+  gfxpatch rewrite libfoo.so -o out/            the GPU code in a library
   gfxpatch rewrite kernels -o fixed             a folder, with all else in it copied
   gfxpatch rewrite kernels --in-place -j 4      the same where it lies, on four cores
 
@@ -130,6 +129,6 @@ fn rewrite(options: &Options, mut record: Option<&mut Record>) -> Result<Status>
     }
     summary.print(elapsed, options.destination.dry_run);
     plan.copy_folder_modes()?;
-    shown.context("cannot write to stdout")?;
+    shown?;
     Ok(summary.status)
 }

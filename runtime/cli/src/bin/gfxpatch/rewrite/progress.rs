@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use gfxpatch::container::Budget;
+use gfxpatch::Budget;
 
 use super::plan::Job;
 

@@ -70,7 +70,7 @@ impl Summary {
             if fewer < waves {
                 let (kernel, (old, new)) = (&growth.kernel, growth.vector_registers);
                 message(format_args!(
-                    "note: {path}: {kernel} grows from {old} to {new} vector registers, so a SIMD holds {fewer} waves, not {waves}"
+                    "note: {path}: {kernel} grows from {old} to {new} vector registers, so the waves on a SIMD fall from {waves} to {fewer}"
                 ));
             }
         }

@@ -4,8 +4,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch::container::Budget;
-use gfxpatch::{Report, Rewriter, Target};
+use gfxpatch::{Budget, Report, Rewriter, Target};
 use gfxpatch_cli::input::{Input, path_of, without_code};
 use gfxpatch_cli::output::{self, Assembled, Content, Streamed};
 

@@ -61,8 +61,9 @@ pub fn run(options: &Options) -> Result<Status> {
         }
         Ok(())
     })?;
-    if is_empty && status == Status::Done {
-        return Err(catalog::nothing_chosen(&inputs, &options.kernels));
+    if status == Status::Done {
+        inputs.filter.account()?;
+        options.kernels.account(!is_empty)?;
     }
     Ok(status)
 }

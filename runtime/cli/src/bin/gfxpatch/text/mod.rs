@@ -1,4 +1,4 @@
-//! The commands that go between words and assembly text.
+//! The commands that read or write assembly text.
 
 pub mod asm;
 pub mod disasm;
@@ -6,6 +6,7 @@ mod hex;
 mod listing;
 mod outline;
 mod recent;
+pub mod waits;
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -13,6 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use gfxpatch::Target;
 use gfxpatch::isa::WaveSize;
+use gfxpatch_cli::input::Input;
 use gfxpatch_cli::terminal;
 
 use crate::Status;
@@ -50,22 +52,26 @@ impl WaveOption {
     }
 }
 
-/// Calls `work` with the text of a file, or of stdin if there is none or it is `-`.
-fn with_text(path: Option<&Path>, work: impl FnOnce(&str) -> Result<Status>) -> Result<Status> {
-    let (mut piped, file) = (Vec::new(), path.filter(|&path| path != Path::new("-")));
-    let opened = file.map(|path| {
-        gfxpatch_cli::input::Input::open(path)
-            .with_context(|| format!("cannot read {}", path.display()))
-    });
-    let opened = opened.transpose()?;
-    if opened.is_none() {
-        io::stdin().read_to_end(&mut piped).context("cannot read stdin")?;
+/// Calls `work` with the bytes of a file, or of stdin if there is none or it is `-`.
+fn with_bytes(path: Option<&Path>, work: impl FnOnce(&[u8]) -> Result<Status>) -> Result<Status> {
+    if let Some(path) = path.filter(|&path| path != Path::new("-")) {
+        let file = Input::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        return work(file.load());
     }
-    let (text, ..) = encoding_rs::UTF_8.decode(opened.as_ref().map_or(&piped, |file| file.load()));
-    // Without a way out at each byte, this uses vector instructions.
-    let is_text = text.bytes().fold(true, |all, byte| all & (byte != 0));
-    ensure!(is_text, "the input is not text; `gfxpatch disasm FILE` reads objects");
-    work(&text)
+    let mut piped = Vec::new();
+    io::stdin().read_to_end(&mut piped).context("cannot read stdin")?;
+    work(&piped)
+}
+
+/// The same with its text.
+fn with_text(path: Option<&Path>, work: impl FnOnce(&str) -> Result<Status>) -> Result<Status> {
+    with_bytes(path, |bytes| {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        // Without a way out at each byte, this uses vector instructions.
+        let is_text = text.bytes().fold(true, |all, byte| all & (byte != 0));
+        ensure!(is_text, "the input is not text; `gfxpatch disasm FILE` reads objects");
+        work(&text)
+    })
 }
 
 /// Gathers lines of output, and writes them in blocks that stay in the cache.

@@ -8,8 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ColorChoice;
-use gfxpatch::container::Budget;
-use gfxpatch::{Error, Proof, Verifier};
+use gfxpatch::{Budget, Error, Proof, Verifier};
 use gfxpatch_cli::terminal;
 use gfxpatch_cli::walk::{Filter, Object};
 
@@ -99,13 +98,16 @@ fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> 
         let batch: Vec<_> = pairs.by_ref().take(BATCH).collect();
         verdicts.extend(budget.map(&batch, |pair| judge(&verifier, pair, listing, options.check)));
     }
-    ensure!(!verdicts.is_empty(), "{} holds no code object to prove", old.display());
+    let status = verdicts.iter().map(|verdict| verdict.status).max().unwrap_or_default();
+    if status != Status::Trouble {
+        options.filter.account()?;
+    }
     for verdict in &verdicts {
-        terminal::result(&verdict.listing).context("cannot write to stdout")?;
+        terminal::result(&verdict.listing)?;
         verdict.messages.iter().for_each(terminal::message);
     }
     terminal::message(summary(&verdicts));
-    Ok(verdicts.iter().map(|verdict| verdict.status).max().unwrap_or_default())
+    Ok(status)
 }
 
 fn judge(verifier: &Verifier, pair: &Pair, listing: Option<ColorChoice>, checks: bool) -> Verdict {

@@ -1,12 +1,13 @@
-//! Lines, comments and names.
+//! The comments, labels and names of assembly text.
 
 use std::borrow::Cow;
 
-use super::AssemblyError;
 use crate::lines::lines;
 
+pub const UNCLOSED: &str = "this comment is never closed";
+
 #[inline]
-fn is_in_name(byte: u8) -> bool {
+pub fn is_in_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'.') | (byte == b'$')
 }
 
@@ -17,7 +18,7 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 /// Splits `name: rest` or `"any text": rest`.
-pub(super) fn split_label(text: &str) -> Option<(&str, &str)> {
+pub fn split_label(text: &str) -> Option<(&str, &str)> {
     memchr::memchr(b':', text.as_bytes())?;
     let (name, rest) = match text.strip_prefix('"') {
         Some(quoted) => quoted.split_once('"')?,
@@ -27,7 +28,7 @@ pub(super) fn split_label(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Splits a statement before the name that it ends with.
-pub(super) fn split_last_name(statement: &str) -> Option<(&str, &str)> {
+pub fn split_last_name(statement: &str) -> Option<(&str, &str)> {
     let code = without_comment(statement);
     if let Some(quote) = code.find('"') {
         let (name, rest) = statement[quote + 1..].split_once('"')?;
@@ -37,7 +38,7 @@ pub(super) fn split_last_name(statement: &str) -> Option<(&str, &str)> {
     is_plain_name(name).then_some((head, name))
 }
 
-pub(super) fn without_comment(line: &str) -> &str {
+pub fn without_comment(line: &str) -> &str {
     let bytes = line.as_bytes();
     let starts_comment = |&at: &usize| bytes[at] == b';' || bytes.get(at + 1) == Some(&b'/');
     let end = memchr::memchr2_iter(b';', b'/', bytes).find(starts_comment);
@@ -45,8 +46,8 @@ pub(super) fn without_comment(line: &str) -> &str {
 }
 
 /// `text` with spaces for its `/* */` comments, so that everything else keeps its place, and the
-/// fault if the last of them is never closed.
-pub(super) fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<AssemblyError>) {
+/// line and the offset in it of one that is never closed.
+pub fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<(usize, usize)>) {
     if memchr::memmem::find(text.as_bytes(), b"/*").is_none() {
         return (text.into(), None);
     }
@@ -69,7 +70,10 @@ pub(super) fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<Assemb
             let Some(skipped) = memchr::memchr3(b'/', b';', b'"', &bytes[at..]) else { break };
             at += skipped;
             match &bytes[at..] {
-                [b'"', ..] => is_quoted = !is_quoted,
+                [b'"', ..] => {
+                    let escapes = bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\');
+                    is_quoted = !is_quoted || escapes.count() % 2 == 1;
+                }
                 _ if is_quoted => {}
                 [b'/', b'*', ..] => {
                     plain.push_str(&line[copied..at]);
@@ -87,6 +91,5 @@ pub(super) fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<Assemb
         }
         plain.push('\n');
     }
-    let message = "this comment is never closed".into();
-    (plain.into(), open.map(|(line, at)| AssemblyError { line, span: at..at + 2, message }))
+    (plain.into(), open)
 }
