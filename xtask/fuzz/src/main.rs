@@ -46,7 +46,7 @@ fn build(fuzzer: &Fuzzer, folder: &Path) -> Result<PathBuf> {
     let host = host.context("cargo does not name its host")?;
     let mut build = cargo();
     build.current_dir(workspace()).args(["fuzz", "build", fuzzer.name, "--fuzz-dir=xtask/fuzz"]);
-    // Sanitizers need nightly Rust, and the library has no unsafe code for them to watch.
+    // Sanitizers need nightly Rust, and the library's only unsafe code is a prefetch.
     build.args(["--dev", "--sanitizer=none", "--target", host]);
     build.args(["--no-default-features", "--features=libfuzzer"]);
     run(build.arg("--target-dir").arg(folder)).context(
