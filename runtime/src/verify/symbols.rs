@@ -100,10 +100,13 @@ impl Case<'_> {
     fn follows(&self, trail: &Trail, index: usize, old: &Symbol, new: &Symbol) -> bool {
         let (old_start, old_size) = (old.st_value.get(LE), old.st_size.get(LE));
         let (start, size) = (new.st_value.get(LE), new.st_size.get(LE));
-        let old_end = old_start.saturating_add(old_size);
+        let section_end = self.old.texts[self.old.functions[index].text].end();
+        let old_end = old_start.saturating_add(old_size).min(section_end);
         let has_size = match trail.end(old_end) {
             _ if old_size == 0 => size == 0,
             _ if self.splits_instruction(old_end) => true,
+            // A size past the section's end may stay as it was.
+            Some(end) if (start, size, end) == (old_start, old_size, old_end) => true,
             Some(end) => size == end.saturating_sub(start),
             // It ended in no code, so there is nothing to hold it to.
             None => true,

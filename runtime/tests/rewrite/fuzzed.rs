@@ -114,6 +114,20 @@ fn a_size_may_reach_into_the_padding_of_a_later_function() {
 }
 
 #[test]
+fn a_size_ends_with_its_section_even_if_another_follows_at_once() {
+    // The kernel fills its section, and either outgrows it or stays.
+    for first in [sites(1), "s_clause 0\n v_nop".into()] {
+        let code = format!("{first}\n {}\n s_endpgm", work(61));
+        let builder = gfx1250().end_padding(None).kernel("k", code);
+        let built = builder.text_section(".text.more").function("next", work(20)).build();
+        let (mut file, start) = (built.bytes.clone(), built.address("k"));
+        assert_eq!(built.address("next"), start + 256);
+        symbols_at(&built, start).iter().for_each(|at| set(&mut file, at + 16, 296));
+        assert_proved(&Rewriter::new(), &file);
+    }
+}
+
+#[test]
 fn execution_ends_with_its_section_even_if_another_follows_at_once() {
     let builder = gfx1250().end_padding(None).kernel("k", format!("{SITE}\n {}", work(62)));
     patch(&builder.text_section(".text.more").function("next", RETURN).build());
