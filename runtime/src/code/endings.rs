@@ -50,6 +50,8 @@ impl Program<'_> {
         let last = (function.declared_end > limit).then(|| function.declared_end - 1);
         let last_end = last.and_then(|at| Some(self.functions[self.function_at(at)?].end));
         let declared_end = function.declared_end.min(last_end.unwrap_or(u64::MAX));
+        // Data may read as no-ops.
+        let spare = spare.filter(|_| !function.is_padding_used);
         (ending, spare.map_or(end, |last| last.end()), declared_end)
     }
 

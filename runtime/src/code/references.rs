@@ -53,6 +53,7 @@ impl Program<'_> {
             if let Some(target) = relocation.target() {
                 self.point_at(target, Purpose::Stored);
             }
+            relocation.words().for_each(|address| self.note_loader_write(address));
         }
         self.distrust_unnamed();
         self.pointers.sort_unstable();
@@ -264,6 +265,16 @@ impl Program<'_> {
         // Only what is known to mean a kernel can follow it to a new place.
         if !is_start || kind == Kind::Kernel && purpose == Purpose::Built {
             self.pin(index, POINTED_INTO);
+        }
+    }
+
+    /// A relocated operand moves with its instruction. Any other such word is data, even if it
+    /// reads as padding in the file.
+    fn note_loader_write(&mut self, address: u64) {
+        let Some(index) = self.function_at(address) else { return };
+        let function = &self.functions[index];
+        if address >= function.end || self.texts[function.text].starts_instruction(address) {
+            self.suspect_data(index, address, Unreached::CodeOrData);
         }
     }
 

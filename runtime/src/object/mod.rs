@@ -30,6 +30,8 @@ pub type SymbolTable<'a> = object::read::elf::SymbolTable<'a, Header>;
 
 /// `R_AMDGPU_RELATIVE64`: the load address plus the addend.
 const RELATIVE: u32 = 13;
+/// With `R_AMDGPU_ABS64` and `R_AMDGPU_REL64`. The other types write 4 bytes.
+const WRITE_8_BYTES: [u32; 3] = [3, 5, RELATIVE];
 /// The loader allocates the whole address range, so no real object comes near this.
 pub const ADDRESS_LIMIT: u64 = 1 << 40;
 
@@ -70,6 +72,13 @@ impl Relocation<'_> {
             Base::Elsewhere => return None,
         };
         Some(base.wrapping_add_signed(self.entry.r_addend.get(LE)))
+    }
+
+    /// The addresses of the words that it writes to.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        let place = self.entry.r_offset.get(LE);
+        let size = if WRITE_8_BYTES.contains(&self.entry.r_type(LE, false).0) { 8 } else { 4 };
+        (place & !3..place.saturating_add(size)).step_by(4)
     }
 }
 

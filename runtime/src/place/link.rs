@@ -12,7 +12,7 @@ use crate::analysis::{Demand, Whole};
 use crate::budget::Budget;
 use crate::code::Control;
 use crate::machine::{Reason, WORD};
-use crate::object::LE;
+use crate::object::Relocation;
 
 pub const OUT_OF_REACH: &str = "this branch cannot be made to reach its target";
 
@@ -65,8 +65,7 @@ impl<'p> Placement<'p> {
         if !links.narrow.is_empty() {
             return Err(Shortfall::Narrow(links.narrow));
         }
-        for relocation in &program.object.relocations {
-            let place = relocation.entry.r_offset.get(LE);
+        for place in program.object.relocations.iter().flat_map(Relocation::words) {
             refuse_if_replaced(self.map_at(place), place, &mut links);
         }
         for (unit, body) in self.bodies.iter().enumerate() {

@@ -315,3 +315,34 @@ fn a_trampoline_never_leads_back_past_a_size_that_cuts_its_site() {
         .for_each(|at| set(&mut file, at + 16, symbol.size as u32 - 4));
     assert!(refusals(&file)[0].reason.contains("ends inside an instruction"));
 }
+
+#[test]
+fn a_relocation_in_the_code_writes_over_what_it_did() {
+    let literal = "s_mov_b64 s[2:3], 0x123456789";
+    let built = gfx1250()
+        .function("grows", format!("{}\n {RETURN}", sites(3)))
+        .function("f", format!("{SITE}\n {literal}\n {SITE}\n {RETURN}\n .fill 20, s_nop 0"))
+        .kernel("k", format!("{}\n s_endpgm", sites(40)))
+        .pointer("p", Pointer::Relative, "grows")
+        .build();
+    let entry = Loaded::new(&built).section(".rela.dyn").offset as usize;
+    let written_over = |file: &[u8]| {
+        let loaded = Loaded::new(file);
+        loaded.image[loaded.relocations[0].address as usize..][..8].to_vec()
+    };
+    let start = built.address("f");
+    let mut refused = Vec::new();
+    for place in start..built.address("k") - 8 {
+        let mut file = built.bytes.clone();
+        set(&mut file, entry, place as u32);
+        match Rewriter::new().rewrite(&file) {
+            Ok(output) => {
+                assert_eq!(written_over(&output.bytes), written_over(&file), "{place:#x}");
+                assert_proved(&Rewriter::new(), &file);
+            }
+            Err(_) => refused.push(place - start),
+        }
+    }
+    // Only those that touch a site.
+    assert_eq!(refused, Vec::from_iter((0..8).chain(13..28)));
+}
