@@ -324,8 +324,13 @@ impl<'a> Tail<'a> {
             }
             let content = match self.replaced.remove(&index.0) {
                 Some(content) => Cow::Owned(content),
-                None if is_stored && end > self.annex.kept => Cow::Borrowed(stored),
-                None => continue,
+                None if end <= self.annex.kept => continue,
+                None if is_stored => Cow::Borrowed(stored),
+                // It has no bytes, but the loader would take the file to end where it starts.
+                None => {
+                    self.headers[index.0].sh_offset.set(LE, self.annex.kept as u64);
+                    continue;
+                }
             };
             let alignment = old.sh_addralign(LE).clamp(1, MOST_ALIGNMENT) as usize;
             file.pad_to(file.len().next_multiple_of(alignment));

@@ -10,6 +10,7 @@ use crate::support::*;
 const NAME: usize = 0;
 const TYPE: usize = 4;
 const FLAGS: usize = 8;
+const OFFSET: usize = 24;
 const SIZE: usize = 32;
 const INFO: usize = 44;
 
@@ -345,4 +346,18 @@ fn a_relocation_in_the_code_writes_over_what_it_did() {
     }
     // Only those that touch a site.
     assert_eq!(refused, Vec::from_iter((0..8).chain(13..28)));
+}
+
+#[test]
+fn a_section_without_bytes_never_seems_to_end_the_file() {
+    let built = growing().unloaded_section(".extra", &[0; 8]).build();
+    let length = Rewriter::new().rewrite(&built).unwrap().bytes.len();
+    let header = header_of(&built, ".extra");
+    // `SHT_NULL` and `SHT_NOBITS`, at an offset inside the new section table.
+    for kind in [0, 8] {
+        let mut file = built.bytes.clone();
+        set(&mut file, header + TYPE, kind);
+        set(&mut file, header + OFFSET, length as u32 - 64);
+        assert_proved(&Rewriter::new(), &file);
+    }
 }
