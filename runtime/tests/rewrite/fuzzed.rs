@@ -2,7 +2,7 @@
 
 use gfxpatch::read::Object;
 use gfxpatch::{Error, Rewriter, Verifier};
-use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, assemble, function, kernel};
+use gfxpatch_testkit::{Builder, Loaded, Pointer, Random, assemble, call, function, kernel};
 
 use crate::support::*;
 
@@ -360,4 +360,17 @@ fn a_section_without_bytes_never_seems_to_end_the_file() {
         set(&mut file, header + OFFSET, length as u32 - 64);
         assert_proved(&Rewriter::new(), &file);
     }
+}
+
+#[test]
+fn the_jump_that_the_last_function_leaves_may_be_longer_than_it_was() {
+    let wall = format!("{}\n {RETURN}", work(REACH));
+    let built = gfx1250()
+        .end_padding(None)
+        .kernel("k", format!("{}\n s_endpgm", call("last")))
+        .with(function("last", format!("{SITE}\n {RETURN}\n .fill 8, s_code_end")).without_size())
+        .text_section(".text.more")
+        .function("wall", wall)
+        .build();
+    assert_proved(&Rewriter::new(), &built);
 }
