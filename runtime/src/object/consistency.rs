@@ -14,7 +14,7 @@ fn require(holds: bool, fault: &str) -> Result<(), Error> {
 }
 
 /// Whether no two of these starts and sizes share a byte.
-fn are_apart(parts: impl Iterator<Item = (u64, u64)>) -> bool {
+pub fn are_apart(parts: impl Iterator<Item = (u64, u64)>) -> bool {
     let mut parts: Vec<_> = parts.filter(|&(_, size)| size > 0).collect();
     parts.sort_unstable();
     parts.is_sorted_by(|a, b| a.0.saturating_add(a.1) <= b.0)

@@ -14,6 +14,7 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, SectionIndex, elf};
 
 use crate::Error;
+pub use consistency::are_apart;
 pub use descriptor::Descriptor;
 pub use identify::{HOST_SECTIONS, OBJECT_START, described_length, machine_number};
 pub use image::{Drawings, Image, Window};

@@ -5,7 +5,7 @@
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::object::{CodeObject, LE, Section, Segment, has_flag, stored_size};
+use crate::object::{CodeObject, LE, Section, Segment, are_apart, has_flag, stored_size};
 
 type Demand = (&'static str, fn(&CodeObject) -> bool);
 
@@ -51,9 +51,7 @@ fn sections_are_loaded(object: &CodeObject) -> bool {
 }
 
 fn sections_are_apart(object: &CodeObject) -> bool {
-    let mut ranges: Vec<_> = loaded(object).map(|one| (one.sh_addr(LE), one.sh_size(LE))).collect();
-    ranges.sort_unstable();
-    ranges.is_sorted_by(|a, b| a.0 + a.1 <= b.0)
+    are_apart(loaded(object).map(|one| (one.sh_addr(LE), one.sh_size(LE))))
 }
 
 /// It is not told the size of the file.

@@ -159,6 +159,21 @@ fn zip_entries_may_not_share_their_data() {
 }
 
 #[test]
+fn the_zeros_of_a_host_file_must_lie_in_their_segment_and_over_nothing_else() {
+    let [object, _] = crate::containers::growing();
+    let file = host_file(HostKind::Library, ".hip_fatbin", &[&bundle(&[("gfx1250", &object)])]);
+    let bss = file.len() - 64 * 3;
+    let (address, size) = (bss + 16, bss + 32);
+    for (field, change) in [(size, 1), (address, 4096), (address, -16)] {
+        let mut file = file.clone();
+        let value = i64::from_le_bytes(file[field..][..8].try_into().unwrap());
+        file[field..][..8].copy_from_slice(&(value + change).to_le_bytes());
+        let error = Rewriter::new().rewrite_container(&file, &Budget::default()).unwrap_err();
+        assert_says(&error.to_string(), "last segment is malformed");
+    }
+}
+
+#[test]
 fn a_host_file_cannot_ask_for_a_huge_alignment() {
     let [object, _] = crate::containers::growing();
     let file = host_file(HostKind::Library, ".hip_fatbin", &[&bundle(&[("gfx1250", &object)])]);

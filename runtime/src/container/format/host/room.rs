@@ -13,7 +13,7 @@ use super::super::{PAGE, range_in};
 use super::Host;
 use crate::Error;
 use crate::container::pieces::{Edit, Pieces};
-use crate::object::{LE, Section, Segment, has_flag, stored_size};
+use crate::object::{LE, Section, Segment, are_apart, has_flag, stored_size};
 
 /// The most zeros that are stored to make room.
 const MOST_ZEROS: u64 = 1 << 30;
@@ -84,7 +84,9 @@ fn after_last_segment<'a>(
     let last = last.ok_or_else(|| no_room("the file has no segment"))?;
     let (base, stored_size, size) =
         (last.p_vaddr.get(LE), last.p_filesz.get(LE), last.p_memsz.get(LE));
-    let is_sound = stored_size <= size && base.saturating_add(size) < 1 << 56;
+    let is_sound = stored_size <= size
+        && base.saturating_add(size) < 1 << 56
+        && sections_fit(host, base..base + size);
     let stored = range_in(host.bytes, last.p_offset.get(LE), stored_size).filter(|_| is_sound);
     let end = stored.ok_or_else(|| no_room("the last segment is malformed"))?.end;
     if end == old.end && stored_size == size && size >= old.len() as u64 {
@@ -98,6 +100,18 @@ fn after_last_segment<'a>(
         return Err(no_room("moving it would store over 1 GiB of zero-filled data"));
     }
     Ok(Opening { range: end..end, zeros: zeros as usize, address, segment: Some(last) })
+}
+
+/// Whether the sections from the last segment's start on lie apart and inside it. Those that are
+/// zero-filled are about to be stored, and must then share no byte with another.
+fn sections_fit(host: &Host, segment: Range<u64>) -> bool {
+    let placed = host.sections.iter().filter(|it| {
+        has_flag(it, elf::SHF_ALLOC)
+            && !has_flag(it, elf::SHF_TLS)
+            && it.sh_addr(LE) >= segment.start
+    });
+    let beyond = (segment.end, u64::MAX);
+    are_apart(placed.map(|it| (it.sh_addr(LE), it.sh_size(LE))).chain([beyond]))
 }
 
 /// The alignment that the parts of the file after an offset need.
