@@ -94,13 +94,11 @@ impl Program<'_> {
             let is_used = self.first_reader(function, builder)?.0 == last;
             (is_used && labels.next().is_none()).then_some(builder.target)
         };
-        let starting_at = |address| {
-            self.function_at(address).filter(|&index| self.functions[index].start == address)
-        };
-        let callee = starting_at(call.target().or_else(built)?)?;
+        let callee = self.function_starting_at(call.target().or_else(built)?)?;
         let Function { start, end, .. } = self.functions[callee];
         let jump = self.controls_in(start..end).first().filter(|first| !first.continues());
-        Some(jump.and_then(Control::target).and_then(starting_at).unwrap_or(callee))
+        let body = jump.and_then(|jump| self.function_starting_at(jump.target()?));
+        Some(body.unwrap_or(callee))
     }
 
     fn never_returns(&self, index: usize) -> bool {

@@ -224,9 +224,9 @@ impl<'a> Program<'a> {
             let last = self.texts[..self.texts.partition_point(|text| text.start < end)].last();
             last.is_none_or(|text| text.end() <= address)
                 || self
-                    .function_at(address)
+                    .function_starting_at(address)
                     .map(|index| &self.functions[index])
-                    .is_some_and(|it| it.kind == Kind::Data && it.start == address && it.end >= end)
+                    .is_some_and(|it| it.kind == Kind::Data && it.end >= end)
         };
         match self.object.descriptors.iter().all(is_apart) {
             true => Ok(()),

@@ -196,17 +196,25 @@ impl<'a> Program<'a> {
         self.directory.last_up_to(address).filter(|&index| address < self.functions[index].limit)
     }
 
+    pub fn function_starting_at(&self, address: u64) -> Option<usize> {
+        self.function_at(address).filter(|&index| self.functions[index].start == address)
+    }
+
     /// Whether a function starts here that must wait for its callers. A trampoline only looks like
     /// one, and so does a kernel whose prologue lies apart. One that opens with a long jump, as a
     /// function that has moved does, leaves the waiting to the function at its target.
     pub fn is_called_at(&self, function: &Function, address: u64) -> bool {
+        if function.start != address || function.is_kernel_body {
+            return false;
+        }
         let is_detour = self.detours_to(address) > 0 && function.name().is_none();
         let first = &self.builders[within(&self.builders, address..address + 1, |it| it.address)];
         let jumps_on = first.iter().any(|jump| {
-            let other = self.function_at(jump.target).map(|index| self.functions[index].start);
-            jump.is_branch && jump.target != address && other == Some(jump.target)
+            jump.is_branch
+                && jump.target != address
+                && self.function_starting_at(jump.target).is_some()
         });
-        function.start == address && !is_detour && !function.is_kernel_body && !jumps_on
+        !is_detour && !jumps_on
     }
 
     pub fn detours_to(&self, address: u64) -> usize {

@@ -101,10 +101,10 @@ impl<'p> Case<'p> {
             let old_end = old_last.map_or(0, |index| self.old.functions[index].end);
             let fetched = last.end + self.book.machine.end_padding;
             // The jump that a moved function leaves has no other place, though it may be longer.
-            let is_left_behind = self.old.function_at(last.start).is_some_and(|index| {
-                self.old.functions[index].start == last.start
-                    && trail.bodies[index].approach.as_ref() == Some(last)
-            });
+            let is_left_behind = self
+                .old
+                .function_starting_at(last.start)
+                .is_some_and(|index| trail.bodies[index].approach.as_ref() == Some(last));
             let is_new = last.start >= text.start && last.end > old_end && !is_left_behind;
             if is_new && fetched > text.end() {
                 return Err(self.stray(last.start, "instruction fetch can run past the section"));
