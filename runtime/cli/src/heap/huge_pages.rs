@@ -1,4 +1,4 @@
-//! Spares a process most of its page faults.
+//! Asks Linux for huge pages.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -7,20 +7,9 @@ const HUGE: usize = 2 << 20;
 /// From this size on, glibc maps a block on its own, and grows it without a copy.
 const MAPPED: usize = 32 << 20;
 
-/// To be called first in `main`.
-pub fn prepare() {
-    keep_freed_memory();
-    start_in_huge_pages();
-}
-
-/// glibc gives freed memory back to the kernel unless it has seen a large block freed (see
-/// `mallopt(3)`). Each file would then pay again for the page faults of the last.
-fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(24 << 20)));
-}
-
-/// Makes small blocks come from a part of the heap that a large one has held.
-fn start_in_huge_pages() {
+/// Makes small blocks come from a part of the heap that a large one has held. This relies on
+/// [`keep_freed_memory`](super::keep_freed_memory).
+pub fn start_in_them() {
     let mut heap = std::hint::black_box(Vec::<u8>::with_capacity(11 * HUGE));
     // What lies before the first huge page is never touched, so it costs nothing to keep.
     heap.shrink_to(heap.as_ptr().align_offset(HUGE));
@@ -37,7 +26,6 @@ static ALLOCATOR: HugePages = HugePages;
 
 #[allow(unsafe_code)]
 fn advised(block: *mut u8, size: usize) -> *mut u8 {
-    #[cfg(target_os = "linux")]
     if size >= HUGE && !block.is_null() {
         // Whole pages, since a mapping that is advised only in part can no longer grow in place.
         let before = block.addr() % PAGE;
