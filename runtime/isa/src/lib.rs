@@ -12,6 +12,7 @@ mod cursor;
 mod decode;
 mod encode;
 mod instruction;
+mod legal;
 mod operand;
 mod parse;
 mod plain;
@@ -28,6 +29,7 @@ mod value;
 pub use bits::{Bit, Bits, Field, MAX_WORDS, Words};
 pub use encode::EncodeError;
 pub use instruction::Instruction;
+pub use legal::Illegal;
 pub use parse::{Hole, SyntaxError, Template};
 pub use plain::Plain;
 #[doc(inline)]
