@@ -166,6 +166,7 @@ pub static TARGETS: &[Target] = &[
         timing: Some(&waits::TIMING),
         sets: &[
             &rules::SET_PREFETCH,
+            &rules::SET_B0_TO_A0,
             &rules::SET_ENTRY,
             &crate::rules::RuleSet {
                 rules: &[
