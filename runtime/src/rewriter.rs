@@ -17,6 +17,7 @@ pub struct Rewriter {
     /// Names of rules and sets. `None` stands for each target's default sets.
     rules: Option<Vec<&'static str>>,
     allowed: Vec<&'static str>,
+    forbids_spills: bool,
     records_patches: bool,
     records_addresses: bool,
 }
@@ -52,6 +53,15 @@ impl Rewriter {
     /// **The output may then compute wrong results.**
     pub fn allow(self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
         Ok(Self { allowed: known_names(names)?, ..self })
+    }
+
+    /// Whether to keep patches from spilling registers to private memory. A site that finds no free
+    /// register then takes another case of its rule, or is refused.
+    ///
+    /// Set this if the program that launches the kernels has read their private size from the
+    /// input, as HIP has when a rewrite happens at load time. A spill would then get no memory.
+    pub fn forbid_spills(self, forbids_spills: bool) -> Self {
+        Self { forbids_spills, ..self }
     }
 
     /// Whether to fill [`Report::patches`], which costs time and memory.
@@ -150,7 +160,8 @@ impl Rewriter {
         };
         let enabled =
             self.rules.as_deref().map_or_else(|| target.rules_of(|set| set.is_default), named);
-        Selection { enabled, allowed: named(&self.allowed), records_patches: self.records_patches }
+        let Self { records_patches, forbids_spills, .. } = *self;
+        Selection { enabled, allowed: named(&self.allowed), records_patches, forbids_spills }
     }
 }
 

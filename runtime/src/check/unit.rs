@@ -75,7 +75,8 @@ impl Checker {
         let book = target.book?;
         let sets = target.sets.iter().filter(|set| set.is_checked).map(|set| set.name);
         let enabled = Rewriter::new().rules(sets).ok()?.selection(target, book).enabled;
-        let selection = Selection { enabled, allowed: enabled, records_patches: true };
+        let selection =
+            Selection { enabled, allowed: enabled, records_patches: true, forbids_spills: false };
         let mut expander = Expander::new(book, selection);
         let mut finder = expander.finder.take();
         finder.iter_mut().for_each(|finder| finder.assumes_cures = assumes_cures);

@@ -124,6 +124,7 @@ impl<'p> Pass<'p> {
             seen,
             searches,
             reliance,
+            forbids_spills: self.selection.forbids_spills,
         }
     }
 

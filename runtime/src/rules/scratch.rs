@@ -6,6 +6,8 @@ use super::Site;
 use crate::analysis::{Demand, Lanes, Scratch, span};
 use crate::machine::{Reason, Scalars, Sequence, Vectors, WORD, for_each_vector};
 
+const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
+
 /// Scratch registers that a replacement asks for.
 #[derive(Debug, Clone, Copy)]
 pub enum Need {
@@ -23,6 +25,8 @@ pub(super) struct Held {
     pub demand: Demand,
     /// Whether the last request failed.
     has_failed: bool,
+    /// Whether a forbidden spill would have served.
+    lacks_spill: bool,
 }
 
 /// A live register, and where its value waits.
@@ -72,7 +76,9 @@ impl Site<'_> {
                 Need::Vector(count) => loan.vectors(count),
             };
             let Some(register) = register else {
-                self.origin().held.replace(Some(Held { has_failed: true, ..held }.into()));
+                self.origin().held.replace(Some(
+                    Held { has_failed: true, lacks_spill: loan.held.lacks_spill, ..held }.into(),
+                ));
                 return Ok(None);
             };
             *value = Value::Register(register);
@@ -87,7 +93,8 @@ impl Site<'_> {
     pub(super) fn explain(&self, reason: Reason) -> Reason {
         let held = &mut *self.origin().held.borrow_mut();
         let has_failed = held.as_mut().is_some_and(|held| std::mem::take(&mut held.has_failed));
-        match has_failed.then(|| self.origin().analysis.shortage()).flatten() {
+        let spill = held.as_ref().is_some_and(|held| held.lacks_spill).then_some(NO_SPILLS);
+        match has_failed.then(|| spill.or_else(|| self.origin().analysis.shortage())).flatten() {
             Some(cause) => format!("{reason}: {cause}").into(),
             None => reason,
         }
@@ -168,6 +175,10 @@ impl Loan<'_> {
     fn spill(&mut self, count: u8, taken: &Vectors) -> Option<Register> {
         let (victims, start) =
             self.site.origin().analysis.spillable(count, taken).filter(|_| self.may_save)?;
+        if self.site.origin().forbids_spills {
+            self.held.lacks_spill = true;
+            return None;
+        }
         let start = start.checked_next_multiple_of(WORD as u32)?;
         for vector in singles(victims) {
             self.saved.push(Saved::InMemory {

@@ -15,6 +15,8 @@ pub struct Selection {
     /// The rules whose refusals only go on a list.
     pub allowed: u128,
     pub records_patches: bool,
+    /// Whether no patch may save registers in private memory.
+    pub forbids_spills: bool,
 }
 
 /// A rule's index, and its reason.

@@ -29,6 +29,7 @@ pub(super) struct Origin<'s> {
     pub seen: Cell<(u64, u64)>,
     pub searches: &'s Searches,
     pub reliance: Cell<Reliance>,
+    pub forbids_spills: bool,
 }
 
 /// What the rules have learnt of a site, besides its instruction and its banks.
