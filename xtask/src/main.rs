@@ -51,7 +51,8 @@ fn run(task: Task) -> Result<()> {
         Task::Gen(options) => generate::run(&options),
         Task::Corpus(arguments) => delegate::run("xtask-corpus", &[CLI], &arguments),
         Task::LlvmTests(arguments) => {
-            delegate::run("xtask-llvm-tests", &[CLI, "gfxpatch-c", "gfxpatch-hsa"], &arguments)
+            let programs = [CLI, "gfxpatch-c", "gfxpatch-hsa", "gfxpatch-prove"];
+            delegate::run("xtask-llvm-tests", &programs, &arguments)
         }
         Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
         Task::Hazards => hazards::run(),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gfxpatch::Target;
 use gfxpatch::isa::{Flow, Instruction, Isa, Slot, Value, WaveSize};
 
-use crate::expression;
+use crate::expression::{self, is_name_part};
 
 /// The words of `text`, whose labels must all be its own.
 pub fn assemble(target: &Target, text: &str) -> Vec<u32> {
@@ -48,6 +48,11 @@ impl Code {
                 (".endr", _) => {
                     let (start, times) = repeats.pop().expect(".endr follows .rept");
                     code.repeat(start, times);
+                }
+                (".align", bytes) => {
+                    while !code.words.len().is_multiple_of(count(bytes) / 4) {
+                        code.push(isa, wave, "s_nop 0");
+                    }
                 }
                 (".fill", rest) => {
                     let (times, line) = rest.split_once(',').expect(".fill COUNT, LINE");
@@ -153,8 +158,7 @@ pub fn is_short_branch(instruction: &Instruction) -> bool {
 }
 
 fn is_name(text: &str) -> bool {
-    let is_part = |character: char| character.is_ascii_alphanumeric() || "_.".contains(character);
-    text.starts_with(|first: char| !first.is_ascii_digit()) && text.chars().all(is_part)
+    text.starts_with(|first: char| !first.is_ascii_digit()) && text.chars().all(is_name_part)
 }
 
 fn with(mut instruction: Instruction, slot: Slot, value: Value) -> Instruction {

@@ -33,12 +33,24 @@ pub(crate) enum Datum {
     Pointer(Pointer, String),
 }
 
+/// Bytes of code or data that the linker or the loader fills in.
+#[derive(Debug, Clone)]
+pub(crate) struct Word {
+    pub place: String,
+    pub size: usize,
+    pub value: String,
+    pub is_relocated: bool,
+}
+
 /// A code object in the making. Functions lie in the order in which they are added.
 #[derive(Debug, Clone)]
 pub struct Builder {
     pub(crate) target: &'static Target,
     pub(crate) texts: Vec<(String, Vec<Function>)>,
     pub(crate) data: Vec<(String, Datum)>,
+    /// The data that has no symbol.
+    pub(crate) unnamed: Vec<String>,
+    pub(crate) words: Vec<Word>,
     pub(crate) aliases: Vec<(String, String)>,
     pub(crate) unloaded: Vec<(String, Vec<u8>)>,
     pub(crate) padding: Padding,
@@ -56,6 +68,8 @@ impl Builder {
             target,
             texts: vec![(".text".into(), Vec::new())],
             data: Vec::new(),
+            unnamed: Vec::new(),
+            words: Vec::new(),
             aliases: Vec::new(),
             unloaded: Vec::new(),
             padding: Padding::NoOps,

@@ -41,3 +41,7 @@ pub fn number(text: &str) -> Option<i64> {
         None => text.trim().parse().ok(),
     }
 }
+
+pub fn is_name_part(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "_.".contains(character)
+}

@@ -19,6 +19,7 @@ pub struct Function {
     pub(crate) prefetch_lines: u32,
     pub(crate) private_bytes: u32,
     pub(crate) has_dynamic_stack: bool,
+    pub(crate) is_in_cu_mode: bool,
     pub(crate) cluster: Option<[u32; 3]>,
     pub(crate) revision: Option<String>,
 }
@@ -92,6 +93,11 @@ impl Function {
     /// Says that its stack may grow past that size.
     pub fn dynamic_stack(self) -> Self {
         Self { has_dynamic_stack: true, ..self }
+    }
+
+    /// Keeps each workgroup to one CU, on a processor that otherwise gives it a WGP.
+    pub fn cu_mode(self) -> Self {
+        Self { is_in_cu_mode: true, ..self }
     }
 
     /// Sets `.cluster_dims`.

@@ -13,6 +13,7 @@ pub const ENTRY_OFFSET_AT: usize = 16;
 const VCC: [u16; 2] = [106, 107];
 /// Round to nearest even, and keep subnormals.
 const FLOAT_MODES: u32 = 0xf0 << 12;
+const WGP_MODE: u32 = 1 << 29;
 const WAVE32: u32 = 1 << 10;
 const DYNAMIC_STACK: u32 = 1 << 11;
 
@@ -113,7 +114,8 @@ pub fn descriptor(target: &Target, kernel: &Function, usage: Usage) -> Vec<u8> {
     let mut words = [0; DESCRIPTOR_SIZE / 4];
     words[1] = kernel.private_bytes;
     words[11] = kernel.prefetch_lines << 4;
-    words[12] = blocks | FLOAT_MODES;
+    let has_wgps = target.isa().waves.contains(&WaveSize::Wave32) && !has_banks(target);
+    words[12] = blocks | FLOAT_MODES | (u32::from(has_wgps && !kernel.is_in_cu_mode) * WGP_MODE);
     words[13] = u32::from(has_private_segment) | kernel.user_sgprs << 1;
     words[14] = u32::from(is_wave32) * WAVE32 + u32::from(kernel.has_dynamic_stack) * DYNAMIC_STACK;
     words.iter().flat_map(|word| word.to_le_bytes()).collect()

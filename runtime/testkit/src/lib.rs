@@ -26,6 +26,14 @@
 //! | `.long 1, 0x2` | Raw words. |
 //! | `.fill 8, s_nop 0` | One line, many times. |
 //! | `.rept 8` to `.endr` | Several lines, many times. They are assembled once. |
+//! | `.align 8` | No-ops up to a multiple of so many bytes from the function's start. |
+//!
+//! # Whole files
+//!
+//! [`Builder::from_source`] reads LLVM's syntax instead. It knows `.text`, `.rodata`, `.data`,
+//! `.globl`, `.type`, `.size`, `.p2align`, `.rept`, `.long`, `.quad`, the registers of an
+//! `.amdhsa_kernel`, differences of labels, `@rel64` and `@rel32`. An `.amdgpu_metadata` block gives
+//! the metadata of [`kernel`], whatever it says. The label `.Lx` in `f` is the place `f..Lx`.
 
 mod assembly;
 mod builder;
@@ -42,6 +50,7 @@ mod loader;
 mod random;
 mod saved;
 mod shapes;
+mod source;
 
 pub use assembly::assemble;
 pub use builder::{Builder, Padding, Pointer};
@@ -57,3 +66,4 @@ pub use random::Random;
 pub use rmpv::Value as Metadata;
 pub use saved::saved_forms;
 pub use shapes::{SHAPES, Shape};
+pub use source::object_of;

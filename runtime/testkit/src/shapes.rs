@@ -21,10 +21,11 @@ pub struct Shape {
 }
 
 /// Every shape.
-pub const SHAPES: [Shape; 4] = [
+pub const SHAPES: [Shape; 5] = [
     Shape { name: "huge-kernel", unit: "bytes", full_size: 4 << 20, build: huge_kernel },
     Shape { name: "tiny-kernels", unit: "kernels", full_size: 100_000, build: tiny_kernels },
     Shape { name: "tiny-functions", unit: "functions", full_size: 100_000, build: tiny_functions },
+    Shape { name: "run-on-kernels", unit: "kernels", full_size: 80_000, build: run_on_kernels },
     Shape { name: "library", unit: "bytes", full_size: 750_000_000, build: library },
 ];
 
@@ -65,6 +66,12 @@ fn copies(one: Function, prefix: &str, count: usize) -> impl Iterator<Item = Fun
 fn tiny_kernels(count: usize) -> Builder {
     let sizes = [1, 16].map(|sites| kernel("", format!(".fill {sites}, {SITE}\n s_endpgm")));
     gfx1250().with_all((0..count).map(|number| sizes[number % 2].renamed(format!("k{number}"))))
+}
+
+/// Each kernel runs on into the next, and its patch needs an SGPR to keep the mask in.
+fn run_on_kernels(count: usize) -> Builder {
+    let text = "tensor_load_to_lds s[0:3], s[4:11]\n v_add_nc_u32 v8, s4, v8";
+    gfx1250().with_all(copies(kernel("", text), "k", count)).kernel("last", "s_endpgm")
 }
 
 fn call_through(pointer: &str) -> String {

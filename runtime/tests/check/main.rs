@@ -1,5 +1,6 @@
 //! Waits, hazards and async marks, through the public API.
 
+mod cases;
 mod cures;
 mod duals;
 mod findings;

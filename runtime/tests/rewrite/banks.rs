@@ -110,7 +110,7 @@ fn a_switch_never_directly_follows_a_write_to_mode() {
 
 #[test]
 fn a_switch_that_the_hardware_loses_is_not_trusted() {
-    assert_refused_or_right(&with_all_banks(&format!("{SET_MODE}\n {SECOND_IN_BANK_1}\n {SITE}")));
+    assert_unknown(&format!("{SET_MODE}\n {SECOND_IN_BANK_1}\n {SITE}"));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn banks_are_zero_at_the_entry_of_a_function_and_after_a_call() {
 }
 
 #[test]
-fn a_subroutine_that_shares_its_callers_banks_is_never_split_wrongly() {
+fn a_subroutine_that_shares_its_callers_banks_is_followed() {
     let call = "s_call_i64 s[30:31], inner";
     for text in [
         format!("{SECOND_IN_BANK_1}\n {call}\n s_endpgm\n inner: {SITE}\n {RETURN}"),
@@ -144,7 +144,7 @@ fn a_subroutine_that_shares_its_callers_banks_is_never_split_wrongly() {
         format!("{call}\n {SITE}\n s_endpgm\n inner: {SECOND_IN_BANK_1}\n {RETURN}"),
     ] {
         println!("{text}");
-        assert_refused_or_right(&with_all_banks(&text));
+        patch_and_run(&with_all_banks(&text));
     }
 }
 

@@ -99,7 +99,7 @@ fn a_relaxed_branch_takes_the_only_free_pair() {
 fn a_relaxed_branch_never_takes_a_live_register() {
     for step in [1, 2] {
         let text = forward("s_cbranch_scc1", REACH, &note_scalars((0..106).step_by(step)));
-        assert_refused_or_right(&one_kernel(format!("{}{text}", set_scalars(1..106))));
+        patch_and_run(&one_kernel(format!("{}{text}", set_scalars(1..106))));
     }
 }
 
@@ -108,7 +108,7 @@ fn a_relaxed_branch_never_takes_a_register_with_a_load_in_flight() {
     let live = note_scalars((0..106).filter(|number| ![40, 41].contains(number)));
     let text = forward("s_cbranch_scc1", REACH, &live);
     let load = "s_load_b64 s[40:41], s[10:11], 0";
-    assert_refused_or_right(&one_kernel(format!("{}{load}\n {text}", set_scalars(1..106))));
+    patch_and_run(&one_kernel(format!("{}{load}\n {text}", set_scalars(1..106))));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod api;
 mod bad_input;
 mod banks;
 mod branches;
+mod cases;
 mod debug;
 mod decoding;
 mod descriptors;

@@ -114,7 +114,7 @@ fn with_callee(body: &str, caller_frees: &[u32]) -> gfxpatch_testkit::Object {
 
 #[test]
 fn a_callee_takes_no_register_that_it_does_not_overwrite() {
-    assert_refused_or_right(&with_callee(TENSOR, &[]));
+    patch_and_run(&with_callee(TENSOR, &[]));
 }
 
 #[test]
@@ -122,12 +122,12 @@ fn a_callee_takes_a_register_that_it_overwrites_on_every_path() {
     let patched = patch_and_run(&with_callee(&format!("{TENSOR}\n s_mov_b32 s20, 0"), &[]));
     assert_eq!(saved_in(&patched.after.body("f")), Some(20));
     let sometimes = "s_cmp_eq_u32 s0, 0\n s_cbranch_scc1 skip\n s_mov_b32 s20, 0\n skip:";
-    assert_refused_or_right(&with_callee(&format!("{TENSOR}\n {sometimes}"), &[]));
+    patch_and_run(&with_callee(&format!("{TENSOR}\n {sometimes}"), &[]));
 }
 
 #[test]
 fn a_callee_keeps_its_results() {
-    assert_refused_or_right(&with_callee(&format!("s_mov_b32 s20, 0\n {TENSOR}"), &[]));
+    patch_and_run(&with_callee(&format!("s_mov_b32 s20, 0\n {TENSOR}"), &[]));
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn a_caller_keeps_what_only_its_callee_names() {
         .function("set", format!("{}{RETURN}", set_scalars(all_but(&[0, 30, 31]))))
         .function("read", format!("{}{RETURN}", note_scalars(all_but(&[30, 31]))))
         .kernel("k", format!("{}\n {TENSOR}\n {}\n s_endpgm", call("set"), call("read")));
-    assert_refused_or_right(&input.build());
+    patch_and_run(&input.build());
 }
 
 fn declared_scalars(patched: &Patched) -> u32 {

@@ -31,3 +31,8 @@ fn many_packed_functions() {
 fn a_library_with_calls_through_pointers() {
     assert!(run("library", 2_000_000).moved_functions > 200);
 }
+
+#[test]
+fn many_kernels_that_run_on() {
+    assert_eq!(run("run-on-kernels", 500).sites, [("tensor", 500)]);
+}

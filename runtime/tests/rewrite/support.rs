@@ -189,11 +189,9 @@ pub fn patch_and_run(input: &[u8]) -> Patched {
     patched
 }
 
-/// For inputs that may be refused. Those that are not must run right.
+/// Asserts that the sites of one rule, or of one step of the engine, are refused.
 #[track_caller]
-pub fn assert_refused_or_right(input: &[u8]) {
-    match try_patch(&Rewriter::new(), input) {
-        Ok(patched) => patched.assert_runs_alike("k"),
-        Err(refusals) => assert!(!refusals.is_empty()),
-    }
+pub fn assert_refused_by(rule: &str, input: &[u8]) {
+    let found = refusals(input);
+    assert!(!found.is_empty() && found.iter().all(|one| one.rule == rule), "{found:#x?}");
 }

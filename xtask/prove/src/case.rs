@@ -1,13 +1,14 @@
 //! One program, rewritten and run.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use gfxpatch::{Error, Rewriter};
 use gfxpatch_testkit::{Loaded, Random};
 
+use crate::Subject;
+use crate::compare::same_effects;
 use crate::draft::Draft;
 use crate::program::{self, Program};
-use crate::wave::{Event, Fault, LANES, Stepping, Stop, VGPRS, Wave};
-use crate::{Nans, Subject};
+use crate::wave::{Fault, LANES, Stepping, Stop, VGPRS, Wave};
 
 /// A program with a site, and what it does on stepping B0.
 pub struct Case {
@@ -57,19 +58,25 @@ impl Case {
         &self.program.text
     }
 
+    /// Whether its site has no known patch, or the patch may need more registers than are free.
+    pub fn may_be_refused(&self) -> bool {
+        self.draft.is_hopeless || self.program.lacks_scratch
+    }
+
     /// Rewrites it with the subject's rule set, and checks the result.
     pub fn prove(&self) -> Result<Verdict> {
-        let rewriter = Rewriter::new().rules([self.subject.set])?.record_patches(true);
+        let rewriter = Rewriter::new().rules([self.subject.set])?;
         let output = match rewriter.rewrite(self.original()) {
-            Err(Error::Refused(refusals))
-                if self.draft.is_hopeless || self.program.lacks_scratch =>
-            {
+            Err(Error::Refused(refusals)) if self.may_be_refused() => {
                 return Ok(Verdict::Refused(refusals[0].reason.clone()));
             }
             other => other?,
         };
         self.check(&output.bytes).map_err(|error| {
-            let patches = output.report.patches.iter().flat_map(|patch| &patch.after);
+            // Recording takes another path through the rewriter, so it serves only this message.
+            let recorded = rewriter.clone().record_patches(true).rewrite(self.original());
+            let patches = recorded.iter().flat_map(|it| &it.report.patches);
+            let patches = patches.flat_map(|patch| &patch.after);
             let patches: String = patches.map(|one| format!("\n    {one}")).collect();
             anyhow::anyhow!("{error:#}\nthe patches are:{patches}")
         })?;
@@ -87,14 +94,7 @@ impl Case {
         check_allocation(&object)?;
         let found = run(&self.draft, &object, self.subject.stepping)?;
         (self.subject.check_trace)(&found)?;
-        let (found_count, expected_count) = (found.events.len(), self.expected.events.len());
-        for (index, (found, expected)) in found.events.iter().zip(&self.expected.events).enumerate()
-        {
-            compare(found, expected, self.draft.nans).with_context(|| format!("event {index}"))?;
-        }
-        ensure!(found_count == expected_count, "{found_count} events, not {expected_count}");
-        ensure!(found.state.lds == self.expected.state.lds, "LDS differs");
-        Ok(())
+        same_effects(&found, &self.expected, self.draft.nans)
     }
 
     /// Whether `object` fails [`check`](Self::check) through a fault of its own, and not through a
@@ -121,26 +121,5 @@ fn check_allocation(object: &Loaded) -> Result<()> {
     ensure!(declared(".private_segment_fixed_size")? == private_bytes, "the stack size is untrue");
     let waves = declared(".max_flat_workgroup_size")?.div_ceil(SIMDS * LANES as u64);
     ensure!(waves * vgprs <= VGPRS as u64, "a workgroup no longer fits in {vgprs} VGPRs a wave");
-    Ok(())
-}
-
-/// The address of a store is left out: its registers are stored as data too, where NaNs may differ.
-fn compare(found: &Event, expected: &Event, nans: Nans) -> Result<()> {
-    let (Event::Store { exec, data, .. }, Event::Store { exec: old_exec, data: old_data, .. }) =
-        (found, expected)
-    else {
-        ensure!(found == expected, "{found:x?} is not {expected:x?}");
-        return Ok(());
-    };
-    ensure!(exec == old_exec && data.len() == old_data.len(), "the store has another shape");
-    for (dword, (new, old)) in data.iter().zip(old_data).enumerate() {
-        if let Some(lane) = nans.first_difference(new, old) {
-            bail!(
-                "dword {dword} of lane {lane} is stored as {:#x}, not {:#x}",
-                new[lane],
-                old[lane]
-            );
-        }
-    }
     Ok(())
 }

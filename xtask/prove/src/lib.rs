@@ -10,11 +10,12 @@ mod proof;
 mod sites;
 pub mod vectors;
 pub mod wave;
+pub mod whole;
 
 use gfxpatch::Target;
 
 pub use case::{Case, Verdict};
-use compare::Nans;
+pub use compare::Nans;
 pub use proof::{Tally, prove};
 pub use sites::{SUBJECTS, Subject};
 

@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use gfxpatch_prove::{Case, SUBJECTS, Subject, prove, vectors};
+use clap::builder::PossibleValuesParser;
+use gfxpatch_prove::whole::Original;
+use gfxpatch_prove::{Case, Nans, SUBJECTS, Subject, prove, target, vectors};
+use gfxpatch_testkit::Builder;
 
 /// Proves the gfx1250 rules by running random sites before and after their rewrite.
 #[derive(Parser)]
@@ -28,11 +31,35 @@ struct Options {
     /// Instead, check the interpreter against the recorded results in this folder
     #[arg(long, value_name = "DIR", exclusive = true)]
     vectors: Option<PathBuf>,
+    /// Instead, rewrite this code object or assembly file, and run its kernels before and after
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rule", "cases", "seed"])]
+    object: Option<PathBuf>,
+    /// The rule sets for that object
+    #[arg(long, value_delimiter = ',', default_value = "b0-to-a0", value_parser = sets())]
+    sets: Vec<String>,
+    /// Which NaNs count as equal in its results
+    #[arg(long, default_value = "exact", requires = "object")]
+    nans: Nans,
 }
 
 fn subject(name: &str) -> Result<&'static Subject> {
     let known: Vec<_> = SUBJECTS.iter().map(|subject| subject.name).collect();
     Subject::named(name).with_context(|| format!("the rules are {}", known.join(", ")))
+}
+
+fn sets() -> PossibleValuesParser {
+    PossibleValuesParser::new(target().rule_sets().iter().map(|set| set.name))
+}
+
+fn test_object(file: &Path, sets: &[String], nans: Nans) -> Result<()> {
+    let mut bytes =
+        std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    if file.extension().is_some_and(|extension| extension == "s") {
+        bytes = Builder::from_source(target().name(), str::from_utf8(&bytes)?).build().bytes;
+    }
+    let report = Original::new(&bytes, nans)?.test(&Vec::from_iter(sets.iter().map(|it| &**it)))?;
+    println!("the same results after patching {:?}", report.sites);
+    Ok(())
 }
 
 fn replay(folder: &Path) -> Result<()> {
@@ -81,12 +108,16 @@ fn prove_all(subjects: &[&'static Subject], seed: u64, cases: usize) -> Result<(
 }
 
 fn main() -> ExitCode {
-    let Options { rule, cases, seed, show: number, vectors } = Options::parse();
+    let Options { rule, cases, seed, show: number, vectors, object, sets, nans } = Options::parse();
     let subjects = if rule.is_empty() { SUBJECTS.iter().collect() } else { rule };
-    let result = match (vectors, number) {
-        (Some(folder), _) => replay(&folder),
-        (None, Some(number)) => subjects.iter().try_for_each(|subject| show(subject, seed, number)),
-        (None, None) => prove_all(&subjects, seed, cases),
+    let result = if let Some(folder) = vectors {
+        replay(&folder)
+    } else if let Some(file) = object {
+        test_object(&file, &sets, nans)
+    } else if let Some(number) = number {
+        subjects.iter().try_for_each(|subject| show(subject, seed, number))
+    } else {
+        prove_all(&subjects, seed, cases)
     };
     result
         .inspect_err(|error| eprintln!("{error:#}"))

@@ -132,11 +132,19 @@ fn a_second_run_changes_nothing_in_any_combination_of_sets() {
             let indexes = (0..sets.len()).filter(|index| chosen >> index & 1 != 0);
             let names: Vec<_> = indexes.map(|index| sets[index].name).collect();
             let rewriter = gfxpatch::Rewriter::new().rules(&names).unwrap();
-            let Ok(first) = rewriter.rewrite(case.original()) else { continue };
+            let name = format!("{} case {number}, with {names:?}", subject.name);
+            let first = match rewriter.rewrite(case.original()) {
+                Ok(first) => first,
+                Err(gfxpatch::Error::Refused(_)) if case.may_be_refused() => continue,
+                Err(error) => {
+                    failures.push(format!("{name}: {error}"));
+                    continue;
+                }
+            };
             let second = rewriter.rewrite(&first.bytes).map(|second| second.report);
             if !second.as_ref().is_ok_and(|report| !report.changed) {
                 let sites = second.map(|report| report.sites);
-                failures.push(format!("{} case {number}, with {names:?}: {sites:?}", subject.name));
+                failures.push(format!("{name}: {sites:?}"));
             }
         }
     }

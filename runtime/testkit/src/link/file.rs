@@ -25,7 +25,8 @@ impl File {
         file.add(".dynsym", SHT_DYNSYM, SHF_ALLOC, 8);
         file.add(".hash", SHT_HASH, SHF_ALLOC, 4);
         file.add(".dynstr", SHT_STRTAB, SHF_ALLOC, 1);
-        if has(|datum| matches!(datum, Datum::Pointer(..))) {
+        let has_relocated_word = builder.words.iter().any(|word| word.is_relocated);
+        if has_relocated_word || has(|datum| matches!(datum, Datum::Pointer(..))) {
             file.add(".rela.dyn", SHT_RELA, SHF_ALLOC, 8);
         }
         file.add(".rodata", SHT_PROGBITS, SHF_ALLOC, 64);

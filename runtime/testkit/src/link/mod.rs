@@ -187,6 +187,9 @@ impl<'a> Linker<'a> {
 
     fn add_symbol(&mut self, name: &str, (section, offset): (usize, u64), size: u64) {
         self.names.places.insert(name.to_owned(), Place { section, offset, code: None });
+        if self.builder.unnamed.iter().any(|unnamed| unnamed == name) {
+            return;
+        }
         self.symbols.push(Symbol {
             name: name.to_owned(),
             address: offset,
@@ -218,7 +221,10 @@ impl<'a> Linker<'a> {
             let Datum::Pointer(kind, place) = datum else { return None };
             Some(self.relocation(self.names.address(name), *kind, place, &globals))
         });
-        let relocations: Vec<_> = relocations.collect();
+        let words = self.builder.words.iter().filter(|word| word.is_relocated).map(|word| {
+            self.relocation(self.names.sum(&word.place), Pointer::Relative, &word.value, &globals)
+        });
+        let relocations: Vec<_> = relocations.chain(words).collect();
         tables::fill(&mut self.file, &locals, &globals, &relocations);
     }
 
@@ -239,6 +245,11 @@ impl<'a> Linker<'a> {
         let mut overwrite = |section: usize, offset: usize, bytes: &[u8]| {
             self.file.contents[section][offset..][..bytes.len()].copy_from_slice(bytes);
         };
+        for word in self.builder.words.iter().filter(|word| !word.is_relocated) {
+            let (section, _) = names.find(word.place.split(' ').next().unwrap_or_default());
+            let offset = names.sum(&word.place) - names.section_addresses[section];
+            overwrite(section, offset as usize, &names.sum(&word.value).to_le_bytes()[..word.size]);
+        }
         for (function, Place { section, offset, code }) in &self.bodies {
             let start = names.section_addresses[*section] + offset;
             let code = code.as_ref().expect("a function has code");

@@ -7,6 +7,8 @@ use super::registers::operand;
 use super::{EXEC, Event, Fault, Semantics, Stepping, VCC, Wave, bits};
 
 const MODE: u32 = 1;
+/// Its exception flags, which nothing here raises.
+const TRAP_STATUS: u32 = 3;
 const SCHED_MODE: u32 = 26;
 const IB_STS2: u32 = 28;
 const MODE_BANKS: u32 = 0xff << 12;
@@ -17,7 +19,8 @@ pub fn find(mnemonic: &str) -> Option<Semantics> {
         "s_nop" | "v_nop" | "s_clause" | "s_delay_alu" | "s_version" | "s_barrier_wait" => {
             |_, _| {}
         }
-        "s_prefetch_inst" | "s_prefetch_inst_pc_rel" => |_, _| {},
+        "s_prefetch_inst" | "s_prefetch_inst_pc_rel" | "s_sleep" => |_, _| {},
+        "s_monitor_sleep" => |_, _| {},
         "s_endpgm" => |w, _| w.pc = None,
         "s_code_end" | "v_illegal" | "s_trap" => |w, _| w.fail(Fault::Trap),
 
@@ -47,6 +50,7 @@ pub fn find(mnemonic: &str) -> Option<Semantics> {
         "s_barrier_signal" => |w, i| _ = w.signal(i),
         "s_barrier_signal_isfirst" => |w, i| w.state.scc = w.signal(i),
         "s_set_vgpr_msb" => Wave::switch_banks,
+        "s_round_mode" => |w, i| w.state.mode = w.state.mode & !15 | bits(i, 0, 4),
         "s_getreg_b32" => Wave::get_hardware_register,
         "s_setreg_b32" | "s_setreg_imm32_b32" => Wave::set_hardware_register,
         _ => return None,
@@ -121,6 +125,7 @@ impl Wave {
         let value = match register {
             MODE => self.state.mode,
             SCHED_MODE => 2 * u32::from(self.hazards.is_expert),
+            TRAP_STATUS => 0,
             IB_STS2 => self.cluster << 6,
             _ => return self.fail(Fault::Unimplemented("this hardware register")),
         };
@@ -132,6 +137,7 @@ impl Wave {
         let value = self.uniform(instruction, 1) as u32;
         match register {
             MODE => self.state.mode = self.state.mode & !mask | value << shift & mask,
+            TRAP_STATUS if value << shift & mask == 0 => {}
             SCHED_MODE => self.hazards.is_expert = value << shift & mask & 3 == 2,
             _ => self.fail(Fault::Unimplemented("this hardware register")),
         }

@@ -81,6 +81,7 @@ fn check_opcode(instruction: &Instruction) -> Result<(), &'static str> {
     let Some(shape) = Shape::of(name) else {
         return match name {
             "s_clause" => Err("a clause can fault"),
+            "s_monitor_sleep" if bits(instruction, 15, 1) != 0 => Err("a sleep has no limit"),
             "s_add_pc_i64" => Err("s_add_pc_i64 can fault"),
             _ => Ok(()),
         };

@@ -41,6 +41,8 @@ pub struct Hazards {
     unit: Unit,
     /// By counter, the registers that each operation holds, oldest first.
     queues: [Vec<Vec<Location>>; 5],
+    /// The counter of each operation in the queue of [`Counter::Replay`].
+    replayed: Vec<Counter>,
     vector_reads: BTreeSet<Location>,
     vector_writes: BTreeSet<Location>,
     /// The VGPRs that memory instructions have yet to read.
@@ -72,6 +74,7 @@ impl Hazards {
                 let uses_exec = counter != Counter::Scalar && !name.starts_with("tensor");
                 let inputs = uses_exec.then_some(Location::Scalar(EXEC));
                 self.queues[Counter::Replay as usize].push(inputs.into_iter().collect());
+                self.replayed.push(counter);
             }
         }
     }
@@ -86,6 +89,13 @@ impl Hazards {
         if left == 0 {
             self.memory_reads.retain(|read| read.0 != counter);
         }
+        // A load that has returned is not replayed.
+        let is_done = |kind| left == 0 && kind == counter && counter != Counter::Store;
+        let replays = &mut self.queues[Counter::Replay as usize];
+        self.replayed.drain(..self.replayed.len() - replays.len());
+        let mut kinds = self.replayed.iter();
+        replays.retain(|_| !kinds.next().is_some_and(|&kind| is_done(kind)));
+        self.replayed.retain(|&kind| !is_done(kind));
     }
 
     /// `s_wait_alu`, of which only the counts of 0 are trusted.

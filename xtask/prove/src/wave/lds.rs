@@ -83,7 +83,10 @@ impl Wave {
     fn lds_addresses(&mut self, instruction: &Instruction, access: &Access) -> Vec<Lanes> {
         let is_a0 = self.stepping == Stepping::A0;
         let bases = if access.addressing == Addressing::ByLane {
-            let start = self.sgpr(M0) & if is_a0 { 0xffff } else { 0xf_ffff };
+            let start = self.sgpr(M0) & 0xf_ffff;
+            if is_a0 && start > 0xffff {
+                self.fail(Fault::Erratum("only 16 bits of M0 are added"));
+            }
             per_lane(|lane| (start + 4 * lane as u32) & 0xf_ffff)
         } else {
             self.source(instruction, access.loads.into())
@@ -91,9 +94,10 @@ impl Wave {
         let Addressing::Two(stride) = access.addressing else {
             return vec![bases.map(|base| base.wrapping_add(bits(instruction, 0, 16)))];
         };
-        // How A0 corrupts a misaligned pair is not published. Here it drops the low address bits.
         let size = 4 * access.dwords;
-        let bases = bases.map(|base| if is_a0 { base / size * size } else { base });
+        if is_a0 && self.active_lanes().any(|lane| !bases[lane].is_multiple_of(size)) {
+            self.fail(Fault::Erratum("a two-address access is misaligned"));
+        }
         let offsets = [0, 8].map(|first| bits(instruction, first, 8) * stride * size);
         offsets.map(|offset| bases.map(|base| base.wrapping_add(offset))).into()
     }

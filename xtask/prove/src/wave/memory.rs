@@ -5,12 +5,15 @@
 
 use gfxpatch::isa::{Instruction, Value};
 
-use super::registers::operand;
+use super::registers::{NULL, is_set, operand};
 use super::{
     EXEC, Event, Fault, LANES, LOAD_ADDRESS, Lanes, M0, Semantics, Stepping, Wave, bits, per_lane,
 };
 
 pub fn find(mnemonic: &str) -> Option<Semantics> {
+    if mnemonic == "global_store_block" {
+        return Some(Wave::store_block);
+    }
     let (stem, width) = mnemonic.rsplit_once("_b").unwrap_or((mnemonic, ""));
     Some(match (stem, width) {
         ("global_load" | "cluster_load", "32" | "64" | "128") => Wave::load,
@@ -18,7 +21,7 @@ pub fn find(mnemonic: &str) -> Option<Semantics> {
         ("global_load_async_to_lds" | "cluster_load_async_to_lds", _) => Wave::load_to_lds,
         ("scratch_load", "32" | "64" | "128") => Wave::load_private,
         ("scratch_store", "32" | "64" | "128") => Wave::store_private,
-        ("s_load", "32" | "64") => Wave::load_scalar,
+        ("s_load", "32" | "64" | "96" | "128" | "256" | "512") => Wave::load_scalar,
         ("global_prefetch" | "global_wb", _) => |_, _| {},
         ("tensor_load_to_lds" | "tensor_store_from_lds", _) => Wave::transfer_tensor,
         _ => return None,
@@ -34,6 +37,11 @@ fn width_in_bits(instruction: &Instruction) -> u64 {
     width.expect("the mnemonic ends in its width")
 }
 
+/// What a register offset is multiplied by.
+fn scale(instruction: &Instruction) -> u64 {
+    if is_set(instruction, "scale_offset") { width_in_bits(instruction) / 8 } else { 1 }
+}
+
 impl Wave {
     fn global_word(&self, address: u64) -> u32 {
         let inside = self.image.get(address.wrapping_sub(LOAD_ADDRESS) as usize..);
@@ -45,7 +53,8 @@ impl Wave {
     /// lanes that are off.
     fn addresses(&mut self, instruction: &Instruction, index: u8) -> [u64; LANES] {
         let base = self.uniform(instruction, 2).wrapping_add(offset(instruction, 72));
-        let mut addresses = self.wide(instruction, index).map(|lane| lane.wrapping_add(base));
+        let scale = scale(instruction);
+        let mut addresses = self.wide(instruction, index).map(|at| base.wrapping_add(scale * at));
         self.clear_inactive(&mut addresses);
         addresses
     }
@@ -112,10 +121,25 @@ impl Wave {
         self.events.push(Event::Store { exec: self.state.scalars[EXEC], addresses, data });
     }
 
+    /// Stores the registers of the tuple whose bits are set in M0.
+    fn store_block(&mut self, instruction: &Instruction) {
+        let mask = self.sgpr(M0);
+        self.store(instruction);
+        if let Some(Event::Store { data, .. }) = self.events.last_mut() {
+            let left_out = data.iter_mut().enumerate().filter(|(index, _)| mask >> index & 1 == 0);
+            left_out.for_each(|(_, dword)| dword.fill(0));
+        }
+    }
+
     fn load_scalar(&mut self, instruction: &Instruction) {
-        let address = self.uniform(instruction, 1).wrapping_add(offset(instruction, 32));
-        let [low, high] = [0, 4].map(|at| u64::from(self.global_word(address.wrapping_add(at))));
-        self.set_uniform(instruction, 0, high << 32 | low);
+        let (first, index) = (bits(instruction, 6, 7) as usize, bits(instruction, 57, 7) as usize);
+        let index =
+            if index == NULL { 0 } else { scale(instruction) * u64::from(self.sgpr(index)) };
+        let base = self.uniform(instruction, 1).wrapping_add(offset(instruction, 32));
+        for dword in 0..width_in_bits(instruction) / 32 {
+            let value = self.global_word(base.wrapping_add(index + 4 * dword));
+            self.set_sgpr(first + dword as usize, value);
+        }
     }
 
     /// The keys of the words that the active lanes touch, with the dword of each.

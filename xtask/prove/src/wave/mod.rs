@@ -4,6 +4,7 @@
 
 mod control;
 mod convert;
+mod dpp;
 mod errata;
 mod fault;
 pub(crate) mod float;
@@ -19,7 +20,7 @@ use std::collections::BTreeMap;
 
 use gfxpatch::Target;
 use gfxpatch::isa::{Instruction, Isa, WaveSize};
-use gfxpatch_testkit::Loaded;
+use gfxpatch_testkit::{Loaded, assemble};
 
 pub use fault::{Fault, Stop};
 pub use registers::{EXEC, M0, VCC};
@@ -121,6 +122,8 @@ pub struct Wave {
     private_bytes: u32,
     /// Words of private memory, by lane and address.
     private: BTreeMap<(usize, u32), u32>,
+    /// Of the instruction that is running.
+    dpp: Option<dpp::Dpp>,
     hazards: hazards::Hazards,
     owed: errata::Owed,
     fault: Option<Fault>,
@@ -138,6 +141,23 @@ impl Wave {
         }
     }
 
+    /// Runs the device function at `address`, with every register, until it returns through s[30:31].
+    pub fn run_function(
+        object: &Loaded,
+        address: u64,
+        stepping: Stepping,
+        mut state: State,
+    ) -> Result<Self, Stop> {
+        let mut image = object.relocated(LOAD_ADDRESS);
+        image.resize(image.len().next_multiple_of(4), 0);
+        let end = LOAD_ADDRESS + image.len() as u64;
+        image.extend(assemble(object.target, "s_endpgm")[0].to_le_bytes());
+        state.scalars[30..32].copy_from_slice(&[end as u32, (end >> 32) as u32]);
+        let pc = Some(LOAD_ADDRESS + address);
+        let mut wave = Self { pc, ..Self::new(object.target, image, stepping, state) };
+        wave.run().map(|()| wave)
+    }
+
     /// A wave with every register, at the first byte of `image`.
     pub fn new(target: &Target, image: Vec<u8>, stepping: Stepping, state: State) -> Self {
         Self {
@@ -152,6 +172,7 @@ impl Wave {
             allocated_vgprs: VGPRS,
             private_bytes: 0,
             private: BTreeMap::new(),
+            dpp: None,
             hazards: hazards::Hazards::default(),
             owed: errata::Owed::default(),
             fault: None,
@@ -182,16 +203,36 @@ impl Wave {
     }
 
     fn execute(&mut self, instruction: &Instruction) {
-        let is_plain = instruction.second_opcode().is_none()
-            && !instruction.encoding().to_ascii_lowercase().contains("dpp");
-        let Some(semantics) = find(instruction.mnemonic()).filter(|_| is_plain) else {
-            return self.fail(Fault::Unimplemented("this opcode or encoding"));
+        if instruction.second_opcode().is_some() {
+            return self.execute_halves(instruction);
+        }
+        let Some(semantics) = find(instruction.mnemonic()) else {
+            return self.fail(Fault::Unimplemented("this opcode"));
         };
+        let is_vector = instruction.mnemonic().starts_with("v_");
+        self.dpp = is_vector.then(|| dpp::Dpp::of(instruction, self.state.scalars[EXEC])).flatten();
         if self.stepping == Stepping::A0 {
             self.check_errata(instruction);
         }
         self.hazards.begin(instruction);
         semantics(self, instruction);
+    }
+
+    /// Runs a VOPD instruction as two plain ones, if the second does not read the first's result.
+    fn execute_halves(&mut self, instruction: &Instruction) {
+        let text = instruction.to_string().replace("v_dual_", "v_");
+        let halves = text.split("::").flat_map(|half| self.isa.assemble(half, WaveSize::Wave32));
+        let reads = |half: &Instruction, number| {
+            let mut sources = half.operands().skip(1);
+            sources.any(|source| self.physical(&source) == Some(number))
+        };
+        match Vec::from_iter(halves)[..] {
+            [first, second] if !reads(&second, self.destination(&first)) => {
+                self.execute(&first);
+                self.execute(&second);
+            }
+            _ => self.fail(Fault::Unimplemented("this pair")),
+        }
     }
 
     /// Stops the wave after this instruction. The first fault counts.

@@ -8,7 +8,7 @@ use super::{Fault, LANES, Lanes, Stepping, VGPRS, Wave, per_lane};
 
 /// The operand code of VCC.
 pub const VCC: usize = 106;
-const NULL: usize = 124;
+pub const NULL: usize = 124;
 /// The operand code of M0.
 pub const M0: usize = 125;
 /// The operand code of EXEC.
@@ -22,6 +22,18 @@ const BANK_SHIFTS: [u32; 4] = [14, 16, 18, 12];
 
 pub fn operand(instruction: &Instruction, index: u8) -> Operand {
     instruction.operand(index).expect("the semantics name an operand of their opcode")
+}
+
+/// The value of a modifier, or 0 if the instruction has none of this name.
+pub fn modifier(instruction: &Instruction, name: &str) -> u32 {
+    match instruction.modifier(name).map(|slot| instruction.get(slot)) {
+        Some(Value::Immediate(value)) => value as u32,
+        _ => 0,
+    }
+}
+
+pub fn is_set(instruction: &Instruction, name: &str) -> bool {
+    modifier(instruction, name) != 0
 }
 
 impl Wave {
@@ -118,7 +130,11 @@ impl Wave {
         let Some(first) = self.physical(&source) else {
             return [(self.uniform(instruction, index) >> (32 * dword)) as u32; LANES];
         };
-        self.vgpr(first + dword).map(|value| value >> half_of(&source).0)
+        let values = self.vgpr(first + dword).map(|value| value >> half_of(&source).0);
+        match &self.dpp {
+            Some(dpp) if source.bank == Some(0) => dpp.permute(values),
+            _ => values,
+        }
     }
 
     /// A source of one dword, after its absolute value and negation.
@@ -162,13 +178,10 @@ impl Wave {
     /// Writes the first operand, or the half that it names, in the active lanes.
     pub(super) fn set_result(&mut self, instruction: &Instruction, dwords: &[Lanes]) {
         let (shift, bits) = half_of(&operand(instruction, 0));
+        let lanes =
+            self.state.scalars[EXEC] & self.dpp.as_ref().map_or(u32::MAX, |dpp| dpp.written);
         for (number, values) in (self.destination(instruction)..).zip(dwords) {
-            self.set_vgpr(
-                number,
-                values.map(|value| value << shift),
-                self.state.scalars[EXEC],
-                bits,
-            );
+            self.set_vgpr(number, values.map(|value| value << shift), lanes, bits);
         }
     }
 }

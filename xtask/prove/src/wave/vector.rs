@@ -2,9 +2,10 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use gfxpatch::isa::{Instruction, Value};
+use gfxpatch::isa::Instruction;
 
-use super::float::HALF;
+use super::float::{HALF, Rounding};
+use super::registers::is_set;
 use super::{Fault, LANES, Lanes, Semantics, Wave, per_lane};
 
 pub fn find(mnemonic: &str) -> Option<Semantics> {
@@ -46,11 +47,13 @@ pub fn find(mnemonic: &str) -> Option<Semantics> {
         "v_add_nc_u64" => |w, i| w.double(i, |[a, b]| a.wrapping_add(b)),
         "v_sub_nc_u64" => |w, i| w.double(i, |[a, b]| a.wrapping_sub(b)),
         "v_lshl_add_u64" => |w, i| w.double(i, |[a, b, c]| (a << (b & 7)).wrapping_add(c)),
+        "v_mad_co_u64_u32" => Wave::multiply_wide,
         "v_lshrrev_b64" => |w, i| w.double(i, |[a, b]| b >> (a & 63)),
 
         "v_add_f32" => |w, i| w.float(i, |[a, b]| a + b),
         "v_sub_f32" => |w, i| w.float(i, |[a, b]| a - b),
         "v_mul_f32" => |w, i| w.float(i, |[a, b]| a * b),
+        "v_pk_mul_f16" => Wave::multiply_halves,
         "v_fma_f32" => |w, i| w.float(i, |[a, b, c]| a.mul_add(b, c)),
         "v_ldexp_f32" => |w, i| w.float(i, |[a, b]| scale(a, b.to_bits() as i32)),
         "v_rndne_f32" => |w, i| w.float(i, |[a]| a.round_ties_even()),
@@ -148,10 +151,6 @@ fn comparison(mnemonic: &str) -> Option<(Order, &'static [Option<Ordering>])> {
     Some((order, orders))
 }
 
-fn is_set(instruction: &Instruction, modifier: &str) -> bool {
-    instruction.modifier(modifier).is_some_and(|slot| instruction.get(slot) != Value::Immediate(0))
-}
-
 impl Wave {
     fn sources<const N: usize>(&mut self, instruction: &Instruction) -> [Lanes; N] {
         std::array::from_fn(|index| self.source(instruction, index as u8 + 1))
@@ -198,6 +197,26 @@ impl Wave {
         let sources: [_; N] = std::array::from_fn(|index| self.wide(instruction, index as u8 + 1));
         let result = per_lane(|lane| operation(sources.map(|source| source[lane])));
         self.set_result(instruction, &[0, 32].map(|shift| result.map(|one| (one >> shift) as u32)));
+    }
+
+    fn multiply_wide(&mut self, instruction: &Instruction) {
+        let [a, b, c] = [2, 3, 4].map(|index| self.wide(instruction, index));
+        let sums = per_lane(|lane| (a[lane] * b[lane]).overflowing_add(c[lane]));
+        self.set_result(instruction, &[0, 32].map(|shift| sums.map(|sum| (sum.0 >> shift) as u32)));
+        let carries = self.active_lanes().map(|lane| u64::from(sums[lane].1) << lane).sum();
+        self.set_uniform(instruction, 1, carries);
+    }
+
+    fn multiply_halves(&mut self, instruction: &Instruction) {
+        if instruction.to_string().contains(':') {
+            self.fail(Fault::Unimplemented("the modifiers of a packed operation"));
+        }
+        let product = |a: u32, b: u32| {
+            HALF.encode(HALF.decode(a) * HALF.decode(b), Rounding::NearestEven, false)
+        };
+        self.integer(instruction, |[a, b]| {
+            product(a >> 16, b >> 16) << 16 | product(a & 0xffff, b & 0xffff)
+        });
     }
 
     fn compare(&mut self, instruction: &Instruction) {

@@ -1,0 +1,169 @@
+//! The differential test of a whole code object.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::{Context, Result, bail, ensure};
+use gfxpatch::{Error, Report, Rewriter, Verifier, check};
+use gfxpatch_testkit::Loaded;
+
+use crate::Nans;
+use crate::compare::same_effects;
+use crate::wave::{M0, State, Stepping, Wave};
+
+/// What each launch finds in s2 and s3. Bit 31 of the first is never set.
+const ARGUMENTS: [[u32; 2]; 3] = [[0, 0], [0x7fff_ffff, 1], [0x35a6_c959, 2]];
+
+/// A demand that a rewrite can fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Demand {
+    #[error("the input does not run on B0")]
+    InputRuns,
+    #[error("a panic")]
+    NoPanic,
+    #[error("the output does not do what the input does")]
+    SameResult,
+    #[error("the rewrite fails")]
+    Rewritten,
+    #[error("`verify` rejects the output")]
+    Verified,
+    #[error("a second run does not leave the output alone")]
+    Idempotent,
+    #[error("the rewrite adds a finding")]
+    NoNewFinding,
+}
+
+/// Why an object fails its test.
+#[derive(Debug, thiserror::Error)]
+#[error("{demand}, with {sets}: {detail:#}")]
+pub struct Failure {
+    /// The first that it fails.
+    pub demand: Demand,
+    /// The rule sets of the rewrite.
+    pub sets: String,
+    /// What was seen.
+    pub detail: anyhow::Error,
+}
+
+/// The registers at a launch: v0 to v3 hold misaligned LDS addresses, and M0 and every SGPR that
+/// could hold a multicast mask would trip stepping A0.
+pub fn launch_state() -> State {
+    let mut state = State::default();
+    for (number, register) in (0..4).zip(&mut state.vectors) {
+        *register = std::array::from_fn(|lane| 0x1000 * number + 64 * lane as u32 + 1);
+    }
+    state.scalars[M0] = 0x1_0004;
+    state
+}
+
+/// An object, and what each of its kernels does on stepping B0.
+pub struct Original<'a> {
+    bytes: &'a [u8],
+    nans: Nans,
+    runs: Vec<(String, State, Wave)>,
+}
+
+impl<'a> Original<'a> {
+    /// Launches each kernel with three sets of arguments.
+    pub fn new(bytes: &'a [u8], nans: Nans) -> Result<Self, Failure> {
+        let states = ARGUMENTS.map(|arguments| {
+            let mut state = launch_state();
+            state.scalars[2..4].copy_from_slice(&arguments);
+            state.scc = arguments[1] == 1;
+            state
+        });
+        Self::launched_with(bytes, &states, nans)
+    }
+
+    /// Launches each kernel from each of the `states`.
+    pub fn launched_with(bytes: &'a [u8], states: &[State], nans: Nans) -> Result<Self, Failure> {
+        let (object, mut runs) = (Loaded::new(bytes), Vec::new());
+        for kernel in object.symbols.iter().filter_map(|symbol| symbol.name.strip_suffix(".kd")) {
+            for state in states {
+                let wave = run(&object, kernel, Stepping::B0, state);
+                let wave = wave.map_err(failure(Demand::InputRuns, &["no rules"]))?;
+                runs.push((kernel.to_owned(), state.clone(), wave));
+            }
+        }
+        Ok(Self { bytes, nans, runs })
+    }
+
+    /// Runs `output` from the same states, and gives its waves if they do what the original's did.
+    pub fn compare(&self, output: &[u8], stepping: Stepping) -> Result<Vec<Wave>> {
+        let object = Loaded::new(output);
+        let compare = |(kernel, state, expected): &(String, State, Wave)| {
+            let found = run(&object, kernel, stepping, state)?;
+            same_effects(&found, expected, self.nans).with_context(|| launch(kernel, state))?;
+            Ok(found)
+        };
+        self.runs.iter().map(compare).collect()
+    }
+
+    /// Rewrites it with these rule sets, and makes every [`Demand`] of the result. A refusal fails
+    /// [`Demand::Rewritten`], and its detail is the library's error.
+    pub fn test(&self, sets: &[&str]) -> Result<Report, Failure> {
+        catch_unwind(AssertUnwindSafe(|| self.make_demands(sets))).unwrap_or_else(|payload| {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+            Err(failure(Demand::NoPanic, sets)(anyhow::anyhow!("{text}")))
+        })
+    }
+
+    fn make_demands(&self, sets: &[&str]) -> Result<Report, Failure> {
+        let fails = |demand| failure(demand, sets);
+        let rewriter = Rewriter::new().rules(sets).expect("the sets are known");
+        let output = rewriter.rewrite(self.bytes).map_err(anyhow::Error::from);
+        let output = output.map_err(fails(Demand::Rewritten))?;
+        let stepping = if sets.contains(&"b0-to-a0") { Stepping::A0 } else { Stepping::B0 };
+        if output.report.changed || stepping == Stepping::A0 {
+            self.compare(&output.bytes, stepping).map_err(fails(Demand::SameResult))?;
+        }
+        let verified = Verifier::from(&rewriter).verify(self.bytes, &output.bytes);
+        verified.map_err(anyhow::Error::from).map_err(fails(Demand::Verified))?;
+        if output.report.changed {
+            is_left_alone(&rewriter, &output.bytes).map_err(fails(Demand::Idempotent))?;
+            adds_no_finding(self.bytes, &output.bytes).map_err(fails(Demand::NoNewFinding))?;
+        }
+        Ok(output.report)
+    }
+}
+
+impl Failure {
+    /// The first reason, if the rewriter refused some sites.
+    pub fn refusal(&self) -> Option<&str> {
+        match self.detail.downcast_ref() {
+            Some(Error::Refused(sites)) if self.demand == Demand::Rewritten => {
+                Some(&sites.first()?.reason)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn failure(demand: Demand, sets: &[&str]) -> impl FnOnce(anyhow::Error) -> Failure {
+    move |detail| Failure { demand, sets: sets.join(","), detail }
+}
+
+fn launch(kernel: &str, state: &State) -> String {
+    format!("in {kernel}, with s2 = {:#x} and s3 = {:#x}", state.scalars[2], state.scalars[3])
+}
+
+fn run(object: &Loaded, kernel: &str, stepping: Stepping, state: &State) -> Result<Wave> {
+    let mut wave = Wave::launch(object, kernel, stepping, state.clone());
+    wave.run().with_context(|| launch(kernel, state))?;
+    Ok(wave)
+}
+
+fn is_left_alone(rewriter: &Rewriter, output: &[u8]) -> Result<()> {
+    let report = rewriter.rewrite(output)?.report;
+    ensure!(!report.changed, "it patches {:?}", report.sites);
+    Ok(())
+}
+
+fn adds_no_finding(input: &[u8], output: &[u8]) -> Result<()> {
+    if let Some(found) = check::added(input, output)?.findings.first() {
+        let instruction = found.at.instruction.map(|one| one.to_string()).unwrap_or_default();
+        bail!("{} at {:#x}, `{instruction}`: {}", found.kind, found.at.address, found.reason);
+    }
+    Ok(())
+}
