@@ -6,6 +6,7 @@ mod case;
 mod compare;
 mod draft;
 mod program;
+pub mod programs;
 mod proof;
 mod sites;
 pub mod vectors;
@@ -22,4 +23,13 @@ pub use sites::{SUBJECTS, Subject};
 /// The processor that the interpreter models.
 pub fn target() -> &'static Target {
     Target::named("gfx1250").expect("the library is built with its default features")
+}
+
+/// Runs `work` once on each core, until all are done.
+pub fn on_every_core(work: impl Fn() + Sync) {
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(&work);
+        }
+    });
 }

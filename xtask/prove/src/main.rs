@@ -1,5 +1,7 @@
 //! `cargo xtask prove`.
 
+use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::AtomicUsize;
@@ -8,8 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use gfxpatch_prove::programs::{Campaign, Program};
 use gfxpatch_prove::whole::Original;
-use gfxpatch_prove::{Case, Nans, SUBJECTS, Subject, prove, target, vectors};
+use gfxpatch_prove::{Case, Nans, SUBJECTS, Subject, on_every_core, prove, target, vectors};
 use gfxpatch_testkit::Builder;
 
 /// Proves the gfx1250 rules by running random sites before and after their rewrite.
@@ -31,6 +34,12 @@ struct Options {
     /// Instead, check the interpreter against the recorded results in this folder
     #[arg(long, value_name = "DIR", exclusive = true)]
     vectors: Option<PathBuf>,
+    /// Instead, test so many random programs, from the one of --seed on
+    #[arg(long, value_name = "N", conflicts_with_all = ["rule", "cases", "object"])]
+    programs: Option<u64>,
+    /// Instead, print the random program of this seed
+    #[arg(long, value_name = "SEED", exclusive = true)]
+    show_program: Option<u64>,
     /// Instead, rewrite this code object or assembly file, and run its kernels before and after
     #[arg(long, value_name = "FILE", conflicts_with_all = ["rule", "cases", "seed"])]
     object: Option<PathBuf>,
@@ -49,6 +58,13 @@ fn subject(name: &str) -> Result<&'static Subject> {
 
 fn sets() -> PossibleValuesParser {
     PossibleValuesParser::new(target().rule_sets().iter().map(|set| set.name))
+}
+
+fn test_programs(seeds: Range<u64>) -> Result<()> {
+    let campaign = Campaign::run(seeds);
+    print!("{campaign}");
+    ensure!(campaign.total.failed == 0, "{} programs failed", campaign.total.failed);
+    Ok(())
 }
 
 fn test_object(file: &Path, sets: &[String], nans: Nans) -> Result<()> {
@@ -97,21 +113,32 @@ fn prove_all(subjects: &[&'static Subject], seed: u64, cases: usize) -> Result<(
             }
         }
     };
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
-        }
-    });
+    on_every_core(work);
     let failures = failures.into_inner();
     ensure!(failures == 0, "{failures} rules failed; --rule NAME --show CASE prints a program");
     Ok(())
 }
 
 fn main() -> ExitCode {
-    let Options { rule, cases, seed, show: number, vectors, object, sets, nans } = Options::parse();
+    let Options {
+        rule,
+        cases,
+        seed,
+        show: number,
+        vectors,
+        programs,
+        show_program,
+        object,
+        sets,
+        nans,
+    } = Options::parse();
     let subjects = if rule.is_empty() { SUBJECTS.iter().collect() } else { rule };
     let result = if let Some(folder) = vectors {
         replay(&folder)
+    } else if let Some(count) = programs {
+        test_programs(seed..seed.saturating_add(count))
+    } else if let Some(seed) = show_program {
+        write!(std::io::stdout(), "{}", Program::new(seed).source).map_err(Into::into)
     } else if let Some(file) = object {
         test_object(&file, &sets, nans)
     } else if let Some(number) = number {

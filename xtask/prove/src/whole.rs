@@ -1,9 +1,10 @@
 //! The differential test of a whole code object.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch::{Error, Report, Rewriter, Verifier, check};
+use gfxpatch::{Error, Report, Rewriter, Rewritten, Verifier, check};
 use gfxpatch_testkit::Loaded;
 
 use crate::Nans;
@@ -60,71 +61,90 @@ pub fn launch_state() -> State {
 pub struct Original<'a> {
     bytes: &'a [u8],
     nans: Nans,
-    runs: Vec<(String, State, Wave)>,
+    states: &'a [State],
+    /// Each kernel with each of the states, in that order.
+    runs: Vec<(String, Wave)>,
 }
 
 impl<'a> Original<'a> {
     /// Launches each kernel with three sets of arguments.
     pub fn new(bytes: &'a [u8], nans: Nans) -> Result<Self, Failure> {
-        let states = ARGUMENTS.map(|arguments| {
-            let mut state = launch_state();
-            state.scalars[2..4].copy_from_slice(&arguments);
-            state.scc = arguments[1] == 1;
-            state
+        static STATES: LazyLock<[State; 3]> = LazyLock::new(|| {
+            ARGUMENTS.map(|arguments| {
+                let mut state = State { scc: arguments[1] == 1, ..launch_state() };
+                state.scalars[2..4].copy_from_slice(&arguments);
+                state
+            })
         });
-        Self::launched_with(bytes, &states, nans)
+        Self::launched_with(bytes, &*STATES, nans)
     }
 
     /// Launches each kernel from each of the `states`.
-    pub fn launched_with(bytes: &'a [u8], states: &[State], nans: Nans) -> Result<Self, Failure> {
+    pub fn launched_with(
+        bytes: &'a [u8],
+        states: &'a [State],
+        nans: Nans,
+    ) -> Result<Self, Failure> {
         let (object, mut runs) = (Loaded::new(bytes), Vec::new());
         for kernel in object.symbols.iter().filter_map(|symbol| symbol.name.strip_suffix(".kd")) {
             for state in states {
                 let wave = run(&object, kernel, Stepping::B0, state);
                 let wave = wave.map_err(failure(Demand::InputRuns, &["no rules"]))?;
-                runs.push((kernel.to_owned(), state.clone(), wave));
+                runs.push((kernel.to_owned(), wave));
             }
         }
-        Ok(Self { bytes, nans, runs })
+        Ok(Self { bytes, nans, states, runs })
     }
 
     /// Runs `output` from the same states, and gives its waves if they do what the original's did.
     pub fn compare(&self, output: &[u8], stepping: Stepping) -> Result<Vec<Wave>> {
         let object = Loaded::new(output);
-        let compare = |(kernel, state, expected): &(String, State, Wave)| {
+        let compare = |((kernel, expected), state): (&(String, Wave), &State)| {
             let found = run(&object, kernel, stepping, state)?;
             same_effects(&found, expected, self.nans).with_context(|| launch(kernel, state))?;
             Ok(found)
         };
-        self.runs.iter().map(compare).collect()
+        self.runs.iter().zip(self.states.iter().cycle()).map(compare).collect()
     }
 
     /// Rewrites it with these rule sets, and makes every [`Demand`] of the result. A refusal fails
     /// [`Demand::Rewritten`], and its detail is the library's error.
     pub fn test(&self, sets: &[&str]) -> Result<Report, Failure> {
-        catch_unwind(AssertUnwindSafe(|| self.make_demands(sets))).unwrap_or_else(|payload| {
+        self.rewrite(sets, |rewriter, output| {
+            let stepping = if sets.contains(&"b0-to-a0") { Stepping::A0 } else { Stepping::B0 };
+            self.compare(output, stepping).map_err(failure(Demand::SameResult, sets))?;
+            let verified = Verifier::from(rewriter).verify(self.bytes, output);
+            verified.map_err(anyhow::Error::from).map_err(failure(Demand::Verified, sets))?;
+            is_left_alone(rewriter, output).map_err(failure(Demand::Idempotent, sets))
+        })
+    }
+
+    /// The same, but demands only that the rewrite succeeds and adds no finding.
+    pub fn test_findings(&self, sets: &[&str]) -> Result<Report, Failure> {
+        self.rewrite(sets, |_, _| Ok(()))
+    }
+
+    fn rewrite(
+        &self,
+        sets: &[&str],
+        demand: impl FnOnce(&Rewriter, &[u8]) -> Result<(), Failure>,
+    ) -> Result<Report, Failure> {
+        let work = || {
+            let rewriter = Rewriter::new().rules(sets).expect("the sets are known");
+            let output = rewriter.rewrite(self.bytes).map_err(anyhow::Error::from);
+            let Rewritten { bytes, report, .. } =
+                output.map_err(failure(Demand::Rewritten, sets))?;
+            demand(&rewriter, &bytes)?;
+            if report.changed {
+                adds_no_finding(self.bytes, &bytes).map_err(failure(Demand::NoNewFinding, sets))?;
+            }
+            Ok(report)
+        };
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
             let text = payload.downcast_ref::<String>().map(String::as_str);
             let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
             Err(failure(Demand::NoPanic, sets)(anyhow::anyhow!("{text}")))
         })
-    }
-
-    fn make_demands(&self, sets: &[&str]) -> Result<Report, Failure> {
-        let fails = |demand| failure(demand, sets);
-        let rewriter = Rewriter::new().rules(sets).expect("the sets are known");
-        let output = rewriter.rewrite(self.bytes).map_err(anyhow::Error::from);
-        let output = output.map_err(fails(Demand::Rewritten))?;
-        let stepping = if sets.contains(&"b0-to-a0") { Stepping::A0 } else { Stepping::B0 };
-        if output.report.changed || stepping == Stepping::A0 {
-            self.compare(&output.bytes, stepping).map_err(fails(Demand::SameResult))?;
-        }
-        let verified = Verifier::from(&rewriter).verify(self.bytes, &output.bytes);
-        verified.map_err(anyhow::Error::from).map_err(fails(Demand::Verified))?;
-        if output.report.changed {
-            is_left_alone(&rewriter, &output.bytes).map_err(fails(Demand::Idempotent))?;
-            adds_no_finding(self.bytes, &output.bytes).map_err(fails(Demand::NoNewFinding))?;
-        }
-        Ok(output.report)
     }
 }
 
@@ -149,7 +169,10 @@ fn launch(kernel: &str, state: &State) -> String {
 }
 
 fn run(object: &Loaded, kernel: &str, stepping: Stepping, state: &State) -> Result<Wave> {
-    let mut wave = Wave::launch(object, kernel, stepping, state.clone());
+    // To copy the VGPRs that the wave does not have would take longer than most runs.
+    let vectors = state.vectors.iter().take(object.descriptor(kernel).vgprs as usize);
+    let own = State { vectors: vectors.copied().collect(), lds: state.lds.clone(), ..*state };
+    let mut wave = Wave::launch(object, kernel, stepping, own);
     wave.run().with_context(|| launch(kernel, state))?;
     Ok(wave)
 }

@@ -4,7 +4,7 @@ use gfxpatch::isa::table::Number;
 use gfxpatch::isa::{File, Half, Instruction, Operand, Register, Value};
 
 use super::hazards::Location;
-use super::{Fault, LANES, Lanes, Stepping, VGPRS, Wave, per_lane};
+use super::{Fault, LANES, Lanes, Stepping, Wave, per_lane};
 
 /// The operand code of VCC.
 pub const VCC: usize = 106;
@@ -67,7 +67,8 @@ impl Wave {
         if number >= self.allocated_vgprs {
             self.fail(Fault::Unallocated(number));
         }
-        &mut self.state.vectors[number % VGPRS]
+        let last = self.state.vectors.len() - 1;
+        &mut self.state.vectors[number.min(last)]
     }
 
     /// The physical number of the first VGPR of an operand.

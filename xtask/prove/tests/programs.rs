@@ -1,0 +1,58 @@
+//! A quick run of the random programs, and evidence that their test can fail.
+
+use gfxpatch_prove::Nans;
+use gfxpatch_prove::programs::{Campaign, Program};
+use gfxpatch_prove::wave::Stepping;
+use gfxpatch_prove::whole::Original;
+use gfxpatch_testkit::object_of;
+
+#[test]
+fn random_programs_pass() {
+    let campaign = Campaign::run(0..1000);
+    assert!(campaign.total.failed == 0, "{campaign}");
+    assert!(campaign.shapes.len() >= 40, "{campaign}");
+    assert!(campaign.shapes.values().all(|counts| counts.known > 0), "{campaign}");
+    assert!(campaign.total.known < campaign.total.programs, "{campaign}");
+}
+
+fn fails_unpatched(program: &Program) -> bool {
+    let object = object_of(&program.source);
+    Original::new(&object, Nans::Exact).unwrap().compare(&object, Stepping::A0).is_err()
+}
+
+#[test]
+fn most_programs_go_wrong_on_a0_unless_they_are_rewritten() {
+    let wrong = (0..100).filter(|&seed| fails_unpatched(&Program::new(seed))).count();
+    assert!(wrong >= 80, "{wrong}");
+}
+
+#[test]
+fn a_skipped_instruction_is_noticed() {
+    let mut tried = 0;
+    for source in (0..200).map(|seed| Program::new(seed).source) {
+        // Each subroutine and device function begins by leaving its mark in the result.
+        let skipping = source.replace(":\nv_add_nc_u32 v8, 0x", ":\nv_add_nc_u32 v7, 0x");
+        if source.contains("k1:\ns_call_i64") {
+            let (object, skipping) = (object_of(&source), object_of(&skipping));
+            let original = Original::new(&object, Nans::Exact).unwrap();
+            assert!(original.compare(&object, Stepping::B0).is_ok());
+            assert!(original.compare(&skipping, Stepping::B0).is_err(), "{source}");
+            tried += 1;
+        }
+    }
+    assert!(tried >= 3, "{tried}");
+}
+
+#[test]
+fn a_failing_program_shrinks() {
+    let lines = |program: &Program| program.source.lines().count();
+    let seeds = (0..30).filter(|&seed| fails_unpatched(&Program::new(seed)));
+    let [mut before, mut after] = [0, 0];
+    for seed in seeds {
+        let small = Program::shrunk(seed, fails_unpatched);
+        assert!(fails_unpatched(&small));
+        before += lines(&Program::new(seed));
+        after += lines(&small);
+    }
+    assert!(3 * after < before, "{after} lines of {before}");
+}
