@@ -31,9 +31,9 @@
 //! # Whole files
 //!
 //! [`Builder::from_source`] reads LLVM's syntax instead. It knows `.text`, `.rodata`, `.data`,
-//! `.globl`, `.type`, `.size`, `.p2align`, `.rept`, `.long`, `.quad`, the registers of an
-//! `.amdhsa_kernel`, differences of labels, `@rel64` and `@rel32`. An `.amdgpu_metadata` block gives
-//! the metadata of [`kernel`], whatever it says. The label `.Lx` in `f` is the place `f..Lx`.
+//! `.globl`, `.type`, `.size`, `.p2align`, `.rept`, `.long`, `.quad`, the registers and the stack
+//! of an `.amdhsa_kernel`, differences of labels, `@rel64` and `@rel32`. Of an `.amdgpu_metadata`
+//! block it reads only the workgroup sizes. The label `.Lx` in `f` is the place `f..Lx`.
 
 mod assembly;
 mod builder;

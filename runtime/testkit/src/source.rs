@@ -22,7 +22,6 @@ enum Section {
     Text,
     Constants,
     Variables,
-    /// The text of the metadata, which is skipped.
     Metadata,
 }
 
@@ -64,7 +63,7 @@ impl<'a> Reader<'a> {
     fn read(&mut self, line: &'a str) {
         let mut line = line.split(';').next().unwrap_or_default().trim();
         if self.section == Section::Metadata && line != ".end_amdgpu_metadata" {
-            return;
+            return self.read_metadata(line);
         }
         while let Some((label, rest)) =
             line.split_once(':').filter(|(label, _)| label.chars().all(is_name_part))
@@ -80,6 +79,8 @@ impl<'a> Reader<'a> {
             "" | ".protected" | ".end_amdhsa_kernel" | ".amdhsa_next_free_sgpr" => {}
             ".amdhsa_wavefront_size32" => assert_eq!(number(), 1, "a source is for wave32"),
             ".amdhsa_user_sgpr_kernarg_segment_ptr" => self.kernel().user_sgprs = 2,
+            ".amdhsa_enable_private_segment" => {}
+            ".amdhsa_private_segment_fixed_size" => self.kernel().private_bytes = number() as u32,
             ".amdhsa_user_sgpr_count" => self.kernel().user_sgprs = number() as u32,
             ".text" | ".end_amdgpu_metadata" => self.section = Section::Text,
             ".rodata" => self.section = Section::Constants,
@@ -101,6 +102,16 @@ impl<'a> Reader<'a> {
             ".rept" | ".endr" => self.add(Statement::Plain(line.into())),
             _ if head.starts_with('.') => panic!("`{line}`: the directive is not supported"),
             _ => self.add(Statement::Instruction(line)),
+        }
+    }
+
+    /// Takes the workgroup size from a kernel's entry, if that is written on one line.
+    fn read_metadata(&mut self, line: &str) {
+        let value = |key| line.split_once(key)?.1.split([',', '}']).next().map(str::trim);
+        let lanes = value(".max_flat_workgroup_size:").and_then(expression::number);
+        let kernel = self.kernels.iter_mut().find(|it| Some(&*it.name) == value(".name:"));
+        if let Some((kernel, lanes)) = kernel.zip(lanes) {
+            kernel.lanes = lanes as u32;
         }
     }
 

@@ -8,7 +8,8 @@ use crate::Subject;
 use crate::compare::same_effects;
 use crate::draft::Draft;
 use crate::program::{self, Program};
-use crate::wave::{Fault, LANES, Stepping, Stop, VGPRS, Wave};
+use crate::wave::{Fault, Stepping, Stop, Wave};
+use crate::whole::check_allocation;
 
 /// A program with a site, and what it does on stepping B0.
 pub struct Case {
@@ -91,7 +92,7 @@ impl Case {
     /// Whether `object` does on the subject's stepping what the original does on B0.
     pub fn check(&self, object: &[u8]) -> Result<()> {
         let object = Loaded::new(object);
-        check_allocation(&object)?;
+        check_allocation(&object, "k")?;
         let found = run(&self.draft, &object, self.subject.stepping)?;
         (self.subject.check_trace)(&found)?;
         same_effects(&found, &self.expected, self.draft.nans)
@@ -109,17 +110,4 @@ fn run(draft: &Draft, object: &Loaded, stepping: Stepping) -> Result<Wave, Stop>
     let mut wave = Wave::launch(object, "k", stepping, draft.state.clone());
     wave.cluster = draft.cluster;
     wave.run().map(|()| wave)
-}
-
-/// The descriptor and the metadata agree, and the largest workgroup still fits.
-fn check_allocation(object: &Loaded) -> Result<()> {
-    const SIMDS: u64 = 4;
-    let descriptor = object.descriptor("k");
-    let declared = |key: &'static str| object.metadata("k")[key].as_u64().context(key);
-    let (vgprs, private_bytes) = (u64::from(descriptor.vgprs), u64::from(descriptor.private_bytes));
-    ensure!(declared(".vgpr_count")?.next_multiple_of(16) == vgprs, ".vgpr_count is untrue");
-    ensure!(declared(".private_segment_fixed_size")? == private_bytes, "the stack size is untrue");
-    let waves = declared(".max_flat_workgroup_size")?.div_ceil(SIMDS * LANES as u64);
-    ensure!(waves * vgprs <= VGPRS as u64, "a workgroup no longer fits in {vgprs} VGPRs a wave");
-    Ok(())
 }

@@ -9,7 +9,7 @@ use gfxpatch_testkit::Loaded;
 
 use crate::Nans;
 use crate::compare::same_effects;
-use crate::wave::{M0, State, Stepping, Wave};
+use crate::wave::{LANES, M0, State, Stepping, VGPRS, Wave};
 
 /// What each launch finds in s2 and s3. Bit 31 of the first is never set.
 const ARGUMENTS: [[u32; 2]; 3] = [[0, 0], [0x7fff_ffff, 1], [0x35a6_c959, 2]];
@@ -100,6 +100,9 @@ impl<'a> Original<'a> {
     pub fn compare(&self, output: &[u8], stepping: Stepping) -> Result<Vec<Wave>> {
         let object = Loaded::new(output);
         let compare = |((kernel, expected), state): (&(String, Wave), &State)| {
+            if !object.notes.is_empty() {
+                check_allocation(&object, kernel)?;
+            }
             let found = run(&object, kernel, stepping, state)?;
             same_effects(&found, expected, self.nans).with_context(|| launch(kernel, state))?;
             Ok(found)
@@ -188,5 +191,18 @@ fn adds_no_finding(input: &[u8], output: &[u8]) -> Result<()> {
         let instruction = found.at.instruction.map(|one| one.to_string()).unwrap_or_default();
         bail!("{} at {:#x}, `{instruction}`: {}", found.kind, found.at.address, found.reason);
     }
+    Ok(())
+}
+
+/// The descriptor and the metadata agree, and the largest workgroup still fits.
+pub(crate) fn check_allocation(object: &Loaded, kernel: &str) -> Result<()> {
+    const SIMDS: u64 = 4;
+    let descriptor = object.descriptor(kernel);
+    let declared = |key: &'static str| object.metadata(kernel)[key].as_u64().context(key);
+    let (vgprs, private_bytes) = (u64::from(descriptor.vgprs), u64::from(descriptor.private_bytes));
+    ensure!(declared(".vgpr_count")?.max(1).next_multiple_of(16) == vgprs, ".vgpr_count is untrue");
+    ensure!(declared(".private_segment_fixed_size")? == private_bytes, "the stack size is untrue");
+    let waves = declared(".max_flat_workgroup_size")?.div_ceil(SIMDS * LANES as u64);
+    ensure!(waves * vgprs <= VGPRS as u64, "a workgroup no longer fits in {vgprs} VGPRs a wave");
     Ok(())
 }

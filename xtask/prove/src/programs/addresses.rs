@@ -84,6 +84,19 @@ impl Writer<'_> {
                      {between}s_sub_nc_u64 {pair}, {pair}, {distance}\n"
                 )
             }
+            7 if self.random.one_in(4) => {
+                self.shape("an address saved in private memory");
+                (self.has_stack, self.has_known_targets) = (true, false);
+                // Each pair of lanes stands for a slot too.
+                let slot = 4 * self.lanes().file_and_first().1;
+                format!(
+                    "v_mov_b32 v4, {low}\nv_mov_b32 v5, {high}
+                     scratch_store_b64 off, v[4:5], off offset:{slot}\ns_wait_xcnt 0
+                     {lose}{}scratch_load_b64 v[4:5], off, off offset:{slot}\ns_wait_loadcnt 0\n{}",
+                    self.block_without(pair),
+                    from_vector(pair)
+                )
+            }
             _ => String::new(),
         }
     }

@@ -91,7 +91,7 @@ impl Writer<'_> {
     /// Writes a device function that begins with `head`. Without one, any caller may use it.
     fn callee(&mut self, link: Pair, head: Option<&dyn Fn(&mut Self) -> String>) -> String {
         self.shape("a device function");
-        let name = self.name("f");
+        let name = if self.random.one_in(10) { self.label() } else { self.name("f") };
         let outer = (std::mem::take(&mut self.tails), std::mem::take(&mut self.taken));
         let mut text = head.map_or(String::new(), |head| self.scoped(head));
         if self.random.one_in(5) {

@@ -50,8 +50,10 @@ impl Writer<'_> {
     }
 
     pub fn constant(&mut self) -> String {
-        if self.random.one_in(4) {
-            return self.constant_at_a_fixed_offset();
+        match self.random.below(8) {
+            0 | 1 => return self.constant_at_a_fixed_offset(),
+            2 => return self.constant_after_a_call(),
+            _ => {}
         }
         let (label, data) = self.labelled_words();
         let load = if self.random.one_in(4) {
@@ -79,6 +81,19 @@ impl Writer<'_> {
         let words = assemble(target(), &format!("{site}{}", load.replace("OFFSET", "0"))).len();
         let load = load.replace("OFFSET", &(4 * (words + 1)).to_string());
         format!("s_get_pc_i64 {pair}\n{site}{load}s_branch {over}\n{}{over}:\n", self.words())
+    }
+
+    /// A subroutine loads the words at its return address, and returns past them.
+    fn constant_after_a_call(&mut self) -> String {
+        self.shape("a constant after a call");
+        let (link, label) = (self.sgprs(), self.label());
+        let code = format!(
+            "{label}:\n{}{}s_add_nc_u64 {link}, {link}, 8\ns_set_pc_i64 {link}\n",
+            self.load_through(link),
+            self.block()
+        );
+        self.tails[0].insert_str(0, &code);
+        format!("s_call_i64 {link}, {label}\n{}", self.words())
     }
 
     fn load_words(&mut self, address: Pair, offset: &str) -> String {

@@ -4,6 +4,14 @@ use super::Program;
 use super::writer::{Pair, SGPR_PAIRS, Writer, note, note_pair};
 
 const BANK: u32 = 256;
+const STACK_BYTES: u32 = 128;
+
+/// What a kernel asks for.
+struct Kernel {
+    name: String,
+    vgprs: u32,
+    lanes: u32,
+}
 
 impl Writer<'_> {
     pub fn program(mut self) -> Program {
@@ -19,9 +27,11 @@ impl Writer<'_> {
         text +=
             &self.part(|this| if this.random.one_in(2) { padding.into() } else { String::new() });
         text += &self.data;
-        text.extend(kernels.iter().map(descriptor));
-        text += &self
-            .part(|this| if this.random.one_in(4) { String::new() } else { metadata(&kernels) });
+        let stack = STACK_BYTES * u32::from(self.has_stack);
+        text.extend(kernels.iter().map(|kernel| descriptor(kernel, stack)));
+        text += &self.part(|this| {
+            if this.random.one_in(4) { String::new() } else { metadata(&kernels, stack) }
+        });
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         let targets =
             if self.has_known_targets { "All targets are" } else { "Not all targets are" };
@@ -34,6 +44,10 @@ impl Writer<'_> {
     /// A whole function, with its tails.
     pub fn function(&mut self, name: &str, text: &str, is_kernel: bool) -> String {
         let [inside, outside] = std::mem::take(&mut self.tails);
+        if name.starts_with(".L") {
+            self.shape("a device function without a symbol");
+            return format!("{name}:\n{text}{inside}{outside}");
+        }
         let is_global = is_kernel || self.random.one_in(2);
         let binding = format!(".globl {name}\n.protected {name}\n");
         let size = format!(".size {name}, .-{name}\n");
@@ -47,14 +61,17 @@ impl Writer<'_> {
 
     /// Kernels of which each but the last runs on into the next. Each may name only the VGPRs that
     /// all before it have too.
-    fn kernel_chain(&mut self, kernels: &mut Vec<(String, u32)>) -> String {
+    fn kernel_chain(&mut self, kernels: &mut Vec<Kernel>) -> String {
         let (mut text, mut usable) = (String::new(), BANK);
         for left in (0..self.random.pick(&[1, 1, 1, 2, 2, 3])).rev() {
             let vgprs = self.random.pick(&[16, 16, 32, 48, 128]);
             usable = usable.min(vgprs);
             let name = self.name("k");
             text += &self.kernel(&name, usable, left > 0);
-            kernels.push((name, vgprs + BANK * u32::from(self.has_banks)));
+            let vgprs = vgprs + BANK * u32::from(self.has_banks);
+            let is_full = vgprs == 128 && self.random.one_in(2);
+            self.shapes.extend(is_full.then_some("an allocation that cannot grow"));
+            kernels.push(Kernel { name, vgprs, lanes: if is_full { 1024 } else { 256 } });
         }
         text
     }
@@ -111,19 +128,23 @@ impl Writer<'_> {
     }
 }
 
-fn descriptor((name, vgprs): &(String, u32)) -> String {
+fn descriptor(Kernel { name, vgprs, .. }: &Kernel, stack: u32) -> String {
     format!(
         ".rodata\n.p2align 6\n.amdhsa_kernel {name}\n.amdhsa_user_sgpr_count 16
-         .amdhsa_next_free_vgpr {vgprs}\n.amdhsa_next_free_sgpr 106\n.end_amdhsa_kernel\n"
+         .amdhsa_next_free_vgpr {vgprs}\n.amdhsa_next_free_sgpr 106
+         .amdhsa_private_segment_fixed_size {stack}\n.amdhsa_enable_private_segment {}
+         .end_amdhsa_kernel\n",
+        u32::from(stack > 0)
     )
 }
 
-fn metadata(kernels: &[(String, u32)]) -> String {
-    let entry = |(name, vgprs): &(String, u32)| {
+fn metadata(kernels: &[Kernel], stack: u32) -> String {
+    let entry = |Kernel { name, vgprs, lanes }: &Kernel| {
         format!(
             "- {{.name: {name}, .symbol: {name}.kd, .vgpr_count: {vgprs}, .sgpr_count: 106, \
              .kernarg_segment_size: 0, .kernarg_segment_align: 8, .group_segment_fixed_size: 0, \
-             .private_segment_fixed_size: 0, .wavefront_size: 32, .max_flat_workgroup_size: 256}}\n"
+             .private_segment_fixed_size: {stack}, .wavefront_size: 32, \
+             .max_flat_workgroup_size: {lanes}}}\n"
         )
     };
     format!(

@@ -2,7 +2,7 @@
 
 use super::addresses::{Lies, add_unsigned, from_vector};
 use super::plain::{MODE_WRITE, TENSOR_LOAD};
-use super::writer::Writer;
+use super::writer::{Pair, Writer};
 
 /// More than a short branch can cross.
 const WALL: &str = ".rept 33000\nv_not_b32 v7, v7\n.endr\n";
@@ -13,10 +13,22 @@ impl Writer<'_> {
         let (target, skipped) = (self.label(), self.label());
         let jump = self.scoped(|this| {
             let (built, pair) = this.address(&target, Lies::Ahead);
-            format!("{built}s_set_pc_i64 {pair}\n")
+            let choice = this.part(|this| this.choose_another(pair, &skipped));
+            format!("{built}{choice}s_set_pc_i64 {pair}\n")
         });
         let test = self.condition();
         format!("{test}s_cbranch_scc1 {skipped}\n{jump}{skipped}:\n{}{target}:\n", self.block())
+    }
+
+    /// Sometimes replaces the address in `pair` by that of `label`, if an argument says so.
+    fn choose_another(&mut self, pair: Pair, label: &str) -> String {
+        if !self.random.one_in(3) {
+            return String::new();
+        }
+        self.shape("a selection between two addresses");
+        let other = self.sgprs();
+        let built = self.build(other, label, Lies::Ahead);
+        format!("{built}{}s_cselect_b64 {pair}, {other}, {pair}\n", self.condition())
     }
 
     /// Tensile's jump, which tests the sign of its distance at run time.

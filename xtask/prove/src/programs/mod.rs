@@ -32,7 +32,8 @@ pub struct Program {
     pub source: String,
     /// What it holds.
     pub shapes: BTreeSet<&'static str>,
-    /// Whether no jump and no load from the code has an index or an offset from run time.
+    /// Whether no jump and no load from the code has an index or an offset from run time, and no
+    /// address passes through private memory.
     pub has_known_targets: bool,
     /// What identifies each part that could be left out, outer parts first.
     parts: Vec<u64>,

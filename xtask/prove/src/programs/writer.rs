@@ -33,7 +33,7 @@ impl Pair {
         1 << self.0
     }
 
-    fn file_and_first(self) -> (&'static str, u32) {
+    pub fn file_and_first(self) -> (&'static str, u32) {
         match self.0 {
             ..64 => ("s", 2 * self.0),
             64..96 => ("v", 2 * (self.0 - 64)),
@@ -77,6 +77,8 @@ pub struct Writer<'a> {
     /// Whether more code than a short branch can cross lies within a kernel.
     pub is_large: bool,
     pub has_banks: bool,
+    /// Whether the kernels need private memory.
+    pub has_stack: bool,
     /// Whether a bank switch is in force.
     pub is_in_bank: bool,
     /// What follows the last instruction of the current function: inside its size, and outside.
@@ -130,6 +132,7 @@ impl<'a> Writer<'a> {
             held: 0,
             taken: 0,
             is_large,
+            has_stack: false,
             is_in_bank: false,
             tails: Default::default(),
             callees: Vec::new(),
