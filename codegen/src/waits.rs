@@ -114,6 +114,7 @@ fn window(window: &Window) -> TokenStream {
             quote!(Cure::Insert(|#count, #source, out| { #template Ok(()) }))
         }
     };
+    let guard = option(window.guard.as_ref().map(expression).map(|it| quote!(|site| Ok(#it))));
     let [during, only_held_by] =
         [window.during, window.only_held_by].map(|other| option(other.map(number)));
     let calls = format_ident!("{}", format!("{:?}", window.calls));
@@ -144,6 +145,7 @@ fn window(window: &Window) -> TokenStream {
             in_pairs: #in_pairs,
             by_halves: #by_halves,
             second: #second,
+            guard: #guard,
             one_further: #one_further,
             straddled: #straddled,
             limits: &[#(#limits),*],

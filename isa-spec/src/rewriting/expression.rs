@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gfxpatch_isa::{Instruction, Isa, OpcodeId, Slot, Value};
 use syn::{BinOp, RangeLimits, UnOp};
 
-use super::function::{FUNCTIONS, Function, IMMEDIATE, INTEGER, OF_FIELDS, PART};
+use super::function::{FUNCTIONS, Function, IMMEDIATE, INTEGER, OF_FIELDS, OF_PLACE, PART};
 use super::neighbours::Query;
 use crate::Diagnostics;
 use crate::source::Name;
@@ -66,6 +66,8 @@ pub struct Scope {
     pub(super) isa: &'static Isa,
     /// Whether there is a site, with code around it.
     pub(super) has_site: bool,
+    /// Whether there is an instruction of any form at a known address, but no code around it.
+    pub(crate) has_place: bool,
     /// The matched instruction, whose modifiers go by their names.
     pub(super) matched: Option<Instruction>,
     /// The cells of the table's row that are no numbers, and the named pieces. They are pasted into
@@ -83,7 +85,8 @@ fn fault<T>(message: impl Into<String>) -> Result<T, Fault> {
 
 impl Scope {
     pub(crate) fn new(isa: &'static Isa, has_site: bool) -> Self {
-        Self { isa, has_site, matched: None, words: Vec::new(), variables: Vec::new() }
+        let (words, variables) = Default::default();
+        Self { isa, has_site, has_place: false, matched: None, words, variables }
     }
 
     pub(super) fn define(&mut self, name: &'static str, value: Expression, kind: Type) {
@@ -258,7 +261,8 @@ impl Scope {
         let is_offered = |function: &&Function| {
             self.has_site
                 || !function.needs_site
-                || OF_FIELDS.contains(&function.name) && self.matched.is_some()
+                || OF_FIELDS.contains(&function.name) && (self.matched.is_some() || self.has_place)
+                || OF_PLACE.contains(&function.name) && self.has_place
         };
         let offered = || FUNCTIONS.iter().filter(is_offered);
         let Some(function) = offered().find(|function| function.name == name) else {

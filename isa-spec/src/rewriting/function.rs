@@ -28,6 +28,8 @@ const fn refusing(function: Function) -> Function {
 
 /// These need only the matched instruction, and none of the code around it.
 pub(super) const OF_FIELDS: [&str; 3] = ["bits", "port", "scalar_inputs"];
+/// These also need its address, which the second instruction of a window has.
+pub(super) const OF_PLACE: [&str; 1] = ["may_be_last"];
 pub(super) const INTEGER: Function = refusing(plain("integer", &[Operand], Number));
 pub(super) const IMMEDIATE: Function = plain("immediate", &[Number], Operand);
 pub(super) const PART: Function = refusing(plain("part", &[Operand, Number, Number], Operand));
@@ -53,6 +55,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     of_site("condition_live_after", &[], Condition),
     refusing(of_site("destination", &[], Operand)),
     of_site("live_after", &[Operand], Condition),
+    of_site("may_be_last", &[Operand], Condition),
     refusing(of_site("operand", &[Number], Operand)),
     of_site("port", &[Number, Number], Operand),
     refusing(of_site("readers", &[Operand], Number)),

@@ -281,13 +281,9 @@ impl Matcher {
                 .help("see `Rejump`");
         }
         let is_lost = |slot: Slot| {
+            let (bits, fixed) = (shape.sample.slot_bits(slot), shape.sample.fixed_bits().0);
             !shape.bound.contains(&slot)
-                && shape
-                    .sample
-                    .slot_bits(slot)
-                    .iter()
-                    .zip(shape.mask)
-                    .any(|(bits, mask)| bits & !mask != 0)
+                && (0..bits.len()).any(|at| bits[at] & !shape.mask[at] & !fixed[at] != 0)
         };
         if self.cases.iter().any(|case| case.action.drops_original())
             && shape.sample.slots().any(is_lost)

@@ -144,7 +144,8 @@ impl Classes {
         all
     }
 
-    /// A class, a trait, or a wildcard over encodings or mnemonics. After `?` it may match nothing.
+    /// A class, a trait, a modifier, or a wildcard over encodings or mnemonics. After `?` it may match
+    /// nothing.
     fn term(&mut self, written: &'static str, diagnostics: &mut Diagnostics) -> Members {
         let term = written.trim_start_matches('?');
         if let Some(&(name, definition)) = self.definitions.iter().find(|known| known.0 == term) {
@@ -152,6 +153,7 @@ impl Classes {
         }
         let is_member = |form: &&Instruction| match TRAITS.iter().find(|known| known.0 == term) {
             Some((_, test)) => test(form),
+            None if term.starts_with('@') => form.modifier(&term[1..]).is_some(),
             None => term == "any" || fits(term, form.encoding()) || fits(term, form.mnemonic()),
         };
         let forms = self.forms.iter().filter(is_member);

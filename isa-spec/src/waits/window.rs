@@ -5,13 +5,13 @@ use serde::Deserialize;
 
 use super::{Class, Lowering};
 use crate::Diagnostics;
-use crate::rewriting::expression::{Scope, Type};
+use crate::rewriting::expression::{Expression, Scope, Type};
 use crate::rewriting::table;
 use crate::rewriting::template::Step;
 use crate::source::{Name, Pairs};
 
 /// The runtime keeps this many ages for each open window.
-const MOST_LIMITS: usize = 3;
+const MOST_LIMITS: usize = 4;
 /// It keeps a bit for each window in one integer.
 const MOST_WINDOWS: usize = 64;
 
@@ -34,6 +34,8 @@ pub(crate) struct WrittenWindow {
     by_halves: bool,
     #[serde(default)]
     second: Pairs<&'static str, Touch>,
+    #[serde(rename = "if")]
+    guard: Option<&'static str>,
     #[serde(default)]
     one_further: &'static str,
     straddled: Option<WrittenStraddle>,
@@ -166,6 +168,8 @@ pub struct Window {
     pub by_halves: bool,
     /// What must not happen while it is open.
     pub second: Vec<(Class, Touch)>,
+    /// What else must hold of the second instruction.
+    pub guard: Option<Expression>,
     /// Only these second instructions must keep the whole first distance. The others keep one less.
     pub one_further: Class,
     /// The class whose results the second instruction must read from both sides of the first, how
@@ -220,15 +224,18 @@ impl Lowering<'_> {
     pub(super) fn add_windows(&mut self, rule: usize, at: &'static str, all: &[WrittenWindow]) {
         let mut rows = Vec::new();
         for written in all {
-            let own = table::rows(written.table, self.diagnostics);
-            rows.extend(own.into_iter().map(|row| (written, row)));
+            for row in table::rows(written.table, self.diagnostics) {
+                let mut scope = Scope::new(self.classes.isa, false);
+                scope.words.extend(row);
+                if self.may_open(written, &scope) {
+                    rows.push((written, scope));
+                }
+            }
         }
         let numbered = rows.iter().zip(self.waits.windows.len()..);
         let names: Vec<_> =
             numbered.filter_map(|((written, _), index)| Some((written.name?.0, index))).collect();
-        for (written, row) in rows {
-            let mut scope = Scope::new(self.classes.isa, false);
-            scope.words.extend(row);
+        for (written, scope) in rows {
             let window = self.window(rule, written, scope, &names);
             if window.limits.len() > MOST_LIMITS {
                 let message = format!("a window has at most {MOST_LIMITS} queues and distances");
@@ -239,6 +246,14 @@ impl Lowering<'_> {
         if self.waits.windows.len() > MOST_WINDOWS {
             self.diagnostics.error(at, format!("a target can have at most {MOST_WINDOWS} windows"));
         }
+    }
+
+    /// Targets share a rule, and each leaves out the windows whose first instructions it lacks.
+    fn may_open(&mut self, written: &WrittenWindow, scope: &Scope) -> bool {
+        written.at_start
+            || written.name.is_some()
+            || matches!(written.calls, Calls::CalleeWaits | Calls::Unknown)
+            || written.first.is_none_or(|terms| self.class(scope.paste(terms)) != 0)
     }
 
     fn window(
@@ -275,6 +290,11 @@ impl Lowering<'_> {
             }
             found.map(|known| known.1)
         });
+        let mut of_second = scope.clone();
+        of_second.has_place = true;
+        let guard = written
+            .guard
+            .and_then(|text| of_second.expression(text, Type::Condition, self.diagnostics));
         scope.define_local("count", Type::Number);
         scope.define_local("source", Type::Operand);
         let first = written.first.or(written.at_start.then_some(""));
@@ -287,6 +307,7 @@ impl Lowering<'_> {
             in_pairs: written.in_pairs,
             by_halves: written.by_halves,
             second,
+            guard,
             one_further,
             straddled: written.straddled.map(|it| (self.class(it.by), it.apart, it.ahead)),
             limits,

@@ -168,7 +168,7 @@ impl<'p> Analysis<'p> {
     }
 
     /// `None` if no kernel of the object can run the unit, so that its callers are not known.
-    pub(super) fn allocation(&self) -> Option<Allocation> {
+    pub fn allocation(&self) -> Option<Allocation> {
         match self.is_entered_as_kernel() {
             true => *self.allocation.get_or_init(|| self.whole.allocation_of(self.kernels())),
             false => *self

@@ -5,13 +5,15 @@ use std::cell::OnceCell;
 use gfxpatch_isa::table::Code;
 use gfxpatch_isa::{Access, File, Half, Instruction, Register, Slot, Value};
 
-use crate::machine::{Port, Reason};
+use crate::machine::{Banks, Port, Reason};
 
 pub use std::cmp::max;
 
 /// An instruction apart from any site, so that its vector registers come without their banks.
 pub struct Fields<'i> {
     instruction: &'i Instruction,
+    /// What [`Self::port`] adds.
+    banks: Banks,
     /// A guard that asks for one asks for many.
     ports: OnceCell<[[Option<Register>; 4]; 2]>,
 }
@@ -19,7 +21,12 @@ pub struct Fields<'i> {
 impl<'i> Fields<'i> {
     #[inline(always)]
     pub fn of(instruction: &'i Instruction) -> Self {
-        Self { instruction, ports: OnceCell::new() }
+        Self::in_banks(instruction, Banks::OPEN)
+    }
+
+    #[inline(always)]
+    pub fn in_banks(instruction: &'i Instruction, banks: Banks) -> Self {
+        Self { instruction, banks, ports: OnceCell::new() }
     }
 
     #[inline(always)]
@@ -37,7 +44,7 @@ impl<'i> Fields<'i> {
     /// 0 to 2, where an accumulator is the third, and its destination at 3.
     #[inline]
     pub fn port(&self, half: i64, port: i64) -> Value {
-        let ports = self.ports.get_or_init(|| ports_of(self.instruction));
+        let ports = self.ports.get_or_init(|| ports_of(self.instruction, self.banks));
         let found = ports.get(half as usize).and_then(|ports| *ports.get(port as usize)?);
         found.map_or(Value::Off, Value::Register)
     }
@@ -56,9 +63,10 @@ impl<'i> Fields<'i> {
     }
 }
 
-fn ports_of(instruction: &Instruction) -> [[Option<Register>; 4]; 2] {
+fn ports_of(instruction: &Instruction, banks: Banks) -> [[Option<Register>; 4]; 2] {
     let (mut ports, mut results) = ([[None; 4]; 2], 0);
-    let visit = |register, access, slot: Option<u8>| {
+    let visit = |mut register: Register, access, slot: Option<u8>| {
+        register.index += Banks::SIZE * slot.and_then(|slot| banks.get(slot)).unwrap_or(0);
         results += usize::from(access != Access::Read);
         let own = &mut ports[usize::from(results > 1)];
         let accumulator = (access == Access::Modify).then_some(2);

@@ -10,6 +10,7 @@ use super::stream::Stream;
 use crate::analysis::Analysis;
 use crate::code::Function;
 use crate::machine::{Banks, Planned, Port, Reason, Scalars, Sequence};
+use crate::waits::Placed;
 
 pub(super) const UNKNOWN_BANKS: &str = "the vector register banks are not known here";
 
@@ -136,7 +137,12 @@ impl<'s> Site<'s> {
 
     #[allow(dead_code, reason = "the spec decides which functions its rules call")]
     pub fn port(&self, half: i64, port: i64) -> Value {
-        Fields::of(self.instruction()).port(half, port)
+        Fields::in_banks(self.instruction(), self.banks()).port(half, port)
+    }
+
+    #[allow(dead_code, reason = "the spec decides which functions its rules call")]
+    pub fn may_be_last(&self, operand: Value) -> bool {
+        Placed::new(self.origin().analysis, self.instruction(), self.banks()).may_be_last(operand)
     }
 
     #[allow(dead_code, reason = "the spec decides which functions its rules call")]

@@ -3,6 +3,7 @@
 use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 
 use super::find::{Dataflow, Found, Remedy};
+use super::placed::Placed;
 use super::split::split;
 use super::state::OUTSIDE;
 use super::steps::{Step, register_of};
@@ -46,6 +47,9 @@ impl Dataflow {
             let window = left.trailing_zeros() as usize;
             left &= left - 1;
             while let Some(conflict) = self.tracker.conflict(window, &self.pool, step, names) {
+                if !self.passes_guard(window, site.analysis, step, decode) {
+                    break;
+                }
                 let Some(conflict) = self.confirm(site, step, conflict) else { break };
                 match self.cure(site, step, conflict, decode()) {
                     After::Left => break,
@@ -56,6 +60,19 @@ impl Dataflow {
             }
         }
         After::Left
+    }
+
+    /// A guard that cannot be decided holds.
+    fn passes_guard(
+        &self,
+        window: usize,
+        analysis: &Analysis,
+        step: &Step,
+        decode: &dyn Fn() -> Option<Instruction>,
+    ) -> bool {
+        let Some(guard) = self.timing.windows[window].guard else { return true };
+        let banks = analysis.banks_at(step.address);
+        decode().is_none_or(|second| guard(&Placed::new(analysis, &second, banks)) != Ok(false))
     }
 
     /// Records a conflict, and runs its cure.

@@ -72,6 +72,8 @@ pub struct Masks {
     pub timeless: u64,
     /// Those whose cure must follow their first instruction directly.
     pub tying: u64,
+    /// Those that hold the results of their first instruction.
+    pub results: u64,
     pub in_pairs: u64,
     pub by_halves: u64,
     /// Those that open only on what another holds.
@@ -95,6 +97,7 @@ impl Masks {
             lone: mask_of(windows, |window| window.first.is_none()),
             timeless: mask_of(windows, |window| window.limits.is_empty()),
             tying: mask_of(windows, |window| window.cure_at == Place::AfterFirst),
+            results: mask_of(windows, |window| matches!(window.holds, Touch::Writes)),
             in_pairs: mask_of(windows, |window| window.in_pairs),
             by_halves: mask_of(windows, |window| window.by_halves),
             borrowing: mask_of(windows, |window| window.only_held_by.is_some()),

@@ -12,6 +12,7 @@ mod listing;
 mod log;
 mod marks;
 mod masks;
+mod placed;
 mod reader;
 mod split;
 mod state;
@@ -22,3 +23,4 @@ mod tracker;
 
 pub(crate) use find::{Finder, Found, Remedy};
 pub use marks::{AsyncMarks, Mark, MarkError};
+pub(crate) use placed::Placed;

@@ -2,18 +2,21 @@
 
 use gfxpatch_isa::{Access, Instruction, Isa, Value, WaveSize};
 
+use super::placed::Placed;
 use crate::machine::{Reason, Sequence};
 
 /// A bit for each class of instructions. A single class is a mask with one bit, or none if it is empty.
 pub type Classes = u128;
 
 /// How many clocks can close one window.
-pub const LIMITS: usize = 3;
+pub const LIMITS: usize = 4;
 
 /// How many clocks a target can have.
 pub const CLOCKS: usize = 32;
 
 type Counts = fn(&Instruction, &mut dyn FnMut(usize, i64)) -> Result<(), Reason>;
+
+type Guard = fn(&Placed) -> Result<bool, Reason>;
 
 pub struct Timing {
     pub isa: &'static Isa,
@@ -174,6 +177,8 @@ pub struct Window {
     /// Whether the 16-bit halves that ALU operands name count apart.
     pub by_halves: bool,
     pub second: &'static [(Classes, Touch)],
+    /// What else must hold of the second instruction.
+    pub guard: Option<Guard>,
     /// If there are any, all other second instructions may come one sooner by the first limit.
     pub one_further: Classes,
     pub straddled: Option<Straddle>,

@@ -225,7 +225,13 @@ impl Tracker {
                     used.cells().for_each(|cell| consider(pending(window.cell_for(cell)), cell));
                 }
                 if self.halved >> index & 1 == 1 && used.is_vector() {
-                    let own = used.plane(window);
+                    // A load into one half may write back the other, so it must stay in order with
+                    // a load into that: both results must arrive through this window alone.
+                    let results = pool.masks.results & !pool.masks.by_halves;
+                    let may_pass = used.is(Touch::Writes)
+                        && results >> index & 1 == 1
+                        && step.opens & results != 1 << index;
+                    let own = if may_pass { 0 } else { used.plane(window) };
                     for plane in (1..=2).filter(|&plane| own == 0 || own == plane) {
                         used.cells_in(plane).for_each(|cell| consider(pending(cell), cell));
                     }

@@ -3,9 +3,11 @@
 mod cases;
 mod cures;
 mod duals;
+mod errata;
 mod findings;
 mod forwarding;
 mod marks;
+mod patches;
 mod random;
 mod recall;
 

@@ -23,7 +23,8 @@ const GFX1250: &str = "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[8:15], v[16:23], v[
     v_wmma_f32_16x16x32_f16 v[8:15], v[0:7], v[16:23], v[8:15]; s_set_vgpr_msb 0
     s_setreg_imm32_b32 hwreg(1, 0, 1), 1; s_getreg_b32 s%, hwreg(2); s_mov_b32 s102, 0
     s_mov_b32 s%, src_flat_scratch_base_lo; ds_atomic_async_barrier_arrive_b64 v%
-    tensor_load_to_lds s[0:3], s[4:11]";
+    tensor_load_to_lds s[0:3], s[4:11]; v_perm_pk16_b4_u4 v[0:1], v%, v%, v[4:5]
+    v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v2, v31, v%";
 
 fn program(random: &mut Random, menu: &[&str], is_wide: bool) -> String {
     let lines: Vec<_> = menu.iter().flat_map(|part| part.split([';', '\n'])).collect();

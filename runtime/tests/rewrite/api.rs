@@ -39,14 +39,14 @@ fn an_unknown_name_is_an_error_that_lists_the_known_ones() {
 #[test]
 fn every_refusal_is_listed_in_address_order() {
     let input = gfx1250()
-        .kernel("k", format!("a: {HOPELESS}\n {SITE}\n b: s_monitor_sleep 0x8000\n s_endpgm"))
+        .kernel("k", format!("a: {HOPELESS}\n {SITE}\n b: s_add_pc_i64 s[0:1]\n s_endpgm"))
         .function("f", format!("a: {HOPELESS}\n b: {UNDECODABLE}\n {RETURN}"))
         .build();
     let found = refusals(&input);
     let places: Vec<_> = found.iter().map(|one| (&*one.function, one.address, one.rule)).collect();
     let expected = [
         ("k", input.address("k.a"), "barrier-state"),
-        ("k", input.address("k.b"), "monitor-sleep"),
+        ("k", input.address("k.b"), "add-pc"),
         ("f", input.address("f.a"), "barrier-state"),
         ("f", input.address("f.b"), "decode"),
     ];

@@ -30,7 +30,7 @@ fn a_branch_to_a_site_lands_on_the_start_of_its_replacement() {
     let replacements = [
         (SITE, SPLIT.to_owned()),
         (SET_MODE, format!("v_nop\n v_nop\n {SET_MODE}")),
-        (TENSOR, format!("s_pack_hh_b32_b16 s4, 0, s4\n {TENSOR}")),
+        (TENSOR, format!("s_wait_xcnt 0\n s_pack_hh_b32_b16 s4, 0, s4\n {TENSOR}")),
     ];
     for (site, replacement) in replacements {
         let text = |site: &str| {
@@ -129,7 +129,7 @@ fn a_tensor_load_that_llvm_cannot_decode_keeps_its_bytes() {
     let patched = patch_and_run(&one_kernel(format!("{load}\n s_endpgm")));
     assert_code(
         &patched.after.body("k"),
-        &format!("s_pack_hh_b32_b16 s4, 0, s4\n {load}\n s_endpgm"),
+        &format!("s_wait_xcnt 0\n s_pack_hh_b32_b16 s4, 0, s4\n {load}\n s_endpgm"),
     );
 }
 

@@ -126,47 +126,47 @@ pub static TIMING: Timing = Timing {
     ],
     clocks: &[
         Clock {
-            ticks: 0x1,
+            ticks: 0x40,
             twice: 0x0,
             counter: Some(0),
         },
         Clock {
-            ticks: 0x200,
+            ticks: 0x4000,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x400,
+            ticks: 0x2,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x800,
+            ticks: 0x4,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x2000,
-            twice: 0x4000,
+            ticks: 0x8,
+            twice: 0x10000,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x8000,
+            ticks: 0x10,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x10000,
+            ticks: 0x20,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x20000,
+            ticks: 0x40000,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x40000,
+            ticks: 0x20000,
             twice: 0x0,
             counter: None,
         },
@@ -179,7 +179,7 @@ pub static TIMING: Timing = Timing {
     windows: &[
         Window {
             rule: 1,
-            first: Some(0x10),
+            first: Some(0x400),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -189,7 +189,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x4, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[
+                (0x80, Touch::Reads),
+                (0x100, Touch::Writes),
+                (0x200, Touch::Leaves),
+            ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -206,7 +211,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x40),
+            first: Some(0x1000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -216,7 +221,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x20, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[
+                (0x80, Touch::Reads),
+                (0x800, Touch::Writes),
+                (0x200, Touch::Leaves),
+            ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -233,7 +243,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x100),
+            first: Some(0x1),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -243,7 +253,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x80, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[
+                (0x80, Touch::Reads),
+                (0x2000, Touch::Writes),
+                (0x200, Touch::Leaves),
+            ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -260,7 +275,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x200),
+            first: Some(0x4000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -270,7 +285,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 1, count: 64 }],
@@ -287,7 +303,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x400),
+            first: Some(0x2),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -297,7 +313,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 2, count: 64 }],
@@ -314,7 +331,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x800),
+            first: Some(0x4),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -324,7 +341,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 3, count: 8 }],
@@ -341,7 +359,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x1000),
+            first: Some(0x8000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -351,7 +369,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -368,7 +387,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x2000),
+            first: Some(0x8),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -378,7 +397,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 4, count: 64 }],
@@ -395,7 +415,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x8000),
+            first: Some(0x10),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -405,7 +425,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Writes), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 5, count: 8 }],
@@ -422,7 +443,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x10000),
+            first: Some(0x20),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -432,7 +453,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Writes), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 6, count: 8 }],
@@ -449,7 +471,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x400),
+            first: Some(0x2),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -459,7 +481,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Writes)],
+            second: &[(0x80, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 2, count: 64 }],
@@ -476,7 +499,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x40000),
+            first: Some(0x20000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -486,7 +509,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x20000, Touch::Reads)],
+            second: &[(0x40000, Touch::Reads)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 7, count: 6 }, Limit { clock: 8, count: 2 }],
@@ -514,6 +538,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x100000, Touch::Operands(&[1u8, 2u8]))],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 7, count: 1 }],
@@ -536,7 +561,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 4,
-            first: Some(0x800000),
+            first: Some(0x200000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -546,12 +571,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000, Touch::Itself)],
+            second: &[(0x400000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x400000, Touch::Itself)],
+            ends: &[(0x800000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -577,7 +603,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 4,
-            first: Some(0x800000),
+            first: Some(0x200000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -587,12 +613,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000, Touch::Itself)],
+            second: &[(0x400000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x400000, Touch::Itself)],
+            ends: &[(0x800000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -632,7 +659,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800, Touch::Writes)],
+            second: &[(0x4, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 9, count: 16 }, Limit { clock: 7, count: 15 }],
@@ -649,7 +677,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x40000),
+            first: Some(0x20000),
             at_start: false,
             holds: Touch::Uses,
             among: Among {
@@ -659,7 +687,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800, Touch::Writes)],
+            second: &[(0x4, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 7, count: 15 }],
@@ -676,7 +705,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x4000000),
+            first: Some(0x2000000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -686,12 +715,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800, Touch::Writes)],
+            second: &[(0x4, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x10,
-            ends: &[(0x2000000, Touch::Itself)],
+            ends: &[(0x4000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -713,10 +743,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x20000, Touch::Itself)],
+            second: &[(0x40000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: Some(Straddle {
-                by: 0x20000,
+                by: 0x40000,
                 apart: 2u8,
                 ahead: 4u8,
             }),
@@ -744,7 +775,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            second: &[(0x80, Touch::Reads), (0x10000000, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -761,7 +793,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 7,
-            first: Some(0x20000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -771,7 +803,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            second: &[(0x80, Touch::Reads), (0x10000000, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -788,7 +821,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 7,
-            first: Some(0x20000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -798,7 +831,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            second: &[(0x80, Touch::Reads), (0x10000000, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -826,13 +860,14 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x2,
+            released_by: 0x80,
             during: None,
             only_held_by: None,
             calls: Calls::Kept,
@@ -842,7 +877,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 8,
-            first: Some(0x20000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -856,6 +891,7 @@ pub static TIMING: Timing = Timing {
                 (0x40000000, Touch::Ports(&[0u8])),
                 (0x80000000, Touch::Ports(&[1u8])),
             ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 7, count: 4 }],
@@ -883,6 +919,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x100000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -910,6 +947,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x200000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -937,6 +975,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x400000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1184,27 +1223,19 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
         .get(usize::from(form))
         .map_or(0, |&row| ROWS[usize::from(row)]);
     match form {
-        104..=229 => {
-            if !(site.bits(17i64, 1i64) == 1i64) {
-                classes |= 0x200;
-            }
-            if site.bits(17i64, 1i64) == 1i64 {
-                classes |= 0x400;
-            }
-        }
         230 => {
             if (site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64) {
-                classes |= 0x8000;
+                classes |= 0x10;
             }
             if !((site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64)) {
-                classes |= 0x10000;
+                classes |= 0x20;
             }
         }
         778 => {
             if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 == 0i64
             {
-                classes |= 0x2000000;
+                classes |= 0x4000000;
             }
         }
         759 => {
@@ -1212,7 +1243,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?,
             ) == 30i64
             {
-                classes |= 0x8;
+                classes |= 0x200;
             }
         }
         2423 | 2427 | 2429 | 2431 | 2433 | 2435 | 2437 | 2440 | 2442 | 2444 | 2446 | 2448
@@ -1268,13 +1299,21 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
         }
         399..=424 => {
             if site.bits(14i64, 1i64) == 1i64 {
-                classes |= 0x1;
+                classes |= 0x40;
             }
             if !(site.bits(14i64, 1i64) == 1i64) {
-                classes |= 0x4;
+                classes |= 0x100;
             }
             if site.bits(14i64, 1i64) == 1i64 {
-                classes |= 0x10;
+                classes |= 0x400;
+            }
+        }
+        104..=229 => {
+            if site.bits(17i64, 1i64) == 1i64 {
+                classes |= 0x2;
+            }
+            if !(site.bits(17i64, 1i64) == 1i64) {
+                classes |= 0x4000;
             }
         }
         _ => {}
@@ -1282,19 +1321,19 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0xa6, 0x800a6, 0x20800a6, 0x80000a6, 0x80020a6, 0x80060a6, 0x180000a6,
-    0x8040800a6, 0x8040800b3, 0x10040800a6, 0x20040800a2, 0x40040800c7, 0x8004080127,
-    0x100040800b3, 0x200040800a6, 0x400040800a6, 0x400040800b3, 0x800040802b7,
-    0x1000040802b6, 0x2000040802b6, 0x2000040802b7, 0x4000040800a6, 0x8000000010a6,
-    0x10000034200a6, 0x20000080000a6, 0x40100040800b3, 0x40800040802b7, 0x44000040800a6,
-    0x80100040800b3, 0x80800040802b7, 0x84000040800a6, 0x400200040800a6,
-    0x401000040802b6, 0x404000040800a6, 0x500200040800a6, 0x800200040800a6,
-    0x801000040802b6, 0x804000040800a6, 0xa00200040800a6, 0x1000000024600a6,
-    0x1000000034200a6, 0x100000003c200a6, 0x1000000234200a6, 0x1010000024600a6,
-    0x1010000030200a6, 0x1010000034200a6, 0x1010000035200a6, 0x1010000036200a6,
-    0x101000003c200a6, 0x1010000234200a6, 0x1010004034200a6, 0x2000000080000a6,
-    0x3010000034200a6, 0x4000000080000a6, 0x5010000034200a6, 0x8000000000008a6,
-    0x8020000080000a6, 0x9010000034200a6,
+    0x0, 0x2980, 0x82980, 0x4082980, 0x8002980, 0x8002988, 0x8012988, 0x18002980,
+    0x802082980, 0x802082cc0, 0x1002082980, 0x2002082880, 0x40020831c0, 0x80020809c1,
+    0x10002082cc0, 0x20002082980, 0x40002082980, 0x40002082cc0, 0x80002086dc0,
+    0x100002086d80, 0x200002086d80, 0x200002086dc0, 0x400002082980, 0x80000000a980,
+    0x1000005842980, 0x2000008002980, 0x4010002082cc0, 0x4080002086dc0, 0x4400002082980,
+    0x8010002082cc0, 0x8080002086dc0, 0x8400002082980, 0x40020002082980,
+    0x40100002086d80, 0x40400002082980, 0x50020002082980, 0x80020002082980,
+    0x80100002086d80, 0x80400002082980, 0xa0020002082980, 0x100000004862980,
+    0x100000005842980, 0x100000005a42980, 0x100000025842980, 0x101000004862980,
+    0x101000005042980, 0x101000005842980, 0x101000005942980, 0x101000005a42980,
+    0x101000005c42980, 0x101000025842980, 0x101000405842980, 0x200000008002980,
+    0x301000005842980, 0x400000008002980, 0x501000005842980, 0x800000000002984,
+    0x802000008002980, 0x901000005842980,
 ];
 static FORMS: &[u16] = &[
     16, 17, 16, 17, 16, 17, 16, 17, 16, 17, 16, 17, 16, 17, 16, 17, 16, 17, 16, 17, 16,
@@ -1341,60 +1380,60 @@ static FORMS: &[u16] = &[
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 41, 41, 46, 46, 46, 46, 46,
-    46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42,
-    42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 42, 42, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 49, 42,
+    46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42,
+    42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 42, 42, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48,
+    48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 48, 42,
     42, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 44, 44, 44, 44, 44, 44, 44, 44,
     44, 44, 44, 44, 44, 44, 44, 44, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
@@ -1439,7 +1478,7 @@ static FORMS: &[u16] = &[
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 45, 45, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
-    46, 46, 46, 46, 48, 48, 48, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
+    46, 46, 46, 46, 49, 49, 49, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 46, 46, 46, 46, 46, 44, 44, 44, 44, 44, 44, 44, 44, 44, 44, 44, 44,
     44, 44, 44, 44, 40, 40, 44, 44, 44, 44, 44, 44, 44, 44, 46, 46, 46, 46, 46, 46, 46,
     46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 46, 41, 41, 44, 44, 44, 44, 44, 44, 44, 44,

@@ -126,42 +126,42 @@ pub static TIMING: Timing = Timing {
     ],
     clocks: &[
         Clock {
-            ticks: 0x1,
+            ticks: 0x40,
             twice: 0x0,
             counter: Some(0),
         },
         Clock {
-            ticks: 0x200,
+            ticks: 0x4000,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x400,
+            ticks: 0x2,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x800,
+            ticks: 0x4,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x2000,
-            twice: 0x4000,
+            ticks: 0x8,
+            twice: 0x10000,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x8000,
+            ticks: 0x10,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x10000,
+            ticks: 0x20,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x20000,
+            ticks: 0x40000,
             twice: 0x0,
             counter: None,
         },
@@ -171,7 +171,7 @@ pub static TIMING: Timing = Timing {
             counter: Some(3),
         },
         Clock {
-            ticks: 0x2,
+            ticks: 0x80,
             twice: 0x0,
             counter: None,
         },
@@ -184,7 +184,7 @@ pub static TIMING: Timing = Timing {
     windows: &[
         Window {
             rule: 1,
-            first: Some(0x10),
+            first: Some(0x400),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -194,7 +194,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x4, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[
+                (0x80, Touch::Reads),
+                (0x100, Touch::Writes),
+                (0x200, Touch::Leaves),
+            ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -211,7 +216,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x40),
+            first: Some(0x1000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -221,7 +226,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x20, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[
+                (0x80, Touch::Reads),
+                (0x800, Touch::Writes),
+                (0x200, Touch::Leaves),
+            ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -238,7 +248,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x100),
+            first: Some(0x1),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -248,7 +258,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x80, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[
+                (0x80, Touch::Reads),
+                (0x2000, Touch::Writes),
+                (0x200, Touch::Leaves),
+            ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -265,7 +280,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x200),
+            first: Some(0x4000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -275,7 +290,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 1, count: 64 }],
@@ -292,7 +308,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x400),
+            first: Some(0x2),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -302,7 +318,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 2, count: 64 }],
@@ -319,7 +336,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x800),
+            first: Some(0x4),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -329,7 +346,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 3, count: 8 }],
@@ -346,7 +364,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x1000),
+            first: Some(0x8000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -356,7 +374,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -373,7 +392,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x2000),
+            first: Some(0x8),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -383,7 +402,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 4, count: 64 }],
@@ -400,7 +420,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x8000),
+            first: Some(0x10),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -410,7 +430,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Writes), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 5, count: 8 }],
@@ -427,7 +448,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x10000),
+            first: Some(0x20),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -437,7 +458,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Writes), (0x8, Touch::Leaves)],
+            second: &[(0x80, Touch::Writes), (0x200, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 6, count: 8 }],
@@ -454,7 +476,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x400),
+            first: Some(0x2),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -464,7 +486,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Writes)],
+            second: &[(0x80, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 2, count: 64 }],
@@ -481,7 +504,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x40000),
+            first: Some(0x20000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -491,7 +514,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40000, Touch::Operands(&[1u8, 2u8]))],
+            second: &[(0x20000, Touch::Operands(&[1u8, 2u8]))],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 7, count: 1 }],
@@ -514,7 +538,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x200000),
+            first: Some(0x80000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -524,12 +548,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000, Touch::Itself)],
+            second: &[(0x100000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x100000, Touch::Itself)],
+            ends: &[(0x200000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -555,7 +580,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x200000),
+            first: Some(0x80000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -565,12 +590,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000, Touch::Itself)],
+            second: &[(0x100000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x100000, Touch::Itself)],
+            ends: &[(0x200000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -610,12 +636,41 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800, Touch::Writes)],
+            second: &[(0x4, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 8, count: 16 }, Limit { clock: 7, count: 15 }],
             drained_by: 0x0,
-            ends: &[(0x800000, Touch::Itself)],
+            ends: &[(0x2000000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 4,
+            first: Some(0x800000),
+            at_start: false,
+            holds: Touch::Uses,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x4, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 7, count: 15 }],
+            drained_by: 0x8,
+            ends: &[(0x2000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -629,33 +684,6 @@ pub static TIMING: Timing = Timing {
             rule: 4,
             first: Some(0x1000000),
             at_start: false,
-            holds: Touch::Uses,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x800, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 7, count: 15 }],
-            drained_by: 0x8,
-            ends: &[(0x800000, Touch::Itself)],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(3usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 4,
-            first: Some(0x4000000),
-            at_start: false,
             holds: Touch::Reads,
             among: Among {
                 vectors: true,
@@ -664,12 +692,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800, Touch::Writes)],
+            second: &[(0x4, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x10,
-            ends: &[(0x2000000, Touch::Itself)],
+            ends: &[(0x4000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -691,16 +720,17 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x20000, Touch::Itself)],
+            second: &[(0x40000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: Some(Straddle {
-                by: 0x20000,
+                by: 0x40000,
                 apart: 2u8,
                 ahead: 4u8,
             }),
             limits: &[Limit { clock: 7, count: 8 }],
             drained_by: 0x8,
-            ends: &[(0x800000, Touch::Itself)],
+            ends: &[(0x2000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -722,7 +752,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            second: &[(0x80, Touch::Reads), (0x10000000, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -739,7 +770,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x20000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -749,7 +780,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            second: &[(0x80, Touch::Reads), (0x10000000, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -766,7 +798,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x20000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -776,7 +808,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Reads), (0x10000000, Touch::Leaves)],
+            second: &[(0x80, Touch::Reads), (0x10000000, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -804,13 +837,14 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x2,
+            released_by: 0x80,
             during: None,
             only_held_by: None,
             calls: Calls::Kept,
@@ -820,7 +854,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 7,
-            first: Some(0x20000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -834,11 +868,12 @@ pub static TIMING: Timing = Timing {
                 (0x40000000, Touch::Ports(&[0u8])),
                 (0x80000000, Touch::Ports(&[1u8])),
             ],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 7, count: 4 }],
             drained_by: 0x8,
-            ends: &[(0x800000, Touch::Itself)],
+            ends: &[(0x2000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -850,7 +885,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 8,
-            first: Some(0x200000000),
+            first: Some(0x100000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -860,7 +895,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x100000000, Touch::Itself)],
+            second: &[(0x200000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 9, count: 1 }],
@@ -899,7 +935,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 8,
-            first: Some(0x200000000),
+            first: Some(0x100000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -910,6 +946,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x400000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 9, count: 1 }],
@@ -940,7 +977,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 8,
-            first: Some(0x200000000),
+            first: Some(0x100000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -951,6 +988,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x800000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -967,7 +1005,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 8,
-            first: Some(0x200000000),
+            first: Some(0x100000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -978,6 +1016,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x2000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 10, count: 2 }],
@@ -1013,6 +1052,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x4000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1040,6 +1080,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x8000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1067,6 +1108,7 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x10000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1319,7 +1361,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
             if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 3i64) == 0i64)
             {
-                classes |= 0x100000000;
+                classes |= 0x200000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 3i64) == 0i64)
@@ -1332,27 +1374,19 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 classes |= 0x2000000000;
             }
         }
-        104..=229 => {
-            if !(site.bits(17i64, 1i64) == 1i64) {
-                classes |= 0x200;
-            }
-            if site.bits(17i64, 1i64) == 1i64 {
-                classes |= 0x400;
-            }
-        }
         230 => {
             if (site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64) {
-                classes |= 0x8000;
+                classes |= 0x10;
             }
             if !((site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64)) {
-                classes |= 0x10000;
+                classes |= 0x20;
             }
         }
         836 => {
             if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 == 0i64
             {
-                classes |= 0x2000000;
+                classes |= 0x4000000;
             }
         }
         813 => {
@@ -1360,7 +1394,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?,
             ) == 30i64
             {
-                classes |= 0x8;
+                classes |= 0x200;
             }
         }
         2481 | 2485 | 2487 | 2489 | 2491 | 2493 | 2495 | 2498 | 2500 | 2502 | 2504 | 2506
@@ -1416,13 +1450,21 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
         }
         399..=424 => {
             if site.bits(14i64, 1i64) == 1i64 {
-                classes |= 0x1;
+                classes |= 0x40;
             }
             if !(site.bits(14i64, 1i64) == 1i64) {
-                classes |= 0x4;
+                classes |= 0x100;
             }
             if site.bits(14i64, 1i64) == 1i64 {
-                classes |= 0x10;
+                classes |= 0x400;
+            }
+        }
+        104..=229 => {
+            if site.bits(17i64, 1i64) == 1i64 {
+                classes |= 0x2;
+            }
+            if !(site.bits(17i64, 1i64) == 1i64) {
+                classes |= 0x4000;
             }
         }
         _ => {}
@@ -1430,21 +1472,21 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0x1080000a6, 0x2028000a6, 0x24080000a6, 0x29000000a6, 0x29008000a6,
-    0x29080000a6, 0x29080020a6, 0x29080060a6, 0x29180000a6, 0x229048000a6, 0x229048000b3,
-    0x429048000a6, 0x829048000a2, 0x1029048000c7, 0x202904800127, 0x4029048000b3,
-    0x8029048000a6, 0x10029048000a6, 0x10029048000b3, 0x20029048002b7, 0x40029048002b6,
-    0x80029048002b6, 0x80029048002b7, 0x100029048000a6, 0x200029000010a6,
-    0x400029025200a6, 0x800000080000a6, 0x800001080000a6, 0x800011080000a6,
-    0x800029080000a6, 0x1004029048000b3, 0x1020029048002b7, 0x1100029048000a6,
-    0x2004029048000b3, 0x2020029048002b7, 0x2100029048000a6, 0x10008029048000a6,
-    0x10040029048002b6, 0x10100029048000a6, 0x14008029048000a6, 0x20008029048000a6,
-    0x20040029048002b6, 0x20100029048000a6, 0x28008029048000a6, 0x40000029025200a6,
-    0x40000029027200a6, 0x40000029031200a6, 0x40000029225200a6, 0x40400029024200a6,
-    0x40400029025200a6, 0x40400029025600a6, 0x40400029025a00a6, 0x40400029027200a6,
-    0x40400029031200a6, 0x40400029225200a6, 0x40400129025200a6, 0x80000029080000a6,
-    0xc0400029025200a6, 0x100000029080000a6, 0x140400029025200a6, 0x200000029000008a6,
-    0x200800001080000a6, 0x240400029025200a6,
+    0x0, 0x106002980, 0x208002980, 0x2408002980, 0x2a00002980, 0x2a02002980,
+    0x2a08002980, 0x2a08002988, 0x2a08012988, 0x2a18002980, 0x22a03002980, 0x22a03002cc0,
+    0x42a03002980, 0x82a03002880, 0x102a030031c0, 0x202a030009c1, 0x402a03002cc0,
+    0x802a03002980, 0x1002a03002980, 0x1002a03002cc0, 0x2002a03006dc0, 0x4002a03006d80,
+    0x8002a03006d80, 0x8002a03006dc0, 0x10002a03002980, 0x20002a0000a980,
+    0x40002a04642980, 0x80000008002980, 0x80000208002980, 0x80001208002980,
+    0x80002a08002980, 0x100402a03002cc0, 0x102002a03006dc0, 0x110002a03002980,
+    0x200402a03002cc0, 0x202002a03006dc0, 0x210002a03002980, 0x1000802a03002980,
+    0x1004002a03006d80, 0x1010002a03002980, 0x1400802a03002980, 0x2000802a03002980,
+    0x2004002a03006d80, 0x2010002a03002980, 0x2800802a03002980, 0x4000002a04642980,
+    0x4000002a046c2980, 0x4000002a04a42980, 0x4000002a24642980, 0x4040002a04442980,
+    0x4040002a04642980, 0x4040002a04662980, 0x4040002a046c2980, 0x4040002a04742980,
+    0x4040002a04a42980, 0x4040002a24642980, 0x4040012a04642980, 0x8000002a08002980,
+    0xc040002a04642980, 0x10000002a08002980, 0x14040002a04642980, 0x20000002a00002984,
+    0x20080000208002980, 0x24040002a04642980,
 ];
 static FORMS: &[u16] = &[
     18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18, 19, 18,
@@ -1457,7 +1499,7 @@ static FORMS: &[u16] = &[
     24, 24, 24, 24, 24, 33, 36, 24, 33, 36, 24, 33, 36, 24, 24, 24, 24, 24, 24, 24, 24,
     24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24,
     24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 39, 43, 24, 24, 39,
-    43, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 2, 22,
+    43, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 24, 1, 22,
     23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23,
     22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22,
     23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 22, 23, 20, 20, 20, 20,
@@ -1483,7 +1525,7 @@ static FORMS: &[u16] = &[
     25, 6, 6, 25, 25, 25, 25, 25, 25, 25, 25, 25, 25, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6,
     6, 6, 6, 6, 6, 6, 6, 59, 59, 57, 57, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 29, 6, 6, 6, 6,
     6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 7, 8, 8, 7, 6, 6,
-    6, 9, 27, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 9, 6, 6, 6, 6, 6, 6, 1, 62, 62, 62, 62,
+    6, 9, 27, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 9, 6, 6, 6, 6, 6, 6, 2, 62, 62, 62, 62,
     62, 62, 28, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 16, 16, 16, 16, 31, 34, 34, 34, 31, 31,
     16, 16, 16, 16, 17, 37, 17, 17, 37, 17, 41, 41, 31, 16, 16, 16, 16, 16, 16, 16, 17,
     17, 17, 17, 17, 17, 17, 17, 50, 50, 50, 50, 55, 55, 55, 55, 55, 55, 55, 55, 50, 50,
@@ -1493,61 +1535,61 @@ static FORMS: &[u16] = &[
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45,
-    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46,
-    46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46,
-    46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 46, 46, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53, 53,
-    53, 53, 53, 53, 46, 46, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46,
+    46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46,
+    46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 46, 46, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52, 52,
+    52, 52, 52, 52, 46, 46, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54,
     54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
@@ -1591,7 +1633,7 @@ static FORMS: &[u16] = &[
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 49, 49, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
-    50, 50, 50, 50, 50, 50, 50, 50, 50, 52, 52, 52, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 53, 53, 53, 50, 50, 50, 50, 50, 50, 50, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 54, 54, 54, 54, 54, 54, 54,
     54, 54, 54, 54, 54, 54, 54, 54, 54, 47, 47, 54, 54, 54, 54, 54, 54, 54, 54, 50, 50,
     50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 45, 45, 54, 54, 54,

@@ -34,6 +34,12 @@ pub static BOOK: RuleBook = RuleBook {
                     ),
                 },
                 Example {
+                    before: "global_load_d16_hi_b16 v1, v0, s[0:1]\nds_load_u16_d16 v1, v0",
+                    after: Ok(
+                        "global_load_d16_hi_b16 v1, v0, s[0:1]\ns_wait_loadcnt 0\nds_load_u16_d16 v1, v0",
+                    ),
+                },
+                Example {
                     before: "ds_load_u16_d16 v1, v0\nds_load_u16_d16_hi v1, v0 offset:2",
                     after: Ok(
                         "ds_load_u16_d16 v1, v0\nds_load_u16_d16_hi v1, v0 offset:2",

@@ -24,7 +24,13 @@ pub static BOOK: RuleBook = RuleBook {
                 Example {
                     before: "tensor_load_to_lds s[0:3], s[4:11]\ns_cselect_b32 s0, s4, 0",
                     after: Ok(
-                        "s_cselect_b32 s12, 1, 0\ns_getreg_b32 s13, hwreg(HW_REG_IB_STS2, 6, 4)\ns_cmp_eq_u32 s13, 0\ns_mov_b32 s13, s4\ns_pack_hh_b32_b16 s4, 0, s4\ns_cselect_b32 s4, s4, s13\ntensor_load_to_lds s[0:3], s[4:11]\ns_wait_xcnt 0\ns_mov_b32 s4, s13\ns_cmp_lg_u32 s12, 0\ns_cselect_b32 s0, s4, 0",
+                        "s_wait_kmcnt 0\ns_cselect_b32 s12, 1, 0\ns_wait_kmcnt 0\ns_getreg_b32 s13, hwreg(HW_REG_IB_STS2, 6, 4)\ns_cmp_eq_u32 s13, 0\ns_mov_b32 s13, s4\ns_pack_hh_b32_b16 s4, 0, s4\ns_cselect_b32 s4, s4, s13\ntensor_load_to_lds s[0:3], s[4:11]\ns_wait_xcnt 0\ns_mov_b32 s4, s13\ns_cmp_lg_u32 s12, 0\ns_cselect_b32 s0, s4, 0",
+                    ),
+                },
+                Example {
+                    before: "tensor_load_to_lds s[8:11], s[0:7], s[0:3], s[4:7]",
+                    after: Ok(
+                        "s_mov_b64 s[12:13], s[0:1]\ns_mov_b64 s[14:15], s[2:3]\ns_mov_b64 s[16:17], s[4:5]\ns_mov_b64 s[18:19], s[6:7]\ns_wait_kmcnt 0\ns_getreg_b32 s20, hwreg(HW_REG_IB_STS2, 6, 4)\ns_cmp_eq_u32 s20, 0\ns_mov_b32 s20, s12\ns_pack_hh_b32_b16 s12, 0, s12\ns_cselect_b32 s12, s12, s20\ntensor_load_to_lds s[8:11], s[12:19], s[0:3], s[4:7]\ns_wait_xcnt 0",
                     ),
                 },
             ],
@@ -59,7 +65,7 @@ pub static BOOK: RuleBook = RuleBook {
                 Example {
                     before: "ds_load_2addr_stride64_b64 v[4:7], v0 offset0:3 offset1:129",
                     after: Ok(
-                        "v_add_nc_u32 v1, 0x10000, v0\nds_load_b64 v[4:5], v0 offset:1536\nds_load_b64 v[6:7], v1 offset:512\ns_wait_dscnt 0",
+                        "s_wait_alu depctr_va_vdst(0)\nv_add_nc_u32 v1, 0x10000, v0\nds_load_b64 v[4:5], v0 offset:1536\nds_load_b64 v[6:7], v1 offset:512\ns_wait_dscnt 0",
                     ),
                 },
                 Example {
@@ -89,7 +95,13 @@ pub static BOOK: RuleBook = RuleBook {
                 Example {
                     before: "tensor_load_to_lds s[0:3], s[4:11]\ntensor_load_to_lds s[0:3], s[4:11]",
                     after: Ok(
-                        "s_mov_b32 s12, s4\ns_pack_hh_b32_b16 s4, 0, s4\ntensor_load_to_lds s[0:3], s[4:11]\ns_wait_xcnt 0\ns_mov_b32 s4, s12\ns_pack_hh_b32_b16 s4, 0, s4\ntensor_load_to_lds s[0:3], s[4:11]",
+                        "s_wait_xcnt 0\ns_mov_b32 s12, s4\ns_pack_hh_b32_b16 s4, 0, s4\ntensor_load_to_lds s[0:3], s[4:11]\ns_wait_xcnt 0\ns_mov_b32 s4, s12\ns_wait_xcnt 0\ns_pack_hh_b32_b16 s4, 0, s4\ntensor_load_to_lds s[0:3], s[4:11]",
+                    ),
+                },
+                Example {
+                    before: "tensor_load_to_lds s[0:3], s[0:7]",
+                    after: Ok(
+                        "s_mov_b64 s[8:9], s[0:1]\ns_mov_b64 s[10:11], s[2:3]\ns_mov_b64 s[12:13], s[4:5]\ns_mov_b64 s[14:15], s[6:7]\ns_wait_xcnt 0\ns_pack_hh_b32_b16 s8, 0, s8\ntensor_load_to_lds s[0:3], s[8:15]\ns_wait_xcnt 0",
                     ),
                 },
                 Example {
@@ -110,7 +122,7 @@ pub static BOOK: RuleBook = RuleBook {
                 Example {
                     before: "cluster_load_b32 v0, v1, s[0:1]",
                     after: Ok(
-                        "s_mov_b32 s2, m0\ns_pack_hh_b32_b16 m0, 0, m0\ncluster_load_b32 v0, v1, s[0:1]\ns_wait_xcnt 0\ns_mov_b32 m0, s2",
+                        "s_wait_xcnt 0\ns_mov_b32 s2, m0\ns_pack_hh_b32_b16 m0, 0, m0\ncluster_load_b32 v0, v1, s[0:1]\ns_wait_xcnt 0\ns_mov_b32 m0, s2",
                     ),
                 },
             ],
@@ -199,18 +211,14 @@ pub static BOOK: RuleBook = RuleBook {
             reason: "A0 ignores the bit that makes v_cvt_pk_fp8_f32 produce UE5M3",
             examples: &[
                 Example {
-                    before: "v_cvt_pk_fp8_f32 v0.h, v1, s0 clamp",
+                    before: "v_cvt_pk_fp8_f32_e64_dpp v0.h, v1, s0 clamp row_shr:1 bank_mask:0x5",
                     after: Ok(
-                        "s_getreg_b32 s2, hwreg(HW_REG_WAVE_MODE, 23, 1)\nv_bfe_u32 v4, v1, 23, 8\nv_max_u32 v4, 113, v4\nv_sub_nc_u32 v2, 130, v4\nv_ldexp_f32 v2, |v1|, v2\nv_rndne_f32 v2, v2\nv_cvt_i32_f32 v2, v2\nv_lshl_add_u32 v2, v4, 3, v2\nv_subrev_nc_u32 v2, 904, v2\nv_sub_nc_u32_e64 v4, 0xff, s2\nv_min_u32 v2, v4, v2\nv_cmp_u_f32_e64 s3, v1, v1\nv_cndmask_b32_e64 v2, v2, 0xff, s3\nv_bfe_u32 v4, s0, 23, 8\nv_max_u32 v4, 113, v4\nv_sub_nc_u32 v3, 130, v4\nv_ldexp_f32 v3, |s0|, v3\nv_rndne_f32 v3, v3\nv_cvt_i32_f32 v3, v3\nv_lshl_add_u32 v3, v4, 3, v3\nv_subrev_nc_u32 v3, 904, v3\nv_sub_nc_u32_e64 v4, 0xff, s2\nv_min_u32 v3, v4, v3\nv_cmp_u_f32_e64 s3, s0, s0\nv_cndmask_b32_e64 v3, v3, 0xff, s3\nv_lshl_or_b32 v4, v3, 8, v2\nv_perm_b32 v0, v4, v0, 0x05040100",
+                        "v_mov_b32_dpp v2, v1 row_shr:1 bank_mask:0x5\nv_mov_b32 v3, v0\ns_getreg_b32 s2, hwreg(HW_REG_WAVE_MODE, 23, 1)\nv_bfe_u32 v6, v2, 23, 8\nv_max_u32 v6, 113, v6\nv_sub_nc_u32 v4, 130, v6\nv_ldexp_f32 v4, |v2|, v4\nv_rndne_f32 v4, v4\nv_cvt_i32_f32 v4, v4\nv_lshl_add_u32 v4, v6, 3, v4\nv_subrev_nc_u32 v4, 904, v4\nv_sub_nc_u32_e64 v6, 0xff, s2\nv_min_u32 v4, v6, v4\nv_cmp_u_f32_e64 s3, v2, v2\nv_cndmask_b32_e64 v4, v4, 0xff, s3\nv_bfe_u32 v6, s0, 23, 8\nv_max_u32 v6, 113, v6\nv_sub_nc_u32 v5, 130, v6\nv_ldexp_f32 v5, |s0|, v5\nv_rndne_f32 v5, v5\nv_cvt_i32_f32 v5, v5\nv_lshl_add_u32 v5, v6, 3, v5\nv_subrev_nc_u32 v5, 904, v5\nv_sub_nc_u32_e64 v6, 0xff, s2\nv_min_u32 v5, v6, v5\nv_cmp_u_f32_e64 s3, s0, s0\nv_cndmask_b32_e64 v5, v5, 0xff, s3\nv_lshl_or_b32 v6, v5, 8, v4\nv_perm_b32 v3, v6, v3, 0x05040100\nv_bfi_b32_e64_dpp v0, v1, v3, v3 row_shr:1 bank_mask:0x5",
                     ),
                 },
                 Example {
                     before: "v_cvt_pk_fp8_f32 v0.l, v1, v2",
                     after: Ok("v_cvt_pk_fp8_f32 v0.l, v1, v2"),
-                },
-                Example {
-                    before: "v_cvt_pk_fp8_f32_e64_dpp v0.l, v1, v2 clamp row_shl:1",
-                    after: Err("DPP"),
                 },
             ],
             apply: apply_e5m3_pk,
@@ -220,9 +228,9 @@ pub static BOOK: RuleBook = RuleBook {
             reason: "A0 ignores the bit that makes v_cvt_sr_fp8_f32 produce UE5M3",
             examples: &[
                 Example {
-                    before: "v_cvt_sr_fp8_f32 v0, v1, v2 byte_sel:2 clamp",
+                    before: "v_cvt_sr_fp8_f32_e64_dpp v0, v1, v2 byte_sel:2 clamp dpp8:[1,0,3,2,5,4,7,6] fi:1",
                     after: Ok(
-                        "v_bfe_u32 v4, v1, 23, 8\nv_min_u32 v4, 113, v4\nv_bfe_u32 v3, v1, 0, 31\nv_sub_nc_u32 v5, 1, v4\nv_lshl_add_u32 v3, v5, 23, v3\nv_subrev_nc_u32 v5, 101, v4\nv_lshrrev_b32_e64 v5, v5, v2\nv_add_nc_u32 v3, v5, v3\nv_sub_nc_u32 v5, 133, v4\nv_lshrrev_b32 v3, v5, v3\nv_cmp_gt_u32_e64 s2, 109, v4\nv_cndmask_b32_e64 v3, v3, 0, s2\ns_getreg_b32 s2, hwreg(HW_REG_WAVE_MODE, 23, 1)\nv_sub_nc_u32_e64 v5, 0xff, s2\nv_min_u32 v3, v5, v3\nv_cmp_u_f32_e64 s2, v1, v1\nv_cndmask_b32_e64 v3, v3, 0xff, s2\nv_perm_b32 v0, v3, v0, 0x03040100",
+                        "v_mov_b32_dpp v3, v1 dpp8:[1,0,3,2,5,4,7,6] fi:1\nv_mov_b32 v4, v0\nv_bfe_u32 v6, v3, 23, 8\nv_min_u32 v6, 113, v6\nv_bfe_u32 v5, v3, 0, 31\nv_sub_nc_u32 v7, 1, v6\nv_lshl_add_u32 v5, v7, 23, v5\nv_subrev_nc_u32 v7, 101, v6\nv_lshrrev_b32_e64 v7, v7, v2\nv_add_nc_u32 v5, v7, v5\nv_sub_nc_u32 v7, 133, v6\nv_lshrrev_b32 v5, v7, v5\nv_cmp_gt_u32_e64 s2, 109, v6\nv_cndmask_b32_e64 v5, v5, 0, s2\ns_getreg_b32 s2, hwreg(HW_REG_WAVE_MODE, 23, 1)\nv_sub_nc_u32_e64 v7, 0xff, s2\nv_min_u32 v5, v7, v5\nv_cmp_u_f32_e64 s2, v3, v3\nv_cndmask_b32_e64 v5, v5, 0xff, s2\nv_perm_b32 v4, v5, v4, 0x03040100\nv_bfi_b32_e64_dpp v0, v1, v4, v4 dpp8:[1,0,3,2,5,4,7,6] fi:1",
                     ),
                 },
                 Example {
@@ -240,6 +248,12 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "v_cvt_f32_fp8_e64 v0, v1 byte_sel:1 clamp",
                     after: Ok(
                         "v_bfe_u32 v2, v1, 8, 8\nv_cvt_f32_u32 v3, v2\nv_mul_f32 v3, 0x37000000, v3\nv_add_lshl_u32 v0, v2, 0x380, 20\nv_cmp_gt_u32_e64 s2, 8, v2\nv_cndmask_b32_e64 v0, v0, v3, s2\nv_cmp_eq_u32_e64 s2, 0xff, v2\nv_cndmask_b32_e64 v0, v0, 0x7fa3d000, s2",
+                    ),
+                },
+                Example {
+                    before: "v_cvt_f32_fp8_e64_dpp v0, v1 byte_sel:1 clamp quad_perm:[1,0,3,2] bound_ctrl:1",
+                    after: Ok(
+                        "v_mov_b32_dpp v2, v1 quad_perm:[1,0,3,2] bound_ctrl:1\nv_bfe_u32 v3, v2, 8, 8\nv_cvt_f32_u32 v4, v3\nv_mul_f32 v4, 0x37000000, v4\nv_add_lshl_u32 v2, v3, 0x380, 20\nv_cmp_gt_u32_e64 s2, 8, v3\nv_cndmask_b32_e64 v2, v2, v4, s2\nv_cmp_eq_u32_e64 s2, 0xff, v3\nv_cndmask_b32_e64 v2, v2, 0x7fa3d000, s2\nv_bfi_b32_e64_dpp v0, v1, v2, v2 quad_perm:[1,0,3,2] bound_ctrl:1",
                     ),
                 },
                 Example {
@@ -267,14 +281,10 @@ pub static BOOK: RuleBook = RuleBook {
             reason: "A0 lacks the 8-bit matrix instructions with K = 128 and an f16 result",
             examples: &[
                 Example {
-                    before: "v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[4:19], v[4:19], 0",
-                    after: Ok(
-                        "v_wmma_scale_f32_16x16x128_f8f6f4 v[20:27], v[4:19], v[4:19], 0, 0, 0\ns_wait_alu depctr_va_vdst(0)\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\ns_getreg_b32 s2, hwreg(HW_REG_WAVE_MODE, 23, 1)\ns_mul_i32 s2, s2, 0xc7ffe000\nv_add_nc_u32_e64 v28, 0x7f800000, s2\nv_minimum_f32 v20, v20, v28\nv_maximum_f32 v20, v20, -v28\nv_minimum_f32 v21, v21, v28\nv_maximum_f32 v21, v21, -v28\nv_minimum_f32 v22, v22, v28\nv_maximum_f32 v22, v22, -v28\nv_minimum_f32 v23, v23, v28\nv_maximum_f32 v23, v23, -v28\nv_minimum_f32 v24, v24, v28\nv_maximum_f32 v24, v24, -v28\nv_minimum_f32 v25, v25, v28\nv_maximum_f32 v25, v25, -v28\nv_minimum_f32 v26, v26, v28\nv_maximum_f32 v26, v26, -v28\nv_minimum_f32 v27, v27, v28\nv_maximum_f32 v27, v27, -v28\nv_cvt_pk_f16_f32 v0, v20, v21\nv_cvt_pk_f16_f32 v1, v22, v23\nv_cvt_pk_f16_f32 v2, v24, v25\nv_cvt_pk_f16_f32 v3, v26, v27",
-                    ),
-                },
-                Example {
                     before: "v_wmma_f16_16x16x128_fp8_fp8 v[0:3], v[4:19], v[4:19], 1.0",
-                    after: Err("neither registers nor 0"),
+                    after: Ok(
+                        "v_wmma_scale_f32_16x16x128_f8f6f4 v[20:27], v[4:19], v[4:19], 1.0, 0, 0\ns_wait_alu depctr_va_vdst(0)\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\nv_nop\ns_getreg_b32 s2, hwreg(HW_REG_WAVE_MODE, 23, 1)\ns_mul_i32 s2, s2, 0xc7ffe000\nv_add_nc_u32_e64 v28, 0x7f800000, s2\nv_minimum_f32 v20, v20, v28\nv_maximum_f32 v20, v20, -v28\nv_minimum_f32 v21, v21, v28\nv_maximum_f32 v21, v21, -v28\nv_minimum_f32 v22, v22, v28\nv_maximum_f32 v22, v22, -v28\nv_minimum_f32 v23, v23, v28\nv_maximum_f32 v23, v23, -v28\nv_minimum_f32 v24, v24, v28\nv_maximum_f32 v24, v24, -v28\nv_minimum_f32 v25, v25, v28\nv_maximum_f32 v25, v25, -v28\nv_minimum_f32 v26, v26, v28\nv_maximum_f32 v26, v26, -v28\nv_minimum_f32 v27, v27, v28\nv_maximum_f32 v27, v27, -v28\nv_cvt_pk_f16_f32 v0, v20, v21\nv_cvt_pk_f16_f32 v1, v22, v23\nv_cvt_pk_f16_f32 v2, v24, v25\nv_cvt_pk_f16_f32 v3, v26, v27",
+                    ),
                 },
             ],
             apply: apply_k128_f16,
@@ -355,6 +365,17 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_wmma_wait,
         },
         Rule {
+            name: "perm-spacing",
+            reason: "A patch must not part v_perm_pk16 from the vector instruction that has to follow it",
+            examples: &[
+                Example {
+                    before: "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]",
+                    after: Ok("v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_nop"),
+                },
+            ],
+            apply: apply_perm_spacing,
+        },
+        Rule {
             name: "add-pc",
             reason: "s_add_pc_i64 can corrupt the wave or fault on A0",
             examples: &[
@@ -377,16 +398,28 @@ pub static BOOK: RuleBook = RuleBook {
                     before: "s_get_barrier_state s0, -1",
                     after: Err("not published"),
                 },
+                Example {
+                    before: "s_get_barrier_state s0, 1",
+                    after: Ok("s_get_barrier_state s0, 1"),
+                },
+                Example {
+                    before: "s_get_barrier_state s0, m0",
+                    after: Ok("s_get_barrier_state s0, m0"),
+                },
             ],
             apply: apply_barrier_state,
         },
         Rule {
             name: "monitor-sleep",
-            reason: "A sleep without a time limit needs a fix on A0",
+            reason: "A0 cannot sleep without a time limit",
             examples: &[
                 Example {
                     before: "s_monitor_sleep 0x8000",
-                    after: Err("no fix"),
+                    after: Ok("s_monitor_sleep 127"),
+                },
+                Example {
+                    before: "s_monitor_sleep 0xffff",
+                    after: Ok("s_monitor_sleep 127"),
                 },
                 Example {
                     before: "s_monitor_sleep 10",
@@ -781,6 +814,31 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_dual_overwrite,
         },
         Rule {
+            name: "dual-last-vgpr",
+            reason: "Beside a 64-bit first half, the second half of a dual instruction misreads the last allocated VGPR",
+            examples: &[
+                Example {
+                    before: "v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v2, v15, v6",
+                    after: Ok(
+                        "v_add_f64_e64 v[0:1], v[4:5], v[8:9]\nv_add_f32_e64 v2, v15, v6",
+                    ),
+                },
+                Example {
+                    before: "v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v16, v15, v6",
+                    after: Ok(
+                        "v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v16, v15, v6",
+                    ),
+                },
+                Example {
+                    before: "v_dual_add_f64 v[0:1], v[14:15], v[8:9] :: v_dual_add_f32 v15, v5, v6",
+                    after: Ok(
+                        "v_dual_add_f64 v[0:1], v[14:15], v[8:9] :: v_dual_add_f32 v15, v5, v6",
+                    ),
+                },
+            ],
+            apply: apply_dual_last_vgpr,
+        },
+        Rule {
             name: "illegal-clause",
             reason: "A clause holds an instruction of another kind, or has a length that is not allowed",
             examples: &[
@@ -852,6 +910,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_first_access,
         },
         Rule {
+            name: "perm-pk16",
+            reason: "v_perm_pk16 is not directly followed by a vector instruction of one cycle",
+            examples: &[
+                Example {
+                    before: "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_perm_pk16_b8_u4 v[6:9], v[2:3], v[2:3], v[4:5]\ns_nop 0",
+                    after: Ok(
+                        "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_nop\nv_perm_pk16_b8_u4 v[6:9], v[2:3], v[2:3], v[4:5]\nv_nop\ns_nop 0",
+                    ),
+                },
+                Example {
+                    before: "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_add_f32 v6, v2, v3",
+                    after: Ok(
+                        "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_add_f32 v6, v2, v3",
+                    ),
+                },
+            ],
+            apply: apply_perm_pk16,
+        },
+        Rule {
             name: "lost-banks",
             reason: "A bank switch directly after a write to MODE has no effect",
             examples: &[
@@ -904,8 +981,8 @@ pub static BOOK: RuleBook = RuleBook {
         masks: &[
             0x0, 0x4, 0x8, 0x12, 0x20, 0x80, 0x100, 0x200, 0x400, 0x800, 0x1000, 0x2000,
             0x4000, 0x8000, 0x8200, 0x10000, 0x40000, 0x40200, 0x80000, 0xa0000, 0xa0200,
-            0x100200, 0x200000, 0x400000, 0x800000, 0x1000000, 0x1000200, 0x10000000040,
-            0x40002000000,
+            0x100200, 0x200200, 0x400000, 0x800000, 0x1000000, 0x2000000, 0x2000200,
+            0x40000000040, 0x100004000000,
         ],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -928,18 +1005,18 @@ pub static BOOK: RuleBook = RuleBook {
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 28, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 7, 21, 0, 0, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0,
+            0, 0, 0, 0, 0, 29, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 7, 22, 0, 0, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0,
             0, 0, 0, 0, 0, 0, 0, 5, 0, 0, 7, 0, 7, 0, 7, 0, 7, 0, 0, 0, 7, 0, 7, 0, 0, 0,
             0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 27, 0, 7, 0, 7, 0, 7, 0, 0, 0, 0, 0, 7, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 28, 0, 7, 0, 7, 0, 7, 0, 0, 0, 0, 0, 7, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 22, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 23, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 23, 0, 7, 0, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 7, 0, 0, 7, 0, 7, 0, 0, 7,
+            0, 0, 24, 0, 7, 0, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 7, 0, 0, 7, 0, 7, 0, 0, 7,
             0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0,
-            0, 0, 0, 0, 0, 0, 7, 0, 24, 0, 0, 6, 6, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0,
+            0, 0, 0, 0, 0, 0, 7, 0, 25, 0, 0, 6, 6, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 7, 0, 7, 0, 7,
             0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             3, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -1000,8 +1077,8 @@ pub static BOOK: RuleBook = RuleBook {
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 8, 8, 8, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 25, 25, 25, 25, 25, 25, 26, 25, 26, 26, 25, 26, 26, 25,
-            26, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 26, 26, 26, 26, 26, 26, 27, 26, 27, 27, 26, 27, 27, 26,
+            27, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 9, 9, 9, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 7, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0,
@@ -1033,29 +1110,29 @@ pub static BOOK: RuleBook = RuleBook {
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 7,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 21, 21,
+            21, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7,
-            7, 7, 7, 0, 0, 7, 7, 7, 7, 0, 7, 7, 0, 7, 7, 0, 0, 17, 17, 17, 17, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0, 0, 0,
-            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 12, 12, 12, 12, 0, 0, 18,
-            18, 18, 18, 11, 11, 15, 11, 11, 0, 7, 7, 0, 7, 7, 0, 0, 7, 18, 18, 18, 18,
-            13, 16, 17, 17, 16, 7, 0, 20, 14, 19, 13,
+            0, 7, 7, 7, 7, 0, 0, 7, 7, 7, 7, 0, 7, 7, 0, 7, 7, 0, 0, 17, 17, 17, 17, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 0, 0,
+            0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 7, 7, 0, 0, 0, 12, 12, 12, 12, 0,
+            0, 18, 18, 18, 18, 11, 11, 15, 11, 11, 0, 7, 7, 0, 7, 7, 0, 0, 7, 18, 18, 18,
+            18, 13, 16, 17, 17, 16, 7, 0, 20, 14, 19, 13,
         ],
     },
-    at_entry: 0x2000001,
-    changes_code: 0x3ffffffffffe,
+    at_entry: 0x4000001,
+    changes_code: 0x1fffffffffffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -1109,13 +1186,14 @@ pub const SET_B0_TO_A0: RuleSet = RuleSet {
         "src2",
         "iu8",
         "wmma-wait",
+        "perm-spacing",
         "add-pc",
         "barrier-state",
         "monitor-sleep",
         "sethalt",
         "scale-sel",
     ],
-    mask: 0x1fffffc,
+    mask: 0x3fffffc,
     tag: Some((".gfx1250_revision", "A0")),
     hotswap: Some(HotswapRequest {
         feature: Some("gfx1250-b0-specific"),
@@ -1134,7 +1212,7 @@ pub const SET_ENTRY: RuleSet = RuleSet {
     is_default: false,
     is_checked: false,
     rules: &["entry"],
-    mask: 0x2000000,
+    mask: 0x4000000,
     tag: None,
     hotswap: Some(HotswapRequest {
         feature: None,
@@ -1164,14 +1242,16 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "dual-banks",
         "dual-limits",
         "dual-overwrite",
+        "dual-last-vgpr",
         "illegal-clause",
         "mode-write",
         "first-access",
+        "perm-pk16",
         "lost-banks",
         "status-read",
         "async-arrive",
     ],
-    mask: 0x3ffffc000000,
+    mask: 0x1fffff8000000,
     tag: None,
     hotswap: None,
     agents: None,
@@ -1299,11 +1379,41 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         return Ok(Verdict::Leave);
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
-        return Err("the mask's register is part of another group too".into());
+        if let Some([the_copy]) = site.scratch([Need::Scalar(8u8)], true, out)? {
+            for the_i in 0..4i64 {
+                out.push({
+                    let mut line = out.line(754, &[0xbe800100]);
+                    line.fill(
+                        Port::scalar(Slot::Operand(0), 16, 7, 106, 2),
+                        operands::part(the_copy, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line.fill(
+                        Port::scalar(Slot::Operand(1), 0, 8, 106, 2),
+                        operands::part(operand_1?, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line
+                });
+            }
+            site.keep_with([Slot::Operand(1)], the_copy, out)?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            return Ok(Verdict::Replace);
+        }
+    }
+    if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
+        return Err(
+            "groups overlap, and too few scalar registers are free for a copy".into(),
+        );
     }
     if ((site.cluster_size() == 0i64) || (site.cluster_size() == 1i64))
         && !site.live_after(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)
     {
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
@@ -1321,6 +1431,10 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     }
     if (site.cluster_size() == 0i64) || (site.cluster_size() == 1i64) {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
             out.push({
                 let mut line = out.line(753, &[0xbe800000]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -1362,6 +1476,10 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     if site.condition_live_after() {
         if let Some([the_condition]) = site.scratch([Need::Scalar(1u8)], true, out)? {
             out.push({
+                let mut line = out.line(835, &[0xbfc70000]);
+                line
+            });
+            out.push({
                 let mut line = out.line(682, &[0x98008081]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_condition)?;
                 line
@@ -1377,6 +1495,10 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     }
     if !site.condition_live_after() {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(835, &[0xbfc70000]);
+                line
+            });
             out.push({
                 let mut line = out.line(709, &[0xb880199c]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -1529,11 +1651,41 @@ fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
         return Ok(Verdict::Leave);
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
-        return Err("the mask's register is part of another group too".into());
+        if let Some([the_copy]) = site.scratch([Need::Scalar(8u8)], true, out)? {
+            for the_i in 0..4i64 {
+                out.push({
+                    let mut line = out.line(754, &[0xbe800100]);
+                    line.fill(
+                        Port::scalar(Slot::Operand(0), 16, 7, 106, 2),
+                        operands::part(the_copy, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line.fill(
+                        Port::scalar(Slot::Operand(1), 0, 8, 106, 2),
+                        operands::part(operand_1?, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line
+                });
+            }
+            site.keep_with([Slot::Operand(1)], the_copy, out)?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            return Ok(Verdict::Replace);
+        }
+    }
+    if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
+        return Err(
+            "groups overlap, and too few scalar registers are free for a copy".into(),
+        );
     }
     if ((site.cluster_size() == 0i64) || (site.cluster_size() == 1i64))
         && !site.live_after(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)
     {
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
@@ -1551,6 +1703,10 @@ fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     }
     if (site.cluster_size() == 0i64) || (site.cluster_size() == 1i64) {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
             out.push({
                 let mut line = out.line(753, &[0xbe800000]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -1592,6 +1748,10 @@ fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     if site.condition_live_after() {
         if let Some([the_condition]) = site.scratch([Need::Scalar(1u8)], true, out)? {
             out.push({
+                let mut line = out.line(835, &[0xbfc70000]);
+                line
+            });
+            out.push({
                 let mut line = out.line(682, &[0x98008081]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_condition)?;
                 line
@@ -1607,6 +1767,10 @@ fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     }
     if !site.condition_live_after() {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(835, &[0xbfc70000]);
+                line
+            });
             out.push({
                 let mut line = out.line(709, &[0xb880199c]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -1700,6 +1864,10 @@ fn apply_ds2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 4i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -1933,6 +2101,10 @@ fn apply_ds2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
             out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
                     Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
@@ -2165,6 +2337,10 @@ fn apply_ds2_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
             out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
                     Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
@@ -2396,6 +2572,10 @@ fn apply_ds2_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 512i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -2630,6 +2810,10 @@ fn apply_ds2_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
             out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
                     Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
@@ -2767,6 +2951,10 @@ fn apply_ds2_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 8i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -2906,6 +3094,10 @@ fn apply_ds2_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
             out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
+            out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
                     Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
@@ -3043,6 +3235,10 @@ fn apply_ds2_7(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 512i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -3190,6 +3386,12 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
+            if site.schedules_by_hand() {
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
+            }
             out.push({
                 let mut line = out.line(212, &[0xd8b80000, 0x0]);
                 line.fill(
@@ -3271,6 +3473,10 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 4i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -3540,6 +3746,12 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
+            if site.schedules_by_hand() {
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
+            }
             out.push({
                 let mut line = out.line(213, &[0xd9b80000, 0x0]);
                 line.fill(
@@ -3621,6 +3833,10 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 8i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -3890,6 +4106,12 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
+            if site.schedules_by_hand() {
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
+            }
             out.push({
                 let mut line = out.line(214, &[0xd8bc0000, 0x0]);
                 line.fill(
@@ -3971,6 +4193,10 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 256i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -4240,6 +4466,12 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
+            if site.schedules_by_hand() {
+                out.push({
+                    let mut line = out.line(831, &[0xbf880f9f]);
+                    line
+                });
+            }
             out.push({
                 let mut line = out.line(215, &[0xd9bc0000, 0x0]);
                 line.fill(
@@ -4321,6 +4553,10 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     ) * 512i64) > 65535i64
     {
         if let Some([the_far]) = site.scratch([Need::Vector(1u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880f9f]);
+                line
+            });
             out.push({
                 let mut line = out.line(950, &[0x4a0000ff, 0x10000]);
                 line.fill(
@@ -4708,9 +4944,39 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Leave);
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
-        return Err("the mask's register is part of another group too".into());
+        if let Some([the_copy]) = site.scratch([Need::Scalar(8u8)], true, out)? {
+            for the_i in 0..4i64 {
+                out.push({
+                    let mut line = out.line(754, &[0xbe800100]);
+                    line.fill(
+                        Port::scalar(Slot::Operand(0), 16, 7, 106, 2),
+                        operands::part(the_copy, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line.fill(
+                        Port::scalar(Slot::Operand(1), 0, 8, 106, 2),
+                        operands::part(operand_1?, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line
+                });
+            }
+            site.keep_with([Slot::Operand(1)], the_copy, out)?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            return Ok(Verdict::Replace);
+        }
+    }
+    if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
+        return Err(
+            "groups overlap, and too few scalar registers are free for a copy".into(),
+        );
     }
     if !site.live_after(operands::part(operand_1?, 0i64, 0i64 + 1i64)?) {
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
@@ -4727,6 +4993,10 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Replace);
     }
     if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
         out.push({
             let mut line = out.line(753, &[0xbe800000]);
             line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -4795,9 +5065,39 @@ fn apply_tensor_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Leave);
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
-        return Err("the mask's register is part of another group too".into());
+        if let Some([the_copy]) = site.scratch([Need::Scalar(8u8)], true, out)? {
+            for the_i in 0..4i64 {
+                out.push({
+                    let mut line = out.line(754, &[0xbe800100]);
+                    line.fill(
+                        Port::scalar(Slot::Operand(0), 16, 7, 106, 2),
+                        operands::part(the_copy, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line.fill(
+                        Port::scalar(Slot::Operand(1), 0, 8, 106, 2),
+                        operands::part(operand_1?, 2i64 * the_i, (2i64 * the_i) + 2i64)?,
+                    )?;
+                    line
+                });
+            }
+            site.keep_with([Slot::Operand(1)], the_copy, out)?;
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            return Ok(Verdict::Replace);
+        }
+    }
+    if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
+        return Err(
+            "groups overlap, and too few scalar registers are free for a copy".into(),
+        );
     }
     if !site.live_after(operands::part(operand_1?, 0i64, 0i64 + 1i64)?) {
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
         out.push({
             let mut line = out.line(789, &[0x9a000080]);
             line.fill(
@@ -4814,6 +5114,10 @@ fn apply_tensor_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Replace);
     }
     if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(841, &[0xbfc50000]);
+            line
+        });
         out.push({
             let mut line = out.line(753, &[0xbe800000]);
             line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -4900,6 +5204,10 @@ fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
@@ -4955,6 +5263,10 @@ fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -5012,6 +5324,10 @@ fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
@@ -5067,6 +5383,10 @@ fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -5124,6 +5444,10 @@ fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
@@ -5180,6 +5504,10 @@ fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
             out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
+            out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
                 line
@@ -5235,6 +5563,10 @@ fn apply_cluster_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if operands::count(site.operand(2i64)?) > 0i64 {
         if let Some([the_saved]) = site.scratch([Need::Scalar(1u8)], false, out)? {
+            out.push({
+                let mut line = out.line(841, &[0xbfc50000]);
+                line
+            });
             out.push({
                 let mut line = out.line(753, &[0xbe80007d]);
                 line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 1), the_saved)?;
@@ -5731,6 +6063,10 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
             site.keep_with(sources(), site.destination()?, out)?;
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
             return Ok(Verdict::Replace);
         }
         if let Some([the_pair]) = site.scratch([Need::Scalar(2u8)], true, out)? {
@@ -5764,10 +6100,19 @@ fn apply_e5m3_pk(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         2341 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
             apply_e5m3_pk_0(site, out)
         }
-        2341 => apply_e5m3_pk_1(site, out),
-        2342 => apply_e5m3_pk_1(site, out),
-        2343 => apply_e5m3_pk_1(site, out),
-        2344 => apply_e5m3_pk_1(site, out),
+        2342 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_pk_1(site, out)
+        }
+        2343 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_pk_2(site, out)
+        }
+        2344 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_pk_3(site, out)
+        }
+        2341 => apply_e5m3_pk_4(site, out),
+        2342 => apply_e5m3_pk_4(site, out),
+        2343 => apply_e5m3_pk_4(site, out),
+        2344 => apply_e5m3_pk_4(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -5995,8 +6340,316 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
 fn apply_e5m3_pk_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::other(Slot::Operand(0), Some(3)));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    if let Some([the_moved, the_result]) = site
+        .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
+    {
+        out.push({
+            let mut line = out.line(3098, &[0x7e0002fa, 0xff000000]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 9),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 9))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 60, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 92, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(2), 56, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(4), 88, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(3), 51, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(5), 83, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 50, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 82, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3096, &[0x7e000300]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                operands::whole(operand_0?),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2341, &[0xd7698000, 0x20100]);
+            line.fill(
+                Port::other(Slot::Operand(0), Some(3)),
+                operands::half(the_result, operands::which_half(operand_0?)),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operand_2?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1018, &[0xd6120000, 0x40200fa, 0xff000000]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 9),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 9))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 92, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 92, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(2), 88, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(4), 88, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(3), 83, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(5), 83, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 82, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 82, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                operands::whole(operand_0?),
+            )?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_result,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_result,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
+fn apply_e5m3_pk_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::other(Slot::Operand(0), Some(3)));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    if let Some([the_moved, the_result]) = site
+        .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
+    {
+        out.push({
+            let mut line = out.line(3099, &[0x7e0002e9, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 1, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 33, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3096, &[0x7e000300]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                operands::whole(operand_0?),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2341, &[0xd7698000, 0x20100]);
+            line.fill(
+                Port::other(Slot::Operand(0), Some(3)),
+                operands::half(the_result, operands::which_half(operand_0?)),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operand_2?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1019, &[0xd6120000, 0x40200e9, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 33, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 33, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                operands::whole(operand_0?),
+            )?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_result,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_result,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
+fn apply_e5m3_pk_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::other(Slot::Operand(0), Some(3)));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    if let Some([the_moved, the_result]) = site
+        .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
+    {
+        out.push({
+            let mut line = out.line(3100, &[0x7e0002ea, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3096, &[0x7e000300]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                operands::whole(operand_0?),
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2341, &[0xd7698000, 0x20100]);
+            line.fill(
+                Port::other(Slot::Operand(0), Some(3)),
+                operands::half(the_result, operands::which_half(operand_0?)),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operand_2?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1020, &[0xd6120000, 0x40200ea, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                operands::whole(operand_0?),
+            )?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_result,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_result,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
+fn apply_e5m3_pk_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::integer(site.value(Port::number(Slot::Modifier(1), 15, 1))?)? == 1i64 {
-        return Err("no replacement is known for a DPP form".into());
+        return Err("no replacement is known for this form".into());
     }
     return Ok(Verdict::Leave);
 }
@@ -6006,10 +6659,19 @@ fn apply_e5m3_sr(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         2446 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
             apply_e5m3_sr_0(site, out)
         }
-        2446 => apply_e5m3_sr_1(site, out),
-        2447 => apply_e5m3_sr_1(site, out),
-        2448 => apply_e5m3_sr_1(site, out),
-        2449 => apply_e5m3_sr_1(site, out),
+        2447 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_sr_1(site, out)
+        }
+        2448 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_sr_2(site, out)
+        }
+        2449 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_sr_3(site, out)
+        }
+        2446 => apply_e5m3_sr_4(site, out),
+        2447 => apply_e5m3_sr_4(site, out),
+        2448 => apply_e5m3_sr_4(site, out),
+        2449 => apply_e5m3_sr_4(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -6188,8 +6850,322 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `e5m3-sr`, for v_cvt_sr_fp8_f32.
 fn apply_e5m3_sr_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    if let Some([the_moved, the_result]) = site
+        .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
+    {
+        out.push({
+            let mut line = out.line(3098, &[0x7e0002fa, 0xff000000]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 9),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 9))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 60, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 92, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(2), 56, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(4), 88, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(3), 51, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(5), 83, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 50, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 82, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3096, &[0x7e000300]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                operand_0?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2446, &[0xd76b8000, 0x20100]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 13, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 13, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operand_2?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1018, &[0xd6120000, 0x40200fa, 0xff000000]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 9),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 9))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 92, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 92, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(2), 88, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(4), 88, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(3), 83, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(5), 83, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 82, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 82, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), operand_0?)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_result,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_result,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-sr`, for v_cvt_sr_fp8_f32.
+fn apply_e5m3_sr_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    if let Some([the_moved, the_result]) = site
+        .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
+    {
+        out.push({
+            let mut line = out.line(3099, &[0x7e0002e9, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 1, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 33, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3096, &[0x7e000300]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                operand_0?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2446, &[0xd76b8000, 0x20100]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 13, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 13, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operand_2?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1019, &[0xd6120000, 0x40200e9, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 33, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 33, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), operand_0?)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_result,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_result,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-sr`, for v_cvt_sr_fp8_f32.
+fn apply_e5m3_sr_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    if let Some([the_moved, the_result]) = site
+        .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
+    {
+        out.push({
+            let mut line = out.line(3100, &[0x7e0002ea, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(3096, &[0x7e000300]);
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
+                operand_0?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2446, &[0xd76b8000, 0x20100]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 13, 2),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(0), 13, 2))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_result)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                operand_2?,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1020, &[0xd6120000, 0x40200ea, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), operand_0?)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_result,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_result,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-sr`, for v_cvt_sr_fp8_f32.
+fn apply_e5m3_sr_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::integer(site.value(Port::number(Slot::Modifier(1), 15, 1))?)? == 1i64 {
-        return Err("no replacement is known for a DPP form".into());
+        return Err("no replacement is known for this form".into());
     }
     return Ok(Verdict::Leave);
 }
@@ -6199,14 +7175,23 @@ fn apply_e5m3_up(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         2174 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
             apply_e5m3_up_0(site, out)
         }
-        2173 => apply_e5m3_up_1(site, out),
-        2174 => apply_e5m3_up_2(site, out),
-        2175 => apply_e5m3_up_1(site, out),
-        2176 => apply_e5m3_up_1(site, out),
-        2177 => apply_e5m3_up_1(site, out),
-        2178 => apply_e5m3_up_2(site, out),
-        2179 => apply_e5m3_up_2(site, out),
-        2180 => apply_e5m3_up_2(site, out),
+        2178 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_up_1(site, out)
+        }
+        2179 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_up_2(site, out)
+        }
+        2180 if operands::has_bits(instruction, &[0x8000], &[0x8000]) => {
+            apply_e5m3_up_3(site, out)
+        }
+        2173 => apply_e5m3_up_4(site, out),
+        2174 => apply_e5m3_up_5(site, out),
+        2175 => apply_e5m3_up_4(site, out),
+        2176 => apply_e5m3_up_4(site, out),
+        2177 => apply_e5m3_up_4(site, out),
+        2178 => apply_e5m3_up_5(site, out),
+        2179 => apply_e5m3_up_5(site, out),
+        2180 => apply_e5m3_up_5(site, out),
         _ => Ok(Verdict::Leave),
     }
 }
@@ -6304,15 +7289,275 @@ fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `e5m3-up`, for v_cvt_f32_fp8.
 fn apply_e5m3_up_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    if let Some([the_moved]) = site.scratch([Need::Vector(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(3098, &[0x7e0002fa, 0xff000000]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 9),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 9))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 60, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 92, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(2), 56, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(4), 88, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(3), 51, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(5), 83, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 50, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 82, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2174, &[0xd5ec8000, 0x100]);
+            line.fill(
+                Port::other(Slot::Modifier(0), None),
+                operands::immediate(
+                    operands::integer(site.value(Port::other(Slot::Modifier(0), None))?)?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_moved)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1018, &[0xd6120000, 0x40200fa, 0xff000000]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 9),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 9))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 92, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 92, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(2), 88, 4),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(4), 88, 4))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(3), 83, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(5), 83, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(4), 82, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(6), 82, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), operand_0?)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_moved,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-up`, for v_cvt_f32_fp8.
+fn apply_e5m3_up_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    if let Some([the_moved]) = site.scratch([Need::Vector(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(3099, &[0x7e0002e9, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 1, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 33, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2174, &[0xd5ec8000, 0x100]);
+            line.fill(
+                Port::other(Slot::Modifier(0), None),
+                operands::immediate(
+                    operands::integer(site.value(Port::other(Slot::Modifier(0), None))?)?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_moved)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1019, &[0xd6120000, 0x40200e9, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(
+                Port::number(Slot::Modifier(1), 33, 1),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(3), 33, 1))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), operand_0?)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_moved,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-up`, for v_cvt_f32_fp8.
+fn apply_e5m3_up_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
+    let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    if let Some([the_moved]) = site.scratch([Need::Vector(1u8)], true, out)? {
+        out.push({
+            let mut line = out.line(3100, &[0x7e0002ea, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 40, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1), the_moved)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_1?)?;
+            line
+        });
+        out.push({
+            let mut line = out.line(2174, &[0xd5ec8000, 0x100]);
+            line.fill(
+                Port::other(Slot::Modifier(0), None),
+                operands::immediate(
+                    operands::integer(site.value(Port::other(Slot::Modifier(0), None))?)?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), the_moved)?;
+            line.fill(
+                Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                the_moved,
+            )?;
+            line
+        });
+        out.push({
+            let mut line = out.line(1020, &[0xd6120000, 0x40200ea, 0x0]);
+            line.fill(
+                Port::number(Slot::Modifier(0), 72, 24),
+                operands::immediate(
+                    operands::integer(
+                        site.value(Port::number(Slot::Modifier(2), 72, 24))?,
+                    )?,
+                ),
+            )?;
+            line.fill(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1), operand_0?)?;
+            line.fill(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1), operand_1?)?;
+            line.fill(
+                Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1),
+                the_moved,
+            )?;
+            line.fill(
+                Port::vector(Slot::Operand(3), Some(2), 50, 256, 1, 1),
+                the_moved,
+            )?;
+            line
+        });
+        return Ok(Verdict::Replace);
+    }
+    return Err("too few registers are free".into());
+}
+/// Rule `e5m3-up`, for v_cvt_f32_fp8.
+fn apply_e5m3_up_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if 0i64 == 1i64 {
-        return Err("no replacement is known for a DPP form".into());
+        return Err("no replacement is known for this form".into());
     }
     return Ok(Verdict::Leave);
 }
 /// Rule `e5m3-up`, for v_cvt_f32_fp8.
-fn apply_e5m3_up_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+fn apply_e5m3_up_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     if operands::integer(site.value(Port::number(Slot::Modifier(1), 15, 1))?)? == 1i64 {
-        return Err("no replacement is known for a DPP form".into());
+        return Err("no replacement is known for this form".into());
     }
     return Ok(Verdict::Leave);
 }
@@ -6477,8 +7722,10 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    if !operands::is_vector(operand_3?) && (operands::code(operand_3?) != 128i64) {
-        return Err("the accumulator is neither registers nor 0".into());
+    if !operands::is_vector(operand_3?)
+        && !(operands::is_constant(operand_3?) && (operands::code(operand_3?) >= 0i64))
+    {
+        return Err("the accumulator is neither VGPRs nor an inline constant".into());
     }
     if ((operands::number(operand_0?) % 2i64) == 1i64)
         || ((operands::number(operand_3?) % 2i64) == 1i64)
@@ -6488,7 +7735,10 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if let Some([the_sum, the_limit, the_step]) = site
         .scratch([Need::Vector(8u8), Need::Vector(1u8), Need::Scalar(1u8)], true, out)?
     {
-        if operands::is_vector(operand_3?) {
+        if !((operands::code(operand_3?) == 128i64)
+            || ((operands::code(operand_3?) >= 240i64)
+                && (operands::code(operand_3?) <= 247i64)))
+        {
             out.push({
                 let mut line = out.line(831, &[0xbf880f9f]);
                 line
@@ -6503,7 +7753,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                     line.fill(
                         Port::other(Slot::Operand(1), Some(0)),
                         operands::half(
-                            operands::part(
+                            operands::share(
                                 operand_3?,
                                 the_i / 2i64,
                                 (the_i / 2i64) + 1i64,
@@ -6549,7 +7799,14 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             )?;
             line.fill(
                 Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                if operands::is_vector(operand_3?) { the_sum } else { operand_3? },
+                if (operands::code(operand_3?) == 128i64)
+                    || ((operands::code(operand_3?) >= 240i64)
+                        && (operands::code(operand_3?) <= 247i64))
+                {
+                    operand_3?
+                } else {
+                    the_sum
+                },
             )?;
             line
         });
@@ -6659,8 +7916,10 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    if !operands::is_vector(operand_3?) && (operands::code(operand_3?) != 128i64) {
-        return Err("the accumulator is neither registers nor 0".into());
+    if !operands::is_vector(operand_3?)
+        && !(operands::is_constant(operand_3?) && (operands::code(operand_3?) >= 0i64))
+    {
+        return Err("the accumulator is neither VGPRs nor an inline constant".into());
     }
     if ((operands::number(operand_0?) % 2i64) == 1i64)
         || ((operands::number(operand_3?) % 2i64) == 1i64)
@@ -6670,7 +7929,10 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if let Some([the_sum, the_limit, the_step]) = site
         .scratch([Need::Vector(8u8), Need::Vector(1u8), Need::Scalar(1u8)], true, out)?
     {
-        if operands::is_vector(operand_3?) {
+        if !((operands::code(operand_3?) == 128i64)
+            || ((operands::code(operand_3?) >= 240i64)
+                && (operands::code(operand_3?) <= 247i64)))
+        {
             out.push({
                 let mut line = out.line(831, &[0xbf880f9f]);
                 line
@@ -6685,7 +7947,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                     line.fill(
                         Port::other(Slot::Operand(1), Some(0)),
                         operands::half(
-                            operands::part(
+                            operands::share(
                                 operand_3?,
                                 the_i / 2i64,
                                 (the_i / 2i64) + 1i64,
@@ -6731,7 +7993,14 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             )?;
             line.fill(
                 Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                if operands::is_vector(operand_3?) { the_sum } else { operand_3? },
+                if (operands::code(operand_3?) == 128i64)
+                    || ((operands::code(operand_3?) >= 240i64)
+                        && (operands::code(operand_3?) <= 247i64))
+                {
+                    operand_3?
+                } else {
+                    the_sum
+                },
             )?;
             line
         });
@@ -6841,8 +8110,10 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    if !operands::is_vector(operand_3?) && (operands::code(operand_3?) != 128i64) {
-        return Err("the accumulator is neither registers nor 0".into());
+    if !operands::is_vector(operand_3?)
+        && !(operands::is_constant(operand_3?) && (operands::code(operand_3?) >= 0i64))
+    {
+        return Err("the accumulator is neither VGPRs nor an inline constant".into());
     }
     if ((operands::number(operand_0?) % 2i64) == 1i64)
         || ((operands::number(operand_3?) % 2i64) == 1i64)
@@ -6852,7 +8123,10 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if let Some([the_sum, the_limit, the_step]) = site
         .scratch([Need::Vector(8u8), Need::Vector(1u8), Need::Scalar(1u8)], true, out)?
     {
-        if operands::is_vector(operand_3?) {
+        if !((operands::code(operand_3?) == 128i64)
+            || ((operands::code(operand_3?) >= 240i64)
+                && (operands::code(operand_3?) <= 247i64)))
+        {
             out.push({
                 let mut line = out.line(831, &[0xbf880f9f]);
                 line
@@ -6867,7 +8141,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                     line.fill(
                         Port::other(Slot::Operand(1), Some(0)),
                         operands::half(
-                            operands::part(
+                            operands::share(
                                 operand_3?,
                                 the_i / 2i64,
                                 (the_i / 2i64) + 1i64,
@@ -6913,7 +8187,14 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             )?;
             line.fill(
                 Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                if operands::is_vector(operand_3?) { the_sum } else { operand_3? },
+                if (operands::code(operand_3?) == 128i64)
+                    || ((operands::code(operand_3?) >= 240i64)
+                        && (operands::code(operand_3?) <= 247i64))
+                {
+                    operand_3?
+                } else {
+                    the_sum
+                },
             )?;
             line
         });
@@ -7023,8 +8304,10 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
-    if !operands::is_vector(operand_3?) && (operands::code(operand_3?) != 128i64) {
-        return Err("the accumulator is neither registers nor 0".into());
+    if !operands::is_vector(operand_3?)
+        && !(operands::is_constant(operand_3?) && (operands::code(operand_3?) >= 0i64))
+    {
+        return Err("the accumulator is neither VGPRs nor an inline constant".into());
     }
     if ((operands::number(operand_0?) % 2i64) == 1i64)
         || ((operands::number(operand_3?) % 2i64) == 1i64)
@@ -7034,7 +8317,10 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     if let Some([the_sum, the_limit, the_step]) = site
         .scratch([Need::Vector(8u8), Need::Vector(1u8), Need::Scalar(1u8)], true, out)?
     {
-        if operands::is_vector(operand_3?) {
+        if !((operands::code(operand_3?) == 128i64)
+            || ((operands::code(operand_3?) >= 240i64)
+                && (operands::code(operand_3?) <= 247i64)))
+        {
             out.push({
                 let mut line = out.line(831, &[0xbf880f9f]);
                 line
@@ -7049,7 +8335,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                     line.fill(
                         Port::other(Slot::Operand(1), Some(0)),
                         operands::half(
-                            operands::part(
+                            operands::share(
                                 operand_3?,
                                 the_i / 2i64,
                                 (the_i / 2i64) + 1i64,
@@ -7095,7 +8381,14 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
             )?;
             line.fill(
                 Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2),
-                if operands::is_vector(operand_3?) { the_sum } else { operand_3? },
+                if (operands::code(operand_3?) == 128i64)
+                    || ((operands::code(operand_3?) >= 240i64)
+                        && (operands::code(operand_3?) <= 247i64))
+                {
+                    operand_3?
+                } else {
+                    the_sum
+                },
             )?;
             line
         });
@@ -8272,6 +9565,39 @@ fn apply_wmma_wait_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
     });
     return Ok(Verdict::Replace);
 }
+fn apply_perm_spacing(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        3257 => apply_perm_spacing_0(site, out),
+        3258 => apply_perm_spacing_0(site, out),
+        3259 => apply_perm_spacing_0(site, out),
+        _ => Ok(Verdict::Leave),
+    }
+}
+/// Rule `perm-spacing`, for v_perm_pk16_b4_u4.
+fn apply_perm_spacing_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    if site
+        .count_after(
+            &[
+                (
+                    {
+                        let mut line = out.line(3215, &[0x7e000000]);
+                        line
+                    },
+                    &[],
+                ),
+            ],
+        ) > 0i64
+    {
+        return Ok(Verdict::Leave);
+    }
+    site.keep(out);
+    out.push({
+        let mut line = out.line(3215, &[0x7e000000]);
+        line
+    });
+    return Ok(Verdict::Replace);
+}
 fn apply_add_pc(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
@@ -8296,7 +9622,18 @@ fn apply_barrier_state(site: &Site, out: &mut Sequence) -> Result<Verdict, Reaso
 }
 /// Rule `barrier-state`, for s_get_barrier_state.
 fn apply_barrier_state_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
-    return Err("any use, since it is not published which barriers are affected".into());
+    let operand_1 = site.value(Port::scalar(Slot::Operand(1), 0, 8, 106, 1));
+    if if operands::is_constant(operand_1?) {
+        operands::integer(operand_1?)? >= 0i64
+    } else {
+        operands::number(operand_1?) == 125i64
+    } {
+        return Ok(Verdict::Leave);
+    }
+    return Err(
+        "its id may be negative, and it is not published which of those barriers are affected"
+            .into(),
+    );
 }
 fn apply_monitor_sleep(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -8310,7 +9647,11 @@ fn apply_monitor_sleep_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Rea
     if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
         & 32768i64) != 0i64
     {
-        return Err("the sleep has no limit, and no fix is published".into());
+        out.push({
+            let mut line = out.line(752, &[0xbf84007f]);
+            line
+        });
+        return Ok(Verdict::Replace);
     }
     return Ok(Verdict::Leave);
 }
@@ -8534,6 +9875,12 @@ fn apply_dual_overwrite(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
         _ => Ok(Verdict::Leave),
     }
 }
+fn apply_dual_last_vgpr(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
 fn apply_illegal_clause(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
@@ -8594,6 +9941,12 @@ fn apply_first_access_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
         return Ok(Verdict::Replace);
     }
     return Ok(Verdict::Leave);
+}
+fn apply_perm_pk16(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
 }
 fn apply_lost_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();

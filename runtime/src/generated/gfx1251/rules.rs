@@ -373,6 +373,31 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_dual_overwrite,
         },
         Rule {
+            name: "dual-last-vgpr",
+            reason: "Beside a 64-bit first half, the second half of a dual instruction misreads the last allocated VGPR",
+            examples: &[
+                Example {
+                    before: "v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v2, v15, v6",
+                    after: Ok(
+                        "v_add_f64_e64 v[0:1], v[4:5], v[8:9]\nv_add_f32_e64 v2, v15, v6",
+                    ),
+                },
+                Example {
+                    before: "v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v16, v15, v6",
+                    after: Ok(
+                        "v_dual_add_f64 v[0:1], v[4:5], v[8:9] :: v_dual_add_f32 v16, v15, v6",
+                    ),
+                },
+                Example {
+                    before: "v_dual_add_f64 v[0:1], v[14:15], v[8:9] :: v_dual_add_f32 v15, v5, v6",
+                    after: Ok(
+                        "v_dual_add_f64 v[0:1], v[14:15], v[8:9] :: v_dual_add_f32 v15, v5, v6",
+                    ),
+                },
+            ],
+            apply: apply_dual_last_vgpr,
+        },
+        Rule {
             name: "illegal-clause",
             reason: "A clause holds an instruction of another kind, or has a length that is not allowed",
             examples: &[
@@ -444,6 +469,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_first_access,
         },
         Rule {
+            name: "perm-pk16",
+            reason: "v_perm_pk16 is not directly followed by a vector instruction of one cycle",
+            examples: &[
+                Example {
+                    before: "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_perm_pk16_b8_u4 v[6:9], v[2:3], v[2:3], v[4:5]\ns_nop 0",
+                    after: Ok(
+                        "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_nop\nv_perm_pk16_b8_u4 v[6:9], v[2:3], v[2:3], v[4:5]\nv_nop\ns_nop 0",
+                    ),
+                },
+                Example {
+                    before: "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_add_f32 v6, v2, v3",
+                    after: Ok(
+                        "v_perm_pk16_b4_u4 v[0:1], v2, v3, v[4:5]\nv_add_f32 v6, v2, v3",
+                    ),
+                },
+            ],
+            apply: apply_perm_pk16,
+        },
+        Rule {
             name: "lost-banks",
             reason: "A bank switch directly after a write to MODE has no effect",
             examples: &[
@@ -493,7 +537,7 @@ pub static BOOK: RuleBook = RuleBook {
     ],
     timing: Some(&super::waits::TIMING),
     triggers: Triggers {
-        masks: &[0x0, 0x10000, 0x40002],
+        masks: &[0x0, 0x20000, 0x80002],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -523,7 +567,7 @@ pub static BOOK: RuleBook = RuleBook {
         ],
     },
     at_entry: 0x3,
-    changes_code: 0x3ffffe,
+    changes_code: 0xfffffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -573,14 +617,16 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "dual-banks",
         "dual-limits",
         "dual-overwrite",
+        "dual-last-vgpr",
         "illegal-clause",
         "mode-write",
         "first-access",
+        "perm-pk16",
         "lost-banks",
         "status-read",
         "async-arrive",
     ],
-    mask: 0x3ffffc,
+    mask: 0xfffffc,
     tag: None,
     hotswap: None,
     agents: None,
@@ -773,6 +819,12 @@ fn apply_dual_overwrite(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
         _ => Ok(Verdict::Leave),
     }
 }
+fn apply_dual_last_vgpr(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
 fn apply_illegal_clause(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
@@ -833,6 +885,12 @@ fn apply_first_access_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reas
         return Ok(Verdict::Replace);
     }
     return Ok(Verdict::Leave);
+}
+fn apply_perm_pk16(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
 }
 fn apply_lost_banks(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();

@@ -8,7 +8,7 @@ const _: () = assert!(TIMING.clocks.len() <= CLOCKS);
 pub static TIMING: Timing = Timing {
     isa: &super::isa::ISA,
     classes,
-    waiting: 0x200000000000000000000000,
+    waiting: 0x10000000000000000000000000,
     counts,
     counters: &[
         Counter {
@@ -117,6 +117,21 @@ pub static TIMING: Timing = Timing {
             },
         },
         Counter {
+            most: 63u8,
+            drained_by_calls: false,
+            wait: |the_count, out| {
+                out.push({
+                    let mut line = out.line(832, &[0xbfca0000]);
+                    line.fill(
+                        Port::number(Slot::Operand(0), 0, 16),
+                        operands::immediate(the_count),
+                    )?;
+                    line
+                });
+                Ok(())
+            },
+        },
+        Counter {
             most: 1u8,
             drained_by_calls: false,
             wait: |the_count, out| {
@@ -147,21 +162,6 @@ pub static TIMING: Timing = Timing {
             drained_by_calls: false,
             wait: |the_count, out| {
                 out.push({
-                    let mut line = out.line(832, &[0xbfca0000]);
-                    line.fill(
-                        Port::number(Slot::Operand(0), 0, 16),
-                        operands::immediate(the_count),
-                    )?;
-                    line
-                });
-                Ok(())
-            },
-        },
-        Counter {
-            most: 63u8,
-            drained_by_calls: false,
-            wait: |the_count, out| {
-                out.push({
                     let mut line = out.line(840, &[0xbfcb0000]);
                     line.fill(
                         Port::number(Slot::Operand(0), 0, 16),
@@ -175,102 +175,102 @@ pub static TIMING: Timing = Timing {
     ],
     clocks: &[
         Clock {
-            ticks: 0x1,
+            ticks: 0x4,
             twice: 0x0,
             counter: Some(0),
         },
         Clock {
-            ticks: 0x10,
+            ticks: 0x40,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x40,
-            twice: 0x80,
+            ticks: 0x1,
+            twice: 0x200,
             counter: Some(2),
-        },
-        Clock {
-            ticks: 0x100,
-            twice: 0x0,
-            counter: Some(2),
-        },
-        Clock {
-            ticks: 0x200,
-            twice: 0x0,
-            counter: Some(3),
-        },
-        Clock {
-            ticks: 0x400,
-            twice: 0x0,
-            counter: Some(4),
-        },
-        Clock {
-            ticks: 0x80000,
-            twice: 0x100000,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x8000000,
-            twice: 0x0,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x10000000,
-            twice: 0x0,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x20000000,
-            twice: 0x100000,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x40000000,
-            twice: 0x0,
-            counter: Some(6),
-        },
-        Clock {
-            ticks: 0x100000000,
-            twice: 0x0,
-            counter: Some(6),
-        },
-        Clock {
-            ticks: 0x400000000,
-            twice: 0x0,
-            counter: Some(6),
-        },
-        Clock {
-            ticks: 0x800000,
-            twice: 0x0,
-            counter: None,
-        },
-        Clock {
-            ticks: 0x8000000000000,
-            twice: 0x0,
-            counter: None,
-        },
-        Clock {
-            ticks: 0x800000000000000000,
-            twice: 0x0,
-            counter: None,
         },
         Clock {
             ticks: 0x2,
             twice: 0x0,
+            counter: Some(2),
+        },
+        Clock {
+            ticks: 0x400,
+            twice: 0x0,
+            counter: Some(3),
+        },
+        Clock {
+            ticks: 0x1000,
+            twice: 0x0,
+            counter: Some(4),
+        },
+        Clock {
+            ticks: 0x80000000,
+            twice: 0x100000000,
+            counter: Some(5),
+        },
+        Clock {
+            ticks: 0x200000,
+            twice: 0x0,
+            counter: Some(5),
+        },
+        Clock {
+            ticks: 0x400000,
+            twice: 0x0,
+            counter: Some(5),
+        },
+        Clock {
+            ticks: 0x800000,
+            twice: 0x100000000,
+            counter: Some(5),
+        },
+        Clock {
+            ticks: 0x1000000,
+            twice: 0x0,
+            counter: Some(6),
+        },
+        Clock {
+            ticks: 0x2000000,
+            twice: 0x0,
+            counter: Some(6),
+        },
+        Clock {
+            ticks: 0x4000000000,
+            twice: 0x0,
+            counter: Some(6),
+        },
+        Clock {
+            ticks: 0x10000000000,
+            twice: 0x0,
+            counter: Some(7),
+        },
+        Clock {
+            ticks: 0x20000000000,
+            twice: 0x0,
+            counter: Some(7),
+        },
+        Clock {
+            ticks: 0x400000000,
+            twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x400000000000000000000,
+            ticks: 0x800000000000000,
             twice: 0x0,
-            counter: Some(9),
+            counter: None,
         },
         Clock {
-            ticks: 0x800000000000000000000,
+            ticks: 0x40000000000000000000,
             twice: 0x0,
-            counter: Some(9),
+            counter: None,
         },
         Clock {
-            ticks: 0x80000000000000,
+            ticks: 0x8,
+            twice: 0x0,
+            counter: None,
+        },
+        Clock {
+            ticks: 0x2000000000000000,
             twice: 0x0,
             counter: Some(10),
         },
@@ -278,7 +278,7 @@ pub static TIMING: Timing = Timing {
     windows: &[
         Window {
             rule: 2,
-            first: Some(0x8),
+            first: Some(0x20),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -288,7 +288,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 0, count: 64 }],
@@ -305,7 +306,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x10),
+            first: Some(0x80),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -315,7 +316,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 1, count: 64 }],
@@ -332,7 +334,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x20),
+            first: Some(0x100),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -342,7 +344,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -359,7 +362,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x40),
+            first: Some(0x1),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -369,7 +372,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses), (0x4, Touch::Leaves)],
+            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 2, count: 32 }],
@@ -386,7 +390,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x100),
+            first: Some(0x2),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -396,7 +400,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2, Touch::Uses)],
+            second: &[(0x8, Touch::Uses)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 3, count: 32 }],
@@ -413,38 +418,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x200),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x800, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[
-                Limit { clock: 4, count: 64 },
-                Limit { clock: 0, count: 64 },
-                Limit { clock: 5, count: 64 },
-            ],
-            drained_by: 0x0,
-            ends: &[(0x1000, Touch::Itself)],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(3usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 3,
-            first: Some(0x8000),
+            first: Some(0x400),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -455,10 +429,15 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[(0x2000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[],
-            drained_by: 0xc,
+            limits: &[
+                Limit { clock: 4, count: 64 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 5, count: 64 },
+            ],
+            drained_by: 0x0,
             ends: &[(0x4000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
@@ -470,8 +449,36 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
+            rule: 3,
+            first: Some(0x800),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x8000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0xc,
+            ends: &[(0x10000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(3usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
             rule: 4,
-            first: Some(0x200),
+            first: Some(0x400),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -481,7 +488,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x10000, Touch::Itself)],
+            second: &[(0x20000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[
@@ -490,7 +498,7 @@ pub static TIMING: Timing = Timing {
                 Limit { clock: 5, count: 64 },
             ],
             drained_by: 0x0,
-            ends: &[(0x1000, Touch::Itself)],
+            ends: &[(0x4000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -502,7 +510,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x40000),
+            first: Some(0x40000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -513,11 +521,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x20000, Touch::Itself)],
+            ends: &[(0x20000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -525,6 +534,146 @@ pub static TIMING: Timing = Timing {
             calls: Calls::Kept,
             wave: None,
             cure: Cure::None,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x40000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 6, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x80000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 6, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x100000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0xc0000000000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 6, count: 16 }],
+            drained_by: 0x0,
+            ends: &[(0x800000000, Touch::Reads)],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x200000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 7, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x200000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 7, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -539,14 +688,99 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000, Touch::Uses)],
+            second: &[(0x200000000, Touch::Uses)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 6, count: 16 }],
+            limits: &[Limit { clock: 8, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x800000,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x400000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 8, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x800000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
+            during: Some(8),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 5,
+            first: Some(0x800000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x200000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x400000000,
             during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
@@ -566,223 +800,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 6, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x4000000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0xc0000000000000000000000000000000,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 6, count: 16 }],
-            drained_by: 0x0,
-            ends: &[(0x2000000, Touch::Reads)],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x8000000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Uses)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 7, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x8000000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 7, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x10000000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Uses)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 8, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x10000000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 8, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x20000000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Uses)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 9, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x20000000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 9, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x800000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 5,
-            first: Some(0x40000000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x80000000, Touch::Writes)],
+            second: &[(0x1000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 10, count: 8 }, Limit { clock: 1, count: 64 }],
@@ -799,7 +818,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x100000000),
+            first: Some(0x2000000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -809,7 +828,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
+            second: &[(0x2000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[
@@ -830,7 +850,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x400000000),
+            first: Some(0x4000000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -840,7 +860,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000, Touch::Writes)],
+            second: &[(0x8000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[
@@ -860,120 +881,69 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 6,
-            first: Some(0x8000000000),
+            rule: 5,
+            first: Some(0x8000000),
             at_start: false,
-            holds: Touch::Operands(&[0u8]),
+            holds: Touch::Reads,
             among: Among {
                 vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
+                scalars: 0x0,
+                condition: false,
             },
             in_pairs: false,
             by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
+            second: &[(0x8000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 1 }],
-            drained_by: 0x20,
+            limits: &[
+                Limit { clock: 12, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 5, count: 64 },
+                Limit { clock: 13, count: 64 },
+            ],
+            drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: None,
+            during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
+            cure: Cure::Wait(6usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 6,
-            first: Some(0x10000000000),
+            rule: 5,
+            first: Some(0x10000000),
             at_start: false,
-            holds: Touch::Operands(&[0u8]),
+            holds: Touch::Reads,
             among: Among {
                 vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
+                scalars: 0x0,
+                condition: false,
             },
             in_pairs: false,
             by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
+            second: &[(0x8000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 2 }],
-            drained_by: 0x20,
+            limits: &[
+                Limit { clock: 12, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 5, count: 64 },
+                Limit { clock: 14, count: 64 },
+            ],
+            drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: None,
+            during: Some(8),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 6,
-            first: Some(0x20000000000),
-            at_start: false,
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 3 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
+            cure: Cure::Wait(6usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -989,13 +959,14 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
-            one_further: 0x20000000,
+            guard: None,
+            one_further: 0x800000,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 5 }],
+            limits: &[Limit { clock: 15, count: 1 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1028,13 +999,14 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
-            one_further: 0x20000000,
+            guard: None,
+            one_further: 0x800000,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 9 }],
+            limits: &[Limit { clock: 15, count: 2 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1056,9 +1028,9 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x10000000000),
+            first: Some(0x100000000000),
             at_start: false,
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
                 scalars: 0xffffffffffffffffffffffffffffffff,
@@ -1066,10 +1038,15 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
-            one_further: 0x0,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 1 }],
+            limits: &[Limit { clock: 15, count: 3 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1091,9 +1068,9 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x20000000000),
+            first: Some(0x200000000000),
             at_start: false,
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
                 scalars: 0xffffffffffffffffffffffffffffffff,
@@ -1101,10 +1078,15 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
-            one_further: 0x0,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 2 }],
+            limits: &[Limit { clock: 15, count: 5 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1126,9 +1108,9 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x40000000000),
+            first: Some(0x400000000000),
             at_start: false,
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            holds: Touch::Operands(&[0u8]),
             among: Among {
                 vectors: true,
                 scalars: 0xffffffffffffffffffffffffffffffff,
@@ -1136,10 +1118,15 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
-            one_further: 0x0,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 4 }],
+            limits: &[Limit { clock: 15, count: 9 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1171,10 +1158,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 8 }],
+            limits: &[Limit { clock: 15, count: 1 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1195,120 +1183,7 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 7,
-            first: Some(0x10000000000),
-            at_start: false,
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 5 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 7,
-            first: Some(0x100000000000),
-            at_start: false,
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 9 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 7,
-            first: Some(0x10000000000),
-            at_start: false,
-            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 4 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 7,
+            rule: 6,
             first: Some(0x100000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
@@ -1319,10 +1194,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 8 }],
+            limits: &[Limit { clock: 15, count: 2 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1343,124 +1219,7 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 8,
-            first: Some(0x8000000000),
-            at_start: false,
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 1 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 8,
-            first: Some(0x200000000000),
-            at_start: false,
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 9 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 8,
-            first: Some(0x400000000000),
-            at_start: false,
-            holds: Touch::Operands(&[0u8]),
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[
-                (0x1000000000, Touch::Uses),
-                (0x2000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x4000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
-            ],
-            one_further: 0x20000000,
-            straddled: None,
-            limits: &[Limit { clock: 13, count: 17 }],
-            drained_by: 0x20,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Insert(|the_count, the_source, out| {
-                for the_round in 0..the_count {
-                    out.push({
-                        let mut line = out.line(3275, &[0x7e000000]);
-                        line
-                    });
-                }
-                Ok(())
-            }),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 8,
+            rule: 6,
             first: Some(0x200000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
@@ -1471,10 +1230,199 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 8 }],
+            limits: &[Limit { clock: 15, count: 4 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 6,
+            first: Some(0x400000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 8 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x80000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 5 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x4000000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 9 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x80000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 4 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 7,
+            first: Some(0x4000000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 8 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1496,7 +1444,127 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 8,
-            first: Some(0x400000000000),
+            first: Some(0x40000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 1 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x8000000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 9 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x10000000000000),
+            at_start: false,
+            holds: Touch::Operands(&[0u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[
+                (0x800000000000, Touch::Uses),
+                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+            ],
+            guard: None,
+            one_further: 0x800000,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 17 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x8000000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1506,10 +1574,47 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000, Touch::Writes)],
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 16 }],
+            limits: &[Limit { clock: 15, count: 8 }],
+            drained_by: 0x20,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                for the_round in 0..the_count {
+                    out.push({
+                        let mut line = out.line(3275, &[0x7e000000]);
+                        line
+                    });
+                }
+                Ok(())
+            }),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 8,
+            first: Some(0x10000000000000),
+            at_start: false,
+            holds: Touch::Operands(&[1u8, 2u8, 3u8]),
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x800000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 15, count: 16 }],
             drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
@@ -1531,7 +1636,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 9,
-            first: Some(0x10000000),
+            first: Some(0x400000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1541,11 +1646,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x800000000000, Touch::Reads)],
+            second: &[(0x20000000000000, Touch::Reads)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 1 }],
-            drained_by: 0x0,
+            limits: &[Limit { clock: 15, count: 1 }],
+            drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
@@ -1564,7 +1670,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 9,
-            first: Some(0x10000000),
+            first: Some(0x400000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -1574,11 +1680,12 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x20000000000000, Touch::Writes)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 1 }],
-            drained_by: 0x0,
+            limits: &[Limit { clock: 15, count: 1 }],
+            drained_by: 0x20,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
@@ -1597,7 +1704,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 10,
-            first: Some(0x4000000000000),
+            first: Some(0x40000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1607,12 +1714,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000000, Touch::Itself)],
+            second: &[(0x80000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x2000000000000, Touch::Itself)],
+            ends: &[(0x100000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1638,7 +1746,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 10,
-            first: Some(0x4000000000000),
+            first: Some(0x40000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1648,12 +1756,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000000, Touch::Itself)],
+            second: &[(0x80000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x2000000000000, Touch::Itself)],
+            ends: &[(0x100000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1683,7 +1792,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 11,
-            first: Some(0x20000000000000),
+            first: Some(0x200000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1693,37 +1802,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x10000000000000, Touch::Names(&[230u8, 231u8]))],
+            second: &[(0x1000000000000000, Touch::Names(&[230u8, 231u8]))],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 14, count: 10 }],
-            drained_by: 0x80,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(7usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 11,
-            first: Some(0x40000000000000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: false,
-                scalars: 0xc0000000000000000000000000,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x10000000000000, Touch::Names(&[230u8, 231u8]))],
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 14, count: 10 }],
+            limits: &[Limit { clock: 16, count: 10 }],
             drained_by: 0x100,
             ends: &[],
             ended_by_run: None,
@@ -1736,8 +1819,36 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
+            rule: 11,
+            first: Some(0x400000000000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: false,
+                scalars: 0xc0000000000000000000000000,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000000000, Touch::Names(&[230u8, 231u8]))],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 16, count: 10 }],
+            drained_by: 0x200,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(9usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
             rule: 12,
-            first: Some(0x80000000000000),
+            first: Some(0x2000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -1747,12 +1858,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000000000000, Touch::Itself)],
+            second: &[(0x2000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x100000000000000, Touch::Itself)],
+            ends: &[(0x4000000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1780,7 +1892,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000000000, Touch::Itself)],
+            second: &[(0x8000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1807,7 +1920,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x400000000000000, Touch::Itself)],
+            second: &[(0x10000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1834,7 +1948,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000000, Touch::Itself)],
+            second: &[(0x20000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1861,7 +1976,8 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000000000, Touch::Crossing)],
+            second: &[(0x40000000000000000, Touch::Crossing)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
@@ -1877,8 +1993,8 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 17,
-            first: Some(0x2000000000000),
+            rule: 16,
+            first: None,
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -1888,10 +2004,43 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000000000000, Touch::Itself)],
+            second: &[(0x80000000000000000, Touch::Itself)],
+            guard: Some(|site| Ok(
+                (site.may_be_last(site.port(1i64, 0i64))
+                    || site.may_be_last(site.port(1i64, 1i64)))
+                    || site.may_be_last(site.port(1i64, 2i64)),
+            )),
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 15, count: 2 }],
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 18,
+            first: Some(0x100000000000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x80000000000000000000, Touch::Itself)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 17, count: 2 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
@@ -1912,7 +2061,7 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 17,
+            rule: 18,
             first: Some(0x0),
             at_start: true,
             holds: Touch::Itself,
@@ -1923,10 +2072,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2000000000000000000, Touch::Itself)],
+            second: &[(0x100000000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 15, count: 2 }],
+            limits: &[Limit { clock: 17, count: 2 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
@@ -1947,7 +2097,7 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 18,
+            rule: 19,
             first: Some(0x0),
             at_start: true,
             holds: Touch::Itself,
@@ -1959,11 +2109,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[],
+            guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x4000000000000000000, Touch::Itself)],
+            ends: &[(0x400000000000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1974,8 +2125,8 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 18,
-            first: Some(0x8000000000000000000),
+            rule: 19,
+            first: Some(0x200000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -1985,15 +2136,16 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x4000000000000000000, Touch::Itself)],
+            second: &[(0x400000000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 16, count: 1 }],
+            limits: &[Limit { clock: 18, count: 1 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: Some(52),
+            during: Some(55),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -2011,8 +2163,8 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeFirst,
         },
         Window {
-            rule: 19,
-            first: Some(0x20000000000000000000),
+            rule: 20,
+            first: Some(0x800000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2022,10 +2174,45 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x10000000000000000000, Touch::Itself)],
+            second: &[(0x1000000000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 16, count: 1 }],
+            limits: &[Limit { clock: 18, count: 1 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Insert(|the_count, the_source, out| {
+                out.push({
+                    let mut line = out.line(3275, &[0x7e000000]);
+                    line
+                });
+                Ok(())
+            }),
+            cure_at: Place::AfterFirst,
+        },
+        Window {
+            rule: 21,
+            first: Some(0x2000000000000000000000),
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x4000000000000000000000, Touch::Itself)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 18, count: 1 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
@@ -2044,8 +2231,8 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 20,
-            first: Some(0x80000000000000000000),
+            rule: 22,
+            first: Some(0x10000000000000000000000),
             at_start: true,
             holds: Touch::Itself,
             among: Among {
@@ -2055,10 +2242,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40000000000000000000, Touch::Itself)],
+            second: &[(0x8000000000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 16, count: 1 }],
+            limits: &[Limit { clock: 18, count: 1 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
@@ -2077,8 +2265,8 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 21,
-            first: Some(0x200000000000000000000),
+            rule: 23,
+            first: Some(0x40000000000000000000000),
             at_start: true,
             holds: Touch::Itself,
             among: Among {
@@ -2088,10 +2276,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x100000000000000000000, Touch::Itself)],
+            second: &[(0x20000000000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 16, count: 1 }],
+            limits: &[Limit { clock: 18, count: 1 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
@@ -2110,8 +2299,8 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
-            rule: 21,
-            first: Some(0x100000000000000000000),
+            rule: 23,
+            first: Some(0x20000000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2121,10 +2310,11 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000000000000000, Touch::Itself)],
+            second: &[(0x40000000000000000000000, Touch::Itself)],
+            guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 16, count: 1 }],
+            limits: &[Limit { clock: 18, count: 1 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
@@ -2146,21 +2336,21 @@ pub static TIMING: Timing = Timing {
     halves: &[
         Halves {
             operand: 0u8,
-            low: 0x1000000000000000000000,
-            high: 0x2000000000000000000000,
+            low: 0x80000000000000000000000,
+            high: 0x100000000000000000000000,
         },
         Halves {
             operand: 0u8,
-            low: 0x4000000000000000000000,
-            high: 0x8000000000000000000000,
+            low: 0x200000000000000000000000,
+            high: 0x400000000000000000000000,
         },
         Halves {
             operand: 1u8,
-            low: 0x10000000000000000000000,
-            high: 0x20000000000000000000000,
+            low: 0x800000000000000000000000,
+            high: 0x1000000000000000000000000,
         },
     ],
-    half_writers: 0x40000000000000000000000,
+    half_writers: 0x2000000000000000000000000,
     singles: &[
         Single {
             half: 983,
@@ -2293,31 +2483,27 @@ pub static TIMING: Timing = Timing {
             words: &[0xd5180000, 0x20100],
         },
     ],
-    indexes_only_source: 0x80000000000000000000000,
-    indexes_only_result: 0x100000000000000000000000,
+    indexes_only_source: 0x4000000000000000000000000,
+    indexes_only_result: 0x8000000000000000000000000,
     clause: Some(Clause {
-        rule: 16,
+        rule: 17,
         kinds: &[
-            0x0, 0x0, 0x0, 0x0, 0x0, 0x2000000000000000, 0x4000000000000000,
-            0x8000000000000000, 0x10000000000000000, 0x20000000000000000,
-            0x40000000000000000, 0x80000000000000000, 0x100000000000000000,
-            0x200000000000000000,
+            0x0, 0x0, 0x0, 0x0, 0x0, 0x100000000000000000, 0x200000000000000000,
+            0x400000000000000000, 0x800000000000000000, 0x1000000000000000000,
+            0x2000000000000000000, 0x4000000000000000000, 0x8000000000000000000,
+            0x10000000000000000000,
         ],
-        fillers: 0x400000000000000000,
+        fillers: 0x20000000000000000000,
     }),
     marks: Some(Marks {
         cap: 16,
-        operations: &[
-            (17, 0x400000000000000000000),
-            (18, 0x800000000000000000000),
-            (19, 0x80000000000000),
-        ],
+        operations: &[(13, 0x10000000000), (14, 0x20000000000), (19, 0x2000000000000000)],
     }),
     unchecked: &[
         "accesses to LDS or memory that only a barrier, a fence or an async wait orders",
         "the replay of volatile accesses",
         "a first vector memory instruction that lies in a callee",
-        "what follows v_perm_pk16 or a 16-bit transcendental",
+        "what follows a 16-bit transcendental",
     ],
 };
 fn counts(
@@ -2417,19 +2603,19 @@ fn counts(
                     >> 2i64) & 7i64,
             );
             visit(
-                7,
+                8,
                 operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                     & 1i64,
             );
             visit(
-                8,
+                9,
                 (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                     >> 9i64) & 7i64,
             );
         }
         832 => {
             visit(
-                9,
+                7,
                 operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                     & 63i64,
             );
@@ -2448,12 +2634,12 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
             if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 65439i64) == 0i64)
             {
-                classes |= 0x80000000000000000000;
+                classes |= 0x10000000000000000000000;
             }
             if !(((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 >> 2i64) & 7i64) == 0i64)
             {
-                classes |= 0x200000000000000000000;
+                classes |= 0x40000000000000000000000;
             }
         }
         813 => {
@@ -2465,7 +2651,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && ((operands::integer(site.value(Port::other(Slot::Operand(1), None))?)?
                     & 3i64) == 0i64)
             {
-                classes |= 0x20000;
+                classes |= 0x20000000;
             }
             if (site.bits(0i64, 11i64) == 26i64)
                 && (!((((operands::integer(
@@ -2478,16 +2664,16 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Operand(1), None))?,
                     )? & 3i64) == 0i64)))
             {
-                classes |= 0x40000;
+                classes |= 0x40000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x1000000000000000000;
+                classes |= 0x80000000000000000000;
             }
             if site.bits(0i64, 16i64) == 1i64 {
-                classes |= 0x2000000000000000000;
+                classes |= 0x100000000000000000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x20000000000000000000;
+                classes |= 0x2000000000000000000000;
             }
         }
         2520 | 2532 | 2536 | 2540 | 2547 | 2549 | 2553 | 2563 | 2570 | 2575 | 2579 | 2583
@@ -2512,7 +2698,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                     2i64,
                 ))
             {
-                classes |= 0x200000000000000;
+                classes |= 0x8000000000000000;
             }
             if site.scalar_inputs()
                 > (if (((site.bits(22i64, 4i64) == 9i64)
@@ -2525,13 +2711,13 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                     2i64
                 })
             {
-                classes |= 0x400000000000000;
+                classes |= 0x10000000000000000;
             }
             if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
                 || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
                 || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
             {
-                classes |= 0x1000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
         2524 | 2546 | 2567 | 2574 | 2587 => {
@@ -2555,12 +2741,12 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                     4i64,
                 ))
             {
-                classes |= 0x200000000000000;
+                classes |= 0x8000000000000000;
             }
             if (site.scalar_inputs() > 2i64)
                 || operands::overlaps(site.port(0i64, 3i64), site.port(1i64, 3i64))
             {
-                classes |= 0x400000000000000;
+                classes |= 0x10000000000000000;
             }
         }
         2522 | 2526 | 2529 | 2534 | 2538 | 2542 | 2544 | 2551 | 2556 | 2559 | 2565 | 2572
@@ -2585,25 +2771,25 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                     4i64,
                 ))
             {
-                classes |= 0x200000000000000;
+                classes |= 0x8000000000000000;
             }
             if (site.scalar_inputs() > 2i64)
                 || operands::overlaps(site.port(0i64, 3i64), site.port(1i64, 3i64))
             {
-                classes |= 0x400000000000000;
+                classes |= 0x10000000000000000;
             }
             if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
                 || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
                 || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
             {
-                classes |= 0x1000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
         709 => {
             if (((site.bits(0i64, 6i64) == 2i64) || (site.bits(0i64, 6i64) == 4i64))
                 || (site.bits(0i64, 6i64) == 17i64)) || (site.bits(0i64, 6i64) == 18i64)
             {
-                classes |= 0x40000000000000000000;
+                classes |= 0x8000000000000000000000;
             }
         }
         3743 => {
@@ -2612,28 +2798,28 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x10000000000;
+                classes |= 0x80000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64))
             {
-                classes |= 0x40000000000;
+                classes |= 0x200000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 < 2i64)
                 || (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     < 2i64)
             {
-                classes |= 0x100000000000;
+                classes |= 0x4000000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x200000000000;
+                classes |= 0x8000000000000;
             }
             if (!((operands::integer(
                 site.value(Port::number(Slot::Modifier(0), 11, 3))?,
@@ -2647,7 +2833,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Modifier(1), None))?,
                     )? == 4i64)))
             {
-                classes |= 0x400000000000;
+                classes |= 0x10000000000000;
             }
         }
         3766 | 3768 => {
@@ -2656,28 +2842,28 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x10000000000;
+                classes |= 0x80000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64))
             {
-                classes |= 0x40000000000;
+                classes |= 0x200000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 < 2i64)
                 || (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     < 2i64)
             {
-                classes |= 0x100000000000;
+                classes |= 0x4000000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x200000000000;
+                classes |= 0x8000000000000;
             }
             if (!((operands::integer(
                 site.value(Port::number(Slot::Modifier(0), 75, 3))?,
@@ -2691,14 +2877,14 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Modifier(1), None))?,
                     )? == 4i64)))
             {
-                classes |= 0x400000000000;
+                classes |= 0x10000000000000;
             }
         }
         840 => {
             if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 63i64) <= 10i64
             {
-                classes |= 0x100000000000000;
+                classes |= 0x4000000000000000;
             }
         }
         807 => {
@@ -2706,18 +2892,18 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?,
             ) == 30i64
             {
-                classes |= 0x4;
+                classes |= 0x10;
             }
         }
         812 => {
             if site.bits(0i64, 11i64) == 26i64 {
-                classes |= 0x40000;
+                classes |= 0x40000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x1000000000000000000;
+                classes |= 0x80000000000000000000;
             }
             if site.bits(0i64, 16i64) == 1i64 {
-                classes |= 0x2000000000000000000;
+                classes |= 0x100000000000000000000;
             }
         }
         _ => {}
@@ -2725,211 +2911,221 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0x280000000000a80002802, 0x280000010000a82002802, 0x280000010000a82005002,
-    0x280000010000a82005042, 0x280000010000a82005102, 0x280000012801a88802802,
-    0x280000038000a82002802, 0x280000038000a82002822, 0x280000038000a82005002,
-    0x280000038000a820050c2, 0x280080000000a40202812, 0x280100000000a80003022,
-    0x280100000000a8000b022, 0x280200012801a81c82802, 0x280400010000a82002802,
-    0x284000000000a80202802, 0x284000080000a80002802, 0x284002000000680202802,
-    0x284002000000680202803, 0x284002000000680202c02, 0x28400200000068020420b,
-    0x284006000000680204602, 0x28400a00000068021420b, 0x28400a000000680214602,
-    0x28401000000098020421b, 0x284030000000980204612, 0x28405000000098021421b,
-    0x284050000000980214612, 0x288000010000a82002802, 0x290400010000a82005002,
-    0x380000000000a40202812, 0x684002000000680202802, 0xa84002000000680202802,
-    0x1280080000000a40202812, 0x128400200000068020420b, 0x128401000000098020421b,
-    0x2280080000000a40202812, 0x228400200000068020420b, 0x228401000000098020421b,
-    0x10280080000000a40202812, 0x10284006000000680204602, 0x10284030000000980204612,
-    0x14284006000000680204602, 0x20280080000000a40202812, 0x20284006000000680204602,
-    0x20284030000000980204612, 0x28284006000000680204602, 0x40280000012001a90802802,
-    0x40280000012801a88802802, 0x40280000016801a88802802, 0x4028000005a801a88802802,
-    0x4028000005e801a88802802, 0x40280001812801a88802802, 0x40280200012001a90802802,
-    0x40280200012801a81c82802, 0x40280200012802aa0882802, 0x40280200012802aa0982802,
-    0x4028020001280aaa0882802, 0x40280200012a12aa0882802, 0x40280200012a24aa0882802,
-    0x40280200012a42aa0882802, 0x40280200012c42aa0882802, 0x40280200012c42aa0982802,
-    0x40280200012c44aa0882802, 0x40280200012c82aa0882802, 0x40280200013801a81c82802,
-    0x40280200016801a84c82802, 0x4028020005a001a90802802, 0x4028020005a801a81c82802,
-    0x4028020005e801a81c82802, 0x40280200812801a81c82802, 0x40280a00010801a81c82802,
-    0x80280000038000a82002802, 0xc0280200012801a81c82802, 0x100280000038000a82002802,
-    0x140280200012801a81c82802, 0x200000400010000a82002802, 0x200280400010000a82002802,
-    0x200280400110000a82002802,
+    0x0, 0x5001000112080b4800ca008, 0x5100000000000b00000a008, 0x5100000100000b80000a008,
+    0x5100000100000b800014008, 0x5100000100000b800014009, 0x5100000100000b80001400a,
+    0x5100000112080b40020a008, 0x51000001a0000b80000a008, 0x51000001a0000b80000a108,
+    0x51000001a0000b800014008, 0x51000001a0000b800014209, 0x5100400000000a20100a0c8,
+    0x5100800000000b00000c108, 0x5100800000000b00000c908, 0x5101000112080b4800ca008,
+    0x5102000100000b80000a008, 0x5120000100000b80000a008, 0x5140000000000b20000a008,
+    0x5140000200000b00000a008, 0x5140010000000720400a008, 0x5140010000000720400a00c,
+    0x5140010000000720400b008, 0x5140010000000720401042c, 0x5140010000001720800a008,
+    0x5140010000002721000a008, 0x51400300000007204011408, 0x5140050000000720403042c,
+    0x51400500000007204031408, 0x514008000000092020104ec, 0x514018000000092020114c8,
+    0x514028000000092020304ec, 0x514028000000092020314c8, 0x5502000100000b800014008,
+    0x7100000000000a20100a088, 0xd100400000000a20100a0c8, 0xd140010000000720401042c,
+    0xd14008000000092020104ec, 0x15100400000000a20100a0c8, 0x15140010000000720401042c,
+    0x1514008000000092020104ec, 0x85100400000000a20100a0c8, 0x851400300000007204011408,
+    0x8514018000000092020114c8, 0xa51400300000007204011408, 0x105100400000000a20100a0c8,
+    0x1051400300000007204011408, 0x10514018000000092020114c8,
+    0x1451400300000007204011408, 0x205001000110080b40040a008,
+    0x205001000112080b4800ca008, 0x205001000112100b48080a008,
+    0x205001000112100b58080a008, 0x205001000112908b48080a008,
+    0x205001000112920b48080a008, 0x205001000112a10b48080a008,
+    0x205001000113120b48080a008, 0x205001000113120b58080a008,
+    0x205001000113140b48080a008, 0x205001000113220b48080a008,
+    0x205001000116080b48014a008, 0x20500100011a080b4800ca008,
+    0x2050010001d2080b4800ca008, 0x2050010001d6080b4800ca008,
+    0x205001002112080b4800ca008, 0x205005000102080b4800ca008,
+    0x205100000110080b40040a008, 0x205100000112080b40020a008,
+    0x205100000116080b40020a008, 0x2051000001d2080b40020a008,
+    0x2051000001d6080b40020a008, 0x20510000e112080b40020a008,
+    0x205101000110080b40040a008, 0x205101000112080b4800ca008,
+    0x205101000112104b48080a008, 0x205101000116080b48014a008,
+    0x20510100011a080b4800ca008, 0x2051010001d0080b40040a008,
+    0x2051010001d2080b4800ca008, 0x2051010001d6080b4800ca008,
+    0x205181000112080b4800ca008, 0x4051000001a0000b80000a008,
+    0x605001000112080b4800ca008, 0x605101000112080b4800ca008,
+    0x8051000001a0000b80000a008, 0xa05001000112080b4800ca008,
+    0xa05101000112080b4800ca008, 0x1000102000100000b80000a008,
+    0x1005102000100000b80000a008, 0x1005102000500000b80000a008,
 ];
 static FORMS: &[u16] = &[
-    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24,
-    23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23,
-    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24,
-    23, 24, 23, 24, 23, 24, 23, 24, 23, 21, 21, 21, 21, 35, 38, 38, 38, 35, 35, 21, 21,
-    21, 21, 22, 43, 22, 22, 43, 22, 47, 47, 32, 32, 32, 32, 21, 21, 21, 11, 11, 11, 11,
-    11, 11, 11, 11, 11, 11, 11, 11, 11, 31, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11,
-    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 34, 37,
-    11, 11, 11, 11, 11, 34, 37, 11, 34, 37, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11,
-    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11,
-    11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 40, 44, 11, 11, 40,
-    44, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 11, 28, 28,
-    27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27,
-    27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27,
-    28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28,
-    28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28,
-    27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27,
-    27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27,
-    28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 28, 28, 27, 27, 25, 25, 25, 25, 25,
-    25, 25, 25, 36, 36, 39, 39, 39, 39, 39, 39, 36, 36, 36, 36, 25, 25, 25, 25, 25, 25,
-    25, 25, 25, 25, 25, 25, 25, 25, 16, 16, 26, 26, 42, 42, 26, 26, 26, 26, 42, 42, 26,
-    26, 46, 46, 46, 46, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23,
-    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24,
-    23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23,
-    24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 24, 23, 19, 21, 32, 32, 32, 32, 21,
-    21, 21, 21, 21, 35, 38, 38, 38, 35, 35, 21, 21, 21, 21, 21, 21, 21, 21, 21, 21, 21,
-    16, 22, 33, 33, 33, 33, 22, 41, 22, 22, 41, 22, 22, 45, 45, 20, 20, 7, 7, 7, 7, 7, 7,
-    7, 7, 3, 7, 2, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 13, 13, 13, 13, 2, 2,
-    2, 3, 5, 3, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 2, 2, 2, 2, 7, 7, 7, 7, 7, 3, 7, 7, 13, 13,
-    13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 12, 9, 3, 3,
-    3, 3, 3, 3, 7, 7, 29, 7, 7, 7, 7, 7, 7, 7, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
-    2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
-    2, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 13, 2, 15, 2, 3, 3, 7, 7, 7, 7, 7, 7, 8, 7, 7,
-    9, 2, 2, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13, 13,
-    13, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 2, 7, 7, 7, 75, 75,
-    73, 73, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 15, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7,
-    7, 7, 7, 7, 7, 7, 7, 7, 12, 12, 12, 12, 7, 7, 3, 7, 7, 2, 4, 10, 10, 4, 3, 30, 2, 15,
-    2, 3, 3, 7, 7, 2, 2, 7, 7, 7, 7, 7, 7, 9, 3, 7, 7, 2, 2, 2, 77, 78, 78, 79, 78, 78,
-    78, 78, 78, 78, 78, 2, 2, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 21, 21, 21, 21, 21, 35, 38,
-    38, 38, 35, 35, 21, 21, 21, 21, 22, 41, 22, 22, 41, 22, 22, 45, 45, 17, 17, 18, 18,
-    17, 17, 55, 55, 55, 55, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    70, 70, 70, 52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70,
-    52, 52, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 70, 70, 70, 70,
-    70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 70, 52, 52, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    67, 67, 67, 50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67,
-    50, 50, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 67,
-    67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 67, 50, 50, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 49, 49, 49, 49, 49,
-    49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 49, 49, 69, 51, 51, 55, 55, 55, 55,
-    71, 0, 71, 0, 53, 0, 71, 0, 0, 71, 0, 0, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0,
-    71, 0, 53, 71, 0, 71, 0, 71, 0, 71, 0, 0, 71, 0, 0, 71, 0, 0, 0, 71, 0, 71, 0, 53, 0,
-    0, 71, 0, 71, 0, 53, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0, 71, 0, 53, 71, 0, 71, 0, 0,
-    71, 0, 71, 0, 71, 0, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 49, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 6, 6, 6,
-    6, 55, 55, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49,
-    49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49,
-    49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49,
-    49, 1, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55, 55, 55, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    69, 69, 69, 69, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 49, 49, 49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 76,
-    76, 76, 76, 76, 76, 76, 76, 74, 74, 74, 74, 74, 74, 74, 74, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49,
-    49, 49, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 72, 72, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 66, 66, 66, 66, 66, 66, 66, 66, 66, 66,
-    66, 66, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 48, 48, 54, 54, 54,
-    54, 54, 54, 54, 54, 69, 69, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 49, 49, 49, 49, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 48, 48, 68, 68, 68, 68, 68, 68, 68, 68, 68, 68,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54,
-    54, 54, 54, 54, 48, 48, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 69, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 69, 69, 69, 69, 69,
-    69, 69, 69, 69, 69, 69, 69, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 14, 55, 55, 60, 60, 60, 60, 60, 60, 60, 60,
-    60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 60, 64, 60, 60, 60, 54, 54, 54, 54,
-    54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 54, 49,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 49, 49, 49, 49, 56,
-    61, 61, 62, 62, 62, 62, 56, 61, 59, 59, 59, 59, 62, 62, 56, 62, 62, 56, 56, 56, 56,
-    56, 56, 61, 61, 58, 59, 59, 59, 59, 62, 56, 56, 56, 65, 55, 55, 57, 63, 57, 63, 55,
-    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55,
-    55, 55, 55, 55, 55, 55, 55,
+    28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28,
+    27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27,
+    28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28,
+    27, 28, 27, 28, 27, 28, 27, 28, 27, 23, 23, 23, 23, 36, 39, 39, 39, 36, 36, 23, 23,
+    23, 23, 26, 44, 26, 26, 44, 26, 48, 48, 24, 24, 24, 24, 23, 23, 23, 12, 12, 12, 12,
+    12, 12, 12, 12, 12, 12, 12, 12, 12, 34, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12,
+    12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 35, 38,
+    12, 12, 12, 12, 12, 35, 38, 12, 35, 38, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12,
+    12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12,
+    12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 41, 45, 12, 12, 41,
+    45, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 32, 32,
+    31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31,
+    31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31,
+    32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32,
+    32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32,
+    31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31,
+    31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31,
+    32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 32, 32, 31, 31, 29, 29, 29, 29, 29,
+    29, 29, 29, 37, 37, 40, 40, 40, 40, 40, 40, 37, 37, 37, 37, 29, 29, 29, 29, 29, 29,
+    29, 29, 29, 29, 29, 29, 29, 29, 18, 18, 30, 30, 43, 43, 30, 30, 30, 30, 43, 43, 30,
+    30, 47, 47, 47, 47, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27,
+    28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28,
+    27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27,
+    28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 21, 23, 24, 24, 24, 24, 23,
+    23, 23, 23, 23, 36, 39, 39, 39, 36, 36, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23, 23,
+    18, 26, 25, 25, 25, 25, 26, 42, 26, 26, 42, 26, 26, 46, 46, 22, 22, 8, 8, 8, 8, 8, 8,
+    8, 8, 4, 8, 3, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 14, 14, 14, 14, 3, 3,
+    3, 4, 6, 4, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 3, 3, 3, 3, 8, 8, 8, 8, 8, 4, 8, 8, 14, 14,
+    14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 13, 10, 4, 4,
+    4, 4, 4, 4, 8, 8, 17, 8, 8, 8, 8, 8, 8, 8, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3,
+    3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3,
+    3, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 14, 3, 16, 3, 4, 4, 8, 8, 8, 8, 8, 8, 9, 8, 8,
+    10, 3, 3, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14, 14,
+    14, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 3, 8, 8, 8, 84, 84,
+    81, 81, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 16, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8,
+    8, 8, 8, 8, 8, 8, 8, 8, 13, 13, 13, 13, 8, 8, 4, 8, 8, 3, 5, 11, 11, 5, 4, 33, 3, 16,
+    3, 4, 4, 8, 8, 3, 3, 8, 8, 8, 8, 8, 8, 10, 4, 8, 8, 3, 3, 3, 87, 88, 88, 89, 88, 88,
+    88, 88, 88, 88, 88, 3, 3, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 23, 23, 23, 23, 23, 36, 39,
+    39, 39, 36, 36, 23, 23, 23, 23, 26, 42, 26, 26, 42, 26, 26, 46, 46, 19, 19, 20, 20,
+    19, 19, 50, 73, 73, 73, 62, 62, 78, 78, 78, 78, 78, 78, 62, 78, 78, 78, 50, 50, 73,
+    73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 50, 73, 73, 73,
+    50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50,
+    73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 50, 73,
+    73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73,
+    73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73,
+    73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73,
+    73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73,
+    73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 50, 50, 73, 73, 73,
+    73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63,
+    79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79,
+    79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79,
+    79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63,
+    63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79,
+    79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79,
+    79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63,
+    79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79,
+    79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79,
+    79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63,
+    63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79,
+    79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79,
+    79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63,
+    79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79,
+    79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79,
+    79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63,
+    63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79,
+    79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79,
+    79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63,
+    79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79,
+    79, 79, 79, 70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79,
+    70, 70, 63, 63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63,
+    63, 79, 79, 79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 63, 63, 79, 79,
+    79, 79, 79, 79, 63, 63, 79, 79, 79, 79, 79, 79, 70, 70, 60, 60, 75, 75, 75, 75, 75,
+    75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60,
+    75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75,
+    75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75,
+    75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60,
+    60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75,
+    75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75,
+    75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60,
+    75, 75, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75,
+    75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75,
+    68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 75, 75, 60,
+    60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75,
+    75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75,
+    75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60,
+    75, 75, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75,
+    75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75,
+    75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 75, 75, 60,
+    60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75,
+    75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75,
+    75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60,
+    75, 75, 75, 75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75,
+    75, 75, 75, 68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75,
+    68, 68, 60, 60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 60,
+    60, 75, 75, 75, 75, 75, 75, 60, 60, 75, 75, 75, 75, 75, 75, 68, 68, 50, 73, 73, 73,
+    50, 50, 73, 73, 73, 73, 73, 73, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72,
+    72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 50, 50, 73, 73, 73, 73, 73, 73, 50, 73,
+    73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73,
+    73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73,
+    73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50,
+    50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 50, 50,
+    73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73,
+    73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73,
+    73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 67, 67, 67, 67, 67,
+    67, 67, 67, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50,
+    73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73,
+    73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73,
+    50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50,
+    50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50,
+    50, 50, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73,
+    73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73,
+    50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73,
+    73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73,
+    73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 73,
+    73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73,
+    73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 50, 50, 73, 73,
+    73, 73, 73, 73, 50, 73, 73, 73, 50, 67, 67, 50, 67, 67, 62, 69, 69, 50, 50, 50, 50,
+    64, 0, 64, 0, 71, 0, 64, 0, 0, 64, 0, 0, 64, 0, 64, 0, 64, 0, 64, 0, 64, 0, 64, 0,
+    64, 0, 71, 64, 0, 64, 0, 64, 0, 64, 0, 0, 64, 0, 0, 64, 0, 0, 0, 64, 0, 64, 0, 71, 0,
+    0, 64, 0, 64, 0, 71, 64, 0, 64, 0, 64, 0, 64, 0, 64, 0, 64, 0, 71, 64, 0, 64, 0, 0,
+    64, 0, 64, 0, 64, 0, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72,
+    49, 49, 72, 72, 72, 72, 72, 72, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73,
+    73, 73, 73, 67, 67, 67, 67, 50, 50, 73, 73, 73, 50, 73, 73, 73, 67, 67, 50, 73, 73,
+    73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73,
+    50, 50, 67, 1, 1, 15, 15, 15, 15, 15, 15, 1, 1, 15, 15, 15, 15, 15, 15, 7, 7, 7, 7,
+    50, 50, 67, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67,
+    67, 67, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67,
+    67, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67,
+    2, 50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 67, 67, 50, 73, 73, 73, 49, 49,
+    72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72,
+    72, 50, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73,
+    73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 78,
+    78, 78, 78, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 73, 73, 73, 73, 50, 73,
+    73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50,
+    73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50,
+    73, 73, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73,
+    73, 73, 73, 67, 67, 67, 67, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73,
+    50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 67, 67, 50, 73, 73,
+    73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73,
+    50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50,
+    73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73,
+    73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73,
+    73, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73,
+    73, 73, 67, 67, 67, 67, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 50,
+    73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 67, 67, 50, 73, 73, 73,
+    50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50,
+    50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 85, 85,
+    86, 86, 86, 86, 86, 86, 82, 82, 83, 83, 83, 83, 83, 83, 50, 50, 73, 73, 73, 73, 73,
+    73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73,
+    73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67,
+    67, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73,
+    50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73,
+    73, 73, 73, 50, 73, 73, 73, 65, 65, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73,
+    73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50,
+    73, 73, 73, 50, 73, 73, 73, 80, 80, 80, 61, 76, 76, 61, 61, 61, 61, 61, 61, 61, 61,
+    61, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50, 50,
+    50, 50, 50, 50, 50, 73, 73, 73, 73, 73, 73, 73, 49, 49, 72, 72, 72, 72, 72, 72, 49,
+    49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 66, 66, 49, 49, 72, 72,
+    72, 72, 72, 72, 62, 62, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73,
+    73, 67, 67, 67, 67, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72,
+    49, 49, 72, 72, 72, 72, 72, 72, 66, 66, 77, 77, 77, 77, 77, 77, 77, 77, 77, 77, 50,
+    73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50, 73, 73, 73, 73,
+    73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 49, 49, 72,
+    72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72,
+    49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72,
+    72, 72, 72, 66, 66, 62, 62, 78, 78, 78, 78, 78, 78, 62, 78, 78, 78, 50, 50, 73, 73,
+    73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50,
+    73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 73, 73, 73, 73, 62, 62, 78, 78, 78, 78,
+    78, 78, 62, 78, 78, 78, 50, 50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73,
+    73, 50, 50, 73, 73, 73, 73, 73, 73, 15, 73, 73, 55, 55, 55, 55, 55, 55, 55, 55, 55,
+    55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 55, 59, 55, 55, 55, 49, 49, 72, 72, 72,
+    72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 49, 49, 72, 72, 72, 72, 72, 72, 67, 50,
+    50, 73, 73, 73, 73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 67, 67, 67, 67, 51, 54,
+    54, 56, 56, 56, 56, 51, 54, 53, 53, 53, 53, 56, 56, 51, 56, 56, 51, 51, 51, 51, 51,
+    51, 54, 54, 74, 53, 53, 53, 53, 56, 51, 51, 51, 58, 73, 50, 52, 57, 52, 57, 50, 50,
+    73, 73, 73, 50, 50, 73, 73, 73, 73, 73, 73, 50, 73, 73, 73, 50, 73, 73, 73, 50, 50,
+    73, 73, 73, 73, 73, 73,
 ];

@@ -78,20 +78,29 @@ fn any_value(random: &mut Random) -> u32 {
     random.pick(&choices) ^ random.below(2) << 31
 }
 
-/// A source of any kind. An instruction has room for one literal, so the caller gives it.
-fn source(draft: &mut Draft, role: Role, literal: u32, value: fn(&mut Random) -> u32) -> String {
-    let register = match draft.random.below(8) {
-        0 => return format!("{literal:#x}"),
-        1 => return draft.random.pick(&["0", "1.0", "-4.0", "0.5", "-1", "60"]).into(),
-        2 => draft.scalar(1),
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// It has room for one literal.
+    Plain { literal: u32 },
+    /// It has none, and its first source is a VGPR.
+    Dpp,
+}
+
+/// A source of any kind that the form can have.
+fn source(draft: &mut Draft, role: Role, form: Form, value: fn(&mut Random) -> u32) -> String {
+    let register = match (draft.random.below(8), form) {
+        (_, Form::Dpp) if role == Role::Src0 => draft.vector(role, 1),
+        (0, Form::Plain { literal }) => return format!("{literal:#x}"),
+        (1, _) => return draft.random.pick(&["0", "1.0", "-4.0", "0.5", "-1", "60"]).into(),
+        (2, _) => draft.scalar(1),
         _ => draft.vector(role, 1),
     };
     draft.fill(register, value);
     register.to_string()
 }
 
-fn float_source(draft: &mut Draft, role: Role, literal: u32) -> String {
-    let text = source(draft, role, literal, any_value);
+fn float_source(draft: &mut Draft, role: Role, form: Form) -> String {
+    let text = source(draft, role, form, any_value);
     match draft.random.below(6) {
         0 if text.starts_with(['v', 's']) => format!("-{text}"),
         1 if text.starts_with(['v', 's']) => format!("|{text}|"),
@@ -99,23 +108,59 @@ fn float_source(draft: &mut Draft, role: Role, literal: u32) -> String {
     }
 }
 
-pub fn pack(draft: &mut Draft) {
+fn dpp_controls(draft: &mut Draft) -> String {
+    let fetches_inactive = draft.sometimes(2, "fi:1");
+    let mut lanes = |count| {
+        let lanes = (0..count).map(|_| draft.random.below(count).to_string());
+        Vec::from_iter(lanes).join(",")
+    };
+    let (quad, eight) = (lanes(4), lanes(8));
+    if draft.random.one_in(4) {
+        return format!("dpp8:[{eight}] {fetches_inactive}");
+    }
+    let step = 1 + draft.random.below(15);
+    let control = match draft.random.below(8) {
+        0 => format!("quad_perm:[{quad}]"),
+        1 => draft.random.pick(&["row_mirror", "row_half_mirror"]).into(),
+        _ => format!("row_{}:{step}", draft.random.pick(&["shl", "shr", "ror", "share", "xmask"])),
+    };
+    let [rows, banks] = [(); 2].map(|()| draft.random.below(32).min(15));
+    let bounded = draft.sometimes(2, "bound_ctrl:1");
+    format!("{control} row_mask:{rows} bank_mask:{banks} {bounded} {fetches_inactive}")
+}
+
+/// Has `convert` add an instruction, and sometimes makes that a DPP form.
+fn in_any_form(draft: &mut Draft, convert: fn(&mut Draft, Form)) {
     let literal = any_value(&mut draft.random);
-    let [low, high] = [Role::Src0, Role::Src1].map(|role| float_source(draft, role, literal));
-    emit_pack(draft, &format!("{low}, {high}"));
+    if !draft.random.one_in(3) {
+        return convert(draft, Form::Plain { literal });
+    }
+    convert(draft, Form::Dpp);
+    let (line, controls) = (draft.lines.pop().expect("it added one"), dpp_controls(draft));
+    draft.push(format!("{} {controls}", line.replace("_e64", "").replacen(' ', "_e64_dpp ", 1)));
+    draft.vgprs.needed += 2;
+}
+
+pub fn pack(draft: &mut Draft) {
+    in_any_form(draft, |draft, form| {
+        let [low, high] = [Role::Src0, Role::Src1].map(|role| float_source(draft, role, form));
+        emit_pack(draft, &format!("{low}, {high}"));
+    });
 }
 
 pub fn round(draft: &mut Draft) {
-    let literal = any_value(&mut draft.random);
-    let seed = source(draft, Role::Src1, literal, Random::word);
-    let value = float_source(draft, Role::Src0, literal);
-    emit_round(draft, &format!("{value}, {seed}"));
+    in_any_form(draft, |draft, form| {
+        let seed = source(draft, Role::Src1, form, Random::word);
+        let value = float_source(draft, Role::Src0, form);
+        emit_round(draft, &format!("{value}, {seed}"));
+    });
 }
 
 pub fn widen(draft: &mut Draft) {
-    let (literal, byte) = (draft.random.word(), draft.random.below(4));
-    let source = source(draft, Role::Src0, literal, Random::word);
-    emit_widen(draft, &source, byte);
+    in_any_form(draft, |draft, form| {
+        let (source, byte) = (source(draft, Role::Src0, form, Random::word), draft.random.below(4));
+        emit_widen(draft, &source, byte);
+    });
 }
 
 fn emit_pack(draft: &mut Draft, sources: &str) {

@@ -8,10 +8,12 @@ use crate::draft::{Draft, Role, Tuple};
 const BYTE_PAIRS: [&str; 4] = ["fp8_fp8", "fp8_bf8", "bf8_fp8", "bf8_bf8"];
 /// With their sizes in VGPRs.
 const FORMATS: [(&str, u32); 5] = [("FP8", 16), ("BF8", 16), ("FP6", 12), ("BF6", 12), ("FP4", 8)];
+/// Inline constants. The last four are other numbers in f16 than in f32.
+const CONSTANTS: [&str; 9] = ["0", "0", "0.5", "1.0", "-4.0", "0.15915494", "1", "64", "-3"];
 /// Bits 58:50 of a scale prefix.
 const UNUSED_SOURCE: u32 = 0x1ff << 18;
-/// What a product does while lanes are off is not published. A patch that moves its result through
-/// the vector ALU is right only with all of them on.
+/// The manual requires this of every product. A patch that moves the result through the vector ALU
+/// relies on it.
 const ALL_LANES: u32 = u32::MAX;
 
 struct Product {
@@ -33,7 +35,7 @@ fn product(draft: &mut Draft, result_size: u32, sizes: [u32; 2]) -> Product {
     // The second mask lets sums overflow an f16.
     let kept = draft.random.pick(&[0xbfbf_bfbf, 0xbfbf_bfbf, 0xf7f7_f7f7]);
     factors.iter().for_each(|&all| draft.fill(all, |random| mostly(random, kept)));
-    let constant = draft.random.pick(&["0", "0", "1.0", "-2.0"]);
+    let constant = draft.random.pick(&CONSTANTS);
     let start = accumulator.map_or(constant.to_owned(), |all| all.to_string());
     draft.nans = if is_half { Nans::F16 } else { Nans::F32 };
     let operands = format!("{result}, {}, {}, {start}", factors[0], factors[1]);
@@ -97,19 +99,17 @@ pub fn bare(draft: &mut Draft) {
     draft.push(format!("v_wmma_f32_16x16x128_f8f6f4 {operands} {formats} {modifiers}"));
 }
 
-fn push_bytes(draft: &mut Draft, result: &str, depth: u32) -> Product {
+fn push_bytes(draft: &mut Draft, result: &str, depth: u32) {
     let product = product(draft, if result == "f16" { 4 } else { 8 }, [depth / 8; 2]);
     let (inputs, operands) = (draft.random.pick(&BYTE_PAIRS), &product.operands);
     let modifiers = [reuse_hints(draft), accumulator_modifiers(draft)].join(" ");
     draft.push(format!("v_wmma_{result}_16x16x{depth}_{inputs} {operands} {modifiers}"));
-    product
 }
 
 pub fn deep(draft: &mut Draft, result: &str) {
-    let product = push_bytes(draft, result, 128);
+    push_bytes(draft, result, 128);
     if result == "f16" {
         (draft.vgprs.needed, draft.sgprs.needed, draft.exec) = (9, 2, ALL_LANES);
-        draft.is_hopeless = product.accumulator.is_none() && !product.operands.ends_with(" 0");
     }
 }
 
@@ -147,8 +147,8 @@ pub fn chain(draft: &mut Draft) {
     for index in 0..=draft.random.below(3) {
         match draft.random.below(4) {
             0 => scaled(draft),
-            1 => _ = push_bytes(draft, "f16", 64),
-            _ => _ = push_bytes(draft, "f32", 64),
+            1 => push_bytes(draft, "f16", 64),
+            _ => push_bytes(draft, "f32", 64),
         }
         let between = draft.random.pick(&[
             "",

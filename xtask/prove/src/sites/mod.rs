@@ -45,7 +45,7 @@ const fn on_a0(name: &'static str, generate: fn(&mut Draft)) -> Subject {
     Subject { name, set, stepping, generate, sweep: None, check_trace: |_| Ok(()) }
 }
 
-/// Every rule that has a patch.
+/// Every rule whose patch does more than space instructions that the interpreter lacks.
 pub static SUBJECTS: &[Subject] = &[
     on_a0("ds2", lds::two_addresses),
     on_a0("addtid", lds::address_by_lane),
@@ -66,6 +66,7 @@ pub static SUBJECTS: &[Subject] = &[
     on_a0("setreg", scalar::mode_write),
     on_a0("flatbase", scalar::flat_base),
     on_a0("add-pc", scalar::offset_jump),
+    on_a0("monitor-sleep", scalar::sleep),
     Subject {
         set: "b0-strict",
         stepping: Stepping::StrictB0,

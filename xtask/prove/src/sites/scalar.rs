@@ -20,6 +20,11 @@ pub fn first_at_barrier(draft: &mut Draft) {
     draft.is_hopeless = barrier == "-3" && draft.is_scc_live;
 }
 
+pub fn sleep(draft: &mut Draft) {
+    let time = draft.random.below(128) | draft.random.below(2) << 15;
+    draft.push(format!("s_monitor_sleep {time:#x}"));
+}
+
 pub fn mode_write(draft: &mut Draft) {
     let field = draft.random.pick(&["0, 4", "23, 1", "25, 1", "12, 8", "0, 32"]);
     let no_ops = draft.random.below(3);

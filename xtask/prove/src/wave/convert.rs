@@ -3,7 +3,7 @@
 use gfxpatch::isa::Instruction;
 
 use super::float::{FP8, Format, HALF, Rounding, UE5M3};
-use super::{EXEC, Lanes, SATURATE, Semantics, Stepping, Wave, bits, per_lane};
+use super::{Lanes, SATURATE, Semantics, Stepping, Wave, bits, per_lane};
 
 pub fn find(mnemonic: &str) -> Option<Semantics> {
     Some(match mnemonic {
@@ -50,8 +50,8 @@ impl Wave {
     }
 
     fn merge(&mut self, instruction: &Instruction, values: Lanes, mask: u32, shift: u32) {
-        let (number, exec) = (self.destination(instruction), self.state.scalars[EXEC]);
-        self.set_vgpr(number, values.map(|value| value << shift), exec, mask << shift);
+        let (number, lanes) = (self.destination(instruction), self.written_lanes());
+        self.set_vgpr(number, values.map(|value| value << shift), lanes, mask << shift);
     }
 
     fn pack_bytes(&mut self, instruction: &Instruction) {

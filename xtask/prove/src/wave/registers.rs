@@ -118,7 +118,7 @@ impl Wave {
             let [half, _, single, double] =
                 floats.find(|one| Value::Inline(one.code) == value)?.bits;
             Some(match instruction.operand_spec(index)?.number {
-                Number::F16 => half,
+                Number::F16 | Number::F16x2 => half,
                 Number::B64 | Number::F64 => double,
                 _ => single,
             })
@@ -176,11 +176,15 @@ impl Wave {
         self.physical(&operand(instruction, 0)).expect("the first operand is a VGPR")
     }
 
+    /// The active lanes that no DPP control leaves out.
+    pub(super) fn written_lanes(&self) -> u32 {
+        self.state.scalars[EXEC] & self.dpp.as_ref().map_or(u32::MAX, |dpp| dpp.written)
+    }
+
     /// Writes the first operand, or the half that it names, in the active lanes.
     pub(super) fn set_result(&mut self, instruction: &Instruction, dwords: &[Lanes]) {
         let (shift, bits) = half_of(&operand(instruction, 0));
-        let lanes =
-            self.state.scalars[EXEC] & self.dpp.as_ref().map_or(u32::MAX, |dpp| dpp.written);
+        let lanes = self.written_lanes();
         for (number, values) in (self.destination(instruction)..).zip(dwords) {
             self.set_vgpr(number, values.map(|value| value << shift), lanes, bits);
         }
