@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use gfxpatch::{Budget, Error, Rewriter};
+use gfxpatch::{Budget, Error, Growth, Rewriter};
 
 use crate::api::Status;
 use crate::buffer::Buffer;
 use crate::lock;
-use crate::settings::Settings;
+use crate::settings::{Settings, say};
 
 /// This keeps a search short.
 const MOST_ENTRIES: usize = 4096;
@@ -54,6 +54,7 @@ pub fn rewrite(
                 input.len(),
                 report.target.name()
             ));
+            report.growth.iter().for_each(warn_of_lost_occupancy);
             let copy = || Buffer::new(new.size(), |buffer| new.write_to(buffer)).map(Arc::new);
             report.changed.then(copy).transpose()
         });
@@ -64,6 +65,17 @@ pub fn rewrite(
     });
     trim(settings.cache_bytes);
     outcome.clone()
+}
+
+/// HIP computes occupancy from the original, and a program may size a grid by it.
+fn warn_of_lost_occupancy(growth: &Growth) {
+    let (kernel, (old, new)) = (&growth.kernel, growth.vector_registers);
+    let (waves, fewer) = growth.waves_per_simd;
+    if fewer < waves {
+        say(format_args!(
+            "warning: {kernel} grows from {old} to {new} VGPRs, so a SIMD holds {fewer} of its waves, while HIP still counts on {waves}. If its whole grid must be resident at once, rewrite it ahead of time"
+        ));
+    }
 }
 
 fn find_or_add(input: &[u8], rules: &[String]) -> Result<Arc<Entry>, Status> {

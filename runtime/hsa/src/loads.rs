@@ -62,7 +62,8 @@ fn choose(
     })?;
     let rules: Vec<_> =
         needed.into_iter().map(str::to_owned).chain(settings.rules.clone()).collect();
-    let rewriter = Rewriter::new().rules(&rules);
+    // HIP has taken each kernel's private size from the original, so a spill would get no memory.
+    let rewriter = Rewriter::new().forbid_spills(true).rules(&rules);
     let rewriter =
         rewriter.map_err(|error| fail(api::ERROR, format_args!("{}: {error}", settings::RULES)))?;
     let applies = target.map_or(!rules.is_empty(), |target| rewriter.applies_to(target));
@@ -95,7 +96,12 @@ unsafe fn rewrite(agent: Handle, reader: Handle) -> Result<cache::Output, Status
         let lines = error.lines();
         lines.iter().take(MOST_LINES).for_each(|line| say(format_args!("error: {line}")));
         let (size, name, count) = (input.len(), target.name(), lines.len());
-        let reason = format_args!("{size} bytes for {name} cannot be rewritten; faults: {count}");
+        let hint = match rewriter.forbid_spills(false).rewrite(input) {
+            Ok(_) => ". With spills, `gfxpatch rewrite` can fix it ahead of time",
+            Err(_) => "",
+        };
+        let reason =
+            format_args!("{size} bytes for {name} cannot be rewritten; faults: {count}{hint}");
         fail(api::INVALID_CODE_OBJECT, reason)
     })
 }

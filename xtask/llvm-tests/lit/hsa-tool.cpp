@@ -6,6 +6,9 @@
 // RUN: %{assemble} -mcpu=gfx1200 %root/xtask/llvm-tests/inputs/growing.s -o other.co
 // RUN: gfxpatch rewrite old.co -o new.co && gfxpatch rewrite old.co -o entry.co --rules entry
 // RUN: gfxpatch rewrite old.co -o both.co --rules b0-to-a0,entry
+// LLVM 22 has no gfx12-5-generic, so the machine number is set by hand.
+// RUN: %python -c "b = bytearray(open('old.co', 'rb').read()); b[48] = 0x5b; open('generic.co', 'wb').write(b)"
+// RUN: gfxpatch rewrite generic.co -o new-generic.co && not cmp -s generic.co new-generic.co
 // RUN: %clang -fno-exceptions -nostdinc++ -DAMD_INTERNAL_BUILD -I %root/xtask/llvm-tests/inputs %s -pthread -ldl -o host
 // RUN: cp %built/libgfxpatch_hsa.so libhsa_hotswap_rocjitsu.so
 // RUN: llvm-nm -D --defined-only -j libhsa_hotswap_rocjitsu.so | %FileCheck --check-prefix=EXPORTS %s
@@ -19,6 +22,7 @@
 // RUN: %{env} HSA_HOTSWAP_DISABLE=Off GFXPATCH_RULES=entry ./host threads both.co entry.co
 // RUN: %{env} HSA_HOTSWAP_DISABLE=1 ./host threads old.co old.co
 // RUN: %{env} HSA_HOTSWAP_TRANSLATION_MEMO_BYTES=0 ./host unloads new.co old.co
+// RUN: %{env} ./host generic new-generic.co generic.co
 // RUN: %{env} HSA_HOTSWAP_DUMP_SOURCE=1 HSA_HOTSWAP_DUMP_DIR=dumps ./host failures new.co old.co 2>&1 | %FileCheck %s
 // RUN: ls dumps | count 1 && cmp dumps/*.co refused.co
 // RUN: env GFXPATCH_RULES=nonsense not --crash ./host threads new.co old.co 2>&1 | grep 'unknown rule'
@@ -118,6 +122,9 @@ int main(int, char **argv) {
       pthread_create(&threads[index], NULL, load_many, (void *)index);
     for (pthread_t thread : threads)
       pthread_join(thread, NULL);
+  } else if (!strcmp(argv[1], "generic")) {
+    load(A0, from_memory(for_b0), for_a0), load(STRICT, from_memory(for_b0), for_a0);
+    load(B0, from_memory(for_b0), for_b0);
   } else if (!strcmp(argv[1], "failures")) {
     fail_loads();
     on_unload();
