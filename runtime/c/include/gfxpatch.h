@@ -24,11 +24,16 @@ extern "C" {
 // The input is damaged, holds no GPU code, or holds it where it cannot be rewritten.
 #define GFXPATCH_BAD_INPUT 2
 
-// A pointer is null, or a rule is unknown.
+// A pointer is null, or a rule or a flag is unknown.
 #define GFXPATCH_BAD_ARGUMENT 3
 
 // gfxpatch has a bug.
 #define GFXPATCH_INTERNAL_ERROR 4
+
+// A flag: no patch may spill registers to private memory, and a site that needs to is refused.
+// Set it if whoever launches the kernels has read their private size from the input, as HIP has
+// when a rewrite happens at load time.
+#define GFXPATCH_NO_SPILLS 1
 
 // The outcome of a rewrite, whether or not it succeeded.
 typedef struct gfxpatch_result gfxpatch_result;
@@ -50,6 +55,20 @@ int gfxpatch_rewrite(
     const char *rules,
     const char *allow,
     size_t threads,
+    gfxpatch_result **result);
+
+// Like `gfxpatch_rewrite`, with `flags` that are 0 or `GFXPATCH_NO_SPILLS`.
+//
+// The caller ensures:
+//
+// The same as for `gfxpatch_rewrite`.
+int gfxpatch_rewrite_with_flags(
+    const void *input,
+    size_t size,
+    const char *rules,
+    const char *allow,
+    size_t threads,
+    int flags,
     gfxpatch_result **result);
 
 // The output, or null after a failure. It does not depend on the input's buffer.

@@ -18,10 +18,15 @@ pub const GFXPATCH_OK: c_int = 0;
 pub const GFXPATCH_REFUSED: c_int = 1;
 /// The input is damaged, holds no GPU code, or holds it where it cannot be rewritten.
 pub const GFXPATCH_BAD_INPUT: c_int = 2;
-/// A pointer is null, or a rule is unknown.
+/// A pointer is null, or a rule or a flag is unknown.
 pub const GFXPATCH_BAD_ARGUMENT: c_int = 3;
 /// gfxpatch has a bug.
 pub const GFXPATCH_INTERNAL_ERROR: c_int = 4;
+
+/// A flag: no patch may spill registers to private memory, and a site that needs to is refused.
+/// Set it if whoever launches the kernels has read their private size from the input, as HIP has
+/// when a rewrite happens at load time.
+pub const GFXPATCH_NO_SPILLS: c_int = 1;
 
 /// The outcome of a rewrite, whether or not it succeeded.
 pub struct gfxpatch_result(Outcome);
@@ -46,6 +51,25 @@ pub unsafe extern "C" fn gfxpatch_rewrite(
     threads: usize,
     result: *mut *mut gfxpatch_result,
 ) -> c_int {
+    // SAFETY: the caller ensures the same.
+    unsafe { gfxpatch_rewrite_with_flags(input, size, rules, allow, threads, 0, result) }
+}
+
+/// Like `gfxpatch_rewrite`, with `flags` that are 0 or `GFXPATCH_NO_SPILLS`.
+///
+/// # Safety
+///
+/// The same as for `gfxpatch_rewrite`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gfxpatch_rewrite_with_flags(
+    input: *const c_void,
+    size: usize,
+    rules: *const c_char,
+    allow: *const c_char,
+    threads: usize,
+    flags: c_int,
+    result: *mut *mut gfxpatch_result,
+) -> c_int {
     // A shared library has a panic hook of its own, so this silences no one else.
     static SILENCE: Once = Once::new();
     SILENCE.call_once(|| panic::set_hook(Box::new(|_| {})));
@@ -62,7 +86,7 @@ pub unsafe extern "C" fn gfxpatch_rewrite(
         // SAFETY: the caller vouches for the buffer and the strings.
         let (input, rules, allow) =
             unsafe { (std::slice::from_raw_parts(input.cast(), size), text(rules), text(allow)) };
-        Outcome::of(input, rules.as_deref(), allow.as_deref(), threads)
+        Outcome::of(input, rules.as_deref(), allow.as_deref(), threads, flags)
     };
     let outcome = panic::catch_unwind(AssertUnwindSafe(rewrite)).unwrap_or_else(|cause| {
         let cause =

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use gfxpatch::container::{Failures, ObjectReport};
 use gfxpatch::{Budget, Error, Rewriter};
 
-use crate::{GFXPATCH_BAD_ARGUMENT, GFXPATCH_BAD_INPUT, GFXPATCH_REFUSED};
+use crate::{GFXPATCH_BAD_ARGUMENT, GFXPATCH_BAD_INPUT, GFXPATCH_NO_SPILLS, GFXPATCH_REFUSED};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -52,10 +52,15 @@ impl Outcome {
         rules: Option<&str>,
         allow: Option<&str>,
         threads: usize,
+        flags: c_int,
     ) -> Result<Self, Failure> {
+        if flags & !GFXPATCH_NO_SPILLS != 0 {
+            return Err(Failure::new(GFXPATCH_BAD_ARGUMENT, format!("unknown flags {flags:#x}")));
+        }
         let bad_name = |error| Failure::new(GFXPATCH_BAD_ARGUMENT, error);
         let allow = allow.into_iter().flat_map(|names| names.split_terminator(','));
         let mut rewriter = Rewriter::new().allow(allow).map_err(bad_name)?;
+        rewriter = rewriter.forbid_spills(flags & GFXPATCH_NO_SPILLS != 0);
         if let Some(names) = rules {
             rewriter = rewriter.rules(names.split(',')).map_err(bad_name)?;
         }

@@ -2,6 +2,7 @@
 
 // RUN: rm -rf %t && mkdir %t && cd %t && cp %root/docs/example/tile.co old.co
 // RUN: %clang -target amdgcn-amd-amdhsa -mcpu=gfx1250 -nostdlib %root/xtask/llvm-tests/inputs/refused.s -o refused.co
+// RUN: %clang -target amdgcn-amd-amdhsa -mcpu=gfx1100 -nostdlib -DVGPRS=256 %root/xtask/llvm-tests/inputs/crowded.S -o full.co
 // DEFINE: %{cc} = %clang -Wall -Wextra -Werror -pedantic -I%root/runtime/c/include -L%built -Wl,-rpath,%built
 // RUN: %{cc} -std=c99 %root/runtime/c/examples/rewrite.c -lgfxpatch -o example
 // RUN: %{cc} -x c++ -fsyntax-only -Qunused-arguments %root/runtime/c/include/gfxpatch.h
@@ -51,4 +52,13 @@ int main(void) {
   assert(!gfxpatch_changed(result) && !memcmp(gfxpatch_output(result), input, size));
   assert(strstr(gfxpatch_report(result), "left unfixed"));
   gfxpatch_free(result);
+
+  size = load("full.co");
+  const int flags[] = {0, GFXPATCH_NO_SPILLS, 2};
+  const int statuses[] = {GFXPATCH_OK, GFXPATCH_REFUSED, GFXPATCH_BAD_ARGUMENT};
+  for (int index = 0; index < 3; index++) {
+    int status = gfxpatch_rewrite_with_flags(input, size, "mad-overlap", NULL, 1, flags[index], &result);
+    assert(status == statuses[index]);
+    gfxpatch_free(result);
+  }
 }
