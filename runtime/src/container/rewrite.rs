@@ -1,12 +1,11 @@
 //! Rewrites every code object of a file, and puts the file together again.
 
 use std::fmt;
-use std::sync::Arc;
 
 use super::format::{self, Container, Content, Layout, Member, Replacement};
 use super::limits::{Allowance, make_room};
 use super::packing::Packing;
-use super::{Failure, Objects, Pieces, streams};
+use super::{Failure, Pieces, streams};
 use crate::budget::Budget;
 use crate::{Error, Report, Rewriter, Target};
 
@@ -76,9 +75,10 @@ impl Rewriter {
         input: &'input [u8],
         budget: &Budget,
     ) -> Result<Rewritten<'input>, Failures> {
-        let allowance = Arc::new(Allowance::for_file(input.len()));
+        let allowance = Allowance::for_file(input.len());
         let whole = Member::new("", 0..input.len());
-        let outside = Position { place: String::new(), depth: 0, has_memory: false };
+        let outside =
+            Position { place: String::new(), depth: 0, has_memory: false, is_sealed: false };
         let (new, log) =
             Run { rewriter: self, budget, allowance }.member(input, &whole, &outside, false);
         if !log.failures.is_empty() {
@@ -93,7 +93,7 @@ impl Rewriter {
 struct Run<'a> {
     rewriter: &'a Rewriter,
     budget: &'a Budget,
-    allowance: Arc<Allowance>,
+    allowance: Allowance,
 }
 
 struct Position {
@@ -101,12 +101,16 @@ struct Position {
     depth: usize,
     /// Whether memory has been reserved for something around it.
     has_memory: bool,
+    /// Whether something around it cannot be written.
+    is_sealed: bool,
 }
 
 #[derive(Default)]
 struct Log {
     objects: Vec<ObjectReport>,
     failures: Vec<Failure>,
+    /// Whether an object needs fixing where nothing can be written.
+    has_sealed_site: bool,
 }
 
 impl Run<'_> {
@@ -126,9 +130,9 @@ impl Run<'_> {
                 let _memory = (!at.has_memory).then(|| self.budget.reserve(size));
                 at.has_memory = true;
                 self.budget.with_buffer(|content| {
-                    streams::unpack(packing, stored, &self.allowance, content)?;
+                    member.unpack(packing, stored, &self.allowance, content)?;
                     let new = self.content(content, member, &at, &mut log)?;
-                    new.map(|new| self.pack(&new, packing, is_hashed)).transpose()
+                    new.map(|new| self.pack(&new, member, packing, is_hashed)).transpose()
                 })
             }
             None => {
@@ -142,13 +146,14 @@ impl Run<'_> {
     fn pack<'a>(
         &self,
         new: &Pieces,
+        member: &Member,
         packing: Packing,
         is_hashed: bool,
     ) -> Result<Replacement<'a>, Error> {
         self.budget.with_buffer(|content| {
             make_room(content, new.len() as u64)?;
             new.iter().for_each(|piece| content.extend_from_slice(piece));
-            let stored = streams::pack(packing.codec, content)?.into();
+            let stored = member.pack(packing.codec, content)?.into();
             let md5 = if is_hashed { streams::md5(content)? } else { [0; 16] };
             Ok(Replacement { stored, size: content.len(), md5 })
         })
@@ -178,7 +183,17 @@ impl Run<'_> {
         let report = match target {
             Ok(target) if self.rewriter.applies_to(target) => {
                 let _memory = (!at.has_memory).then(|| self.budget.reserve(bytes.len()));
-                Some(self.rewriter.rewrite_within(bytes, &mut output, self.budget)?)
+                if !at.is_sealed {
+                    Some(self.rewriter.rewrite_within(bytes, &mut output, self.budget)?)
+                } else {
+                    match self.rewriter.rewrite_with(bytes, self.budget, |report, _| report) {
+                        Ok(Report { changed: true, .. }) | Err(Error::Refused(_)) => {
+                            log.has_sealed_site = true;
+                            return Ok(None);
+                        }
+                        unchanged => Some(unchanged?),
+                    }
+                }
             }
             Ok(target) => Some(Report::new(target)),
             // It claims a GPU that we know, so it must not pass for another's code.
@@ -201,19 +216,8 @@ impl Run<'_> {
         log: &mut Log,
     ) -> Result<Option<Pieces<'a>>, Error> {
         self.allowance.enter(at.depth, container.members.len())?;
-        if let Layout::Sealed(kind) = container.layout {
-            let _memory = (!at.has_memory).then(|| self.budget.reserve(bytes.len()));
-            return match Objects::within(bytes, self.allowance.clone()).next() {
-                Some(Ok(_)) => Err(Error::Sealed(kind)),
-                Some(Err(Failure { place, error })) => {
-                    let place = Member::new(place, 0..0).place_in(&at.place);
-                    log.failures.push(Failure { place, error });
-                    Ok(None)
-                }
-                None => Ok(None),
-            };
-        }
-        let inside = Position { place: at.place.clone(), depth: at.depth + 1, ..*at };
+        let is_sealed = at.is_sealed || matches!(container.layout, Layout::Sealed(_));
+        let inside = Position { place: at.place.clone(), depth: at.depth + 1, is_sealed, ..*at };
         let is_hashed = matches!(container.layout, Layout::Compressed(_));
         let work = |member: &Member| self.member(bytes, member, &inside, is_hashed);
         let mut replacements = Vec::new();
@@ -221,6 +225,13 @@ impl Run<'_> {
             replacements.push(replacement);
             log.objects.extend(inner.objects);
             log.failures.extend(inner.failures);
+            log.has_sealed_site |= inner.has_sealed_site;
+        }
+        if let Layout::Sealed(kind) = container.layout
+            && !at.is_sealed
+            && std::mem::take(&mut log.has_sealed_site)
+        {
+            return Err(Error::Sealed(kind));
         }
         if !log.failures.is_empty() || replacements.iter().all(Option::is_none) {
             return Ok(None);

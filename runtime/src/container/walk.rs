@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::format::{self, Content, Member};
 use super::limits::Allowance;
-use super::streams;
 use crate::{Error, Target};
 
 /// Every code object in a file, in the file's order. A part that cannot be read gives a failure,
@@ -15,8 +14,11 @@ use crate::{Error, Target};
 /// `file` may be a slice, or something that owns its bytes, such as a memory map. Compressed parts
 /// are unpacked as they are reached, and freed with the last of their objects.
 pub fn objects<'a>(file: impl AsRef<[u8]> + Send + Sync + 'a) -> Objects<'a> {
-    let allowance = Arc::new(Allowance::for_file(file.as_ref().len()));
-    Objects::within(file, allowance)
+    let bytes = Bytes::whole(Arc::new(file));
+    let allowance = Allowance::for_file(bytes.len());
+    let members = vec![Member::new("", 0..bytes.len())].into_iter();
+    let levels = vec![Level { bytes, place: String::new(), members }];
+    Objects { levels, allowance, unpacked: Arc::default() }
 }
 
 /// The first code object in a file for the GPU of this name.
@@ -92,7 +94,7 @@ impl fmt::Debug for Bytes<'_> {
 pub struct Objects<'a> {
     /// The containers that are open, outermost first.
     levels: Vec<Level<'a>>,
-    allowance: Arc<Allowance>,
+    allowance: Allowance,
     /// The latest unpacked data. Once its objects are dropped, the memory serves the next.
     unpacked: Arc<Vec<u8>>,
 }
@@ -104,16 +106,6 @@ struct Level<'a> {
 }
 
 impl<'a> Objects<'a> {
-    pub(super) fn within(
-        file: impl AsRef<[u8]> + Send + Sync + 'a,
-        allowance: Arc<Allowance>,
-    ) -> Self {
-        let bytes = Bytes::whole(Arc::new(file));
-        let members = vec![Member::new("", 0..bytes.len())].into_iter();
-        let levels = vec![Level { bytes, place: String::new(), members }];
-        Self { levels, allowance, unpacked: Arc::default() }
-    }
-
     fn open(
         &mut self,
         mut bytes: Bytes<'a>,
@@ -123,7 +115,7 @@ impl<'a> Objects<'a> {
         if let Some(packing) = member.packing {
             let mut content =
                 Arc::into_inner(std::mem::take(&mut self.unpacked)).unwrap_or_default();
-            streams::unpack(packing, &bytes, &self.allowance, &mut content)?;
+            member.unpack(packing, &bytes, &self.allowance, &mut content)?;
             self.unpacked = Arc::new(content);
             bytes = Bytes::whole(self.unpacked.clone());
         }

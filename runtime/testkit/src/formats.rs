@@ -46,16 +46,28 @@ fn header_size(version: u8) -> usize {
     [20, 24, 32][usize::from(version) - 1]
 }
 
-/// A compressed bundle of version 1, 2 or 3.
-pub fn compressed(version: u8, method: u8, plain: &[u8]) -> Vec<u8> {
-    let stream = if method == ZSTD {
+fn pack(method: u8, plain: &[u8]) -> Vec<u8> {
+    if method == ZSTD {
         zstd(plain)
     } else {
         let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(plain).unwrap();
         encoder.finish().unwrap()
-    };
-    compressed_around(version, method, plain, &stream)
+    }
+}
+
+fn unpack(method: u8, stream: &[u8]) -> Vec<u8> {
+    if method == ZSTD {
+        return zstd::decode_all(stream).unwrap();
+    }
+    let mut plain = Vec::new();
+    flate2::read::ZlibDecoder::new(stream).read_to_end(&mut plain).unwrap();
+    plain
+}
+
+/// A compressed bundle of version 1, 2 or 3.
+pub fn compressed(version: u8, method: u8, plain: &[u8]) -> Vec<u8> {
+    compressed_around(version, method, plain, &pack(method, plain))
 }
 
 fn compressed_around(version: u8, method: u8, plain: &[u8], stream: &[u8]) -> Vec<u8> {
@@ -70,12 +82,8 @@ fn compressed_around(version: u8, method: u8, plain: &[u8], stream: &[u8]) -> Ve
 
 /// The content of a compressed bundle, whose header must be true.
 pub fn decompressed(version: u8, method: u8, bytes: &[u8]) -> Vec<u8> {
-    let (stream, mut plain) = (&bytes[header_size(version)..], Vec::new());
-    if method == ZSTD {
-        plain = zstd::decode_all(stream).unwrap();
-    } else {
-        flate2::read::ZlibDecoder::new(stream).read_to_end(&mut plain).unwrap();
-    }
+    let stream = &bytes[header_size(version)..];
+    let plain = unpack(method, stream);
     assert!(compressed_around(version, method, &plain, stream) == bytes, "the header is untrue");
     plain
 }
@@ -87,6 +95,49 @@ pub fn offload_binary((processor, content): Entry) -> Vec<u8> {
     let fields =
         numbers(&[start + image.len(), 32, 40, 0x4_0001, 72, 1, start, content.len(), 88, 93]);
     [&b"\x10\xff\x10\xad\x01\0\0\0"[..], &fields, &strings, &image].concat()
+}
+
+const OFFLOAD_3: &[u8] = b"\x10\xff\x10\xad\x03\0\0\0";
+const OFFLOAD_HEADER: usize = 40;
+
+/// LLVM's offload binary, version 3, not compressed.
+pub fn offload_binary_3(entries: &[Entry]) -> Vec<u8> {
+    let first_record = OFFLOAD_HEADER + 40 * entries.len();
+    let key = first_record + 24 * entries.len();
+    let (mut records, mut rest, mut table) = (Vec::new(), b"arch\0".to_vec(), Vec::new());
+    for (processor, _) in entries {
+        records.extend(numbers(&[key, key + rest.len(), processor.len()]));
+        rest.extend(processor.bytes().chain([0]));
+    }
+    for (index, (_, content)) in entries.iter().enumerate() {
+        rest = padded(rest, 8);
+        let record = first_record + 24 * index;
+        table.extend(numbers(&[0x4_0001, record, 1, key + rest.len(), content.len()]));
+        rest.extend(*content);
+    }
+    let body = padded([table, records, rest].concat(), 8);
+    let fields = numbers(&[OFFLOAD_HEADER + body.len(), OFFLOAD_HEADER, entries.len(), 0]);
+    [OFFLOAD_3, &fields, &body].concat()
+}
+
+fn offload_binary_around(plain: &[u8], stream: &[u8]) -> Vec<u8> {
+    let [total, unpacked] = [OFFLOAD_HEADER + stream.len(), plain.len()].map(|it| numbers(&[it]));
+    padded([OFFLOAD_3, &total, &plain[16..32], &unpacked, stream].concat(), 8)
+}
+
+/// The compressed form of an offload binary of version 3.
+pub fn packed_offload_binary(method: u8, plain: &[u8]) -> Vec<u8> {
+    offload_binary_around(plain, &pack(method, &plain[OFFLOAD_HEADER..]))
+}
+
+/// The reverse. The header must be true.
+pub fn unpacked_offload_binary(method: u8, bytes: &[u8]) -> Vec<u8> {
+    let total = u64::from_le_bytes(bytes[8..16].try_into().unwrap());
+    let stream = &bytes[OFFLOAD_HEADER..total as usize];
+    let body = unpack(method, stream);
+    let plain = [OFFLOAD_3, &bytes[32..40], &bytes[16..32], &[0; 8], &body].concat();
+    assert!(offload_binary_around(&plain, stream) == bytes, "the header is untrue");
+    plain
 }
 
 fn map<'a>(pairs: impl IntoIterator<Item = (&'a str, Value)>) -> Value {

@@ -18,6 +18,7 @@ fn failure(file: &[u8]) -> Error {
 #[test]
 fn a_claimed_size_must_be_sane_and_true() {
     let plain = bundle(&[("gfx1250", EXAMPLE)]);
+    let binary = offload_binary_3(&[("gfx1250", EXAMPLE)]);
     for method in [ZLIB, ZSTD] {
         let size = plain.len() as u64;
         for (claim, cause) in [
@@ -26,11 +27,33 @@ fn a_claimed_size_must_be_sane_and_true() {
             (1 << 30, "does not hold"),
             (size + 1, "does not hold"),
             (size - 1, "does not hold"),
+            (binary.len() as u64 - 1, "does not hold"),
         ] {
             let mut file = compressed(3, method, &plain);
             file[16..24].copy_from_slice(&claim.to_le_bytes());
             assert_says(&failure(&file).to_string(), cause);
+
+            let mut file = packed_offload_binary(method, &binary);
+            file[32..40].copy_from_slice(&claim.to_le_bytes());
+            assert_says(&failure(&file).to_string(), cause);
         }
+    }
+}
+
+#[test]
+fn a_compressed_offload_binary_must_agree_with_its_header() {
+    let packed = packed_offload_binary(ZSTD, &offload_binary_3(&[("gfx1250", EXAMPLE)]));
+    for (at, value, cause) in [
+        (8, 39, "truncated"),
+        (8, 40, "neither"),
+        (16, 48, "size of its header"),
+        (24, 1000, "past its end"),
+        (32, 39, "size of its header"),
+        (40, 0, "neither"),
+    ] {
+        let mut file = packed.clone();
+        file[at..at + 8].copy_from_slice(&u64::to_le_bytes(value));
+        assert_says(&failure(&file).to_string(), cause);
     }
 }
 
@@ -70,6 +93,8 @@ fn damage_never_panics_and_what_is_written_can_be_read() {
         compressed(1, ZLIB, &bundle(entries)),
         compressed(2, ZSTD, &bundle(entries)),
         offload_binary(entries[0]).repeat(2),
+        offload_binary_3(entries),
+        packed_offload_binary(ZSTD, &offload_binary_3(entries)).repeat(2),
         kpack(entries, None),
         kpack(entries, Some(&frame)),
     ];

@@ -1,8 +1,8 @@
 //! `gfxpatch rewrite` and `gfxpatch extract` on containers.
 
 use gfxpatch::Rewriter;
-use gfxpatch_testkit::Builder;
 use gfxpatch_testkit::formats::*;
+use gfxpatch_testkit::{Builder, HostKind, host_file};
 
 use crate::{EXAMPLE, Outcome, Sandbox, assert_says, fixed, for_machine, refused};
 
@@ -16,7 +16,7 @@ pub fn growing() -> [Vec<u8>; 2] {
 }
 
 /// An object for a GPU that no spec describes.
-fn foreign() -> Vec<u8> {
+pub fn foreign() -> Vec<u8> {
     let mut object = for_machine(0xfe);
     let name = object.windows(9).position(|text| text == b"--gfx1250").unwrap();
     object[name..][..9].copy_from_slice(b"--gfx9999");
@@ -68,6 +68,59 @@ fn containers_may_follow_each_other() {
     let other = foreign();
     let [old, new] = growing().map(|object| entries(&object, &other).map(offload_binary).concat());
     assert!(rewritten(&old) == new);
+}
+
+#[test]
+fn an_offload_binary_of_version_3_may_be_compressed() {
+    let other = foreign();
+    let [old, new] = growing().map(|object| offload_binary_3(&entries(&object, &other)));
+    assert!(rewritten(&old) == new);
+    for method in [ZLIB, ZSTD] {
+        let (packed, done) =
+            (packed_offload_binary(method, &old), packed_offload_binary(method, &new));
+        let output = rewritten(&packed);
+        assert!(unpacked_offload_binary(method, &output) == new);
+        assert!(rewritten(&done) == done);
+        let series = rewritten(&[&packed[..], &done, &old, &packed].concat());
+        assert!(series == [&output[..], &done, &new, &output].concat());
+
+        for kind in [HostKind::Program, HostKind::Library] {
+            let host = rewritten(&host_file(kind, ".llvm.offloading", &[&packed, &done]));
+            let places: Vec<_> = [&output, &done]
+                .map(|binary| host.windows(binary.len()).position(|it| it == *binary).unwrap())
+                .into();
+            assert_eq!(places[0] + output.len(), places[1]);
+            assert_eq!(gfxpatch::container::objects(&host).flatten().count(), 6);
+        }
+    }
+}
+
+#[test]
+fn code_that_cannot_be_written_passes_if_nothing_changes() {
+    let wrapped = |object: &[u8]| {
+        let entries = [("gfx1250", object), ("gfx9999", &foreign())];
+        let dll = |content: &[u8]| [b"MZ....", content, b"more"].concat();
+        [
+            dll(&bundle(&entries)),
+            dll(&compressed(3, ZSTD, &bundle(&entries))),
+            dll(&packed_offload_binary(ZSTD, &offload_binary_3(&entries))),
+            static_archive(&bundle(&entries)),
+            gzip(&static_archive(&bundle(&entries))),
+        ]
+    };
+    for file in wrapped(&fixed()) {
+        let sandbox = Sandbox::with(&[("a", &file)]);
+        assert_says(&sandbox.rewrite("a -o b", 0).stderr, "1 unchanged, 1 passed through");
+        sandbox.rewrite("a --in-place", 0);
+        assert!(sandbox.read("a") == file && sandbox.read("b") == file);
+    }
+    for file in [wrapped(EXAMPLE), wrapped(&refused())].concat() {
+        let sandbox = Sandbox::with(&[("a", &file)]);
+        assert_says(&sandbox.rewrite("a -o b", 2).stderr, "a: GPU code in");
+        assert_eq!(sandbox.names(""), ["a"]);
+        sandbox.rewrite("a -o b --rules sethalt", 0);
+        sandbox.rewrite("a -o b --rules mad-overlap", 0);
+    }
 }
 
 #[test]

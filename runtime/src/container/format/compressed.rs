@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Container, Layout, Member, Replacements, ZSTD_MAGIC, cut_short, number};
+use super::{Container, Layout, Member, Replacements, cut_short, number};
 use crate::Error;
 use crate::container::limits::Allowance;
 use crate::container::packing::{Codec, Packing};
@@ -63,10 +63,8 @@ fn cut() -> Error {
 
 /// Whether the magic is followed by a header and the start of its stream, as no mere string is.
 pub fn is_plausible(bytes: &[u8]) -> bool {
-    Header::read(bytes).is_ok_and(|header| match (header.codec, bytes.get(header.stream.start..)) {
-        (Codec::Zstd, Some(stream)) => stream.starts_with(ZSTD_MAGIC),
-        (_, Some(&[0x78, flags, ..])) => u16::from_be_bytes([0x78, flags]).is_multiple_of(31),
-        _ => false,
+    Header::read(bytes).is_ok_and(|header| {
+        bytes.get(header.stream.start..).and_then(Codec::of) == Some(header.codec)
     })
 }
 

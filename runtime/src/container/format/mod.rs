@@ -15,8 +15,9 @@ use std::ops::Range;
 use object::elf;
 
 use super::limits::Allowance;
-use super::packing::{Codec, Packing};
+use super::packing::{Codec, Packing, ZSTD_MAGIC};
 use super::pieces::{Edit, Pieces};
+use super::streams;
 use crate::object::magic::is_only_a_word;
 use crate::{Error, Target};
 
@@ -24,7 +25,6 @@ use crate::{Error, Target};
 const PAGE: usize = 4096;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 const WINDOWS_MAGIC: &[u8] = b"MZ";
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
 pub enum Content {
     Object { processor: String, target: Result<&'static Target, u8> },
@@ -46,6 +46,8 @@ pub struct Member {
     pub packing: Option<Packing>,
     /// Whether GPU code may lie anywhere in it, whatever it starts with.
     pub is_searched: bool,
+    /// Whether it is an offload binary of which only the part after the header is packed.
+    pub has_offload_header: bool,
 }
 
 /// What a format needs, besides its members, to put itself together.
@@ -56,6 +58,8 @@ pub enum Layout {
     Host(host::Sections),
     Kpack(kpack::Index),
     Offload(offload::Table),
+    /// A compressed offload binary of this length, whose one member is the binary itself.
+    PackedOffload(usize),
     /// Containers that follow each other.
     Series,
     /// It can be read, but not written.
@@ -81,7 +85,32 @@ type Replacements<'a> = Vec<Option<Replacement<'a>>>;
 
 impl Member {
     pub fn new(name: impl Into<String>, range: Range<usize>) -> Self {
-        Self { name: name.into(), range, processor: None, packing: None, is_searched: false }
+        Self {
+            name: name.into(),
+            range,
+            processor: None,
+            packing: None,
+            is_searched: false,
+            has_offload_header: false,
+        }
+    }
+
+    /// Replaces `content` by that of a packed member.
+    pub fn unpack(
+        &self,
+        packing: Packing,
+        stored: &[u8],
+        allowance: &Allowance,
+        content: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let unpack = if self.has_offload_header { offload::unpack } else { streams::unpack };
+        unpack(packing, stored, allowance, content)
+    }
+
+    /// The reverse.
+    pub fn pack(&self, codec: Codec, content: &[u8]) -> Result<Vec<u8>, Error> {
+        let pack = if self.has_offload_header { offload::pack } else { streams::pack };
+        pack(codec, content)
     }
 
     pub fn place_in(&self, parent: &str) -> String {
@@ -204,6 +233,9 @@ impl Container {
             Layout::Host(sections) => sections.edits(bytes, members, new)?,
             Layout::Kpack(index) => index.edits(bytes, members, new)?,
             Layout::Offload(table) => table.edits(bytes, members, new)?,
+            Layout::PackedOffload(length) => {
+                new.into_iter().flatten().map(|new| (0..*length, new.stored)).collect()
+            }
             Layout::Series => Spacing::new(bytes, members, new, series::alignment(bytes)).edits,
             Layout::Sealed(kind) => return Err(Error::Sealed(kind)),
         };

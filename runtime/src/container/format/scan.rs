@@ -5,12 +5,12 @@ use std::ops::Range;
 use memchr::memmem::find_iter;
 use object::read::elf::FileHeader;
 
-use super::{Member, compressed, is_gpu_code};
+use super::{Member, compressed, is_gpu_code, offload, series};
 use crate::Error;
 use crate::container::limits::{Allowance, check_count};
 use crate::object::{Header, OBJECT_START, described_length};
 
-/// The code objects and compressed bundles in a part of a file, and so the entries of plain bundles.
+/// The code objects and compressed containers in a part of a file, and so the entries of plain ones.
 pub fn members(
     file: &[u8],
     part: Range<usize>,
@@ -21,7 +21,9 @@ pub fn members(
         .filter(|&at| Header::parse(&bytes[at..]).is_ok() && is_gpu_code(&bytes[at..]));
     let bundles =
         find_iter(bytes, compressed::MAGIC).filter(|&at| compressed::is_plausible(&bytes[at..]));
-    let mut starts: Vec<_> = objects.chain(bundles).collect();
+    let binaries =
+        find_iter(bytes, offload::MAGIC).filter(|&at| offload::is_plausibly_packed(&bytes[at..]));
+    let mut starts: Vec<_> = objects.chain(bundles).chain(binaries).collect();
     check_count(starts.len() as u64)?;
     starts.sort_unstable();
     let (mut members, mut end) = (Vec::new(), 0);
@@ -32,7 +34,7 @@ pub fn members(
         let rest = &bytes[start..];
         let length = match rest.starts_with(OBJECT_START) {
             true => described_length(rest).ok(),
-            false => compressed::open(rest, allowance).ok().map(|(_, length)| length as u64),
+            false => series::first(rest, allowance).ok().map(|(_, length)| length as u64),
         };
         // One that is damaged takes the rest, and is reported when it is opened.
         end = start + length.map_or(rest.len(), |length| length.min(rest.len() as u64) as usize);
