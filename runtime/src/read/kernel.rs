@@ -1,11 +1,10 @@
 //! Kernels: their descriptors, their metadata, and what follows from the two.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
 
 use gfxpatch_isa::{Bits, WaveSize};
 
-use super::{Metadata, Object};
+use super::{KernelOutline, Metadata, Object};
 use crate::machine::DescriptorFields;
 use crate::object::{self, metadata as keys};
 use crate::{Error, Target};
@@ -26,8 +25,7 @@ impl<'a> Descriptor<'a> {
     }
 
     pub(super) fn kernel_name(&self) -> Cow<'a, str> {
-        let name = self.raw.name;
-        super::symbol::text(name.strip_suffix(object::Descriptor::SUFFIX).unwrap_or(name))
+        super::outline::kernel_name(&self.raw)
     }
 
     fn role(&self, pick: impl Fn(&DescriptorFields) -> Option<Bits>) -> Option<u32> {
@@ -115,6 +113,20 @@ pub struct Argument<'a> {
     pub metadata: Metadata<'a>,
 }
 
+impl<'a> Argument<'a> {
+    /// The arguments in a kernel's entry of the metadata.
+    pub fn list(kernel: Option<Metadata<'a>>) -> impl Iterator<Item = Self> + use<'a> {
+        let list = kernel.and_then(|entry| entry.get(".args"));
+        list.into_iter().flat_map(Metadata::items).map(|metadata| Argument {
+            name: metadata.get(".name").and_then(Metadata::text),
+            kind: metadata.get(".value_kind").and_then(Metadata::text),
+            offset: metadata.get(".offset").and_then(Metadata::integer),
+            size: metadata.get(".size").and_then(Metadata::integer),
+            metadata,
+        })
+    }
+}
+
 /// How many waves of a kernel one SIMD can hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -141,19 +153,14 @@ pub enum Limit {
 
 impl<'a> Kernel<'a> {
     pub(super) fn find_all(object: &Object<'a>) -> Result<Vec<Self>, Error> {
-        // Names can repeat, and then pair up in order.
-        let mut entries: HashMap<_, VecDeque<_>> = HashMap::new();
-        let lists = object.metadata()?.into_iter().filter_map(|note| note.get(keys::KERNELS));
-        for entry in lists.flat_map(Metadata::items) {
-            let symbol = entry.get(keys::SYMBOL).and_then(Metadata::text).unwrap_or_default();
-            entries.entry(symbol.as_bytes()).or_default().push_back(entry);
-        }
-        let kernel = |&raw| {
-            let descriptor = Descriptor::new(raw, object.target);
-            let metadata = entries.get_mut(raw.name).and_then(VecDeque::pop_front);
-            Self { name: descriptor.kernel_name(), entry: raw.entry(), descriptor, metadata }
+        let kernel = |(KernelOutline { name, entry, metadata }, &raw)| Self {
+            name,
+            entry,
+            descriptor: Descriptor::new(raw, object.target),
+            metadata,
         };
-        Ok(object.file.descriptors.iter().map(kernel).collect())
+        let outlines = KernelOutline::find_all(&object.file)?.into_iter();
+        Ok(outlines.zip(&object.file.descriptors).map(kernel).collect())
     }
 
     /// A number of its metadata, by a key such as `.sgpr_spill_count`.
@@ -163,14 +170,7 @@ impl<'a> Kernel<'a> {
 
     /// Its arguments, the hidden ones included.
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'a>> + use<'a> {
-        let list = self.metadata.and_then(|entry| entry.get(".args"));
-        list.into_iter().flat_map(Metadata::items).map(|metadata| Argument {
-            name: metadata.get(".name").and_then(Metadata::text),
-            kind: metadata.get(".value_kind").and_then(Metadata::text),
-            offset: metadata.get(".offset").and_then(Metadata::integer),
-            size: metadata.get(".size").and_then(Metadata::integer),
-            metadata,
-        })
+        Argument::list(self.metadata)
     }
 
     /// The bound that its registers and its fixed local data share set, with workgroups of the

@@ -3,7 +3,8 @@
 use rmp::decode;
 
 use crate::Error;
-use crate::object::metadata::{invalid, length_of};
+use crate::object::CodeObject;
+use crate::object::metadata::{invalid, length_of, notes};
 
 /// One value of the metadata: the whole map, a kernel's entry, an argument, a number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,6 +29,10 @@ pub enum MetadataValue<'a> {
 }
 
 impl<'a> Metadata<'a> {
+    pub(super) fn notes(file: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
+        notes(file)?.into_iter().map(Self::parse).collect()
+    }
+
     pub(crate) fn parse(mut note: &'a [u8]) -> Result<Self, Error> {
         let map = Self::take(&mut note).filter(|map| map.value() == MetadataValue::Map);
         map.ok_or_else(|| invalid(()))

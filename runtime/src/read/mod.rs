@@ -21,6 +21,7 @@
 mod function;
 mod kernel;
 mod metadata;
+mod outline;
 mod symbol;
 
 use crate::object::CodeObject;
@@ -28,6 +29,7 @@ use crate::{Error, Target};
 pub use function::{Function, FunctionKind, Instructions, Line};
 pub use kernel::{Argument, Descriptor, Kernel, Limit, Occupancy};
 pub use metadata::{Metadata, MetadataValue};
+pub use outline::{KernelOutline, Outline};
 pub use symbol::{Symbol, SymbolKind};
 
 /// A linked code object.
@@ -59,7 +61,7 @@ impl<'a> Object<'a> {
 
     /// The code object version: 4, 5 or 6.
     pub fn version(&self) -> u8 {
-        self.file.header.e_ident.abi_version + 2
+        version_of(&self.file)
     }
 
     /// The defined symbols of both tables, each once, in address order.
@@ -90,6 +92,10 @@ impl<'a> Object<'a> {
 
     /// The map in each metadata note. Compilers write one, and a linker may gather several.
     pub fn metadata(&self) -> Result<Vec<Metadata<'a>>, Error> {
-        crate::object::metadata::notes(&self.file)?.into_iter().map(Metadata::parse).collect()
+        Metadata::notes(&self.file)
     }
+}
+
+fn version_of(file: &CodeObject) -> u8 {
+    file.header.e_ident.abi_version + 2
 }

@@ -1,9 +1,11 @@
 //! `gfxpatch inspect`, `targets` and `rules`.
 
 use gfxpatch::Target;
+use gfxpatch_testkit::formats::bundle;
 use gfxpatch_testkit::{Builder, kernel};
 use serde_json::{Value, json};
 
+use crate::containers::foreign;
 use crate::text::pipe;
 use crate::{EXAMPLE, Sandbox, assert_says, refused};
 
@@ -49,6 +51,39 @@ fn json_holds_every_object_and_every_failure() {
     }
     let chosen = sandbox.run(env!("CARGO_BIN_EXE_gfxpatch"), "inspect a b --kernel wide(int)");
     assert!(chosen.stdout.starts_with("b: gfx1200") && !chosen.stdout.contains("a: "));
+}
+
+#[test]
+fn a_gpu_without_a_spec_still_shows_its_kernels() {
+    let library = bundle(&[("gfx1250", EXAMPLE), ("gfx9999", &foreign())]);
+    let objects = |arguments: &str, input: &[u8]| {
+        let document: Value = serde_json::from_str(&pipe(arguments, input, 0).stdout).unwrap();
+        document["objects"].clone()
+    };
+    let known = &objects("inspect in --json", EXAMPLE)[0]["kernels"][0];
+    for (options, input) in [
+        ("--target gfx9999", &library),
+        ("--target gfx9999 --kernel sum", &library),
+        ("", &foreign()),
+    ] {
+        let object = &objects(&format!("inspect in --json {options}"), input)[0];
+        let kernel = &object["kernels"][0];
+        for key in ["name", "address", "code_bytes", "vgprs", "lds_bytes", "wave_size", "metadata"]
+        {
+            assert!(kernel[key] == known[key] && !kernel[key].is_null(), "{key}");
+        }
+        assert!(
+            [&object["sites"], &kernel["occupancy"], &kernel["descriptor"]]
+                .iter()
+                .all(|it| it.is_null())
+        );
+    }
+    let text = words(&pipe("inspect in -v --target gfx9999", &library, 0).stdout);
+    for part in ["sites: unknown", "5 17 -/- 0 8192 32 - 128 - sum_columns", "global_buffer sums"] {
+        assert_says(&text, part);
+    }
+    let cut = bundle(&[("gfx9999", &foreign()[..999])]);
+    assert_says(&pipe("inspect in --json", cut, 2).stderr, "truncated");
 }
 
 #[test]

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use gfxpatch::read::{self, Function, FunctionKind, Kernel, Limit};
-use gfxpatch::{Error, Refusal, Rewriter};
+use gfxpatch::read::{
+    self, Descriptor, Function, FunctionKind, Kernel, KernelOutline, Limit, Metadata, Outline,
+    SymbolKind,
+};
+use gfxpatch::{Error, Refusal, Rewriter, Target};
 use gfxpatch_cli::names::{KernelFilter, demangle};
 use gfxpatch_cli::walk::Object;
 use serde::Serialize;
@@ -19,10 +22,10 @@ pub struct ObjectFacts<'a> {
     pub path: &'a str,
     pub target: &'a str,
     pub bytes: usize,
-    /// Absent, like all that follows, if no spec describes the target.
-    pub version: Option<u8>,
+    pub version: u8,
+    /// Absent if no spec describes the target.
     pub code_bytes: Option<usize>,
-    /// Absent if the rewrite is refused as a whole.
+    /// Absent then too, and if the rewrite is refused as a whole.
     pub sites: Option<Counts>,
     pub refused: Counts,
     pub kernels: Vec<KernelFacts<'a>>,
@@ -50,13 +53,15 @@ pub struct KernelFacts<'a> {
     pub allocated_vgprs: Option<u16>,
     pub vgpr_spills: Option<u64>,
     pub sgpr_spills: Option<u64>,
-    pub scratch_bytes: Option<u32>,
-    pub lds_bytes: Option<u32>,
-    pub wave_size: u8,
+    pub scratch_bytes: Option<u64>,
+    pub lds_bytes: Option<u64>,
+    pub wave_size: Option<u64>,
     pub occupancy: Option<u16>,
     pub occupancy_limit: Option<&'static str>,
-    #[serde(flatten, serialize_with = "json::descriptor_and_metadata")]
-    pub kernel: Kernel<'a>,
+    #[serde(serialize_with = "json::descriptor")]
+    pub descriptor: Option<Descriptor<'a>>,
+    #[serde(serialize_with = "json::metadata")]
+    pub metadata: Option<Metadata<'a>>,
 }
 
 /// The sites and the refusals of each function, by its address.
@@ -67,12 +72,13 @@ impl<'a> ObjectFacts<'a> {
     pub fn gather(found: &'a Object, filter: &KernelFilter, rewriter: &Rewriter) -> Result<Self> {
         let (path, target, bytes) = (&*found.path, &*found.processor, found.bytes().len());
         let mut facts = Self { path, target, bytes, ..Self::default() };
-        let is_in_container = found.file.display().to_string() != path;
-        if found.target.is_err() && is_in_container {
+        // An object that claims a GPU which we know must have its machine number.
+        if found.target.is_err() && Target::named(target).is_none() {
+            facts.add_outline(Outline::parse(found.bytes())?, filter);
             return Ok(facts);
         }
         let object = read::Object::parse(found.bytes())?;
-        facts.version = Some(object.version());
+        facts.version = object.version();
         facts.code_bytes = Some(object.functions().iter().map(|it| it.bytes().len()).sum());
 
         let kernels = object.kernels()?.into_iter();
@@ -85,13 +91,35 @@ impl<'a> ObjectFacts<'a> {
         }
         let sites = facts.count_sites(&object, rewriter)?;
         let describe = |kernel: Kernel<'a>| {
-            let code = object.function_at(kernel.entry);
-            KernelFacts::new(sites.describe(&kernel.name, kernel.entry, code), kernel)
+            let size = object.function_at(kernel.entry).map_or(0, |code| code.size);
+            KernelFacts::new(sites.describe(&kernel.name, kernel.entry, size), &kernel)
         };
         facts.kernels = kernels.into_iter().map(describe).collect();
-        let describe = |code: &Function| sites.describe(&code.name, code.address, Some(code));
+        let describe = |code: &Function| sites.describe(&code.name, code.address, code.size);
         facts.functions = functions.into_iter().map(describe).collect();
         Ok(facts)
+    }
+
+    /// Without a spec, the symbols and the metadata still tell most of it.
+    fn add_outline(&mut self, outline: Outline<'a>, filter: &KernelFilter) {
+        let (sites, mut functions) = (Sites::default(), BTreeMap::new());
+        for symbol in outline.symbols.iter().filter(|it| it.kind == SymbolKind::Function) {
+            functions.entry(symbol.address).or_insert(symbol);
+        }
+        self.version = outline.version;
+        for KernelOutline { name, entry, metadata, .. } in &outline.kernels {
+            if filter.takes(name) {
+                let size = functions.get(entry).map_or(0, |symbol| symbol.size);
+                self.kernels
+                    .push(KernelFacts::stated(sites.describe(name, *entry, size), *metadata));
+            }
+        }
+        for kernel in &outline.kernels {
+            functions.remove(&kernel.entry);
+        }
+        let functions = functions.values().filter(|it| filter.takes(&it.name));
+        self.functions =
+            functions.map(|it| sites.describe(&it.name, it.address, it.size)).collect();
     }
 
     fn count_sites(&mut self, object: &read::Object, rewriter: &Rewriter) -> Result<Sites> {
@@ -117,27 +145,42 @@ impl<'a> ObjectFacts<'a> {
 }
 
 impl Sites {
-    fn describe(&self, name: &str, address: u64, code: Option<&Function>) -> FunctionFacts {
+    fn describe(&self, name: &str, address: u64, code_bytes: u64) -> FunctionFacts {
         let (sites, refused) = self.0.get(&address).cloned().unwrap_or_default();
-        let (demangled, code_bytes) = (demangle(name), code.map_or(0, |code| code.size));
+        let demangled = demangle(name);
         FunctionFacts { name: name.into(), demangled, address, code_bytes, sites, refused }
     }
 }
 
 impl<'a> KernelFacts<'a> {
-    fn new(function: FunctionFacts, kernel: Kernel<'a>) -> Self {
-        let occupancy = kernel.occupancy();
+    /// What the metadata states.
+    fn stated(function: FunctionFacts, metadata: Option<Metadata<'a>>) -> Self {
+        let number = |key| metadata?.get(key)?.integer();
         Self {
             function,
-            vgprs: kernel.number(".vgpr_count"),
-            agprs: kernel.number(".agpr_count"),
-            sgprs: kernel.number(".sgpr_count"),
-            allocated_vgprs: kernel.descriptor.vector_registers(),
-            vgpr_spills: kernel.number(".vgpr_spill_count"),
-            sgpr_spills: kernel.number(".sgpr_spill_count"),
-            scratch_bytes: kernel.descriptor.private_bytes(),
-            lds_bytes: kernel.descriptor.shared_bytes(),
-            wave_size: kernel.descriptor.wave().lanes(),
+            vgprs: number(".vgpr_count"),
+            agprs: number(".agpr_count"),
+            sgprs: number(".sgpr_count"),
+            allocated_vgprs: None,
+            vgpr_spills: number(".vgpr_spill_count"),
+            sgpr_spills: number(".sgpr_spill_count"),
+            scratch_bytes: number(".private_segment_fixed_size"),
+            lds_bytes: number(".group_segment_fixed_size"),
+            wave_size: number(".wavefront_size"),
+            occupancy: None,
+            occupancy_limit: None,
+            descriptor: None,
+            metadata,
+        }
+    }
+
+    fn new(function: FunctionFacts, kernel: &Kernel<'a>) -> Self {
+        let (descriptor, occupancy) = (kernel.descriptor, kernel.occupancy());
+        Self {
+            allocated_vgprs: descriptor.vector_registers(),
+            scratch_bytes: descriptor.private_bytes().map(u64::from),
+            lds_bytes: descriptor.shared_bytes().map(u64::from),
+            wave_size: Some(descriptor.wave().lanes().into()),
             occupancy: occupancy.map(|found| found.waves),
             occupancy_limit: occupancy.and_then(|found| match found.limit {
                 Limit::VectorRegisters => Some("vgprs"),
@@ -145,7 +188,8 @@ impl<'a> KernelFacts<'a> {
                 Limit::SharedMemory => Some("lds"),
                 _ => None,
             }),
-            kernel,
+            descriptor: Some(descriptor),
+            ..Self::stated(function, kernel.metadata)
         }
     }
 }

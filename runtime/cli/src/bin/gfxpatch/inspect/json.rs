@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use gfxpatch::read::{Kernel, Metadata, MetadataValue};
-use serde::ser::{SerializeMap, Serializer};
+use gfxpatch::read::{Descriptor, Metadata, MetadataValue};
+use serde::{Serialize, Serializer};
 
 pub const OPENING: &str = "{\"objects\":[\n";
 /// Real metadata is three levels deep.
 const DEEPEST: u8 = 16;
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct Failure {
     pub path: String,
     pub error: String,
@@ -21,7 +21,7 @@ pub fn closing(errors: &[Failure]) -> Result<String> {
 }
 
 /// JSON in printable ASCII, so that no name can act on a terminal.
-pub fn text(value: &impl serde::Serialize) -> Result<String> {
+pub fn text(value: &impl Serialize) -> Result<String> {
     Ok(in_ascii(serde_json::to_string(value)?))
 }
 
@@ -37,17 +37,20 @@ pub fn in_ascii(json: String) -> String {
     json.encode_utf16().map(escape).collect()
 }
 
-pub fn descriptor_and_metadata<S: Serializer>(kernel: &Kernel, out: S) -> Result<S::Ok, S::Error> {
-    let fields = kernel.descriptor.words().chain(kernel.descriptor.fields());
-    let mut map = out.serialize_map(None)?;
-    map.serialize_entry("descriptor", &fields.collect::<BTreeMap<_, _>>())?;
-    map.serialize_entry("metadata", &kernel.metadata.map(|entry| Nested(entry, 0)))?;
-    map.end()
+pub fn descriptor<S: Serializer>(
+    descriptor: &Option<Descriptor>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    descriptor.map(|it| BTreeMap::from_iter(it.words().chain(it.fields()))).serialize(out)
+}
+
+pub fn metadata<S: Serializer>(metadata: &Option<Metadata>, out: S) -> Result<S::Ok, S::Error> {
+    metadata.map(|entry| Nested(entry, 0)).serialize(out)
 }
 
 struct Nested<'a>(Metadata<'a>, u8);
 
-impl serde::Serialize for Nested<'_> {
+impl Serialize for Nested<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let (&Self(metadata, depth), inner) = (self, |value| Self(value, self.1 + 1));
         match metadata.value() {

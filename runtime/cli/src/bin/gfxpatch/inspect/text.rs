@@ -1,5 +1,6 @@
 //! `inspect` for a reader.
 
+use gfxpatch::read::Argument;
 use gfxpatch_cli::terminal::printable;
 
 use super::facts::{Counts, FunctionFacts, KernelFacts, ObjectFacts};
@@ -8,12 +9,13 @@ use crate::table::Table;
 pub fn render(object: &ObjectFacts, is_verbose: bool) -> String {
     let ObjectFacts { path, target, bytes, .. } = object;
     let mut text = printable(format_args!("{path}: {target}, {bytes} bytes"));
-    let Some((version, code_bytes)) = object.version.zip(object.code_bytes) else {
-        return text + "; no spec describes this GPU\n";
-    };
-    text += &format!(", {code_bytes} of code, code object version {version}\n");
+    text.extend(object.code_bytes.map(|size| format!(", {size} of code")));
+    text += &format!(", code object version {}\n", object.version);
     let counted = sites(object.sites.as_ref().unwrap_or(&Counts::new()), &object.refused);
     text += &match &object.sites {
+        _ if object.code_bytes.is_none() => {
+            "  sites: unknown, since no spec describes this GPU\n".into()
+        }
         Some(_) if counted.is_empty() => "  sites: none\n".into(),
         Some(_) => format!("  sites: {counted}\n"),
         None => format!("  sites: {counted}; the others are not counted\n"),
@@ -49,7 +51,7 @@ fn kernel_table(kernels: &[KernelFacts]) -> String {
             format!("{}/{}", cell(kernel.vgpr_spills), cell(kernel.sgpr_spills)),
             cell(kernel.scratch_bytes),
             cell(kernel.lds_bytes),
-            kernel.wave_size.to_string(),
+            cell(kernel.wave_size),
             cell(kernel.occupancy) + &limit,
             kernel.function.code_bytes.to_string(),
             site_cell(&kernel.function),
@@ -61,14 +63,17 @@ fn kernel_table(kernels: &[KernelFacts]) -> String {
 
 fn details(facts: &KernelFacts) -> String {
     let mut arguments = Table::new([">offset", ">size", "kind", "argument"]);
-    for it in facts.kernel.arguments() {
+    for it in Argument::list(facts.metadata) {
         arguments.row([cell(it.offset), cell(it.size), cell(it.kind), cell(it.name)]);
     }
     let mut fields = Table::new(["descriptor", "value"]);
-    let descriptor = &facts.kernel.descriptor;
-    descriptor.words().for_each(|(name, value)| fields.row([name.into(), format!("{value:#x}")]));
-    for (name, value) in descriptor.fields().filter(|(_, value)| *value != 0) {
-        fields.row([name.into(), value.to_string()]);
+    if let Some(descriptor) = &facts.descriptor {
+        descriptor
+            .words()
+            .for_each(|(name, value)| fields.row([name.into(), format!("{value:#x}")]));
+        for (name, value) in descriptor.fields().filter(|(_, value)| *value != 0) {
+            fields.row([name.into(), value.to_string()]);
+        }
     }
     let (name, address) = (printable(&facts.function.name), facts.function.address);
     format!("\n  {name} at {address:#x}\n{}{}", arguments.render("    "), fields.render("    "))
