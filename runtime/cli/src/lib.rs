@@ -2,6 +2,7 @@
 
 pub mod heap;
 pub mod input;
+pub mod links;
 pub mod names;
 pub mod output;
 pub mod terminal;

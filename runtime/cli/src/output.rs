@@ -57,9 +57,36 @@ pub fn is_temporary(path: &Path) -> bool {
 pub fn remove_temporaries(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if is_temporary(&entry.path()) {
-            let _ = fs::remove_file(entry.path());
+            let _ = remove(&entry.path());
         }
     }
+}
+
+/// Removes a file, a link, or a folder with all that is in it. It follows no link.
+pub fn remove(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
+/// A free temporary name beside `path`, for a folder that is to take its place.
+pub fn temporary_name_beside(path: &Path) -> io::Result<PathBuf> {
+    let is_free = |at: &Path| match at.symlink_metadata() {
+        Ok(_) => Err(io::ErrorKind::AlreadyExists.into()),
+        Err(_) => Ok(()),
+    };
+    Ok(temporary_names().make_in(folder(path), is_free)?.path().to_owned())
+}
+
+/// Puts a folder in the place of a link, in one step where the system can.
+pub fn replace_link(link: &Path, folder: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        if renameat_with(CWD, folder, CWD, link, RenameFlags::EXCHANGE).is_ok() {
+            return fs::remove_file(folder);
+        }
+    }
+    fs::remove_file(link)?;
+    fs::rename(folder, link)
 }
 
 fn temporary_names() -> Builder<'static, 'static> {

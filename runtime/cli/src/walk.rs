@@ -10,7 +10,8 @@ use gfxpatch::{Error, Target, container};
 use walkdir::WalkDir;
 
 use crate::input::{Input, path_of, without_code};
-use crate::output::is_temporary;
+use crate::links::{Behind, Kind, Link, Places};
+use crate::output::{is_temporary, resolve};
 use crate::terminal;
 
 /// `INPUT... [--target T]`.
@@ -45,20 +46,26 @@ pub struct Filter {
 impl Filter {
     /// The chosen objects of a file or folder: files by name, and a container's in its own order.
     ///
-    /// A named file must hold GPU code. Other files in a folder are skipped, and so are links.
+    /// A named file must hold GPU code. Other files in a folder are skipped. A link is followed only
+    /// where it leaves the folder.
     pub fn objects(
         &self,
         path: &Path,
     ) -> impl Iterator<Item = Result<Object, Failure>> + Send + use<> {
         let filter = self.clone();
         let entries = WalkDir::new(path).sort_by_file_name().into_iter();
-        let root = path.to_owned();
+        let entries = entries.filter_entry(|it| it.depth() == 0 || !is_temporary(it.path()));
+        let (root, mut places) = (path.to_owned(), Places::default());
+        if let Ok(real) = resolve(path) {
+            places.add(real.clone(), real);
+        }
         let objects = entries.flat_map(move |entry| match entry {
             Ok(entry) if entry.depth() == 0 && !entry.path().is_dir() => {
                 in_file(entry.path(), true)
             }
-            Ok(entry) if entry.file_type().is_file() && !is_temporary(entry.path()) => {
-                in_file(entry.path(), false)
+            Ok(entry) if entry.file_type().is_file() => in_file(entry.path(), false),
+            Ok(entry) if entry.depth() > 0 && entry.file_type().is_symlink() => {
+                behind(entry.path(), &places)
             }
             Ok(_) => Box::new(iter::empty()),
             Err(error) => {
@@ -147,6 +154,21 @@ fn unreadable(file: &Path, cause: impl fmt::Display) -> Objects {
         path: file.display().to_string(),
         error,
     })))
+}
+
+fn behind(path: &Path, places: &Places) -> Objects {
+    match Link::read(path) {
+        Ok(link) if link.has_content && link.place_in(places).is_none() => {
+            let entries = Behind::new(path, &link.target, &link.target, places);
+            Box::new(entries.flat_map(|entry| match &entry.kind {
+                Kind::Unreadable(cause) => unreadable(&entry.path, cause),
+                _ if entry.may_hold_code() => in_file(&entry.path, false),
+                _ => Box::new(iter::empty()),
+            }))
+        }
+        Ok(_) => Box::new(iter::empty()),
+        Err(error) => unreadable(path, error),
+    }
 }
 
 fn in_file(file: &Path, is_named: bool) -> Objects {

@@ -157,3 +157,19 @@ fn reads_from_a_pipe_and_writes_to_one() {
     child.stdin.take().unwrap().write_all(EXAMPLE).unwrap();
     assert_eq!(child.wait_with_output().unwrap().stdout, fixed());
 }
+
+#[test]
+fn generic_code_is_fixed_like_that_of_a_gpu_on_which_it_loads() {
+    const FLAGS: usize = 48;
+    let machine = gfxpatch::Target::named("gfx12-5-generic").unwrap().machine();
+    let mut expected = fixed();
+    expected[FLAGS] = machine;
+    let sandbox = Sandbox::with(&[("old", &for_machine(machine))]);
+    sandbox.rewrite("old -o new", 0);
+    assert!(sandbox.read("new") == expected);
+    assert_eq!(sandbox.run(env!("CARGO_BIN_EXE_gfxpatch"), "verify old new --check").status, 0);
+
+    let name = "amdgcn-amd-amdhsa--gfx12-5-generic";
+    sandbox.run(env!("CARGO_BIN_EXE_hotswap-rewrite"), &format!("old {name} {name} --output hot"));
+    assert!(sandbox.read("hot") == expected);
+}

@@ -10,8 +10,10 @@ mod hostile_names;
 mod hotswap;
 mod inspect;
 mod interruptions;
+mod links;
 mod report;
 mod saved_text;
+mod spills;
 mod text;
 mod verify;
 

@@ -1,9 +1,10 @@
 //! Keeps a mirrored folder and its original apart.
 
+use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result};
+use gfxpatch_cli::links::{Link, Places, text_between};
 use gfxpatch_cli::output::resolve;
 
 /// Tells an earlier output from a folder that belongs to the input, whose files must not be lost.
@@ -29,22 +30,19 @@ pub fn mark(output: &Path) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The text for the copy of a link that lies `depth` levels below `root`. A link that leaves the
-/// folder and comes back would lead from the mirror to code that is not rewritten.
-pub fn link_text(link: &Path, depth: usize, root: &Path) -> io::Result<PathBuf> {
-    let text = fs::read_link(link)?;
-    let stays_inside = text.components().try_fold(depth - 1, |depth, step| match step {
+/// The text for the copy at `place` of a link that lies `depth` levels below `root`. A link that
+/// leaves the folder and comes back would lead from the mirror to code that is not rewritten.
+pub fn link_text(link: &Link, depth: usize, root: &Path, place: &Path, places: &Places) -> PathBuf {
+    let stays_inside = link.text.components().try_fold(depth - 1, |depth, step| match step {
         Component::Normal(_) => Some(depth + 1),
         Component::CurDir => Some(depth),
         Component::ParentDir => depth.checked_sub(1),
         Component::Prefix(_) | Component::RootDir => None,
     });
-    if stays_inside.is_some() {
-        return Ok(text);
+    match link.place_in(places) {
+        Some(target) if stays_inside.is_none() || !link.next.starts_with(root) => {
+            text_between(place, &target)
+        }
+        _ => link.text.clone(),
     }
-    let target = resolve(&link.parent().unwrap_or(link).join(&text))?;
-    let Ok(inside) = target.strip_prefix(root) else { return Ok(text) };
-    let up = std::iter::repeat_n(Component::ParentDir, depth - 1);
-    let relative: PathBuf = up.chain(inside.components()).collect();
-    Ok(if relative.as_os_str().is_empty() { ".".into() } else { relative })
 }

@@ -1,6 +1,7 @@
 //! `gfxpatch rewrite`.
 
 mod mirror;
+mod outward;
 mod plan;
 mod progress;
 mod report;
@@ -18,6 +19,7 @@ use gfxpatch_cli::terminal;
 
 use crate::Status;
 use crate::show::Listing;
+use outward::Judge;
 use plan::Plan;
 use report::Record;
 use summary::Summary;
@@ -37,6 +39,12 @@ pub struct Options {
     /// Copy the sites that RULE would refuse, and list them. The output may compute wrong results
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     allow: Vec<String>,
+    /// Refuse a site rather than spill registers to private memory
+    #[arg(long)]
+    no_spills: bool,
+    /// Replace a link that leads out of the inputs, to code that needs fixing, with a fixed copy
+    #[arg(long)]
+    follow_links: bool,
     /// Work on N files or bundles at a time [default: the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -97,19 +105,21 @@ pub fn run(options: &Options) -> Result<Status> {
 fn rewrite(options: &Options, mut record: Option<&mut Record>) -> Result<Status> {
     let start = Instant::now();
     let mut rewriter = Rewriter::new().allow(&options.allow)?.record_patches(options.show);
-    rewriter = rewriter.record_addresses(record.is_some());
+    rewriter = rewriter.forbid_spills(options.no_spills).record_addresses(record.is_some());
     if let Some(names) = &options.rules {
         rewriter = rewriter.rules(names)?;
     }
-    let plan = Plan::new(&options.inputs, options.destination.output.as_deref())?;
-    plan.create_folders()?;
+    let budget = &Budget::new(options.jobs, options.memory.saturating_mul(1 << 20));
+    let judge = Judge { rewriter: &rewriter, budget, follows: options.follow_links };
+    let mut plan = Plan::new(&options.inputs, &options.destination, &judge)?;
     if !options.destination.dry_run {
         plan.remove_leftovers();
     }
+    plan.create_folders()?;
 
-    let budget = &Budget::new(options.jobs, options.memory.saturating_mul(1 << 20));
     let worker = Worker { rewriter, budget, in_place: options.destination.in_place };
     let outcomes = progress::run_all(&plan.jobs, budget, |job| worker.run(job));
+    let replaced = plan.replace_links(|index| outcomes[index].is_err());
     let elapsed = start.elapsed();
 
     let mut summary = Summary::default();
@@ -128,6 +138,7 @@ fn rewrite(options: &Options, mut record: Option<&mut Record>) -> Result<Status>
         record.iter_mut().for_each(|record| record.add(job, outcome));
     }
     summary.print(elapsed, options.destination.dry_run);
+    replaced?;
     plan.copy_folder_modes()?;
     shown?;
     Ok(summary.status)

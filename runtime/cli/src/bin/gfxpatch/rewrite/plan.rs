@@ -2,13 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch_cli::output::{is_temporary, remove_temporaries, resolve};
+use gfxpatch_cli::links::{Link, Places, locate};
+use gfxpatch_cli::output::{self, is_temporary, remove_temporaries, resolve};
 use walkdir::WalkDir;
 
-use super::mirror;
+use super::outward::{Judge, Unfixed, copy_jobs};
+use super::{Destination, mirror};
 
 pub enum Kind {
     /// A file on the command line, which must hold GPU code.
@@ -17,6 +20,8 @@ pub enum Kind {
     Found,
     /// With the text of its copy.
     Link(PathBuf),
+    /// A link that leads out of the inputs, to code that needs fixing.
+    Unfixed(Unfixed),
     Folder,
     /// A device, pipe or socket in a folder.
     Special,
@@ -27,7 +32,7 @@ pub struct Job {
     pub kind: Kind,
     /// As the user would write it.
     pub source: PathBuf,
-    resolved_source: PathBuf,
+    pub resolved_source: PathBuf,
     pub destination: Option<PathBuf>,
 }
 
@@ -38,35 +43,143 @@ pub struct Plan {
     collection: Option<PathBuf>,
     /// The output, if it lies inside an input and is no part of it.
     nested: Option<PathBuf>,
+    /// The links that give way to a folder, each with the jobs that fill it under a temporary name.
+    replaced: Vec<(PathBuf, Range<usize>)>,
 }
 
 impl Plan {
-    pub fn new(inputs: &[PathBuf], output: Option<&Path>) -> Result<Self> {
+    pub fn new(inputs: &[PathBuf], destination: &Destination, judge: &Judge) -> Result<Self> {
+        let output = destination.output.as_deref();
         let collection = output.filter(|output| match inputs {
             [only] => !only.is_dir() && names_folder(output),
             _ => true,
         });
-        let (mut jobs, nested) = (Vec::new(), output.and_then(|it| mirror::nested(inputs, it)));
+        let nested = output.and_then(|it| mirror::nested(inputs, it));
+        let (mut roots, mut places) = (Vec::new(), Places::default());
         for source in inputs {
-            let resolved_source = resolve(source).with_context(|| source.display().to_string())?;
+            // A named link is followed, unless that means to write through it and links are replaced.
+            let is_link =
+                judge.follows && output.is_none() && source.is_symlink() && source.is_file();
+            let resolved_source = if is_link { locate(source) } else { resolve(source) }
+                .with_context(|| source.display().to_string())?;
             let name = source.file_name().or(resolved_source.file_name()).unwrap_or_default();
             let destination =
                 collection.map(|folder| folder.join(name)).or(output.map(Path::to_owned));
-            let job =
-                Job { kind: Kind::Named, source: source.clone(), resolved_source, destination };
-            if source.is_dir() { walk(&job, nested.as_deref(), &mut jobs)? } else { jobs.push(job) }
+            let place = destination.as_deref().map_or(Ok(resolved_source.clone()), resolve)?;
+            places.add(resolved_source.clone(), place);
+            let kind = Kind::Named;
+            roots.push((
+                Job { kind, source: source.clone(), resolved_source, destination },
+                is_link,
+            ));
+        }
+        let mut found = Vec::new();
+        for (root, is_link) in roots {
+            if root.source.is_dir() {
+                walk(&root, nested.as_deref(), &places, &mut found)?;
+            } else {
+                let link = is_link.then(|| Link::read(&root.source)).transpose()?;
+                found.push((root, link));
+            }
         }
         if output.is_none() {
             let mut seen = HashSet::new();
-            jobs.retain(|job| seen.insert(job.resolved_source.clone()));
+            found.retain(|(job, _)| seen.insert(job.resolved_source.clone()));
         }
-        check_destinations(&jobs)?;
-        Ok(Self { jobs, collection: collection.map(Path::to_owned), nested })
+        let collection = collection.map(Path::to_owned);
+        let mut plan = Self { jobs: Vec::new(), collection, nested, replaced: Vec::new() };
+        plan.add(found, &places, destination, judge)?;
+        check_destinations(&plan.jobs)?;
+        Ok(plan)
+    }
+
+    /// Takes the jobs, and settles those of links that lead out to code which needs fixing.
+    fn add(
+        &mut self,
+        found: Vec<(Job, Option<Link>)>,
+        places: &Places,
+        destination: &Destination,
+        judge: &Judge,
+    ) -> Result<()> {
+        let links = found.iter().filter_map(|(_, link)| link.as_ref());
+        let faults = judge.faults(links, places, destination.output.is_some());
+        for (mut job, link) in found {
+            let Some(link) = link else {
+                self.jobs.push(job);
+                continue;
+            };
+            ensure!(
+                !link.has_content
+                    || job
+                        .destination
+                        .as_ref()
+                        .is_none_or(|it| ![&link.next, &link.target].contains(&it)),
+                "the output for {} would replace what this link leads to",
+                job.source.display()
+            );
+            let is_last = link.place_in(places).is_none();
+            match faults.get(&link.target) {
+                Some(fault) if !judge.follows => job.kind = Kind::Unfixed(fault.clone()),
+                Some(_) if is_last => {
+                    self.add_copy(&job, &link.target, places, destination)?;
+                    continue;
+                }
+                // A named link that leads to another input leaves the work to that one.
+                _ if matches!(job.kind, Kind::Named) && !is_last => continue,
+                _ => {}
+            }
+            self.jobs.push(job);
+        }
+        Ok(())
+    }
+
+    fn add_copy(
+        &mut self,
+        link: &Job,
+        target: &Path,
+        places: &Places,
+        destination: &Destination,
+    ) -> Result<()> {
+        let (mut places, is_dry) = (places.clone(), destination.dry_run);
+        // An output behind the link must not be copied into itself.
+        if let Some(output) = destination.output.as_deref().map(resolve).transpose()?
+            && !target.starts_with(&output)
+        {
+            places.add(output.clone(), output);
+        }
+        let place = link.destination.as_ref().unwrap_or(&link.resolved_source);
+        // A file is renamed over the link, which a folder cannot be.
+        let is_staged = !is_dry && target.is_dir() && place.is_symlink();
+        let written = if is_staged { output::temporary_name_beside(place)? } else { place.clone() };
+        let first = self.jobs.len();
+        let written = (!is_dry).then_some(&*written);
+        self.jobs.extend(copy_jobs(&link.source, target, place, written, &places));
+        self.replaced.extend(is_staged.then(|| (place.clone(), first..self.jobs.len())));
+        Ok(())
+    }
+
+    /// Puts each finished folder in the place of its link. If a part has failed, the link stays.
+    pub fn replace_links(&mut self, has_failed: impl Fn(usize) -> bool) -> Result<()> {
+        for (link, indexes) in &self.replaced {
+            let is_whole = !indexes.clone().any(&has_failed);
+            let jobs = &mut self.jobs[indexes.clone()];
+            let Some(folder) = jobs[0].destination.clone().filter(|it| it.exists()) else {
+                continue;
+            };
+            if is_whole { output::replace_link(link, &folder) } else { output::remove(&folder) }
+                .with_context(|| format!("cannot replace {}", link.display()))?;
+            for job in jobs {
+                job.destination = job.destination.take().filter(|_| is_whole).map(|path| {
+                    link.iter().chain(path.iter().skip(folder.iter().count())).collect()
+                });
+            }
+        }
+        Ok(())
     }
 
     fn folders(&self) -> impl DoubleEndedIterator<Item = (&Path, &Path)> {
         let folders = self.jobs.iter().filter(|job| matches!(job.kind, Kind::Folder));
-        folders.filter_map(|job| Some((job.source.as_path(), job.destination.as_deref()?)))
+        folders.filter_map(|job| Some((job.resolved_source.as_path(), job.destination.as_deref()?)))
     }
 
     pub fn create_folders(&self) -> Result<()> {
@@ -98,6 +211,7 @@ impl Plan {
             let written = job.destination.as_ref().unwrap_or(&job.resolved_source);
             match job.kind {
                 Kind::Folder => Some(written.clone()),
+                Kind::Named if job.destination.is_none() => Some(written.parent()?.to_owned()),
                 Kind::Named => Some(resolve(written).ok()?.parent()?.to_owned()),
                 _ => None,
             }
@@ -119,39 +233,52 @@ fn names_folder(path: &Path) -> bool {
     path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator)
 }
 
-fn walk(root: &Job, skipped: Option<&Path>, jobs: &mut Vec<Job>) -> Result<()> {
+/// Each job comes with its link, if it is one.
+fn walk(
+    root: &Job,
+    skipped: Option<&Path>,
+    places: &Places,
+    jobs: &mut Vec<(Job, Option<Link>)>,
+) -> Result<()> {
     let destination = root.destination.as_deref().map(resolve).transpose()?;
     let skipped = skipped.and_then(|it| it.strip_prefix(&root.resolved_source).ok());
     let skipped = skipped.map(|inside| root.source.join(inside));
     let entries = WalkDir::new(&root.source).sort_by_file_name().into_iter();
-    for entry in entries.filter_entry(|entry| Some(entry.path()) != skipped.as_deref()) {
-        let (kind, source) = match entry {
-            Ok(entry) if !entry.file_type().is_dir() && is_temporary(entry.path()) => continue,
-            Ok(entry) => {
-                let kind = match entry.file_type() {
-                    found if found.is_dir() || entry.depth() == 0 => Kind::Folder,
-                    found if found.is_symlink() => {
-                        mirror::link_text(entry.path(), entry.depth(), &root.resolved_source)
-                            .map_or_else(|error| Kind::Unreadable(error.to_string()), Kind::Link)
-                    }
-                    found if found.is_file() => Kind::Found,
-                    _ => Kind::Special,
-                };
-                (kind, entry.into_path())
-            }
+    for entry in entries.filter_entry(|entry| {
+        Some(entry.path()) != skipped.as_deref()
+            && (entry.depth() == 0 || !is_temporary(entry.path()))
+    }) {
+        let entry = match entry {
+            Ok(entry) => entry,
             Err(error) => {
                 let reason = error.io_error().map_or(error.to_string(), ToString::to_string);
                 let source = error.path().unwrap_or(&root.source).to_owned();
                 let (kind, resolved_source) = (Kind::Unreadable(reason), source.join("*"));
-                jobs.push(Job { kind, source, resolved_source, destination: None });
+                jobs.push((Job { kind, source, resolved_source, destination: None }, None));
                 continue;
             }
         };
-        let inside = source.strip_prefix(&root.source)?;
+        let inside = entry.path().strip_prefix(&root.source)?;
         let below = |root: &PathBuf| root.iter().chain(inside).collect::<PathBuf>();
         let (resolved_source, destination) =
             (below(&root.resolved_source), destination.as_ref().map(below));
-        jobs.push(Job { kind, source, resolved_source, destination });
+        let (kind, link) = match entry.file_type() {
+            found if found.is_dir() || entry.depth() == 0 => (Kind::Folder, None),
+            found if found.is_symlink() => match Link::read(entry.path()) {
+                Ok(link) => {
+                    let (root, place) =
+                        (&root.resolved_source, destination.as_ref().unwrap_or(&resolved_source));
+                    (
+                        Kind::Link(mirror::link_text(&link, entry.depth(), root, place, places)),
+                        Some(link),
+                    )
+                }
+                Err(error) => (Kind::Unreadable(error.to_string()), None),
+            },
+            found if found.is_file() => (Kind::Found, None),
+            _ => (Kind::Special, None),
+        };
+        jobs.push((Job { kind, source: entry.into_path(), resolved_source, destination }, link));
     }
     Ok(())
 }

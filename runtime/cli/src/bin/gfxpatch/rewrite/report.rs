@@ -10,6 +10,7 @@ use gfxpatch_cli::input::path_of;
 use gfxpatch_cli::output;
 use serde_json::{Map, Value, json};
 
+use super::outward::Unfixed;
 use super::plan::Job;
 use super::work::{Object, Outcome};
 use crate::Status;
@@ -103,7 +104,14 @@ fn failed(path: String, error: &anyhow::Error) -> Value {
         Some(Error::Refused(sites)) => {
             json!({ "path": path, "status": "refused", "refusals": refusals(sites) })
         }
-        _ => json!({ "path": path, "status": "failed", "error": format!("{error:#}") }),
+        _ => {
+            let mut entry =
+                json!({ "path": path, "status": "failed", "error": format!("{error:#}") });
+            if let Some(Unfixed { file, .. }) = error.downcast_ref() {
+                entry["leads_to"] = file.display().to_string().into();
+            }
+            entry
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use gfxpatch::{Error, Report};
 use gfxpatch_cli::input::path_of;
 use gfxpatch_cli::terminal::message;
 
+use super::outward::Unfixed;
 use super::work::{Object, Outcome};
 use crate::Status;
 
@@ -23,6 +24,7 @@ pub struct Summary {
     refused: usize,
     failed: usize,
     copied: usize,
+    unfixed_links: usize,
     refusals: usize,
     allowed: usize,
     trampolines: usize,
@@ -85,6 +87,10 @@ impl Summary {
             self.refused += 1;
             self.refusals += refusals.len();
             self.status = self.status.max(Status::Findings);
+        } else if let Some(fault @ Unfixed { doubt: None, .. }) = error.downcast_ref() {
+            message(format_args!("error: {path}: {fault}"));
+            self.unfixed_links += 1;
+            self.status = self.status.max(Status::Findings);
         } else {
             message(format_args!("error: {path}: {error:#}"));
             self.failed += 1;
@@ -115,9 +121,13 @@ impl Summary {
             ("passed through", self.passed.values().flat_map(BTreeMap::values).sum()),
             ("refused", self.refused),
         ]);
-        let others = tally([("copied", self.copied), ("failed", self.failed)]);
+        let others = tally([
+            ("copied", self.copied),
+            ("failed", self.failed),
+            ("linked to unfixed code", self.unfixed_links),
+        ]);
         // The error lines say it all.
-        if objects.is_none() && self.copied == 0 && self.failed > 0 {
+        if objects.is_none() && self.copied == 0 && others.is_some() {
             return;
         }
         row("objects", objects.as_deref().unwrap_or("none found"));

@@ -41,6 +41,7 @@ impl Worker<'_> {
                 }
             }
             Kind::Link(text) => mirror(job, |_, path| output::link(text, path)),
+            Kind::Unfixed(fault) => Err(fault.clone().into()),
             Kind::Special if job.destination.is_some() => {
                 bail!("a device, pipe or socket cannot be mirrored")
             }
