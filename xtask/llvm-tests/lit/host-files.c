@@ -40,7 +40,8 @@
 // RUN: %clang single.o main.o -o program && %{run}
 // LOST: no wrapper is known to point at it
 
-// RUN: llvm-ar rc libfat.a fat.o && %python -m zipfile -c fat.whl libfat.so
+// RUN: %python -m zipfile -c fixed.whl libfat.so && gfxpatch rewrite fixed.whl -o same && cmp fixed.whl same
+// RUN: llvm-ar rc libfat.a fat.o && %python -m zipfile -c fat.whl fat.o
 // RUN: not gfxpatch rewrite libfat.a fat.whl --dry-run 2>&1 | %FileCheck --check-prefix=SEALED %s
 // RUN: gfxpatch extract fat.whl -o wheel && cmp wheel/fat_002.gfx1200.co other.co
 // SEALED: libfat.a: GPU code in a static archive

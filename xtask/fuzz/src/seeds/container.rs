@@ -27,7 +27,9 @@ pub fn offload_binaries() -> Vec<Vec<u8>> {
     let mut version_2 = first.clone();
     // It counts the entries where the first version gives their size.
     (version_2[4], version_2[24]) = (2, 1);
-    vec![[&*first, &second].concat(), first, version_2]
+    let version_3 = offload_binary_3(&entries(&growing()));
+    let [zlib, zstd] = [ZLIB, ZSTD].map(|method| packed_offload_binary(method, &version_3));
+    vec![[&*first, &second].concat(), first, version_2, version_3, zlib, zstd]
 }
 
 pub fn kpacks() -> Vec<Vec<u8>> {
