@@ -19,9 +19,7 @@ impl Places {
 
     /// The place of a path, if that is among them or inside one.
     pub fn of(&self, real: &Path) -> Option<PathBuf> {
-        real.ancestors().find_map(|root| {
-            Some(self.0.get(root)?.iter().chain(real.strip_prefix(root).ok()?).collect())
-        })
+        real.ancestors().find_map(|root| moved(real, root, self.0.get(root)?))
     }
 
     /// Whether one of them lies inside this folder.
@@ -82,6 +80,11 @@ pub fn locate(path: &Path) -> io::Result<PathBuf> {
         Some((folder, name)) => Ok(resolve(folder)?.join(name)),
         None => resolve(&path),
     }
+}
+
+/// Where `path` lies once `from`, which is or holds it, has moved to `to`.
+pub fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(to.iter().chain(path.strip_prefix(from).ok()?).collect())
 }
 
 /// The relative text that makes the link at `link` lead to `target`.

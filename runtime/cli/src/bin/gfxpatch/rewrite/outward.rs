@@ -99,8 +99,7 @@ pub fn copy_jobs(
             links::Kind::Special => Kind::Special,
             links::Kind::Unreadable(cause) => Kind::Unreadable(cause),
         };
-        let destination =
-            folder.map(|it| it.iter().chain(inside.iter().skip(place.iter().count())).collect());
+        let destination = folder.and_then(|folder| links::moved(&inside, place, folder));
         // Of a link, nothing is read that an output could replace.
         let resolved_source = if matches!(kind, Kind::Link(_)) { real.join("*") } else { real };
         Job { kind, source: path, resolved_source, destination }

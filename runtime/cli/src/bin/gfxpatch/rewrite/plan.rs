@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch_cli::links::{Link, Places, locate};
+use gfxpatch_cli::links::{Link, Places, locate, moved};
 use gfxpatch_cli::output::{self, is_temporary, remove_temporaries, resolve};
 use walkdir::WalkDir;
 
@@ -67,11 +67,9 @@ impl Plan {
                 collection.map(|folder| folder.join(name)).or(output.map(Path::to_owned));
             let place = destination.as_deref().map_or(Ok(resolved_source.clone()), resolve)?;
             places.add(resolved_source.clone(), place);
-            let kind = Kind::Named;
-            roots.push((
-                Job { kind, source: source.clone(), resolved_source, destination },
-                is_link,
-            ));
+            let root =
+                Job { kind: Kind::Named, source: source.clone(), resolved_source, destination };
+            roots.push((root, is_link));
         }
         let mut found = Vec::new();
         for (root, is_link) in roots {
@@ -108,12 +106,9 @@ impl Plan {
                 self.jobs.push(job);
                 continue;
             };
+            let is_end = |path: &PathBuf| *path == link.next || *path == link.target;
             ensure!(
-                !link.has_content
-                    || job
-                        .destination
-                        .as_ref()
-                        .is_none_or(|it| ![&link.next, &link.target].contains(&it)),
+                !link.has_content || !job.destination.as_ref().is_some_and(is_end),
                 "the output for {} would replace what this link leads to",
                 job.source.display()
             );
@@ -169,9 +164,8 @@ impl Plan {
             if is_whole { output::replace_link(link, &folder) } else { output::remove(&folder) }
                 .with_context(|| format!("cannot replace {}", link.display()))?;
             for job in jobs {
-                job.destination = job.destination.take().filter(|_| is_whole).map(|path| {
-                    link.iter().chain(path.iter().skip(folder.iter().count())).collect()
-                });
+                let written = job.destination.take().filter(|_| is_whole);
+                job.destination = written.and_then(|path| moved(&path, &folder, link));
             }
         }
         Ok(())
