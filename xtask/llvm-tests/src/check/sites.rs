@@ -69,12 +69,13 @@ pub fn replacement(old: &Line, new: &[Line]) -> Result<Option<usize>> {
 
 fn masked(load: &Line, new: &[Line]) -> Option<Vec<Vec<String>>> {
     let ((register, clear), load) = (mask_of(load)?, &load.text);
-    let spare = *new.first()?.operands().first()?;
+    let spare = new.get(1).and_then(|line| line.operands().first().copied()).unwrap_or_default();
+    let wait = || "s_wait_xcnt 0x0".to_owned();
     let save = format!("s_mov_b32 {spare}, {register}");
     let restore = format!("s_mov_b32 {register}, {spare}");
     Some(vec![
-        vec![save, clear.clone(), load.clone(), "s_wait_xcnt 0x0".into(), restore],
-        vec![clear, load.clone()],
+        vec![wait(), save, clear.clone(), load.clone(), wait(), restore],
+        vec![wait(), clear, load.clone()],
         vec![load.clone()],
     ])
 }
