@@ -1,8 +1,8 @@
 //! Prints instruction tables as Rust, one short row to a line.
 
 use gfxpatch_isa::table::{
-    Case, Encoding, Float, Form, Layout, Mnemonic, Modifier, Named, Numbered, Numeral, Opcode,
-    OperandSpec, Piece, Registers, Root, Widths,
+    Case, Encoding, Float, Form, Layout, Limit, Mnemonic, Modifier, Named, Numbered, Numeral,
+    Opcode, OperandSpec, Piece, Registers, Root, Rule, Subject, Test, Widths,
 };
 use gfxpatch_isa::{Bit, Bits, Field, Isa, Register};
 use proc_macro2::{Literal, TokenStream};
@@ -26,6 +26,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
         blanks,
         operands,
         modifiers,
+        limits,
         widths,
         syntaxes,
     } = isa;
@@ -43,6 +44,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
     let blanks = slice(blanks, |words| array(words, |&word| hex(word)));
     let operands = slice(operands, operand);
     let modifiers = slice(modifiers, modifier);
+    let limits = slice(limits, limit);
     let widths = slice(widths, self::widths);
     let syntaxes = slice(syntaxes, |cases| slice(cases, case));
     quote! {
@@ -68,6 +70,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
             blanks: #blanks,
             operands: #operands,
             modifiers: #modifiers,
+            limits: #limits,
             widths: #widths,
             syntaxes: #syntaxes,
         };
@@ -190,9 +193,33 @@ fn encoding(row: &Encoding) -> TokenStream {
     }
 }
 
-fn layout(&Layout { start, operands, modifiers, blank, suffixed }: &Layout) -> TokenStream {
-    let rows = [start, operands.into(), modifiers.into(), blank].map(number);
-    quote!(layout(#(#rows),*, #suffixed))
+fn layout(&Layout { start, operands, modifiers, limits, blank, suffixed }: &Layout) -> TokenStream {
+    let (start, counts, blank) =
+        (number(start), debug([operands, modifiers, limits]), number(blank));
+    quote!(layout(#start, #counts, #blank, #suffixed))
+}
+
+fn limit(&Limit { name, reason, when, rule }: &Limit) -> TokenStream {
+    let when = slice(when, |&Test { subject, among, negated }| {
+        let among = debug(among);
+        let subject = match subject {
+            Subject::Field(bits) => {
+                let bits = field(&bits);
+                quote!(Subject::Field(#bits))
+            }
+            Subject::Operand(_) => path("Subject", subject),
+        };
+        quote!(test(#subject, &#among, #negated))
+    });
+    let rule = match rule {
+        Rule::Wave(wave) => debug(format_args!("Rule::Wave(WaveSize::{wave:?})")),
+        Rule::ConstantBus { most, implicit, free } => {
+            let (most, implicit, free) = (number(most), number(implicit), debug(free));
+            quote!(Rule::ConstantBus { most: #most, implicit: #implicit, free: &#free })
+        }
+        _ => path("Rule", rule),
+    };
+    quote!(Limit { name: #name, reason: #reason, when: #when, rule: #rule })
 }
 
 fn operand(spec: &OperandSpec) -> TokenStream {

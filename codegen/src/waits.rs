@@ -205,6 +205,8 @@ fn test(condition: &Condition) -> TokenStream {
             let tests = conditions(&filter.shape, filter.guard.as_ref());
             quote!(#(#tests)&&*)
         }
+        Condition::Breaks(Some(limit)) => quote!(instruction.breaks(#limit)),
+        Condition::Breaks(None) => quote!(instruction.check_legal().is_err()),
         Condition::Not(inner) => {
             let inner = test(inner);
             quote!(!(#inner))

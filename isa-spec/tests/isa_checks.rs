@@ -3,7 +3,7 @@
 use gfxpatch_spec::source::SourceFile;
 use gfxpatch_spec::{Diagnostics, isa};
 
-const GOOD: [&str; 4] = [
+const GOOD: [&str; 5] = [
     r#"Registers(
         codes: { s: Numbered(first: 0, count: 100), flag: Single(106), literal: Literal(255) },
         implicit: { flag: Mask(flag) },
@@ -29,10 +29,11 @@ const GOOD: [&str; 4] = [
     r#"Opcodes(family: alu, groups: [
         (operands: "out dst: b32, src: b32", modifiers: [level, step], reads: [flag], opcodes: { copy: 1, swap: 2 }),
     ])"#,
+    r#"Limits({ even: (on: "ALU -copy", only: { "step[1]": "0" }, never: { "dst": "flag" }, because: "no") })"#,
 ];
 
 /// What to replace, with what, and a part of the message.
-const FAULTS: [(&str, &str, &str); 26] = [
+const FAULTS: [(&str, &str, &str); 30] = [
     ("swap: 2", "swap: 1", "`swap` and `copy` can have the same bits"),
     ("swap: 2", "copy: 2", "opcode `copy` is defined twice"),
     ("swap: 2", "swap: 16", "opcode number 0x10 is out of range"),
@@ -59,9 +60,13 @@ const FAULTS: [(&str, &str, &str); 26] = [
     ("{level}", "{levels}", "unknown syntax `levels`"),
     (r#""high""#, r#""{0 level}""#, "syntax `level` contains itself"),
     ("Single(106)", "Single(255)", "operand code 255 has two meanings"),
+    ("-copy", "-cpy", "`-cpy` fits no form that `even` could limit"),
+    ("step[1]", "stop[1]", "`stop[1]` fits no form"),
+    (r#""dst": "flag""#, r#""dst": "flog""#, "unknown register or kind of value `flog`"),
+    (r#", because: "no""#, "", "`even` needs a `because`"),
 ];
 
-fn lower(texts: [String; 4]) -> Result<&'static gfxpatch_isa::Isa, String> {
+fn lower(texts: [String; 5]) -> Result<&'static gfxpatch_isa::Isa, String> {
     let mut diagnostics = Diagnostics::default();
     let files = texts.map(|text| SourceFile::new("case.ron".into(), text, &mut diagnostics));
     isa::lower(&[files.to_vec()], &mut diagnostics).ok_or_else(|| diagnostics.to_string())
@@ -72,6 +77,9 @@ fn the_good_spec_assembles() {
     let isa = lower(GOOD.map(str::to_owned)).unwrap();
     let instruction = isa.assemble("swap s3, 0x1234 level:high step:5", isa.waves[0]).unwrap();
     assert_eq!(instruction.words(), [0x9203_0bff, 0x1234]);
+    let is_legal = |line| isa.assemble(line, isa.waves[0]).is_ok();
+    let lines = ["swap s3, s4 step:2", "swap flag, s4", "copy flag, s4 step:2"];
+    assert_eq!(lines.map(is_legal), [false, false, true]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gfxpatch_isa::FormId;
 use gfxpatch_spec::rewriting::case::{Action, Case, Need};
 use gfxpatch_spec::rewriting::rule::{Matcher, Rule, Trigger};
+use gfxpatch_spec::rewriting::template::Step;
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::{format_ident, quote};
 
@@ -98,8 +99,7 @@ pub fn functions(rule: &Rule) -> TokenStream {
 }
 
 fn body(matcher: &Matcher) -> TokenStream {
-    let cases =
-        |leave| matcher.cases.iter().map(|found| case(found, &leave)).collect::<TokenStream>();
+    let cases = |leave| self::cases(&matcher.cases, &leave);
     let Trigger::Source { dwords, codes, .. } = &matcher.trigger else {
         let cases = cases(quote!(return Ok(Verdict::Leave);));
         let Trigger::Instruction(shape) = &matcher.trigger else { return cases };
@@ -113,15 +113,36 @@ fn body(matcher: &Matcher) -> TokenStream {
     }
 }
 
-fn case(case: &Case, leave: &TokenStream) -> TokenStream {
+/// A replacement that turns out illegal is passed over. The site must then not be left as it is.
+fn cases(cases: &[Case], leave: &TokenStream) -> TokenStream {
+    let Some(first) = cases.iter().position(is_judged) else {
+        return cases.iter().map(|found| case(found, leave, false)).collect();
+    };
+    let code = (0..).zip(cases).map(|(index, found)| case(found, leave, index > first));
+    let end = cases.last().is_some_and(is_judged).then(|| quote!(return Err(trial.refusal(None));));
+    quote!(let mut trial = Trial::new(site); #(#code)* #end)
+}
+
+fn is_judged(case: &Case) -> bool {
+    matches!(&case.action, Action::Replace(steps) if steps.iter().any(Step::may_be_illegal))
+}
+
+fn case(case: &Case, leave: &TokenStream, follows_trial: bool) -> TokenStream {
     let mut code = match &case.action {
+        Action::Leave if follows_trial => quote!(trial.may_leave()?; #leave),
         Action::Leave => leave.clone(),
         Action::Rejump => quote!(return Ok(Verdict::Rejump);),
         Action::FitPrefetch => quote!(return Ok(Verdict::FitPrefetch);),
+        Action::Refuse(reason) if follows_trial => {
+            quote!(return Err(trial.refusal(Some(#reason)));)
+        }
         Action::Refuse(reason) => quote!(return Err(#reason.into());),
         Action::Replace(template) => {
             let steps = steps(template);
-            quote!(#steps return Ok(Verdict::Replace);)
+            match is_judged(case) {
+                true => quote!(#steps if trial.accepts(out) { return Ok(Verdict::Replace); }),
+                false => quote!(#steps return Ok(Verdict::Replace);),
+            }
         }
     };
     if !case.scratch.is_empty() {

@@ -17,6 +17,9 @@ const TAKES: u8 =
 pub struct Slots {
     pub operands: Vec<OperandSpec>,
     pub modifiers: Vec<Modifier>,
+    /// The keys that the encoding gives them.
+    pub operand_names: Vec<&'static str>,
+    pub modifier_names: Vec<&'static str>,
     pub blank: Words,
     /// The bits that must be as in `blank`.
     pub required: Words,
@@ -101,6 +104,7 @@ pub fn lay_out(
             slots.operands.push(spec);
             used.push((parameter.name, place.field()));
         }
+        slots.operand_names.resize(slots.operands.len(), parameter.name);
         let is_vector = slots
             .operands
             .last()
@@ -122,6 +126,7 @@ pub fn lay_out(
             let modifier = candidate.for_operands(has);
             modifier.field.put(&mut slots.blank, modifier.default);
             slots.modifiers.push(modifier);
+            slots.modifier_names.push(name.0);
             used.push((listed.unwrap_or(name).0, modifier.field));
         }
     }

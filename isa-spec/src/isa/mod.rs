@@ -7,7 +7,7 @@ mod chains;
 mod encoding;
 mod family;
 mod layout;
-
+mod limits;
 pub mod model;
 mod registers;
 mod shortcuts;
@@ -41,6 +41,9 @@ pub struct Description {
     pub families: Vec<Family>,
     aliases: Vec<(Name, Name)>,
     ever_defined: HashSet<Name>,
+    limits: Vec<(Name, model::Limit)>,
+    /// The limits that the folder does not inherit.
+    own_limits: Vec<Name>,
     syntaxes: syntax::Syntaxes,
 }
 
@@ -66,8 +69,9 @@ impl Description {
         let mut syntaxes = syntax::Syntaxes::new(&merged.syntaxes, diagnostics);
         let mut resolver = encoding::Resolver::new(&merged, &registers, &mut syntaxes, diagnostics);
         let families = family::resolve(&merged, &mut resolver);
-        let Merged { aliases, ever_defined, .. } = merged;
-        let description = Self { registers, families, aliases, ever_defined, syntaxes };
+        let Merged { aliases, ever_defined, limits, own_limits, .. } = merged;
+        let description =
+            Self { registers, families, aliases, ever_defined, limits, own_limits, syntaxes };
         (diagnostics.count() == faults).then_some(description)
     }
 
@@ -80,6 +84,8 @@ impl Description {
             families: vec![],
             aliases: vec![],
             ever_defined: HashSet::new(),
+            limits: vec![],
+            own_limits: vec![],
         };
         Box::leak(Box::new(tables::build(&bare, &mut Diagnostics::default())))
     }
@@ -104,19 +110,23 @@ struct Merged {
     /// One list per layer.
     opcodes: Vec<Vec<model::Opcodes>>,
     aliases: Vec<(Name, Name)>,
+    limits: Vec<(Name, model::Limit)>,
+    /// Those of the last layer.
+    own_limits: Vec<Name>,
     /// Every mnemonic of any layer, even if a later one removes it.
     ever_defined: HashSet<Name>,
 }
 
 impl Merged {
     fn add(&mut self, files: Vec<model::File>, diagnostics: &mut Diagnostics) {
-        let (mut syntaxes, mut aliases, mut opcodes) = (vec![], vec![], vec![]);
+        let (mut syntaxes, mut aliases, mut opcodes, mut limits) = (vec![], vec![], vec![], vec![]);
         let mut all = model::Encodings::default();
         for file in files {
             match file {
                 model::File::Registers(registers) => self.registers.push(*registers),
                 model::File::Syntaxes(pairs) => syntaxes.extend(pairs.0),
                 model::File::Aliases(pairs) => aliases.extend(pairs.0),
+                model::File::Limits(pairs) => limits.extend(pairs.0),
                 model::File::Opcodes(file) => opcodes.push(file),
                 model::File::Encodings(file) => {
                     all.remove.extend(file.remove);
@@ -139,6 +149,8 @@ impl Merged {
         overlay("family", &mut self.families, all.families.0, diagnostics);
         overlay("syntax", &mut self.syntaxes, syntaxes, diagnostics);
         overlay("alias", &mut self.aliases, aliases, diagnostics);
+        self.own_limits = names(&limits).map(Name).collect();
+        overlay("limit", &mut self.limits, limits, diagnostics);
         let groups = opcodes.iter().flat_map(|file| &file.groups);
         self.ever_defined.extend(groups.flat_map(|group| names(&group.opcodes)).map(Name));
         self.opcodes.push(opcodes);

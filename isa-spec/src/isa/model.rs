@@ -29,6 +29,7 @@ borrowing! {
         Encodings(Encodings),
         Opcodes(Opcodes),
         Aliases(Pairs<Name, Name>),
+        Limits(Pairs<Name, Limit>),
     }
 
     #[derive(Default)]
@@ -206,6 +207,38 @@ borrowing! {
         pub indexed: bool,
         pub opcodes: Pairs<Name, u32>,
     }
+
+    pub struct Limit {
+        pub on: Text,
+        #[serde(default)]
+        pub because: Text,
+        #[serde(default)]
+        pub when: Pairs<Text, Text>,
+        #[serde(default)]
+        pub only: Pairs<Text, Text>,
+        #[serde(default)]
+        pub never: Pairs<Text, Text>,
+        pub wave: Option<Wave>,
+        pub constant_bus: Option<ConstantBus>,
+        pub banks: Option<Banks>,
+        #[serde(default)]
+        pub distinct_results: bool,
+        pub same_or_apart: Option<(Name, Name)>,
+    }
+
+    pub struct ConstantBus {
+        pub most: u8,
+        #[serde(default)]
+        pub implicit: Vec<Name>,
+        #[serde(default)]
+        pub free: Vec<Name>,
+    }
+
+    pub struct Banks {
+        pub by_source: (u8, u8, u8),
+        #[serde(default)]
+        pub may_share: bool,
+    }
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -241,6 +274,15 @@ pub enum Flow {
     OffsetJump,
     End,
     Trap,
+}
+
+impl From<Wave> for gfxpatch_isa::WaveSize {
+    fn from(wave: Wave) -> Self {
+        match wave {
+            Wave::Wave32 => Self::Wave32,
+            Wave::Wave64 => Self::Wave64,
+        }
+    }
 }
 
 impl From<Flow> for gfxpatch_isa::Flow {

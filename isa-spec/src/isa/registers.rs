@@ -21,6 +21,7 @@ pub struct RegisterSet {
     pub table: table::Registers,
     codes: Vec<(Name, model::Code)>,
     implicit: Vec<(Name, model::Implicit)>,
+    removed: Vec<Name>,
 }
 
 impl RegisterSet {
@@ -45,10 +46,7 @@ impl RegisterSet {
             .rev()
             .find_map(|file| file.waves.as_deref())
             .unwrap_or(&[model::Wave::Wave32]);
-        let waves = waves.iter().map(|wave| match wave {
-            model::Wave::Wave32 => WaveSize::Wave32,
-            model::Wave::Wave64 => WaveSize::Wave64,
-        });
+        let waves = waves.iter().map(|&wave| wave.into());
         let literal = |wide: bool| {
             codes.iter().find_map(|(_, code)| match *code {
                 model::Code::Literal(code) if !wide => Some(code),
@@ -70,7 +68,9 @@ impl RegisterSet {
                 .find_map(|file| file.vector_alignment)
                 .unwrap_or(1),
         };
-        let mut set = Self { waves: waves.collect::<Vec<_>>().leak(), table, codes, implicit };
+        let removed = files.iter().flat_map(|file| file.remove.clone()).collect();
+        let waves = waves.collect::<Vec<_>>().leak();
+        let mut set = Self { waves, table, codes, implicit, removed };
         set.table.named = set
             .codes
             .iter()
@@ -92,6 +92,11 @@ impl RegisterSet {
     /// The names of the implicit registers.
     pub fn implicit_names(&self) -> impl Iterator<Item = &'static str> {
         names(&self.implicit)
+    }
+
+    /// Whether a folder has removed the register with this name.
+    pub(super) fn was_removed(&self, name: &str) -> bool {
+        self.removed.iter().any(|removed| removed.0 == name)
     }
 
     /// The mask over the implicit registers that `wanted` names.

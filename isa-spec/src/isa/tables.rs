@@ -8,6 +8,7 @@ use gfxpatch_isa::{Bits, Isa, Words};
 
 use super::chains::{self, Pattern};
 use super::layout::{self, Shared, Slots};
+use super::limits::{self, Limits};
 use super::{Description, Encoding, Family, FamilyForm, Pool, Row, bits, shortcuts};
 use crate::Diagnostics;
 
@@ -24,6 +25,7 @@ struct Builder<'a> {
     diagnostics: &'a mut Diagnostics,
     shared: Shared,
     operands: Pool<OperandSpec>,
+    limits: Limits<'a>,
     blanks: Pool<Words>,
     layouts: Pool<Layout>,
     encodings: Pool<table::Encoding>,
@@ -46,6 +48,7 @@ pub fn build(description: &Description, diagnostics: &mut Diagnostics) -> Isa {
         diagnostics,
         shared: Shared { modifiers: description.syntaxes.parts.clone(), widths: Pool::default() },
         operands: Pool::default(),
+        limits: Limits::new(description),
         blanks: Pool::default(),
         layouts: Pool::default(),
         encodings: Pool::default(),
@@ -144,12 +147,12 @@ impl Builder<'_> {
             opcode.writes |= registers.implicit_mask(&group.writes, self.diagnostics);
             opcode.flags |= if group.memory || entry.family.memory { Opcode::MEMORY } else { 0 };
             opcode.flags |= if group.indexed { Opcode::INDEXED } else { 0 };
-            self.form(index, entry);
         }
+        entries.iter().for_each(|entry| self.form(index, opcode.reads, entry));
         opcode
     }
 
-    fn form(&mut self, opcode: u16, &Entry { family, form, encoding, row }: &Entry) {
+    fn form(&mut self, opcode: u16, reads: u8, &Entry { family, form, encoding, row }: &Entry) {
         let key = (Rc::as_ptr(&row.group).addr(), std::ptr::from_ref(encoding).addr());
         let slots = self
             .laid_out
@@ -205,7 +208,19 @@ impl Builder<'_> {
         let is_listed = |list: &[crate::source::Name]| list.contains(&form.name);
         let suffixed = !form.suffix.is_empty()
             && (is_listed(&row.group.suffixed) || !(form.bare || is_listed(&row.group.bare)));
-        let layout = self.layout(&slots, suffixed);
+        let names = [&[row.mnemonic.0, encoding.name], &form.words[..]].concat();
+        let operands =
+            Vec::from_iter(slots.operands.iter().map(|&it| self.operands.add(it) as u16));
+        let limited = limits::Form {
+            names: &names,
+            slots: &slots,
+            reads,
+            is_half: role != Role::Whole,
+            operands: &operands,
+            modifiers: &self.shared.modifiers.items,
+        };
+        let limits = self.limits.of(&limited, self.diagnostics);
+        let layout = self.layout(&slots, operands, limits, suffixed);
         self.forms.push(table::row::form(head, opcode, layout, NONE, row_of_encoding as u8, 0));
         self.patterns.push(Pattern {
             mask,
@@ -216,25 +231,23 @@ impl Builder<'_> {
         });
     }
 
-    fn layout(&mut self, slots: &Slots, suffixed: bool) -> u16 {
-        let operands = slots.operands.iter().map(|&spec| self.operands.add(spec) as u16);
-        let run: Vec<_> = operands
-            .chain(
-                slots.modifiers.iter().map(|&modifier| self.shared.modifiers.add(modifier) as u16),
-            )
-            .collect();
+    fn layout(
+        &mut self,
+        slots: &Slots,
+        operands: Vec<u16>,
+        limits: Vec<u16>,
+        suffixed: bool,
+    ) -> u16 {
+        let pool = &mut self.shared.modifiers;
+        let modifiers = Vec::from_iter(slots.modifiers.iter().map(|&it| pool.add(it) as u16));
+        let parts = [operands, modifiers, limits];
+        let (counts, run) = (parts.each_ref().map(|rows| rows.len() as u8), parts.concat());
         let start = *self.slot_runs.entry(run).or_insert_with_key(|run| {
             self.slots.extend(run);
             self.slots.len() - run.len()
         });
         let blank = self.blanks.add(slots.blank) as u16;
-        let layout = table::row::layout(
-            start as u16,
-            slots.operands.len() as u8,
-            slots.modifiers.len() as u8,
-            blank,
-            suffixed,
-        );
+        let layout = table::row::layout(start as u16, counts, blank, suffixed);
         self.layouts.add(layout) as u16
     }
 
@@ -254,6 +267,7 @@ impl Builder<'_> {
         };
         let shortcuts = tables.shortcuts(&mut roots, &registers);
         let aliases = self.aliases(&opcodes);
+        self.limits.check_names(self.diagnostics);
         let narrow = [self.encodings.items.len(), self.shared.widths.items.len() + 1];
         if narrow.iter().any(|&rows| rows > u8::MAX.into())
             || [self.forms.len(), self.slots.len(), self.cells.len()]
@@ -280,6 +294,7 @@ impl Builder<'_> {
             blanks: self.blanks.items.leak(),
             operands: self.operands.items.leak(),
             modifiers: self.shared.modifiers.items.leak(),
+            limits: self.limits.rows.items.leak(),
             widths: self.shared.widths.items.leak(),
             syntaxes: self.description.syntaxes.cases.items.clone().leak(),
         }

@@ -1,6 +1,6 @@
 //! Templates: assembly with holes, and a few directives.
 
-use gfxpatch_isa::{FormId, Instruction, Slot, Words};
+use gfxpatch_isa::{FormId, Illegal, Instruction, Slot, Words};
 
 use super::expression::{Expression, Scope, Type};
 use super::table::lines;
@@ -43,6 +43,18 @@ pub enum Change {
 }
 
 impl Step {
+    /// Whether what it emits must be judged at each site. The loader has judged constant lines, and
+    /// a hole takes only values that its operand can hold.
+    pub fn may_be_illegal(&self) -> bool {
+        self.any(&mut |step| match step {
+            Self::Emit(line) => {
+                !line.holes.is_empty() && line.instruction.limits().next().is_some()
+            }
+            Self::Original(change) => change.is_some(),
+            Self::If(..) | Self::Repeat(..) => false,
+        })
+    }
+
     /// Whether this step, or one inside it, passes `test`.
     pub(super) fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
         test(self)
@@ -60,6 +72,7 @@ impl Step {
 pub(super) struct Assembled {
     pub instruction: Instruction,
     pub holes: Vec<(Slot, &'static str)>,
+    pub legality: Result<(), Illegal>,
 }
 
 impl Scope {
@@ -102,7 +115,8 @@ impl Scope {
         match self.isa.template(pasted, self.isa.waves[0]) {
             Ok(template) => {
                 let holes = template.holes.iter().map(|hole| (hole.slot, in_file(hole.text)));
-                Some(Assembled { instruction: template.instruction, holes: holes.collect() })
+                let (instruction, legality) = (template.instruction, template.check_legal());
+                Some(Assembled { instruction, holes: holes.collect(), legality })
             }
             Err(error) => {
                 let part = pasted.get(error.span).unwrap_or(pasted);
@@ -127,7 +141,10 @@ impl Scope {
         may_have_gaps: bool,
         diagnostics: &mut Diagnostics,
     ) -> Option<(Line, Vec<Slot>)> {
-        let Assembled { instruction, holes } = self.assemble(text, diagnostics)?;
+        let Assembled { instruction, holes, legality } = self.assemble(text, diagnostics)?;
+        if let Err(illegal) = legality {
+            diagnostics.error(text, format!("this instruction is illegal: {illegal}"));
+        }
         let (gaps, holes): (Vec<_>, Vec<_>) =
             holes.into_iter().partition(|hole| may_have_gaps && hole.1 == "_");
         let fill = |(slot, text)| Some((slot, self.expression(text, Type::Operand, diagnostics)?));

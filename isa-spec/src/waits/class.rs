@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::Diagnostics;
 use crate::rewriting::expression::{Scope, Type};
 use crate::rewriting::pattern::{Filter, Shape};
+use crate::source::fits;
 
 /// The runtime keeps a bit for each class in one integer.
 const MOST: usize = 128;
@@ -44,6 +45,8 @@ pub enum Condition {
     Always,
     /// If it passes this.
     Passes(Rc<Filter>),
+    /// If it breaks the limit with this name, or without one if it is illegal in any way.
+    Breaks(Option<&'static str>),
     /// If this does not hold.
     Not(Rc<Self>),
     /// If both hold.
@@ -151,6 +154,9 @@ impl Classes {
         if let Some(&(name, definition)) = self.definitions.iter().find(|known| known.0 == term) {
             return self.named(name, definition, diagnostics);
         }
+        if let Some(members) = term.strip_prefix('@').and_then(|limit| self.breaking(limit)) {
+            return members;
+        }
         let is_member = |form: &&Instruction| match TRAITS.iter().find(|known| known.0 == term) {
             Some((_, test)) => test(form),
             None if term.starts_with('@') => form.modifier(&term[1..]).is_some(),
@@ -164,6 +170,15 @@ impl Classes {
             diagnostics.unknown("class, encoding or opcode", term, names.chain(known));
         }
         members
+    }
+
+    /// The instructions that are `illegal`, or that break the limit with this name, if there is one.
+    fn breaking(&self, name: &'static str) -> Option<Members> {
+        let limit = (name != "illegal").then_some(name);
+        let is_limited = |form: &Instruction| form.limits().any(|limit| limit.name == name);
+        let forms = self.isa.forms().filter(|form| limit.is_none() || is_limited(form));
+        let members: Members = forms.map(|form| (form.form(), Condition::Breaks(limit))).collect();
+        (!members.is_empty()).then_some(members)
     }
 
     fn named(
@@ -219,10 +234,4 @@ fn writes(form: &Instruction, file: File) -> bool {
         operand.access != Access::Read
             && matches!(operand.value, Value::Register(register) if register.file == file)
     })
-}
-
-/// Whether `name` fits a pattern in which `*` stands for any text.
-fn fits(pattern: &str, name: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == name };
-    name.strip_prefix(head).is_some_and(|rest| (0..=rest.len()).any(|at| fits(tail, &rest[at..])))
 }

@@ -17,6 +17,7 @@ mod operand;
 mod parse;
 mod plain;
 mod print;
+mod round_trip;
 #[doc(hidden)]
 pub mod scan;
 mod sources;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use crate::bits::union;
 use crate::cursor::{Cursor, Failure, Reason, is_spelled, is_word};
 use crate::encode::Check;
 use crate::syntax::parse_plain;
 use crate::table::{Form, Isa, Kind, MAX_OPERANDS, Modifier, NONE, OperandSpec, Presence, Role};
 use crate::token::{Content, Token};
-use crate::{EncodeError, File, Half, Instruction, Slot, Value, WaveSize, Words};
+use crate::{EncodeError, File, Half, Illegal, Instruction, Slot, Value, WaveSize, Words};
 
 /// Why a line does not assemble.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,6 +36,15 @@ pub struct Template<'t> {
     pub holes: Vec<Hole<'t>>,
 }
 
+impl Template<'_> {
+    /// Finds a limit that the instruction breaks whatever fills its holes.
+    #[inline]
+    pub fn check_legal(&self) -> Result<(), Illegal> {
+        let holes = self.holes.iter().map(|hole| self.instruction.slot_bits(hole.slot));
+        self.instruction.check_limits(&holes.fold(Words::default(), union))
+    }
+}
+
 /// A `$name` or `${text}` in a template.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Hole<'t> {
@@ -45,10 +55,15 @@ pub struct Hole<'t> {
 }
 
 impl Isa {
-    /// Assembles one instruction in LLVM's syntax. A comment may follow it.
+    /// Assembles one legal instruction in LLVM's syntax. A comment may follow it.
     pub fn assemble(&'static self, line: &str, wave: WaveSize) -> Result<Instruction, SyntaxError> {
-        let template = self.template(line, wave)?;
-        let Some(hole) = template.holes.first() else { return Ok(template.instruction) };
+        let (template, legality) = self.parse(line, wave)?;
+        let Some(hole) = template.holes.first() else {
+            return legality.map(|()| template.instruction).map_err(|illegal| SyntaxError {
+                span: line.len() - line.trim_start().len()..line.trim_end().len(),
+                message: illegal.to_string(),
+            });
+        };
         let start = hole.text.as_ptr().addr() - line.as_ptr().addr();
         Err(SyntaxError {
             span: start - 1..start + hole.text.len(),
@@ -57,12 +72,22 @@ impl Isa {
     }
 
     /// Assembles an instruction in which `$name` or `${text}` may stand for an operand or for the
-    /// value of a modifier. The first form that fits is chosen.
+    /// value of a modifier. The first form in which it is legal is chosen, or else the first that
+    /// it fits, so ask [`Template::check_legal`] before it runs.
     pub fn template<'t>(
         &'static self,
         line: &'t str,
         wave: WaveSize,
     ) -> Result<Template<'t>, SyntaxError> {
+        self.parse(line, wave).map(|(template, _)| template)
+    }
+
+    fn parse<'t>(
+        &'static self,
+        line: &'t str,
+        wave: WaveSize,
+    ) -> Result<(Template<'t>, Result<(), Illegal>), SyntaxError> {
+        let mut illegal = None;
         let mut cursor = Cursor { line, at: 0 };
         let mut attempt = Attempt::new(self, wave);
         let mut best: Option<(usize, Failure)> = None;
@@ -76,14 +101,19 @@ impl Isa {
         note(0, Failure { span, reason: Reason::NoSuchForm });
         for first in firsts.filter(|&id| self.encoding(self.form(id)).role != Role::Second) {
             match attempt.run(first, cursor) {
-                Ok(instruction) => return Ok(Template { instruction, holes: attempt.holes }),
+                Ok(instruction) => {
+                    let template =
+                        Template { instruction, holes: std::mem::take(&mut attempt.holes) };
+                    match template.check_legal() {
+                        Ok(()) => return Ok((template, Ok(()))),
+                        broken => _ = illegal.get_or_insert((template, broken)),
+                    }
+                }
                 Err(failure) => note(attempt.progress.max(failure.span.0), failure),
             }
         }
-        Err(explain(
-            line,
-            best.map_or(Failure { span, reason: Reason::NoSuchForm }, |(_, failure)| failure),
-        ))
+        let failure = best.map_or(Failure { span, reason: Reason::NoSuchForm }, |best| best.1);
+        illegal.ok_or_else(|| explain(line, failure))
     }
 
     /// Reads a mnemonic, and gives the forms that its suffix allows and its place in the line.
@@ -328,6 +358,20 @@ impl<'t> Attempt<'t> {
                 put(&mut instruction, spec, token, check)
                     .map_err(|error| Failure { span: token.span, reason: error.into() })?;
             }
+        }
+        // A list that selects any high half must select all of them.
+        if instruction
+            .words
+            .iter()
+            .zip(mask)
+            .zip(written)
+            .any(|((now, mask), was)| now & mask != was)
+            && operands().any(|(spec, _)| spec.half.get(&written))
+            && let Some((_, token)) = operands().find(|(spec, _)| {
+                spec.half.get(&mask) && spec.half.get(&instruction.words) != spec.half.get(&written)
+            })
+        {
+            return Err(Failure { span: token.span, reason: EncodeError::WrongHalf.into() });
         }
         // Operands that share bits must have asked for the same thing.
         for (spec, token) in operands().filter(|(spec, _)| {

@@ -4,8 +4,10 @@
 //! module. Rows of the large tables refer to each other by index, so that they need no relocation
 //! at start-up. The loader guarantees that every index is in range.
 
+mod limit;
 pub mod row;
 
+pub use self::limit::{Limit, Rule, Subject, Test};
 pub use crate::sources::Sources;
 use crate::{Access, Bit, Bits, Field, Flow, Register, WaveSize, Words};
 
@@ -46,7 +48,7 @@ pub struct Isa {
     pub encodings: &'static [Encoding],
     /// What the forms with one signature share.
     pub layouts: &'static [Layout],
-    /// Indexes into `operands` and `modifiers`, in runs that layouts refer to.
+    /// Indexes into `operands`, `modifiers` and `limits`, in runs that layouts refer to.
     pub slots: &'static [u16],
     /// Instructions with every field at its default, less their fixed bits.
     pub blanks: &'static [Words],
@@ -54,6 +56,8 @@ pub struct Isa {
     pub operands: &'static [OperandSpec],
     /// The distinct modifiers, immediates and parts of immediates.
     pub modifiers: &'static [Modifier],
+    /// The distinct limits.
+    pub limits: &'static [Limit],
     /// Widths that depend on other fields.
     pub widths: &'static [Widths],
     /// How numbers are written: for each syntax, its cases in order.
@@ -285,15 +289,17 @@ pub struct Encoding {
     pub suffix: &'static str,
 }
 
-/// The operands and modifiers of a form.
+/// The operands, modifiers and limits of a form.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Layout {
-    /// Where its operands start in [`Isa::slots`]; its modifiers follow them.
+    /// Where its operands start in [`Isa::slots`]; its modifiers follow, and then its limits.
     pub start: u16,
     /// How many operands it has.
     pub operands: u8,
     /// How many modifiers.
     pub modifiers: u8,
+    /// How many limits.
+    pub limits: u8,
     /// Its row in [`Isa::blanks`].
     pub blank: u16,
     /// Whether the encoding's suffix is printed.

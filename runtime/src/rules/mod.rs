@@ -10,6 +10,7 @@ mod scratch;
 mod settle;
 mod site;
 mod stream;
+mod trial;
 
 use std::fmt;
 
@@ -22,6 +23,7 @@ pub(crate) use neighbours::{Meets, NO_USES, Uses};
 pub(crate) use scratch::Need;
 pub(crate) use settle::Selection;
 pub(crate) use site::Site;
+pub(crate) use trial::Trial;
 
 /// The rules of one instruction set. A mask over them has one bit for each.
 pub(crate) struct RuleBook {

@@ -3,6 +3,7 @@
 mod access;
 mod assembler;
 mod encoder;
+mod legality;
 mod random;
 mod vectors;
 

@@ -6,7 +6,7 @@ use gfxpatch::isa::{Instruction, Isa, MAX_WORDS, Words};
 use crate::{bytes, instruction_sets};
 
 /// A xorshift generator.
-fn numbers() -> impl FnMut() -> u32 {
+pub fn numbers() -> impl FnMut() -> u32 {
     let mut state = 0x2545_f491_4f6c_dd1du64;
     move || {
         state ^= state << 13;

@@ -20,6 +20,7 @@ mod functions;
 mod fuzzed;
 mod inline;
 mod kernels;
+mod legality;
 mod neighbours;
 mod objects;
 mod pinned;

@@ -20,9 +20,9 @@ pub fn check(
     random: &mut Random,
     report: &mut Report,
 ) -> Result<Vec<Instruction>> {
-    let blanks = isa.forms().map(|blank| isa.instruction(blank.form(), blank.words(), wave));
     // Dual instructions exist in wave32 only.
-    let blanks = blanks.filter(|blank| wave == WaveSize::Wave32 || blank.second_opcode().is_none());
+    let has_instance = |it: &Instruction| wave == WaveSize::Wave32 || it.second_opcode().is_none();
+    let blanks = blanks(isa, wave).filter(has_instance);
     let mut forms: Vec<_> = blanks.map(|blank| (blank, None)).collect();
     for round in 0..samples + EXTRA_ROUNDS {
         let mut open: Vec<_> =
@@ -45,6 +45,26 @@ pub fn check(
     Ok(forms.into_iter().filter_map(|(_, witness)| witness).collect())
 }
 
+/// Checks that both assemblers reject the same, on instances that are likely to break a limit.
+pub fn check_limits(
+    probe: &mut Probe,
+    isa: &'static Isa,
+    wave: WaveSize,
+    samples: usize,
+    random: &mut Random,
+    report: &mut Report,
+) -> Result<()> {
+    for _ in 0..samples {
+        let instances = Vec::from_iter(blanks(isa, wave).map(|blank| random.crowded(blank)));
+        compare(probe, &instances, report)?;
+    }
+    Ok(())
+}
+
+fn blanks(isa: &'static Isa, wave: WaveSize) -> impl Iterator<Item = Instruction> {
+    isa.forms().map(move |blank| isa.instruction(blank.form(), blank.words(), wave))
+}
+
 /// For each instance, whether everything agrees.
 fn compare(probe: &mut Probe, instances: &[Instruction], report: &mut Report) -> Result<Vec<bool>> {
     let texts: Vec<_> = instances.iter().map(Instruction::to_string).collect();
@@ -54,6 +74,23 @@ fn compare(probe: &mut Probe, instances: &[Instruction], report: &mut Report) ->
     let assembled = probe.assemble_all(texts.iter().map(String::as_str))?;
     let results = instances.iter().zip(&texts).zip(decoded).zip(assembled);
     let agreed = results.map(|(((instance, text), decoded), assembled)| {
+        // The text of an illegal instance may be legal in another form.
+        if instance.check_legal().is_err() {
+            let ours = instance.isa().assemble(text, instance.wave());
+            report.count_instance(ours.is_err() && assembled.is_err());
+            let fault = match (ours, assembled) {
+                (Err(error), Ok(_)) => Some((Check::Accepted, error.message)),
+                (Ok(_), Err(message)) => Some((Check::Rejected, message)),
+                (Ok(ours), Ok(words)) if !is_same(&ours, &words) => {
+                    Some((Check::Words, hex(&words)))
+                }
+                _ => None,
+            };
+            fault
+                .iter()
+                .for_each(|(check, other)| report.add(*check, text, instance.words(), other));
+            return false;
+        }
         let mut faults =
             Vec::from_iter(round_trip(instance, text).map(|fault| (Check::RoundTrip, fault)));
         // Where LLVM calls an instance invalid, what it would make of the words does not matter.
@@ -70,7 +107,7 @@ fn compare(probe: &mut Probe, instances: &[Instruction], report: &mut Report) ->
             }
             _ => {}
         }
-        report.count_instance();
+        report.count_instance(false);
         faults.iter().for_each(|(check, other)| report.add(*check, text, instance.words(), other));
         faults.is_empty()
     });

@@ -17,6 +17,7 @@ pub const FILE: &str = "isa-spec/llvm-differences.ron";
 pub enum Check {
     RoundTrip,
     Rejected,
+    Accepted,
     Words,
     Undecoded,
     Text,
@@ -52,6 +53,8 @@ pub struct Report<'a> {
     differences: &'a mut Differences,
     processor: &'a str,
     instances: usize,
+    /// How many of them both assemblers reject.
+    illegal: usize,
     listed: usize,
     /// By check and mnemonic.
     unlisted: BTreeMap<(Check, String), Vec<String>>,
@@ -74,7 +77,14 @@ impl Differences {
     }
 
     pub fn report<'a>(&'a mut self, processor: &'a str) -> Report<'a> {
-        Report { differences: self, processor, instances: 0, listed: 0, unlisted: BTreeMap::new() }
+        Report {
+            differences: self,
+            processor,
+            instances: 0,
+            illegal: 0,
+            listed: 0,
+            unlisted: BTreeMap::new(),
+        }
     }
 
     /// Fails if an entry excused nothing, so that the list cannot outlive its reasons.
@@ -95,8 +105,9 @@ impl Differences {
 }
 
 impl Report<'_> {
-    pub fn count_instance(&mut self) {
+    pub fn count_instance(&mut self, is_illegal: bool) {
         self.instances += 1;
+        self.illegal += usize::from(is_illegal);
     }
 
     pub fn add(&mut self, check: Check, ours: &str, words: &[u32], other: &str) {
@@ -130,8 +141,8 @@ impl Report<'_> {
         shown.for_each(|line| println!("{} {line}", self.processor));
         let unlisted = self.unlisted.values().map(Vec::len).sum();
         eprintln!(
-            "{} {wave:?}: {confirmed} forms confirmed by {} instances, {} listed differences, {unlisted} unlisted",
-            self.processor, self.instances, self.listed
+            "{} {wave:?}: {confirmed} forms confirmed by {} instances, of which both reject {}; {} listed differences, {unlisted} unlisted",
+            self.processor, self.instances, self.illegal, self.listed
         );
         unlisted
     }

@@ -32,6 +32,9 @@ pub struct Options {
     /// Store instances on which LLVM agrees, for `cargo test` to replay
     #[arg(long)]
     store: bool,
+    /// Only compare what the two assemblers reject
+    #[arg(long, conflicts_with = "store")]
+    limits: bool,
     /// Show every unlisted difference, instead of one for each check and mnemonic
     #[arg(long)]
     all: bool,
@@ -47,9 +50,14 @@ pub fn run(options: &Options) -> Result<()> {
             let mut probe = Probe::start(&llvm, processor, wave, has_halves)?;
             let mut report = differences.report(processor);
             let mut random = random::Random::new(options.seed);
-            let witnesses =
-                agreement::check(&mut probe, isa, wave, options.samples, &mut random, &mut report)?;
-            if index == 0 {
+            let (samples, mut witnesses) = (options.samples, Vec::new());
+            if !options.limits {
+                witnesses =
+                    agreement::check(&mut probe, isa, wave, samples, &mut random, &mut report)?;
+            }
+            let crowded = if options.limits { samples } else { samples.div_ceil(4) };
+            agreement::check_limits(&mut probe, isa, wave, crowded, &mut random, &mut report)?;
+            if index == 0 && !options.limits {
                 sweep::neighbours(&mut probe, &witnesses, &mut report)?;
                 sweep::opcode_space(&mut probe, isa, wave, &mut report)?;
                 if options.store {
@@ -59,7 +67,10 @@ pub fn run(options: &Options) -> Result<()> {
             unlisted += report.print(wave, witnesses.len(), options.all);
         }
     }
-    if options.target.is_none() && (options.samples, options.seed) == (SAMPLES, SEED) {
+    if options.target.is_none()
+        && !options.limits
+        && (options.samples, options.seed) == (SAMPLES, SEED)
+    {
         differences.require_all_seen()?;
     }
     ensure!(

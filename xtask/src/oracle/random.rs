@@ -60,6 +60,39 @@ impl Random {
         instruction
     }
 
+    /// An instance in which some operands hold named registers, or the same as another operand, or
+    /// any bits at all. These are what limits are about.
+    pub fn crowded(&mut self, blank: Instruction) -> Instruction {
+        let tame = !self.one_in(4);
+        let mut instruction = self.instance(blank, tame);
+        let (isa, count) = (blank.isa(), blank.operands().count() as u64);
+        for _ in 0..self.below(count + 1) {
+            let [index, other] = [(); 2].map(|()| self.below(count) as u8);
+            let dwords = instruction.operand_dwords(index);
+            let named = isa.registers.named[self.below(isa.registers.named.len() as u64) as usize];
+            let value = match (self.below(8), instruction.get(Slot::Operand(other))) {
+                _ if dwords == 0 => continue,
+                (0..=2, Value::Register(register)) => {
+                    let index = register.index + [0, 0, 2, 4][self.below(4) as usize];
+                    Value::Register(Register { index, count: dwords, ..register })
+                }
+                (0..=2, value) => value,
+                (3, _) => {
+                    let field = instruction.operand_spec(index).map(|spec| spec.bits);
+                    instruction.put_raw(field.unwrap_or_default(), self.next() as u32);
+                    let decoded = isa.decode_words(*instruction.padded_words(), blank.wave());
+                    return decoded.unwrap_or(blank);
+                }
+                _ if isa.registers.codes[usize::from(named.code)] == Code::Special => {
+                    Value::Special(named.code)
+                }
+                _ => Value::Register(Register::new(File::Scalar, named.code.into(), dwords)),
+            };
+            let _ = instruction.set(Slot::Operand(index), value);
+        }
+        instruction
+    }
+
     fn value(&mut self, instruction: &Instruction, slot: Slot, tame: bool) -> Value {
         let (index, spec) = match (slot, instruction.immediate_spec(slot)) {
             (Slot::Operand(index), None) => (index, instruction.operand_spec(index)),

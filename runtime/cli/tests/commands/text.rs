@@ -110,6 +110,26 @@ fn lines_of_words_are_disassembled_one_by_one() {
 }
 
 #[test]
+fn words_whose_text_would_not_assemble_back_are_data() {
+    let cases = [
+        ("gfx1250", "7FC20507"),
+        ("gfx942", "D3C00004 00020408"),
+        // Three scalar sources, and a long dual instruction that fits the short form.
+        ("gfx1250", "D6130000 000C0401"),
+        ("gfx1250", "CF208102 00000103 01000000"),
+    ];
+    for (target, words) in cases {
+        let text = pipe(&format!("disasm --target {target} --hex"), words, 0).stdout;
+        assert!(text.starts_with(".long 0x") && text.contains("/* v_"), "{text}");
+        assert_eq!(pipe(&format!("asm --target {target}"), &text, 0).stdout.trim(), words);
+
+        let data = text.split("/*").next().unwrap();
+        let object = Builder::named(target).kernel("k", data).build();
+        assert_says(&pipe("disasm in", &object.bytes, 0).stdout, text.trim());
+    }
+}
+
+#[test]
 fn the_wave_size_comes_from_the_descriptor_or_the_flag() {
     let narrow = "v_cmp_eq_u32_e32 vcc_lo, v0, v1";
     let words = pipe("asm --target gfx1200 --wave 64", "v_cmp_eq_u32 vcc, v0, v1", 0).stdout;

@@ -31,9 +31,15 @@ pub const fn opcode(
     Opcode { name: Mnemonic::new(name), first_form, form_count, flow, flags, reads, writes }
 }
 
-/// A [`Layout`].
-pub const fn layout(start: u16, operands: u8, modifiers: u8, blank: u16, suffixed: bool) -> Layout {
-    Layout { start, operands, modifiers, blank, suffixed }
+/// A [`Layout`], with the numbers of its operands, modifiers and limits in `counts`.
+pub const fn layout(start: u16, counts: [u8; 3], blank: u16, suffixed: bool) -> Layout {
+    let [operands, modifiers, limits] = counts;
+    Layout { start, operands, modifiers, limits, blank, suffixed }
+}
+
+/// A [`Test`].
+pub const fn test(subject: Subject, among: &'static [(u32, u32)], negated: bool) -> Test {
+    Test { subject, among, negated }
 }
 
 /// An [`OperandSpec`]. `shape` holds the field's offset and width, the two widths in

@@ -220,6 +220,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_dual_forwarding,
         },
         Rule {
+            name: "illegal-instruction",
+            reason: "An instruction breaks a limit of the hardware, such as the constant bus, or has an operand that it cannot take",
+            examples: &[
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "s_load_b32 m0, s[0:1], 0",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s1",
+                    after: Ok("v_fma_f32 v0, s1, s2, s1"),
+                },
+            ],
+            apply: apply_illegal_instruction,
+        },
+        Rule {
             name: "dual-banks",
             reason: "Both halves of a dual instruction read through the same register bank",
             examples: &[
@@ -337,7 +356,7 @@ pub static BOOK: RuleBook = RuleBook {
     ],
     timing: Some(&super::waits::TIMING),
     triggers: Triggers {
-        masks: &[0x0, 0x800, 0x1000, 0x2000],
+        masks: &[0x0, 0x1000, 0x2000, 0x4000],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -446,7 +465,7 @@ pub static BOOK: RuleBook = RuleBook {
         ],
     },
     at_entry: 0x1,
-    changes_code: 0x3ffe,
+    changes_code: 0x7ffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -474,13 +493,14 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "partial-forwarding",
         "mask-write",
         "dual-forwarding",
+        "illegal-instruction",
         "dual-banks",
         "dual-limits",
         "illegal-clause",
         "dealloc",
         "mad-overlap",
     ],
-    mask: 0x3ffe,
+    mask: 0x7ffe,
     tag: None,
     hotswap: None,
     agents: None,
@@ -547,6 +567,15 @@ fn apply_mask_write(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     }
 }
 fn apply_dual_forwarding(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_instruction(
+    site: &Site,
+    out: &mut Sequence,
+) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),
@@ -630,6 +659,7 @@ fn apply_mad_overlap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
 fn apply_mad_overlap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 2, 1));
     let operand_4 = site.value(Port::vector(Slot::Operand(4), Some(2), 50, 256, 2, 1));
+    let mut trial = Trial::new(site);
     if site.readers(operand_0?)? == 0i64 {
         return Ok(Verdict::Leave);
     }
@@ -664,7 +694,9 @@ fn apply_mad_overlap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reaso
             )?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("no pair of vector registers is free".into());
+    return Err(trial.refusal(Some("no pair of vector registers is free")));
 }

@@ -222,6 +222,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_export_priority,
         },
         Rule {
+            name: "illegal-instruction",
+            reason: "An instruction breaks a limit of the hardware, such as the constant bus, or has an operand that it cannot take",
+            examples: &[
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "s_load_b32 m0, s[0:1], 0",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s1",
+                    after: Ok("v_fma_f32 v0, s1, s2, s1"),
+                },
+            ],
+            apply: apply_illegal_instruction,
+        },
+        Rule {
             name: "dual-banks",
             reason: "Both halves of a dual instruction read through the same register bank",
             examples: &[
@@ -318,7 +337,7 @@ pub static BOOK: RuleBook = RuleBook {
     ],
     timing: Some(&super::waits::TIMING),
     triggers: Triggers {
-        masks: &[0x0, 0x800, 0x1000],
+        masks: &[0x0, 0x1000, 0x2000],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -355,7 +374,7 @@ pub static BOOK: RuleBook = RuleBook {
         ],
     },
     at_entry: 0x1,
-    changes_code: 0x1ffe,
+    changes_code: 0x3ffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -383,12 +402,13 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "mask-write",
         "dual-forwarding",
         "export-priority",
+        "illegal-instruction",
         "dual-banks",
         "dual-limits",
         "illegal-clause",
         "dealloc",
     ],
-    mask: 0x1ffe,
+    mask: 0x3ffe,
     tag: None,
     hotswap: None,
     agents: None,
@@ -455,6 +475,15 @@ fn apply_dual_forwarding(site: &Site, out: &mut Sequence) -> Result<Verdict, Rea
     }
 }
 fn apply_export_priority(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_instruction(
+    site: &Site,
+    out: &mut Sequence,
+) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),

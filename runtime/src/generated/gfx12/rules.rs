@@ -162,6 +162,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_parameter_load,
         },
         Rule {
+            name: "illegal-instruction",
+            reason: "An instruction breaks a limit of the hardware, such as the constant bus, or has an operand that it cannot take",
+            examples: &[
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "s_load_b32 m0, s[0:1], 0",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s1",
+                    after: Ok("v_fma_f32 v0, s1, s2, s1"),
+                },
+            ],
+            apply: apply_illegal_instruction,
+        },
+        Rule {
             name: "dual-banks",
             reason: "Both halves of a dual instruction read through the same register bank",
             examples: &[
@@ -277,7 +296,7 @@ pub static BOOK: RuleBook = RuleBook {
     ],
     timing: Some(&super::waits::TIMING),
     triggers: Triggers {
-        masks: &[0x0, 0x400, 0x800],
+        masks: &[0x0, 0x800, 0x1000],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -312,7 +331,7 @@ pub static BOOK: RuleBook = RuleBook {
         ],
     },
     at_entry: 0x1,
-    changes_code: 0xffe,
+    changes_code: 0x1ffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -338,13 +357,14 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "matrix-chain",
         "permlane",
         "parameter-load",
+        "illegal-instruction",
         "dual-banks",
         "dual-limits",
         "dual-overwrite",
         "illegal-clause",
         "dealloc",
     ],
-    mask: 0xffe,
+    mask: 0x1ffe,
     tag: None,
     hotswap: None,
     agents: None,
@@ -399,6 +419,15 @@ fn apply_permlane(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
 }
 fn apply_parameter_load(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_instruction(
+    site: &Site,
+    out: &mut Sequence,
+) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),

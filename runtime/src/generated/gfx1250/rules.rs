@@ -200,6 +200,12 @@ pub static BOOK: RuleBook = RuleBook {
                     after: Ok("s_mov_b64 s[0:1], src_flat_scratch_base_lo"),
                 },
                 Example {
+                    before: "v_mad_co_u64_u32 v[0:1], null, src_flat_scratch_base_lo, s5, src_flat_scratch_base_lo",
+                    after: Ok(
+                        "s_wait_alu 0\nv_mov_b32 v0, src_flat_scratch_base_lo\nv_mov_b32 v1, src_flat_scratch_base_hi\nv_mad_co_u64_u32 v[0:1], null, src_flat_scratch_base_lo, s5, v[0:1]\nv_nop",
+                    ),
+                },
+                Example {
                     before: "v_mov_b32 v0, src_flat_scratch_base_hi",
                     after: Ok("v_mov_b32 v0, src_flat_scratch_base_hi"),
                 },
@@ -731,6 +737,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_tensor_depth,
         },
         Rule {
+            name: "illegal-instruction",
+            reason: "An instruction breaks a limit of the hardware, such as the constant bus, or has an operand that it cannot take",
+            examples: &[
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "s_load_b32 m0, s[0:1], 0",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s1",
+                    after: Ok("v_fma_f32 v0, s1, s2, s1"),
+                },
+            ],
+            apply: apply_illegal_instruction,
+        },
+        Rule {
             name: "dual-banks",
             reason: "Both halves of a dual instruction read through the same register bank",
             examples: &[
@@ -982,7 +1007,7 @@ pub static BOOK: RuleBook = RuleBook {
             0x0, 0x4, 0x8, 0x12, 0x20, 0x80, 0x100, 0x200, 0x400, 0x800, 0x1000, 0x2000,
             0x4000, 0x8000, 0x8200, 0x10000, 0x40000, 0x40200, 0x80000, 0xa0000, 0xa0200,
             0x100200, 0x200200, 0x400000, 0x800000, 0x1000000, 0x2000000, 0x2000200,
-            0x40000000040, 0x100004000000,
+            0x80000000040, 0x200004000000,
         ],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -1132,7 +1157,7 @@ pub static BOOK: RuleBook = RuleBook {
         ],
     },
     at_entry: 0x4000001,
-    changes_code: 0x1fffffffffffe,
+    changes_code: 0x3fffffffffffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -1239,6 +1264,7 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "permlane",
         "scratch-base",
         "tensor-depth",
+        "illegal-instruction",
         "dual-banks",
         "dual-limits",
         "dual-overwrite",
@@ -1251,7 +1277,7 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "status-read",
         "async-arrive",
     ],
-    mask: 0x1fffff8000000,
+    mask: 0x3fffff8000000,
     tag: None,
     hotswap: None,
     agents: None,
@@ -1295,6 +1321,7 @@ fn apply_tensor_b0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `tensor-b0`, for tensor_load_to_lds.
 fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_1 = site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8));
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -1399,12 +1426,19 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                 let mut line = out.line(841, &[0xbfc50000]);
                 line
             });
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
         return Err(
-            "groups overlap, and too few scalar registers are free for a copy".into(),
+            trial
+                .refusal(
+                    Some(
+                        "groups overlap, and too few scalar registers are free for a copy",
+                    ),
+                ),
         );
     }
     if ((site.cluster_size() == 0i64) || (site.cluster_size() == 1i64))
@@ -1562,11 +1596,12 @@ fn apply_tensor_b0_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
             return Ok(Verdict::Replace);
         }
     }
-    return Err("too few scalar registers are free".into());
+    return Err(trial.refusal(Some("too few scalar registers are free")));
 }
 /// Rule `tensor-b0`, for tensor_load_to_lds.
 fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_1 = site.value(Port::other(Slot::Operand(1), None));
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -1671,12 +1706,19 @@ fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                 let mut line = out.line(841, &[0xbfc50000]);
                 line
             });
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
         return Err(
-            "groups overlap, and too few scalar registers are free for a copy".into(),
+            trial
+                .refusal(
+                    Some(
+                        "groups overlap, and too few scalar registers are free for a copy",
+                    ),
+                ),
         );
     }
     if ((site.cluster_size() == 0i64) || (site.cluster_size() == 1i64))
@@ -1834,7 +1876,7 @@ fn apply_tensor_b0_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
             return Ok(Verdict::Replace);
         }
     }
-    return Err("too few scalar registers are free".into());
+    return Err(trial.refusal(Some("too few scalar registers are free")));
 }
 fn apply_ds2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -4817,6 +4859,7 @@ fn apply_addtid(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `addtid`, for ds_load_addtid_b32.
 fn apply_addtid_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 56, 0, 1, 1));
+    let mut trial = Trial::new(site);
     out.push({
         let mut line = out.line(834, &[0xbf8a0000]);
         line
@@ -4856,11 +4899,15 @@ fn apply_addtid_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         line.fill(Port::vector(Slot::Operand(1), Some(0), 32, 0, 1, 1), operand_0?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `addtid`, for ds_store_addtid_b32.
 fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(1), 40, 0, 1, 1));
+    let mut trial = Trial::new(site);
     if let Some([the_addr]) = site.scratch([Need::Vector(1u8)], true, out)? {
         out.push({
             let mut line = out.line(2951, &[0xd71f0000, 0x100c1]);
@@ -4905,9 +4952,11 @@ fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("no register is free for the address".into());
+    return Err(trial.refusal(Some("no register is free for the address")));
 }
 fn apply_tensor(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -4920,6 +4969,7 @@ fn apply_tensor(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `tensor`, for tensor_load_to_lds.
 fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_1 = site.value(Port::scalar(Slot::Operand(1), 72, 7, 106, 8));
+    let mut trial = Trial::new(site);
     if site
         .count_before(
             &[
@@ -4964,12 +5014,19 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 let mut line = out.line(841, &[0xbfc50000]);
                 line
             });
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
         return Err(
-            "groups overlap, and too few scalar registers are free for a copy".into(),
+            trial
+                .refusal(
+                    Some(
+                        "groups overlap, and too few scalar registers are free for a copy",
+                    ),
+                ),
         );
     }
     if !site.live_after(operands::part(operand_1?, 0i64, 0i64 + 1i64)?) {
@@ -5035,12 +5092,18 @@ fn apply_tensor_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Replace);
     }
     return Err(
-        "the mask is needed afterwards, and no scalar register is free to keep it".into(),
+        trial
+            .refusal(
+                Some(
+                    "the mask is needed afterwards, and no scalar register is free to keep it",
+                ),
+            ),
     );
 }
 /// Rule `tensor`, for tensor_load_to_lds.
 fn apply_tensor_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_1 = site.value(Port::other(Slot::Operand(1), None));
+    let mut trial = Trial::new(site);
     if site
         .count_before(
             &[
@@ -5085,12 +5148,19 @@ fn apply_tensor_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 let mut line = out.line(841, &[0xbfc50000]);
                 line
             });
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
     }
     if site.readers(operands::part(operand_1?, 0i64, 0i64 + 1i64)?)? > 1i64 {
         return Err(
-            "groups overlap, and too few scalar registers are free for a copy".into(),
+            trial
+                .refusal(
+                    Some(
+                        "groups overlap, and too few scalar registers are free for a copy",
+                    ),
+                ),
         );
     }
     if !site.live_after(operands::part(operand_1?, 0i64, 0i64 + 1i64)?) {
@@ -5156,7 +5226,12 @@ fn apply_tensor_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         return Ok(Verdict::Replace);
     }
     return Err(
-        "the mask is needed afterwards, and no scalar register is free to keep it".into(),
+        trial
+            .refusal(
+                Some(
+                    "the mask is needed afterwards, and no scalar register is free to keep it",
+                ),
+            ),
     );
 }
 fn apply_cluster(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -5174,6 +5249,7 @@ fn apply_cluster(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 }
 /// Rule `cluster`, for cluster_load_b32.
 fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5230,10 +5306,14 @@ fn apply_cluster_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(504, &[0x1cc000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `cluster`, for cluster_load_b64.
 fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5290,10 +5370,14 @@ fn apply_cluster_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(505, &[0x1f4000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `cluster`, for cluster_load_b128.
 fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5350,10 +5434,14 @@ fn apply_cluster_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(503, &[0x1f8000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b8.
 fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5410,10 +5498,14 @@ fn apply_cluster_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(502, &[0xd4000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b32.
 fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5470,10 +5562,14 @@ fn apply_cluster_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(500, &[0x2c000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b64.
 fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5530,10 +5626,14 @@ fn apply_cluster_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(501, &[0x34000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `cluster`, for cluster_load_async_to_lds_b128.
 fn apply_cluster_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let mut trial = Trial::new(site);
     if (site
         .count_before(
             &[
@@ -5590,7 +5690,10 @@ fn apply_cluster_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         }
     }
     site.keep_as(499, &[0x3c000, 0x0, 0x0, 0x0, 0x0], out);
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 fn apply_clause(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -5794,6 +5897,11 @@ fn apply_flatbase(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         | 2489
         | 2491
         | 2493
+        | 2502
+        | 2524
+        | 2545
+        | 2552
+        | 2565
         | 2617..=2618
         | 2628
         | 2655
@@ -6016,8 +6124,12 @@ fn apply_flatbase(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_flatbase_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let sources = || operands::sources(site.instruction(), 2u8, &[231u8]);
     for source in sources() {
+        let mut trial = Trial::new(site);
         site.keep_with(sources(), operands::special(230i64), out)?;
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
+        return Err(trial.refusal(None));
     }
     Ok(Verdict::Leave)
 }
@@ -6025,6 +6137,7 @@ fn apply_flatbase_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
 fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let sources = || operands::sources(site.instruction(), 2u8, &[230u8, 231u8]);
     for source in sources() {
+        let mut trial = Trial::new(site);
         if let Some([the_pair]) = site.scratch([Need::Scalar(2u8)], false, out)? {
             out.push({
                 let mut line = out.line(831, &[0xbf880000]);
@@ -6036,9 +6149,12 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
             site.keep_with(sources(), the_pair, out)?;
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
-        if (operands::is_vector(site.destination()?)
+        if ((!(operands::count(site.port(1i64, 3i64)) > 0i64)
+            && operands::is_vector(site.destination()?))
             && (operands::count(site.destination()?) == 2i64))
             && (site.readers(site.destination()?)? == 0i64)
         {
@@ -6067,7 +6183,9 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 let mut line = out.line(3215, &[0x7e000000]);
                 line
             });
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
         if let Some([the_pair]) = site.scratch([Need::Scalar(2u8)], true, out)? {
             out.push({
@@ -6080,9 +6198,41 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
             site.keep_with(sources(), the_pair, out)?;
-            return Ok(Verdict::Replace);
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
         }
-        return Err("no register is free to hold the base".into());
+        if let Some([the_pair]) = site.scratch([Need::Vector(2u8)], true, out)? {
+            out.push({
+                let mut line = out.line(831, &[0xbf880000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(3096, &[0x7e0002e6]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_pair, 0i64, 0i64 + 1i64)?,
+                )?;
+                line
+            });
+            out.push({
+                let mut line = out.line(3096, &[0x7e0002e7]);
+                line.fill(
+                    Port::vector(Slot::Operand(0), Some(3), 17, 0, 1, 1),
+                    operands::part(the_pair, 1i64, 1i64 + 1i64)?,
+                )?;
+                line
+            });
+            site.keep_with(sources(), the_pair, out)?;
+            out.push({
+                let mut line = out.line(3215, &[0x7e000000]);
+                line
+            });
+            if trial.accepts(out) {
+                return Ok(Verdict::Replace);
+            }
+        }
+        return Err(trial.refusal(Some("no register is free to hold the base")));
     }
     Ok(Verdict::Leave)
 }
@@ -6090,7 +6240,7 @@ fn apply_flatbase_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
 fn apply_flatbase_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let sources = || operands::sources(site.instruction(), 2u8, &[230u8, 231u8]);
     for source in sources() {
-        return Err("no replacement is known for a dual instruction".into());
+        return Err("no replacement is known for the scale of a matrix product".into());
     }
     Ok(Verdict::Leave)
 }
@@ -6119,6 +6269,7 @@ fn apply_e5m3_pk(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 /// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
 fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::other(Slot::Operand(0), Some(3)));
+    let mut trial = Trial::new(site);
     if let Some([the_byte, the_power, the_saturates, the_is_nan]) = site
         .scratch(
             [Need::Vector(2u8), Need::Vector(1u8), Need::Scalar(1u8), Need::Scalar(1u8)],
@@ -6334,15 +6485,18 @@ fn apply_e5m3_pk_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
 fn apply_e5m3_pk_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::other(Slot::Operand(0), Some(3)));
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    let mut trial = Trial::new(site);
     if let Some([the_moved, the_result]) = site
         .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
     {
@@ -6474,9 +6628,11 @@ fn apply_e5m3_pk_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `e5m3-pk`, for v_cvt_pk_fp8_f32.
 fn apply_e5m3_pk_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -6680,6 +6836,7 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    let mut trial = Trial::new(site);
     if let Some([the_byte, the_power, the_spare, the_flag]) = site
         .scratch(
             [Need::Vector(1u8), Need::Vector(1u8), Need::Vector(1u8), Need::Scalar(1u8)],
@@ -6844,15 +7001,18 @@ fn apply_e5m3_sr_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `e5m3-sr`, for v_cvt_sr_fp8_f32.
 fn apply_e5m3_sr_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 1, 1));
+    let mut trial = Trial::new(site);
     if let Some([the_moved, the_result]) = site
         .scratch([Need::Vector(1u8), Need::Vector(1u8)], true, out)?
     {
@@ -6986,9 +7146,11 @@ fn apply_e5m3_sr_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `e5m3-sr`, for v_cvt_sr_fp8_f32.
 fn apply_e5m3_sr_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -7199,6 +7361,7 @@ fn apply_e5m3_up(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1));
+    let mut trial = Trial::new(site);
     if let Some([the_byte, the_subnormal, the_flag]) = site
         .scratch([Need::Vector(1u8), Need::Vector(1u8), Need::Scalar(1u8)], true, out)?
     {
@@ -7283,14 +7446,17 @@ fn apply_e5m3_up_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             line.fill(Port::other(Slot::Operand(3), Some(2)), the_flag)?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `e5m3-up`, for v_cvt_f32_fp8.
 fn apply_e5m3_up_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_0 = site.value(Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1));
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 64, 0, 1, 1));
+    let mut trial = Trial::new(site);
     if let Some([the_moved]) = site.scratch([Need::Vector(1u8)], true, out)? {
         out.push({
             let mut line = out.line(3098, &[0x7e0002fa, 0xff000000]);
@@ -7407,9 +7573,11 @@ fn apply_e5m3_up_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `e5m3-up`, for v_cvt_f32_fp8.
 fn apply_e5m3_up_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -7577,6 +7745,7 @@ fn apply_k128_f32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -7602,7 +7771,10 @@ fn apply_k128_f32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         line.fill(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2), operand_3?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `k128-f32`, for v_wmma_f32_16x16x128_fp8_bf8.
 fn apply_k128_f32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -7610,6 +7782,7 @@ fn apply_k128_f32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -7635,7 +7808,10 @@ fn apply_k128_f32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         line.fill(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2), operand_3?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `k128-f32`, for v_wmma_f32_16x16x128_bf8_fp8.
 fn apply_k128_f32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -7643,6 +7819,7 @@ fn apply_k128_f32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -7668,7 +7845,10 @@ fn apply_k128_f32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         line.fill(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2), operand_3?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `k128-f32`, for v_wmma_f32_16x16x128_bf8_bf8.
 fn apply_k128_f32_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -7676,6 +7856,7 @@ fn apply_k128_f32_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -7701,7 +7882,10 @@ fn apply_k128_f32_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
         line.fill(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2), operand_3?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 fn apply_k128_f16(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -7719,6 +7903,7 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -7903,9 +8088,11 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `k128-f16`, for v_wmma_f16_16x16x128_fp8_bf8.
 fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -7913,6 +8100,7 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -8097,9 +8285,11 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `k128-f16`, for v_wmma_f16_16x16x128_bf8_fp8.
 fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -8107,6 +8297,7 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -8291,9 +8482,11 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 /// Rule `k128-f16`, for v_wmma_f16_16x16x128_bf8_bf8.
 fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -8301,6 +8494,7 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 16, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 4, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -8485,9 +8679,11 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
-    return Err("too few registers are free".into());
+    return Err(trial.refusal(Some("too few registers are free")));
 }
 fn apply_m32(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -8504,6 +8700,7 @@ fn apply_m32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_1 = site.value(Port::vector(Slot::Operand(1), Some(0), 32, 256, 16, 2));
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 8, 2));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 16, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -8527,7 +8724,10 @@ fn apply_m32_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         line.fill(Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2), operand_3?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 /// Rule `m32`, for v_wmma_scale_f32_32x16x128_f4.
 fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -8537,6 +8737,7 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2));
     let operand_4 = site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1));
     let operand_5 = site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1));
+    let mut trial = Trial::new(site);
     if (site.bits(15i64, 1i64) == 1i64) || (site.bits(79i64, 1i64) == 1i64) {
         return Err("a clamp bit is set".into());
     }
@@ -8676,7 +8877,9 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             line.fill(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1), operand_5?)?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
     if let Some([the_first]) = site.scratch([Need::Vector(8u8)], true, out)? {
         out.push({
@@ -8826,11 +9029,17 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
     return Err(
-        "the first half overwrites a source of the second, and too few registers are free"
-            .into(),
+        trial
+            .refusal(
+                Some(
+                    "the first half overwrites a source of the second, and too few registers are free",
+                ),
+            ),
     );
 }
 /// Rule `m32`, for v_wmma_scale16_f32_32x16x128_f4.
@@ -8841,6 +9050,7 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 114, 256, 16, 2));
     let operand_4 = site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2));
     let operand_5 = site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2));
+    let mut trial = Trial::new(site);
     if (site.bits(15i64, 1i64) == 1i64) || (site.bits(79i64, 1i64) == 1i64) {
         return Err("a clamp bit is set".into());
     }
@@ -8980,7 +9190,9 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             line.fill(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2), operand_5?)?;
             line
         });
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
     if let Some([the_first]) = site.scratch([Need::Vector(8u8)], true, out)? {
         out.push({
@@ -9130,11 +9342,17 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 line
             });
         }
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
     return Err(
-        "the first half overwrites a source of the second, and too few registers are free"
-            .into(),
+        trial
+            .refusal(
+                Some(
+                    "the first half overwrites a source of the second, and too few registers are free",
+                ),
+            ),
     );
 }
 fn apply_wrap(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -9154,6 +9372,7 @@ fn apply_wrap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         );
     let operand_2 = site.value(Port::vector(Slot::Operand(2), Some(1), 41, 256, 0, 1));
     let operand_3 = site.value(Port::vector(Slot::Operand(3), Some(2), 50, 256, 8, 2));
+    let mut trial = Trial::new(site);
     if site.bits(15i64, 1i64) == 1i64 {
         return Err("the clamp bit is set".into());
     }
@@ -9193,7 +9412,10 @@ fn apply_wrap_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         line.fill(Port::vector(Slot::Operand(3), Some(2), 114, 256, 8, 2), operand_3?)?;
         line
     });
-    return Ok(Verdict::Replace);
+    if trial.accepts(out) {
+        return Ok(Verdict::Replace);
+    }
+    return Err(trial.refusal(None));
 }
 fn apply_src2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
@@ -9207,6 +9429,7 @@ fn apply_src2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
 fn apply_src2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_4 = site.value(Port::vector(Slot::Operand(4), None, 32, 256, 1, 1));
     let operand_5 = site.value(Port::vector(Slot::Operand(5), None, 41, 256, 1, 1));
+    let mut trial = Trial::new(site);
     if (site.bits(15i64, 1i64) == 1i64) || (site.bits(79i64, 1i64) == 1i64) {
         return Err("a clamp bit is set".into());
     }
@@ -9219,14 +9442,18 @@ fn apply_src2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if site.bits(50i64, 9i64) != 256i64 {
         site.keep_with_bits(50i64, 9i64, 256i64, out);
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
+    trial.may_leave()?;
     return Ok(Verdict::Leave);
 }
 /// Rule `src2`, for v_wmma_scale16_f32_16x16x128_f8f6f4.
 fn apply_src2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     let operand_4 = site.value(Port::vector(Slot::Operand(4), None, 32, 256, 2, 2));
     let operand_5 = site.value(Port::vector(Slot::Operand(5), None, 41, 256, 2, 2));
+    let mut trial = Trial::new(site);
     if (site.bits(15i64, 1i64) == 1i64) || (site.bits(79i64, 1i64) == 1i64) {
         return Err("a clamp bit is set".into());
     }
@@ -9239,8 +9466,11 @@ fn apply_src2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
     }
     if site.bits(50i64, 9i64) != 256i64 {
         site.keep_with_bits(50i64, 9i64, 256i64, out);
-        return Ok(Verdict::Replace);
+        if trial.accepts(out) {
+            return Ok(Verdict::Replace);
+        }
     }
+    trial.may_leave()?;
     return Ok(Verdict::Leave);
 }
 fn apply_iu8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
@@ -9852,6 +10082,15 @@ fn apply_scratch_base(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason
     }
 }
 fn apply_tensor_depth(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_instruction(
+    site: &Site,
+    out: &mut Sequence,
+) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),

@@ -54,6 +54,7 @@ pub static TARGETS: &[Target] = &[
                     "permlane",
                     "scratch-base",
                     "tensor-depth",
+                    "illegal-instruction",
                     "dual-banks",
                     "dual-limits",
                     "dual-overwrite",
@@ -65,7 +66,7 @@ pub static TARGETS: &[Target] = &[
                     "status-read",
                     "async-arrive",
                 ],
-                mask: 0xdfff3c,
+                mask: 0x1bfff3c,
                 ..rules::SET_HAZARDS
             },
         ],

@@ -290,6 +290,25 @@ pub static BOOK: RuleBook = RuleBook {
             apply: apply_tensor_depth,
         },
         Rule {
+            name: "illegal-instruction",
+            reason: "An instruction breaks a limit of the hardware, such as the constant bus, or has an operand that it cannot take",
+            examples: &[
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s3",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "s_load_b32 m0, s[0:1], 0",
+                    after: Err("no inserted instruction"),
+                },
+                Example {
+                    before: "v_fma_f32 v0, s1, s2, s1",
+                    after: Ok("v_fma_f32 v0, s1, s2, s1"),
+                },
+            ],
+            apply: apply_illegal_instruction,
+        },
+        Rule {
             name: "dual-banks",
             reason: "Both halves of a dual instruction read through the same register bank",
             examples: &[
@@ -537,7 +556,7 @@ pub static BOOK: RuleBook = RuleBook {
     ],
     timing: Some(&super::waits::TIMING),
     triggers: Triggers {
-        masks: &[0x0, 0x20000, 0x80002],
+        masks: &[0x0, 0x40000, 0x100002],
         by_form: &[
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
@@ -567,7 +586,7 @@ pub static BOOK: RuleBook = RuleBook {
         ],
     },
     at_entry: 0x3,
-    changes_code: 0xfffffe,
+    changes_code: 0x1fffffe,
     precedes_prologue,
 };
 pub const SET_PREFETCH: RuleSet = RuleSet {
@@ -614,6 +633,7 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "permlane",
         "scratch-base",
         "tensor-depth",
+        "illegal-instruction",
         "dual-banks",
         "dual-limits",
         "dual-overwrite",
@@ -626,7 +646,7 @@ pub const SET_HAZARDS: RuleSet = RuleSet {
         "status-read",
         "async-arrive",
     ],
-    mask: 0xfffffc,
+    mask: 0x1fffffc,
     tag: None,
     hotswap: None,
     agents: None,
@@ -796,6 +816,15 @@ fn apply_scratch_base(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason
     }
 }
 fn apply_tensor_depth(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
+    let instruction = site.instruction();
+    match instruction.form().0 {
+        _ => Ok(Verdict::Leave),
+    }
+}
+fn apply_illegal_instruction(
+    site: &Site,
+    out: &mut Sequence,
+) -> Result<Verdict, Reason> {
     let instruction = site.instruction();
     match instruction.form().0 {
         _ => Ok(Verdict::Leave),

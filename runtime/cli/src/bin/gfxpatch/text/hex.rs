@@ -5,6 +5,7 @@ use gfxpatch::isa::{Instruction, MAX_WORDS, WaveSize};
 use gfxpatch::{Target, assembly};
 
 use super::Sink;
+use super::listing::print_as_data;
 use crate::Status;
 
 pub fn run(target: &Target, wave: WaveSize, text: &str) -> Result<Status> {
@@ -18,7 +19,10 @@ pub fn run(target: &Target, wave: WaveSize, text: &str) -> Result<Status> {
             }
             match read(code, &mut bytes).and_then(|()| decode(target, wave, &mut bytes)) {
                 Ok(instruction) => {
-                    instruction.print(&mut sink.text);
+                    match instruction.assembles_back() {
+                        true => instruction.print(&mut sink.text),
+                        false => print_as_data(&instruction, &mut sink.text),
+                    }
                     sink.end_line()?;
                 }
                 Err(error) => sink.bad_line(format_args!("line {number}: {error}"))?,

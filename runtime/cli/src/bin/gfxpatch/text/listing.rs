@@ -154,12 +154,14 @@ impl<'a> Listing<'a> {
     ) -> (Shape, usize) {
         let Some(line) = line_at(function, at) else { return (texts.add(None, None, |_| ()), 1) };
         let zeros = zeros_before_label(&function.bytes()[4 * at..], &marks[at..]);
-        let target = labelled_target(&line).filter(|_| !self.style.no_labels);
+        let has_text = line.instruction.is_some_and(|it| it.assembles_back());
+        let target = labelled_target(&line).filter(|_| has_text && !self.style.no_labels);
         let distance = target.and_then(|it| (it.wrapping_sub(line.address) as i64).try_into().ok());
         let bytes = (!self.style.no_words).then_some(line.bytes);
         let mut shape = texts.add(bytes, distance, |out| match (zeros, &line.instruction) {
             (2.., _) => out.extend(format!(".fill {zeros}, 4, 0").bytes()),
-            (_, Some(instruction)) => instruction.print_with_banks(banks, out),
+            (_, Some(instruction)) if has_text => instruction.print_with_banks(banks, out),
+            (_, Some(instruction)) => print_as_data(instruction, out),
             (_, None) => out.extend(data(line.bytes).bytes()),
         });
         shape.banks = self.banks_after(&line, banks);
@@ -185,6 +187,13 @@ impl<'a> Listing<'a> {
             self.outline.write_label(mark, target, out);
         }
     }
+}
+
+/// For an instruction whose text the assembler would reject, or encode in another way.
+#[cold]
+pub fn print_as_data(instruction: &Instruction, out: &mut Vec<u8>) {
+    let words = Vec::from_iter(instruction.words().iter().map(|word| format!("{word:#010x}")));
+    out.extend(format!(".long {} /* {instruction} */", words.join(", ")).bytes());
 }
 
 fn data(bytes: &[u8]) -> String {
