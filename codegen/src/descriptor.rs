@@ -55,7 +55,7 @@ fn vector_files(isa: &Isa, unit: &Unit) -> TokenStream {
         let [granule, allocation, pool] = [unit.granule, unit.allocation, unit.vectors]
             .map(|count| count.div_ceil(lanes.div_ceil(narrowest)));
         let (most, most_waves) = (isa.registers.vector_count, unit.waves);
-        let lanes_per_round = lanes * unit.simds;
+        let [lanes_per_round, on_cu] = [unit.simds, unit.simds_of_cu].map(|simds| lanes * simds);
         quote! {
             VectorFile {
                 granule: #granule,
@@ -64,6 +64,7 @@ fn vector_files(isa: &Isa, unit: &Unit) -> TokenStream {
                 most: #most,
                 most_waves: #most_waves,
                 lanes_per_round: #lanes_per_round,
+                lanes_per_round_on_cu: #on_cu,
             }
         }
     });

@@ -13,12 +13,14 @@ pub(crate) const FILE: &str = "descriptor.ron";
 const SIZE: u8 = 64;
 
 /// The members of the runtime's `DescriptorFields`, and whether every descriptor has them.
-const ROLES: [(&str, bool); 9] = [
+const ROLES: [(&str, bool); 11] = [
     ("prefetch_lines", false),
     ("user_scalars", true),
     ("wave32", false),
     ("vector_blocks", true),
     ("dynamic_vectors", false),
+    ("shared_vectors", false),
+    ("wgp_mode", false),
     ("shared_size", true),
     ("private_size", true),
     ("private_enabled", true),
@@ -42,6 +44,7 @@ struct Written {
 #[serde(rename = "Unit", deny_unknown_fields)]
 struct WrittenUnit {
     simds: Option<NonZero<u8>>,
+    simds_of_cu: Option<NonZero<u8>>,
     waves: Option<NonZero<u8>>,
     vectors: Option<NonZero<u16>>,
     granule: Option<NonZero<u8>>,
@@ -55,6 +58,8 @@ struct WrittenUnit {
 pub struct Unit {
     /// How many SIMDs it has.
     pub simds: u16,
+    /// How many of them a workgroup has if its kernel is in CU mode.
+    pub simds_of_cu: u16,
     /// How many waves each holds.
     pub waves: u16,
     /// How many vector registers each has.
@@ -238,8 +243,10 @@ fn merge(units: &[WrittenUnit], at: &'static str, diagnostics: &mut Diagnostics)
     let (simds, waves, vectors) = (required!(simds), required!(waves), required!(vectors));
     let (granule, shared_bytes) = (required!(granule), required!(shared_bytes));
     let allocation = units.iter().rev().find_map(|unit| unit.allocation).map(NonZero::get);
+    let of_cu = units.iter().rev().find_map(|unit| unit.simds_of_cu).map(NonZero::get);
     Some(Unit {
         simds: simds?.into(),
+        simds_of_cu: of_cu.or(simds)?.into(),
         waves: waves?.into(),
         vectors: vectors?,
         granule: granule?.into(),

@@ -36,6 +36,8 @@ pub fn doubt(
             Some("has neither a size nor a last instruction that ends it")
         } else if is_sized && function.declared_end < function.end {
             Some("has a size that ends inside an instruction")
+        } else if unit.is_opaque && treatment != Treatment::Kept {
+            Some("may be entered anywhere")
         } else if !may_cure {
             None
         } else if function.kind == Kind::Data {

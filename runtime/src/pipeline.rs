@@ -9,6 +9,7 @@ use crate::doubts::{Treatment, doubt};
 use crate::object::{CodeObject, Image};
 use crate::place::{self, Obstacle, Placement, Request};
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
+use crate::waits::Finder;
 use crate::write::{Annex, Changes, Writer};
 use crate::{Error, Refusal, Report};
 
@@ -149,19 +150,24 @@ impl Pipeline<'_> {
     }
 
     fn expand<'p>(&self, whole: &'p Whole<'p>, stuck: &[usize], lists_sites: bool) -> Expanded {
-        let work = |share: &Range<_>| self.expand_share(whole, share.clone(), stuck, lists_sites);
+        let finder = Finder::new(self.book.timing, self.selection.enabled);
+        let work = |share: &Range<_>| {
+            let mut expander = Expander::new(self.book, self.selection).with_repeats();
+            expander.finder.clone_from(&finder);
+            self.expand_share(whole, expander, share.clone(), stuck, lists_sites)
+        };
         self.budget.joined(&whole.program.shares(self.budget), work, Expanded::append)
     }
 
     fn expand_share<'p>(
         &self,
         whole: &'p Whole<'p>,
+        mut expander: Expander,
         share: Range<usize>,
         stuck: &[usize],
         lists_sites: bool,
     ) -> Expanded {
         let program = whole.program;
-        let mut expander = Expander::new(self.book, self.selection).with_repeats();
         let (mut expanded, mut one) = (Expanded::default(), Expansion::default());
         expanded.counts.resize(self.book.rules.len(), 0);
         for (index, unit) in share.clone().zip(&program.units[share]) {

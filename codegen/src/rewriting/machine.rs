@@ -25,6 +25,8 @@ pub fn machine(machine: &Machine) -> TokenStream {
         &scalars.counted_apart,
     ]
     .map(|ranges| registers(ranges));
+    let [results, clobbered_vectors] =
+        [&machine.vectors.results, &machine.vectors.call_clobbered].map(|ranges| vectors(ranges));
     let (offset_shift, offset_width) = (machine.branch_offset.shift, machine.branch_offset.width);
     let roles = machine.roles.iter().map(role);
     quote! {
@@ -46,6 +48,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
                 return_address: #return_address,
                 counted_apart: #counted_apart,
             },
+            vectors: VectorRoles { results: #results, call_clobbered: #clobbered_vectors },
             line: #cache_line,
             end_padding: #end_padding,
             no_op: #no_op,
@@ -96,6 +99,15 @@ fn registers(ranges: &[RangeInclusive<u8>]) -> TokenStream {
     let codes = ranges.iter().cloned().flatten();
     let mask = hex(codes.fold(0, |mask, code| mask | 1u128.unbounded_shl(code.into())));
     quote!(Scalars(#mask))
+}
+
+fn vectors(ranges: &[RangeInclusive<u8>]) -> TokenStream {
+    let mut chunks = [0u64; 4];
+    for number in ranges.iter().cloned().flatten() {
+        chunks[usize::from(number / 64)] |= 1 << (number % 64);
+    }
+    let chunks = chunks.map(hex);
+    quote!(Vectors::in_first_bank([#(#chunks),*]))
 }
 
 fn role(role: &Role) -> TokenStream {

@@ -31,6 +31,7 @@ struct Written {
     save: Option<WrittenTransfers>,
     restore: Option<WrittenTransfers>,
     scalars: Option<Scalars>,
+    vectors: Option<Vectors>,
     roles: Option<Vec<WrittenRole>>,
 }
 
@@ -63,6 +64,16 @@ pub struct Scalars {
     pub counted_apart: Vec<RangeInclusive<u8>>,
 }
 
+/// Sets of vector registers in the first bank, as the calling convention uses them.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Vectors {
+    /// These may hold a callee's results.
+    pub results: Vec<RangeInclusive<u8>>,
+    /// A callee may overwrite these, and they hold neither arguments nor results.
+    pub call_clobbered: Vec<RangeInclusive<u8>>,
+}
+
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenRole {
@@ -85,6 +96,11 @@ enum RoleKind {
     SubtractsHigh,
     AddsOffsets,
     TakesMagnitude,
+    IsAtLeast,
+    IsLess,
+    BranchesIfSet,
+    BranchesIfClear,
+    Loads,
     ExtendsAddress,
     Copies,
     WritesLane,
@@ -140,6 +156,8 @@ pub struct Machine {
     pub restore: Transfers,
     /// The uses of the scalar registers.
     pub scalars: Scalars,
+    /// The uses of the vector registers.
+    pub vectors: Vectors,
     /// The first that matches applies.
     pub roles: Vec<Role>,
 }
@@ -241,7 +259,9 @@ impl Layers<'_> {
     }
 
     fn roles(&mut self, written: &WrittenRole) -> Vec<Role> {
-        let shapes = Scope::new(self.isa, false).shapes(written.pattern, self.diagnostics);
+        let mut shapes = Scope::new(self.isa, false).shapes(written.pattern, self.diagnostics);
+        // The role of a dual instruction is that of its first half, whichever the second is.
+        shapes.dedup_by_key(|(shape, _)| (shape.text, shape.form()));
         let lower = |(shape, scope): (Shape, Scope)| {
             let mut check = |text, kind| scope.expression(text, kind, self.diagnostics);
             let guard = written.guard.and_then(|text| check(text, Type::Condition));
@@ -252,10 +272,7 @@ impl Layers<'_> {
                 other => (
                     matches!(
                         other,
-                        RoleKind::ReadsPc
-                            | RoleKind::ReadsLane
-                            | RoleKind::LosesBanks
-                            | RoleKind::SchedulesByHand
+                        RoleKind::ReadsPc | RoleKind::LosesBanks | RoleKind::SchedulesByHand
                     ),
                     None,
                 ),
@@ -315,6 +332,7 @@ impl Machine {
             save: save?,
             restore: restore?,
             scalars: scalars?,
+            vectors: layers.written.iter().find_map(|it| it.vectors.clone()).unwrap_or_default(),
             roles,
         })
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::vectors::Named;
 use super::{Analysis, Whole};
+use crate::Target;
 use crate::budget::Budget;
 use crate::code::{Function, Kind, within};
 use crate::machine::{Banks, Scalars};
@@ -96,6 +97,7 @@ impl<'p> Whole<'p> {
 
     fn allocation_of(&self, kernels: impl Iterator<Item = &'p Function<'p>>) -> Option<Allocation> {
         let (object, machine) = (self.program.object, self.program.machine);
+        let processor = Target::of(object.bytes).ok().and_then(|target| target.unit.as_ref());
         let descriptors = kernels.flat_map(|kernel| {
             let found =
                 within(&object.descriptors, kernel.start..kernel.start + 1, |found| found.entry());
@@ -103,7 +105,8 @@ impl<'p> Whole<'p> {
         });
         let allocations = descriptors.map(|(index, wave)| {
             let descriptor = &object.descriptors[index];
-            let (fields, file) = (&machine.descriptor, machine.vector_file(wave));
+            let fields = &machine.descriptor;
+            let file = processor.map_or(machine.vector_file(wave), |it| it.vector_file(wave));
             let allocated = file.allocated(descriptor.get(fields.vector_blocks));
             let workgroup = self.launch(index).workgroup.unwrap_or(LARGEST_WORKGROUP);
             let private_end = (descriptor.get(fields.dynamic_stack) == 0)
@@ -113,12 +116,13 @@ impl<'p> Whole<'p> {
                 let (allocated, most_allocated) = (file.granule, Banks::REGISTERS);
                 return Allocation { allocated, most_allocated, limit: allocated, private_end };
             }
-            Allocation {
-                allocated,
-                most_allocated: allocated,
-                limit: file.limit(allocated, workgroup),
-                private_end,
-            }
+            let is_on_cu = fields.wgp_mode.is_some_and(|field| descriptor.get(field) == 0);
+            // Shared VGPRs are numbered from the end of a wave's own.
+            let limit = match fields.shared_vectors.is_some_and(|field| descriptor.get(field) > 0) {
+                true => allocated,
+                false => file.limit(allocated, workgroup, is_on_cu),
+            };
+            Allocation { allocated, most_allocated: allocated, limit, private_end }
         });
         allocations.reduce(Allocation::join)
     }
@@ -139,7 +143,7 @@ impl<'p> Whole<'p> {
     }
 
     /// The units that call or can be called. One wave may run any of them.
-    fn sharing(&'p self) -> impl Iterator<Item = Analysis<'p>> {
+    pub fn sharing(&'p self) -> impl Iterator<Item = Analysis<'p>> {
         self.units().filter(|analysis| !analysis.stands_alone())
     }
 
@@ -171,11 +175,18 @@ impl<'p> Analysis<'p> {
     pub fn allocation(&self) -> Option<Allocation> {
         match self.is_entered_as_kernel() {
             true => *self.allocation.get_or_init(|| self.whole.allocation_of(self.kernels())),
+            false if !self.may_be_called() => None,
             false => *self
                 .whole
                 .shared_allocation
                 .get_or_init(|| self.whole.allocation_of(self.whole.callers())),
         }
+    }
+
+    /// Whether code of this object may run the unit.
+    fn may_be_called(&self) -> bool {
+        let mut members = self.members().iter();
+        self.program.has_pointer_jump || members.any(|it| it.is_called || it.kind == Kind::Kernel)
     }
 
     /// The scalar registers that a wave may use while it also runs this unit.
@@ -188,7 +199,7 @@ impl<'p> Analysis<'p> {
     }
 
     pub(super) fn vectors_in_use(&self) -> &Named {
-        if self.stands_alone() {
+        if self.stands_alone() || !self.may_be_called() {
             return self.named_vectors();
         }
         self.whole.shared_vectors.get_or_init(|| {

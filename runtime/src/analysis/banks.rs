@@ -30,7 +30,7 @@ impl<'p> Whole<'p> {
                 let states = analysis.solve_banks(|| Banks::ZERO);
                 let after = analysis.banks_set_by_blocks().into_iter().zip(states);
                 analysis.graph().blocks.iter().zip(after).all(|(block, (set, state))| {
-                    !(block.leaves() || ends_in_call(block))
+                    !block.leaves
                         || set.unwrap_or(state) == Banks::ZERO
                         || block.control.is_some_and(|jump| self.is_followed(jump))
                 })
@@ -72,7 +72,7 @@ fn ends_in_call(block: &Block) -> bool {
     block.control.is_some_and(|control| control.is_call())
 }
 
-/// The banks for the two successors of a block, from those at its start.
+/// The banks for the block after a block and for its targets, from those at its start.
 pub(super) fn transfer(
     graph: &Graph,
     set_last: &[Option<Banks>],
@@ -100,13 +100,40 @@ impl Analysis<'_> {
             Vec::with_capacity(states.len() + self.program.roles_in(self.unit.range()).len());
         for ((block, roles), state) in self.roles_by_block().zip(states) {
             changes.push((block.start, state));
-            changes.extend(roles.iter().filter_map(|&(at, role)| Some((at + 1, role.banks()?))));
+            changes.extend(
+                roles.iter().filter_map(|&(at, role)| Some((at + 1, self.banks_after(role)?))),
+            );
         }
         Timeline { changes, last: Cell::new(0) }
     }
 
+    /// The banks after an instruction with this role, if it writes them.
+    #[inline]
+    pub(super) fn banks_after(&self, role: Role) -> Option<Banks> {
+        match role {
+            Role::LosesBanks if self.has_one_bank() => Some(Banks::ZERO),
+            other => other.banks(),
+        }
+    }
+
+    /// Whether only the first bank has registers, so that a value which is loaded into the banks
+    /// must be zero. Unknown callers are taken to have no other if the object never selects one.
+    fn has_one_bank(&self) -> bool {
+        let program = self.program;
+        let selects = |&(address, _): &(u64, Role)| {
+            let function = program.function_at(address).map(|index| &program.functions[index]);
+            let role = function.and_then(|it| program.role(&program.decode(it, address)?));
+            role.and_then(|role| role.banks()?.mode()).is_some_and(|mode| mode != 0)
+        };
+        match self.allocation() {
+            Some(allocation) => allocation.most_allocated <= Banks::SIZE,
+            None => !*self.whole.selects_banks.get_or_init(|| program.roles.iter().any(selects)),
+        }
+    }
+
     fn switches_banks(&self) -> bool {
-        leaves_zero(self.program.roles_in(self.unit.range()))
+        let mut roles = self.program.roles_in(self.unit.range()).iter();
+        roles.any(|&(_, role)| self.banks_after(role).is_some_and(|banks| banks != Banks::ZERO))
     }
 
     fn roles_by_block(&self) -> impl Iterator<Item = (&Block, &[(u64, Role)])> {
@@ -119,14 +146,16 @@ impl Analysis<'_> {
 
     /// What the last switch of each block selects.
     pub(super) fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
-        let last = |roles: &[(u64, Role)]| roles.iter().rev().find_map(|&(_, role)| role.banks());
+        let last = |roles: &[(u64, Role)]| {
+            roles.iter().rev().find_map(|&(_, role)| self.banks_after(role))
+        };
         self.roles_by_block().map(|(_, roles)| last(roles)).collect()
     }
 
     fn solve_banks(&self, by_convention: impl Fn() -> Banks) -> Vec<Banks> {
         let graph = self.graph();
         let switches = self.switches_banks();
-        if switches && self.has_computed_jump() {
+        if switches && self.unit.is_opaque {
             return vec![Banks::OPEN; graph.blocks.len()];
         }
         let entries = self.entries().map(|(address, is_kernel)| {
@@ -140,7 +169,7 @@ impl Analysis<'_> {
         let states = graph.forward(entries, transfer, Banks::join);
         let mut unreached = Banks::OPEN;
         let complete = states.into_iter().enumerate().map(|(index, state)| {
-            let falls_in = index > 0 && graph.blocks[index - 1].successors[0].is_some();
+            let falls_in = index > 0 && graph.blocks[index - 1].next.is_some();
             let state = state.unwrap_or_else(|| match falls_in {
                 true => unreached,
                 false if graph.blocks[index].start == graph.blocks[index].end => Banks::OPEN,

@@ -1,7 +1,7 @@
 //! Follows the banks through trampolines that lie in another section, and so in another unit.
 
 use super::banks::transfer;
-use super::{Analysis, Block, Graph, Whole};
+use super::{Analysis, Graph, Whole};
 use crate::code::{Control, Kind, within};
 use crate::machine::Banks;
 
@@ -28,22 +28,18 @@ impl<'p> Whole<'p> {
         let mut units = Vec::from_iter(ends.map(|address| program.unit_at(address)));
         units.sort_unstable();
         units.dedup();
-        let (mut graph, mut set_last, mut entries) = (Graph { blocks: Vec::new() }, vec![], vec![]);
+        let (mut graph, mut set_last, mut entries) = (Graph::default(), vec![], vec![]);
         for analysis in units.into_iter().map(|unit| self.analyse(&program.units[unit])) {
-            if analysis.has_computed_jump() {
+            if analysis.unit.is_opaque {
                 return Vec::new();
             }
-            let first = graph.blocks.len();
-            graph.blocks.extend(analysis.graph().blocks.iter().map(|block| Block {
-                successors: block.successors.map(|successor| Some(first + successor?)),
-                ..*block
-            }));
+            graph.append(analysis.graph());
             set_last.extend(analysis.banks_set_by_blocks());
             entries.extend(analysis.entries().filter(|it| !analysis.is_only_detoured_to(it.0)));
         }
         for &(target, jump) in detours {
             let (from, to) = (graph.block_at(jump), graph.block_at(target));
-            graph.blocks[from].successors[1] = Some(to);
+            graph.set_targets(from, [to]);
         }
         let entries = entries.into_iter().map(|(address, is_kernel)| {
             (graph.block_at(address), if is_kernel { Banks::ZERO } else { by_convention })

@@ -1,38 +1,36 @@
 //! The control-flow graph of a unit, and dataflow over it.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
+use std::ops::Range;
 
-use gfxpatch_isa::Flow;
+use crate::code::{Context, Control, Edge, Ending, Kind, Program, Unit};
 
-use crate::code::{Control, Ending, Kind, Program, Unit};
-
+#[derive(Default)]
 pub struct Graph {
     /// In address order. Each function ends with an empty block, on which a branch may land.
     pub blocks: Vec<Block>,
+    targets: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub struct Block {
     pub start: u64,
     pub end: u64,
     /// Its last instruction, if that is one.
     pub control: Option<Control>,
-    /// The block after it if execution can go on there, and the block that it can branch to.
-    pub successors: [Option<usize>; 2],
-}
-
-impl Block {
-    /// Whether code outside the graph runs after the block: a callee, a caller or an unknown target.
-    pub fn leaves(&self) -> bool {
-        self.control.is_some_and(|control| {
-            !matches!(control.flow, Flow::End | Flow::Trap) && self.successors[1].is_none()
-        })
-    }
+    /// The block after it, if execution can go on there. After a call, that is if code outside the
+    /// graph can return there.
+    pub next: Option<usize>,
+    /// Its part of [`Graph::targets`]: the blocks that it can branch to, call or return to.
+    targets: Range<u32>,
+    /// Whether code outside the graph may run after it: a callee, a caller or an unknown target.
+    pub leaves: bool,
 }
 
 impl Graph {
     pub fn build(program: &Program, unit: &Unit) -> Self {
-        let mut blocks = Vec::new();
+        let mut graph = Self::default();
         for function in program.members(unit) {
             let end = if function.kind == Kind::Data { function.start } else { function.end };
             let mut controls = program.controls_in(function.start..end).iter().peekable();
@@ -42,22 +40,102 @@ impl Graph {
                 while labels.next_if(|&label| label <= start).is_some() {}
                 let stop = labels.peek().copied().unwrap_or(end);
                 let control = controls.next_if(|control| control.address < stop).copied();
-                let next = control.is_none_or(|last| last.continues()).then_some(blocks.len() + 1);
+                let goes_on = control.is_none_or(|last| match last.is_call() {
+                    true => program.transfer(&last).is_some_and(|transfer| transfer.resumes),
+                    false => last.continues(),
+                });
+                let leaves = control.is_some_and(|last| program.leaves(unit, &last));
                 let stop = control.map_or(stop, |last| last.end());
-                blocks.push(Block { start, end: stop, control, successors: [next, None] });
+                graph.push(start..stop, control, goes_on, leaves);
                 start = stop;
             }
             let runs_on = function.ending == Ending::RunsOn && function.limit < unit.limit;
-            let successors = [runs_on.then_some(blocks.len() + 1), None];
-            blocks.push(Block { start: end, end, control: None, successors });
+            graph.push(end..end, None, runs_on, false);
         }
-        let mut graph = Self { blocks };
+        graph.targets.reserve(graph.blocks.len());
         for index in 0..graph.blocks.len() {
-            let target = graph.blocks[index].control.and_then(|control| control.target());
-            let inside = target.filter(|target| unit.range().contains(target));
-            graph.blocks[index].successors[1] = inside.map(|target| graph.block_at(target));
+            let Block { control: Some(control), leaves, .. } = graph.blocks[index] else {
+                continue;
+            };
+            match program.transfer(&control) {
+                Some(transfer) => {
+                    let local = transfer.targets.difference(&transfer.callees);
+                    graph.set_targets(index, Vec::from_iter(local.map(|&at| graph.block_at(at))));
+                }
+                None => {
+                    let target = control.target().filter(|_| !leaves);
+                    graph.set_targets(index, target.map(|target| graph.block_at(target)));
+                }
+            }
         }
         graph
+    }
+
+    /// Adds a block without targets. With `goes_on`, execution can pass from it to the next one.
+    #[inline]
+    pub fn push(
+        &mut self,
+        code: Range<u64>,
+        control: Option<Control>,
+        goes_on: bool,
+        leaves: bool,
+    ) {
+        let (Range { start, end }, next) = (code, goes_on.then_some(self.blocks.len() + 1));
+        self.blocks.push(Block { start, end, control, next, targets: 0..0, leaves });
+    }
+
+    pub fn set_targets(&mut self, block: usize, targets: impl IntoIterator<Item = usize>) {
+        let first = self.targets.len() as u32;
+        self.targets.extend(targets);
+        self.blocks[block].targets = first..self.targets.len() as u32;
+    }
+
+    pub fn targets(&self, block: usize) -> &[usize] {
+        let Range { start, end } = self.blocks[block].targets;
+        &self.targets[start as usize..end as usize]
+    }
+
+    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> {
+        self.blocks[block].next.into_iter().chain(self.targets(block).iter().copied())
+    }
+
+    /// Adds the blocks of a graph that lies at higher addresses.
+    pub fn append(&mut self, later: &Self) {
+        let first = self.blocks.len();
+        for (index, block) in later.blocks.iter().enumerate() {
+            self.blocks.push(Block { next: block.next.map(|next| first + next), ..block.clone() });
+            self.set_targets(first + index, later.targets(index).iter().map(|it| first + it));
+        }
+    }
+
+    /// A graph with a copy of each subroutine for each call of it, so that a return leads only to its
+    /// own caller. The copies follow our own blocks. For each block, it also gives the original.
+    pub fn with_subroutines_copied(&self, edges: &[Edge]) -> (Self, Vec<usize>) {
+        let mut copy = Self { blocks: self.blocks.clone(), targets: Vec::new() };
+        let mut nodes = Vec::from_iter((0..self.blocks.len()).map(|block| (block, 0)));
+        let (mut numbers, mut index) = (HashMap::new(), 0);
+        while let Some(&(block, context)) = nodes.get(index) {
+            let mut node = |key @ (block, context): (usize, Context)| match context {
+                0 => block,
+                _ => *numbers.entry(key).or_insert_with(|| {
+                    nodes.push(key);
+                    copy.blocks.push(self.blocks[block].clone());
+                    nodes.len() - 1
+                }),
+            };
+            let from = self.blocks[block].control.map(|control| (control.address, context));
+            let own = edges[edges.partition_point(|edge| Some(edge.from) < from)..].iter();
+            let own = own.take_while(|edge| Some(edge.from) == from);
+            let mut targets = Vec::from_iter(own.map(|it| node((self.block_at(it.to.0), it.to.1))));
+            if targets.is_empty() {
+                targets.extend(self.targets(block).iter().map(|&target| node((target, context))));
+            }
+            let next = self.blocks[block].next.map(|next| node((next, context)));
+            copy.blocks[index].next = next;
+            copy.set_targets(index, targets);
+            index += 1;
+        }
+        (copy, nodes.into_iter().map(|node| node.0).collect())
     }
 
     pub fn block_at(&self, address: u64) -> usize {
@@ -71,7 +149,7 @@ impl Graph {
     }
 
     /// Spreads states from `entries` until they settle, and gives the state at the start of each
-    /// block that they reach. `transfer` gives the state for each of a block's two successors.
+    /// block that they reach. `transfer` gives the state for a block's next one, and for its targets.
     pub fn forward<S: Clone + PartialEq>(
         &self,
         entries: impl Iterator<Item = (usize, S)>,
@@ -95,12 +173,15 @@ impl Graph {
         }
         while let Some(block) = waiting.pop() {
             let Some(state) = states[block].clone() else { continue };
-            for (successor, state) in
-                self.blocks[block].successors.iter().zip(transfer(block, state))
+            let [for_next, for_targets] = transfer(block, state);
+            if let Some(next) = self.blocks[block].next {
+                arrive(&mut states, &mut waiting, next, for_next);
+            }
+            let targets = self.targets(block);
+            for (&target, state) in
+                targets.iter().zip(std::iter::repeat_n(for_targets, targets.len()))
             {
-                if let Some(successor) = *successor {
-                    arrive(&mut states, &mut waiting, successor, state);
-                }
+                arrive(&mut states, &mut waiting, target, state);
             }
         }
         states
@@ -108,9 +189,8 @@ impl Graph {
 
     /// Each block with each of its predecessors, in order.
     pub fn edges(&self) -> Vec<(usize, usize)> {
-        let edges = self.blocks.iter().enumerate().flat_map(|(from, block)| {
-            block.successors.into_iter().flatten().map(move |to| (to, from))
-        });
+        let blocks = 0..self.blocks.len();
+        let edges = blocks.flat_map(|from| self.successors(from).map(move |to| (to, from)));
         let mut edges: Vec<_> = edges.collect();
         edges.sort_unstable();
         edges

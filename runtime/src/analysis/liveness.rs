@@ -2,12 +2,9 @@
 
 use std::ops::Range;
 
-use gfxpatch_isa::Flow;
-
 use super::graph::Block;
-use super::uses::Used;
 use super::{Analysis, Whole};
-use crate::code::Kind;
+use crate::code::{Exit, Kind, Used, Uses};
 use crate::machine::Scalars;
 
 /// How many bytes of code a question may have to look at again. Fewer would take more memory.
@@ -56,17 +53,38 @@ impl Effect {
 }
 
 impl<'p> Whole<'p> {
-    /// What some caller in the object may read after a call. It takes every return to keep all
-    /// registers, and so does not depend on its own answer.
+    /// What some function of the object may read before it writes it. Since that covers them all, it
+    /// need not follow their calls.
+    fn read_by_callees(&'p self) -> Scalars {
+        *self.read_by_callees.get_or_init(|| {
+            let mut live = Scalars::NONE;
+            for analysis in self.sharing() {
+                let mut entries = analysis.entries().filter(|entry| !entry.1).peekable();
+                if entries.peek().is_some() {
+                    let liveness = analysis.solve_liveness(|| Scalars::NONE, |_| Scalars::NONE);
+                    entries.for_each(|(entry, _)| live |= analysis.live_in(&liveness, entry));
+                }
+            }
+            live
+        })
+    }
+
+    /// What some caller in the object may read after a call. What a return then passes on is read
+    /// after another call, so this does not depend on its own answer.
     fn live_after_calls(&'p self) -> Scalars {
         *self.live_after_calls.get_or_init(|| {
-            let mut live = Scalars::NONE;
-            for analysis in self.units() {
-                let controls = self.program.controls_in(analysis.unit.range());
-                let mut calls = controls.iter().filter(|control| control.is_call()).peekable();
-                if calls.peek().is_some() {
-                    let liveness = analysis.solve_liveness(|_| Scalars::ALL);
-                    calls.for_each(|call| live |= analysis.live_in(&liveness, call.end()));
+            let (program, mut live) = (self.program, Scalars::NONE);
+            for analysis in self.sharing() {
+                let calls = program.controls_in(analysis.unit.range()).iter();
+                let calls = calls.filter(|it| it.is_call() && program.leaves(analysis.unit, it));
+                // A return can also go to an address that its caller has built.
+                let labels = analysis.entries().map(|entry| entry.0);
+                let labels = labels.filter(|&at| program.function_starting_at(at).is_none());
+                let mut points = calls.map(|call| call.end()).chain(labels).peekable();
+                if points.peek().is_some() {
+                    let at_return = |written| Scalars::ALL - analysis.given_up(written);
+                    let liveness = analysis.solve_liveness(|| self.read_by_callees(), at_return);
+                    points.for_each(|point| live |= analysis.live_in(&liveness, point));
                 }
             }
             live
@@ -80,6 +98,11 @@ impl Analysis<'_> {
         self.live_in(self.liveness(), address)
     }
 
+    /// Whether every register counts as live, since what the code does is not known well enough.
+    pub(super) fn keeps_all_registers(&self) -> bool {
+        self.unit.is_opaque || self.unit.has_both_wave_sizes
+    }
+
     /// Any other register always counts as live.
     fn tracked(&self) -> Scalars {
         self.program.machine.scalars.scratch | Scalars::CONDITION
@@ -90,17 +113,28 @@ impl Analysis<'_> {
             if let Some(liveness) = self.liveness.get() {
                 return liveness.named;
             }
-            let mut named = Scalars::NONE;
-            self.for_each_use(|_, used| named |= used.reads | used.writes);
+            let (mut named, mut uses) = (Scalars::NONE, Uses::new(self.program));
+            for function in self.members() {
+                let code = function.start..function.end;
+                uses.visit(function, code, |_, used| named |= used.reads | used.writes);
+            }
             named
         })
     }
 
     pub(super) fn liveness(&self) -> &Liveness {
-        self.liveness.get_or_init(|| self.solve_liveness(|written| self.live_at_return(written)))
+        self.liveness.get_or_init(|| {
+            self.solve_liveness(
+                || self.whole.read_by_callees(),
+                |written| self.live_at_return(written),
+            )
+        })
     }
 
     fn live_in(&self, liveness: &Liveness, address: u64) -> Scalars {
+        if self.keeps_all_registers() {
+            return Scalars::ALL;
+        }
         let index = self.graph().block_at(address);
         let (stretches, at_end) = &liveness.blocks[index];
         let stretches = &liveness.stretches[stretches.clone()];
@@ -108,52 +142,75 @@ impl Analysis<'_> {
         let block_end = self.graph().blocks[index].end;
         let (end, live) = next.map_or((block_end, *at_end), |next| (next.start, next.live_before));
         let mut effect = Effect::default();
-        self.uses().visit(self.function_at(address), address..end, |_, used| {
+        Uses::new(self.program).visit(self.function_at(address), address..end, |_, used| {
             effect = effect.then(Effect::of(used));
         });
         effect.live_before(live) | (Scalars::ALL - self.tracked())
     }
 
-    /// Callers keep values in any register that the callee leaves alone, whatever the convention
-    /// says. One that it does overwrite may hold a result, or a value that it restored.
-    fn live_at_return(&self, overwritten: Scalars) -> Scalars {
-        if !matches!(self.members(), [only] if only.kind == Kind::Device) {
-            return Scalars::ALL;
+    /// The registers that a function need not keep for a caller outside the object. Callers that are
+    /// built with it keep values in any that it leaves alone, whatever the convention says.
+    fn given_up(&self, overwritten: Scalars) -> Scalars {
+        let clobbered = self.program.machine.scalars.call_clobbered | Scalars::CONDITION;
+        match self.members() {
+            [only] if only.kind == Kind::Device => match self.allocation() {
+                Some(_) => clobbered & overwritten,
+                None => clobbered,
+            },
+            _ => Scalars::NONE,
         }
-        let given_up = overwritten & self.program.machine.scalars.call_clobbered
-            | Scalars::CONDITION & overwritten;
-        Scalars::ALL - (given_up - self.whole.live_after_calls())
     }
 
-    fn is_return(&self, block: &Block) -> bool {
-        let link = self.program.machine.scalars.return_address;
-        block.control.is_some_and(|control| {
-            let jump = self.program.decode(self.function_at(control.address), control.address);
-            control.flow == Flow::IndirectJump
-                && control.target().is_none()
-                && jump.is_some_and(|jump| Scalars::used_by(&jump).0 == link)
-        })
+    fn live_at_return(&self, overwritten: Scalars) -> Scalars {
+        let given_up = self.given_up(overwritten);
+        let read = if given_up.is_empty() { given_up } else { self.whole.live_after_calls() };
+        Scalars::ALL - (given_up - read)
     }
 
-    fn solve_liveness(&self, at_return: impl Fn(Scalars) -> Scalars) -> Liveness {
+    /// What the code outside may read when a block leaves the unit.
+    fn live_outside(
+        &self,
+        block: &Block,
+        by_callees: impl Fn() -> Scalars,
+        at_return: impl Fn() -> Scalars,
+    ) -> Scalars {
+        let Some(control) = block.control.filter(|_| block.leaves) else { return Scalars::NONE };
+        let transfer = self.program.transfer(&control);
+        let (has_callee, mut live) =
+            (transfer.is_none_or(|it| !it.callees.is_empty()), Scalars::NONE);
+        let exit = self.program.exit_of(&control);
+        if has_callee || exit == Exit::Unknown {
+            live |= by_callees();
+        }
+        if exit == Exit::Unknown {
+            // The callee may lie in another object, and any SGPR may hold an argument.
+            live |= Scalars::ALL - Scalars::CONDITION;
+        }
+        if !control.is_call() {
+            live |= at_return();
+        }
+        live
+    }
+
+    fn solve_liveness(
+        &self,
+        by_callees: impl Fn() -> Scalars,
+        at_return: impl Fn(Scalars) -> Scalars,
+    ) -> Liveness {
         let graph = self.graph();
         let mut liveness = self.collect_uses();
         let Liveness { stretches, blocks, .. } = &mut liveness;
         let overwritten =
             stretches.iter().fold(Scalars::NONE, |all, it| all | it.effect.overwrites);
-        let is_computed = self.has_computed_jump();
         let mut at_start = vec![Scalars::NONE; blocks.len()];
         let mut effects = Vec::with_capacity(blocks.len());
         for (block, (range, at_end)) in graph.blocks.iter().zip(blocks.iter_mut()) {
-            if block.leaves() {
-                let returns = !is_computed && self.is_return(block);
-                *at_end = if returns { at_return(overwritten) } else { Scalars::ALL };
-            }
+            *at_end = self.live_outside(block, &by_callees, || at_return(overwritten));
             let parts = stretches[range.clone()].iter().map(|stretch| stretch.effect);
             effects.push(parts.fold(Effect::default(), Effect::then));
         }
         graph.backward(|index| {
-            for successor in graph.blocks[index].successors.into_iter().flatten() {
+            for successor in graph.successors(index) {
                 blocks[index].1 |= at_start[successor];
             }
             let live = effects[index].live_before(blocks[index].1);
@@ -172,7 +229,8 @@ impl Analysis<'_> {
         let graph = &self.graph().blocks;
         let (mut stretches, mut blocks) =
             (Vec::with_capacity(graph.len()), Vec::with_capacity(graph.len()));
-        let (mut named, mut in_flight, mut uses) = (Scalars::NONE, Scalars::NONE, self.uses());
+        let (mut named, mut in_flight, mut uses) =
+            (Scalars::NONE, Scalars::NONE, Uses::new(self.program));
         for block in graph {
             let (first, function) = (stretches.len(), self.function_at(block.start));
             for start in (block.start..block.end).step_by(STRETCH) {

@@ -4,27 +4,24 @@ mod allocation;
 mod banks;
 mod detours;
 mod graph;
-mod jumps;
 mod liveness;
+mod reading;
 mod scratch;
-mod uses;
 mod vectors;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use gfxpatch_isa::{Flow, Instruction};
+use gfxpatch_isa::Instruction;
 
-use crate::Error;
-use crate::budget::Budget;
 use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Banks, Machine, Role, Scalars};
-use crate::object::CodeObject;
+use crate::machine::{Banks, Role, Scalars};
 pub use allocation::Demand;
 use allocation::{Allocation, Launch};
 pub use graph::{Block, Graph};
 use liveness::Liveness;
+pub use reading::read_program;
 pub use scratch::{Lanes, Scratch, span};
 use vectors::{Named, VectorLiveness};
 
@@ -33,11 +30,11 @@ pub struct Whole<'p> {
     pub program: &'p Program<'p>,
     uses_banks: bool,
     schedules_by_hand: bool,
-    /// For the first open jump of each unit, whether the unit computes the target of one.
-    computed_jumps: Vec<OnceLock<bool>>,
+    selects_banks: OnceLock<bool>,
     keeps_bank_convention: OnceLock<bool>,
     /// One for each detour: if the convention is broken, and if it is kept.
     banks_after_detours: [OnceLock<Vec<Option<Banks>>>; 2],
+    read_by_callees: OnceLock<Scalars>,
     live_after_calls: OnceLock<Scalars>,
     /// One for each descriptor.
     launches: OnceLock<Vec<Launch>>,
@@ -45,19 +42,6 @@ pub struct Whole<'p> {
     shared_allocation: OnceLock<Option<Allocation>>,
     shared_scalars: OnceLock<Scalars>,
     shared_vectors: OnceLock<Named>,
-}
-
-/// Reads the code. Functions that have lost their symbols are found by the pointers to them.
-pub fn read_program<'a>(
-    object: &'a CodeObject<'a>,
-    machine: &'static Machine,
-    budget: &Budget,
-) -> Result<Program<'a>, Error> {
-    let program = Program::read(object, machine, &[], budget)?;
-    let mut starts = Whole::new(&program).unnamed_functions();
-    starts.extend(&program.bodies_in_padding);
-    starts.sort_unstable();
-    if starts.is_empty() { Ok(program) } else { Program::read(object, machine, &starts, budget) }
 }
 
 fn schedules_by_hand(roles: &[(u64, Role)]) -> bool {
@@ -70,7 +54,8 @@ impl<'p> Whole<'p> {
             program,
             uses_banks: banks::leaves_zero(&program.roles),
             schedules_by_hand: schedules_by_hand(&program.roles),
-            computed_jumps: vec![OnceLock::new(); program.open_jumps.len()],
+            selects_banks: OnceLock::new(),
+            read_by_callees: OnceLock::new(),
             keeps_bank_convention: OnceLock::new(),
             banks_after_detours: Default::default(),
             live_after_calls: OnceLock::new(),
@@ -96,29 +81,13 @@ impl<'p> Whole<'p> {
             liveness: OnceCell::new(),
             named_scalars: OnceCell::new(),
             named_vectors: OnceCell::new(),
+            vector_ends: OnceCell::new(),
             vector_liveness: OnceCell::new(),
         }
     }
 
     fn units(&'p self) -> impl Iterator<Item = Analysis<'p>> {
         self.program.units.iter().map(|unit| self.analyse(unit))
-    }
-
-    /// The pointers into code without symbols. They start functions, unless they are the entries of
-    /// a jump table.
-    pub fn unnamed_functions(&'p self) -> Vec<u64> {
-        let (program, mut starts) = (self.program, Vec::new());
-        for group in program.pointers.chunk_by(|&a, &b| program.unit_at(a) == program.unit_at(b)) {
-            let analysis = self.analyse(&program.units[program.unit_at(group[0])]);
-            let is_inside = |function: &Function, address| {
-                address != function.start && function.name().is_none()
-            };
-            let inside =
-                group.iter().filter(|&&address| is_inside(analysis.function_at(address), address));
-            starts.extend(inside.filter(|_| !analysis.has_computed_jump()));
-        }
-        starts.dedup();
-        starts
     }
 
     /// What each kernel must provide, by its entry, given what patches need in some units.
@@ -135,7 +104,7 @@ impl<'p> Whole<'p> {
             let analysis = self.analyse(&self.program.units[unit]);
             if analysis.is_entered_as_kernel() {
                 by_kernel.extend(analysis.kernels().map(|kernel| (kernel.start, demand)));
-            } else {
+            } else if analysis.allocation().is_some() {
                 shared = shared.max(demand);
             }
         }
@@ -161,7 +130,7 @@ enum UnitKind {
 }
 
 pub struct Analysis<'p> {
-    whole: &'p Whole<'p>,
+    pub whole: &'p Whole<'p>,
     pub program: &'p Program<'p>,
     pub unit: &'p Unit,
     graph: OnceCell<Graph>,
@@ -174,6 +143,7 @@ pub struct Analysis<'p> {
     liveness: OnceCell<Liveness>,
     named_scalars: OnceCell<Scalars>,
     named_vectors: OnceCell<Box<Named>>,
+    vector_ends: OnceCell<Vec<u16>>,
     vector_liveness: OnceCell<VectorLiveness>,
 }
 
@@ -184,8 +154,11 @@ impl<'p> Analysis<'p> {
 
     /// The member that holds `address`.
     pub fn function_at(&self, address: u64) -> &'p Function<'p> {
-        let members = self.members();
-        &members[members.partition_point(|member| member.start <= address).saturating_sub(1)]
+        &self.members()[self.member_at(address)]
+    }
+
+    fn member_at(&self, address: u64) -> usize {
+        self.members().partition_point(|member| member.start <= address).saturating_sub(1)
     }
 
     pub fn graph(&self) -> &Graph {
@@ -207,22 +180,13 @@ impl<'p> Analysis<'p> {
         code.take_while(move |(address, _)| *address < end)
     }
 
-    fn scalar_instructions_of(
-        &self,
-        block: &Block,
-    ) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
-        self.program.scalar_instructions(self.function_at(block.start), block.start..block.end)
-    }
-
     fn kind(&self) -> UnitKind {
-        let calls_out = |control: &crate::code::Control| {
-            let stays = control
-                .target()
-                .is_some_and(|target| (self.unit.start..=self.unit.end).contains(&target));
-            !stays && !matches!(control.flow, Flow::End | Flow::Trap)
-        };
+        let calls_out = |control| self.program.leaves(self.unit, control);
         *self.kind.get_or_init(|| {
-            if self.entries().next().is_none() || !self.entries().all(|(_, is_kernel)| is_kernel) {
+            if self.entries().next().is_none()
+                || self.unit.is_opaque
+                || !self.entries().all(|(_, is_kernel)| is_kernel)
+            {
                 UnitKind::Callee
             } else if self.program.controls_in(self.unit.range()).iter().any(calls_out) {
                 UnitKind::Caller
@@ -233,7 +197,7 @@ impl<'p> Analysis<'p> {
     }
 
     /// Whether no other code shares the unit's registers.
-    fn stands_alone(&self) -> bool {
+    pub fn stands_alone(&self) -> bool {
         self.kind() == UnitKind::Alone
     }
 
@@ -257,8 +221,6 @@ impl<'p> Analysis<'p> {
 
     /// Why the unit's instructions must keep their addresses.
     pub fn pinned(&self) -> Option<&'static str> {
-        let computed = || "it has a computed jump that is no return, long branch or tail call";
-        let stated = self.members().iter().find_map(|member| member.pinned);
-        stated.or_else(|| self.has_computed_jump().then(computed))
+        self.members().iter().find_map(|member| member.pinned)
     }
 }

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use gfxpatch_isa::Register;
 
+use super::allocation::Allocation;
 use super::{Analysis, Demand};
 use crate::machine::{Scalars, Vectors};
 
-const UNKNOWN_CALLERS: &str = "no kernel of the object makes calls, so the function's callers are \
-    unknown and may use any register that it leaves alone";
+const UNKNOWN_CALLERS: &str = "no kernel of the object calls the function, so it can have only the \
+    registers that the calling convention leaves it";
 const DYNAMIC_STACK: &str = "a kernel's dynamic stack leaves no place to save any, and with more of \
     them its workgroup would not fit; a lower launch bound may make room";
 
@@ -49,7 +50,10 @@ impl Analysis<'_> {
                     .take_scalars(dead - liveness.in_flight, count, false)
                     .or_else(|| self.take_scalars(dead, count, true)),
                 // A caller's loads may still be pending.
-                false => self.take_scalars(dead & liveness.named, count, true),
+                false if self.are_callers_known() => {
+                    self.take_scalars(dead & liveness.named, count, true)
+                }
+                false => self.take_scalars(dead, count, true),
             }
         };
         if self.stands_alone() { unused().or_else(dead) } else { dead().or_else(unused) }
@@ -62,7 +66,7 @@ impl Analysis<'_> {
 
     /// A tuple outside `taken` that no wave uses while it also runs this unit.
     pub fn unused_scalars(&self, count: u8, taken: Scalars) -> Option<Scratch> {
-        let arguments = Scalars::range(0, self.program.most_user_scalars(self.unit));
+        let arguments = Scalars::range(0, self.unit.user_scalars);
         let in_use = self.are_callers_known().then(|| self.scalars_in_use())?;
         self.take_scalars(
             self.program.machine.scalars.scratch - taken - in_use - arguments,
@@ -111,26 +115,40 @@ impl Analysis<'_> {
                 demand: Demand { vectors: span(register).end, ..Demand::default() },
             })
         };
-        let unused_below = |end: u16| {
+        let unused_among = |among: Vectors| {
             let in_use = self.vectors_in_use();
             let first = if in_use.is_partial { allocation?.most_allocated } else { 0 };
-            take(Vectors::range(first..end).without(&in_use.registers), false)
+            take(among.without(&Vectors::range(0..first)).without(&in_use.registers), false)
         };
-        let dead = || {
+        let unused_below = |end: u16| unused_among(Vectors::range(0..end));
+        let dead_below = |end: u16| {
             let live = self.vectors_live_after(site);
             let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
-            take(self.allocated_vectors().without(&live), true)
-                .map(|found| Scratch { demand: Demand::default(), ..found })
+            take(Vectors::range(0..end).without(&live), true)
         };
-        let allocated =
-            allocation.filter(|_| self.stands_alone()).map(|allocation| allocation.allocated);
-        allocated.and_then(unused_below).or_else(dead).or_else(|| unused_below(allocation?.limit))
+        let Some(Allocation { allocated, limit, .. }) = allocation else {
+            // The convention gives up only the lanes that are on, and a caller's load may be pending.
+            let clobbered = self.program.machine.vectors.call_clobbered;
+            let given_up = || unused_among(clobbered).filter(|_| lanes == Lanes::Active);
+            let found = dead_below(self.vectors_end(site)).or_else(given_up)?;
+            return Some(Scratch { needs_drain: true, ..found });
+        };
+        // A kernel that calls a function has all that the function names, or is made to.
+        let present = || match self.is_entered_as_kernel() {
+            true => allocated,
+            false => allocated.max(self.vectors_end(site)).min(limit),
+        };
+        let alone = self.stands_alone().then_some(allocated);
+        (alone.and_then(unused_below))
+            .or_else(|| dead_below(present()))
+            .or_else(|| unused_below(limit))
+            .or_else(|| dead_below(limit))
     }
 
     /// Live vector registers that a patch could save and restore, and where it can save them.
     pub fn spillable(&self, count: u8, taken: &Vectors) -> Option<(Register, u32)> {
         let allocation = self.allocation()?;
-        let present = self.allocated_vectors().or(&Vectors::range(0..allocation.allocated));
+        let present = Vectors::range(0..allocation.allocated);
         // The others are second best, since some calling kernel must first be given them.
         let victims = [present, Vectors::range(0..allocation.limit)]
             .iter()
@@ -145,12 +163,6 @@ impl Analysis<'_> {
             Some(allocation) if allocation.private_end.is_none() => Some(DYNAMIC_STACK),
             _ => None,
         }
-    }
-
-    /// The registers that the unit names, and that are therefore there whenever it runs.
-    fn allocated_vectors(&self) -> Vectors {
-        let limit = self.allocation().map_or(u16::MAX, |allocation| allocation.limit);
-        self.named_vectors().registers.without(&Vectors::range(limit..u16::MAX))
     }
 
     fn vector_tuple(&self, free: &Vectors, count: u8) -> Option<Register> {

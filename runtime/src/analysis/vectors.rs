@@ -89,7 +89,7 @@ impl Analysis<'_> {
         let mut changes = self.program.roles_in(block.start..block.end).iter().peekable();
         self.instructions_of(block).map(move |(address, instruction)| {
             while let Some(&(_, role)) = changes.next_if(|change| change.0 < address) {
-                banks = role.banks().unwrap_or(banks);
+                banks = self.banks_after(role).unwrap_or(banks);
             }
             (address, instruction, banks)
         })
@@ -108,8 +108,25 @@ impl Analysis<'_> {
         })
     }
 
+    /// One more than the highest that the function at `address` names in code that can be reached.
+    pub(super) fn vectors_end(&self, address: u64) -> u16 {
+        let ends = self.vector_ends.get_or_init(|| {
+            let mut named = vec![Vectors::NONE; self.members().len()];
+            let blocks = self.graph().blocks.iter().filter(|it| self.is_reachable(it.start));
+            for (at, instruction, banks) in blocks.flat_map(|block| self.with_banks(block)) {
+                let own = &mut named[self.member_at(at)];
+                for_each_vector(&instruction, banks, |range, _| own.insert(range));
+            }
+            named.iter().map(Vectors::end).collect()
+        });
+        ends[self.member_at(address)]
+    }
+
     /// What is live after the instruction at `site`, which some rule may match.
     pub(super) fn vectors_live_after(&self, site: u64) -> Live {
+        if self.keeps_all_registers() {
+            return Live::ALL;
+        }
         let liveness = self.vector_liveness.get_or_init(|| self.solve_vectors());
         let mut sites = liveness.sites.borrow_mut();
         let find = |sites: &[(u64, Live)]| {
@@ -142,11 +159,11 @@ impl Analysis<'_> {
             effects.fold(Effect::default(), |first, next| first.then(&next))
         };
         let effects: Vec<_> = graph.blocks.iter().map(effect).collect();
-        let at_exit = |block: &Block| if block.leaves() { Live::ALL } else { Live::default() };
+        let at_exit = |block: &Block| if block.leaves { Live::ALL } else { Live::default() };
         let mut at_block_end: Vec<_> = graph.blocks.iter().map(at_exit).collect();
         let mut is_first_visit = vec![true; effects.len()];
         graph.backward(|index| {
-            let successors = graph.blocks[index].successors.into_iter().flatten();
+            let successors = graph.successors(index);
             let live = successors.fold(at_block_end[index], |live, next| {
                 live.or(&effects[next].before(&at_block_end[next]))
             });

@@ -1,7 +1,5 @@
 //! Compares the vector registers that a kernel allocates with those that its code names.
 
-use gfxpatch_isa::Flow;
-
 use super::unit::locate;
 use super::{ALLOCATION, Cure, Finding};
 use crate::analysis::{Analysis, Whole};
@@ -20,12 +18,10 @@ pub struct Needs {
 impl Needs {
     /// A call through a pointer names no callee, and is not counted.
     pub fn new(program: &Program) -> Self {
-        let calls = program.builders.iter().filter_map(|builder| {
-            let callee = program.function_at(builder.target)?;
-            let caller = program.function_at(builder.address)?;
-            let (_, reader) = program.first_reader(&program.functions[caller], builder)?;
-            matches!(reader.flow(), Flow::IndirectCall | Flow::IndirectJump)
-                .then_some((callee, caller))
+        let calls = program.transfers.iter().flat_map(|(address, transfer)| {
+            let link =
+                |&callee: &u64| program.function_at(callee).zip(program.function_at(*address));
+            transfer.callees.iter().filter_map(link)
         });
         Self { highest: vec![None; program.functions.len()], links: calls.collect() }
     }

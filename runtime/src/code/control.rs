@@ -24,14 +24,14 @@ impl Control {
         Self { address, target: (target as u32, (target >> 32) as u16), flow, size }
     }
 
-    /// Where it goes, if the code shows that.
+    /// Where it goes, if the instruction shows that.
     #[inline]
     pub fn target(&self) -> Option<u64> {
         Some(u64::from(self.target.1) << 32 | u64::from(self.target.0)).filter(|&at| at != NOWHERE)
     }
 
-    pub(super) fn set_target(&mut self, target: Option<u64>) {
-        *self = Self::new(self.address, self.size, self.flow, target);
+    pub(super) fn lose_target(&mut self) {
+        *self = Self::new(self.address, self.size, self.flow, None);
     }
 
     pub fn end(&self) -> u64 {
@@ -47,8 +47,10 @@ impl Control {
         matches!(self.flow, Flow::Call | Flow::IndirectCall)
     }
 
-    pub fn is_open_jump(&self) -> bool {
-        matches!(self.flow, Flow::IndirectJump | Flow::OffsetJump) && self.target().is_none()
+    /// Whether only the analysis of addresses can tell where it goes, or whether it comes back.
+    pub(super) fn needs_analysis(&self) -> bool {
+        self.is_call()
+            || matches!(self.flow, Flow::IndirectJump | Flow::OffsetJump) && self.target().is_none()
     }
 
     /// The target, if it is held in the instruction's own offset field.

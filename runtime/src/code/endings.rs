@@ -4,24 +4,22 @@ use std::collections::HashMap;
 
 use gfxpatch_isa::Flow;
 
-use super::{Control, Ending, Function, Kind, Program, within};
+use super::{Control, Ending, Exit, Function, Kind, Program};
 use crate::budget::Budget;
 use crate::machine::{Role, WORD};
 
 impl Program<'_> {
-    /// Needs the labels: a branch into the trailing no-ops makes them reachable.
-    pub(super) fn find_endings(&mut self, budget: &Budget) {
+    /// Needs the labels: a branch into the trailing no-ops makes them reachable. True if some
+    /// function is newly found to run on.
+    pub(super) fn find_endings(&mut self, budget: &Budget) -> bool {
         let indexes = Vec::from_iter(0..self.functions.len());
         let endings = budget.map_many(&indexes, |&index| self.ending_of(index));
+        let mut has_grown = false;
         for (function, ending) in self.functions.iter_mut().zip(endings) {
+            has_grown |= ending.0 == Ending::RunsOn && function.ending != Ending::RunsOn;
             (function.ending, function.spare_start, function.declared_end) = ending;
         }
-        self.end_at_last_calls();
-        let mut runs_on = false;
-        for function in &mut self.functions {
-            function.is_entered_by_code |=
-                std::mem::replace(&mut runs_on, function.ending == Ending::RunsOn);
-        }
+        has_grown
     }
 
     /// With the start of the no-ops that nothing can reach, and the declared end.
@@ -69,41 +67,47 @@ impl Program<'_> {
     }
 
     /// Compilers put nothing after a call that never returns, as of a failed assertion.
-    fn end_at_last_calls(&mut self) {
+    pub(super) fn end_at_last_calls(&mut self) {
         let (mut answers, mut ended) = (HashMap::new(), Vec::new());
         for (index, function) in self.functions.iter().enumerate() {
+            let mut stays = |&callee: &u64| {
+                *answers.entry(callee).or_insert_with(|| self.never_returns_from(callee))
+            };
             if function.ending == Ending::RunsOn
-                && let Some(callee) = self.last_callee(function)
-                && *answers.entry(callee).or_insert_with(|| self.never_returns(callee))
+                && let Some(last) = self.only_way_out(function)
+                && let [call] = self.controls_in(last..function.end)
+                && let Some(transfer) = self.transfer(call).filter(|_| call.is_call())
+                && self.exit_of(call) == Exit::Nowhere
+                && transfer.targets.iter().all(&mut stays)
             {
                 ended.push(index);
             }
         }
         ended.into_iter().for_each(|index| self.functions[index].ending = Ending::Terminated);
+        let mut runs_on = false;
+        for function in &mut self.functions {
+            function.is_entered_by_code |=
+                std::mem::replace(&mut runs_on, function.ending == Ending::RunsOn);
+        }
     }
 
-    /// The function that the last instruction calls, or to which that one jumps on, as one that has
-    /// moved does.
-    fn last_callee(&self, function: &Function) -> Option<usize> {
-        let last = self.only_way_out(function)?;
-        let call = self.controls_in(last..function.end).first().filter(|call| call.is_call())?;
-        let built = || {
-            let own = within(&self.builders, function.start..last, |builder| builder.address);
-            let builder = self.builders[own].last()?;
-            let mut labels = self.texts[function.text].labels(builder.base..function.end);
-            let is_used = self.first_reader(function, builder)?.0 == last;
-            (is_used && labels.next().is_none()).then_some(builder.target)
-        };
-        let callee = self.function_starting_at(call.target().or_else(built)?)?;
+    /// The one place that a jump goes to, if it has just one.
+    pub fn only_target(&self, jump: &Control) -> Option<u64> {
+        let Some(transfer) = self.transfer(jump) else { return jump.target() };
+        let is_only = self.exit_of(jump) == Exit::Nowhere && transfer.targets.len() == 1;
+        transfer.targets.first().copied().filter(|_| is_only)
+    }
+
+    /// Whether a function starts here that has no way back, or one that jumps on to such a function,
+    /// as one that has moved does.
+    pub(super) fn never_returns_from(&self, address: u64) -> bool {
+        let Some(callee) = self.function_starting_at(address) else { return false };
         let Function { start, end, .. } = self.functions[callee];
         let jump = self.controls_in(start..end).first().filter(|first| !first.continues());
-        let body = jump.and_then(|jump| self.function_starting_at(jump.target()?));
-        Some(body.unwrap_or(callee))
-    }
-
-    fn never_returns(&self, index: usize) -> bool {
-        let function @ &Function { kind, start, end, ending, .. } = &self.functions[index];
-        let stays = |control: &Control| match control.target() {
+        let body = jump.and_then(|jump| self.function_starting_at(self.only_target(jump)?));
+        let function @ &Function { kind, start, end, ending, .. } =
+            &self.functions[body.unwrap_or(callee)];
+        let stays = |control: &Control| match self.only_target(control) {
             Some(target) => (start..end).contains(&target),
             None => matches!(control.flow, Flow::End | Flow::Trap),
         };

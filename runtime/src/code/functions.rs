@@ -7,7 +7,7 @@ use gfxpatch_isa::WaveSize;
 use gfxpatch_isa::scan::Walker;
 use object::elf;
 
-use super::{Directory, Program, Text};
+use super::{Directory, Program, Text, within};
 use crate::Error;
 use crate::budget::Budget;
 use crate::machine::{Machine, WORD};
@@ -36,12 +36,12 @@ pub enum Ending {
     RunsOn,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unreached {
     Code,
-    /// Their address is taken or they have no symbol, and they do not end as code does.
+    /// They may be run, and they may be loaded.
     CodeOrData,
-    /// Something loads from them.
+    /// They may be loaded, and nothing can run them.
     Data,
 }
 
@@ -69,8 +69,12 @@ pub struct Function<'a> {
     pub unreached: Unreached,
     /// Whether something points into the padding after it, which may then be data.
     pub is_padding_used: bool,
-    /// Its last return or end of the program. Words after that do not end as code does.
-    pub(super) last_exit: Option<u64>,
+    /// Whether code outside its unit is seen to call it, or something takes its address.
+    pub is_called: bool,
+    pub(super) is_address_taken: bool,
+    pub(super) is_opaque: bool,
+    /// Whether a word in it reads as an instruction that would cover the start of a real one.
+    pub(super) has_cut_instruction: bool,
     /// Whether a branch lands on its first instruction, or the function before runs on into it.
     pub is_entered_by_code: bool,
     /// Whether a kernel in another section jumps to it, as the prologue of a pinned kernel does.
@@ -83,6 +87,15 @@ pub struct Function<'a> {
     pub(super) first_candidate: usize,
     symbol: Option<(&'a SymbolTable<'a>, u32)>,
     pub(super) shown_name: OnceLock<Arc<str>>,
+}
+
+/// What an earlier reading of the code has shown. Both lists are in order.
+#[derive(Default, Clone, PartialEq)]
+pub struct Starts {
+    /// Functions that have no symbol.
+    pub functions: Vec<u64>,
+    /// Instructions that follow data.
+    pub instructions: Vec<u64>,
 }
 
 /// Where a function or data starts, by one descriptor, symbol or pointer.
@@ -128,7 +141,10 @@ impl<'a> Function<'a> {
             pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
             unreached: Unreached::Code,
             is_padding_used: kind == Kind::Data,
-            last_exit: None,
+            is_called: false,
+            is_address_taken: false,
+            is_opaque: false,
+            has_cut_instruction: false,
             is_entered_by_code: false,
             is_kernel_body: false,
             unit: 0,
@@ -140,14 +156,18 @@ impl<'a> Function<'a> {
         }
     }
 
+    pub fn is_nameless(&self) -> bool {
+        self.kind != Kind::Kernel && self.symbol.is_none()
+    }
+
     pub fn name(&self) -> Option<&'a [u8]> {
         self.symbol.and_then(|(table, offset)| table.strings().get(offset).ok())
     }
 }
 
 impl<'a> Program<'a> {
-    pub(super) fn find_functions(&mut self, unnamed: &[u64], budget: &Budget) -> Result<(), Error> {
-        let starts = self.find_starts(unnamed)?;
+    pub(super) fn find_functions(&mut self, known: &Starts, budget: &Budget) -> Result<(), Error> {
+        let starts = self.find_starts(&known.functions)?;
         // The scan fills our own, while other threads read these.
         let texts: Vec<_> = self.texts.iter().map(Text::outline).collect();
         let limit_of = |index: usize| {
@@ -158,7 +178,7 @@ impl<'a> Program<'a> {
             let walker = &mut Walker::new(program.machine.scan);
             for index in share {
                 let start = Start { text: starts[index].text - first_text, ..starts[index] };
-                program.add_region(walker, start, limit_of(index));
+                program.add_region(walker, start, limit_of(index), &known.instructions);
             }
         };
         self.functions.reserve(starts.len());
@@ -184,7 +204,7 @@ impl<'a> Program<'a> {
 
     /// One for each address, in order.
     fn find_starts(&self, unnamed: &[u64]) -> Result<Vec<Start>, Error> {
-        // Device functions state no wave size, and run with that of the kernels that call them.
+        // Device functions state no wave size. This one stands until their callers are known.
         let wave = self.wave_of(self.object.descriptors.first());
         let mut starts = self.kernels()?;
         self.add_symbols(&mut starts, wave)?;
@@ -293,7 +313,7 @@ impl<'a> Program<'a> {
     }
 
     /// Adds the function at `start`, and whatever lies between its declared end and `limit`.
-    fn add_region(&mut self, walker: &mut Walker, start: Start, limit: u64) {
+    fn add_region(&mut self, walker: &mut Walker, start: Start, limit: u64, known: &[u64]) {
         let Start { text, mut address, .. } = start;
         if start.kind != Kind::Unnamed {
             let stop = match start.kind {
@@ -301,7 +321,7 @@ impl<'a> Program<'a> {
                 Kind::Data => limit,
                 _ => self.without_padding(text, address, limit).end,
             };
-            address = self.add_function(walker, start, stop, limit);
+            address = self.add_function(walker, start, stop, limit, known);
         }
         let rest = self.without_padding(text, address, limit);
         if !rest.is_empty() {
@@ -309,16 +329,29 @@ impl<'a> Program<'a> {
                 previous.limit = rest.start;
             }
             let unnamed = Start::new(Kind::Unnamed, text, rest.start, start.wave);
-            self.add_function(walker, unnamed, rest.end, limit);
+            self.add_function(walker, unnamed, rest.end, limit, known);
         }
     }
 
-    /// Gives the function's end.
-    fn add_function(&mut self, walker: &mut Walker, start: Start, stop: u64, limit: u64) -> u64 {
-        let mut function = Function::new(start, limit, self);
+    /// Gives the function's end. An instruction starts at each of the `known` addresses.
+    fn add_function(
+        &mut self,
+        walker: &mut Walker,
+        start: Start,
+        stop: u64,
+        limit: u64,
+        known: &[u64],
+    ) -> u64 {
+        let (mut function, mut from) = (Function::new(start, limit, self), start.address);
         let end = match start.kind {
             Kind::Data => stop,
-            _ => self.scan(walker, start.text, start.address..stop, limit, start.wave),
+            _ => {
+                for &next in &known[within(known, from + WORD..stop, |&address| address)] {
+                    self.scan(walker, start.text, from..next, next, start.wave);
+                    (from, function.has_cut_instruction) = (next, true);
+                }
+                self.scan(walker, start.text, from..stop, limit, start.wave)
+            }
         };
         function.end = end;
         self.resolve_own_branches(&mut function);

@@ -3,38 +3,45 @@
 //! It is found with one pass over the words. Only the instructions that the scan table flags are
 //! decoded.
 
+mod addresses;
+mod branches;
 mod builders;
 mod control;
 mod directory;
 mod edits;
 mod endings;
 mod functions;
-mod hints;
 mod memo;
 mod references;
 mod scan;
 mod text;
 mod units;
+mod uses;
+mod waves;
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 
 use crate::budget::Budget;
 use crate::machine::{Machine, Role, WORD, size_of};
-use crate::object::CodeObject;
+use crate::object::{CodeObject, Relocation};
 use crate::{Error, Refusal};
+use addresses::Transfer;
+pub use addresses::{Context, Edge, Exit};
 pub use builders::{Builder, Part, Step};
 pub use control::Control;
 use control::ShortBranches;
 use directory::Directory;
 pub use edits::{Edit, Edits};
-pub use functions::{Ending, Function, Kind, Unreached};
+pub use functions::{Ending, Function, Kind, Starts, Unreached};
 pub use memo::{BATCH, InContext, Memo};
 pub use scan::UNDECODABLE;
 pub use text::Text;
 pub use units::Unit;
+pub use uses::{Used, Uses};
 
 /// Every list here is in address order.
 pub struct Program<'a> {
@@ -49,10 +56,24 @@ pub struct Program<'a> {
     /// The instructions that read the PC, open a clause, or change the banks or the interlocks.
     pub roles: Vec<(u64, Role)>,
     pub builders: Vec<Builder>,
+    /// The instructions that hold their constants.
+    steps: Vec<u64>,
+    /// The calls and the jumps through registers, but for plain returns.
+    pub transfers: Vec<(u64, Transfer)>,
+    edges: Vec<Edge>,
     /// Code addresses that are taken as values, so execution may start there.
     pub pointers: Vec<u64>,
-    /// The instructions that copy a lane into a scalar register.
-    pub lane_reads: Vec<u64>,
+    /// Addresses that relocations store and that read as code, though nothing here can run them.
+    pub possible_entries: Vec<u64>,
+    /// Whether some jump or call goes through a pointer whose value is not known.
+    pub has_pointer_jump: bool,
+    /// The bytes among the code that are seen to be loaded.
+    loaded: Vec<Range<u64>>,
+    /// Addresses that are used though no instruction was seen to start there, with the jump that
+    /// goes there, if one does.
+    pub misses: Vec<(Option<u64>, u64)>,
+    /// The trampolines of opaque units.
+    trampolines: Vec<Range<u64>>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
     /// Where functions that start with a jump go on, in what has been taken for padding. A moved
@@ -61,12 +82,14 @@ pub struct Program<'a> {
     /// Where jumps from the middle of another section's code land, each with its jump: trampolines,
     /// and the way back.
     pub detours: Vec<(u64, u64)>,
-    /// The jumps whose target the code does not show.
-    pub open_jumps: Vec<u64>,
+    /// The jumps and calls that cannot be followed.
+    pub computed_jumps: Vec<u64>,
     /// Whether some jump takes its distance from an operand.
     pub has_offset_jumps: bool,
     /// The indexes of the controls that cannot be resolved from their own function alone.
     unresolved: Vec<usize>,
+    /// The index of the relocation that writes to each dword.
+    relocated: OnceLock<HashMap<u64, usize>>,
     directory: Directory,
     short_branches: ShortBranches,
     roles_by_word: Memo<Option<Role>, u64>,
@@ -116,26 +139,67 @@ pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> 
 }
 
 impl<'a> Program<'a> {
-    /// `unnamed` holds the starts of functions that have no symbol, in order.
     pub fn read(
         object: &'a CodeObject<'a>,
         machine: &'static Machine,
-        unnamed: &[u64],
+        known: &Starts,
         budget: &Budget,
     ) -> Result<Self, Error> {
         let mut program = Self::unread(object, machine, Text::find_all(object)?);
-        program.find_functions(unnamed, budget)?;
+        program.find_functions(known, budget)?;
         program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
-        let joined = program.resolve_references(budget);
+        let joined = program.resolve_branches();
         program.find_endings(budget);
-        let unresolved = program.unresolved.iter().map(|&index| program.controls[index]);
-        program.open_jumps =
-            unresolved.filter(Control::is_open_jump).map(|jump| jump.address).collect();
-        program.units = Unit::group(&program, joined);
-        for (index, unit) in program.units.iter().enumerate() {
-            program.functions[unit.functions.clone()].iter_mut().for_each(|it| it.unit = index);
+        // A jump may turn out to land past a function's end, so that its unit is larger.
+        loop {
+            program.group_units(&joined);
+            program.follow_addresses(budget);
+            if program.edges.is_empty()
+                && program.pointers.is_empty()
+                && program.loaded.is_empty()
+                && program.functions.iter().all(|function| function.pinned.is_none())
+                || !program.find_endings(budget)
+            {
+                break;
+            }
         }
+        program.end_at_last_calls();
+        program.group_units(&joined);
+        program.find_wave_sizes();
+        program.find_trampolines();
+        program.faults.sort_unstable();
+        program.faults.dedup();
+        program.possible_entries.sort_unstable();
+        program.computed_jumps.sort_unstable();
+        program.computed_jumps.dedup();
         Ok(program)
+    }
+
+    fn group_units(&mut self, joined: &[(usize, usize)]) {
+        self.units = Unit::group(self, joined);
+        for (index, unit) in self.units.iter().enumerate() {
+            self.functions[unit.functions.clone()].iter_mut().for_each(|it| it.unit = index);
+        }
+    }
+
+    fn find_trampolines(&mut self) {
+        let opaque = self.units.iter().filter(|unit| unit.is_opaque);
+        let jumps = opaque.flat_map(|unit| self.controls_in(unit.range()));
+        self.trampolines = jumps.filter_map(|jump| Some(self.trampoline_of(jump)?.0)).collect();
+        self.trampolines.sort_unstable_by_key(|trampoline| trampoline.start);
+    }
+
+    /// Whether execution can come to an instruction other than from the one before it. In an opaque
+    /// unit it can come to any, but for those inside a trampoline, which no address was made for.
+    #[inline]
+    pub fn may_be_entered(&self, function: &Function, address: u64) -> bool {
+        let is_in_trampoline = || {
+            let earlier =
+                &self.trampolines[..self.trampolines.partition_point(|it| it.start < address)];
+            earlier.last().is_some_and(|trampoline| address < trampoline.end)
+        };
+        self.texts[function.text].is_label(address)
+            || self.units[function.unit].is_opaque && !is_in_trampoline()
     }
 
     /// Takes in what was scanned of a later part of the code. Its texts are parts of ours, from the
@@ -157,7 +221,6 @@ impl<'a> Program<'a> {
             self.record_role(self.text_at(*address).unwrap_or(first_text), *address, Some(*role));
             self.roles.extend_from_slice(rest);
         }
-        self.lane_reads.append(&mut later.lane_reads);
         self.faults.append(&mut later.faults);
     }
 
@@ -173,14 +236,22 @@ impl<'a> Program<'a> {
             roles: Vec::new(),
             builders: Vec::new(),
             pointers: Vec::new(),
-            lane_reads: Vec::new(),
+            steps: Vec::new(),
+            transfers: Vec::new(),
+            edges: Vec::new(),
+            possible_entries: Vec::new(),
+            has_pointer_jump: false,
+            loaded: Vec::new(),
+            misses: Vec::new(),
+            trampolines: Vec::new(),
             faults: Vec::new(),
             roles_by_word: Memo::new(2048),
             bodies_in_padding: Vec::new(),
             detours: Vec::new(),
-            open_jumps: Vec::new(),
+            computed_jumps: Vec::new(),
             has_offset_jumps: false,
             unresolved: Vec::new(),
+            relocated: OnceLock::new(),
             directory: Directory::default(),
             short_branches: ShortBranches::new(machine.branch_offset),
         }
@@ -208,12 +279,11 @@ impl<'a> Program<'a> {
             return false;
         }
         let is_detour = self.detours_to(address) > 0 && function.name().is_none();
-        let first = &self.builders[within(&self.builders, address..address + 1, |it| it.address)];
-        let jumps_on = first.iter().any(|jump| {
-            jump.is_branch
-                && jump.target != address
-                && self.function_starting_at(jump.target).is_some()
-        });
+        let is_built = !within(&self.builders, address..address + 1, |it| it.address).is_empty();
+        let first = self.controls_in(address..function.end).first().filter(|it| !it.continues());
+        let target = first.filter(|_| is_built).and_then(|jump| self.only_target(jump));
+        let jumps_on =
+            target.is_some_and(|at| at != address && self.function_starting_at(at).is_some());
         !is_detour && !jumps_on
     }
 
@@ -224,11 +294,6 @@ impl<'a> Program<'a> {
     /// The index of the unit that holds an address of some function.
     pub fn unit_at(&self, address: u64) -> usize {
         self.directory.last_up_to(address).map_or(0, |index| self.functions[index].unit)
-    }
-
-    /// How many scalar registers hold arguments when one of the unit's kernels starts.
-    pub fn most_user_scalars(&self, unit: &Unit) -> u16 {
-        self.members(unit).iter().map(|member| member.user_scalars).max().unwrap_or(0)
     }
 
     /// The start of the clause that covers the instruction at `address`, unless that one `is_gone`.
@@ -248,6 +313,16 @@ impl<'a> Program<'a> {
         (!is_gone(start)
             && self.instructions(function, start).take(1 + count).any(|(at, _)| at == address))
         .then_some(start)
+    }
+
+    /// The relocation that writes to the dword at `address`.
+    fn relocation_over(&self, address: u64) -> Option<&'a Relocation<'a>> {
+        let all = &self.object.relocations;
+        let words = self.relocated.get_or_init(|| {
+            let each = all.iter().enumerate();
+            each.flat_map(|(index, it)| it.words().map(move |word| (word, index))).collect()
+        });
+        words.get(&address).map(|&index| &all[index])
     }
 
     pub fn members(&self, unit: &Unit) -> &[Function<'a>] {

@@ -110,7 +110,6 @@ impl Program<'_> {
     pub(super) fn record_role(&mut self, text: usize, address: u64, role: Option<Role>) {
         let role = match (role, self.roles.last()) {
             (None, _) => return,
-            (Some(Role::ReadsLane), _) => return self.lane_reads.push(address),
             (Some(Role::SetsBanks(new)), Some(&(before, Role::LoadsBanks(old))))
                 if new != old && self.texts[text].instruction_before(address) == Some(before) =>
             {

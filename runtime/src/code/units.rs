@@ -14,6 +14,12 @@ pub struct Unit {
     pub end: u64,
     /// The end of the padding after it.
     pub limit: u64,
+    /// The most SGPRs that hold arguments when one of its kernels starts.
+    pub user_scalars: u16,
+    /// Whether a jump that cannot be followed may land on any of its instructions.
+    pub is_opaque: bool,
+    /// Whether kernels of both wave sizes reach a device function in it.
+    pub has_both_wave_sizes: bool,
 }
 
 impl Unit {
@@ -21,10 +27,10 @@ impl Unit {
         self.start..self.limit
     }
 
-    pub(super) fn group(program: &Program, joined: Vec<(usize, usize)>) -> Vec<Self> {
+    pub(super) fn group(program: &Program, joined: &[(usize, usize)]) -> Vec<Self> {
         let functions = &program.functions;
         let mut reaches: Vec<usize> = (0..functions.len()).collect();
-        for (first, last) in joined {
+        for &(first, last) in joined {
             reaches[first] = reaches[first].max(last);
         }
         let mut units = Vec::new();
@@ -39,7 +45,17 @@ impl Unit {
             if next.is_none() || reach == index && !goes_on {
                 let (start, text) = (functions[first].start, function.text);
                 let (end, limit) = (function.end, function.limit);
-                units.push(Self { functions: first..index + 1, text, start, end, limit });
+                let members = &functions[first..=index];
+                units.push(Self {
+                    functions: first..index + 1,
+                    text,
+                    start,
+                    end,
+                    limit,
+                    user_scalars: members.iter().map(|it| it.user_scalars).max().unwrap_or(0),
+                    is_opaque: members.iter().any(|member| member.is_opaque),
+                    has_both_wave_sizes: false,
+                });
                 first = index + 1;
             }
         }

@@ -15,7 +15,7 @@ use gfxpatch_isa::{Bits, Instruction, Isa, Value, WaveSize};
 pub use banks::Banks;
 pub use launch::{DescriptorLayout, Unit};
 pub use port::Port;
-pub use scalars::Scalars;
+pub use scalars::{EXEC, Scalars};
 pub use sequence::{Planned, Sequence};
 pub use vectors::{Vectors, for_each_vector};
 
@@ -31,7 +31,8 @@ pub struct Machine {
     pub scan: &'static Scan,
     pub descriptor: DescriptorFields,
     pub scalars: ScalarRoles,
-    /// In wave32 and in wave64.
+    pub vectors: VectorRoles,
+    /// In wave32 and in wave64, on the smallest of its processors.
     pub vector_files: [VectorFile; 2],
     /// The size of an instruction cache line.
     pub line: u64,
@@ -90,6 +91,8 @@ pub struct VectorFile {
     pub most_waves: u16,
     /// How many lanes of a workgroup one wave on each of its SIMDs makes.
     pub lanes_per_round: u16,
+    /// The same for a workgroup that stays on one CU.
+    pub lanes_per_round_on_cu: u16,
 }
 
 impl VectorFile {
@@ -103,9 +106,9 @@ impl VectorFile {
     }
 
     /// The largest allocation with which a whole workgroup still fits, or no fewer waves than now.
-    pub fn limit(&self, allocated: u16, workgroup: u64) -> u16 {
-        let waves =
-            workgroup.div_ceil(self.lanes_per_round.into()).clamp(1, self.waves(allocated).into());
+    pub fn limit(&self, allocated: u16, workgroup: u64, is_on_cu: bool) -> u16 {
+        let lanes = if is_on_cu { self.lanes_per_round_on_cu } else { self.lanes_per_round };
+        let waves = workgroup.div_ceil(lanes.into()).clamp(1, self.waves(allocated).into());
         let share = self.pool / waves as u16 / self.allocation * self.allocation;
         (share.min(self.most) / self.granule * self.granule).max(allocated)
     }
@@ -132,9 +135,19 @@ pub enum Role {
     AddsOffsets,
     /// Takes the magnitude of such a distance.
     TakesMagnitude,
+    /// Sets SCC if its first source is at least its second, as signed numbers.
+    IsAtLeast,
+    /// Sets SCC if it is less.
+    IsLess,
+    /// Branches if SCC is set.
+    BranchesIfSet,
+    /// Branches if it is clear.
+    BranchesIfClear,
+    /// Loads whole dwords from a pair of SGPRs plus an offset.
+    Loads,
     /// Extends the high half of an address, which stays the same address.
     ExtendsAddress,
-    /// Copies or selects a value without computing a new one.
+    /// Copies its source, or selects one of its first two.
     Copies,
     /// Copies a scalar into the lane of a vector register that its last operand names.
     WritesLane,
@@ -157,6 +170,12 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether it may add a constant to an address.
+    pub fn is_sum(self) -> bool {
+        use Role::*;
+        matches!(self, Adds | Subtracts | AddsLow | AddsHigh | SubtractsLow | SubtractsHigh)
+    }
+
     /// The banks after an instruction with this role, if it writes them.
     #[inline]
     pub fn banks(self) -> Option<Banks> {
@@ -180,6 +199,10 @@ pub struct DescriptorFields {
     pub vector_blocks: Bits,
     /// Set if the program allocates them as it runs.
     pub dynamic_vectors: Option<Bits>,
+    /// How many blocks of shared vector registers follow a wave's own.
+    pub shared_vectors: Option<Bits>,
+    /// Set if a workgroup spreads over a WGP, and clear if it stays on one CU.
+    pub wgp_mode: Option<Bits>,
     /// The bytes of local data share per workgroup.
     pub shared_size: Bits,
     /// The bytes of private memory per lane.
@@ -200,6 +223,21 @@ pub struct ScalarRoles {
     pub return_address: Scalars,
     /// If any of these is used, a kernel's metadata counts all of them on top of the others.
     pub counted_apart: Scalars,
+}
+
+impl ScalarRoles {
+    /// The first register of the return address.
+    pub fn usual_pair(&self) -> Option<u16> {
+        self.return_address.first_tuple(2).map(|pair| pair.index)
+    }
+}
+
+/// What the calling convention says of the vector registers.
+pub struct VectorRoles {
+    /// These may hold a callee's results.
+    pub results: Vectors,
+    /// A callee may overwrite these, and they hold neither arguments nor results.
+    pub call_clobbered: Vectors,
 }
 
 /// The size of an instruction in bytes.

@@ -4,6 +4,9 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
 use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Value};
 
+/// The operand code of EXEC's low half.
+pub const EXEC: u16 = 126;
+
 /// A set of scalar registers, by operand code. The halves of the lane mask count as one, which leaves
 /// a bit for the condition code.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -12,7 +15,7 @@ pub struct Scalars(pub u128);
 impl Scalars {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u128::MAX);
-    pub const LANES: Self = Self(1 << 126);
+    pub const LANES: Self = Self(1 << EXEC);
     pub const CONDITION: Self = Self(1 << 127);
 
     #[inline(always)]

@@ -15,6 +15,13 @@ impl Vectors {
     pub const NONE: Self = Self([0; CHUNKS]);
     pub const ALL: Self = Self([u64::MAX; CHUNKS]);
 
+    /// Those of the first bank whose bits are set.
+    pub const fn in_first_bank([a, b, c, d]: [u64; 4]) -> Self {
+        let mut chunks = [0; CHUNKS];
+        (chunks[0], chunks[1], chunks[2], chunks[3]) = (a, b, c, d);
+        Self(chunks)
+    }
+
     #[inline(never)]
     pub fn range(range: Range<u16>) -> Self {
         let below = |end: u16, chunk: usize| {
@@ -50,6 +57,12 @@ impl Vectors {
         let (first, [low, high]) = Self::chunks(tuple);
         let chunk = |at: usize| self.0.get(at).copied().unwrap_or(0);
         chunk(first) & low | chunk(first + 1) & high != 0
+    }
+
+    /// One more than its highest register.
+    pub fn end(&self) -> u16 {
+        let last = self.0.iter().rposition(|&chunk| chunk != 0);
+        last.map_or(0, |at| 64 * at as u16 + self.0[at].ilog2() as u16 + 1)
     }
 
     pub fn contains(&self, index: u16) -> bool {

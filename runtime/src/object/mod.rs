@@ -31,8 +31,10 @@ pub type SymbolTable<'a> = object::read::elf::SymbolTable<'a, Header>;
 
 /// `R_AMDGPU_RELATIVE64`: the load address plus the addend.
 const RELATIVE: u32 = 13;
-/// With `R_AMDGPU_ABS64` and `R_AMDGPU_REL64`. The other types write 4 bytes.
-const WRITE_8_BYTES: [u32; 3] = [3, 5, RELATIVE];
+/// `R_AMDGPU_ABS64`: a symbol's address plus the addend.
+const ABSOLUTE: u32 = 3;
+/// With `R_AMDGPU_REL64`. The other types write 4 bytes.
+const WRITE_8_BYTES: [u32; 3] = [ABSOLUTE, 5, RELATIVE];
 /// The loader allocates the whole address range, so no real object comes near this.
 pub const ADDRESS_LIMIT: u64 = 1 << 40;
 
@@ -73,6 +75,12 @@ impl Relocation<'_> {
             Base::Elsewhere => return None,
         };
         Some(base.wrapping_add_signed(self.entry.r_addend.get(LE)))
+    }
+
+    /// Its place and its target, if it stores all of that address as it is.
+    pub fn pointer(&self) -> Option<(u64, u64)> {
+        let is_whole = [ABSOLUTE, RELATIVE].contains(&self.entry.r_type(LE, false).0);
+        Some((self.entry.r_offset.get(LE), self.target().filter(|_| is_whole)?))
     }
 
     /// The addresses of the words that it writes to.

@@ -39,7 +39,7 @@ impl<'p> Placement<'p> {
         for porch in &self.porches {
             let edit = &edits.list[porch.edit];
             let unit = &program.units[program.unit_at(edit.address)];
-            let arguments = || Scalars::range(0, program.most_user_scalars(unit));
+            let arguments = || Scalars::range(0, unit.user_scalars);
             let way = (porch.address + edit.size(), edit.address);
             match self.jump(&whole.analyse(unit), way, arguments, links) {
                 Some(jump) => {

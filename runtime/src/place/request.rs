@@ -120,9 +120,14 @@ impl<'p> Request<'p> {
 
     fn explain(&self, shortfall: Shortfall) -> Failure {
         let program = self.whole.program;
+        let mut stuck = Vec::new();
         let obstacles: Vec<_> = match shortfall {
             Shortfall::Failed(failure) => return failure,
             Shortfall::Narrow(builders) => {
+                // Where such a unit stays, so does its distance to all data and device functions.
+                let units =
+                    builders.iter().map(|&it| program.unit_at(program.builders[it].address));
+                stuck.extend(units.filter(|&unit| !self.is_fixed(unit)));
                 let reason = "the address that this builds needs a longer constant, for which there is no room";
                 builders
                     .iter()
@@ -147,7 +152,7 @@ impl<'p> Request<'p> {
                 by_unit.flat_map(explain).collect()
             }
         };
-        obstacles.into()
+        Failure { obstacles, stuck }
     }
 
     fn lay_out(&self, share: usize, units: Range<usize>, lessons: &Lessons) -> Drafts {

@@ -213,13 +213,8 @@ fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
 /// Instructions before which a branch parts nothing that belongs together.
 fn shores(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
     let (program, range) = (analysis.program, analysis.unit.range());
-    let guards = &edits.together[within(&edits.together, range.clone(), |run| run.0)];
-    let builders = &program.builders[within(&program.builders, range, |builder| builder.address)];
-    let mut runs: Vec<_> = builders
-        .iter()
-        .map(|builder| (builder.address, builder.used_at))
-        .chain(guards.iter().copied())
-        .collect();
+    let guards = &edits.together[within(&edits.together, range, |run| run.0)];
+    let mut runs = guards.to_vec();
     runs.sort_unstable();
     let (mut runs, mut busy_until) = (runs.into_iter().peekable(), 0);
     let mut shores: Vec<u64> = Vec::new();
@@ -232,6 +227,7 @@ fn shores(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
                 && shores.last().is_none_or(|last| last + SPACING <= address)
                 && program.texts[function.text].starts_instruction(address)
                 && program.controls_in(address..address + 1).is_empty()
+                && !program.is_step(address)
                 && program.clause_over(function, address, |start| edits.touches(start)).is_none()
             {
                 shores.push(address);

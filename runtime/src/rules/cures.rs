@@ -4,21 +4,15 @@ use gfxpatch_isa::{Flow, Instruction};
 
 use super::settle::{Refused, Settler};
 use crate::analysis::Analysis;
-use crate::code::{Edits, Function, Program, within};
+use crate::code::{Edits, Function, Program, Unreached};
 use crate::machine::{Planned, Role};
 use crate::waits::{Found, Remedy};
 
-/// The parts of an address builder lie within this many bytes of its start.
-const BUILDER_SPAN: u64 = 2048;
-
 /// Whether placement has to refit the instruction, which therefore cannot become part of an edit.
 fn holds_address(program: &Program, address: u64, instruction: &Instruction) -> bool {
-    let near =
-        within(&program.builders, address.saturating_sub(BUILDER_SPAN)..address, |it| it.address);
-    let mut steps = program.builders[near].iter().flat_map(|builder| &builder.steps);
     matches!(instruction.flow(), Flow::Branch | Flow::Jump | Flow::Call | Flow::OffsetJump)
         || program.role(instruction) == Some(Role::ReadsPc)
-        || steps.any(|step| step.address == address)
+        || program.is_step(address)
 }
 
 pub(super) fn opens_clause(program: &Program, instruction: &Instruction) -> bool {
@@ -33,7 +27,11 @@ pub(super) fn open_clause(
     edits: &mut Edits,
 ) {
     let program = analysis.program;
-    if let Some(start) = program.clause_over(function, address, |start| edits.touches(start)) {
+    let is_code =
+        |&start: &u64| function.unreached == Unreached::Code || analysis.is_reachable(start);
+    if let Some(start) =
+        program.clause_over(function, address, |start| edits.touches(start)).filter(is_code)
+    {
         edits.insert(start, program.machine.no_op);
     }
 }
@@ -63,7 +61,7 @@ pub(super) fn carrier_of(program: &Program, function: &Function, cures: &[Found]
     let instruction = program.decode(function, carrier)?;
     let is_plain =
         instruction.flow() == Flow::Next && !holds_address(program, carrier, &instruction);
-    (is_plain && !text.is_label(address)).then_some(carrier)
+    (is_plain && !program.may_be_entered(function, address)).then_some(carrier)
 }
 
 impl Settler<'_> {

@@ -94,7 +94,9 @@ impl Expander {
             let (stream, searches) = (&mut self.stream, &Searches::default());
             let sequence = &mut self.sequence;
             sequence.wave = function.wave;
-            let is_usual = !for_trampolines && function.unreached == Unreached::Code;
+            let is_usual = !for_trampolines
+                && function.unreached == Unreached::Code
+                && !analysis.unit.is_opaque;
 
             let repeats = self.repeats.as_mut().filter(|_| is_usual);
             let pass = Pass {
@@ -139,7 +141,10 @@ impl Expander {
             return;
         }
         let graph = analysis.graph();
-        let reached = graph.reached_from(analysis.entries().map(|entry| entry.0).chain(alive));
+        let possible = &program.possible_entries;
+        let possible = &possible[within(possible, analysis.unit.range(), |&address| address)];
+        let entries = analysis.entries().map(|entry| entry.0).chain(possible.iter().copied());
+        let reached = graph.reached_from(entries.chain(alive));
         for &(address, reason) in faults.iter().filter(|it| reached[graph.block_at(it.0)].is_some())
         {
             refused.push(program.refusal(analysis.function_at(address), address, "decode", reason));

@@ -14,7 +14,7 @@ use super::stream::{Replaced, Stream};
 use super::{Expansion, RuleBook};
 use crate::analysis::{Analysis, Demand};
 use crate::code::{Function, Kind, UNDECODABLE, Unreached, within};
-use crate::machine::{Planned, Role, Scalars, Sequence, size_of};
+use crate::machine::{Planned, Role, Scalars, Sequence, WORD, size_of};
 use crate::waits::Found;
 use crate::{Patch, Refusal};
 
@@ -45,9 +45,10 @@ impl<'p> Pass<'p> {
         let (program, function) = (self.analysis.program, self.function);
         self.stream.begin_function();
         let mut candidates = Cow::from(program.candidates_in(function.start..function.end));
-        if !self.cures.is_empty() {
+        let hidden = self.hidden_starts();
+        if !self.cures.is_empty() || !hidden.is_empty() {
             let all = candidates.to_mut();
-            all.extend(self.cures.iter().map(|cure| cure.address));
+            all.extend(self.cures.iter().map(|cure| cure.address).chain(hidden));
             all.sort();
             all.dedup();
         }
@@ -82,6 +83,17 @@ impl<'p> Pass<'p> {
         self.demand
     }
 
+    /// Data may have put the scan out of step. Where any word may be run, each may start a site.
+    fn hidden_starts(&self) -> Vec<u64> {
+        let (analysis, function) = (self.analysis, self.function);
+        if !analysis.unit.is_opaque || function.unreached != Unreached::CodeOrData {
+            return Vec::new();
+        }
+        let text = &analysis.program.texts[function.text];
+        let words = (function.start..function.end).step_by(WORD as usize);
+        words.filter(|&at| !text.starts_instruction(at) && !analysis.is_reachable(at)).collect()
+    }
+
     /// Where a prologue would go: after the instructions that may precede it, unless something
     /// else than a launch comes to one of them, and so would run it too.
     fn prologue_address(&self) -> Option<u64> {
@@ -89,12 +101,12 @@ impl<'p> Pass<'p> {
         if function.kind != Kind::Kernel || self.book.at_entry & self.selection.enabled == 0 {
             return None;
         }
-        let (text, mut end) = (&program.texts[function.text], function.start);
+        let mut end = function.start;
         for (address, instruction) in program.instructions(function, function.start) {
             let is_target = if address == function.start {
-                function.is_entered_by_code
+                function.is_entered_by_code || self.analysis.unit.is_opaque
             } else {
-                text.is_label(address)
+                program.may_be_entered(function, address)
             };
             if is_target || (self.book.precedes_prologue)(&instruction) != Ok(true) {
                 break;
@@ -336,8 +348,10 @@ impl<'p> Pass<'p> {
         }
         let (first_seen, last_seen) = origin.seen.get();
         self.out.edits.keep_together(first_seen, last_seen);
-        let may_be_data =
-            || function.unreached == Unreached::CodeOrData && !analysis.is_reachable(address);
+        let may_be_data = || {
+            function.unreached != Unreached::Code
+                && (analysis.program.is_loaded(address..end) || !analysis.is_reachable(address))
+        };
         if let Some(rule) = outcome.rejump {
             let jump = analysis.program.controls_in(address..address + 1).first();
             if may_be_data() {

@@ -93,7 +93,7 @@ impl Stream {
         let program = origin.analysis.program;
         let (text, mut address) = (&program.texts[origin.function.text], origin.address);
         self.pending.iter().rev().skip(1).all(|planned| goes_on(planned, address)).then_some(())?;
-        while self.sees_outside && !text.is_label(address) {
+        while self.sees_outside && !program.may_be_entered(origin.function, address) {
             address = text.instruction_before(address)?;
             let instruction = program.decode(origin.function, address)?;
             goes_on(&Planned { instruction, banks: None }, address).then_some(())?;

@@ -204,7 +204,7 @@ impl<'p> Attempt<'_, 'p> {
             walk.prologue(prologue)?;
         }
         let approach_end = if is_apart && prologue.is_some() {
-            let arguments = || Scalars::range(0, case.old.most_user_scalars(analysis.unit));
+            let arguments = || Scalars::range(0, analysis.unit.user_scalars);
             Some(walk.follow_jump("from the prologue to the kernel", arguments, true)?)
         } else if shape == Shape::Forwarded && function.kind == Kind::Device {
             let note = "the function has moved, and left this jump";

@@ -2,6 +2,7 @@
 
 use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 
+use super::calls::CALLEE;
 use super::find::{Dataflow, Found, Remedy};
 use super::placed::Placed;
 use super::split::split;
@@ -103,7 +104,7 @@ impl Dataflow {
             rule: window.rule,
             address,
             other,
-            is_across_call: conflict.source == Some(OUTSIDE),
+            is_across_call: matches!(conflict.source, Some(OUTSIDE | CALLEE)),
             register: register_of(conflict.cell),
             is_vague: step.is_vague || source.is_some_and(|source| source.is_vague),
             is_tied: self.is_tied(site.index as usize),

@@ -1,11 +1,14 @@
 //! The dataflow over one unit of code.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use gfxpatch_isa::Register;
 use gfxpatch_isa::scan::positions;
+use gfxpatch_isa::{Instruction, Register};
 
+use super::calls::Boundaries;
 use super::cure::{After, Site};
 use super::reader::Reader;
 use super::state::{self, Joiner, LAUNCH, OUTSIDE, State};
@@ -13,10 +16,12 @@ use super::steps::{Pool, Step};
 use super::timing::{Calls, Timing, Window, mask_of};
 use super::tracker::Tracker;
 use crate::analysis::{Analysis, Block};
+use crate::code::{Control, within};
 use crate::machine::{Planned, Reason, Role};
 
-/// How many times over the dataflow may read a unit. Compiled code settles in two or three.
-const MOST_PASSES: usize = 64;
+/// How many times over the dataflow may read a unit. Compiled code settles in two or three, and a
+/// chain of loops that overlap in about one for each loop.
+const MOST_PASSES: usize = 1024;
 /// A thread does not keep the buffers of a unit that is longer than this.
 const MOST_KEPT_STEPS: usize = 1 << 17;
 
@@ -60,13 +65,15 @@ pub struct Survey {
     pub highest_vectors: Vec<(u16, u64)>,
 }
 
-/// Finds the sites of some rules' windows and clauses.
+/// Finds the sites of some rules' windows and clauses, in one program. Its copies share their work.
+#[derive(Clone)]
 pub struct Finder {
     timing: &'static Timing,
     rules: u128,
     /// Whether each cure counts as made, so that one missing wait is found once. If not, it is
     /// found for every instruction and register that lacks it.
     pub assumes_cures: bool,
+    boundaries: Arc<OnceLock<Boundaries>>,
 }
 
 thread_local! {
@@ -96,7 +103,12 @@ impl Finder {
         let own = timing.windows.iter().map(|window| window.rule);
         let own = own.chain(timing.clause.iter().map(|clause| clause.rule));
         let rules = rules & own.fold(0, |mask, rule| mask | 1 << rule);
-        (rules != 0).then_some(Self { timing, rules, assumes_cures: true })
+        (rules != 0).then(|| Self {
+            timing,
+            rules,
+            assumes_cures: true,
+            boundaries: Arc::default(),
+        })
     }
 
     /// The rule that answers for code which cannot be decided.
@@ -109,12 +121,63 @@ impl Finder {
         let kept = kept.filter(|kept| std::ptr::eq(kept.timing, self.timing));
         let mut dataflow = kept.unwrap_or_else(|| Box::new(Dataflow::new(self.timing)));
         (dataflow.rules, dataflow.assumes_cures) = (self.rules, self.assumes_cures);
-        let survey = dataflow.survey(analysis);
+        let none = Boundaries::default();
+        let boundaries = match analysis.stands_alone() {
+            true => &none,
+            false => self.boundaries.get_or_init(|| {
+                Boundaries::solve(analysis.whole, self.timing, |unit, so_far| {
+                    dataflow.solve(unit, so_far, true).exits.into_values().collect()
+                })
+            }),
+        };
+        let survey = dataflow.survey(analysis, boundaries);
         if dataflow.steps.len() <= MOST_KEPT_STEPS {
             // A thread that is ending has nowhere to keep it.
             let _ = KEPT.try_with(|kept| kept.set(Some(dataflow)));
         }
         survey
+    }
+}
+
+/// What the dataflow has settled on. Each map goes by a block, or by a copy of one.
+#[derive(Default)]
+struct Solution {
+    found: BTreeMap<usize, Vec<Found>>,
+    /// The state after each control that leaves the unit.
+    exits: BTreeMap<usize, (Control, State)>,
+    /// For each block, whether some path comes to it.
+    is_reached: Vec<bool>,
+    is_settled: bool,
+}
+
+impl Remedy {
+    fn instructions(&self) -> impl Iterator<Item = Instruction> {
+        let items = if let Self::Insert(items) = self { &items[..] } else { &[] };
+        items.iter().map(|item| item.instruction)
+    }
+
+    fn replaces(&self) -> bool {
+        matches!(self, Self::Replace(_) | Self::Remove)
+    }
+}
+
+/// Adds what was found in one copy of a block, less what another copy has given already.
+fn merge(all: &mut BTreeMap<u64, Vec<Found>>, found: Vec<Found>) {
+    let mut unmatched = BTreeMap::new();
+    for new in found {
+        let known = all.entry(new.address).or_default();
+        let earlier =
+            unmatched.entry(new.address).or_insert_with(|| Vec::from_iter(0..known.len()));
+        let is_same = |&index: &usize| {
+            let old: &Found = &known[index];
+            old.remedy.replaces() && new.remedy.replaces()
+                || (old.rule, old.register) == (new.rule, new.register)
+                    && old.remedy.instructions().eq(new.remedy.instructions())
+        };
+        match earlier.iter().position(is_same) {
+            Some(position) => _ = earlier.remove(position),
+            None => known.push(new),
+        }
     }
 }
 
@@ -133,9 +196,21 @@ impl Dataflow {
         }
     }
 
-    fn survey(&mut self, analysis: &Analysis) -> Survey {
-        let (timing, graph) = (self.timing, analysis.graph());
-        self.read(analysis);
+    /// With `needs_exits`, it also follows the windows that only other units can find open.
+    fn solve(
+        &mut self,
+        analysis: &Analysis,
+        boundaries: &Boundaries,
+        needs_exits: bool,
+    ) -> Solution {
+        let (timing, program, plain) = (self.timing, analysis.program, analysis.graph());
+        let edges = program.edges_in(analysis.unit);
+        let copied =
+            edges.iter().any(|edge| edge.to.1 != 0).then(|| plain.with_subroutines_copied(edges));
+        let graph = copied.as_ref().map_or(plain, |copied| &copied.0);
+        let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
+        self.read(analysis, boundaries.windows, needs_exits);
+        let enabled = self.tracker.enabled;
         let open = |source, is_open: fn(&Window) -> bool| {
             state::all_open(timing, self.tracker.enabled & mask_of(timing.windows, is_open), source)
         };
@@ -143,52 +218,81 @@ impl Dataflow {
         let at_entry = open(OUTSIDE, Window::is_open_at_entry);
         let after_call = open(OUTSIDE, |window| window.calls == Calls::Unknown);
         let kept = mask_of(timing.windows, |window| window.calls == Calls::Kept);
+        let joiner = RefCell::new(Joiner::default());
+        let join = |old, new| joiner.borrow_mut().join(old, new);
         let entries = analysis.entries().map(|(address, is_kernel)| {
             let state = match is_kernel {
-                true => at_start.clone(),
-                false if analysis.program.is_called_at(analysis.function_at(address), address) => {
+                true => return (plain.block_at(address), at_start.clone()),
+                false if program.is_called_at(analysis.function_at(address), address) => {
                     at_entry.clone()
                 }
                 false => State::default(),
             };
-            (graph.block_at(address), state)
+            (plain.block_at(address), boundaries.at_entry(address, enabled).fold(state, join))
         });
-        let joiner = RefCell::new(Joiner::default());
-        let join = |old, new| joiner.borrow_mut().join(old, new);
-        let mut by_block = std::collections::BTreeMap::new();
-        let mut budget = Some(MOST_PASSES * (self.steps.len() + graph.blocks.len()));
+        let mut solution = Solution::default();
+        let size = |block| self.blocks[original(block)].len() + 1;
+        let mut budget = Some(MOST_PASSES * (0..graph.blocks.len()).map(size).sum::<usize>());
         let transfer = |block: usize, before: State| {
-            budget = budget.and_then(|left| left.checked_sub(self.blocks[block].len() + 1));
+            budget =
+                budget.and_then(|left| left.checked_sub(self.blocks[original(block)].len() + 1));
             if budget.is_none() {
                 return Default::default();
             }
             // The last visit has the final state, so what it finds stands.
-            match self.run(analysis, block, before) {
-                found if found.is_empty() => by_block.remove(&block),
-                found => by_block.insert(block, found),
+            match self.run(analysis, original(block), before) {
+                found if found.is_empty() => solution.found.remove(&block),
+                found => solution.found.insert(block, found),
             };
-            let after = self.tracker.save();
-            if !graph.blocks[block].control.is_some_and(|control| control.is_call()) {
-                return [after.clone(), after];
+            let (after, Block { control, leaves, .. }) =
+                (self.tracker.save(), &graph.blocks[block]);
+            if let Some(control) = control.filter(|_| needs_exits && *leaves) {
+                solution.exits.insert(block, (control, after.clone()));
             }
-            self.tracker.close(!kept);
-            [join(after_call.clone(), self.tracker.save()), after]
+            let Some(call) = control.filter(Control::is_call) else {
+                return [after.clone(), after];
+            };
+            let (left, spared) = boundaries.after_call(program, &call, enabled);
+            self.tracker.close(!(kept | spared));
+            [join(join(after_call.clone(), self.tracker.save()), left), after]
         };
         let states = graph.forward(entries, transfer, join);
-
-        let mut survey =
-            Survey { found: by_block.into_values().flatten().collect(), ..Survey::default() };
-        if budget.is_none() {
-            survey.undecided.push((analysis.unit.start, "its branches are too tangled to follow"));
+        solution.is_reached.resize(plain.blocks.len(), false);
+        for block in (0..states.len()).filter(|&block| states[block].is_some()) {
+            solution.is_reached[original(block)] = true;
         }
-        if analysis.has_computed_jump() {
-            let jumps = analysis.program.controls_in(analysis.unit.range()).iter();
-            let mut open = jumps.filter(|jump| jump.is_open_jump());
+        Solution { is_settled: budget.is_some(), ..solution }
+    }
+
+    fn survey(&mut self, analysis: &Analysis, boundaries: &Boundaries) -> Survey {
+        let (graph, unit) = (analysis.graph(), analysis.unit);
+        let Solution { found, is_reached, is_settled, .. } =
+            self.solve(analysis, boundaries, false);
+        let (mut by_address, mut survey) = (BTreeMap::new(), Survey::default());
+        if found.last_key_value().is_some_and(|last| *last.0 >= graph.blocks.len()) {
+            found.into_values().for_each(|found| merge(&mut by_address, found));
+            survey.found.extend(by_address.into_values().flatten());
+            survey.found.sort_by_key(|found| (found.address, found.remedy.replaces()));
+        } else {
+            survey.found.extend(found.into_values().flatten());
+        }
+        if !is_settled {
+            survey.undecided.push((unit.start, "its branches are too tangled to follow"));
+        }
+        if unit.has_both_wave_sizes {
+            survey.undecided.push((unit.start, "kernels of both wave sizes call the function"));
+        }
+        let jumps = &analysis.program.computed_jumps;
+        if let [jump, ..] = jumps[within(jumps, unit.range(), |&address| address)] {
             let reason = "the function has a computed jump, and the paths through it are not known";
-            survey.undecided.extend(open.next().map(|jump| (jump.address, reason)));
+            survey.undecided.push((jump, reason));
+        } else if unit.is_opaque && !analysis.members().iter().all(|it| it.is_nameless()) {
+            survey
+                .undecided
+                .push((unit.start, "a computed jump may land anywhere in the function"));
         }
         let mut roles = analysis.program.roles_in(analysis.unit.range());
-        for block in (0..states.len()).filter(|&block| states[block].is_some()) {
+        for block in (0..is_reached.len()).filter(|&block| is_reached[block]) {
             let Block { start, end, .. } = graph.blocks[block];
             let before = |address| roles.iter().take_while(|role| role.0 < address).count();
             let (passed, own) = (before(start), before(end));
@@ -199,13 +303,16 @@ impl Dataflow {
         survey
     }
 
-    /// Decodes the unit, and chooses the windows that can matter in it.
-    fn read(&mut self, analysis: &Analysis) {
+    /// Decodes the unit, and chooses the windows that can matter in it. Other units may have opened
+    /// the `incoming` ones.
+    fn read(&mut self, analysis: &Analysis, incoming: u64, watches_all: bool) {
         self.reader.read(&mut self.pool, analysis, &mut self.steps, &mut self.blocks);
         self.edges.take();
         let behaviours = self.steps.iter().map(|step| self.pool.behaviour(step));
         let (opened, watched) = behaviours
-            .fold((0, 0), |(opened, watched), it| (opened | it.opens, watched | it.watches));
+            .fold((incoming, if watches_all { u64::MAX } else { 0 }), |(opened, watched), it| {
+                (opened | it.opens, watched | it.watches)
+            });
         let windows = self.timing.windows;
         let has_wave = |wave| analysis.members().iter().any(|member| member.wave == wave);
         let may_open =

@@ -236,7 +236,7 @@ impl AsyncMarks {
         };
         // Any block that nothing leads to may start a function.
         let mut is_entry = vec![true; graph.blocks.len()];
-        let successors = graph.blocks.iter().flat_map(|block| block.successors).flatten();
+        let successors = (0..graph.blocks.len()).flat_map(|block| graph.successors(block));
         successors.for_each(|block| is_entry[block] = block == 0);
         let entries = (0..graph.blocks.len()).filter(|&block| is_entry[block]);
         graph.forward(entries.map(|block| (block, empty.clone())), transfer, join);
@@ -334,15 +334,14 @@ fn graph_of(items: &[Item]) -> Graph {
     };
     let runs =
         items.chunk_by(|a, b| flow(a) == Flow::Next && !matches!(b.kind, Kind::Label { .. }));
-    let mut graph = Graph { blocks: Vec::new() };
+    let mut graph = Graph::default();
     for run in runs {
         let start = graph.blocks.last().map_or(0, |block| block.end);
         let end = start + run.len() as u64;
         let next = items.get(end as usize).map(|item| &item.kind);
         let continues = run.last().is_some_and(|last| crate::code::continues(flow(last)))
             && !matches!(next, None | Some(Kind::Label { starts_function: true }));
-        let successors = [continues.then_some(graph.blocks.len() + 1), None];
-        graph.blocks.push(Block { start, end, control: None, successors });
+        graph.push(start..end, None, continues, false);
     }
     for index in 0..graph.blocks.len() {
         // A callee's marks are its own, so no call is followed.
@@ -354,7 +353,7 @@ fn graph_of(items: &[Item]) -> Graph {
             let stays = items
                 .get(first)
                 .is_some_and(|item| matches!(item.kind, Kind::Label { starts_function: false }));
-            graph.blocks[index].successors[1] = stays.then(|| graph.block_at(first as u64));
+            graph.set_targets(index, stays.then(|| graph.block_at(first as u64)));
         }
     }
     graph

@@ -4,6 +4,7 @@
 //! waits and other instructions close it, and a second instruction must not find it open. One forward
 //! dataflow finds every place where that can happen, for `check` to report and the rules to cure.
 
+mod calls;
 mod clause;
 mod cure;
 mod find;

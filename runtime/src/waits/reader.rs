@@ -65,7 +65,7 @@ impl Reader {
                 }
             }
             if let Some(last) = steps[first..].last_mut() {
-                last.leaves = block.leaves();
+                last.leaves = block.leaves;
             }
             blocks.push(first..steps.len());
         }

@@ -116,7 +116,6 @@ fn a_load_is_pending_in_the_next_kernel_only_if_the_first_gets_there() {
         "s_call_i64 s[30:31], stop",
         &call("stop"),
         "s_call_i64 s[4:5], sub\n s_endpgm\n sub: s_set_pc_i64 s[4:5]\n v_nop",
-        "s_cmp_eq_u32 0, 1\n s_cbranch_scc1 on\n s_endpgm\n on:",
     ] {
         let mut found = findings(&runs_on_after(ending));
         found.retain(|finding| &*finding.function == "next" && finding.kind != "first-access");

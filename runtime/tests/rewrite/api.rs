@@ -118,7 +118,8 @@ fn a_target_without_the_chosen_rules_is_passed_through() {
         let input = Builder::new(target).kernel("k", "s_endpgm").build();
         let report = rewriter.rewrite(&input).unwrap().report;
         assert_eq!(report.target.name(), target.name());
-        assert_eq!(report.rules_apply, target.name() == "gfx1250", "{target:?}");
+        let runs_on_a0 = ["gfx1250", "gfx12-5-generic"].contains(&target.name());
+        assert_eq!(report.rules_apply, runs_on_a0, "{target:?}");
     }
 }
 

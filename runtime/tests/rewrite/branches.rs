@@ -181,12 +181,12 @@ fn a_generators_long_branches_follow_their_targets_both_ways() {
 }
 
 #[test]
-fn a_generators_long_branch_that_tests_its_sign_pins_its_kernel() {
+fn a_generators_long_branch_that_tests_its_sign_moves_with_its_kernel() {
     let either = |label: &str| {
         format!(
             "s_cmp_ge_i32 s22, 0\n s_cbranch_scc1 {label}\n {SUBTRACT}\n s_set_pc_i64 s[20:21]
              {label}: {ADD}"
         )
     };
-    assert_eq!(generated_loop(&either("first"), &either("second")).report.trampolines, 22);
+    assert_eq!(generated_loop(&either("first"), &either("second")).report.trampolines, 0);
 }

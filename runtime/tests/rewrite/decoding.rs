@@ -57,17 +57,16 @@ fn an_unreachable_word_is_no_refusal() {
 fn an_unreachable_word_cannot_hide_the_site_after_it() {
     // `s_mov_b32 s0, LITERAL` without its literal would swallow the site.
     let half = ".long 0xbe8000ff";
-    assert_refused_by(
-        "decode",
-        &one_kernel(format!("s_branch site\n {half}\n site: s_clause 1\n s_endpgm")),
-    );
+    let hidden = one_kernel(format!("s_branch site\n {half}\n site: s_clause 1\n s_endpgm"));
+    assert_eq!(patch_and_run(&hidden).report.sites, [("clause", 1)]);
     let input = gfx1250().function("f", format!("{RETURN}\n {}\n {half}", work(62)));
     patch_and_run(&input.kernel("k", "s_clause 1\n s_endpgm").build());
 }
 
 #[test]
 fn a_branch_into_the_middle_of_an_instruction_is_refused() {
-    let text =
-        format!("s_branch ${{hidden + 4}}\n {SITE}\n hidden: s_mov_b32 s2, 0xbf850001\n s_endpgm");
+    let text = format!(
+        "s_cbranch_scc1 ${{hidden + 4}}\n {SITE}\n hidden: s_mov_b32 s2, 0xbf850001\n s_endpgm"
+    );
     assert_refused_by("decode", &one_kernel(text));
 }

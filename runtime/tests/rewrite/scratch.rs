@@ -164,12 +164,19 @@ fn the_metadata_count_is_never_lowered_and_never_believed() {
 }
 
 #[test]
-fn a_refusal_says_when_unknown_callers_leave_no_register_free() {
+fn a_function_with_unknown_callers_takes_what_the_convention_leaves_it() {
     let site = "v_cvt_f32_fp8_e64 v1, v2 clamp";
-    let alone = gfx1250().function("f", format!("{site}\n {RETURN}"));
-    let reason = &refusals(&alone.build())[0].reason;
-    assert!(reason.contains("too few") && reason.contains("callers are unknown"), "{reason}");
-    patch(&alone.kernel("k", format!("{}\n s_endpgm", gfxpatch_testkit::call("f"))).build());
+    let alone = |text: &str| gfx1250().function("f", format!("{text}\n {RETURN}")).build();
+    let body = patch(&alone(site)).after.body("f");
+    assert_eq!(count(&body, "v_bfe_u32"), 1);
+    assert!(body.iter().any(|it| it.to_string().starts_with("v_bfe_u32 v32, v2")), "{body:?}");
+
+    let full = String::from_iter((32..136).map(|at| format!("v_mov_b32 v{at}, 0\n")));
+    let reason = &refusals(&alone(&format!("{full} {site}")))[0].reason;
+    assert!(
+        reason.contains("too few") && reason.contains("no kernel of the object calls"),
+        "{reason}"
+    );
 }
 
 /// `f` names only the operands of its site. One caller has all the VGPRs that its workgroup allows.

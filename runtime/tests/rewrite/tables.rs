@@ -49,7 +49,7 @@ fn an_address_that_goes_into_a_lane_is_recomputed() {
 
 #[test]
 fn code_without_a_symbol_stays_if_an_address_cannot_be_followed() {
-    let kernel = "s_mov_b32 s4, ${helper - got}
+    let kernel = "s_xor_b32 s4, ${helper - got}, 0
         s_mov_b32 s5, 0
         s_get_pc_i64 s[20:21]
         got: s_add_nc_u64 s[20:21], s[20:21], s[4:5]

@@ -475,6 +475,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 6u8,
     },
     dynamic_vectors: None,
+    shared_vectors: None,
+    wgp_mode: None,
     shared_size: Bits {
         word: 0u8,
         shift: 0u8,
@@ -504,6 +506,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 20u16,
         lanes_per_round: 128u16,
+        lanes_per_round_on_cu: 128u16,
     },
     VectorFile {
         granule: 4u16,
@@ -512,5 +515,6 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 20u16,
         lanes_per_round: 256u16,
+        lanes_per_round_on_cu: 256u16,
     },
 ];

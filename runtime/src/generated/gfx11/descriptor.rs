@@ -511,6 +511,16 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 6u8,
     },
     dynamic_vectors: None,
+    shared_vectors: Some(Bits {
+        word: 11u8,
+        shift: 0u8,
+        width: 4u8,
+    }),
+    wgp_mode: Some(Bits {
+        word: 12u8,
+        shift: 29u8,
+        width: 1u8,
+    }),
     shared_size: Bits {
         word: 0u8,
         shift: 0u8,
@@ -540,6 +550,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 16u16,
         lanes_per_round: 128u16,
+        lanes_per_round_on_cu: 64u16,
     },
     VectorFile {
         granule: 4u16,
@@ -548,5 +559,6 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 16u16,
         lanes_per_round: 256u16,
+        lanes_per_round_on_cu: 128u16,
     },
 ];

@@ -25,6 +25,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 128u16,
+                    lanes_per_round_on_cu: 64u16,
                 },
                 VectorFile {
                     granule: 4u16,
@@ -33,6 +34,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 256u16,
+                    lanes_per_round_on_cu: 128u16,
                 },
             ],
             scalars: None,
@@ -58,6 +60,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 128u16,
+                    lanes_per_round_on_cu: 64u16,
                 },
                 VectorFile {
                     granule: 4u16,
@@ -66,6 +69,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 256u16,
+                    lanes_per_round_on_cu: 128u16,
                 },
             ],
             scalars: None,
@@ -91,6 +95,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 128u16,
+                    lanes_per_round_on_cu: 64u16,
                 },
                 VectorFile {
                     granule: 4u16,
@@ -99,6 +104,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 256u16,
+                    lanes_per_round_on_cu: 128u16,
                 },
             ],
             scalars: None,
@@ -124,6 +130,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 128u16,
+                    lanes_per_round_on_cu: 64u16,
                 },
                 VectorFile {
                     granule: 4u16,
@@ -132,6 +139,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 16u16,
                     lanes_per_round: 256u16,
+                    lanes_per_round_on_cu: 128u16,
                 },
             ],
             scalars: None,

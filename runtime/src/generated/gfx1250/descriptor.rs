@@ -531,6 +531,12 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         shift: 17u8,
         width: 1u8,
     }),
+    shared_vectors: None,
+    wgp_mode: Some(Bits {
+        word: 12u8,
+        shift: 29u8,
+        width: 1u8,
+    }),
     shared_size: Bits {
         word: 0u8,
         shift: 0u8,
@@ -560,6 +566,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 1024u16,
         most_waves: 16u16,
         lanes_per_round: 128u16,
+        lanes_per_round_on_cu: 128u16,
     },
     VectorFile {
         granule: 8u16,
@@ -568,5 +575,6 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 1024u16,
         most_waves: 16u16,
         lanes_per_round: 256u16,
+        lanes_per_round_on_cu: 256u16,
     },
 ];

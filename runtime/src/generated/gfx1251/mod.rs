@@ -25,6 +25,7 @@ pub static TARGETS: &[Target] = &[
                     most: 1024u16,
                     most_waves: 16u16,
                     lanes_per_round: 128u16,
+                    lanes_per_round_on_cu: 128u16,
                 },
                 VectorFile {
                     granule: 8u16,
@@ -33,6 +34,7 @@ pub static TARGETS: &[Target] = &[
                     most: 1024u16,
                     most_waves: 16u16,
                     lanes_per_round: 256u16,
+                    lanes_per_round_on_cu: 256u16,
                 },
             ],
             scalars: None,

@@ -431,6 +431,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 6u8,
     },
     dynamic_vectors: None,
+    shared_vectors: None,
+    wgp_mode: None,
     shared_size: Bits {
         word: 0u8,
         shift: 0u8,
@@ -460,6 +462,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 10u16,
         lanes_per_round: 128u16,
+        lanes_per_round_on_cu: 128u16,
     },
     VectorFile {
         granule: 4u16,
@@ -468,5 +471,6 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 10u16,
         lanes_per_round: 256u16,
+        lanes_per_round_on_cu: 256u16,
     },
 ];

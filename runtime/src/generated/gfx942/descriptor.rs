@@ -447,6 +447,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 6u8,
     },
     dynamic_vectors: None,
+    shared_vectors: None,
+    wgp_mode: None,
     shared_size: Bits {
         word: 0u8,
         shift: 0u8,
@@ -476,6 +478,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 8u16,
         lanes_per_round: 128u16,
+        lanes_per_round_on_cu: 128u16,
     },
     VectorFile {
         granule: 8u16,
@@ -484,5 +487,6 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         most: 256u16,
         most_waves: 8u16,
         lanes_per_round: 256u16,
+        lanes_per_round_on_cu: 256u16,
     },
 ];

@@ -22,6 +22,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 8u16,
                     lanes_per_round: 128u16,
+                    lanes_per_round_on_cu: 128u16,
                 },
                 VectorFile {
                     granule: 8u16,
@@ -30,6 +31,7 @@ pub static TARGETS: &[Target] = &[
                     most: 256u16,
                     most_waves: 8u16,
                     lanes_per_round: 256u16,
+                    lanes_per_round_on_cu: 256u16,
                 },
             ],
             scalars: Some(800u16),

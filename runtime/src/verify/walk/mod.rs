@@ -88,7 +88,6 @@ impl<'p> Walk<'_, 'p> {
         let replacing = edits.list[edits.within(range.clone())].iter();
         let mut edits = replacing.filter(|edit| !edit.is_prologue()).peekable();
         let mut controls = (program.controls_in(range).iter())
-            .filter(|control| control.flow != Flow::IndirectJump)
             .filter_map(|control| Some((control, control.target()?)))
             .peekable();
 

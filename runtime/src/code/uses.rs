@@ -1,13 +1,12 @@
-//! The scalar registers that each instruction of a unit uses.
+//! The scalar registers that each instruction uses.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
 use gfxpatch_isa::{Isa, WaveSize};
 
-use super::Analysis;
-use crate::code::{Function, Memo, Program};
-use crate::machine::Scalars;
+use super::{Function, Memo, Program};
+use crate::machine::{Role, Scalars};
 
 #[derive(Clone, Copy, Default)]
 pub struct Used {
@@ -15,6 +14,7 @@ pub struct Used {
     pub writes: Scalars,
     /// Whether it is a memory instruction, which may read or write them at any later time.
     pub is_late: bool,
+    pub role: Option<Role>,
 }
 
 /// The instruction set and the wave size for which the answers hold.
@@ -26,7 +26,7 @@ thread_local! {
 }
 
 /// Reads instructions with the thread's memo, which it gives back when it is dropped.
-pub(super) struct Uses<'p> {
+pub struct Uses<'p> {
     program: &'p Program<'p>,
     known: Option<Answers>,
 }
@@ -38,7 +38,18 @@ impl Drop for Uses<'_> {
     }
 }
 
-impl Uses<'_> {
+impl<'p> Uses<'p> {
+    pub fn new(program: &'p Program<'p>) -> Self {
+        Self { program, known: KNOWN.try_with(RefCell::take).ok().flatten() }
+    }
+
+    #[inline(always)]
+    fn memo(&mut self, function: &Function) -> &mut Memo<Used> {
+        let scope = (std::ptr::from_ref(self.program.machine.isa), function.wave);
+        self.known.take_if(|known| known.0 != scope);
+        &mut self.known.get_or_insert_with(|| (scope, Memo::new(8192))).1
+    }
+
     /// Visits the instructions in a part of a function that may use scalar registers, in order.
     #[inline(always)]
     pub fn visit(
@@ -47,10 +58,7 @@ impl Uses<'_> {
         range: Range<u64>,
         mut visit: impl FnMut(u64, &Used),
     ) {
-        let program = self.program;
-        let scope = (std::ptr::from_ref(program.machine.isa), function.wave);
-        self.known.take_if(|known| known.0 != scope);
-        let (_, memo) = self.known.get_or_insert_with(|| (scope, Memo::new(8192)));
+        let (program, memo) = (self.program, self.memo(function));
         program.texts[function.text].visit_scalars(
             range,
             #[inline(always)]
@@ -63,25 +71,30 @@ impl Uses<'_> {
             },
         );
     }
+
+    /// The first of those instructions that passes `test`.
+    #[inline(always)]
+    pub(super) fn find(
+        &mut self,
+        function: &Function,
+        range: Range<u64>,
+        test: impl Fn(&Used) -> bool,
+    ) -> Option<u64> {
+        let (program, memo) = (self.program, self.memo(function));
+        let text = &program.texts[function.text];
+        text.scalar_instructions(range).find(|&address| {
+            let work = || decode(program, function, address);
+            match text.instruction_key(address) {
+                Some((key, _)) => memo.get(key, work).is_some_and(&test),
+                None => work().is_some_and(|used| test(&used)),
+            }
+        })
+    }
 }
 
 #[inline(never)]
 fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
     let found = program.decode(function, address)?;
     let (reads, writes) = Scalars::used_by(&found);
-    Some(Used { reads, writes, is_late: found.accesses_memory() })
-}
-
-impl<'p> Analysis<'p> {
-    pub(super) fn uses(&self) -> Uses<'p> {
-        Uses { program: self.program, known: KNOWN.try_with(RefCell::take).ok().flatten() }
-    }
-
-    /// Visits the instructions that may use scalar registers, in address order.
-    pub(super) fn for_each_use(&self, mut visit: impl FnMut(u64, &Used)) {
-        let mut uses = self.uses();
-        for function in self.members() {
-            uses.visit(function, function.start..function.end, &mut visit);
-        }
-    }
+    Some(Used { reads, writes, is_late: found.accesses_memory(), role: program.role(&found) })
 }

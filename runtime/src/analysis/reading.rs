@@ -1,0 +1,88 @@
+//! Reads the code again where a first reading has shown more of where it starts.
+
+use std::collections::BTreeSet;
+
+use super::Whole;
+use crate::Error;
+use crate::budget::Budget;
+use crate::code::{Kind, Program, Starts, continues, relative_target};
+use crate::machine::{Machine, WORD, size_of};
+use crate::object::CodeObject;
+
+/// Each reading can show jumps through registers that the last one hid. A jump that still misses
+/// after so many is refused.
+const MOST_READINGS: usize = 12;
+
+pub fn read_program<'a>(
+    object: &'a CodeObject<'a>,
+    machine: &'static Machine,
+    budget: &Budget,
+) -> Result<Program<'a>, Error> {
+    let mut known = Starts::default();
+    for _ in 1..MOST_READINGS {
+        let program = Program::read(object, machine, &known, budget)?;
+        let mut found = known.clone();
+        found
+            .functions
+            .extend(unnamed_functions(&program).chain(program.bodies_in_padding.clone()));
+        found.instructions.extend(hidden_instructions(&Whole::new(&program)));
+        for list in [&mut found.functions, &mut found.instructions] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        if found == known {
+            return Ok(program);
+        }
+        known = found;
+    }
+    Program::read(object, machine, &known, budget)
+}
+
+/// The pointers into code without symbols. They start functions, unless they are the entries of a
+/// jump table.
+fn unnamed_functions(program: &Program) -> impl Iterator<Item = u64> {
+    program.pointers.iter().copied().filter(|&address| {
+        let function = program.function_at(address).map(|index| &program.functions[index]);
+        function.is_some_and(|function| address != function.start && function.is_nameless())
+            && !program.units[program.unit_at(address)].is_opaque
+    })
+}
+
+/// The scan takes data among the code for instructions, of which the last may cover the start of a
+/// real one. This finds those starts, by decoding from where a jump has missed.
+fn hidden_instructions<'p>(whole: &'p Whole<'p>) -> BTreeSet<u64> {
+    let (program, mut analyses) = (whole.program, std::collections::HashMap::new());
+    let mut is_reachable = |address| {
+        let unit = program.unit_at(address);
+        analyses
+            .entry(unit)
+            .or_insert_with(|| whole.analyse(&program.units[unit]))
+            .is_reachable(address)
+    };
+    let misses = program.misses.iter().filter(|(jump, _)| jump.is_none_or(&mut is_reachable));
+    let mut waiting = Vec::from_iter(misses.map(|&(jump, target)| (target, jump.is_some())));
+    let (mut hidden, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    while let Some((address, is_run)) = waiting.pop() {
+        let function = program.function_at(address).map(|index| &program.functions[index]);
+        let Some(function) = function.filter(|it| it.kind != Kind::Data && address < it.end) else {
+            continue;
+        };
+        let text = &program.texts[function.text];
+        if !address.is_multiple_of(WORD) || is_run && !seen.insert(address) {
+            continue;
+        } else if !text.starts_instruction(address) {
+            if text.instruction_before(address).is_some_and(&mut is_reachable) {
+                continue;
+            }
+            hidden.insert(address);
+        } else if is_reachable(address) {
+            continue;
+        }
+        if let Some(instruction) = program.decode(function, address).filter(|_| is_run) {
+            let next = continues(instruction.flow()).then(|| address + size_of(&instruction));
+            let targets = relative_target(&instruction, address).into_iter().chain(next);
+            waiting.extend(targets.map(|target| (target, true)));
+        }
+    }
+    hidden
+}

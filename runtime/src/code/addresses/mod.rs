@@ -1,0 +1,311 @@
+//! The analysis of code addresses. It follows each value that comes from the PC through SGPRs, VGPRs,
+//! lanes and constant arithmetic, to the jumps, calls and loads that use it.
+//!
+//! Each unit is walked on its own, and again if another turns out to enter it in a new way. Three
+//! things are taken on trust, since no analysis of the code could show them:
+//!
+//! - An address in memory, or one that is passed between functions, is only ever used as it is.
+//! - An address of data plus an unknown index is still one of data, unless something jumps to it.
+//! - A jump that cannot be followed lands in no other kernel, unless its address came from there.
+
+mod arithmetic;
+mod conclude;
+mod execute;
+mod state;
+mod transfer;
+mod values;
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gfxpatch_isa::Flow;
+
+use super::references::{Reference, References};
+use super::uses::Uses;
+use super::{Builder, Control, Kind, Program, Unit, within};
+use crate::budget::Budget;
+use crate::machine::Role;
+pub use walk::Context;
+use walk::Walk;
+
+/// A unit that is still found to be entered in new ways after so many rounds is opaque.
+const MOST_ROUNDS: usize = 16;
+
+/// Where a call, or a jump through registers, may go.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Transfer {
+    pub targets: BTreeSet<u64>,
+    /// Those of them at which it leaves its unit, or calls a function of its own.
+    pub callees: BTreeSet<u64>,
+    pub exit: Exit,
+    /// For a call, whether code outside the unit may return to the next instruction.
+    pub resumes: bool,
+}
+
+/// Where else a transfer may go than to its targets.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    #[default]
+    Nowhere,
+    /// To the address that a caller outside the unit left.
+    Return,
+    /// Through a pointer: to any function, to an address that was taken, or back to a caller.
+    Unknown,
+}
+
+static RETURN: Transfer = Transfer {
+    targets: BTreeSet::new(),
+    callees: BTreeSet::new(),
+    exit: Exit::Return,
+    resumes: false,
+};
+
+/// A transfer inside a unit, with the calls that are open on either side of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
+    pub from: (u64, Context),
+    pub to: (u64, Context),
+}
+
+/// Where a jump or call may land whose address comes from arithmetic that is not followed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Computed {
+    /// At some distance from a pointer that was passed in or loaded.
+    NearPointer,
+    Anywhere,
+}
+
+/// How other code enters a unit, besides at its functions and with the usual return address.
+#[derive(Clone, Default)]
+struct Inputs {
+    entries: BTreeSet<u64>,
+    return_pairs: BTreeSet<u16>,
+    has_stored_labels: bool,
+}
+
+/// A call that leaves its unit, or a jump that hands a return address on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Call {
+    address: u64,
+    callee: Option<u64>,
+    /// The first SGPR of the return address.
+    pair: u16,
+    /// For such a jump, the pair in which the unit got that address.
+    passed_from: Option<u16>,
+}
+
+/// What the walk over one unit has found.
+#[derive(Default)]
+struct Outcome {
+    /// The reads of the PC that it has come to.
+    reads: BTreeSet<u64>,
+    builders: Vec<Builder>,
+    references: Vec<(u64, Reference)>,
+    transfers: BTreeMap<u64, Transfer>,
+    edges: BTreeSet<Edge>,
+    calls: BTreeSet<Call>,
+    computed: BTreeSet<(u64, Computed)>,
+    /// Jumps that land where no instruction was seen to start, each with its target.
+    misses: BTreeSet<(u64, u64)>,
+    /// The pairs whose return address it does more with than return, and whether it loads there.
+    offset_returns: BTreeSet<(u16, bool)>,
+    is_unsettled: bool,
+}
+
+impl Program<'_> {
+    /// `None` for a control whose target is in the instruction, unless it is a call.
+    pub fn transfer(&self, control: &Control) -> Option<&Transfer> {
+        control.needs_analysis().then_some(())?;
+        // Plain returns are so many that they are left out.
+        let found = self.transfers.binary_search_by_key(&control.address, |transfer| transfer.0);
+        Some(found.map_or(&RETURN, |index| &self.transfers[index].1))
+    }
+
+    /// Where a control may go besides to its known targets. In an opaque unit, no register is known.
+    pub fn exit_of(&self, control: &Control) -> Exit {
+        let Some(transfer) = self.transfer(control) else { return Exit::Nowhere };
+        let is_opaque = self.units[self.unit_at(control.address)].is_opaque;
+        if is_opaque && control.flow != Flow::Call { Exit::Unknown } else { transfer.exit }
+    }
+
+    /// Whether code outside its unit may run after a control.
+    pub fn leaves(&self, unit: &Unit, control: &Control) -> bool {
+        match self.transfer(control) {
+            Some(transfer) => {
+                !transfer.callees.is_empty() || self.exit_of(control) != Exit::Nowhere
+            }
+            None => {
+                let stays = |target| (unit.start..unit.limit.max(unit.end + 1)).contains(&target);
+                !matches!(control.flow, Flow::End | Flow::Trap)
+                    && !control.target().is_some_and(stays)
+            }
+        }
+    }
+
+    pub(super) fn follow_addresses(&mut self, budget: &Budget) {
+        let mut references = References::of_relocations(self);
+        let has_stored_labels = references.has_stored_labels(self);
+        let usual = Inputs { has_stored_labels, ..Inputs::default() };
+        let mut inputs = BTreeMap::<usize, Inputs>::new();
+        let mut outcomes = BTreeMap::new();
+        let mut waiting = self.units_with_addresses();
+        for round in 0.. {
+            let inputs_of = |index: &usize| inputs.get(index).unwrap_or(&usual);
+            let walk = |index: &usize| {
+                let (unit, inputs) = (&self.units[*index], inputs_of(index));
+                let is_plain = inputs.entries.is_empty() && inputs.return_pairs.is_empty();
+                (!is_plain || !self.only_returns(unit))
+                    .then(|| Box::new(Walk::analyse(self, unit, inputs)))
+            };
+            let walked = budget.map_many(&waiting, walk);
+            let mut pairs = BTreeSet::new();
+            for (index, mut outcome) in
+                waiting.drain(..).zip(walked).filter_map(|(at, it)| Some((at, it?)))
+            {
+                outcome.is_unsettled |= round == MOST_ROUNDS;
+                self.has_pointer_jump |=
+                    outcome.transfers.values().any(|it| it.exit == Exit::Unknown);
+                for (target, reference) in std::mem::take(&mut outcome.references) {
+                    references.add(self, target, reference);
+                }
+                let is_usual = |pair| Some(pair) == self.machine.scalars.usual_pair();
+                let calls = outcome.calls.iter().filter(|call| !is_usual(call.pair));
+                pairs.extend(calls.map(|call| (call.callee, call.pair)));
+                outcomes.insert(index, outcome);
+            }
+            let mut changed = BTreeSet::new();
+            for entry in references.take_entries(self) {
+                let index = self.unit_at(entry);
+                let known = inputs.entry(index).or_insert_with(|| usual.clone());
+                changed.extend(known.entries.insert(entry).then_some(index));
+            }
+            for (callee, pair) in pairs {
+                let unit = callee.map(|callee| self.unit_at(callee));
+                for index in unit.map_or(0..self.units.len(), |index| index..index + 1) {
+                    let known = inputs.entry(index).or_insert_with(|| usual.clone());
+                    changed.extend(known.return_pairs.insert(pair).then_some(index));
+                }
+            }
+            waiting.extend(changed.into_iter().filter(|_| round < MOST_ROUNDS));
+            if waiting.is_empty() {
+                break;
+            }
+        }
+        self.distrust_callers(&outcomes, &mut references);
+        self.take_in(outcomes, &mut references);
+        references.finish(self);
+    }
+
+    fn units_with_addresses(&self) -> Vec<usize> {
+        let reads = self.roles.iter().filter(|role| role.1 == Role::ReadsPc).map(|role| role.0);
+        let controls = self.unresolved.iter().map(|&index| self.controls[index]);
+        let transfers = controls.filter(Control::needs_analysis).map(|control| control.address);
+        let mut units = Vec::from_iter(reads.chain(transfers).map(|address| self.unit_at(address)));
+        units.sort();
+        units.dedup();
+        units
+    }
+
+    /// Whether it is one function that uses no address but its return address, and that only to
+    /// return. Most are, and need no walk.
+    fn only_returns(&self, unit: &Unit) -> bool {
+        let [function] = self.members(unit) else { return false };
+        let (link, mut returns) = (self.machine.scalars.return_address, 0);
+        let mut is_plain = function.kind == Kind::Device;
+        let mut controls = self.controls_in(unit.range()).iter().filter(|it| it.needs_analysis());
+        Uses::new(self).visit(function, function.start..function.end, |address, used| {
+            if (used.reads | used.writes).meets(link) {
+                let is_jump = |it: &Control| (it.address, it.flow) == (address, Flow::IndirectJump);
+                is_plain &= controls.next().is_some_and(is_jump) && used.reads == link;
+                returns += 1;
+            }
+            is_plain &= used.role != Some(Role::ReadsPc);
+        });
+        is_plain && controls.next().is_none() && returns > 0
+    }
+
+    /// A callee that adds to its return address, or loads from it, reaches into its callers.
+    fn distrust_callers(
+        &mut self,
+        outcomes: &BTreeMap<usize, Box<Outcome>>,
+        references: &mut References,
+    ) {
+        let own = outcomes.iter().flat_map(|(&unit, outcome)| {
+            outcome.offset_returns.iter().map(move |&(pair, loads)| (Some(unit), pair, loads))
+        });
+        let (mut waiting, mut seen) = (Vec::from_iter(own), BTreeSet::new());
+        if waiting.is_empty() {
+            return;
+        }
+        let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
+        let mut calls = Vec::from_iter(calls.map(|it| (it.callee.map(|at| self.unit_at(at)), *it)));
+        calls.sort_unstable();
+        while let Some(found @ (callee, pair, loads)) = waiting.pop() {
+            if !seen.insert(found) {
+                continue;
+            }
+            waiting.push((None, pair, loads));
+            let first = calls.partition_point(|call| call.0 < callee);
+            let own = calls[first..].iter().take_while(|call| call.0 == callee);
+            for (_, call) in own.filter(|(_, call)| call.pair == pair) {
+                match call.passed_from {
+                    Some(pair) => waiting.push((Some(self.unit_at(call.address)), pair, loads)),
+                    None => {
+                        references.add(self, call.address, Reference::JumpNear);
+                        let near = [Reference::LoadOnwards].into_iter().filter(|_| loads);
+                        near.for_each(|it| references.add(self, call.address, it));
+                    }
+                }
+            }
+        }
+    }
+
+    fn take_in(&mut self, outcomes: BTreeMap<usize, Box<Outcome>>, references: &mut References) {
+        self.builders.clear();
+        self.transfers.clear();
+        self.edges.clear();
+        for (index, outcome) in outcomes {
+            let Outcome {
+                reads,
+                mut builders,
+                transfers,
+                edges,
+                computed,
+                misses,
+                is_unsettled,
+                ..
+            } = *outcome;
+            let roles = self.roles_in(self.units[index].range()).iter();
+            let unread = roles.filter(|role| role.1 == Role::ReadsPc && !reads.contains(&role.0));
+            references.unread.extend(unread.filter_map(|role| self.function_at(role.0)));
+            builders.sort_by_key(|builder| builder.address);
+            self.builders.append(&mut builders);
+            self.transfers.extend(transfers.into_iter().filter(|transfer| transfer.1 != RETURN));
+            self.edges.extend(edges);
+            misses.into_iter().for_each(|(jump, target)| self.record_miss(jump, target));
+            if is_unsettled {
+                references.add(self, self.units[index].start, Reference::EscapeNear);
+            }
+            for (address, computed) in computed {
+                references.has_offset_pointer = true;
+                if computed == Computed::Anywhere {
+                    self.computed_jumps.push(address);
+                    references.add(self, address, Reference::JumpNear);
+                }
+            }
+        }
+        let steps = self.builders.iter().flat_map(|builder| &builder.steps);
+        self.steps = steps.map(|step| step.address).collect();
+        self.steps.sort_unstable();
+    }
+
+    /// Whether layout has to refit the instruction at `address` as part of a builder.
+    pub fn is_step(&self, address: u64) -> bool {
+        self.steps.binary_search(&address).is_ok()
+    }
+
+    /// The transfers inside a unit, in order.
+    pub fn edges_in(&self, unit: &Unit) -> &[Edge] {
+        &self.edges[within(&self.edges, unit.range(), |edge| edge.from.0)]
+    }
+}

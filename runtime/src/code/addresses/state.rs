@@ -1,0 +1,207 @@
+//! What each register and lane may hold at one point of the code.
+
+use std::ops::Range;
+
+use gfxpatch_isa::{File, Register};
+
+use super::values::{AddressId, ConstantId, SumId};
+use crate::machine::{Banks, EXEC, Scalars};
+
+/// One of the things that a dword may be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    /// It was passed in or loaded, and then at most copied.
+    Unknown,
+    /// In a lane: whatever its VGPR holds as a whole.
+    Inherited,
+    /// The result of arithmetic in which no address of the object took part.
+    Computed,
+    /// The same with one, which is not kept track of.
+    Derived,
+    /// Some part of this address of code, after arithmetic that was not followed.
+    Offset(AddressId),
+    Low(AddressId),
+    High(AddressId),
+    /// The low half of a sum whose high half is yet to be added.
+    PartialSum(SumId),
+    Carry(SumId),
+    Constant(ConstantId),
+    /// In SCC: the result of a comparison of constants.
+    Condition(bool),
+}
+
+/// An SGPR, SCC, or a part of a VGPR.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location(u32);
+
+impl Location {
+    pub const SCC: Self = Self(127);
+    const VECTORS: u32 = 256;
+    const WHOLE: u32 = 64;
+    /// Marks what a VGPR held before a write, which spares the lanes that are off.
+    const OVERWRITTEN: u32 = 128;
+
+    /// Its dwords. A VGPR must come with its physical number. EXEC is never followed.
+    pub fn of(register: Register) -> impl Iterator<Item = Self> {
+        let indexes = register.index..register.index + u16::from(register.count);
+        indexes.filter_map(move |index| match register.file {
+            File::Scalar => (index < EXEC).then_some(Self(index.into())),
+            File::Condition => Some(Self::SCC),
+            _ => Some(Self((u32::from(index) + 1) * Self::VECTORS + Self::WHOLE)),
+        })
+    }
+
+    pub fn is_vector(self) -> bool {
+        self.0 >= Self::VECTORS
+    }
+
+    /// The physical number of its VGPR.
+    pub fn vector(self) -> Option<u16> {
+        (self.0 / Self::VECTORS).checked_sub(1).map(|number| number as u16)
+    }
+
+    pub fn scalar(self) -> Option<u16> {
+        (!self.is_vector()).then_some(self.0 as u16)
+    }
+
+    pub fn lane(self, lane: u32) -> Self {
+        Self(self.0 - self.0 % Self::VECTORS + lane % Self::WHOLE)
+    }
+
+    pub fn is_lane(self) -> bool {
+        self.is_vector() && self.0 % Self::OVERWRITTEN < Self::WHOLE
+    }
+
+    /// The same part of another VGPR.
+    pub fn moved_to(self, other: Self) -> Self {
+        Self(other.0 - other.0 % Self::VECTORS + self.0 % Self::VECTORS)
+    }
+
+    pub fn overwritten(self) -> Self {
+        Self(self.0 | Self::OVERWRITTEN)
+    }
+
+    pub fn is_overwritten(self) -> bool {
+        self.is_vector() && self.0 & Self::OVERWRITTEN != 0
+    }
+
+    /// All the locations of its register.
+    fn register(self) -> Range<Self> {
+        match self.is_vector() {
+            true => self.lane(0)..Self(self.lane(0).0 + Self::VECTORS),
+            false => self..Self(self.0 + 1),
+        }
+    }
+
+    /// What it holds if the state has no entry for it.
+    fn default(self) -> Option<Content> {
+        let content = if self.is_lane() { Content::Inherited } else { Content::Unknown };
+        (!self.is_overwritten()).then_some(content)
+    }
+}
+
+pub type Entry = (Location, Content);
+
+#[derive(Clone, PartialEq)]
+pub struct State {
+    /// In order. A location without any holds its default.
+    entries: Vec<Entry>,
+    /// The SGPRs that have entries.
+    pub scalars: Scalars,
+    pub banks: Banks,
+}
+
+impl State {
+    pub const EMPTY: Self =
+        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO };
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn in_vectors(&self) -> &[Entry] {
+        &self.entries[self.entries.partition_point(|entry| !entry.0.is_vector())..]
+    }
+
+    fn positions(&self, locations: Range<Location>) -> Range<usize> {
+        let first = self.entries.partition_point(|entry| entry.0 < locations.start);
+        first..first + self.entries[first..].iter().take_while(|it| it.0 < locations.end).count()
+    }
+
+    /// The entries for all parts of a register.
+    pub fn in_register(&self, location: Location) -> &[Entry] {
+        &self.entries[self.positions(location.register())]
+    }
+
+    pub fn get(&self, location: Location) -> Vec<Content> {
+        let own = &self.entries[self.positions(location..Location(location.0 + 1))];
+        match own {
+            [] => Vec::from_iter(location.default()),
+            _ => own.iter().map(|entry| entry.1).collect(),
+        }
+    }
+
+    pub fn set(&mut self, location: Location, mut contents: Vec<Content>) {
+        contents.sort_unstable();
+        contents.dedup();
+        if contents[..] == *location.default().as_slice() {
+            contents.clear();
+        }
+        if let Some(code) = location.scalar() {
+            let own = Scalars::range(code, 1);
+            self.scalars =
+                if contents.is_empty() { self.scalars - own } else { self.scalars | own };
+        }
+        let old = self.positions(location..Location(location.0 + 1));
+        self.entries.splice(old, contents.into_iter().map(|content| (location, content)));
+    }
+
+    pub fn add(&mut self, location: Location, contents: &[Content]) {
+        self.set(location, [&self.get(location), contents].concat());
+    }
+
+    /// Replaces the entries for all parts of a register.
+    pub fn set_register(&mut self, location: Location, mut entries: Vec<Entry>) {
+        entries.sort_unstable();
+        entries.dedup();
+        self.entries.splice(self.positions(location.register()), entries);
+    }
+
+    /// Gives each location the contents that `change` makes of its own.
+    pub fn update(&mut self, mut change: impl FnMut(Location, &mut Vec<Content>)) {
+        let old = std::mem::replace(self, Self { banks: self.banks, ..Self::EMPTY });
+        for own in old.entries.chunk_by(|a, b| a.0 == b.0) {
+            let mut contents = own.iter().map(|entry| entry.1).collect();
+            change(own[0].0, &mut contents);
+            self.set(own[0].0, contents);
+        }
+    }
+
+    /// Takes in the state of another path. False if that adds nothing.
+    pub fn join(&mut self, other: &Self) -> bool {
+        if self == other {
+            return false;
+        }
+        let mut all = [&self.entries[..], &other.entries].concat();
+        for (one, other) in [(&*self, other), (other, &*self)] {
+            let mut others = other.entries.iter().map(|entry| entry.0).peekable();
+            for own in one.entries.chunk_by(|a, b| a.0 == b.0) {
+                let location = own[0].0;
+                while others.next_if(|&earlier| earlier < location).is_some() {}
+                if others.peek() != Some(&location) {
+                    all.extend(location.default().map(|content| (location, content)));
+                }
+            }
+        }
+        // It consists of four runs that are in order, which this sort merges.
+        all.sort();
+        all.dedup();
+        let (scalars, banks) = (self.scalars | other.scalars, self.banks.join(other.banks));
+        let joined = Self { entries: all, scalars, banks };
+        std::mem::replace(self, joined) != *self
+    }
+}

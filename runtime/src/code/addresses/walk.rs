@@ -1,0 +1,318 @@
+//! The dataflow over one unit. It finds the control flow as it goes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use gfxpatch_isa::{Flow, OpcodeId};
+
+use super::state::{Content, Location, State};
+use super::values::{Interner, Values};
+use super::{Inputs, Outcome};
+use crate::code::uses::{Used, Uses};
+use crate::code::{Control, Ending, Function, Kind, Program, Unit};
+use crate::machine::{Banks, Role, WORD, size_of};
+
+/// The walk may pass each word this often. Real code settles in two or three passes.
+const MOST_PASSES: u64 = 256;
+const LEAST_WORK: u64 = 1 << 20;
+
+/// How much the walk follows. Each level has all of those before it. A walk that meets something
+/// for which its level is too low starts again, so plain code pays for little.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precision {
+    /// Only the paths from each read of the PC, for as long as an SGPR holds an address.
+    FromReads,
+    /// All paths, so that it also knows what else a register may hold.
+    AllPaths,
+    /// Addresses of code in VGPRs and their lanes.
+    Lanes,
+    /// Constants, and which registers hold the result of any arithmetic.
+    Everything,
+}
+
+/// The calls inside the unit that have not returned yet. 0 stands for none.
+pub type Context = u32;
+
+pub struct Walk<'p> {
+    pub program: &'p Program<'p>,
+    pub unit: &'p Unit,
+    pub inputs: &'p Inputs,
+    pub precision: Precision,
+    /// The level that it has turned out to need.
+    pub needed: Precision,
+    pub values: Values,
+    /// Each context but the first, as a return address and the context of its call.
+    pub contexts: Interner<(u64, Context)>,
+    pub outcome: Outcome,
+    /// Additions that are looked at even if their registers hold nothing that is followed.
+    pub watched: Vec<u64>,
+    /// Whether each opcode that a VOPD instruction had as its second half copies.
+    pub second_halves: Vec<(OpcodeId, bool)>,
+    uses: Uses<'p>,
+    states: BTreeMap<(u64, Context), State>,
+    waiting: BTreeSet<(u64, Context)>,
+    /// What holds at the jumps that cannot be followed, and whether that is news to the blocks.
+    anywhere: Option<(State, bool)>,
+    work_left: u64,
+}
+
+impl<'p> Walk<'p> {
+    pub fn analyse(program: &'p Program<'p>, unit: &'p Unit, inputs: &'p Inputs) -> Outcome {
+        let is_called = program.members(unit).iter().any(|member| member.kind == Kind::Device);
+        let mut precision = match () {
+            // Any load may then give the address of a label.
+            _ if inputs.has_stored_labels => Precision::Everything,
+            _ if is_called => Precision::AllPaths,
+            _ => Precision::FromReads,
+        };
+        loop {
+            let mut walk = Self::new(program, unit, inputs, precision);
+            walk.run();
+            if walk.needed == precision {
+                return walk.conclude();
+            }
+            precision = walk.needed;
+        }
+    }
+
+    fn new(program: &'p Program<'p>, unit: &'p Unit, inputs: &'p Inputs, level: Precision) -> Self {
+        Self {
+            program,
+            unit,
+            inputs,
+            precision: level,
+            needed: level,
+            values: Values::default(),
+            contexts: Interner::default(),
+            outcome: Outcome::default(),
+            watched: Vec::new(),
+            second_halves: Vec::new(),
+            uses: Uses::new(program),
+            states: BTreeMap::new(),
+            waiting: BTreeSet::new(),
+            anywhere: None,
+            work_left: LEAST_WORK + MOST_PASSES * (unit.end - unit.start) / WORD,
+        }
+    }
+
+    /// Whether the walk has this level. If not, it is about to start again.
+    pub fn require(&mut self, precision: Precision) -> bool {
+        self.needed = self.needed.max(precision);
+        self.precision >= precision
+    }
+
+    pub fn follows_everything(&self) -> bool {
+        self.precision == Precision::Everything
+    }
+
+    fn run(&mut self) {
+        let (program, unit) = (self.program, self.unit);
+        if self.precision > Precision::FromReads {
+            for function in program.members(unit).iter().filter(|it| it.kind <= Kind::Device) {
+                let state = self.at_entry(function.kind == Kind::Device);
+                self.flow_to(function.start, 0, &state);
+            }
+            for &entry in &self.inputs.entries {
+                let state = self.at_entry(true);
+                self.flow_to(entry, 0, &state);
+            }
+            self.settle();
+        }
+        // Code without a symbol may be a function that has lost it.
+        for &(address, role) in program.roles_in(unit.range()) {
+            let is_start = role == Role::ReadsPc
+                && !self.outcome.reads.contains(&address)
+                && (self.precision == Precision::FromReads
+                    || self.function_at(address).is_some_and(Function::is_nameless));
+            if is_start && self.needed == self.precision {
+                self.follow(address, 0, State::EMPTY);
+                self.settle();
+            }
+        }
+        self.check_sums();
+    }
+
+    /// A constant can change only if its addition meets the same address on every path. Paths that
+    /// part at a label are joined, which shows the others. The rest takes one more look.
+    fn check_sums(&mut self) {
+        let distances = self.values.addresses.all().iter().filter_map(|address| address.distance);
+        let mut sums = Vec::from_iter(distances.flat_map(|distance| distance.sums));
+        sums.sort_unstable();
+        let targets = self.outcome.edges.iter().map(|edge| edge.to.0);
+        if self.precision == Precision::FromReads {
+            let controls = self.program.controls_in(self.unit.range()).iter();
+            let mut indirect = controls.filter(|control| control.needs_analysis());
+            let reads = &self.outcome.reads;
+            let is_inside = |target: u64| {
+                let next = sums.get(sums.partition_point(|&sum| sum < target));
+                next.is_some_and(|&sum| reads.range(target..sum).next().is_none())
+            };
+            if !indirect.all(|control| self.outcome.transfers.contains_key(&control.address))
+                || targets.into_iter().any(is_inside)
+            {
+                self.require(Precision::AllPaths);
+            }
+        } else if !sums.is_empty() && targets.len() > 0 {
+            self.watched = sums;
+            self.waiting.extend(self.states.keys());
+            self.settle();
+        }
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<&'p Function<'p>> {
+        let functions = &self.program.functions;
+        let at_end = || self.program.members(self.unit).last().filter(|last| last.end == address);
+        self.program.function_at(address).map(|index| &functions[index]).or_else(at_end)
+    }
+
+    /// Joins `state` into what holds at the start of a basic block.
+    pub fn flow_to(&mut self, address: u64, context: Context, state: &State) {
+        self.spend(state.entries().len() as u64);
+        let is_partial = self.precision == Precision::FromReads;
+        if is_partial && state.is_empty() {
+            return;
+        }
+        let mut is_new = false;
+        let known = self.states.entry((address, context)).or_insert_with(|| {
+            is_new = true;
+            // It stands for the paths that are not followed.
+            if is_partial { State::EMPTY } else { state.clone() }
+        });
+        if known.join(state) || is_new {
+            self.waiting.insert((address, context));
+        }
+    }
+
+    /// Notes the state at a jump that may land anywhere.
+    pub fn flow_anywhere(&mut self, state: &State) {
+        let (known, is_new) = self.anywhere.get_or_insert_with(|| (state.clone(), true));
+        *is_new |= known.join(state);
+    }
+
+    /// The next block to follow. Code after a terminator may be reached by such a jump alone.
+    fn next_block(&mut self) -> Option<(u64, Context)> {
+        if self.waiting.is_empty()
+            && let Some((state, is_new @ true)) = &mut self.anywhere
+        {
+            *is_new = false;
+            let (state, program) = (state.clone(), self.program);
+            let ends = program.controls_in(self.unit.range()).iter().filter(|it| !it.continues());
+            for start in ends.map(Control::end).filter(|&start| start < self.unit.end) {
+                self.flow_to(start, 0, &state);
+            }
+        }
+        self.waiting.pop_first()
+    }
+
+    fn spend(&mut self, work: u64) {
+        self.work_left = self.work_left.saturating_sub(work + 1);
+    }
+
+    fn settle(&mut self) {
+        while let Some((address, context)) = self.next_block() {
+            if self.needed > self.precision {
+                return;
+            } else if self.work_left == 0 {
+                self.outcome.is_unsettled = true;
+                return;
+            }
+            self.follow(address, context, self.states[&(address, context)].clone());
+        }
+    }
+
+    /// Follows execution up to the next label.
+    fn follow(&mut self, mut address: u64, context: Context, mut state: State) {
+        let Some(function) = self.function_at(address).filter(|it| it.kind != Kind::Data) else {
+            return;
+        };
+        let (program, end) = (self.program, function.end.max(address));
+        let stop = program.texts[function.text].labels(address + WORD..end).next().unwrap_or(end);
+        for control in program.controls_in(address..stop) {
+            self.run_straight(function, address..control.address, &mut state);
+            address = control.end();
+            let goes_on = match (control.flow, control.target()) {
+                (Flow::Branch, Some(target)) => {
+                    let [is_taken, is_passed] = self.ways(function, control, &mut state);
+                    if is_taken {
+                        self.branch(control, target, context, &state);
+                    }
+                    is_passed
+                }
+                (Flow::Jump | Flow::OffsetJump, Some(target)) => {
+                    self.branch(control, target, context, &state);
+                    false
+                }
+                _ if control.needs_analysis() => {
+                    self.transfer(function, control, context, &mut state)
+                }
+                _ => control.continues(),
+            };
+            if !goes_on || state.is_empty() && self.precision == Precision::FromReads {
+                return;
+            }
+        }
+        self.run_straight(function, address..stop, &mut state);
+        if stop < function.end {
+            self.flow_to(stop, context, &state);
+        } else if function.ending == Ending::RunsOn {
+            self.flow_to(function.limit, context, &state);
+        }
+    }
+
+    /// Runs instructions of which none changes the flow.
+    pub fn run_straight(&mut self, function: &Function, range: Range<u64>, state: &mut State) {
+        let (program, mut address) = (self.program, range.start);
+        let tracks_banks = self.precision >= Precision::Lanes;
+        let mut roles = if tracks_banks { program.roles_in(range.clone()) } else { &[] };
+        let mut switch_banks = |before: u64, banks: &mut Banks| {
+            while let Some((_, role)) = roles.first().filter(|role| role.0 < before) {
+                *banks = role.banks().unwrap_or(*banks);
+                roles = &roles[1..];
+            }
+        };
+        while address < range.end {
+            let vectors = state.in_vectors();
+            let sees_all =
+                self.follows_everything() || vectors.iter().any(|entry| !entry.0.is_overwritten());
+            if !sees_all {
+                let (followed, has_lanes) = (state.scalars, !vectors.is_empty());
+                let matters = |used: &Used| {
+                    (used.reads | used.writes).meets(followed)
+                        || used.role == Some(Role::ReadsPc)
+                        || has_lanes && matches!(used.role, Some(Role::ReadsLane | Role::Copies))
+                };
+                let watched = self.watched.get(self.watched.partition_point(|&at| at < address));
+                let watched = watched.copied().filter(|&at| at < range.end);
+                let rest = address..watched.unwrap_or(range.end);
+                let Some(next) = self.uses.find(function, rest, matters).or(watched) else { break };
+                address = next;
+            }
+            let Some(instruction) = program.decode(function, address) else { break };
+            switch_banks(address, &mut state.banks);
+            self.execute(address, &instruction, state);
+            address += size_of(&instruction);
+            if state.is_empty() && self.precision == Precision::FromReads {
+                return;
+            }
+        }
+        self.spend(range.end.saturating_sub(range.start) / WORD);
+        switch_banks(range.end, &mut state.banks);
+    }
+
+    /// Whether a conditional branch may be taken, and whether it may not.
+    fn ways(&mut self, function: &Function, control: &Control, state: &mut State) -> [bool; 2] {
+        if !self.follows_everything() {
+            return [true; 2];
+        }
+        let branch = self.program.decode(function, control.address);
+        let taken_if = match branch.and_then(|branch| self.program.role(&branch)) {
+            Some(Role::BranchesIfSet) => true,
+            Some(Role::BranchesIfClear) => false,
+            _ => return [true; 2],
+        };
+        match state.get(Location::SCC)[..] {
+            [Content::Condition(value)] => [value == taken_if, value != taken_if],
+            _ => [true; 2],
+        }
+    }
+}

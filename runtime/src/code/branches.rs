@@ -1,0 +1,112 @@
+//! Follows the branches whose targets are in their instructions.
+
+use std::ops::Range;
+
+use gfxpatch_isa::{Flow, MAX_WORDS};
+
+use super::{Control, Function, Kind, Program};
+use crate::machine::WORD;
+
+const MISSES: &str = "this points between instructions, or outside the code";
+
+impl Program<'_> {
+    /// Resolves the branches that stay inside a function that has just been scanned, which are
+    /// nearly all.
+    pub(super) fn resolve_own_branches(&mut self, function: &mut Function) {
+        let (text, first) = (&mut self.texts[function.text], function.first_control);
+        text.add_label(function.start);
+        for (control, index) in self.controls[first..].iter().zip(first..) {
+            match (control.flow, control.target()) {
+                (Flow::Branch | Flow::Jump, Some(target))
+                    if (function.start..function.end).contains(&target)
+                        && text.starts_instruction(target) =>
+                {
+                    function.is_entered_by_code |= target == function.start;
+                    text.add_label(target);
+                }
+                (Flow::End, None) => {}
+                _ => self.unresolved.push(index),
+            }
+        }
+    }
+
+    /// Resolves the others. Gives the pairs of functions that they join.
+    pub(super) fn resolve_branches(&mut self) -> Vec<(usize, usize)> {
+        let (mut joined, mut own) = (Vec::new(), 0);
+        for position in 0..self.unresolved.len() {
+            let index = self.unresolved[position];
+            let control = self.controls[index];
+            while self.functions[own].limit <= control.address {
+                own += 1;
+            }
+            self.has_offset_jumps |= control.flow == Flow::OffsetJump;
+            let Some(target) = control.target() else { continue };
+            let at_end = (target == self.functions[own].end).then_some(own);
+            let landing = self.function_at(target).or(at_end);
+            let Some(landing) = landing.filter(|&it| self.is_landing(&self.functions[it], target))
+            else {
+                self.controls[index].lose_target();
+                self.record_miss(control.address, target);
+                let (function, around) = (&self.functions[own], self.function_at(target));
+                if (function.kind, function.start) == (Kind::Device, control.address)
+                    && control.flow == Flow::Jump
+                    && target.is_multiple_of(WORD)
+                    && around.is_none_or(|index| target > self.functions[index].end)
+                {
+                    self.bodies_in_padding.push(target);
+                }
+                continue;
+            };
+            self.land(landing, target);
+            let same_section = self.functions[own].text == self.functions[landing].text;
+            if !same_section {
+                let source = &self.functions[own];
+                let is_forwarding = source.start == control.address && source.name().is_some();
+                let is_detour = control.flow == Flow::Jump && !is_forwarding;
+                self.detours.extend(is_detour.then_some((target, control.address)));
+                let is_launch = source.kind == Kind::Kernel && control.flow == Flow::Jump;
+                let body = &mut self.functions[landing];
+                body.is_kernel_body |= is_launch && body.start == target;
+                body.is_called = true;
+                self.pointers.push(target);
+                self.pin(own, "it branches to another section");
+                self.pin(landing, "another section branches to it");
+            } else if landing != own {
+                joined.push((own.min(landing), own.max(landing)));
+            }
+        }
+        self.detours.sort_unstable();
+        joined
+    }
+
+    pub(super) fn record_miss(&mut self, jump: u64, target: u64) {
+        self.faults.push((jump, MISSES));
+        self.misses.push((Some(jump), target));
+    }
+
+    pub(super) fn land(&mut self, function: usize, target: u64) {
+        let function = &mut self.functions[function];
+        function.is_entered_by_code |= target == function.start;
+        self.texts[function.text].add_label(target);
+    }
+
+    /// Whether a jump there comes to an instruction of the function, or to its end.
+    pub(super) fn is_landing(&self, function: &Function, target: u64) -> bool {
+        target == function.end || self.texts[function.text].starts_instruction(target)
+    }
+
+    pub(super) fn pin(&mut self, function: usize, reason: &'static str) {
+        self.functions[function].pinned.get_or_insert(reason);
+    }
+
+    /// If a jump leads to a trampoline: its straight-line code, and the address that it goes back
+    /// to, which is the first after the jump that holds no no-op.
+    pub(super) fn trampoline_of(&self, jump: &Control) -> Option<(Range<u64>, u64)> {
+        let start = jump.target().filter(|_| jump.flow == Flow::Jump)?;
+        let last = self.controls_in(start..self.functions[self.function_at(start)?].end).first()?;
+        let site = jump.end()..=jump.address + MAX_WORDS as u64 * WORD;
+        let back = last.target().filter(|back| last.flow == Flow::Jump && site.contains(back))?;
+        let mut skipped = self.texts[self.text_at(jump.address)?].words(jump.end()..back);
+        skipped.all(|word| word == self.machine.no_op).then_some((start..last.address, back))
+    }
+}
