@@ -1,19 +1,19 @@
-//! No patch adds a finding: random sites among instructions that have only just the waits they need.
+//! No patch adds a finding: sites among instructions that have only just the waits they need.
 
 use std::collections::BTreeSet;
 
-use gfxpatch::{Error, Rewriter, Target};
-use gfxpatch_testkit::{Builder, Random, call, kernel};
+use gfxpatch::{Error, Rewriter, RuleSet, Target};
+use gfxpatch_testkit::{Builder, Function, Random, call, kernel};
 
 use crate::findings;
 
-/// `%` is a small number, `Pn` a tuple of n VGPRs and `Qn` one of n SGPRs. All come from a few
-/// registers, so that most neighbours share one.
+/// `%` is a small number, `Pn` a tuple of n VGPRs and `Qn` one of n SGPRs, where `G` is 16. `|` joins
+/// the lines of one entry.
 const SITES: &str = "ds_load_2addr_b32 P2, v% offset1:1; ds_store_2addr_b32 v%, v%, v% offset1:1
     ds_load_2addr_stride64_b64 P4, v% offset1:200; ds_store_2addr_stride64_b64 v%, P2, P2 offset1:200
     ds_storexchg_2addr_rtn_b32 P2, v%, v%, v% offset1:1; ds_storexchg_2addr_rtn_b32 v[0:1], v0, v1, v0 offset1:1
     ds_storexchg_2addr_stride64_rtn_b64 P4, v%, P2, P2 offset1:200
-    ds_load_addtid_b32 v%; ds_store_addtid_b32 v%; tensor_load_to_lds Q4, Q8; tensor_load_to_lds Q4, Q8, Q4, Q4
+    ds_load_addtid_b32 v%; ds_store_addtid_b32 v%; tensor_load_to_lds s[12:15], Q8; tensor_load_to_lds Q4, Q8, Q4, Q4
     cluster_load_b32 v%, v%, Q2; cluster_load_b32 v%, P2, off; cluster_load_async_to_lds_b32 v%, v%, Q2
     s_barrier_signal_isfirst -3|s_wait_kmcnt 0|s_cmp_eq_u32 0, 0; s_setreg_imm32_b32 hwreg(1, 25, 1), 1
     v_add_nc_u64 P2, src_flat_scratch_base_lo, P2; v_rcp_f64 P2, src_flat_scratch_base_lo
@@ -36,34 +36,27 @@ const NEIGHBOURS: &str = "v_mov_b32 v%, s%; v_add_f32 v%, v%, v%; v_exp_f32 v%, 
     global_atomic_add_u32 v%, v%, Q2; global_load_async_to_lds_b32 v%, v%, Q2; s_load_b32 s%, Q2, 0x0
     tensor_store_from_lds Q4, Q8; s_barrier_signal_isfirst -1; ds_atomic_async_barrier_arrive_b64 v%
     s_cbranch_scc0 place%";
-const LENGTH: usize = 18;
+const EXPERT: &str = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2";
 
-fn tuple(random: &mut Random, file: char, size: char) -> String {
-    let count = size.to_digit(17).unwrap();
-    let first = random.below(3) * if file == 's' { count.min(4) } else { count.min(8) };
-    format!("{file}[{first}:{}]", first + count - 1)
+fn entries(menu: &str) -> Vec<&str> {
+    menu.split([';', '\n']).collect()
 }
 
-fn body(random: &mut Random) -> String {
-    let menus = [SITES, NEIGHBOURS].map(|menu| Vec::from_iter(menu.split([';', '\n'])));
-    let is_expert = random.one_in(3);
-    let mut text =
-        String::from(if is_expert { "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\n" } else { "" });
-    for place in 0..LENGTH {
-        if place % 3 == 0 {
-            text += &format!("place{}:\n", place / 3);
-        }
-        let menu = &menus[usize::from(!random.one_in(3))];
-        let mut letters = random.pick(menu).chars().chain(['\n']);
-        while let Some(letter) = letters.next() {
-            text += &match letter {
-                '%' => random.below(6).to_string(),
-                'P' => tuple(random, 'v', letters.next().unwrap()),
-                'Q' => tuple(random, 's', letters.next().unwrap()),
-                '|' => "\n".into(),
-                other => other.into(),
-            };
-        }
+/// Fills in the entry's registers. `choose` gives a number below its argument.
+fn spell(entry: &str, choose: &mut dyn FnMut(u32) -> u32) -> String {
+    let (mut text, mut letters) = (String::new(), entry.chars().chain(['\n']));
+    while let Some(letter) = letters.next() {
+        text += &match letter {
+            '%' => choose(6).to_string(),
+            'P' | 'Q' => {
+                let (file, alignment) = if letter == 'P' { ('v', 8) } else { ('s', 4) };
+                let count = letters.next().unwrap().to_digit(17).unwrap();
+                let first = choose(3) * count.min(alignment);
+                format!("{file}[{first}:{}]", first + count - 1)
+            }
+            '|' => "\n".into(),
+            other => other.into(),
+        };
     }
     text
 }
@@ -77,8 +70,16 @@ fn readout(random: &mut Random) -> String {
     pairs.chain(quads).collect()
 }
 
-fn program(random: &mut Random) -> (Builder, String) {
-    let (body, readout) = (body(random), readout(random));
+fn random_program(random: &mut Random) -> (Vec<u8>, String) {
+    let menus = [SITES, NEIGHBOURS, NEIGHBOURS].map(entries);
+    let mut body = format!("{}\n", if random.one_in(3) { EXPERT } else { "" });
+    for place in 0..6 {
+        body += &format!("place{place}:\n");
+        for menu in &menus {
+            body += &spell(random.pick(menu), &mut |limit| random.below(limit));
+        }
+    }
+    let readout = readout(random);
     let room = if random.one_in(4) { ".fill 900, s_nop 0" } else { "" };
     let builder = Builder::named("gfx1250");
     let (builder, text) = match random.one_in(4) {
@@ -88,45 +89,64 @@ fn program(random: &mut Random) -> (Builder, String) {
         }
         false => (builder, format!("{body}{readout}s_endpgm\n{room}")),
     };
-    (builder.with(kernel("k", text).vgprs(256).lanes(512)), body)
+    (builder.with(kernel("k", text).vgprs(256).lanes(512)).build().bytes, body)
+}
+
+/// Applies each set to the cured input, and together with the cures to the raw one. Gives the rules
+/// that changed something.
+fn assert_no_set_adds(raw: &[u8], context: &str) -> Result<Vec<&'static str>, Error> {
+    let mut patched = Vec::new();
+    let mut rewrite = |input: &[u8], names: &[&str]| {
+        let output = Rewriter::new().rules(names)?.rewrite(input)?;
+        patched.extend(output.report.sites.iter().map(|site| site.0));
+        let added = Vec::from_iter(findings(&output.bytes).into_iter().map(|found| {
+            let both = found.other.iter().chain([&found.at]).flat_map(|at| at.instruction);
+            format!("{}: {:?}", found.kind, Vec::from_iter(both.map(|one| one.to_string())))
+        }));
+        assert!(added.is_empty(), "{names:?} adds {added:#?} to\n{context}");
+        Ok::<_, Error>(output.bytes.into_owned())
+    };
+    let clean = rewrite(raw, &["hazards"])?;
+    for set in unchecked_sets() {
+        rewrite(&clean, &[set.name])?;
+        rewrite(raw, &[set.name, "hazards"])?;
+    }
+    Ok(patched)
+}
+
+fn unchecked_sets() -> impl Iterator<Item = &'static RuleSet> {
+    Target::named("gfx1250").unwrap().rule_sets().iter().copied().filter(|set| !set.is_checked)
 }
 
 #[test]
-fn no_set_adds_a_finding() {
-    let rounds = std::env::var("GFXPATCH_ROUNDS").map_or(100, |count| count.parse().unwrap());
-    let sets = Target::named("gfx1250").unwrap().rule_sets();
-    let (mut random, mut patched, mut failures) = (Random::new(5), BTreeSet::new(), Vec::new());
-    let (mut tried, mut refused) = (0, 0);
-    for round in 0..rounds {
-        let (builder, text) = program(&mut random);
-        let raw = builder.build().bytes;
-        let mut rewrite = |input: &[u8], names: &[&str]| {
-            tried += 1;
-            let output = match Rewriter::new().rules(names).unwrap().rewrite(input) {
-                Err(Error::Refused(_)) => {
-                    refused += 1;
-                    return None;
-                }
-                other => other.unwrap(),
-            };
-            patched.extend(output.report.sites.iter().map(|site| site.0));
-            failures.extend(findings(&output.bytes).first().map(|found| {
-                let both = found.other.iter().chain([&found.at]).flat_map(|at| at.instruction);
-                let both = Vec::from_iter(both.map(|one| one.to_string()));
-                format!("round {round}, {names:?}: {} in {both:?}\n{text}", found.kind)
-            }));
-            Some(output.bytes.into_owned())
+fn no_patch_conflicts_with_a_neighbour_that_has_the_same_registers() {
+    let mut patched = BTreeSet::new();
+    for site in entries(SITES) {
+        let around = |(number, (mode, neighbour)): (usize, (&str, &str))| -> Function {
+            let lines = [mode, neighbour, site, neighbour, site].map(|it| spell(it, &mut |_| 0));
+            kernel(format!("k{number}"), format!("{}place0: s_endpgm", lines.concat()))
         };
-        let Some(clean) = rewrite(&raw, &["hazards"]) else { continue };
-        for set in sets.iter().filter(|set| !set.is_checked) {
-            rewrite(&clean, &[set.name]);
-            rewrite(&raw, &[set.name, "hazards"]);
-        }
+        let settings = entries(NEIGHBOURS).into_iter().flat_map(|it| [("", it), (EXPERT, it)]);
+        let object = Builder::named("gfx1250").with_all(settings.enumerate().map(around)).build();
+        patched.extend(assert_no_set_adds(&object, site).unwrap());
     }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert!(10 * refused < tried, "{refused} of {tried} were refused");
-    let rules = sets.iter().filter(|set| !set.is_checked).flat_map(|set| set.rules);
+    let rules = unchecked_sets().flat_map(|set| set.rules);
     let idle = Vec::from_iter(rules.filter(|rule| !patched.contains(*rule)));
     // The first changes unused bits, and the others only refuse.
     assert_eq!(idle, [&"src2", &"barrier-state", &"sethalt", &"scale-sel"]);
+}
+
+#[test]
+fn no_set_adds_a_finding_to_random_programs() {
+    let rounds = std::env::var("GFXPATCH_ROUNDS").map_or(100, |count| count.parse().unwrap());
+    let (mut random, mut refused) = (Random::new(5), 0);
+    for _ in 0..rounds {
+        let (object, text) = random_program(&mut random);
+        match assert_no_set_adds(&object, &text) {
+            // With every register live, some patches have nowhere to keep an SGPR.
+            Err(Error::Refused(_)) => refused += 1,
+            other => drop(other.unwrap()),
+        }
+    }
+    assert!(3 * refused < rounds, "{refused} of {rounds} were refused");
 }
