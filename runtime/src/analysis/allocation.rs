@@ -12,7 +12,7 @@ use crate::machine::{Banks, Scalars};
 use crate::object::metadata::{self, Encoded};
 
 /// Without metadata, a workgroup may be as large as the runtime allows.
-const LARGEST_WORKGROUP: u64 = 1024;
+pub const LARGEST_WORKGROUP: u64 = 1024;
 
 /// What patches need from the kernels that run them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -173,6 +173,14 @@ impl<'p> Analysis<'p> {
 
     /// `None` if no kernel of the object can run the unit, so that its callers are not known.
     pub fn allocation(&self) -> Option<Allocation> {
+        #[cfg(test)]
+        if crate::verify::tests::Sabotage::Allocation.is_on() {
+            return self.whole.allocation_of(self.kernels()).map(|it| Allocation {
+                limit: 256,
+                private_end: Some(0),
+                ..it
+            });
+        }
         match self.is_entered_as_kernel() {
             true => *self.allocation.get_or_init(|| self.whole.allocation_of(self.kernels())),
             false if !self.may_be_called() => None,

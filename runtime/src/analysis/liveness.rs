@@ -95,6 +95,10 @@ impl<'p> Whole<'p> {
 impl Analysis<'_> {
     /// What is live just before the instruction at `address`.
     pub fn live_before(&self, address: u64) -> Scalars {
+        #[cfg(test)]
+        if crate::verify::tests::Sabotage::ScalarLiveness.is_on() {
+            return Scalars::ALL - self.tracked();
+        }
         self.live_in(self.liveness(), address)
     }
 

@@ -17,8 +17,8 @@ use gfxpatch_isa::Instruction;
 
 use crate::code::{Function, Kind, Program, Unit, within};
 use crate::machine::{Banks, Role, Scalars};
-pub use allocation::Demand;
 use allocation::{Allocation, Launch};
+pub use allocation::{Demand, LARGEST_WORKGROUP};
 pub use graph::{Block, Graph};
 use liveness::Liveness;
 pub use reading::read_program;
@@ -213,6 +213,10 @@ impl<'p> Analysis<'p> {
     }
 
     pub fn is_reachable(&self, address: u64) -> bool {
+        #[cfg(test)]
+        if crate::verify::tests::Sabotage::Reachability.is_on() {
+            return false;
+        }
         let graph = self.graph();
         let reachable =
             self.reachable.get_or_init(|| graph.reached_from(self.entries().map(|entry| entry.0)));

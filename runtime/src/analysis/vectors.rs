@@ -124,6 +124,10 @@ impl Analysis<'_> {
 
     /// What is live after the instruction at `site`, which some rule may match.
     pub(super) fn vectors_live_after(&self, site: u64) -> Live {
+        #[cfg(test)]
+        if crate::verify::tests::Sabotage::VectorLiveness.is_on() {
+            return Live::default();
+        }
         if self.keeps_all_registers() {
             return Live::ALL;
         }

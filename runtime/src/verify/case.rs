@@ -83,6 +83,7 @@ impl<'p> Case<'p> {
         self.check_descriptors(&mut trail, &demands).map_err(after(6))?;
         self.check_metadata(&selection.tags(self.target), &demands).map_err(after(7))?;
         self.check_no_site_is_left(selection).map_err(after(8))?;
+        self.judge(&self.claim(&mut trail), selection).map_err(after(9))?;
 
         trail.changes.sort_by_key(|change| change.old_address);
         trail.allowed.sort_by_key(|refusal| refusal.address);

@@ -1,18 +1,22 @@
-//! Proves that one code object is a faithful rewrite of another.
+//! Verifies that one code object is a faithful rewrite of another.
 //!
-//! Nothing here uses `place` or `write`. The rules say what each site must become, and where
-//! everything went is read from the bytes.
+//! The walk uses neither `place` nor `write`. The rules say what each site must become, and where
+//! everything went is read from the bytes. It shares the engine's analyses, so `gfxpatch-verify`
+//! then judges the output with its own.
 
 mod addresses;
 mod case;
 mod descriptors;
 mod file;
+mod judge;
 mod jumps;
 mod loader;
 mod locate;
 mod metadata;
 mod proof;
 mod symbols;
+#[cfg(test)]
+pub mod tests;
 mod trail;
 mod walk;
 
@@ -72,7 +76,7 @@ impl Verifier {
         Self { records_changes, ..self }
     }
 
-    /// Proves that `new` is a faithful rewrite of `old`.
+    /// Verifies that `new` is a faithful rewrite of `old`.
     ///
     /// Whatever is wrong with `new` gives [`Error::Unfaithful`]. Any other error is about `old`.
     pub fn verify(&self, old: &[u8], new: &[u8]) -> Result<Proof, Error> {

@@ -1,4 +1,4 @@
-//! What a proof gives, and why one fails.
+//! What a verification gives, and why one fails.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,13 +7,13 @@ use gfxpatch_isa::Instruction;
 
 use crate::{Error, Refusal, Target};
 
-/// A rewrite that has been proved.
+/// A rewrite that has been verified.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Proof {
     /// The processor that the objects are for.
     pub target: &'static Target,
-    /// The rule sets that the proof holds for. Single rules are not listed.
+    /// The rule sets that it was verified against. Single rules are not listed.
     pub rule_sets: Vec<&'static str>,
     /// How many kernels and other functions were walked.
     pub functions: usize,

@@ -39,6 +39,8 @@ pub struct Trail<'p> {
     pub claims: Vec<Range<u64>>,
     /// What patches and long jumps need from the kernels that run the unit with this index.
     pub demands: Vec<(usize, Demand)>,
+    /// The instructions that rules have replaced or inserted.
+    pub patches: Vec<gfxpatch_verify::Piece>,
     pub changes: Vec<Change>,
     pub sites: usize,
     pub allowed: Vec<Refusal>,
@@ -49,8 +51,19 @@ pub struct Trail<'p> {
 impl<'p> Trail<'p> {
     pub fn new(old: &'p Program<'p>) -> Self {
         let bodies = vec![Body::default(); old.functions.len()];
-        let (spans, claims, demands, changes, allowed, fit_prefetch) = Default::default();
-        Self { old, bodies, spans, claims, demands, changes, sites: 0, allowed, fit_prefetch }
+        let (spans, claims, demands, patches, changes, allowed, fit_prefetch) = Default::default();
+        Self {
+            old,
+            bodies,
+            spans,
+            claims,
+            demands,
+            patches,
+            changes,
+            sites: 0,
+            allowed,
+            fit_prefetch,
+        }
     }
 
     /// Runs `attempt`, and forgets what it added if it fails.
@@ -60,7 +73,9 @@ impl<'p> Trail<'p> {
     ) -> Result<(), E> {
         let (spans, claims) = (self.spans.len(), self.claims.len());
         let (demands, changes) = (self.demands.len(), self.changes.len());
+        let patches = self.patches.len();
         attempt(self).inspect_err(|_| {
+            self.patches.truncate(patches);
             self.spans.truncate(spans);
             self.claims.truncate(claims);
             self.demands.truncate(demands);

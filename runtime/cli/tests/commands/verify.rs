@@ -15,7 +15,7 @@ impl Sandbox {
 fn the_status_tells_a_proof_from_a_failure_and_from_bad_input() {
     let sandbox = Sandbox::with(&[("old", EXAMPLE), ("new", &fixed()), ("text", b"hello")]);
     let outcome = sandbox.prove("verify old new", 0);
-    assert_says(&outcome.stderr, "proved 1 of 1 object");
+    assert_says(&outcome.stderr, "verified 1 of 1 object");
     assert_eq!(outcome.stdout, "");
     assert_says(&sandbox.prove("verify old old", 1).stderr, "from rule `");
     sandbox.prove("verify new old", 1);
@@ -49,7 +49,7 @@ fn folders_are_paired_by_name() {
     let outcome = sandbox.prove("verify old new", 1);
     assert_says(&outcome.stderr, "old/a: NEW has no such object");
     assert_says(&outcome.stderr, "new/d: OLD has no such object");
-    assert_says(&outcome.stderr, "proved 1 of 3 objects");
+    assert_says(&outcome.stderr, "verified 1 of 3 objects");
 }
 
 #[test]

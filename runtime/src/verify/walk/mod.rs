@@ -197,7 +197,9 @@ impl<'p> Walk<'_, 'p> {
         if !holds(self.text, self.new, words) {
             return Err(self.wrong_replacement(edit, words));
         }
-        self.record(edit.old_size(), self.new..self.new + edit.size(), note);
+        let (old, new) = (self.old..self.old + edit.old_size(), self.new..self.new + edit.size());
+        self.trail.patches.push(gfxpatch_verify::Piece { old, new: new.clone() });
+        self.record(edit.old_size(), new, note);
         self.new += edit.size();
         Ok(())
     }

@@ -22,7 +22,7 @@ use gfxpatch_cli::terminal;
 enum Command {
     /// Patch code objects, libraries that hold them, or whole folders
     Rewrite(rewrite::Options),
-    /// Prove that NEW is a faithful rewrite of OLD
+    /// Verify that NEW is a faithful rewrite of OLD
     Verify(verify::Options),
     /// Show each change from OLD to NEW, with its rule
     Diff(verify::DiffOptions),
@@ -53,7 +53,7 @@ Examples:
 
 Exit status:
   0  done
-  1  a refused site, a finding, a failed proof or a bad line
+  1  a refused site, a finding, a failed verification or a bad line
   2  wrong usage, or a file that cannot be read or written";
 
 /// How a command ends. Of several, the last one listed here wins.

@@ -1,4 +1,4 @@
-//! `gfxpatch verify`, and `gfxpatch diff`, which shows the same proof.
+//! `gfxpatch verify`, and `gfxpatch diff`, which also shows each change.
 
 mod pairs;
 
@@ -72,15 +72,15 @@ impl Verdict {
 }
 
 pub fn run(options: &Options) -> Result<Status> {
-    prove_all(options, None)
+    verify_all(options, None)
 }
 
 pub fn diff(options: &DiffOptions) -> Result<Status> {
-    prove_all(&options.proof, Some(options.color))
+    verify_all(&options.proof, Some(options.color))
 }
 
 /// With `listing`, each change is shown too.
-fn prove_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> {
+fn verify_all(options: &Options, listing: Option<ColorChoice>) -> Result<Status> {
     let Options { old, new, .. } = options;
     let mut verifier = Verifier::new().allow(&options.allow)?.record_changes(listing.is_some());
     if let Some(names) = &options.rules {
@@ -177,7 +177,7 @@ fn summary(verdicts: &[Verdict]) -> String {
     let failed = verdicts.iter().filter(|verdict| verdict.status != Status::Done).count();
     let sets: BTreeSet<_> = proofs().flat_map(|proof| &proof.rule_sets).copied().collect();
     let mut text = format!(
-        "proved {} of {}: {}, {}",
+        "verified {} of {}: {}, {}",
         proofs().count(),
         count(verdicts.len(), "object"),
         count(proofs().map(|proof| proof.functions).sum(), "function"),

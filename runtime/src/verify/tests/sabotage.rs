@@ -1,0 +1,111 @@
+//! Breaks the engine's analyses on purpose. The walk shares them, so it agrees with the rewrite.
+
+use std::cell::Cell;
+
+use gfxpatch_testkit::{Builder, kernel};
+
+use crate::{Error, Rewriter, Verifier};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sabotage {
+    /// No SGPR is live, nor is SCC.
+    ScalarLiveness,
+    /// No VGPR is.
+    VectorLiveness,
+    /// Nothing can be reached.
+    Reachability,
+    /// Any kernel may grow to 256 VGPRs, and none uses its private memory.
+    Allocation,
+}
+
+thread_local!(static CHOSEN: Cell<Option<Sabotage>> = const { Cell::new(None) });
+
+impl Sabotage {
+    pub fn is_on(self) -> bool {
+        CHOSEN.get() == Some(self)
+    }
+
+    /// The sound engine's output must pass. The broken one's must fail with this in its message.
+    #[track_caller]
+    fn assert_is_caught(self, input: &[u8], rules: &str, part: &str) {
+        let rewriter = Rewriter::new().rules([rules]).unwrap();
+        let verdict = || Verifier::from(&rewriter).verify(input, &rewriter.rewrite(input)?.bytes);
+        verdict().unwrap();
+        CHOSEN.set(Some(self));
+        let broken = verdict();
+        CHOSEN.set(None);
+        match broken {
+            Err(Error::Unfaithful(mismatch)) => assert!(mismatch.what.contains(part), "{mismatch}"),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+const TENSOR: &str = "tensor_load_to_lds s[0:3], s[4:11]";
+const CLOBBERED: &str = "the new code leaves another value in";
+
+/// A kernel that keeps so many VGPRs live across a site.
+fn with_live_vectors(count: u32, site: &str) -> String {
+    let each = |line: fn(u32) -> String| (0..count).map(line).collect::<String>();
+    let stores = each(|number| format!("global_store_b32 v0, v{number}, s[0:1]\n"));
+    each(|number| format!("v_mov_b32 v{number}, 1\n")) + site + "\n" + &stores + "s_endpgm"
+}
+
+#[test]
+fn a_live_sgpr_is_missed() {
+    let read = "v_mov_b32 v0, s4\n s_endpgm";
+    let call = "s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], ${wide(f - .)}
+                s_swap_pc_i64 s[30:31], s[20:21]";
+    let object = || Builder::named("gfx1250");
+    for input in [
+        object().kernel("k", format!("{TENSOR}\n {read}")),
+        object()
+            .kernel("k", format!("{TENSOR}\n s_cbranch_scc1 on\n s_mov_b32 s4, 0\n on: {read}")),
+        object().kernel("k", format!("again: {TENSOR}\n s_cbranch_scc1 again\n s_endpgm")),
+        object().kernel("k", format!("{TENSOR}\n {call}\n s_endpgm")).function("f", read),
+        (object().kernel("k", format!("{call}\n {read}")))
+            .function("f", format!("{TENSOR}\n s_set_pc_i64 s[30:31]")),
+    ] {
+        let part = format!("{CLOBBERED} scalar register 4");
+        Sabotage::ScalarLiveness.assert_is_caught(&input.build(), "tensor", &part);
+    }
+}
+
+#[test]
+fn a_live_vgpr_is_missed() {
+    let site = "ds_store_addtid_b32 v0";
+    // The lanes that are off at the second write still hold the patch's address.
+    let partly = format!("{site}\n s_mov_b32 exec_lo, 1\n v_mov_b32 v1, 0\n s_mov_b32 exec_lo, -1");
+    for site in [site, &partly] {
+        let input = Builder::named("gfx1250").kernel("k", with_live_vectors(16, site)).build();
+        Sabotage::VectorLiveness.assert_is_caught(&input, "addtid", &format!("{CLOBBERED} v1,"));
+    }
+}
+
+#[test]
+fn a_site_is_taken_for_data() {
+    let text = format!(
+        "s_get_pc_i64 s[20:21]\n here: s_load_b32 s12, s[20:21], ${{constant - here}}
+         {TENSOR}\n s_endpgm\n constant: .long 0x3f800000"
+    );
+    let input = Builder::named("gfx1250").kernel("k", text).build();
+    Sabotage::Reachability.assert_is_caught(&input, "tensor", "a site of `tensor` may run");
+}
+
+#[test]
+fn an_allocation_outgrows_its_workgroup() {
+    let text = with_live_vectors(96, "v_mad_u64_u32 v[2:3], null, v3, v4, 0");
+    let input = Builder::named("gfx1100").with(kernel("k", text).lanes(1024).cu_mode()).build();
+    Sabotage::Allocation.assert_is_caught(
+        &input,
+        "mad-overlap",
+        "too many for a workgroup of 1024",
+    );
+}
+
+#[test]
+fn a_spill_lands_in_the_kernels_own_memory() {
+    let text = with_live_vectors(256, "v_mad_u64_u32 v[2:3], null, v3, v4, 0");
+    let input = Builder::named("gfx1100").with(kernel("k", text).private_bytes(16)).build();
+    Sabotage::Allocation.assert_is_caught(&input, "mad-overlap", "has not set aside");
+}

@@ -1,0 +1,38 @@
+//! The demands on an output, given the flow of its input.
+
+mod addresses;
+mod allocation;
+mod approach;
+mod effect;
+mod patches;
+mod stale;
+mod triggers;
+
+use std::collections::BTreeSet;
+
+use crate::flow::Flow;
+use crate::{Case, Fault, Passed};
+use addresses::{check_passed_on, check_uses, taken_by_callees};
+use allocation::Launches;
+use approach::Approaches;
+use stale::Search;
+
+pub fn all(case: &Case, keeps_all_numbers: bool) -> Result<Passed, Fault> {
+    let mut flow = Flow::new(case, keeps_all_numbers)?;
+    let (mut taken, mut asked) = (Vec::new(), BTreeSet::new());
+    loop {
+        flow.close(taken)?;
+        taken = taken_by_callees(&flow, &mut asked);
+        if taken.is_empty() {
+            break;
+        }
+    }
+    let launches = Launches::new(&flow);
+    let mut search = Search::new(&flow, &launches);
+    let approaches = Approaches::follow_all(&flow)?;
+    check_uses(&flow)?;
+    check_passed_on(&flow, &mut search)?;
+    triggers::check(&flow, &approaches)?;
+    launches.check_descriptors()?;
+    patches::check(&flow, &approaches, &launches, &mut search)
+}

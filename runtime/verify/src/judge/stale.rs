@@ -1,0 +1,365 @@
+//! Liveness, asked forwards: may anything read a register before it is written again?
+//!
+//! One reader is enough to reject an output. So whatever a search has visited is known to be dead,
+//! and all the searches together visit each block once for each register.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use gfxpatch_isa::{Access, File, Instruction};
+
+use super::allocation::Launches;
+use crate::banks::{BANK, Banks};
+use crate::code;
+use crate::flow::state::{Place, bits, tuple};
+use crate::flow::{Block, Flow, Way};
+use crate::image::Symbol;
+
+/// A register that does not hold what it holds in the old program.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stale {
+    Scalar(u16),
+    Condition,
+    /// A VGPR, in the lanes that are active now.
+    Active(u16),
+    /// A VGPR, in lanes that a write may not reach.
+    AnyLane(u16),
+}
+
+impl Stale {
+    pub fn of(place: Place) -> Self {
+        match place {
+            Place::Scalar(code) => Self::Scalar(code),
+            Place::Condition => Self::Condition,
+            Place::Vector(number, None) => Self::Active(number),
+            Place::Vector(number, Some(_)) => Self::AnyLane(number),
+        }
+    }
+
+    /// The same, once EXEC may have changed.
+    fn widened(self) -> Self {
+        if let Self::Active(number) = self { Self::AnyLane(number) } else { self }
+    }
+}
+
+impl fmt::Display for Stale {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar(code) => write!(formatter, "scalar register {code}"),
+            Self::Condition => write!(formatter, "SCC"),
+            Self::Active(number) | Self::AnyLane(number) => write!(formatter, "v{number}"),
+        }
+    }
+}
+
+pub enum Reader {
+    At(u64, Instruction),
+    Outside,
+}
+
+impl fmt::Display for Reader {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::At(address, reader) => write!(formatter, "`{reader}` at {address:#x}"),
+            Self::Outside => write!(formatter, "a caller outside the object"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Node {
+    Block(usize),
+    /// The return from a function.
+    Return(usize),
+    /// Every instruction of an opaque function.
+    Inside(usize),
+    /// Every place that an unknown jump may reach.
+    Anywhere,
+    /// Every place to which an unknown call returns.
+    AfterUnknownCall,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Visit {
+    node: Node,
+    stale: Stale,
+    /// Whether the search came in through a call. A return then leads only back to such calls.
+    is_in_call: bool,
+}
+
+/// What a block names, by which a search can pass over it without decoding it again.
+#[derive(Clone, Default)]
+struct Named {
+    /// The scalar registers, and whether SCC is named too.
+    scalars: OnceCell<(u128, bool)>,
+    /// The VGPRs by their numbers modulo 128, and whether EXEC is written.
+    vectors: OnceCell<(u128, bool)>,
+}
+
+pub struct Search<'a> {
+    flow: &'a Flow<'a>,
+    launches: &'a Launches<'a>,
+    named: OnceCell<Vec<Named>>,
+    visited: HashSet<Visit>,
+    pending: Vec<Visit>,
+    /// Where to go on if a function that was called returns with this register stale.
+    waiting: HashMap<(usize, Stale), Vec<(usize, bool)>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(flow: &'a Flow<'a>, launches: &'a Launches<'a>) -> Self {
+        let (named, visited, pending, waiting) = Default::default();
+        Self { flow, launches, named, visited, pending, waiting }
+    }
+
+    /// Searches from the start of a block.
+    pub fn from_start(&mut self, block: usize, stale: Stale) -> Option<Reader> {
+        self.push(Node::Block(block), stale, false);
+        self.finish()
+    }
+
+    /// Searches from the end of a block.
+    pub fn from_end(&mut self, block: usize, stale: Stale) -> Option<Reader> {
+        let block = &self.flow.blocks[block];
+        self.leave(block, block.end, stale, false);
+        self.finish()
+    }
+
+    /// Searches the code that the last instruction of a block hands its registers to.
+    pub fn from_exit(&mut self, block: usize, stale: Stale) -> Option<Reader> {
+        let block = &self.flow.blocks[block];
+        for call in block.edges.iter().filter(|edge| edge.way == Way::Call) {
+            self.push(Node::Block(call.block), stale, true);
+        }
+        self.exit(block, stale, false);
+        self.finish()
+    }
+
+    fn push(&mut self, node: Node, stale: Stale, is_in_call: bool) {
+        let visit = Visit { node, stale, is_in_call };
+        if self.visited.insert(visit) {
+            self.pending.push(visit);
+        }
+    }
+
+    fn finish(&mut self) -> Option<Reader> {
+        while let Some(visit) = self.pending.pop() {
+            if let Err(reader) = self.visit(visit) {
+                (self.visited, self.pending, self.waiting) = Default::default();
+                return Some(reader);
+            }
+        }
+        None
+    }
+
+    fn visit(&mut self, Visit { node, stale, is_in_call }: Visit) -> Result<(), Reader> {
+        let flow = self.flow;
+        let mut go_to = |blocks: &[usize]| {
+            blocks.iter().for_each(|&block| self.push(Node::Block(block), stale, is_in_call));
+            Ok(())
+        };
+        match node {
+            Node::Inside(function) => {
+                go_to(flow.opaque.get(&function).and_then(Option::as_deref).unwrap_or_default())
+            }
+            Node::Anywhere => go_to(&flow.anywhere),
+            Node::AfterUnknownCall => {
+                let calls =
+                    flow.blocks.iter().filter(|it| it.exits().calls && it.exits().is_unknown);
+                go_to(&Vec::from_iter(calls.filter_map(after_call)))
+            }
+            Node::Block(index) => self.run(index, stale, is_in_call),
+            Node::Return(function) => self.go_back(function, stale, is_in_call),
+        }
+    }
+
+    fn run(&mut self, index: usize, mut stale: Stale, is_in_call: bool) -> Result<(), Reader> {
+        let (case, block) = (self.flow.case, &self.flow.blocks[index]);
+        if !self.may_concern(index, stale) {
+            for edges in block.edges.chunk_by(|a, b| a.from == b.from) {
+                self.leave(block, edges[0].from, stale, is_in_call);
+            }
+            self.exit(block, stale, is_in_call);
+            return Ok(());
+        }
+        let mut banks = block.before.banks;
+        for (address, instruction) in
+            case.instructions(&case.old, block.start..block.end, block.before.wave)
+        {
+            match self.after(index, &instruction, banks, stale) {
+                Err(()) => return Err(Reader::At(address, instruction)),
+                Ok(Some(left)) => stale = left,
+                Ok(None) => return Ok(()),
+            }
+            banks = banks.after(case.role(&instruction));
+            self.leave(block, code::end(address, &instruction), stale, is_in_call);
+        }
+        Ok(())
+    }
+
+    /// What is stale after an instruction. An error if it may read the register.
+    fn after(
+        &self,
+        block: usize,
+        instruction: &Instruction,
+        banks: Banks,
+        stale: Stale,
+    ) -> Result<Option<Stale>, ()> {
+        let (exec, is_indexed) = (self.flow.case.processor.exec, instruction.is_indexed());
+        let (mut reads, mut overwrites, mut writes_exec, mut has_vectors) = Default::default();
+        instruction.for_each_register(|register, access, slot| {
+            let tuple = tuple(register);
+            let is_sure = banks.knows(slot) && !is_indexed;
+            let is_named = match (register.file, stale) {
+                (File::Scalar, Stale::Scalar(code)) => tuple.contains(&code),
+                (File::Condition, Stale::Condition) => true,
+                (File::Vector, Stale::Active(number) | Stale::AnyLane(number)) if is_sure => {
+                    banks.physical(register, slot).contains(&number)
+                }
+                // The old program cannot read past its own allocation.
+                (File::Vector, Stale::Active(number) | Stale::AnyLane(number)) => {
+                    (is_indexed || [0, BANK].iter().any(|it| tuple.contains(&(number % BANK + it))))
+                        && self.launches.had_allocated(block, number)
+                }
+                _ => false,
+            };
+            reads |= is_named && access != Access::Write;
+            overwrites |= is_named && is_sure && !matches!(stale, Stale::AnyLane(_));
+            has_vectors |= register.file == File::Vector;
+            writes_exec |=
+                register.file == File::Scalar && access != Access::Read && tuple.end > exec;
+        });
+        let (reads, overwrites, writes_exec, has_vectors): (bool, bool, bool, bool) =
+            (reads, overwrites, writes_exec, has_vectors);
+        match stale {
+            _ if reads => Err(()),
+            Stale::Scalar(_) if is_indexed && !has_vectors => Err(()),
+            _ if overwrites => Ok(None),
+            _ => Ok(Some(if writes_exec { stale.widened() } else { stale })),
+        }
+    }
+
+    /// Takes the ways out of a block from the instruction that ends at `from`.
+    fn leave(&mut self, block: &Block, from: u64, stale: Stale, is_in_call: bool) {
+        let edges = &block.edges[block.edges.partition_point(|edge| edge.from < from)..];
+        for edge in edges.iter().take_while(|edge| edge.from == from) {
+            match edge.way {
+                Way::Next | Way::Jump => self.push(Node::Block(edge.block), stale, is_in_call),
+                Way::AfterCall if block.exits().is_unknown || block.exits().is_computed => {
+                    self.push(Node::Block(edge.block), stale.widened(), is_in_call);
+                }
+                Way::AfterCall => {}
+                Way::Call => {
+                    self.push(Node::Block(edge.block), stale, true);
+                    let callee = self.flow.blocks[edge.block].function;
+                    let Some(next) = after_call(block) else { continue };
+                    for stale in [stale, stale.widened()] {
+                        self.waiting.entry((callee, stale)).or_default().push((next, is_in_call));
+                        let node = Node::Return(callee);
+                        if self.visited.contains(&Visit { node, stale, is_in_call: true }) {
+                            self.push(Node::Block(next), stale, is_in_call);
+                        }
+                    }
+                }
+            }
+        }
+        if from == block.end {
+            self.exit(block, stale, is_in_call);
+        }
+    }
+
+    fn exit(&mut self, block: &Block, stale: Stale, is_in_call: bool) {
+        let exits = block.exits();
+        if exits.is_computed {
+            self.push(Node::Inside(block.function), stale, is_in_call);
+        }
+        if exits.is_unknown {
+            self.push(Node::Anywhere, stale, true);
+        }
+        if exits.returns {
+            self.push(Node::Return(block.function), stale, is_in_call);
+        }
+        if !exits.calls && (exits.is_unknown || exits.is_computed) {
+            self.push(Node::Return(block.function), stale.widened(), is_in_call);
+        }
+    }
+
+    fn go_back(&mut self, function: usize, stale: Stale, is_in_call: bool) -> Result<(), Reader> {
+        let flow = self.flow;
+        for caller in flow.entered_by[function].iter().map(|&block| &flow.blocks[block]) {
+            let into = caller.edges.iter().filter(|it| flow.blocks[it.block].function == function);
+            for edge in into {
+                match (edge.way, after_call(caller)) {
+                    (Way::Call, Some(next)) if !is_in_call => {
+                        self.push(Node::Block(next), stale, false)
+                    }
+                    (Way::Call, _) => {}
+                    _ => self.push(Node::Return(caller.function), stale, is_in_call),
+                }
+            }
+        }
+        if is_in_call {
+            for (next, is_in_call) in self.waiting.remove(&(function, stale)).unwrap_or_default() {
+                self.push(Node::Block(next), stale, is_in_call);
+            }
+        } else if flow.case.old.functions[function].symbol != Symbol::Kernel {
+            self.push(Node::AfterUnknownCall, stale, false);
+            let processor = flow.case.processor;
+            let is_given_up = match stale {
+                Stale::Scalar(code) => processor.call_clobbered & bits(code..code + 1) != 0,
+                Stale::Condition => true,
+                Stale::Active(number) | Stale::AnyLane(number) => {
+                    processor.spare_vectors.contains(&number)
+                }
+            };
+            if !is_given_up && self.launches.has_only_outside_callers(function) {
+                return Err(Reader::Outside);
+            }
+        }
+        Ok(())
+    }
+
+    fn may_concern(&self, index: usize, stale: Stale) -> bool {
+        let (case, block) = (self.flow.case, &self.flow.blocks[index]);
+        let named =
+            &self.named.get_or_init(|| vec![Named::default(); self.flow.blocks.len()])[index];
+        let code = case.instructions(&case.old, block.start..block.end, block.before.wave);
+        let all_if = |is_indexed: bool| if is_indexed { u128::MAX } else { 0 };
+        let (Stale::Active(number) | Stale::AnyLane(number)) = stale else {
+            let &(scalars, condition) = named.scalars.get_or_init(|| {
+                code.fold((0, false), |(mut scalars, mut condition), (_, instruction)| {
+                    instruction.for_each_scalar(|register, _| match register.file {
+                        File::Scalar => scalars |= bits(tuple(register)),
+                        _ => condition = true,
+                    });
+                    (scalars | all_if(instruction.is_indexed()), condition)
+                })
+            });
+            return if let Stale::Scalar(code) = stale {
+                scalars & bits(code..code + 1) != 0
+            } else {
+                condition
+            };
+        };
+        let &(vectors, writes_exec) = named.vectors.get_or_init(|| {
+            code.fold((0, false), |(mut vectors, mut writes_exec), (_, instruction)| {
+                instruction.for_each_register(|register, access, _| match register.file {
+                    File::Scalar => {
+                        writes_exec |=
+                            access != Access::Read && tuple(register).end > case.processor.exec
+                    }
+                    _ => {
+                        vectors |= bits(0..register.count.into()).rotate_left(register.index.into())
+                    }
+                });
+                (vectors | all_if(instruction.is_indexed()), writes_exec)
+            })
+        });
+        vectors >> (number % 128) & 1 == 1 || writes_exec && stale != stale.widened()
+    }
+}
+
+fn after_call(block: &Block) -> Option<usize> {
+    block.edges.last().filter(|edge| edge.way == Way::AfterCall).map(|edge| edge.block)
+}

@@ -1,0 +1,56 @@
+//! Checks that no trigger is left in anything that may run.
+
+use gfxpatch_isa::{Flow as Next, WaveSize};
+
+use super::approach::Approaches;
+use crate::code::{self, RULE};
+use crate::flow::Flow;
+use crate::{Fault, Kind, Trigger, WORD};
+
+pub fn check(flow: &Flow, approaches: &Approaches) -> Result<(), Fault> {
+    let case = flow.case;
+    let mut suspects = Vec::new();
+    for block in &flow.blocks {
+        if let Some(patch) = flow.patch_of(block) {
+            let code = case.instructions(&case.new, patch.new.clone(), block.before.wave);
+            suspects.extend(code.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0));
+            continue;
+        }
+        let (marks, mut offset) = (flow.code.marks(block.start), 0);
+        while offset < block.end - block.start {
+            let marks = marks[(offset / WORD) as usize];
+            suspects.extend((marks & RULE != 0).then_some(block.new + offset));
+            offset += code::size(marks).max(WORD);
+        }
+    }
+    let inserted = approaches.list.iter().flat_map(|approach| &approach.code);
+    suspects.extend(inserted.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0));
+    suspects.sort_unstable();
+    suspects.dedup();
+
+    for (address, trigger) in case.facts.triggers(&suspects) {
+        let (rule, why) = match trigger {
+            Trigger::Left(rule) => (rule, ""),
+            Trigger::Guarded(rule, range) => {
+                let (first, last) = range.into_inner();
+                let mut before = case.instructions(&case.new, first..last, WaveSize::Wave64);
+                let reached = before.try_fold(first == address, |reached, (at, instruction)| {
+                    let is_site = code::end(at, &instruction) == address;
+                    (instruction.flow() == Next::Next).then_some(reached || is_site)
+                });
+                if reached == Some(true) && !approaches.enters(first + 1..=address) {
+                    continue;
+                }
+                (rule, ", and execution may bypass its guard")
+            }
+        };
+        let site = case.decode(&case.new, address, case.processor.isa.waves[0]);
+        let site = site.map_or(String::new(), |site| format!(": `{site}`"));
+        return Err(Kind::Trigger.at(
+            None,
+            address,
+            format!("a site of `{rule}` may run{why}{site}"),
+        ));
+    }
+    Ok(())
+}

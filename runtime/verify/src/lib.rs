@@ -1,0 +1,55 @@
+//! Judges a rewritten code object with an analysis that the rewriter does not share.
+//!
+//! The caller gives both files, the facts of the spec, and a [`Claim`] of where each old
+//! instruction went. [`judge`] finds the old code that may run, and checks the new code against it.
+//! The analysis is a deliberate second copy, written to be plain.
+
+mod banks;
+mod claim;
+mod code;
+mod facts;
+mod fault;
+mod flow;
+mod image;
+mod judge;
+
+use std::ops::Range;
+
+pub use claim::{Claim, Piece};
+pub use facts::{DescriptorFields, Facts, Processor, RegisterFile, Role, Trigger};
+pub use fault::{Fault, Kind};
+
+/// The size of a dword, of which every instruction is a whole number.
+const WORD: u64 = 4;
+
+/// What is left for the caller to check in an output that has passed.
+#[derive(Debug, Default)]
+pub struct Passed {
+    /// New code that overwrites a register which an earlier memory instruction has read. Whether
+    /// that one may still be replayed is a question for a checker of waits.
+    pub may_disturb_replay: Vec<Range<u64>>,
+}
+
+/// The two objects, and what is said of them.
+struct Case<'a> {
+    old: image::Image<'a>,
+    new: image::Image<'a>,
+    processor: &'a Processor,
+    facts: &'a dyn Facts,
+    claim: &'a Claim,
+}
+
+/// Gives the first fault that it finds in `new`, a rewrite of `old`.
+pub fn judge(
+    old: &[u8],
+    new: &[u8],
+    processor: &Processor,
+    facts: &dyn Facts,
+    claim: &Claim,
+) -> Result<Passed, Fault> {
+    let old = image::Image::read(old)?.with_functions()?;
+    let case = Case { old, new: image::Image::read(new)?, processor, facts, claim };
+    // Most constants have no part in any address, so the first try ignores those of a function
+    // without indirect jumps. Either try is sound, and the second is the more exact.
+    judge::all(&case, false).or_else(|_| judge::all(&case, true))
+}
