@@ -1,6 +1,6 @@
 //! Lays a group's signature over an encoding.
 
-use gfxpatch_isa::table::{Kind, MAX_OPERANDS, Modifier, OperandSpec, Widths};
+use gfxpatch_isa::table::{Kind, MAX_OPERANDS, Modifier, OperandSpec, Presence, Widths};
 use gfxpatch_isa::{Access, Bit, Words};
 
 use super::signature::type_names;
@@ -123,7 +123,12 @@ pub fn lay_out(
     for (name, candidate) in &encoding.modifiers {
         let listed = row.group.modifiers.iter().find(|listed| *listed == name);
         if listed.is_some() || candidate.is_implied(has) {
-            let modifier = candidate.for_operands(has);
+            let mut modifier = candidate.for_operands(has);
+            // If the encoding rules its default out, a text that omits it means something else.
+            let [fixed, value] = [encoding.mask, encoding.value].map(|it| modifier.field.get(&it));
+            if (value ^ modifier.default) & fixed != 0 {
+                modifier.presence = Presence::Required;
+            }
             modifier.field.put(&mut slots.blank, modifier.default);
             slots.modifiers.push(modifier);
             slots.modifier_names.push(name.0);

@@ -2,7 +2,9 @@
 
 use crate::encode::Check;
 use crate::operand::FIRST_VECTOR;
-use crate::table::{Code, Form, Isa, Kind, Limit, MAX_OPERANDS, OperandSpec, Rule, Subject, Test};
+use crate::table::{
+    Code, Form, Isa, Kind, Limit, MAX_OPERANDS, NONE, OperandSpec, Rule, Subject, Test,
+};
 use crate::{Access, EncodeError, File, Instruction, Register, Value, Words};
 
 /// Why an instruction must not run.
@@ -85,6 +87,9 @@ impl Instruction {
     /// Finds a limit that is broken whatever the `unknown` bits hold.
     #[inline]
     pub(crate) fn check_limits(&self, unknown: &Words) -> Result<(), Illegal> {
+        if self.second == NONE && self.isa.layout(self.first()).limits == 0 {
+            return Ok(());
+        }
         let broken = self.limits().find(|limit| self.exceeds(limit, unknown));
         broken.map_or(Ok(()), |&Limit { name, reason, .. }| Err(Illegal::Limit { name, reason }))
     }
@@ -92,12 +97,19 @@ impl Instruction {
     /// Spares most operands the encoder's judgement.
     #[inline]
     fn is_plainly_valid(&self, spec: &OperandSpec) -> bool {
+        let code = spec.bits.get(&self.words);
         let is_vector = match spec.kind {
             Kind::Immediate(_) => return true,
-            Kind::Source => spec.bits.get(&self.words) >= FIRST_VECTOR,
+            Kind::Source => code >= FIRST_VECTOR,
             kind => kind == Kind::Vector,
         };
-        is_vector && spec.has(OperandSpec::VECTOR) && spec.dwords == [1, 1] && spec.widths.is_none()
+        let (registers, first) = (&self.isa.registers, code % FIRST_VECTOR);
+        let is_single = spec.dwords == [1, 1] && spec.widths.is_none();
+        let fits_as_tuple = || {
+            first & u32::from(registers.vector_alignment).wrapping_sub(1) == 0
+                && first + u32::from(self.dwords(spec)) <= registers.vector_count.into()
+        };
+        is_vector && spec.has(OperandSpec::VECTOR) && (is_single || fits_as_tuple())
     }
 
     fn exceeds(&self, limit: &Limit, unknown: &Words) -> bool {
@@ -143,7 +155,7 @@ impl Instruction {
         test.among.iter().any(|&(first, last)| (first..=last).contains(&number)) != test.negated
     }
 
-    #[inline]
+    #[inline(always)]
     fn known(&self, spec: &OperandSpec, unknown: &Words) -> Option<Value> {
         (spec.bits.get(unknown) == 0 && !spec.switch.get(unknown)).then(|| self.value(spec))
     }

@@ -75,6 +75,15 @@ fn a_half_must_agree_with_a_list_that_selects_any() {
 }
 
 #[test]
+fn an_atomic_with_a_result_must_ask_for_it() {
+    let line = "global_atomic_add_u32 v0, v[2:3], v1, off";
+    for (processor, modifier) in [("gfx1100", "glc"), ("gfx1250", "th:TH_ATOMIC_RETURN")] {
+        assert!(assembled(processor, line).is_err());
+        assert!(assembled(processor, &format!("{line} {modifier}")).is_ok());
+    }
+}
+
+#[test]
 fn only_older_generations_set_the_bit_for_bound_ctrl_0() {
     let word = |processor| {
         assembled(processor, "v_mov_b32 v0, v1 row_shr:1 bound_ctrl:0").unwrap().words()[1]
