@@ -193,6 +193,10 @@ impl<'a> Program<'a> {
     /// unit it can come to any, but for those inside a trampoline, which no address was made for.
     #[inline]
     pub fn may_be_entered(&self, function: &Function, address: u64) -> bool {
+        #[cfg(test)]
+        if crate::verify::tests::Sabotage::Entries.is_on() {
+            return false;
+        }
         let is_in_trampoline = || {
             let earlier =
                 &self.trampolines[..self.trampolines.partition_point(|it| it.start < address)];

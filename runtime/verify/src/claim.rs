@@ -35,7 +35,7 @@ impl Claim {
 
     /// The patch of the old instruction at an address.
     pub(crate) fn patch(&self, old: u64) -> Option<&Piece> {
-        starting_in(&self.patches, old..old + 1).first()
+        starting_in(&self.patches, old..old.saturating_add(1)).first()
     }
 
     /// Where an old word now lies, if it is kept.

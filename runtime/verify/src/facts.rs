@@ -43,6 +43,10 @@ pub enum Role {
         /// Whether it leaves one there.
         writes_carry: bool,
     },
+    /// Multiplies two 32-bit numbers.
+    Multiplies,
+    /// Shifts one left by the other.
+    ShiftsLeft,
     /// Takes the magnitude of a 32-bit number.
     TakesMagnitude,
     /// Sets SCC to one of these, if the first of two signed numbers is less, equal or greater.

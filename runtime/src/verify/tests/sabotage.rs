@@ -14,6 +14,8 @@ pub enum Sabotage {
     VectorLiveness,
     /// Nothing can be reached.
     Reachability,
+    /// Each instruction runs only after the one before it.
+    Entries,
     /// Any kernel may grow to 256 VGPRs, and none uses its private memory.
     Allocation,
 }
@@ -90,6 +92,17 @@ fn a_site_is_taken_for_data() {
     );
     let input = Builder::named("gfx1250").kernel("k", text).build();
     Sabotage::Reachability.assert_is_caught(&input, "tensor", "a site of `tensor` may run");
+}
+
+#[test]
+fn a_guard_can_be_bypassed() {
+    let computed = "s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], s[12:13]
+                    s_set_pc_i64 s[20:21]";
+    for jump in ["s_cbranch_scc1 load", computed] {
+        let text = format!("{jump}\n s_pack_hh_b32_b16 s4, 0, s4\n load: {TENSOR}\n s_endpgm");
+        let input = Builder::named("gfx1250").kernel("k", text).build();
+        Sabotage::Entries.assert_is_caught(&input, "tensor", "execution may bypass its guard");
+    }
 }
 
 #[test]

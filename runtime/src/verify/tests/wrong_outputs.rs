@@ -58,9 +58,9 @@ fn each_is_rejected_for_its_own_reason() {
         ("prefetched-pointer", Kind::Address, "the address 0x1314 has become 0x3620"),
         ("run-on", Kind::Allocation, "names v16, but the kernel `small` can reach it and has 16"),
         ("run-on-c", Kind::Allocation, "names v49, but the kernel `small` can reach it and has 48"),
-        ("table-call", Kind::Address, "no longer leads to the same instruction"),
+        ("table-call", Kind::Address, "went on at 0x1330, which now lies at 0x363c"),
         ("table-in-text", Kind::Trigger, "a site of `tensor` may run"),
-        ("table-vector-add", Kind::Address, "no longer leads to the same instruction"),
+        ("table-vector-add", Kind::Address, "now lies at 0x36"),
     ] {
         assert_rejected(name, &Rewriter::new(), Some(kind), part);
     }

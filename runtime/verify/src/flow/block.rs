@@ -33,7 +33,7 @@ impl Flow<'_> {
     pub(super) fn run(&mut self, index: usize) -> Result<(), Fault> {
         let block = &self.blocks[index];
         let (at, function) = (Pair { old: block.start, new: block.new }, block.function);
-        let keeps_numbers = self.keeps_all_numbers || self.code.jumps_indirectly[function];
+        let keeps_numbers = self.is_thorough || self.code.jumps_indirectly[function];
         let (state, edges, rare) = (block.before.clone(), Vec::new(), Rare::default());
         let mut run = Run { flow: self, index, function, keeps_numbers, at, state, edges, rare };
         run.all()?;
@@ -163,9 +163,19 @@ impl Run<'_, '_> {
         act: impl FnOnce(&mut Step) -> R,
     ) -> R {
         let (case, mut uses) = (self.flow.case, Vec::new());
-        let (next, keeps_numbers) = (self.at, self.keeps_numbers);
+        let (next, keeps_numbers, is_thorough) =
+            (self.at, self.keeps_numbers, self.flow.is_thorough);
         let state = Rc::make_mut(&mut self.state);
-        let result = act(&mut Step { case, old, new, next, keeps_numbers, state, uses: &mut uses });
+        let result = act(&mut Step {
+            case,
+            old,
+            new,
+            next,
+            keeps_numbers,
+            is_thorough,
+            state,
+            uses: &mut uses,
+        });
         for used in uses.into_iter().filter(|&used| !case.is_harmless(used)) {
             self.rare.uses.push((next.old - old.size() as u64, used));
         }

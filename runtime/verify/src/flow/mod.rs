@@ -108,7 +108,7 @@ struct Returned {
 pub struct Flow<'a> {
     pub case: &'a Case<'a>,
     pub code: Code<'a>,
-    keeps_all_numbers: bool,
+    is_thorough: bool,
     pub blocks: Vec<Block>,
     /// For each function, its blocks by their addresses and [`State::calls`].
     by_address: Vec<BTreeMap<(u64, Vec<u64>), usize>>,
@@ -145,12 +145,12 @@ impl Block {
 
 impl<'a> Flow<'a> {
     /// Follows the code from every kernel and device function.
-    pub fn new(case: &'a Case<'a>, keeps_all_numbers: bool) -> Result<Self, Fault> {
+    pub fn new(case: &'a Case<'a>, is_thorough: bool) -> Result<Self, Fault> {
         let count = case.old.functions.len();
         let mut flow = Self {
             case,
             code: Code::new(case),
-            keeps_all_numbers,
+            is_thorough,
             blocks: Vec::new(),
             by_address: vec![BTreeMap::new(); count],
             pending: BTreeSet::new(),

@@ -37,6 +37,8 @@ pub struct Step<'s> {
     pub next: Pair,
     /// Whether to remember the constants that are the same in both programs.
     pub keeps_numbers: bool,
+    /// Whether this is the second try, which follows all the arithmetic that it can.
+    pub is_thorough: bool,
     pub state: &'s mut State,
     pub uses: &'s mut Vec<Use>,
 }
@@ -65,7 +67,9 @@ impl Step<'_> {
             Some(Role::Adds { negates, reads_carry, writes_carry }) => {
                 self.add(negates, reads_carry, writes_carry)
             }
-            Some(Role::TakesMagnitude) => self.magnitude(),
+            Some(Role::TakesMagnitude) => self.fold(1, |number, _| (number as i32).unsigned_abs()),
+            Some(Role::Multiplies) => self.fold(2, u32::wrapping_mul),
+            Some(Role::ShiftsLeft) => self.fold(2, u32::wrapping_shl),
             Some(Role::Compares(results)) => self.compare(results),
             Some(Role::Loads) => self.load(),
             Some(Role::ExtendsAddress) => {
@@ -156,16 +160,16 @@ impl Step<'_> {
         atom.sensitive().map_or(Atom::Computed, |it| Atom::Derived(self.case.simplified(it)))
     }
 
-    /// Arithmetic is followed on small sets. On plain numbers alone it must have one result, or
-    /// each loop counter would go round [`MOST`] times.
-    fn follows(sets: &[&[Atom]]) -> bool {
+    /// Arithmetic is followed on small sets. On plain numbers alone it must have one result in
+    /// the first try, or each loop counter would go round [`MOST`] times.
+    fn follows(&self, sets: &[&[Atom]]) -> bool {
         let are_plain = sets.iter().all(|set| set.iter().all(|atom| atom.sensitive().is_none()));
-        sets.iter().all(|set| set.len() <= if are_plain { 1 } else { MOST })
+        sets.iter().all(|set| set.len() <= if are_plain && !self.is_thorough { 1 } else { MOST })
     }
 
     fn add_wide(&mut self, negates: bool) {
         let [a, b] = [1, 2].map(|index| self.read_wide(index));
-        let follows = Self::follows(&[&self.read(1, 0), &self.read(2, 0)]);
+        let follows = self.follows(&[&self.read(1, 0), &self.read(2, 0)]);
         let combine = if negates { u64::wrapping_sub } else { u64::wrapping_add };
         let mut sums = Vec::new();
         let is_small = a.len().max(b.len()) <= MOST;
@@ -204,7 +208,7 @@ impl Step<'_> {
         let carries = if reads_carry { self.state.get(Place::Condition) } else { none() };
         let signed = |pair: Pair| if negates { pair.map(u64::wrapping_neg) } else { pair };
         let (mut sums, mut carries_out) = (Vec::new(), Vec::new());
-        if !Self::follows(&[&a, &b, &carries]) {
+        if !self.follows(&[&a, &b, &carries]) {
             self.write(0, values(a.iter().chain(&*b).map(|&atom| self.blur(atom))));
             return self.state.set(Place::Condition, [Atom::Unknown].into());
         }
@@ -246,24 +250,28 @@ impl Step<'_> {
         self.state.set(Place::Condition, values(carries_out));
     }
 
-    fn magnitude(&mut self) {
-        let magnitude = |number| (number as i32).unsigned_abs().into();
-        let source = self.read(1, 0);
-        let results = source.iter().map(|&atom| match atom.as_number() {
-            Some(number) => Atom::number(number.map(magnitude)),
-            None => self.blur(atom),
-        });
-        let results = values(results);
-        self.write(0, results);
-        self.state.set(Place::Condition, [Atom::Unknown].into());
+    /// Arithmetic that is followed only on numbers. `second` is the index of the last source.
+    fn fold(&mut self, second: u8, result: fn(u32, u32) -> u32) {
+        let sets = [self.read(1, 0), self.read(second, 0)];
+        let (Some(a), Some(b)) = (self.numbers(1), self.numbers(second)) else {
+            return self.other();
+        };
+        let follows = self.follows(&[&sets[0], &sets[1]]);
+        self.other();
+        if follows {
+            let result = |a, b| result(a as u32, b as u32).into();
+            let all = a.iter().flat_map(|a| b.iter().map(|&b| Atom::number(a.zip(b, result))));
+            self.write(0, values(all));
+        }
+    }
+
+    /// What an operand may hold, if that is nothing but numbers.
+    fn numbers(&self, index: u8) -> Option<Vec<Pair>> {
+        self.read(index, 0).iter().map(|atom| atom.as_number()).collect()
     }
 
     fn compare(&mut self, results: [bool; 3]) {
-        let numbers = |index| {
-            let all = self.read(index, 0);
-            all.iter().map(|atom| atom.as_number()).collect::<Option<Vec<_>>>()
-        };
-        let (Some(a), Some(b)) = (numbers(0), numbers(1)) else { return self.other() };
+        let (Some(a), Some(b)) = (self.numbers(0), self.numbers(1)) else { return self.other() };
         let result = |a: u64, b: u64| {
             let order = (a as i32).cmp(&(b as i32));
             u64::from(results[(order as i8 - Ordering::Less as i8) as usize])
@@ -373,7 +381,8 @@ impl Step<'_> {
 
     /// A scalar load. From a known place that nothing can write, it gives a known value.
     fn load(&mut self) {
-        let places = self.read_wide(1).len();
+        let is_exact = |base: &Wide| matches!(base, Wide::Exact(Known::Address(_)));
+        let has_others = !self.read_wide(1).iter().all(is_exact);
         let loads = self.access().map_or(Vec::new(), |access| access.1);
         let exact = |used: &Use| if let Use::Load(at, _) = *used { Some(at) } else { None };
         let all = Vec::from_iter(loads.iter().filter_map(exact));
@@ -388,7 +397,7 @@ impl Step<'_> {
                 let both = case.old.constant(at.old).zip(case.new.constant(at.new));
                 both.map_or(Atom::Unknown, |(old, new)| Atom::number(Pair { old, new }))
             };
-            let others = (all.len() < places).then_some(Atom::Unknown);
+            let others = has_others.then_some(Atom::Unknown);
             self.write(dword, values(all.iter().map(stored).chain(others)));
         }
     }
@@ -398,18 +407,20 @@ impl Step<'_> {
         if self.state.held.is_empty() {
             return None;
         }
-        let (mut base, mut offset, mut size) = (None, Some(offset(self.old) as u64), 0);
+        let (mut base, mut offset, mut size) = (None, Some(vec![offset(self.old) as u64]), 0);
         for (index, operand) in (0..).zip(self.old.operands()) {
             match (self.place(index, 0), operand.access, operand.dwords) {
                 (None, ..) => {}
                 (_, Access::Write, dwords) => size += u16::from(dwords) * WORD as u16,
                 (Some(Place::Scalar(code)), _, 2) if base.is_none() => base = Some((index, code)),
                 (Some(Place::Scalar(_)), _, 1) if !is_scaled(self.old) => {
-                    let number = match *self.read(index, 0) {
-                        [only] if only.is_plain_number() => only.as_number(),
-                        _ => None,
-                    };
-                    offset = offset.zip(number).map(|(sum, more)| sum.wrapping_add(more.old));
+                    let numbers =
+                        self.numbers(index).filter(|all| !all.iter().any(|it| it.differs()));
+                    offset = offset.zip(numbers).map(|(sums, more)| {
+                        sums.iter()
+                            .flat_map(|sum| more.iter().map(|it| sum.wrapping_add(it.old)))
+                            .collect()
+                    });
                 }
                 _ => offset = None,
             }
@@ -417,17 +428,22 @@ impl Step<'_> {
         let (index, code) = base?;
         let places = Place::Scalar(code)..Place::Scalar(code + 2);
         self.state.within(&places).find_map(Atom::sensitive)?;
-        let uses = self.read_wide(index).into_iter().filter_map(|base| match (base, offset) {
-            (Wide::Exact(Known::Address(at)), Some(offset)) => {
-                Some(Use::Load(at.map(|at| at.wrapping_add(offset)), size))
+        let mut uses = Vec::new();
+        for base in self.read_wide(index) {
+            match (base, &offset) {
+                (Wide::Exact(Known::Address(at)), Some(offsets)) => {
+                    uses.extend(
+                        offsets.iter().map(|&by| Use::Load(at.map(|at| at.wrapping_add(by)), size)),
+                    );
+                }
+                (Wide::Exact(Known::Address(at)), None) => {
+                    let first = at.map(|at| at.wrapping_add_signed(self::offset(self.old)));
+                    uses.push(Use::Indexed(Known::Address(first)));
+                }
+                _ => uses.extend(base.halves().into_iter().rev().find_map(Use::of)),
             }
-            (Wide::Exact(Known::Address(at)), None) => {
-                let first = at.map(|at| at.wrapping_add_signed(self::offset(self.old)));
-                Some(Use::Indexed(Known::Address(first)))
-            }
-            _ => Use::of(base.halves()[1]).or(Use::of(base.halves()[0])),
-        });
-        Some((places, uses.collect()))
+        }
+        Some((places, uses))
     }
 }
 

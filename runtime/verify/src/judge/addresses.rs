@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use super::allocation::Launches;
-use super::stale::{Search, Stale};
+use super::stale::{Reader, Search, Stale};
 use crate::claim::starting_in;
 use crate::flow::Flow;
+use crate::flow::state::Place;
 use crate::flow::step::Use;
 use crate::flow::value::{Known, Pair};
 use crate::{Case, Fault, Kind, WORD};
@@ -32,12 +33,16 @@ pub fn taken_by_callees(flow: &Flow, asked: &mut BTreeSet<Pair>) -> Vec<Pair> {
     for (index, block) in flow.blocks.iter().enumerate() {
         for &(place, used) in block.passed() {
             let Use::Escape(Known::Address(at)) = used else { continue };
+            // What a callee loads from is data.
+            let loads = |reader| matches!((place, reader), (Place::Scalar(_), Reader::At(_, it)) if it.accesses_memory());
             let is_new = flow.case.old.is_text(at.old)
                 && !flow.case.old.starts_function(at.old)
                 && !asked.contains(&at);
             if is_new
                 && (taken.len() >= MOST_READERS
-                    || search.from_exit(index, Stale::of(place)).is_some())
+                    || search
+                        .reader_from_exit(index, Stale::of(place))
+                        .is_some_and(|it| !loads(it)))
             {
                 asked.insert(at);
                 taken.push(at);
@@ -66,7 +71,7 @@ pub fn check_passed_on(flow: &Flow, search: &mut Search) -> Result<(), Fault> {
             else {
                 continue;
             };
-            if let Some(reader) = search.from_exit(index, stale) {
+            if let Some(reader) = search.reader_from_exit(index, stale) {
                 let what = format!("{stale} is passed on to {reader}, and {what}");
                 return Err(kind.at(block.start, block.new, what));
             }

@@ -37,7 +37,10 @@ impl Approaches {
         for entry in &flow.entries {
             all.entered.push(entry.to.new);
             all.add(flow, entry.to.new, entry.block, entry.is_launch).ok_or_else(|| {
-                let what = format!("{}, but it no longer leads to the same instruction", entry.why);
+                let what = format!(
+                    "{}, but its instruction now lies at {:#x}",
+                    entry.why, flow.blocks[entry.block].new
+                );
                 Kind::Address.at(entry.to.old, entry.to.new, what)
             })?;
         }
@@ -105,6 +108,7 @@ impl Case<'_> {
                 new: instruction,
                 next: Pair::same(next),
                 keeps_numbers: true,
+                is_thorough: false,
                 state: &mut state,
                 uses: &mut Vec::new(),
             };

@@ -17,8 +17,8 @@ use allocation::Launches;
 use approach::Approaches;
 use stale::Search;
 
-pub fn all(case: &Case, keeps_all_numbers: bool) -> Result<Passed, Fault> {
-    let mut flow = Flow::new(case, keeps_all_numbers)?;
+pub fn all(case: &Case, is_thorough: bool) -> Result<Passed, Fault> {
+    let mut flow = Flow::new(case, is_thorough)?;
     let (mut taken, mut asked) = (Vec::new(), BTreeSet::new());
     loop {
         flow.close(taken)?;

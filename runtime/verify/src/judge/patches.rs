@@ -48,8 +48,8 @@ pub fn check(
             let end = if is_after { block.end } else { block.start };
             let reader = match is_after {
                 _ if is_first && holds_nothing_yet(flow, block, end, stale) => None,
-                true => search.from_end(index, stale),
-                false => search.from_start(index, stale),
+                true => search.reader_from_end(index, stale),
+                false => search.reader_from_start(index, stale),
             };
             if let Some(reader) = reader {
                 let what = format!(

@@ -114,20 +114,20 @@ impl<'a> Search<'a> {
     }
 
     /// Searches from the start of a block.
-    pub fn from_start(&mut self, block: usize, stale: Stale) -> Option<Reader> {
+    pub fn reader_from_start(&mut self, block: usize, stale: Stale) -> Option<Reader> {
         self.push(Node::Block(block), stale, false);
         self.finish()
     }
 
     /// Searches from the end of a block.
-    pub fn from_end(&mut self, block: usize, stale: Stale) -> Option<Reader> {
+    pub fn reader_from_end(&mut self, block: usize, stale: Stale) -> Option<Reader> {
         let block = &self.flow.blocks[block];
         self.leave(block, block.end, stale, false);
         self.finish()
     }
 
     /// Searches the code that the last instruction of a block hands its registers to.
-    pub fn from_exit(&mut self, block: usize, stale: Stale) -> Option<Reader> {
+    pub fn reader_from_exit(&mut self, block: usize, stale: Stale) -> Option<Reader> {
         let block = &self.flow.blocks[block];
         for call in block.edges.iter().filter(|edge| edge.way == Way::Call) {
             self.push(Node::Block(call.block), stale, true);
