@@ -95,6 +95,8 @@ enum RoleKind {
     SubtractsLow,
     SubtractsHigh,
     AddsOffsets,
+    Multiplies,
+    ShiftsLeft,
     TakesMagnitude,
     IsAtLeast,
     IsLess,

@@ -16,8 +16,29 @@ pub struct Builder {
     pub steps: Vec<Step>,
     /// The distances that its kind of arithmetic can cover.
     pub reach: RangeInclusive<i64>,
-    /// Whether only jumps and calls inside its unit take the result, so that it moves with its target.
-    pub is_branch: bool,
+    pub aim: Aim,
+}
+
+/// What the result must be once the code has moved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Aim {
+    /// The same number.
+    Number,
+    /// A pointer to the same function or data.
+    Pointer,
+    /// As far as before from this instruction of its unit, to which it leads after any further sums.
+    Label(u64),
+}
+
+impl Builder {
+    /// Its new result, given where a label now lies and what a pointer has become.
+    pub fn new_target(&self, label: impl Fn(u64) -> u64, pointer: impl Fn(u64) -> u64) -> u64 {
+        match self.aim {
+            Aim::Number => self.target,
+            Aim::Pointer => pointer(self.target),
+            Aim::Label(old) => label(old).wrapping_add(self.target.wrapping_sub(old)),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -31,7 +31,7 @@ use crate::object::{CodeObject, Relocation};
 use crate::{Error, Refusal};
 use addresses::Transfer;
 pub use addresses::{Context, Edge, Exit};
-pub use builders::{Builder, Part, Step};
+pub use builders::{Aim, Builder, Part, Step};
 pub use control::Control;
 use control::ShortBranches;
 use directory::Directory;
@@ -165,6 +165,7 @@ impl<'a> Program<'a> {
         }
         program.end_at_last_calls();
         program.group_units(&joined);
+        program.find_kernel_bodies();
         program.find_wave_sizes();
         program.find_trampolines();
         program.faults.sort_unstable();
@@ -179,6 +180,23 @@ impl<'a> Program<'a> {
         self.units = Unit::group(self, joined);
         for (index, unit) in self.units.iter().enumerate() {
             self.functions[unit.functions.clone()].iter_mut().for_each(|it| it.unit = index);
+        }
+    }
+
+    /// A kernel whose prologue lies in another section goes on there with a long jump.
+    fn find_kernel_bodies(&mut self) {
+        for (jump, transfer) in &self.transfers {
+            let from = self.function_at(*jump).map(|index| &self.functions[index]);
+            let is_jump = self.controls_in(*jump..*jump + 1).iter().all(|it| !it.is_call());
+            let Some(text) = from.filter(|it| it.kind == Kind::Kernel && is_jump).map(|it| it.text)
+            else {
+                continue;
+            };
+            for &target in &transfer.callees {
+                if let Some(body) = self.function_starting_at(target) {
+                    self.functions[body].is_kernel_body |= self.functions[body].text != text;
+                }
+            }
         }
     }
 

@@ -204,7 +204,8 @@ impl References {
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let function = &program.functions[index];
-            let is_likely = (function.is_nameless() || is_stored && program.has_pointer_jump)
+            let is_likely = (function.is_nameless()
+                || is_stored && (program.has_pointer_jump || self.has_table_into(function)))
                 && !program.is_loaded(target..target + WORD)
                 && program.texts[function.text].starts_instruction(target)
                 && ends_as_code(program, function, target);
@@ -214,6 +215,11 @@ impl References {
             }
         }
         std::mem::take(&mut self.new_entries)
+    }
+
+    /// Whether something is seen to run an address in the function that was taken.
+    fn has_table_into(&self, function: &Function) -> bool {
+        self.run.range(function.start..function.limit).any(|run| self.taken.contains_key(run))
     }
 
     pub fn finish(mut self, program: &mut Program) {

@@ -133,6 +133,10 @@ pub enum Role {
     SubtractsHigh,
     /// Adds two 32-bit sources, to make a distance that is added to an address later.
     AddsOffsets,
+    /// Multiplies two 32-bit sources.
+    Multiplies,
+    /// Shifts one left by the other.
+    ShiftsLeft,
     /// Takes the magnitude of such a distance.
     TakesMagnitude,
     /// Sets SCC if its first source is at least its second, as signed numbers.

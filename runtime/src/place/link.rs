@@ -98,10 +98,7 @@ impl<'p> Placement<'p> {
                 refuse_if_replaced(map, address, &mut links);
             }
             let base = map.after_lead(builder.address) + (builder.base - builder.address);
-            let stays_inside =
-                builder.is_branch && program.units[unit].range().contains(&builder.target);
-            let target =
-                if stays_inside { map.start(builder.target) } else { self.pointer(builder.target) };
+            let target = builder.new_target(|label| map.start(label), |old| self.pointer(old));
             let distance = target.wrapping_sub(base) as i64;
             if distance == builder.target.wrapping_sub(builder.base) as i64 && !wide[index] {
                 continue;

@@ -15,11 +15,7 @@ use crate::object::LE;
 impl<'p> Case<'p> {
     pub fn check_builders(&self, trail: &Trail) -> Result<(), Error> {
         for builder in &self.old.builders {
-            let unit = &self.old.units[self.old.unit_at(builder.address)];
-            let expected = match builder.is_branch && unit.range().contains(&builder.target) {
-                true => trail.start(builder.target),
-                false => trail.pointer(builder.target),
-            };
+            let expected = builder.new_target(|label| trail.start(label), |old| trail.pointer(old));
             let new = trail.after_cure(builder.address);
             let base = new + (builder.base - builder.address);
             let built = self.distance(builder, trail).map(|by| base.wrapping_add_signed(by));

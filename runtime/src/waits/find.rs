@@ -254,7 +254,16 @@ impl Dataflow {
             };
             let (left, spared) = boundaries.after_call(program, &call, enabled);
             self.tracker.close(!(kept | spared));
-            [join(join(after_call.clone(), self.tracker.save()), left), after]
+            let resumed = join(join(after_call.clone(), self.tracker.save()), left);
+            // A callee may return to another place than the next instruction.
+            [
+                resumed.clone(),
+                if *leaves && !graph.targets(block).is_empty() {
+                    join(after, resumed)
+                } else {
+                    after
+                },
+            ]
         };
         let states = graph.forward(entries, transfer, join);
         solution.is_reached.resize(plain.blocks.len(), false);

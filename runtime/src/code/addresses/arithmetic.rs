@@ -11,6 +11,9 @@ use crate::machine::Role;
 
 /// An address that goes through more additions, as in a loop, is no longer followed exactly.
 const MOST_SUMS: usize = 6;
+/// The same for a constant, and how many values one register may have.
+const DEEPEST_CONSTANT: u8 = 3;
+const MOST_CONSTANTS: usize = 16;
 
 impl Walk<'_> {
     /// Fails, with the state as it was, if the instruction cannot be followed.
@@ -35,20 +38,20 @@ impl Walk<'_> {
                 self.add_whole(address, [result, &base], distance, subtracts, state)
             }
             (Role::AddsLow | Role::SubtractsLow, [result, ..]) => {
-                let (base, distance) = self.sort_sources(address, operands, subtracts, state)?;
-                self.add_low(address, [result, &base], distance, subtracts, state)
+                match self.sort_sources(address, operands, subtracts, state) {
+                    Some((base, by)) => {
+                        self.add_low(address, [result, &base], by, subtracts, state)
+                    }
+                    None => self.fold(address, role, operands, state),
+                }
             }
             (Role::AddsHigh | Role::SubtractsHigh, [result, ..]) => {
                 let (base, distance) = self.sort_sources(address, operands, subtracts, state)?;
                 self.add_high(address, [result, &base], distance, subtracts, state)
             }
             _ if !self.follows_everything() => None,
-            (Role::AddsOffsets, [result, first, second]) => {
-                let (constant, bias) = (first.value.integer()?, second.value.integer()?);
-                let written = Some(Immediate { address, slot: Slot::Operand(1), bias });
-                let value = constant.wrapping_add(bias) as u32;
-                let sum = Constant { value, written, is_half: false, is_negated: false };
-                self.write_constants(result, vec![sum], state)
+            (Role::AddsOffsets | Role::Multiplies | Role::ShiftsLeft, _) => {
+                self.fold(address, role, operands, state)
             }
             (Role::TakesMagnitude, [result, source]) => {
                 let mut constants = self.constants_in(source, state)?;
@@ -72,6 +75,44 @@ impl Walk<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Arithmetic on two constants.
+    fn fold(
+        &mut self,
+        address: u64,
+        role: Role,
+        operands: &[Operand],
+        state: &mut State,
+    ) -> Option<()> {
+        let [result, first, second] = operands else { return None };
+        let mut read = |operand, index| {
+            let contents = self
+                .follows_everything()
+                .then(|| self.read(operand, Some((address, index)), state))?;
+            self.constants(&contents[0])
+        };
+        let (firsts, seconds, mut results) = (read(first, 1)?, read(second, 2)?, Vec::new());
+        for (a, b) in firsts.iter().flat_map(|a| seconds.iter().map(move |b| (*a, *b))) {
+            let value = match role {
+                Role::Multiplies => a.value.wrapping_mul(b.value),
+                Role::ShiftsLeft => a.value.wrapping_shl(b.value),
+                Role::SubtractsLow => a.value.wrapping_sub(b.value),
+                _ => a.value.wrapping_add(b.value),
+            };
+            // Kernel generators write a distance as a label plus a number.
+            let bias = second.value.integer().filter(|_| first.value.integer().is_some());
+            let bias = bias.filter(|_| matches!(role, Role::AddsOffsets | Role::AddsLow));
+            let written = bias.map(|bias| Immediate { address, slot: Slot::Operand(1), bias });
+            if written.is_none() {
+                [a, b].into_iter().for_each(|constant| self.values.fix(constant));
+            }
+            let depth = 1 + a.depth.max(b.depth);
+            (depth <= DEEPEST_CONSTANT && results.len() < MOST_CONSTANTS).then_some(())?;
+            results.push(Constant { depth, ..Constant::new(value, written) });
+        }
+        self.values.mixed.insert(address);
+        self.write_constants(result, results, state)
     }
 
     fn constants_in(&mut self, operand: &Operand, state: &State) -> Option<Vec<Constant>> {
@@ -163,7 +204,9 @@ impl Walk<'_> {
             self.values.mixed.insert(address);
         }
         let mut blurred = Vec::from_iter(others.iter().filter_map(|&it| self.blur(it, false)));
-        blurred.extend((!others.is_empty()).then(|| self.computed()));
+        let is_returned = others.iter().all(|&other| other == Content::Returned);
+        blurred
+            .extend(others.first().map(|&first| if is_returned { first } else { self.computed() }));
         blurred
     }
 
@@ -205,7 +248,7 @@ impl Walk<'_> {
         let (halves, others): (Vec<_>, Vec<_>) =
             contents.into_iter().partition(|content| matches!(content, Content::Low(_)));
         let mut sums = self.blur_others(address, &others, halves.len());
-        let mut carries = Vec::from_iter((!others.is_empty()).then_some(Content::Unknown));
+        let mut carries = Vec::from_iter(others.first().map(|_| Content::Returned));
         for from in Vec::from_iter(halves.iter().filter_map(|&half| self.values.address_in(half))) {
             for &low in &lows {
                 let sum = self.values.sums.add(Sum { address, from, low, subtracts });
@@ -275,12 +318,21 @@ impl Walk<'_> {
         } else if distance.is_some_and(|it| it.high.is_none()) && !low.is_half {
             self.values.fix(high);
         }
-        if self.values.lineage(from).count() > MOST_SUMS {
-            return [self.blur(Content::Low(from), false).unwrap_or(self.computed()); 2];
-        }
         let constant = u64::from(high.value) << 32 | u64::from(low.value);
         let value =
             base.value.wrapping_add(if subtracts { constant.wrapping_neg() } else { constant });
+        let lineage = Vec::from_iter(self.values.lineage(from));
+        if let Some(same) = lineage.iter().position(|&id| self.values.addresses[id].value == value)
+        {
+            // The constants on the way back to an earlier address must go on cancelling each other.
+            let undone =
+                lineage[..same].iter().filter_map(|&id| self.values.addresses[id].distance);
+            let undone = Vec::from_iter(undone.chain(distance).flat_map(|it| it.sums));
+            self.values.mixed.extend(undone);
+            return [Content::Low(lineage[same]), Content::High(lineage[same])];
+        } else if lineage.len() > MOST_SUMS {
+            return [self.blur(Content::Low(from), false).unwrap_or(self.computed()); 2];
+        }
         let class = match self.values.root(from) {
             Origin::Caller(_) => Class::Function,
             _ => self.class_of(value),

@@ -1,12 +1,12 @@
 //! Turns what a walk has seen done with each address into what layout must keep true.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
 use super::{Outcome, Transfer};
 use crate::code::references::Reference;
-use crate::code::{Builder, Part, Step};
+use crate::code::{Aim, Builder, Part, Step};
 
 impl Walk<'_> {
     pub fn conclude(mut self) -> Outcome {
@@ -20,36 +20,65 @@ impl Walk<'_> {
                 *shared.entry(operand.address).or_default() += 1;
             }
         }
+        // For each address, the labels that jumps reach by adding to it, and whether more than that
+        // depends on what is added to it.
+        let mut further = vec![(BTreeSet::new(), false); count];
         // A sum comes after the address that it was made from.
         for id in (0..count).rev() {
             let (address, own) = (self.values.addresses.all()[id], std::mem::take(&mut uses[id]));
-            // A prefetch is no use, so its address may go stale. One of data is always kept true.
-            if own.is_empty() && address.class == Class::Label {
+            let (mut labels, mut is_fixed) = std::mem::take(&mut further[id]);
+            let has_sums = is_fixed || !labels.is_empty();
+            // A prefetch is no use, so an address that serves nothing else may go stale.
+            if own.is_empty()
+                && !has_sums
+                && (address.class == Class::Label || address.distance.is_none())
+            {
                 continue;
             }
-            if let Origin::Caller(pair) = self.values.root(id as AddressId) {
-                let loads = own.iter().any(|it| matches!(it, Use::Load(..) | Use::LoadNear));
-                let jumps = own.contains(&Use::JumpNear)
-                    || own.contains(&Use::Arithmetic) && !self.outcome.computed.is_empty();
-                self.outcome.offset_returns.extend((loads || jumps).then_some((pair, loads)));
-                continue;
+            match self.values.root(id as AddressId) {
+                Origin::Caller(pair) => {
+                    let loads = own.iter().any(|it| matches!(it, Use::Load(..) | Use::LoadNear));
+                    let jumps = own.contains(&Use::JumpNear)
+                        || own.contains(&Use::Arithmetic) && self.outcome.has_computed_jump();
+                    self.outcome.offset_returns.extend((loads || jumps).then_some((pair, loads)));
+                    continue;
+                }
+                // It is a callee's own.
+                Origin::Pc(at) | Origin::Call(at) if !self.unit.range().contains(&at) => continue,
+                _ => {}
             }
-            let moves_along = self.refer(address, &own);
-            let Origin::Sum(from) = address.origin else { continue };
-            let is_shared = |operand: &Immediate| shared[&operand.address] > 1;
-            let builder = self.builder(address, is_shared);
-            let is_branch = moves_along && own.contains(&Use::Branch);
-            let earlier = &mut uses[from as usize];
+            is_fixed |= !self.refer(id as AddressId, &own);
+            let Origin::Sum(from) = address.origin else {
+                // An address that was read or left here moves with its instruction, and no sum follows.
+                let pinned = labels.into_iter().chain(has_sums.then_some(address.value));
+                self.outcome.references.extend(pinned.map(|label| (label, Reference::Number)));
+                continue;
+            };
+            labels.extend(own.contains(&Use::Branch).then_some(address.value));
             // What served to build another address is not meant for other code, but may be seen there.
-            earlier
-                .iter_mut()
-                .filter(|it| **it == Use::LeftOver)
-                .for_each(|it| *it = Use::Arithmetic);
-            if builder.is_none() {
-                earlier.push(Use::Arithmetic);
-                self.outcome.references.push((address.value, Reference::Number));
-            }
-            self.outcome.builders.extend(builder.map(|it| Builder { is_branch, ..it }));
+            let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
+            left.for_each(|usage| *usage = Use::Arithmetic);
+            let Some(builder) = self.builder(address, |operand| shared[&operand.address] > 1)
+            else {
+                // A kernel is the one thing that an address can follow without a jump in its unit.
+                self.outcome
+                    .references
+                    .extend(is_fixed.then_some((address.value, Reference::Number)));
+                further[from as usize].0.extend(labels);
+                further[from as usize].1 |= is_fixed;
+                continue;
+            };
+            let aim = match (is_fixed, Vec::from_iter(labels)) {
+                (false, labels) if labels.len() == 1 => Aim::Label(labels[0]),
+                (_, labels) => {
+                    let pinned = labels
+                        .into_iter()
+                        .chain((has_sums && !own.is_empty()).then_some(address.value));
+                    self.outcome.references.extend(pinned.map(|label| (label, Reference::Number)));
+                    if has_sums { Aim::Number } else { Aim::Pointer }
+                }
+            };
+            self.outcome.builders.push(Builder { aim, ..builder });
         }
         let controls = self.program.controls_in(self.unit.range()).iter();
         for control in controls.filter(|control| control.needs_analysis()) {
@@ -61,11 +90,8 @@ impl Walk<'_> {
     }
 
     /// Records the uses of an address. True if it may move with the instruction that it names.
-    fn refer(&mut self, address: Address, uses: &[Use]) -> bool {
-        // What has served its purpose here stays in its register, and is not meant for other code.
-        let is_spent = uses
-            .iter()
-            .any(|it| !matches!(it, Use::LeftOver | Use::LeftOverNear | Use::Arithmetic));
+    fn refer(&mut self, id: AddressId, uses: &[Use]) -> bool {
+        let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
         let (value, mut moves_along) = (address.value, true);
         for &usage in uses {
             let reference = match usage {
@@ -131,6 +157,6 @@ impl Walk<'_> {
         };
         let steps = [low].into_iter().chain(high.map(|high| (high, Part::High))).map(step);
         let steps = steps.collect::<Option<_>>().filter(|_| reach.contains(&distance))?;
-        Some(Builder { address, base, target: sum.value, steps, reach, is_branch: false })
+        Some(Builder { address, base, target: sum.value, steps, reach, aim: Aim::Number })
     }
 }

@@ -33,9 +33,25 @@ pub fn locations(operand: &Operand, banks: Banks) -> Vec<Location> {
 impl Walk<'_> {
     pub fn execute(&mut self, address: u64, instruction: &Instruction, state: &mut State) {
         let role = self.program.role(instruction);
-        if role != Some(Role::ReadsPc) && !self.matters(address, instruction, state) {
-            return;
+        if role == Some(Role::ReadsPc) || self.matters(address, instruction, state) {
+            self.apply(address, instruction, role, state);
         }
+        // Other lanes may now be on, of which a VGPR's last write has not reached all.
+        if !state.in_vectors().is_empty() && Scalars::used_by(instruction).1.meets(Scalars::LANES) {
+            let wholes = state.in_vectors().iter().map(|entry| entry.0).filter(|it| it.is_whole());
+            Vec::from_iter(wholes)
+                .into_iter()
+                .for_each(|whole| state.add(whole, &[Content::Unknown]));
+        }
+    }
+
+    fn apply(
+        &mut self,
+        address: u64,
+        instruction: &Instruction,
+        role: Option<Role>,
+        state: &mut State,
+    ) {
         let operands = Vec::from_iter(instruction.operands());
         let is_followed = match (role, &operands[..]) {
             _ if instruction.second_opcode().is_some() => {
@@ -56,7 +72,7 @@ impl Walk<'_> {
             (Some(Role::ReadsLane), [scalar, vector, lane]) => {
                 let lane = lane.value.integer().map(|lane| lane as u32);
                 let source = locations(vector, state.banks).pop();
-                let contents = source.map(|source| self.lanes(source, lane, state));
+                let contents = source.map(|source| lanes(source, Some(lane), state));
                 contents.and_then(|contents| self.write(scalar, vec![contents], state))
             }
             (Some(Role::PrefetchesCode), _) => Some(()),
@@ -138,7 +154,7 @@ impl Walk<'_> {
             let written = Some(Immediate { address, slot: Slot::Operand(index as u8), bias: 0 });
             let half = |half: usize| {
                 let value = (value >> (32 * half.min(1))) as u32;
-                let constant = Constant { value, written, is_half: dwords > 1, is_negated: false };
+                let constant = Constant { is_half: dwords > 1, ..Constant::new(value, written) };
                 vec![Content::Constant(self.values.constants.add(constant))]
             };
             return (0..dwords).map(half).collect();
@@ -174,13 +190,10 @@ impl Walk<'_> {
         if entries.iter().all(|&entry| entry == (location, Content::Unknown)) {
             entries.clear();
         }
-        // The lanes that are off keep what they had.
-        for (part, content) in entries.clone() {
-            if self.values.address_in(content).is_some() && !part.is_overwritten() {
-                entries.push((part, Content::Unknown));
-            }
-        }
-        let labels = state.in_register(location).iter().filter(|it| self.values.is_label(it.1));
+        // The lanes that are off keep what they had, unless that was written with the same lanes on.
+        let is_covered = !state.get(location).contains(&Content::Unknown);
+        let old = state.in_register(location).iter().filter(|it| !(is_covered && it.0 == location));
+        let labels = old.filter(|entry| self.values.is_label(entry.1));
         entries.extend(labels.map(|&(part, content)| (part.overwritten(), content)));
         state.set_register(location, entries);
     }
@@ -201,7 +214,7 @@ impl Walk<'_> {
             {
                 self.require(Precision::Lanes)
             }
-            Content::Unknown | Content::Inherited => true,
+            Content::Unknown | Content::Returned | Content::Inherited => true,
             _ => {
                 self.escape_unless_followed(content);
                 self.follows_everything()
@@ -238,7 +251,11 @@ impl Walk<'_> {
                         let parts = state.in_register(from).iter();
                         entries.extend(parts.map(|&(part, content)| (part.moved_to(*to), content)));
                     } else {
-                        entries.extend(self.lanes(from, None, state).iter().map(|&it| (*to, it)));
+                        entries.extend(
+                            lanes(from, (result.access != Access::Write).then_some(None), state)
+                                .iter()
+                                .map(|&it| (*to, it)),
+                        );
                     }
                 }
                 continue;
@@ -282,23 +299,6 @@ impl Walk<'_> {
         }
         self.write_all(results, state);
         Some(())
-    }
-
-    /// What one lane of a VGPR may hold, or any lane.
-    fn lanes(&self, vector: Location, lane: Option<u32>, state: &State) -> Vec<Content> {
-        let mut contents = match lane {
-            Some(lane) => state.get(vector.lane(lane)),
-            None => vec![Content::Inherited],
-        };
-        if contents.contains(&Content::Inherited) {
-            let is_meant = |part: Location| {
-                !part.is_lane() || lane.is_none_or(|it| part == vector.lane(it).overwritten())
-            };
-            let parts = state.in_register(vector).iter().filter(|entry| is_meant(entry.0));
-            contents.extend(parts.map(|entry| entry.1).chain(state.get(vector)));
-            contents.retain(|&content| content != Content::Inherited);
-        }
-        contents
     }
 
     fn write_lane(
@@ -392,7 +392,7 @@ impl Walk<'_> {
                 let bytes = section.data(LE, object.bytes).ok()?;
                 let bytes = bytes.get((address - section.sh_addr(LE)) as usize..)?.first_chunk()?;
                 let value = u32::from_le_bytes(*bytes);
-                let loaded = Constant { value, written: None, is_half: false, is_negated: false };
+                let loaded = Constant::new(value, None);
                 Some(Content::Constant(self.values.constants.add(loaded)))
             }),
         };
@@ -445,7 +445,11 @@ impl Walk<'_> {
             contents
         };
         for result in results {
-            let own = if result == Location::SCC { &[][..] } else { &contents };
+            let own = match &contents[..] {
+                _ if result == Location::SCC => &[],
+                [] if !result.is_vector() && self.follows_everything() => &[Content::Computed][..],
+                all => all,
+            };
             self.write_register(result, own.iter().map(|&it| (result, it)).collect(), state);
         }
     }
@@ -453,7 +457,9 @@ impl Walk<'_> {
     fn blur_all(&mut self, sources: &[Location], is_vector: bool, state: &State) -> Vec<Content> {
         let contents = sources.iter().flat_map(|&source| current(source, state));
         let mut blurred = Vec::from_iter(contents.filter_map(|it| self.blur(it, is_vector)));
-        blurred.push(self.computed());
+        if !is_vector || sources.iter().any(|&source| !current(source, state).is_empty()) {
+            blurred.push(self.computed());
+        }
         blurred
     }
 
@@ -500,6 +506,31 @@ impl Walk<'_> {
             self.values.uses.insert((id, if is_exact { Use::Escape } else { Use::EscapeNear }));
         }
     }
+}
+
+/// What a VGPR may hold: in the lanes that are on, or else in one lane or in any.
+fn lanes(vector: Location, lane: Option<Option<u32>>, state: &State) -> Vec<Content> {
+    let mut contents = match lane.flatten() {
+        Some(lane) => state.get(vector.lane(lane)),
+        None => vec![Content::Inherited],
+    };
+    if contents.contains(&Content::Inherited) {
+        let whole = state.get(vector);
+        let is_covered = lane.is_none() && !whole.contains(&Content::Unknown);
+        let is_meant = |part: Location| match lane.flatten() {
+            Some(lane) => !part.is_lane() || part == vector.lane(lane).overwritten(),
+            None => !(is_covered && part.is_overwritten()),
+        };
+        let parts = state.in_register(vector).iter().filter(|entry| is_meant(entry.0));
+        contents
+            .extend(parts.map(|entry| entry.1).chain((!is_covered).then_some(Content::Unknown)));
+        contents.retain(|&content| content != Content::Inherited);
+        contents
+            .iter_mut()
+            .filter(|it| **it == Content::Unknown)
+            .for_each(|it| *it = Content::FromVector);
+    }
+    contents
 }
 
 /// What an instruction finds in a register, in the lanes that were written last.

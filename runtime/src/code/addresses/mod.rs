@@ -9,6 +9,7 @@
 //! - A jump that cannot be followed lands in no other kernel, unless its address came from there.
 
 mod arithmetic;
+mod calls;
 mod conclude;
 mod execute;
 mod state;
@@ -29,7 +30,7 @@ pub use walk::Context;
 use walk::Walk;
 
 /// A unit that is still found to be entered in new ways after so many rounds is opaque.
-const MOST_ROUNDS: usize = 16;
+const MOST_ROUNDS: usize = 32;
 
 /// Where a call, or a jump through registers, may go.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -76,10 +77,13 @@ enum Computed {
 }
 
 /// How other code enters a unit, besides at its functions and with the usual return address.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Inputs {
     entries: BTreeSet<u64>,
-    return_pairs: BTreeSet<u16>,
+    /// The pairs in which its callers leave their address, for each entry where that is not usual.
+    return_pairs: BTreeMap<u64, BTreeSet<u16>>,
+    /// Whether a callee does more with its return address than return.
+    follows_callees: bool,
     has_stored_labels: bool,
 }
 
@@ -111,6 +115,15 @@ struct Outcome {
     offset_returns: BTreeSet<(u16, bool)>,
     is_unsettled: bool,
 }
+
+impl Outcome {
+    fn has_computed_jump(&self) -> bool {
+        self.computed.iter().any(|jump| jump.1 == Computed::Anywhere)
+    }
+}
+
+/// By the index of the unit.
+type Outcomes = BTreeMap<usize, Box<Outcome>>;
 
 impl Program<'_> {
     /// `None` for a control whose target is in the instruction, unless it is a call.
@@ -147,50 +160,51 @@ impl Program<'_> {
         let has_stored_labels = references.has_stored_labels(self);
         let usual = Inputs { has_stored_labels, ..Inputs::default() };
         let mut inputs = BTreeMap::<usize, Inputs>::new();
-        let mut outcomes = BTreeMap::new();
+        let (mut outcomes, mut fresh) = (Outcomes::new(), BTreeSet::new());
         let mut waiting = self.units_with_addresses();
-        for round in 0.. {
-            let inputs_of = |index: &usize| inputs.get(index).unwrap_or(&usual);
+        for round in 0..=MOST_ROUNDS {
             let walk = |index: &usize| {
-                let (unit, inputs) = (&self.units[*index], inputs_of(index));
-                let is_plain = inputs.entries.is_empty() && inputs.return_pairs.is_empty();
-                (!is_plain || !self.only_returns(unit))
+                let (unit, inputs) = (&self.units[*index], inputs.get(index).unwrap_or(&usual));
+                (*inputs != usual || !self.only_returns(unit))
                     .then(|| Box::new(Walk::analyse(self, unit, inputs)))
             };
-            let walked = budget.map_many(&waiting, walk);
-            let mut pairs = BTreeSet::new();
-            for (index, mut outcome) in
-                waiting.drain(..).zip(walked).filter_map(|(at, it)| Some((at, it?)))
-            {
-                outcome.is_unsettled |= round == MOST_ROUNDS;
-                self.has_pointer_jump |=
-                    outcome.transfers.values().any(|it| it.exit == Exit::Unknown);
-                for (target, reference) in std::mem::take(&mut outcome.references) {
-                    references.add(self, target, reference);
+            for (&index, outcome) in waiting.iter().zip(budget.map_many(&waiting, walk)) {
+                fresh.extend(outcome.is_some().then_some(index));
+                match outcome {
+                    Some(outcome) => outcomes.insert(index, outcome),
+                    None => outcomes.remove(&index),
+                };
+            }
+            // What a walk finds counts only once it has had the right return addresses.
+            waiting = match round < MOST_ROUNDS / 2 {
+                true => self.pass_calls_on(&outcomes, &usual, &mut inputs),
+                false => Vec::new(),
+            };
+            if waiting.is_empty() {
+                for index in std::mem::take(&mut fresh) {
+                    let Some(outcome) = outcomes.get_mut(&index) else { continue };
+                    self.has_pointer_jump |=
+                        outcome.transfers.values().any(|it| it.exit == Exit::Unknown);
+                    for (target, reference) in std::mem::take(&mut outcome.references) {
+                        references.add(self, target, reference);
+                    }
                 }
-                let is_usual = |pair| Some(pair) == self.machine.scalars.usual_pair();
-                let calls = outcome.calls.iter().filter(|call| !is_usual(call.pair));
-                pairs.extend(calls.map(|call| (call.callee, call.pair)));
-                outcomes.insert(index, outcome);
-            }
-            let mut changed = BTreeSet::new();
-            for entry in references.take_entries(self) {
-                let index = self.unit_at(entry);
-                let known = inputs.entry(index).or_insert_with(|| usual.clone());
-                changed.extend(known.entries.insert(entry).then_some(index));
-            }
-            for (callee, pair) in pairs {
-                let unit = callee.map(|callee| self.unit_at(callee));
-                for index in unit.map_or(0..self.units.len(), |index| index..index + 1) {
+                for entry in references.take_entries(self) {
+                    let index = self.unit_at(entry);
                     let known = inputs.entry(index).or_insert_with(|| usual.clone());
-                    changed.extend(known.return_pairs.insert(pair).then_some(index));
+                    waiting.extend(known.entries.insert(entry).then_some(index));
                 }
+                waiting.extend(self.pass_calls_on(&outcomes, &usual, &mut inputs));
+                waiting.sort_unstable();
+                waiting.dedup();
             }
-            waiting.extend(changed.into_iter().filter(|_| round < MOST_ROUNDS));
             if waiting.is_empty() {
                 break;
             }
         }
+        waiting.iter().for_each(|&index| {
+            references.add(self, self.units[index].start, Reference::EscapeNear)
+        });
         self.distrust_callers(&outcomes, &mut references);
         self.take_in(outcomes, &mut references);
         references.finish(self);
@@ -224,43 +238,7 @@ impl Program<'_> {
         is_plain && controls.next().is_none() && returns > 0
     }
 
-    /// A callee that adds to its return address, or loads from it, reaches into its callers.
-    fn distrust_callers(
-        &mut self,
-        outcomes: &BTreeMap<usize, Box<Outcome>>,
-        references: &mut References,
-    ) {
-        let own = outcomes.iter().flat_map(|(&unit, outcome)| {
-            outcome.offset_returns.iter().map(move |&(pair, loads)| (Some(unit), pair, loads))
-        });
-        let (mut waiting, mut seen) = (Vec::from_iter(own), BTreeSet::new());
-        if waiting.is_empty() {
-            return;
-        }
-        let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
-        let mut calls = Vec::from_iter(calls.map(|it| (it.callee.map(|at| self.unit_at(at)), *it)));
-        calls.sort_unstable();
-        while let Some(found @ (callee, pair, loads)) = waiting.pop() {
-            if !seen.insert(found) {
-                continue;
-            }
-            waiting.push((None, pair, loads));
-            let first = calls.partition_point(|call| call.0 < callee);
-            let own = calls[first..].iter().take_while(|call| call.0 == callee);
-            for (_, call) in own.filter(|(_, call)| call.pair == pair) {
-                match call.passed_from {
-                    Some(pair) => waiting.push((Some(self.unit_at(call.address)), pair, loads)),
-                    None => {
-                        references.add(self, call.address, Reference::JumpNear);
-                        let near = [Reference::LoadOnwards].into_iter().filter(|_| loads);
-                        near.for_each(|it| references.add(self, call.address, it));
-                    }
-                }
-            }
-        }
-    }
-
-    fn take_in(&mut self, outcomes: BTreeMap<usize, Box<Outcome>>, references: &mut References) {
+    fn take_in(&mut self, outcomes: Outcomes, references: &mut References) {
         self.builders.clear();
         self.transfers.clear();
         self.edges.clear();

@@ -5,13 +5,17 @@ use std::ops::Range;
 use gfxpatch_isa::{File, Register};
 
 use super::values::{AddressId, ConstantId, SumId};
-use crate::machine::{Banks, EXEC, Scalars};
+use crate::machine::{Banks, EXEC, Scalars, Vectors};
 
 /// One of the things that a dword may be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Content {
     /// It was passed in or loaded, and then at most copied.
     Unknown,
+    /// A callee may have put it there.
+    Returned,
+    /// It was read from a VGPR that is not followed, so a vector instruction may have computed it.
+    FromVector,
     /// In a lane: whatever its VGPR holds as a whole.
     Inherited,
     /// The result of arithmetic in which no address of the object took part.
@@ -72,6 +76,10 @@ impl Location {
         self.is_vector() && self.0 % Self::OVERWRITTEN < Self::WHOLE
     }
 
+    pub fn is_whole(self) -> bool {
+        self.is_vector() && self.0 % Self::VECTORS == Self::WHOLE
+    }
+
     /// The same part of another VGPR.
     pub fn moved_to(self, other: Self) -> Self {
         Self(other.0 - other.0 % Self::VECTORS + self.0 % Self::VECTORS)
@@ -125,6 +133,14 @@ impl State {
 
     pub fn in_vectors(&self) -> &[Entry] {
         &self.entries[self.entries.partition_point(|entry| !entry.0.is_vector())..]
+    }
+
+    /// The VGPRs whose last write left something that is followed.
+    pub fn followed_vectors(&self) -> Vectors {
+        let mut vectors = Vectors::NONE;
+        let current = self.in_vectors().iter().filter(|entry| !entry.0.is_overwritten());
+        current.filter_map(|entry| entry.0.vector()).for_each(|it| vectors.insert(it..it + 1));
+        vectors
     }
 
     fn positions(&self, locations: Range<Location>) -> Range<usize> {

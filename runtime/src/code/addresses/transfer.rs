@@ -5,36 +5,43 @@ use gfxpatch_isa::{Access, File, Flow, Operand, Register};
 use super::execute::locations;
 use super::state::{Content, Location, State};
 use super::values::{Address, AddressId, Class, Origin, Use};
-use super::walk::{Context, Precision, Walk};
-use super::{Call, Computed, Edge, Exit, Transfer};
+use super::walk::{Context, Frame, Precision, Walk};
+use super::{Call, Computed, Edge, Exit};
 use crate::code::references::Reference;
 use crate::code::{Control, Function, Kind};
 use crate::machine::Banks;
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
 const DEEPEST_CONTEXT: usize = 4;
+/// A callee at this depth is not followed.
+const DEEPEST_CALLEE: usize = 8;
 
 /// What a jump or call may go to.
 #[derive(Default)]
 struct Destinations {
     local: Vec<u64>,
     external: Vec<u64>,
+    /// From a callee: the call that it returns from, to where, and in which context.
+    returns: Vec<(u64, u64, Context)>,
     exit: Exit,
+    computed: Option<Computed>,
+    /// Where no instruction was seen to start.
+    misses: Vec<u64>,
 }
 
 impl Walk<'_> {
-    pub fn at_entry(&mut self, is_called: bool) -> State {
-        let mut state = State::EMPTY;
-        let usual = self.program.machine.scalars.usual_pair();
-        let pairs = usual.iter().chain(&self.inputs.return_pairs).filter(|_| is_called);
-        for &pair in pairs {
+    /// The state in which other code enters at `address`.
+    pub fn at_entry(&mut self, address: u64) -> State {
+        let (mut state, usual) = (State::EMPTY, self.program.machine.scalars.usual_pair());
+        let stated = self.inputs.return_pairs.get(&address);
+        let pairs = stated.map_or(Vec::from_iter(usual), |it| Vec::from_iter(it.iter().copied()));
+        for &pair in &pairs {
             let (origin, class) = (Origin::Caller(pair), Class::Function);
             let id = self.values.addresses.add(Address { value: 0, origin, class, distance: None });
             let halves = Location::of(Register::new(File::Scalar, pair, 2));
             for (location, half) in halves.zip([Content::Low(id), Content::High(id)]) {
                 // With several pairs, each holds something else in the calls that use another.
-                let is_only = self.inputs.return_pairs.is_empty();
-                let others = if is_only { Vec::new() } else { state.get(location) };
+                let others = if pairs.len() == 1 { Vec::new() } else { state.get(location) };
                 state.set(location, [others, vec![half]].concat());
             }
         }
@@ -48,7 +55,7 @@ impl Walk<'_> {
 
     /// A branch whose target is in the instruction. It leaves the unit only for another section.
     pub fn branch(&mut self, control: &Control, target: u64, context: Context, state: &State) {
-        if self.is_inside(target) {
+        if self.is_inside(target) || self.is_foreign(context) {
             return self.flow_to(target, context, state);
         }
         match self.program.trampoline_of(control).zip(self.function_at(target)) {
@@ -57,6 +64,7 @@ impl Walk<'_> {
                 self.run_straight(function, body, &mut state);
                 self.flow_to(back, context, &state);
             }
+            None if self.enter_callee(control, None, target, context, state) => {}
             None => self.leave(control, &[Some(target)], context, state),
         }
     }
@@ -74,21 +82,63 @@ impl Walk<'_> {
         };
         let link = instruction.operand(0).filter(|_| control.is_call());
         let source = instruction.operands().find(|operand| operand.access == Access::Read);
-        let mut to = Destinations::default();
+        let (mut to, is_foreign) = (Destinations::default(), self.is_foreign(context));
         match (control.flow, control.target(), source) {
             (Flow::Call, Some(target), _) if self.is_inside(target) => to.local.push(target),
             (Flow::Call, target, _) => to.external.extend(target),
             (Flow::IndirectJump | Flow::IndirectCall, _, Some(source)) => {
-                self.resolve(control, &source, state, &mut to)
+                self.resolve(control, &source, context, state, &mut to)
             }
             // It leads nowhere, which is on record as a fault.
             (Flow::OffsetJump, _, Some(source)) if source.value.integer().is_some() => {}
-            _ => {
-                self.outcome.computed.insert((control.address, Computed::Anywhere));
-                to.exit = Exit::Unknown;
-            }
+            _ => (to.exit, to.computed) = (Exit::Unknown, Some(Computed::Anywhere)),
         }
-        if self.outcome.computed.contains(&(control.address, Computed::Anywhere)) {
+        if !is_foreign {
+            self.record(control, link.as_ref(), &mut to, state);
+        }
+        let Destinations { local, external, returns, exit, .. } = to;
+        for (call, target, outer) in returns {
+            self.come_back(call, target, outer, state);
+        }
+        for &target in &local {
+            self.go_to(control, link.as_ref(), target, context, state);
+        }
+        let mut is_followed =
+            |&it: &u64| self.enter_callee(control, link.as_ref(), it, context, state);
+        let mut outside =
+            Vec::from_iter(external.into_iter().filter(|it| !is_followed(it)).map(Some));
+        outside.extend((exit == Exit::Unknown).then_some(None));
+        if outside.is_empty() && exit == Exit::Nowhere {
+            return false;
+        }
+        let link = link.map(|link| locations(&link, state.banks));
+        link.iter().flatten().for_each(|&location| state.set(location, Vec::new()));
+        self.leave(control, &outside, context, state);
+        if link.is_none() {
+            return false;
+        } else if !is_foreign {
+            self.resume(control.address);
+        }
+        self.after_call(state);
+        let never_returns = |callee: &Option<u64>| {
+            callee.is_some_and(|callee| self.program.never_returns_from(callee))
+        };
+        // Compilers put nothing after such a call, so the next function would seem to follow it.
+        control.end() < function.end || !outside.iter().all(never_returns)
+    }
+
+    /// Notes where one of the unit's own transfers goes.
+    fn record(
+        &mut self,
+        control: &Control,
+        link: Option<&Operand>,
+        to: &mut Destinations,
+        state: &State,
+    ) {
+        let address = control.address;
+        self.outcome.computed.extend(to.computed.map(|computed| (address, computed)));
+        self.outcome.misses.extend(to.misses.iter().map(|&target| (address, target)));
+        if to.computed == Some(Computed::Anywhere) {
             self.flow_anywhere(state);
         }
         if to.exit == Exit::Unknown {
@@ -97,52 +147,54 @@ impl Walk<'_> {
         if !to.local.is_empty() && control.is_call() {
             self.require(Precision::AllPaths);
         }
-        let Destinations { local, external, exit } = to;
-        for &target in &local {
-            self.go_to(control, link.as_ref(), target, context, state);
+        let known = self.outcome.transfers.entry(address).or_default();
+        known.targets.extend(to.local.iter().chain(&to.external));
+        known.callees.extend(&to.external);
+        known.exit = known.exit.max(to.exit);
+        let mut callees = Vec::from_iter(known.targets.iter().copied().map(Some));
+        callees.extend((to.exit == Exit::Unknown).then_some(None));
+        if let Some(pair) = link.and_then(|link| locations(link, state.banks).first()?.scalar()) {
+            let call = |callee| Call { address, callee, pair, passed_from: None };
+            return self.outcome.calls.extend(callees.into_iter().map(call));
         }
-        let mut outside = Vec::from_iter(external.iter().copied().map(Some));
-        outside.extend((exit == Exit::Unknown).then_some(None));
-        let leaves = !outside.is_empty() || exit == Exit::Return;
-        let known = self.record(control.address);
-        known.targets.extend(local.iter().chain(&external));
-        known.callees.extend(&external);
-        known.exit = known.exit.max(exit);
-        known.resumes |= leaves && control.is_call();
-        if !leaves {
-            return false;
+        // A jump hands on the return address that it has been given.
+        for &(location, content) in state.entries() {
+            let (Some(pair), Content::Low(id)) = (location.scalar(), content) else { continue };
+            let (address, passed_from) = match self.values.addresses[id].origin {
+                Origin::Caller(own) => (address, Some(own)),
+                Origin::Call(call) => (call, None),
+                _ => continue,
+            };
+            let is_function = |callee: &&Option<u64>| {
+                callee.is_none_or(|it| {
+                    to.external.contains(&it) || self.class_of(it) == Class::Function
+                })
+            };
+            let calls = callees.iter().filter(is_function);
+            let calls =
+                Vec::from_iter(calls.map(|&callee| Call { address, callee, pair, passed_from }));
+            self.outcome.calls.extend(calls);
         }
-        let link = link.map(|link| locations(&link, state.banks));
-        link.iter().flatten().for_each(|&location| state.set(location, Vec::new()));
-        self.leave(control, &outside, context, state);
-        let Some(link) = link else { return false };
-        for &callee in &outside {
-            let pair = link.first().and_then(|first| first.scalar());
-            let call = |pair| Call { address: control.address, callee, pair, passed_from: None };
-            self.outcome.calls.extend(pair.map(call));
-        }
-        self.after_call(state);
-        let never_returns = |callee: &Option<u64>| {
-            callee.is_some_and(|callee| self.program.never_returns_from(callee))
-        };
-        // Compilers put nothing after such a call, so the next function would seem to follow it.
-        control.end() < function.end || !outside.iter().all(never_returns) || outside.is_empty()
     }
 
-    fn record(&mut self, address: u64) -> &mut Transfer {
-        self.outcome.transfers.entry(address).or_default()
+    /// Notes that code outside the unit may return after a call.
+    fn resume(&mut self, call: u64) {
+        if let Some(transfer) = self.outcome.transfers.get_mut(&call) {
+            transfer.resumes = true;
+        }
     }
 
     fn resolve(
         &mut self,
         control: &Control,
         source: &Operand,
+        context: Context,
         state: &State,
         to: &mut Destinations,
     ) {
         let (addresses, others) = self.addresses_in(source, state);
         for id in addresses {
-            self.resolve_address(control, id, to);
+            self.resolve_address(control, id, context, to);
         }
         if others.is_empty() {
             return;
@@ -171,17 +223,24 @@ impl Walk<'_> {
                 }
                 // Compilers call pointers that they have unpacked or untagged.
                 (Content::Computed, _) if control.is_call() => Computed::NearPointer,
+                (Content::FromVector, _) => Computed::NearPointer,
                 (Content::Computed | Content::Derived, _) => Computed::Anywhere,
                 _ => {
                     self.escape(content);
                     continue;
                 }
             };
-            self.outcome.computed.insert((control.address, computed));
+            to.computed = to.computed.max(Some(computed));
         }
     }
 
-    fn resolve_address(&mut self, control: &Control, id: AddressId, to: &mut Destinations) {
+    fn resolve_address(
+        &mut self,
+        control: &Control,
+        id: AddressId,
+        context: Context,
+        to: &mut Destinations,
+    ) {
         let Address { value, origin, class, .. } = self.values.addresses[id];
         let landing = self.function_at(value);
         let is_callee = control.is_call()
@@ -197,9 +256,22 @@ impl Walk<'_> {
                 Use::Call
             }
             _ if landing.is_none_or(|it| !self.program.is_landing(it, value)) => {
-                self.outcome.misses.insert((control.address, value));
+                // A callee may return past data.
+                let call = self.call_behind(id, context).filter(|_| self.is_foreign(context));
+                self.outcome.misses.extend(call.map(|(call, _)| (call, value)));
+                to.misses.push(value);
                 Use::Arithmetic
             }
+            _ if self.is_foreign(context) => match self.call_behind(id, context) {
+                Some((call, outer)) => {
+                    to.returns.push((call, value, outer));
+                    Use::Branch
+                }
+                None => {
+                    to.external.push(value);
+                    Use::Call
+                }
+            },
             _ if self.is_inside(value) && !is_callee => {
                 to.local.push(value);
                 Use::Branch
@@ -212,14 +284,67 @@ impl Walk<'_> {
         self.values.uses.insert((id, usage));
     }
 
-    fn calls_in(&self, context: Context) -> impl Iterator<Item = (u64, Context)> {
-        let call = |context: Context| context.checked_sub(1).map(|index| self.contexts[index]);
-        std::iter::successors(call(context), move |&(_, outer)| call(outer))
+    fn frames(&self, context: Context) -> impl Iterator<Item = Frame> {
+        let frame = |context: Context| context.checked_sub(1).map(|index| self.contexts[index]);
+        std::iter::successors(frame(context), move |inner| frame(inner.outer))
+    }
+
+    fn is_foreign(&self, context: Context) -> bool {
+        self.frames(context).next().is_some_and(|frame| frame.is_foreign)
     }
 
     /// The context after a jump, which is a return if it goes to where a call has left off.
     fn context_at(&self, target: u64, context: Context) -> Context {
-        self.calls_in(context).find(|call| call.0 == target).map_or(context, |call| call.1)
+        let frame = self.frames(context).find(|frame| frame.resumes_at == Some(target));
+        frame.map_or(context, |frame| frame.outer)
+    }
+
+    /// The call that left an address, or the one that it was made from, and the context of that call.
+    fn call_behind(&self, id: AddressId, context: Context) -> Option<(u64, Context)> {
+        let root = self.values.addresses[self.values.lineage(id).last()?];
+        let Origin::Call(call) = root.origin else { return None };
+        Some((call, self.context_at(root.value, context)))
+    }
+
+    /// Follows a call or a jump into another unit, if the walk does that and has not gone too deep.
+    fn enter_callee(
+        &mut self,
+        control: &Control,
+        link: Option<&Operand>,
+        target: u64,
+        context: Context,
+        state: &State,
+    ) -> bool {
+        if self.precision < Precision::Callees || self.frames(context).count() >= DEEPEST_CALLEE {
+            return false;
+        }
+        let (mut state, resumes_at) = (state.clone(), link.map(|_| control.end()));
+        if let Some(link) = link {
+            let id = self.label(Origin::Call(control.address), control.end());
+            self.write_address(link, id, &mut state);
+        }
+        let inner = match link.is_none() && self.is_foreign(context) {
+            true => context,
+            false => 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign: true }),
+        };
+        self.flow_to(target, inner, &state);
+        true
+    }
+
+    /// A callee returns from a call, to the next instruction or elsewhere.
+    fn come_back(&mut self, call: u64, target: u64, context: Context, state: &State) {
+        if !self.is_foreign(context) {
+            match self.program.controls_in(call..call + 1) {
+                [control] if control.end() == target => self.resume(call),
+                _ => {
+                    self.outcome.transfers.entry(call).or_default().targets.insert(target);
+                    self.outcome
+                        .edges
+                        .insert(Edge { from: (call, context), to: (target, context) });
+                }
+            }
+        }
+        self.flow_to(target, context, state);
     }
 
     fn go_to(
@@ -235,11 +360,16 @@ impl Walk<'_> {
             let id = self.label(Origin::Call(control.address), control.end());
             self.write_address(link, id, &mut state);
             let is_new = inner == context && target != control.end();
-            if is_new && self.calls_in(context).count() < DEEPEST_CONTEXT {
-                inner = 1 + self.contexts.add((control.end(), context));
+            if is_new && self.frames(context).count() < DEEPEST_CONTEXT {
+                let (resumes_at, is_foreign) = (Some(control.end()), self.is_foreign(context));
+                inner = 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign });
             }
         }
-        self.outcome.edges.insert(Edge { from: (control.address, context), to: (target, inner) });
+        if !self.is_foreign(context) {
+            self.outcome
+                .edges
+                .insert(Edge { from: (control.address, context), to: (target, inner) });
+        }
         self.flow_to(target, inner, &state);
     }
 
@@ -256,19 +386,9 @@ impl Walk<'_> {
         for &(location, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
             let Some(id) = self.values.address_in(content) else { continue };
             let Address { value, origin, class, .. } = self.values.addresses[id];
-            let calls = |address, passed_from| {
-                let pair = location.scalar();
-                targets.iter().filter_map(move |&callee| {
-                    Some(Call { address, callee, pair: pair?, passed_from })
-                })
-            };
             match (origin, content) {
-                (Origin::Caller(own), Content::Low(_)) if is_tail_call => {
-                    self.outcome.calls.extend(calls(control.address, Some(own)));
-                }
                 (Origin::Call(call), Content::Low(_)) if is_tail_call => {
-                    self.record(call).resumes = true;
-                    self.outcome.calls.extend(calls(call, None));
+                    self.resume(call);
                     let mut returned = state.clone();
                     self.after_call(&mut returned);
                     self.flow_to(value, self.context_at(value, context), &returned);
@@ -302,8 +422,11 @@ impl Walk<'_> {
                 let origin = self.values.address_in(content).map(|id| self.values.root(id));
                 matches!(origin, Some(Origin::Caller(_) | Origin::Call(_)))
             };
-            if !location.is_overwritten() && !contents.iter().any(is_return_address) {
-                contents.push(Content::Unknown);
+            if !location.is_overwritten()
+                && !contents.is_empty()
+                && !contents.iter().any(is_return_address)
+            {
+                contents.push(Content::Returned);
             }
         });
         state.banks = Banks::ZERO;

@@ -71,12 +71,20 @@ pub struct Immediate {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Constant {
     pub value: u32,
-    /// Absent if it was loaded.
+    /// Absent if it was loaded, or worked out from others.
     pub written: Option<Immediate>,
     /// Whether the operand has 64 bits, of which this is a half.
     pub is_half: bool,
     /// Whether this is the operand's negation.
     pub is_negated: bool,
+    /// How many operations it took to work out.
+    pub depth: u8,
+}
+
+impl Constant {
+    pub fn new(value: u32, written: Option<Immediate>) -> Self {
+        Self { value, written, is_half: false, is_negated: false, depth: 0 }
+    }
 }
 
 /// The addition of a constant to the low half of an address.
@@ -192,6 +200,19 @@ impl Values {
             Origin::Caller(pair) => Some(pair),
             _ => None,
         }
+    }
+
+    /// Whether an address has been run or loaded from. A register that still holds it then is not
+    /// meant for other code.
+    pub fn is_spent(&self, id: AddressId) -> bool {
+        let mut uses = self.uses.range((id, Use::Branch)..(id + 1, Use::Branch));
+        uses.any(|it| !matches!(it.1, Use::LeftOver | Use::LeftOverNear | Use::Arithmetic))
+    }
+
+    /// Whether other code may get an address among the code that has served no purpose here.
+    pub fn hands_label_on(&self) -> bool {
+        let left = self.uses.iter().filter(|it| matches!(it.1, Use::LeftOver | Use::LeftOverNear));
+        left.map(|it| it.0).any(|id| self.addresses[id].class == Class::Label && !self.is_spent(id))
     }
 
     /// Notes that something depends on the value of a constant.

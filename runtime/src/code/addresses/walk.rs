@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gfxpatch_isa::{Flow, OpcodeId};
+use gfxpatch_isa::{Flow, Instruction, OpcodeId};
 
 use super::state::{Content, Location, State};
 use super::values::{Interner, Values};
 use super::{Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
 use crate::code::{Control, Ending, Function, Kind, Program, Unit};
-use crate::machine::{Banks, Role, WORD, size_of};
+use crate::machine::{Banks, Role, Scalars, Vectors, WORD, for_each_vector, size_of};
 
 /// The walk may pass each word this often. Real code settles in two or three passes.
 const MOST_PASSES: u64 = 256;
@@ -26,12 +26,24 @@ pub enum Precision {
     AllPaths,
     /// Addresses of code in VGPRs and their lanes.
     Lanes,
-    /// Constants, and which registers hold the result of any arithmetic.
+    /// Constants, all addresses in VGPRs, and which SGPRs hold the result of any arithmetic.
     Everything,
+    /// The code of known callees, for what they do with this unit's addresses.
+    Callees,
 }
 
 /// The calls inside the unit that have not returned yet. 0 stands for none.
 pub type Context = u32;
+
+/// A call that has not returned yet.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Where it returns to. A tail call has no such address.
+    pub resumes_at: Option<u64>,
+    pub outer: Context,
+    /// Whether it runs on behalf of another unit, whose own walk records its control flow.
+    pub is_foreign: bool,
+}
 
 pub struct Walk<'p> {
     pub program: &'p Program<'p>,
@@ -41,8 +53,8 @@ pub struct Walk<'p> {
     /// The level that it has turned out to need.
     pub needed: Precision,
     pub values: Values,
-    /// Each context but the first, as a return address and the context of its call.
-    pub contexts: Interner<(u64, Context)>,
+    /// The innermost call of each context but the first.
+    pub contexts: Interner<Frame>,
     pub outcome: Outcome,
     /// Additions that are looked at even if their registers hold nothing that is followed.
     pub watched: Vec<u64>,
@@ -60,6 +72,7 @@ impl<'p> Walk<'p> {
     pub fn analyse(program: &'p Program<'p>, unit: &'p Unit, inputs: &'p Inputs) -> Outcome {
         let is_called = program.members(unit).iter().any(|member| member.kind == Kind::Device);
         let mut precision = match () {
+            _ if inputs.follows_callees => Precision::Callees,
             // Any load may then give the address of a label.
             _ if inputs.has_stored_labels => Precision::Everything,
             _ if is_called => Precision::AllPaths,
@@ -102,18 +115,21 @@ impl<'p> Walk<'p> {
     }
 
     pub fn follows_everything(&self) -> bool {
-        self.precision == Precision::Everything
+        self.precision >= Precision::Everything
     }
 
     fn run(&mut self) {
         let (program, unit) = (self.program, self.unit);
         if self.precision > Precision::FromReads {
             for function in program.members(unit).iter().filter(|it| it.kind <= Kind::Device) {
-                let state = self.at_entry(function.kind == Kind::Device);
+                let state = match function.kind {
+                    Kind::Kernel => State::EMPTY,
+                    _ => self.at_entry(function.start),
+                };
                 self.flow_to(function.start, 0, &state);
             }
             for &entry in &self.inputs.entries {
-                let state = self.at_entry(true);
+                let state = self.at_entry(entry);
                 self.flow_to(entry, 0, &state);
             }
             self.settle();
@@ -130,6 +146,10 @@ impl<'p> Walk<'p> {
             }
         }
         self.check_sums();
+        let has_callee = self.outcome.transfers.values().any(|it| !it.callees.is_empty());
+        if has_callee && (self.outcome.has_computed_jump() || self.values.hands_label_on()) {
+            self.require(Precision::Callees);
+        }
     }
 
     /// A constant can change only if its addition meets the same address on every path. Paths that
@@ -270,33 +290,56 @@ impl<'p> Walk<'p> {
                 roles = &roles[1..];
             }
         };
+        let mut next_scalar = None;
         while address < range.end {
-            let vectors = state.in_vectors();
-            let sees_all =
-                self.follows_everything() || vectors.iter().any(|entry| !entry.0.is_overwritten());
-            if !sees_all {
-                let (followed, has_lanes) = (state.scalars, !vectors.is_empty());
-                let matters = |used: &Used| {
-                    (used.reads | used.writes).meets(followed)
-                        || used.role == Some(Role::ReadsPc)
-                        || has_lanes && matches!(used.role, Some(Role::ReadsLane | Role::Copies))
-                };
-                let watched = self.watched.get(self.watched.partition_point(|&at| at < address));
-                let watched = watched.copied().filter(|&at| at < range.end);
-                let rest = address..watched.unwrap_or(range.end);
-                let Some(next) = self.uses.find(function, rest, matters).or(watched) else { break };
-                address = next;
-            }
-            let Some(instruction) = program.decode(function, address) else { break };
-            switch_banks(address, &mut state.banks);
-            self.execute(address, &instruction, state);
-            address += size_of(&instruction);
+            // A vector instruction changes no SGPR that the search has looked for.
+            let next = *next_scalar
+                .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
+            let vectors = state.followed_vectors();
+            let mut uses_vectors = |(at, instruction): &(u64, Instruction)| {
+                switch_banks(*at, &mut state.banks);
+                let mut meets = false;
+                let is_known =
+                    for_each_vector(instruction, state.banks, |it, _| meets |= vectors.meets(it));
+                meets || !is_known || *at >= next
+            };
+            let found = match vectors == Vectors::NONE {
+                true => program.decode(function, next).map(|instruction| (next, instruction)),
+                false => program.instructions(function, address).find(&mut uses_vectors),
+            };
+            let Some((at, instruction)) = found.filter(|found| found.0 < range.end) else { break };
+            switch_banks(at, &mut state.banks);
+            let before = (state.scalars, state.in_vectors().is_empty());
+            self.execute(at, &instruction, state);
+            address = at + size_of(&instruction);
+            next_scalar.take_if(|_| {
+                at >= next || before != (state.scalars, state.in_vectors().is_empty())
+            });
             if state.is_empty() && self.precision == Precision::FromReads {
                 return;
             }
         }
         self.spend(range.end.saturating_sub(range.start) / WORD);
         switch_banks(range.end, &mut state.banks);
+    }
+
+    /// The first instruction in `range` that matters for the SGPRs that it uses, or else the end.
+    fn next_scalar(&mut self, function: &Function, range: Range<u64>, state: &State) -> u64 {
+        let has_vectors = !state.in_vectors().is_empty();
+        let written = match (self.follows_everything(), has_vectors) {
+            (true, _) => Scalars::ALL,
+            (false, true) => Scalars::LANES,
+            (false, false) => Scalars::NONE,
+        };
+        let matters = |used: &Used| {
+            (used.reads | used.writes).meets(state.scalars)
+                || used.writes.meets(written)
+                || used.role == Some(Role::ReadsPc)
+                || has_vectors && matches!(used.role, Some(Role::ReadsLane | Role::Copies))
+        };
+        let watched = self.watched.get(self.watched.partition_point(|&at| at < range.start));
+        let end = watched.map_or(range.end, |&at| at.min(range.end));
+        self.uses.find(function, range.start..end, matters).unwrap_or(end)
     }
 
     /// Whether a conditional branch may be taken, and whether it may not.

@@ -171,6 +171,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             767 => Some(Role::SubtractsLow),
             768 => Some(Role::SubtractsHigh),
             570 => Some(Role::AddsOffsets),
+            721 => Some(Role::Multiplies),
+            703 => Some(Role::ShiftsLeft),
             568 => Some(Role::TakesMagnitude),
             649 => Some(Role::IsAtLeast),
             658 => Some(Role::IsLess),

@@ -171,6 +171,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             823 => Some(Role::SubtractsLow),
             824 => Some(Role::SubtractsHigh),
             572 => Some(Role::AddsOffsets),
+            773 => Some(Role::Multiplies),
+            749 => Some(Role::ShiftsLeft),
             568 => Some(Role::TakesMagnitude),
             657 => Some(Role::IsAtLeast),
             674 => Some(Role::IsLess),

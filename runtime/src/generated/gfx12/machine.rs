@@ -184,6 +184,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             784 => Some(Role::SubtractsLow),
             782 => Some(Role::SubtractsHigh),
             513 => Some(Role::AddsOffsets),
+            730 => Some(Role::Multiplies),
+            702 => Some(Role::ShiftsLeft),
             510 => Some(Role::TakesMagnitude),
             613 => Some(Role::IsAtLeast),
             630 => Some(Role::IsLess),

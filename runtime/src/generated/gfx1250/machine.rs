@@ -165,6 +165,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
     Ok(
         match instruction.form().0 {
             707 => Some(Role::ReadsPc),
+            549 => Some(Role::Adds),
+            958 => Some(Role::Adds),
+            959 => Some(Role::Adds),
             753 => Some(Role::Copies),
             754 => Some(Role::Copies),
             682 => Some(Role::Copies),
@@ -235,13 +238,14 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             812 if (operands::integer(
                 site.value(Port::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 26i64 => Some(Role::SchedulesByHand),
-            549 => Some(Role::Adds),
             823 => Some(Role::Subtracts),
             546 => Some(Role::AddsLow),
             544 => Some(Role::AddsHigh),
             820 => Some(Role::SubtractsLow),
             818 => Some(Role::SubtractsHigh),
             545 => Some(Role::AddsOffsets),
+            765 => Some(Role::Multiplies),
+            736 => Some(Role::ShiftsLeft),
             542 => Some(Role::TakesMagnitude),
             646 => Some(Role::IsAtLeast),
             663 => Some(Role::IsLess),

@@ -143,7 +143,10 @@ impl fmt::Display for Campaign {
         for (kind, seeds) in &failures {
             writeln!(formatter, "{:>9} FAILED, from seed {}: {kind}", seeds.len(), first(seeds))?;
         }
-        for &(wanted, seeds) in failures.iter().take(MOST_SHOWN) {
+        for &(wanted, seeds) in failures
+            .iter()
+            .take(std::env::var("SHOWN").map_or(MOST_SHOWN, |it| it.parse().unwrap()))
+        {
             let seed = first(seeds);
             let fails =
                 |program: &Program| test(seed, program).is_err_and(|it| kind(&it) == *wanted);

@@ -1,0 +1,94 @@
+//! What the calls of each unit tell the walks of the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Call, Inputs, Outcomes};
+use crate::code::references::{Reference, References};
+use crate::code::{Kind, Program};
+
+impl Program<'_> {
+    /// Brings `inputs` up to date with these calls, and gives the units for which that changes any.
+    pub(super) fn pass_calls_on(
+        &self,
+        outcomes: &Outcomes,
+        usual: &Inputs,
+        inputs: &mut BTreeMap<usize, Inputs>,
+    ) -> Vec<usize> {
+        let mut new = inputs.clone();
+        new.values_mut().for_each(|inputs| inputs.return_pairs.clear());
+        for (entry, pairs) in self.unusual_pairs(outcomes) {
+            let own = new.entry(self.unit_at(entry)).or_insert_with(|| usual.clone());
+            own.return_pairs.insert(entry, pairs);
+        }
+        for (call, _) in self.calls_with_offset_returns(outcomes) {
+            let own = new.entry(self.unit_at(call.address)).or_insert_with(|| usual.clone());
+            own.follows_callees = true;
+        }
+        let changed = new.iter().filter(|(unit, new)| inputs.get(unit).unwrap_or(usual) != *new);
+        let changed = changed.map(|(&unit, _)| unit).collect();
+        *inputs = new;
+        changed
+    }
+
+    /// The entries at which some call leaves its address in another pair than the convention's.
+    fn unusual_pairs(&self, outcomes: &Outcomes) -> BTreeMap<u64, BTreeSet<u16>> {
+        let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
+        let (usual, mut all) =
+            (self.machine.scalars.usual_pair(), BTreeMap::<_, BTreeSet<_>>::new());
+        if calls.clone().all(|call| Some(call.pair) == usual) {
+            return all;
+        }
+        let mut by_pointer = BTreeSet::new();
+        for call in calls {
+            call.callee.map_or(&mut by_pointer, |it| all.entry(it).or_default()).insert(call.pair);
+        }
+        for function in self.functions.iter().filter(|function| function.kind == Kind::Device) {
+            if function.is_address_taken || !all.contains_key(&function.start) {
+                all.entry(function.start).or_default().extend(&by_pointer);
+            }
+        }
+        all.retain(|_, pairs| pairs.iter().any(|&pair| Some(pair) != usual));
+        all
+    }
+
+    /// The calls whose callee may add to its return address, and whether it may load from there.
+    fn calls_with_offset_returns(&self, outcomes: &Outcomes) -> Vec<(Call, bool)> {
+        let own = outcomes.iter().flat_map(|(&unit, outcome)| {
+            outcome.offset_returns.iter().map(move |&(pair, loads)| (Some(unit), pair, loads))
+        });
+        let (mut waiting, mut seen, mut found) = (Vec::from_iter(own), BTreeSet::new(), Vec::new());
+        if waiting.is_empty() {
+            return found;
+        }
+        let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
+        let mut calls = Vec::from_iter(calls.map(|it| (it.callee.map(|at| self.unit_at(at)), *it)));
+        calls.sort_unstable();
+        while let Some(next @ (callee, pair, loads)) = waiting.pop() {
+            if !seen.insert(next) {
+                continue;
+            }
+            let mut members = callee.iter().flat_map(|&unit| self.members(&self.units[unit]));
+            waiting.extend(members.any(|it| it.is_address_taken).then_some((None, pair, loads)));
+            let own = calls[calls.partition_point(|call| call.0 < callee)..].iter();
+            for (_, call) in own.take_while(|it| it.0 == callee).filter(|it| it.1.pair == pair) {
+                match call.passed_from {
+                    Some(pair) => waiting.push((Some(self.unit_at(call.address)), pair, loads)),
+                    None => found.push((*call, loads)),
+                }
+            }
+        }
+        found
+    }
+
+    /// A call through a pointer cannot be followed into such a callee, which may then return anywhere.
+    pub(super) fn distrust_callers(&mut self, outcomes: &Outcomes, references: &mut References) {
+        for (call, loads) in self.calls_with_offset_returns(outcomes) {
+            if call.callee.is_none() {
+                references.add(self, call.address, Reference::JumpNear);
+                if loads {
+                    references.add(self, call.address, Reference::LoadOnwards);
+                }
+            }
+        }
+    }
+}
