@@ -41,7 +41,7 @@ impl Analysis<'_> {
         live: impl Fn() -> Scalars,
         taken: Scalars,
     ) -> Option<Scratch> {
-        let unused = || self.unused_scalars(count, taken);
+        let unused = || self.unused_scalars(count, taken).map(|found| self.after_callers(found));
         let dead = || {
             let liveness = self.liveness();
             let dead = self.program.machine.scalars.scratch - taken - live();
@@ -57,6 +57,12 @@ impl Analysis<'_> {
             }
         };
         if self.stands_alone() { unused().or_else(dead) } else { dead().or_else(unused) }
+    }
+
+    /// The convention lets a caller leave loads pending on any register, and a function need not have
+    /// waited for them.
+    fn after_callers(&self, scratch: Scratch) -> Scratch {
+        Scratch { needs_drain: scratch.needs_drain || !self.is_entered_as_kernel(), ..scratch }
     }
 
     /// Without a kernel that may call it, a function's callers are not known.
@@ -127,11 +133,11 @@ impl Analysis<'_> {
             take(Vectors::range(0..end).without(&live), true)
         };
         let Some(Allocation { allocated, limit, .. }) = allocation else {
-            // The convention gives up only the lanes that are on, and a caller's load may be pending.
+            // The convention gives up only the lanes that are on.
             let clobbered = self.program.machine.vectors.call_clobbered;
             let given_up = || unused_among(clobbered).filter(|_| lanes == Lanes::Active);
             let found = dead_below(self.vectors_end(site)).or_else(given_up)?;
-            return Some(Scratch { needs_drain: true, ..found });
+            return Some(self.after_callers(found));
         };
         // A kernel that calls a function has all that the function names, or is made to.
         let present = || match self.is_entered_as_kernel() {
@@ -141,7 +147,7 @@ impl Analysis<'_> {
         let alone = self.stands_alone().then_some(allocated);
         (alone.and_then(unused_below))
             .or_else(|| dead_below(present()))
-            .or_else(|| unused_below(limit))
+            .or_else(|| unused_below(limit).map(|found| self.after_callers(found)))
             .or_else(|| dead_below(limit))
     }
 

@@ -72,7 +72,8 @@ pub struct Function<'a> {
     /// Whether code outside its unit is seen to call it, or something takes its address.
     pub is_called: bool,
     pub(super) is_address_taken: bool,
-    pub(super) is_opaque: bool,
+    /// Whether a jump that cannot be followed may land on any of its instructions.
+    pub is_opaque: bool,
     /// Whether a word in it reads as an instruction that would cover the start of a real one.
     pub(super) has_cut_instruction: bool,
     /// Whether a branch lands on its first instruction, or the function before runs on into it.

@@ -72,7 +72,7 @@ pub struct Program<'a> {
     /// Addresses that are used though no instruction was seen to start there, with the jump that
     /// goes there, if one does.
     pub misses: Vec<(Option<u64>, u64)>,
-    /// The trampolines of opaque units.
+    /// The trampolines, if any function is opaque.
     trampolines: Vec<Range<u64>>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
@@ -165,7 +165,6 @@ impl<'a> Program<'a> {
         }
         program.end_at_last_calls();
         program.group_units(&joined);
-        program.find_kernel_bodies();
         program.find_wave_sizes();
         program.find_trampolines();
         program.faults.sort_unstable();
@@ -201,14 +200,16 @@ impl<'a> Program<'a> {
     }
 
     fn find_trampolines(&mut self) {
-        let opaque = self.units.iter().filter(|unit| unit.is_opaque);
-        let jumps = opaque.flat_map(|unit| self.controls_in(unit.range()));
+        if !self.units.iter().any(|unit| unit.is_opaque) {
+            return;
+        }
+        let jumps = self.controls.iter();
         self.trampolines = jumps.filter_map(|jump| Some(self.trampoline_of(jump)?.0)).collect();
         self.trampolines.sort_unstable_by_key(|trampoline| trampoline.start);
     }
 
     /// Whether execution can come to an instruction other than from the one before it. In an opaque
-    /// unit it can come to any, but for those inside a trampoline, which no address was made for.
+    /// function it can come to any, but for those inside a trampoline, which no address was made for.
     #[inline]
     pub fn may_be_entered(&self, function: &Function, address: u64) -> bool {
         #[cfg(test)]
@@ -220,8 +221,7 @@ impl<'a> Program<'a> {
                 &self.trampolines[..self.trampolines.partition_point(|it| it.start < address)];
             earlier.last().is_some_and(|trampoline| address < trampoline.end)
         };
-        self.texts[function.text].is_label(address)
-            || self.units[function.unit].is_opaque && !is_in_trampoline()
+        self.texts[function.text].is_label(address) || function.is_opaque && !is_in_trampoline()
     }
 
     /// Takes in what was scanned of a later part of the code. Its texts are parts of ours, from the

@@ -250,21 +250,20 @@ impl References {
         }
         for index in 0..program.functions.len() {
             let function = &program.functions[index];
-            let (kind, is_nameless) = (function.kind, function.is_nameless());
+            let (kind, is_nameless, is_body) =
+                (function.kind, function.is_nameless(), function.is_kernel_body);
             if is_nameless && self.has_near_load || function.has_cut_instruction {
                 self.mark_loaded(program, index);
             }
-            if self.has_near_jump && matches!(kind, Kind::Device | Kind::Unnamed) {
+            if self.has_near_jump && matches!(kind, Kind::Device | Kind::Unnamed) && !is_body {
                 make_opaque(program, index);
             }
-            if self.unread.contains(&index)
-                && self.may_run_anywhere(program, &program.functions[index])
-            {
+            if self.unread.contains(&index) && program.functions[index].is_opaque {
                 self.mark_loaded(program, index);
             }
             let (function, is_loaded) = (&program.functions[index], self.loaded.contains(&index));
             let is_doubtful = match is_loaded {
-                true => self.doubtful.contains(&index) || self.may_run_anywhere(program, function),
+                true => self.doubtful.contains(&index) || function.is_opaque,
                 false => is_nameless && !ends_as_code(program, function, function.start),
             };
             program.functions[index].unreached = match (is_doubtful, is_loaded) {
@@ -274,11 +273,6 @@ impl References {
             };
         }
         program.pointers.sort_unstable();
-    }
-
-    fn may_run_anywhere(&self, program: &Program, function: &Function) -> bool {
-        program.units[function.unit].is_opaque
-            || self.has_near_jump && function.kind != Kind::Kernel
     }
 }
 

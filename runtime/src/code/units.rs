@@ -16,7 +16,7 @@ pub struct Unit {
     pub limit: u64,
     /// The most SGPRs that hold arguments when one of its kernels starts.
     pub user_scalars: u16,
-    /// Whether a jump that cannot be followed may land on any of its instructions.
+    /// Whether one of its functions is opaque.
     pub is_opaque: bool,
     /// Whether kernels of both wave sizes reach a device function in it.
     pub has_both_wave_sizes: bool,

@@ -94,9 +94,8 @@ impl Expander {
             let (stream, searches) = (&mut self.stream, &Searches::default());
             let sequence = &mut self.sequence;
             sequence.wave = function.wave;
-            let is_usual = !for_trampolines
-                && function.unreached == Unreached::Code
-                && !analysis.unit.is_opaque;
+            let is_usual =
+                !for_trampolines && function.unreached == Unreached::Code && !function.is_opaque;
 
             let repeats = self.repeats.as_mut().filter(|_| is_usual);
             let pass = Pass {

@@ -86,7 +86,7 @@ impl<'p> Pass<'p> {
     /// Data may have put the scan out of step. Where any word may be run, each may start a site.
     fn hidden_starts(&self) -> Vec<u64> {
         let (analysis, function) = (self.analysis, self.function);
-        if !analysis.unit.is_opaque || function.unreached != Unreached::CodeOrData {
+        if !function.is_opaque || function.unreached != Unreached::CodeOrData {
             return Vec::new();
         }
         let text = &analysis.program.texts[function.text];
@@ -104,7 +104,7 @@ impl<'p> Pass<'p> {
         let mut end = function.start;
         for (address, instruction) in program.instructions(function, function.start) {
             let is_target = if address == function.start {
-                function.is_entered_by_code || self.analysis.unit.is_opaque
+                function.is_entered_by_code || function.is_opaque
             } else {
                 program.may_be_entered(function, address)
             };

@@ -25,6 +25,10 @@ const MOST_PASSES: usize = 1024;
 /// A thread does not keep the buffers of a unit that is longer than this.
 const MOST_KEPT_STEPS: usize = 1 << 17;
 
+const COMPUTED_JUMP: &str =
+    "the function has a computed jump, and the paths through it are not known";
+const OPAQUE: &str = "a computed jump may land anywhere in the function";
+
 /// An instruction that comes too soon after another, or is illegal where it stands.
 pub struct Found {
     pub rule: usize,
@@ -292,13 +296,12 @@ impl Dataflow {
             survey.undecided.push((unit.start, "kernels of both wave sizes call the function"));
         }
         let jumps = &analysis.program.computed_jumps;
-        if let [jump, ..] = jumps[within(jumps, unit.range(), |&address| address)] {
-            let reason = "the function has a computed jump, and the paths through it are not known";
-            survey.undecided.push((jump, reason));
-        } else if unit.is_opaque && !analysis.members().iter().all(|it| it.is_nameless()) {
-            survey
-                .undecided
-                .push((unit.start, "a computed jump may land anywhere in the function"));
+        for function in analysis.members().iter().filter(|member| member.is_opaque) {
+            match jumps[within(jumps, function.start..function.end, |&address| address)] {
+                [jump, ..] => survey.undecided.push((jump, COMPUTED_JUMP)),
+                [] if function.is_nameless() => {}
+                [] => survey.undecided.push((function.start, OPAQUE)),
+            }
         }
         let mut roles = analysis.program.roles_in(analysis.unit.range());
         for block in (0..is_reached.len()).filter(|&block| is_reached[block]) {

@@ -134,10 +134,11 @@ impl Program<'_> {
         Some(found.map_or(&RETURN, |index| &self.transfers[index].1))
     }
 
-    /// Where a control may go besides to its known targets. In an opaque unit, no register is known.
+    /// Where a control may go besides to its known targets. In an opaque function, no register is known.
     pub fn exit_of(&self, control: &Control) -> Exit {
         let Some(transfer) = self.transfer(control) else { return Exit::Nowhere };
-        let is_opaque = self.units[self.unit_at(control.address)].is_opaque;
+        let is_opaque =
+            self.function_at(control.address).is_some_and(|it| self.functions[it].is_opaque);
         if is_opaque && control.flow != Flow::Call { Exit::Unknown } else { transfer.exit }
     }
 
@@ -207,6 +208,7 @@ impl Program<'_> {
         });
         self.distrust_callers(&outcomes, &mut references);
         self.take_in(outcomes, &mut references);
+        self.find_kernel_bodies();
         references.finish(self);
     }
 

@@ -56,6 +56,14 @@ pub static MACHINE: Machine = Machine {
                 )?;
                 line
             });
+            out.push({
+                let mut line = out.line(3275, &[0x7e000000]);
+                line
+            });
+            out.push({
+                let mut line = out.line(3275, &[0x7e000000]);
+                line
+            });
             Ok(())
         },
         vector: |the_vector, the_offset, out| {
