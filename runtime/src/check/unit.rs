@@ -29,7 +29,7 @@ impl Finding {
         cure: Cure,
     ) -> Self {
         let function =
-            program.function_at(address).map(|index| program.name(&program.functions[index]));
+            program.owner_of(address).map(|index| program.name(&program.functions[index]));
         let (function, at) = (function.unwrap_or_default(), locate(program, address));
         Self {
             kind,

@@ -61,7 +61,9 @@ impl Program<'_> {
             let same_section = self.functions[own].text == self.functions[landing].text;
             if !same_section {
                 let source = &self.functions[own];
-                let is_forwarding = source.start == control.address && source.name().is_some();
+                let is_forwarding = source.start == control.address
+                    && source.name().is_some()
+                    && self.trampoline_of(&control).is_none();
                 let is_detour = control.flow == Flow::Jump && !is_forwarding;
                 self.detours.extend(is_detour.then_some((target, control.address)));
                 let is_launch = source.kind == Kind::Kernel && control.flow == Flow::Jump;
@@ -97,6 +99,28 @@ impl Program<'_> {
 
     pub(super) fn pin(&mut self, function: usize, reason: &'static str) {
         self.functions[function].pinned.get_or_insert(reason);
+    }
+
+    /// The jump to the trampoline that holds `address`, if one does, and that trampoline's start.
+    pub(super) fn trampoline_at(&self, address: u64) -> Option<(u64, u64)> {
+        let all = self.trampolines.get_or_init(|| {
+            let found = |jump: &Control| Some((self.trampoline_of(jump)?.0, jump.address));
+            let mut all = Vec::from_iter(self.controls.iter().filter_map(found));
+            all.sort_unstable_by_key(|(code, _)| code.start);
+            all
+        });
+        let (code, jump) = all[..all.partition_point(|it| it.0.start <= address)].last()?;
+        (address <= code.end).then_some((*jump, code.start))
+    }
+
+    /// The function on whose behalf the code at `address` runs. A trampoline and a prologue that lies
+    /// apart have no symbol of their own.
+    pub fn owner_of(&self, address: u64) -> Option<usize> {
+        let own = self.function_at(self.trampoline_at(address).map_or(address, |it| it.0))?;
+        let function = &self.functions[own];
+        let jump = self.controls_in(function.start..function.end).first();
+        let body = jump.filter(|_| function.kind == Kind::Kernel && function.name().is_none());
+        body.and_then(|jump| self.function_starting_at(self.only_target(jump)?)).or(Some(own))
     }
 
     /// If a jump leads to a trampoline: its straight-line code, and the address that it goes back

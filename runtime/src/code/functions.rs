@@ -347,11 +347,14 @@ impl<'a> Program<'a> {
         let end = match start.kind {
             Kind::Data => stop,
             _ => {
-                for &next in &known[within(known, from + WORD..stop, |&address| address)] {
+                for &next in &known[within(known, from + WORD..stop + 1, |&address| address)] {
                     self.scan(walker, start.text, from..next, next, start.wave);
                     (from, function.has_cut_instruction) = (next, true);
                 }
-                self.scan(walker, start.text, from..stop, limit, start.wave)
+                match from < stop || !function.has_cut_instruction {
+                    true => self.scan(walker, start.text, from..stop, limit, start.wave),
+                    false => stop,
+                }
             }
         };
         function.end = end;

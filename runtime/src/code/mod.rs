@@ -72,8 +72,8 @@ pub struct Program<'a> {
     /// Addresses that are used though no instruction was seen to start there, with the jump that
     /// goes there, if one does.
     pub misses: Vec<(Option<u64>, u64)>,
-    /// The trampolines, if any function is opaque.
-    trampolines: Vec<Range<u64>>,
+    /// The code of each trampoline, and the jump to it.
+    trampolines: OnceLock<Vec<(Range<u64>, u64)>>,
     /// Words that must not be reachable, with the reason.
     pub faults: Vec<(u64, &'static str)>,
     /// Where functions that start with a jump go on, in what has been taken for padding. A moved
@@ -166,7 +166,6 @@ impl<'a> Program<'a> {
         program.end_at_last_calls();
         program.group_units(&joined);
         program.find_wave_sizes();
-        program.find_trampolines();
         program.faults.sort_unstable();
         program.faults.dedup();
         program.possible_entries.sort_unstable();
@@ -199,15 +198,6 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn find_trampolines(&mut self) {
-        if !self.units.iter().any(|unit| unit.is_opaque) {
-            return;
-        }
-        let jumps = self.controls.iter();
-        self.trampolines = jumps.filter_map(|jump| Some(self.trampoline_of(jump)?.0)).collect();
-        self.trampolines.sort_unstable_by_key(|trampoline| trampoline.start);
-    }
-
     /// Whether execution can come to an instruction other than from the one before it. In an opaque
     /// function it can come to any, but for those inside a trampoline, which no address was made for.
     #[inline]
@@ -216,11 +206,7 @@ impl<'a> Program<'a> {
         if crate::verify::tests::Sabotage::Entries.is_on() {
             return false;
         }
-        let is_in_trampoline = || {
-            let earlier =
-                &self.trampolines[..self.trampolines.partition_point(|it| it.start < address)];
-            earlier.last().is_some_and(|trampoline| address < trampoline.end)
-        };
+        let is_in_trampoline = || self.trampoline_at(address).is_some_and(|it| it.1 < address);
         self.texts[function.text].is_label(address) || function.is_opaque && !is_in_trampoline()
     }
 
@@ -265,7 +251,7 @@ impl<'a> Program<'a> {
             has_pointer_jump: false,
             loaded: Vec::new(),
             misses: Vec::new(),
-            trampolines: Vec::new(),
+            trampolines: OnceLock::new(),
             faults: Vec::new(),
             roles_by_word: Memo::new(2048),
             bodies_in_padding: Vec::new(),

@@ -39,8 +39,8 @@ pub struct References {
     /// The addresses inside functions that have escaped or that a relocation stores, and whether one
     /// does. They may be those of code or of data.
     taken: BTreeMap<u64, bool>,
-    /// Those of them that are taken to be code.
-    accepted: BTreeSet<u64>,
+    /// Those of them that are taken to be code, and whether any code may go there.
+    accepted: BTreeMap<u64, bool>,
     run: BTreeSet<u64>,
     new_entries: Vec<u64>,
     /// The functions that data may be loaded from.
@@ -209,7 +209,15 @@ impl References {
                 && !program.is_loaded(target..target + WORD)
                 && program.texts[function.text].starts_instruction(target)
                 && ends_as_code(program, function, target);
-            if (is_likely || self.run.contains(&target)) && self.accepted.insert(target) {
+            if !is_likely && !self.run.contains(&target) {
+                continue;
+            }
+            // Without a jump through a pointer, nothing comes to a label but on the paths that are known.
+            let is_entry = function.is_nameless() || program.has_pointer_jump || !is_stored;
+            if !is_entry {
+                program.pin(index, POINTED_INTO);
+            }
+            if self.accepted.insert(target, is_entry) != Some(true) && is_entry {
                 self.enter(program, index, target);
                 program.functions[index].is_address_taken = true;
             }
@@ -227,7 +235,10 @@ impl References {
         for (target, is_stored) in std::mem::take(&mut self.taken) {
             let Some(index) = program.function_at(target) else { continue };
             let text = &mut program.texts[program.functions[index].text];
-            if self.accepted.contains(&target) {
+            if self.accepted.contains_key(&target) {
+                if text.starts_instruction(target) {
+                    text.add_label(target);
+                }
                 if self.has_offset_pointer && target != program.functions[index].start {
                     make_opaque(program, index);
                 }

@@ -152,6 +152,8 @@ impl Facts for Spec<'_, '_> {
             Role::AddsHigh => adds(false, true, true),
             Role::SubtractsLow => adds(true, false, true),
             Role::SubtractsHigh => adds(true, true, true),
+            Role::Multiplies => Multiplies,
+            Role::ShiftsLeft => ShiftsLeft,
             Role::TakesMagnitude => TakesMagnitude,
             Role::IsAtLeast => Compares([false, true, true]),
             Role::IsLess => Compares([true, false, false]),

@@ -204,9 +204,15 @@ impl Walk<'_> {
             self.values.mixed.insert(address);
         }
         let mut blurred = Vec::from_iter(others.iter().filter_map(|&it| self.blur(it, false)));
-        let is_returned = others.iter().all(|&other| other == Content::Returned);
-        blurred
-            .extend(others.first().map(|&first| if is_returned { first } else { self.computed() }));
+        let is_plain = |other: &Content| {
+            matches!(other, Content::Unknown | Content::Returned | Content::Adjusted)
+        };
+        blurred.extend(match others {
+            [] => None,
+            _ if others.iter().all(|&other| other == Content::Returned) => Some(Content::Returned),
+            _ if others.iter().all(is_plain) => Some(Content::Adjusted),
+            _ => Some(self.computed()),
+        });
         blurred
     }
 

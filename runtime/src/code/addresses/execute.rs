@@ -204,9 +204,9 @@ impl Walk<'_> {
                 self.values.fix(self.values.constants[id]);
                 false
             }
-            // Any vector instruction may use its value, so that must stay.
+            // If nothing is seen to use it, it may be a result.
             Content::Low(id) | Content::High(id) if !is_lane && self.values.is_label(content) => {
-                self.values.uses.insert((id, Use::Arithmetic));
+                self.values.uses.insert((id, Use::LeftOver));
                 self.require(Precision::Lanes)
             }
             _ if self.values.is_label(content)
@@ -528,7 +528,7 @@ fn lanes(vector: Location, lane: Option<Option<u32>>, state: &State) -> Vec<Cont
         contents
             .iter_mut()
             .filter(|it| **it == Content::Unknown)
-            .for_each(|it| *it = Content::FromVector);
+            .for_each(|it| *it = Content::Adjusted);
     }
     contents
 }

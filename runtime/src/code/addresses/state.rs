@@ -14,8 +14,8 @@ pub enum Content {
     Unknown,
     /// A callee may have put it there.
     Returned,
-    /// It was read from a VGPR that is not followed, so a vector instruction may have computed it.
-    FromVector,
+    /// One of those two, to which a constant was added or a vector instruction may have done more.
+    Adjusted,
     /// In a lane: whatever its VGPR holds as a whole.
     Inherited,
     /// The result of arithmetic in which no address of the object took part.

@@ -141,9 +141,6 @@ impl Walk<'_> {
         if to.computed == Some(Computed::Anywhere) {
             self.flow_anywhere(state);
         }
-        if to.exit == Exit::Unknown {
-            to.local.extend(&self.inputs.entries);
-        }
         if !to.local.is_empty() && control.is_call() {
             self.require(Precision::AllPaths);
         }
@@ -151,13 +148,19 @@ impl Walk<'_> {
         known.targets.extend(to.local.iter().chain(&to.external));
         known.callees.extend(&to.external);
         known.exit = known.exit.max(to.exit);
-        let mut callees = Vec::from_iter(known.targets.iter().copied().map(Some));
-        callees.extend((to.exit == Exit::Unknown).then_some(None));
+        let outside = to.external.iter().copied().map(Some);
+        let callees = Vec::from_iter(outside.chain((to.exit == Exit::Unknown).then_some(None)));
         if let Some(pair) = link.and_then(|link| locations(link, state.banks).first()?.scalar()) {
             let call = |callee| Call { address, callee, pair, passed_from: None };
             return self.outcome.calls.extend(callees.into_iter().map(call));
         }
-        // A jump hands on the return address that it has been given.
+        for callee in callees {
+            self.hand_on_return(address, callee, state);
+        }
+    }
+
+    /// Code at `address` goes on in a function without a call, which thus gets its return address.
+    pub fn hand_on_return(&mut self, address: u64, callee: Option<u64>, state: &State) {
         for &(location, content) in state.entries() {
             let (Some(pair), Content::Low(id)) = (location.scalar(), content) else { continue };
             let (address, passed_from) = match self.values.addresses[id].origin {
@@ -165,15 +168,7 @@ impl Walk<'_> {
                 Origin::Call(call) => (call, None),
                 _ => continue,
             };
-            let is_function = |callee: &&Option<u64>| {
-                callee.is_none_or(|it| {
-                    to.external.contains(&it) || self.class_of(it) == Class::Function
-                })
-            };
-            let calls = callees.iter().filter(is_function);
-            let calls =
-                Vec::from_iter(calls.map(|&callee| Call { address, callee, pair, passed_from }));
-            self.outcome.calls.extend(calls);
+            self.outcome.calls.insert(Call { address, callee, pair, passed_from });
         }
     }
 
@@ -223,7 +218,7 @@ impl Walk<'_> {
                 }
                 // Compilers call pointers that they have unpacked or untagged.
                 (Content::Computed, _) if control.is_call() => Computed::NearPointer,
-                (Content::FromVector, _) => Computed::NearPointer,
+                (Content::Adjusted, _) => Computed::NearPointer,
                 (Content::Computed | Content::Derived, _) => Computed::Anywhere,
                 _ => {
                     self.escape(content);
@@ -289,7 +284,7 @@ impl Walk<'_> {
         std::iter::successors(frame(context), move |inner| frame(inner.outer))
     }
 
-    fn is_foreign(&self, context: Context) -> bool {
+    pub fn is_foreign(&self, context: Context) -> bool {
         self.frames(context).next().is_some_and(|frame| frame.is_foreign)
     }
 
@@ -419,8 +414,7 @@ impl Walk<'_> {
                 });
             }
             let is_return_address = |&content: &Content| {
-                let origin = self.values.address_in(content).map(|id| self.values.root(id));
-                matches!(origin, Some(Origin::Caller(_) | Origin::Call(_)))
+                self.values.address_in(content).is_some_and(|id| self.values.is_return_address(id))
             };
             if !location.is_overwritten()
                 && !contents.is_empty()

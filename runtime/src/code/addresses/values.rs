@@ -194,6 +194,10 @@ impl Values {
         self.addresses[self.lineage(id).last().unwrap_or(id)].origin
     }
 
+    pub fn is_return_address(&self, id: AddressId) -> bool {
+        matches!(self.root(id), Origin::Caller(_) | Origin::Call(_))
+    }
+
     /// The pair in which a caller left the return address that a dword belongs to.
     pub fn caller_in(&self, content: Content) -> Option<u16> {
         match self.root(self.address_in(content)?) {

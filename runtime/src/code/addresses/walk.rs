@@ -65,6 +65,8 @@ pub struct Walk<'p> {
     waiting: BTreeSet<(u64, Context)>,
     /// What holds at the jumps that cannot be followed, and whether that is news to the blocks.
     anywhere: Option<(State, bool)>,
+    /// The blocks that only those jumps reach.
+    unvisited: BTreeSet<u64>,
     work_left: u64,
 }
 
@@ -81,6 +83,27 @@ impl<'p> Walk<'p> {
         loop {
             let mut walk = Self::new(program, unit, inputs, precision);
             walk.run();
+            if std::env::var("W").is_ok() {
+                eprintln!(
+                    "W {:#x} {:?} states {} entries {} addr {} const {} ctx {} left {} computed {:x?} exits {:x?}",
+                    unit.start,
+                    precision,
+                    walk.states.len(),
+                    walk.states.values().map(|it| it.entries().len()).max().unwrap_or(0),
+                    walk.values.addresses.all().len(),
+                    walk.values.constants.all().len(),
+                    walk.contexts.all().len(),
+                    walk.work_left,
+                    Vec::from_iter(walk.outcome.computed.iter().map(|it| (it.0, it.1 as u8))),
+                    Vec::from_iter(
+                        walk.outcome
+                            .transfers
+                            .iter()
+                            .filter(|it| it.1.exit == super::Exit::Unknown)
+                            .map(|it| it.0)
+                    )
+                );
+            } // DEBUG
             if walk.needed == precision {
                 return walk.conclude();
             }
@@ -104,6 +127,7 @@ impl<'p> Walk<'p> {
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
+            unvisited: BTreeSet::new(),
             work_left: LEAST_WORK + MOST_PASSES * (unit.end - unit.start) / WORD,
         }
     }
@@ -126,11 +150,11 @@ impl<'p> Walk<'p> {
                     Kind::Kernel => State::EMPTY,
                     _ => self.at_entry(function.start),
                 };
-                self.flow_to(function.start, 0, &state);
+                self.join(function.start, 0, &state);
             }
             for &entry in &self.inputs.entries {
                 let state = self.at_entry(entry);
-                self.flow_to(entry, 0, &state);
+                self.join(entry, 0, &state);
             }
             self.settle();
         }
@@ -146,10 +170,7 @@ impl<'p> Walk<'p> {
             }
         }
         self.check_sums();
-        let has_callee = self.outcome.transfers.values().any(|it| !it.callees.is_empty());
-        if has_callee && (self.outcome.has_computed_jump() || self.values.hands_label_on()) {
-            self.require(Precision::Callees);
-        }
+        self.has_right_precision();
     }
 
     /// A constant can change only if its addition meets the same address on every path. Paths that
@@ -187,6 +208,17 @@ impl<'p> Walk<'p> {
 
     /// Joins `state` into what holds at the start of a basic block.
     pub fn flow_to(&mut self, address: u64, context: Context, state: &State) {
+        let members = self.program.members(self.unit);
+        let is_function = |index: usize| members[index].kind == Kind::Device;
+        if members.binary_search_by_key(&address, |member| member.start).is_ok_and(is_function)
+            && !self.is_foreign(context)
+        {
+            self.hand_on_return(address, Some(address), state);
+        }
+        self.join(address, context, state);
+    }
+
+    fn join(&mut self, address: u64, context: Context, state: &State) {
         self.spend(state.entries().len() as u64);
         let is_partial = self.precision == Precision::FromReads;
         if is_partial && state.is_empty() {
@@ -203,25 +235,55 @@ impl<'p> Walk<'p> {
         }
     }
 
-    /// Notes the state at a jump that may land anywhere.
+    /// Notes the state at a jump that may land anywhere. There, only which registers hold some address
+    /// of a label still matters.
     pub fn flow_anywhere(&mut self, state: &State) {
+        let mut state = state.clone();
+        state.update(|_, contents| {
+            contents.retain(|&content| self.values.is_label(content));
+            for content in contents.iter_mut() {
+                *content = self.values.address_in(*content).map_or(*content, Content::Offset);
+            }
+            contents.retain(
+                |it| !matches!(it, Content::Offset(id) if self.values.is_return_address(*id)),
+            );
+        });
         let (known, is_new) = self.anywhere.get_or_insert_with(|| (state.clone(), true));
-        *is_new |= known.join(state);
+        *is_new |= known.join(&state);
     }
 
     /// The next block to follow. Code after a terminator may be reached by such a jump alone.
     fn next_block(&mut self) -> Option<(u64, Context)> {
         if self.waiting.is_empty()
+            && self.anywhere.is_some()
+            && self.has_right_precision()
             && let Some((state, is_new @ true)) = &mut self.anywhere
         {
             *is_new = false;
             let (state, program) = (state.clone(), self.program);
             let ends = program.controls_in(self.unit.range()).iter().filter(|it| !it.continues());
             for start in ends.map(Control::end).filter(|&start| start < self.unit.end) {
-                self.flow_to(start, 0, &state);
+                if !self.is_visited(start) {
+                    self.unvisited.insert(start);
+                }
+            }
+            for start in self.unvisited.clone() {
+                self.join(start, 0, &state);
             }
         }
         self.waiting.pop_first()
+    }
+
+    fn is_visited(&self, address: u64) -> bool {
+        self.states.range((address, 0)..(address + 1, 0)).next().is_some()
+    }
+
+    /// What callees do may make a jump known, or show what becomes of a label that they get.
+    fn has_right_precision(&mut self) -> bool {
+        let has_callee = self.outcome.transfers.values().any(|it| !it.callees.is_empty());
+        let depends =
+            has_callee && (self.outcome.has_computed_jump() || self.values.hands_label_on());
+        !depends || self.require(Precision::Callees)
     }
 
     fn spend(&mut self, work: u64) {

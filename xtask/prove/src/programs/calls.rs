@@ -139,6 +139,7 @@ impl Writer<'_> {
         }
         self.shape("a call through a function pointer");
         let pointer = self.label();
+        self.has_known_targets = false;
         self.place_data(".data", &format!(".p2align 3\n{pointer}: .quad {name}\n"));
         let (built, pair) = self.address(&pointer, Lies::Anywhere);
         format!(

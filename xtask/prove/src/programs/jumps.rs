@@ -99,6 +99,8 @@ impl Writer<'_> {
             _ => (".quad", Some(&table)),
         };
         self.shape(origin.map_or("a table of relocated addresses", |_| "a table of distances"));
+        // Anything may have been written there.
+        self.has_known_targets &= section != ".data";
         let (size, loaded) =
             if directive == ".long" { (4, entry.low()) } else { (8, entry.to_string()) };
         let offset = match self.random.one_in(3) {

@@ -33,7 +33,7 @@ pub struct Program {
     /// What it holds.
     pub shapes: BTreeSet<&'static str>,
     /// Whether no jump and no load from the code has an index or an offset from run time, and no
-    /// address passes through private memory.
+    /// address passes through memory that can be written.
     pub has_known_targets: bool,
     /// What identifies each part that could be left out, outer parts first.
     parts: Vec<u64>,
