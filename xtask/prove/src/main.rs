@@ -37,6 +37,9 @@ struct Options {
     /// Instead, test so many random programs, from the one of --seed on
     #[arg(long, value_name = "N", conflicts_with_all = ["rule", "cases", "object"])]
     programs: Option<u64>,
+    /// How many kinds of failure among them to shrink and print
+    #[arg(long, value_name = "N", default_value_t = 5, requires = "programs")]
+    shrink: usize,
     /// Instead, print the random program of this seed
     #[arg(long, value_name = "SEED", exclusive = true)]
     show_program: Option<u64>,
@@ -60,8 +63,9 @@ fn sets() -> PossibleValuesParser {
     PossibleValuesParser::new(target().rule_sets().iter().map(|set| set.name))
 }
 
-fn test_programs(seeds: Range<u64>) -> Result<()> {
-    let campaign = Campaign::run(seeds);
+fn test_programs(seeds: Range<u64>, most_shown: usize) -> Result<()> {
+    let mut campaign = Campaign::run(seeds);
+    campaign.most_shown = most_shown;
     print!("{campaign}");
     ensure!(campaign.total.failed == 0, "{} programs failed", campaign.total.failed);
     Ok(())

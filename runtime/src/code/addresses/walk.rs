@@ -83,27 +83,6 @@ impl<'p> Walk<'p> {
         loop {
             let mut walk = Self::new(program, unit, inputs, precision);
             walk.run();
-            if std::env::var("W").is_ok() {
-                eprintln!(
-                    "W {:#x} {:?} states {} entries {} addr {} const {} ctx {} left {} computed {:x?} exits {:x?}",
-                    unit.start,
-                    precision,
-                    walk.states.len(),
-                    walk.states.values().map(|it| it.entries().len()).max().unwrap_or(0),
-                    walk.values.addresses.all().len(),
-                    walk.values.constants.all().len(),
-                    walk.contexts.all().len(),
-                    walk.work_left,
-                    Vec::from_iter(walk.outcome.computed.iter().map(|it| (it.0, it.1 as u8))),
-                    Vec::from_iter(
-                        walk.outcome
-                            .transfers
-                            .iter()
-                            .filter(|it| it.1.exit == super::Exit::Unknown)
-                            .map(|it| it.0)
-                    )
-                );
-            } // DEBUG
             if walk.needed == precision {
                 return walk.conclude();
             }

@@ -13,9 +13,6 @@ use super::Program;
 use crate::whole::{Failure, Original};
 use crate::{Nans, target};
 
-/// How many kinds of failure are shown with a program.
-const MOST_SHOWN: usize = 20;
-
 /// What became of some programs.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Counts {
@@ -38,6 +35,8 @@ pub struct Campaign {
     pub total: Counts,
     /// Of those that hold each shape.
     pub shapes: BTreeMap<&'static str, Counts>,
+    /// How many kinds of failure are shown with a program, which takes a while to shrink.
+    pub most_shown: usize,
     refusals: BTreeMap<String, usize>,
     /// The seeds of each kind of failure.
     failures: BTreeMap<String, Vec<u64>>,
@@ -93,7 +92,8 @@ fn kind(failure: &Failure) -> String {
 impl Campaign {
     /// Tests the program of each seed, on every core.
     pub fn run(seeds: Range<u64>) -> Self {
-        let (next, campaign) = (AtomicU64::new(seeds.start), Mutex::new(Self::default()));
+        let (next, campaign) =
+            (AtomicU64::new(seeds.start), Mutex::new(Self { most_shown: 3, ..Self::default() }));
         let work = || {
             let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
             for seed in own.take_while(|seed| seeds.contains(seed)) {
@@ -143,10 +143,7 @@ impl fmt::Display for Campaign {
         for (kind, seeds) in &failures {
             writeln!(formatter, "{:>9} FAILED, from seed {}: {kind}", seeds.len(), first(seeds))?;
         }
-        for &(wanted, seeds) in failures
-            .iter()
-            .take(std::env::var("SHOWN").map_or(MOST_SHOWN, |it| it.parse().unwrap()))
-        {
+        for &(wanted, seeds) in failures.iter().take(self.most_shown) {
             let seed = first(seeds);
             let fails =
                 |program: &Program| test(seed, program).is_err_and(|it| kind(&it) == *wanted);
