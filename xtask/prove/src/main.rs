@@ -135,12 +135,13 @@ fn main() -> ExitCode {
         object,
         sets,
         nans,
+        shrink,
     } = Options::parse();
     let subjects = if rule.is_empty() { SUBJECTS.iter().collect() } else { rule };
     let result = if let Some(folder) = vectors {
         replay(&folder)
     } else if let Some(count) = programs {
-        test_programs(seed..seed.saturating_add(count))
+        test_programs(seed..seed.saturating_add(count), shrink)
     } else if let Some(seed) = show_program {
         write!(std::io::stdout(), "{}", Program::new(seed).source).map_err(Into::into)
     } else if let Some(file) = object {
