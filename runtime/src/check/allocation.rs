@@ -29,7 +29,14 @@ impl Needs {
     /// `named` holds vector registers of the unit, each with an instruction that names it.
     pub fn add(&mut self, analysis: &Analysis, named: &[(u16, u64)]) {
         let (members, first) = (analysis.members(), analysis.unit.functions.start);
-        let owner = |address| first + members.partition_point(|it| it.start <= address).max(1) - 1;
+        let program = analysis.program;
+        // A trampoline belongs to the function that jumps to it, wherever it lies.
+        let has_trampolines = members.len() > 1 || !program.detours.is_empty();
+        let owner = |address| {
+            let site = has_trampolines.then(|| program.trampoline_at(address)).flatten();
+            let own = || first + members.partition_point(|it| it.start <= address).max(1) - 1;
+            site.and_then(|(jump, _)| program.function_at(jump)).unwrap_or_else(own)
+        };
         for &(register, address) in named {
             let highest = &mut self.highest[owner(address)];
             if highest.is_none_or(|known| known.0 < register) {

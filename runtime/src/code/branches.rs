@@ -102,7 +102,7 @@ impl Program<'_> {
     }
 
     /// The jump to the trampoline that holds `address`, if one does, and that trampoline's start.
-    pub(super) fn trampoline_at(&self, address: u64) -> Option<(u64, u64)> {
+    pub fn trampoline_at(&self, address: u64) -> Option<(u64, u64)> {
         let all = self.trampolines.get_or_init(|| {
             let found = |jump: &Control| Some((self.trampoline_of(jump)?.0, jump.address));
             let mut all = Vec::from_iter(self.controls.iter().filter_map(found));

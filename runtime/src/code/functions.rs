@@ -79,7 +79,7 @@ pub struct Function<'a> {
     /// Whether a branch lands on its first instruction, or the function before runs on into it.
     pub is_entered_by_code: bool,
     /// Whether a kernel in another section jumps to it, as the prologue of a pinned kernel does.
-    pub(super) is_kernel_body: bool,
+    pub is_kernel_body: bool,
     /// The index of its unit.
     pub(super) unit: usize,
     /// Where its parts of the program's lists start.

@@ -10,7 +10,7 @@ use super::state::{Ages, Entry, OUTSIDE, Open, State};
 use super::steps::cell;
 use super::timing::{Calls, Timing, Window, mask_of};
 use crate::analysis::{Analysis, Whole};
-use crate::code::{Control, Exit, Program};
+use crate::code::{Control, Exit, Function, Program};
 
 /// The source of what a callee has left open.
 pub const CALLEE: u32 = u32::MAX - 2;
@@ -170,8 +170,15 @@ impl Boundaries {
     }
 
     /// What callers may leave open of these windows, where they enter at `address`.
-    pub fn at_entry(&self, address: u64, windows: u64) -> impl Iterator<Item = State> {
-        let known = [Some(address), None].into_iter().filter_map(|key| self.entries.get(&key));
+    pub fn at_entry(
+        &self,
+        function: &Function,
+        address: u64,
+        windows: u64,
+    ) -> impl Iterator<Item = State> {
+        let is_launch = function.is_kernel_body && function.start == address;
+        let keys = [Some(address)].into_iter().chain((!is_launch).then_some(None));
+        let known = keys.filter_map(|key| self.entries.get(&key));
         known.map(move |pending| pending.state(|window, _| windows >> window & 1 == 1, OUTSIDE))
     }
 

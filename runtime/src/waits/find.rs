@@ -232,7 +232,12 @@ impl Dataflow {
                 }
                 false => State::default(),
             };
-            (plain.block_at(address), boundaries.at_entry(address, enabled).fold(state, join))
+            (
+                plain.block_at(address),
+                boundaries
+                    .at_entry(analysis.function_at(address), address, enabled)
+                    .fold(state, join),
+            )
         });
         let mut solution = Solution::default();
         let size = |block| self.blocks[original(block)].len() + 1;

@@ -202,20 +202,26 @@ impl State {
         if self == other {
             return false;
         }
-        let mut all = [&self.entries[..], &other.entries].concat();
-        for (one, other) in [(&*self, other), (other, &*self)] {
-            let mut others = other.entries.iter().map(|entry| entry.0).peekable();
-            for own in one.entries.chunk_by(|a, b| a.0 == b.0) {
-                let location = own[0].0;
-                while others.next_if(|&earlier| earlier < location).is_some() {}
-                if others.peek() != Some(&location) {
-                    all.extend(location.default().map(|content| (location, content)));
+        let mut all = Vec::with_capacity(self.entries.len().max(other.entries.len()));
+        let (mut ours, mut theirs) = (&self.entries[..], &other.entries[..]);
+        while let Some(location) = [ours, theirs].iter().filter_map(|it| Some(it.first()?.0)).min()
+        {
+            let [one, other] = [&mut ours, &mut theirs].map(|rest| {
+                let count = rest.iter().take_while(|entry| entry.0 == location).count();
+                rest.split_off(..count).unwrap_or_default()
+            });
+            let first = all.len();
+            all.extend_from_slice(one);
+            if one != other {
+                let default = location.default().filter(|_| one.is_empty() || other.is_empty());
+                let more = other.iter().copied().chain(default.map(|content| (location, content)));
+                for entry in more {
+                    if let Err(position) = all[first..].binary_search(&entry) {
+                        all.insert(first + position, entry);
+                    }
                 }
             }
         }
-        // It consists of four runs that are in order, which this sort merges.
-        all.sort();
-        all.dedup();
         let (scalars, banks) = (self.scalars | other.scalars, self.banks.join(other.banks));
         let joined = Self { entries: all, scalars, banks };
         std::mem::replace(self, joined) != *self

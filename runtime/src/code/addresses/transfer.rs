@@ -12,7 +12,7 @@ use crate::code::{Control, Function, Kind};
 use crate::machine::Banks;
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
-const DEEPEST_CONTEXT: usize = 4;
+const DEEPEST_CONTEXT: usize = 6;
 /// A callee at this depth is not followed.
 const DEEPEST_CALLEE: usize = 8;
 
@@ -94,7 +94,7 @@ impl Walk<'_> {
             _ => (to.exit, to.computed) = (Exit::Unknown, Some(Computed::Anywhere)),
         }
         if !is_foreign {
-            self.record(control, link.as_ref(), &mut to, state);
+            self.record(control, link.as_ref(), &to, context, state);
         }
         let Destinations { local, external, returns, exit, .. } = to;
         for (call, target, outer) in returns {
@@ -132,7 +132,8 @@ impl Walk<'_> {
         &mut self,
         control: &Control,
         link: Option<&Operand>,
-        to: &mut Destinations,
+        to: &Destinations,
+        context: Context,
         state: &State,
     ) {
         let address = control.address;
@@ -155,17 +156,25 @@ impl Walk<'_> {
             return self.outcome.calls.extend(callees.into_iter().map(call));
         }
         for callee in callees {
-            self.hand_on_return(address, callee, state);
+            self.hand_on_return(address, callee, context, state);
         }
     }
 
     /// Code at `address` goes on in a function without a call, which thus gets its return address.
-    pub fn hand_on_return(&mut self, address: u64, callee: Option<u64>, state: &State) {
+    pub fn hand_on_return(
+        &mut self,
+        address: u64,
+        callee: Option<u64>,
+        context: Context,
+        state: &State,
+    ) {
         for &(location, content) in state.entries() {
             let (Some(pair), Content::Low(id)) = (location.scalar(), content) else { continue };
             let (address, passed_from) = match self.values.addresses[id].origin {
                 Origin::Caller(own) => (address, Some(own)),
-                Origin::Call(call) => (call, None),
+                Origin::Call(call) if self.is_open(self.values.addresses[id].value, context) => {
+                    (call, None)
+                }
                 _ => continue,
             };
             self.outcome.calls.insert(Call { address, callee, pair, passed_from });
@@ -284,6 +293,13 @@ impl Walk<'_> {
         std::iter::successors(frame(context), move |inner| frame(inner.outer))
     }
 
+    /// Whether the call that left this address may not have returned yet. Its address can stay in a
+    /// register long after it has.
+    fn is_open(&self, resumes_at: u64, context: Context) -> bool {
+        self.frames(context).any(|frame| frame.resumes_at == Some(resumes_at))
+            || self.frames(context).count() >= DEEPEST_CONTEXT
+    }
+
     pub fn is_foreign(&self, context: Context) -> bool {
         self.frames(context).next().is_some_and(|frame| frame.is_foreign)
     }
@@ -382,7 +398,9 @@ impl Walk<'_> {
             let Some(id) = self.values.address_in(content) else { continue };
             let Address { value, origin, class, .. } = self.values.addresses[id];
             match (origin, content) {
-                (Origin::Call(call), Content::Low(_)) if is_tail_call => {
+                (Origin::Call(call), Content::Low(_))
+                    if is_tail_call && self.is_open(value, context) =>
+                {
                     self.resume(call);
                     let mut returned = state.clone();
                     self.after_call(&mut returned);

@@ -7,14 +7,14 @@ use gfxpatch_isa::{Flow, Instruction, OpcodeId};
 
 use super::state::{Content, Location, State};
 use super::values::{Interner, Values};
-use super::{Inputs, Outcome};
+use super::{Computed, Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
 use crate::code::{Control, Ending, Function, Kind, Program, Unit};
 use crate::machine::{Banks, Role, Scalars, Vectors, WORD, for_each_vector, size_of};
 
 /// The walk may pass each word this often. Real code settles in two or three passes.
 const MOST_PASSES: u64 = 256;
-const LEAST_WORK: u64 = 1 << 20;
+const LEAST_WORK: u64 = 1 << 18;
 
 /// How much the walk follows. Each level has all of those before it. A walk that meets something
 /// for which its level is too low starts again, so plain code pays for little.
@@ -67,6 +67,8 @@ pub struct Walk<'p> {
     anywhere: Option<(State, bool)>,
     /// The blocks that only those jumps reach.
     unvisited: BTreeSet<u64>,
+    /// The blocks that run, once it has gone on to those that do not.
+    closed: BTreeSet<u64>,
     work_left: u64,
 }
 
@@ -106,6 +108,7 @@ impl<'p> Walk<'p> {
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
+            closed: BTreeSet::new(),
             unvisited: BTreeSet::new(),
             work_left: LEAST_WORK + MOST_PASSES * (unit.end - unit.start) / WORD,
         }
@@ -149,7 +152,23 @@ impl<'p> Walk<'p> {
             }
         }
         self.check_sums();
-        self.has_right_precision();
+        if self.has_right_precision() && self.inputs.has_stored_labels {
+            self.read_dead_code();
+        }
+    }
+
+    /// Code that never runs still shows whether the labels in a table that it uses are code.
+    fn read_dead_code(&mut self) {
+        let (mut live, program) = (std::mem::take(&mut self.outcome), self.program);
+        self.closed = self.states.keys().map(|key| key.0).collect();
+        self.outcome.reads.clone_from(&live.reads);
+        for &(address, role) in program.roles_in(self.unit.range()) {
+            if role == Role::ReadsPc && !self.outcome.reads.contains(&address) {
+                self.follow(address, 0, State::EMPTY);
+                self.settle();
+            }
+        }
+        std::mem::swap(&mut self.outcome, &mut live);
     }
 
     /// A constant can change only if its addition meets the same address on every path. Paths that
@@ -192,7 +211,7 @@ impl<'p> Walk<'p> {
         if members.binary_search_by_key(&address, |member| member.start).is_ok_and(is_function)
             && !self.is_foreign(context)
         {
-            self.hand_on_return(address, Some(address), state);
+            self.hand_on_return(address, Some(address), context, state);
         }
         self.join(address, context, state);
     }
@@ -200,7 +219,7 @@ impl<'p> Walk<'p> {
     fn join(&mut self, address: u64, context: Context, state: &State) {
         self.spend(state.entries().len() as u64);
         let is_partial = self.precision == Precision::FromReads;
-        if is_partial && state.is_empty() {
+        if is_partial && state.is_empty() || self.closed.contains(&address) {
             return;
         }
         let mut is_new = false;
@@ -240,12 +259,18 @@ impl<'p> Walk<'p> {
         {
             *is_new = false;
             let (state, program) = (state.clone(), self.program);
-            let ends = program.controls_in(self.unit.range()).iter().filter(|it| !it.continues());
-            for start in ends.map(Control::end).filter(|&start| start < self.unit.end) {
-                if !self.is_visited(start) {
-                    self.unvisited.insert(start);
-                }
-            }
+            let may_be_entered = |function: &&Function| {
+                let own =
+                    (function.start, Computed::NearPointer)..(function.end, Computed::NearPointer);
+                function.kind != Kind::Kernel || self.outcome.computed.range(own).next().is_some()
+            };
+            let functions = program.members(self.unit).iter().filter(may_be_entered);
+            let controls = functions
+                .flat_map(|it| program.controls_in(it.start..it.end.max(it.start + WORD) - WORD));
+            let ends = controls.filter(|it| !it.continues() && program.trampoline_of(it).is_none());
+            let starts =
+                Vec::from_iter(ends.map(Control::end).filter(|&start| !self.is_visited(start)));
+            self.unvisited.extend(starts);
             for start in self.unvisited.clone() {
                 self.join(start, 0, &state);
             }
