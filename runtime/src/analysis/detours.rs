@@ -52,7 +52,7 @@ impl<'p> Whole<'p> {
 
 impl Analysis<'_> {
     /// Whether an entry has no symbol, descriptor or pointer, but for detours.
-    fn is_only_detoured_to(&self, address: u64) -> bool {
+    pub fn is_only_detoured_to(&self, address: u64) -> bool {
         let (program, function) = (self.program, self.function_at(address));
         let pointers = within(&program.pointers, address..address + 1, |&pointer| pointer).len();
         let is_named = function.name().is_some() || function.kind == Kind::Kernel;

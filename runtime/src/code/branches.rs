@@ -110,7 +110,7 @@ impl Program<'_> {
             all
         });
         let (code, jump) = all[..all.partition_point(|it| it.0.start <= address)].last()?;
-        (address <= code.end).then_some((*jump, code.start))
+        (address < code.end + WORD).then_some((*jump, code.start))
     }
 
     /// The function on whose behalf the code at `address` runs. A trampoline and a prologue that lies

@@ -79,7 +79,7 @@ pub struct Function<'a> {
     /// Whether a branch lands on its first instruction, or the function before runs on into it.
     pub is_entered_by_code: bool,
     /// Whether a kernel in another section jumps to it, as the prologue of a pinned kernel does.
-    pub is_kernel_body: bool,
+    pub(super) is_kernel_body: bool,
     /// The index of its unit.
     pub(super) unit: usize,
     /// Where its parts of the program's lists start.
@@ -155,6 +155,11 @@ impl<'a> Function<'a> {
             symbol: symbol.map(|(table, name)| (&object.symbol_tables[usize::from(table)], name)),
             shown_name: OnceLock::new(),
         }
+    }
+
+    /// Whether a wave starts here, or comes here from its prologue.
+    pub fn is_launched(&self) -> bool {
+        self.kind == Kind::Kernel || self.is_kernel_body
     }
 
     pub fn is_nameless(&self) -> bool {

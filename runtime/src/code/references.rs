@@ -82,7 +82,7 @@ impl References {
                 if address >= function.end
                     || program.texts[function.text].starts_instruction(address)
                 {
-                    references.doubt(program, index, address);
+                    references.load(program, address, address + WORD);
                 }
             }
         }
@@ -261,12 +261,12 @@ impl References {
         }
         for index in 0..program.functions.len() {
             let function = &program.functions[index];
-            let (kind, is_nameless, is_body) =
-                (function.kind, function.is_nameless(), function.is_kernel_body);
+            let is_nameless = function.is_nameless();
+            let is_callee = function.kind != Kind::Data && !function.is_launched();
             if is_nameless && self.has_near_load || function.has_cut_instruction {
                 self.mark_loaded(program, index);
             }
-            if self.has_near_jump && matches!(kind, Kind::Device | Kind::Unnamed) && !is_body {
+            if self.has_near_jump && is_callee {
                 make_opaque(program, index);
             }
             if self.unread.contains(&index) && program.functions[index].is_opaque {

@@ -15,6 +15,8 @@ pub struct Used {
     /// Whether it is a memory instruction, which may read or write them at any later time.
     pub is_late: bool,
     pub role: Option<Role>,
+    /// Whether it copies from a VGPR into an SGPR.
+    pub reads_vector: bool,
 }
 
 /// The instruction set and the wave size for which the answers hold.
@@ -96,5 +98,9 @@ impl<'p> Uses<'p> {
 fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
     let found = program.decode(function, address)?;
     let (reads, writes) = Scalars::used_by(&found);
-    Some(Used { reads, writes, is_late: found.accesses_memory(), role: program.role(&found) })
+    let (role, mut reads_vector) = (program.role(&found), false);
+    if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
+        found.for_each_vector(|_, _, _| reads_vector = true);
+    }
+    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vector })
 }

@@ -10,7 +10,7 @@ use super::state::{Ages, Entry, OUTSIDE, Open, State};
 use super::steps::cell;
 use super::timing::{Calls, Timing, Window, mask_of};
 use crate::analysis::{Analysis, Whole};
-use crate::code::{Control, Exit, Function, Program};
+use crate::code::{Control, Exit, Program};
 
 /// The source of what a callee has left open.
 pub const CALLEE: u32 = u32::MAX - 2;
@@ -172,12 +172,14 @@ impl Boundaries {
     /// What callers may leave open of these windows, where they enter at `address`.
     pub fn at_entry(
         &self,
-        function: &Function,
+        analysis: &Analysis,
         address: u64,
         windows: u64,
     ) -> impl Iterator<Item = State> {
-        let is_launch = function.is_kernel_body && function.start == address;
-        let keys = [Some(address)].into_iter().chain((!is_launch).then_some(None));
+        let function = analysis.function_at(address);
+        let is_launch = function.is_launched() && function.start == address;
+        let has_pointer = !is_launch && !analysis.is_only_detoured_to(address);
+        let keys = [Some(address)].into_iter().chain(has_pointer.then_some(None));
         let known = keys.filter_map(|key| self.entries.get(&key));
         known.map(move |pending| pending.state(|window, _| windows >> window & 1 == 1, OUTSIDE))
     }

@@ -186,8 +186,15 @@ impl Walk<'_> {
         if !location.is_vector() {
             return state.set(location, entries.into_iter().map(|entry| entry.1).collect());
         }
-        entries.retain(|entry| self.is_kept_in_vector(entry.1, entry.0.is_lane()));
-        if entries.iter().all(|&entry| entry == (location, Content::Unknown)) {
+        for (part, content) in &mut entries {
+            if !self.is_kept_in_vector(*content, part.is_lane()) {
+                *content = Content::Unknown;
+            }
+        }
+        let is_plain = |entry: &Entry| {
+            matches!(entry.1, Content::Unknown | Content::Returned | Content::Inherited)
+        };
+        if entries.iter().all(is_plain) {
             entries.clear();
         }
         // The lanes that are off keep what they had, unless that was written with the same lanes on.
@@ -215,6 +222,8 @@ impl Walk<'_> {
                 self.require(Precision::Lanes)
             }
             Content::Unknown | Content::Returned | Content::Inherited => true,
+            // What is read from a VGPR counts as adjusted in any case.
+            Content::Computed | Content::Adjusted => false,
             _ => {
                 self.escape_unless_followed(content);
                 self.follows_everything()
@@ -317,6 +326,8 @@ impl Walk<'_> {
         }
         match lane.value.integer() {
             _ if self.precision < Precision::Lanes => {}
+            _ if contents.iter().all(|&it| it == Content::Unknown)
+                && state.in_register(vector).is_empty() => {}
             Some(lane) => state.set(vector.lane(lane as u32), contents),
             None => (0..u64::BITS).for_each(|lane| state.add(vector.lane(lane), &contents)),
         }
@@ -445,11 +456,7 @@ impl Walk<'_> {
             contents
         };
         for result in results {
-            let own = match &contents[..] {
-                _ if result == Location::SCC => &[],
-                [] if !result.is_vector() && self.follows_everything() => &[Content::Computed][..],
-                all => all,
-            };
+            let own = if result == Location::SCC { &[][..] } else { &contents };
             self.write_register(result, own.iter().map(|&it| (result, it)).collect(), state);
         }
     }
@@ -457,9 +464,7 @@ impl Walk<'_> {
     fn blur_all(&mut self, sources: &[Location], is_vector: bool, state: &State) -> Vec<Content> {
         let contents = sources.iter().flat_map(|&source| current(source, state));
         let mut blurred = Vec::from_iter(contents.filter_map(|it| self.blur(it, is_vector)));
-        if !is_vector || sources.iter().any(|&source| !current(source, state).is_empty()) {
-            blurred.push(self.computed());
-        }
+        blurred.push(self.computed());
         blurred
     }
 

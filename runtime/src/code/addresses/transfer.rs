@@ -204,8 +204,10 @@ impl Walk<'_> {
             return;
         }
         to.exit = Exit::Unknown;
-        let is_local = self.precision == Precision::FromReads;
-        self.require(if is_local { Precision::AllPaths } else { Precision::Everything });
+        let is_partial = self.precision == Precision::FromReads;
+        // Nothing more can be learnt of what a callee may have put there.
+        let is_enough = is_partial || others.iter().all(|&other| other == Content::Returned);
+        self.require(if is_enough { Precision::AllPaths } else { Precision::Everything });
         // An address that is a plain number reaches this object if it is loaded at zero.
         let numbers = self.read(source, Some((control.address, 0)), state).swap_remove(0);
         for content in numbers {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gfxpatch_isa::{Flow, Instruction, OpcodeId};
+use gfxpatch_isa::{Flow, OpcodeId};
 
 use super::state::{Content, Location, State};
 use super::values::{Interner, Values};
@@ -15,6 +15,8 @@ use crate::machine::{Banks, Role, Scalars, Vectors, WORD, for_each_vector, size_
 /// The walk may pass each word this often. Real code settles in two or three passes.
 const MOST_PASSES: u64 = 256;
 const LEAST_WORK: u64 = 1 << 18;
+/// A search over fewer bytes is made again.
+const LEAST_KEPT_SEARCH: u64 = 64;
 
 /// How much the walk follows. Each level has all of those before it. A walk that meets something
 /// for which its level is too low starts again, so plain code pays for little.
@@ -69,6 +71,8 @@ pub struct Walk<'p> {
     unvisited: BTreeSet<u64>,
     /// The blocks that run, once it has gone on to those that do not.
     closed: BTreeSet<u64>,
+    /// By their start: the end, the banks and the VGPRs of searches for a use, with the answer.
+    searches: BTreeMap<u64, ((u64, Banks, Vectors), u64)>,
     work_left: u64,
 }
 
@@ -108,6 +112,7 @@ impl<'p> Walk<'p> {
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
+            searches: BTreeMap::new(),
             closed: BTreeSet::new(),
             unvisited: BTreeSet::new(),
             work_left: LEAST_WORK + MOST_PASSES * (unit.end - unit.start) / WORD,
@@ -128,9 +133,9 @@ impl<'p> Walk<'p> {
         let (program, unit) = (self.program, self.unit);
         if self.precision > Precision::FromReads {
             for function in program.members(unit).iter().filter(|it| it.kind <= Kind::Device) {
-                let state = match function.kind {
-                    Kind::Kernel => State::EMPTY,
-                    _ => self.at_entry(function.start),
+                let state = match function.is_launched() {
+                    true => State::EMPTY,
+                    false => self.at_entry(function.start),
                 };
                 self.join(function.start, 0, &state);
             }
@@ -262,7 +267,7 @@ impl<'p> Walk<'p> {
             let may_be_entered = |function: &&Function| {
                 let own =
                     (function.start, Computed::NearPointer)..(function.end, Computed::NearPointer);
-                function.kind != Kind::Kernel || self.outcome.computed.range(own).next().is_some()
+                !function.is_launched() || self.outcome.computed.range(own).next().is_some()
             };
             let functions = program.members(self.unit).iter().filter(may_be_entered);
             let controls = functions
@@ -356,28 +361,25 @@ impl<'p> Walk<'p> {
                 roles = &roles[1..];
             }
         };
-        let mut next_scalar = None;
+        let (mut next_scalar, mut vectors) = (None, state.followed_vectors());
         while address < range.end {
             // A vector instruction changes no SGPR that the search has looked for.
             let next = *next_scalar
                 .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
-            let vectors = state.followed_vectors();
-            let mut uses_vectors = |(at, instruction): &(u64, Instruction)| {
-                switch_banks(*at, &mut state.banks);
-                let mut meets = false;
-                let is_known =
-                    for_each_vector(instruction, state.banks, |it, _| meets |= vectors.meets(it));
-                meets || !is_known || *at >= next
+            let at = match vectors == Vectors::NONE {
+                true => next,
+                false => self.next_vector(function, address..next, &vectors, state.banks),
             };
-            let found = match vectors == Vectors::NONE {
-                true => program.decode(function, next).map(|instruction| (next, instruction)),
-                false => program.instructions(function, address).find(&mut uses_vectors),
-            };
-            let Some((at, instruction)) = found.filter(|found| found.0 < range.end) else { break };
+            let found = (at < range.end).then(|| program.decode(function, at)).flatten();
+            let Some(instruction) = found else { break };
             switch_banks(at, &mut state.banks);
             let before = (state.scalars, state.in_vectors().is_empty());
             self.execute(at, &instruction, state);
             address = at + size_of(&instruction);
+            switch_banks(address, &mut state.banks);
+            if !(before.1 && state.in_vectors().is_empty()) {
+                vectors = state.followed_vectors();
+            }
             next_scalar.take_if(|_| {
                 at >= next || before != (state.scalars, state.in_vectors().is_empty())
             });
@@ -387,6 +389,37 @@ impl<'p> Walk<'p> {
         }
         self.spend(range.end.saturating_sub(range.start) / WORD);
         switch_banks(range.end, &mut state.banks);
+    }
+
+    /// The first instruction in `range` that may use one of `vectors`, or else the end. That takes
+    /// decoding them all, so a later pass over a loop gets the same answer.
+    fn next_vector(
+        &mut self,
+        function: &Function,
+        range: Range<u64>,
+        vectors: &Vectors,
+        banks: Banks,
+    ) -> u64 {
+        let question = (range.end, banks, *vectors);
+        if let Some((_, answer)) = self.searches.get(&range.start).filter(|it| it.0 == question) {
+            return *answer;
+        }
+        let (mut roles, mut banks) =
+            (self.program.roles_in(range.clone()).iter().peekable(), banks);
+        let mut code =
+            self.program.instructions(function, range.start).take_while(|it| it.0 < range.end);
+        let found = code.find(|(at, instruction)| {
+            while let Some((_, role)) = roles.next_if(|role| role.0 < *at) {
+                banks = role.banks().unwrap_or(banks);
+            }
+            let mut meets = false;
+            !for_each_vector(instruction, banks, |tuple, _| meets |= vectors.meets(tuple)) || meets
+        });
+        let answer = found.map_or(range.end, |found| found.0);
+        if answer - range.start >= LEAST_KEPT_SEARCH {
+            self.searches.insert(range.start, (question, answer));
+        }
+        answer
     }
 
     /// The first instruction in `range` that matters for the SGPRs that it uses, or else the end.
@@ -401,7 +434,7 @@ impl<'p> Walk<'p> {
             (used.reads | used.writes).meets(state.scalars)
                 || used.writes.meets(written)
                 || used.role == Some(Role::ReadsPc)
-                || has_vectors && matches!(used.role, Some(Role::ReadsLane | Role::Copies))
+                || has_vectors && used.reads_vector
         };
         let watched = self.watched.get(self.watched.partition_point(|&at| at < range.start));
         let end = watched.map_or(range.end, |&at| at.min(range.end));
