@@ -1,5 +1,6 @@
 //! Follows the branches whose targets are in their instructions.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{Flow, MAX_WORDS};
@@ -104,8 +105,20 @@ impl Program<'_> {
     /// The jump to the trampoline that holds `address`, if one does, and that trampoline's start.
     pub fn trampoline_at(&self, address: u64) -> Option<(u64, u64)> {
         let all = self.trampolines.get_or_init(|| {
-            let found = |jump: &Control| Some((self.trampoline_of(jump)?.0, jump.address));
-            let mut all = Vec::from_iter(self.controls.iter().filter_map(found));
+            let found = |jump: &Control| Some((jump.address, self.trampoline_of(jump)?.0));
+            let mut shapes = BTreeMap::from_iter(self.controls.iter().filter_map(found));
+            // The code between two sites has that shape too, seen from their adjacent trampolines.
+            let ends = BTreeSet::from_iter(shapes.values().map(|code| code.end));
+            let firsts = Vec::from_iter(shapes.keys().copied().filter(|jump| !ends.contains(jump)));
+            let mut all = Vec::new();
+            for mut jump in firsts {
+                while let Some(code) = shapes.remove(&jump) {
+                    let between = shapes.remove(&code.end);
+                    all.push((code, jump));
+                    let Some(between) = between else { break };
+                    jump = between.end;
+                }
+            }
             all.sort_unstable_by_key(|(code, _)| code.start);
             all
         });

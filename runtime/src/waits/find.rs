@@ -234,9 +234,7 @@ impl Dataflow {
             };
             (
                 plain.block_at(address),
-                boundaries
-                    .at_entry(analysis.function_at(address), address, enabled)
-                    .fold(state, join),
+                boundaries.at_entry(analysis, address, enabled).fold(state, join),
             )
         });
         let mut solution = Solution::default();
