@@ -64,11 +64,14 @@ fn hidden_instructions<'p>(whole: &'p Whole<'p>) -> BTreeSet<u64> {
     let (mut hidden, mut seen) = (BTreeSet::new(), BTreeSet::new());
     while let Some((address, is_run)) = waiting.pop() {
         let function = program.function_at(address).map(|index| &program.functions[index]);
-        let Some(function) = function.filter(|it| it.kind != Kind::Data && address < it.end) else {
-            continue;
-        };
+        let Some(function) = function.filter(|it| it.kind != Kind::Data) else { continue };
         let text = &program.texts[function.text];
         if !address.is_multiple_of(WORD) || is_run && !seen.insert(address) {
+            continue;
+        } else if address >= function.end {
+            // The last words of a function without a size may have been taken for padding.
+            let is_own = address > function.end && !program.bodies_in_padding.contains(&address);
+            hidden.extend((is_run && is_own).then_some(address));
             continue;
         } else if !text.starts_instruction(address) {
             if text.instruction_before(address).is_some_and(&mut is_reachable) {

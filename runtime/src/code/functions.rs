@@ -321,11 +321,12 @@ impl<'a> Program<'a> {
     /// Adds the function at `start`, and whatever lies between its declared end and `limit`.
     fn add_region(&mut self, walker: &mut Walker, start: Start, limit: u64, known: &[u64]) {
         let Start { text, mut address, .. } = start;
+        let last_known = known[within(known, address..limit, |&it| it)].last().map_or(0, |&it| it);
         if start.kind != Kind::Unnamed {
             let stop = match start.kind {
                 _ if start.declared_end > address => start.declared_end.min(limit),
                 Kind::Data => limit,
-                _ => self.without_padding(text, address, limit).end,
+                _ => self.without_padding(text, address, limit).end.max(last_known),
             };
             address = self.add_function(walker, start, stop, limit, known);
         }
@@ -335,7 +336,7 @@ impl<'a> Program<'a> {
                 previous.limit = rest.start;
             }
             let unnamed = Start::new(Kind::Unnamed, text, rest.start, start.wave);
-            self.add_function(walker, unnamed, rest.end, limit, known);
+            self.add_function(walker, unnamed, rest.end.max(last_known), limit, known);
         }
     }
 
