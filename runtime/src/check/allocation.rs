@@ -1,5 +1,7 @@
 //! Compares the vector registers that a kernel allocates with those that its code names.
 
+use gfxpatch_isa::Flow;
+
 use super::unit::locate;
 use super::{ALLOCATION, Cure, Finding};
 use crate::analysis::{Analysis, Whole};
@@ -54,8 +56,14 @@ impl Needs {
                 )
             };
             let edges = analysis.graph().edges().into_iter();
-            let reached =
-                edges.filter(|edge| analysis.is_reachable(blocks[edge.1].end.saturating_sub(1)));
+            // A subroutine goes back only to the function that called it.
+            let is_return = |&(to, from): &(usize, usize)| {
+                let is_jump = blocks[from].control.is_some_and(|it| it.flow == Flow::IndirectJump);
+                is_jump && to > 0 && blocks[to - 1].control.is_some_and(|it| it.is_call())
+            };
+            let reached = edges.filter(|edge| {
+                !is_return(edge) && analysis.is_reachable(blocks[edge.1].end.saturating_sub(1))
+            });
             let links = reached.map(|(to, from)| (owner_of(to), owner_of(from)));
             self.links.extend(links.filter(|link| link.0 != link.1));
         }

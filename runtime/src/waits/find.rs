@@ -16,7 +16,7 @@ use super::steps::{Pool, Step};
 use super::timing::{Calls, Timing, Window, mask_of};
 use super::tracker::Tracker;
 use crate::analysis::{Analysis, Block};
-use crate::code::{Control, within};
+use crate::code::{Control, Kind, Unreached, within};
 use crate::machine::{Planned, Reason, Role};
 
 /// How many times over the dataflow may read a unit. Compiled code settles in two or three, and a
@@ -237,6 +237,11 @@ impl Dataflow {
                 boundaries.at_entry(analysis, address, enabled).fold(state, join),
             )
         });
+        // Any block of an opaque function may run.
+        let opaque = analysis.members().iter().filter(|it| it.is_opaque);
+        let opaque = opaque.filter(|it| it.unreached == Unreached::Code && it.kind != Kind::Data);
+        let blocks = opaque.flat_map(|it| within(&plain.blocks, it.start..it.end, |one| one.start));
+        let entries = entries.chain(blocks.map(|block| (block, State::default())));
         let mut solution = Solution::default();
         let size = |block| self.blocks[original(block)].len() + 1;
         let mut budget = Some(MOST_PASSES * (0..graph.blocks.len()).map(size).sum::<usize>());

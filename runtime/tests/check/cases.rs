@@ -137,3 +137,22 @@ fn overlapping_loops_are_followed() {
         assert_found(&object, "missing-wait", &format!("v_mov_b32_e32 v0, v{LOOPS}"));
     }
 }
+
+#[test]
+fn a_shared_subroutine_does_not_pass_one_callers_registers_to_another() {
+    let caller = |name, highest: u32| {
+        let code = format!("s_call_i64 s[20:21], helper\n v_mov_b32 v{highest}, 0\n s_endpgm");
+        gfxpatch_testkit::kernel(name, code).vgprs((highest + 1) as _)
+    };
+    let kernels = Builder::named("gfx1250").with(caller("small", 15)).with(caller("big", 63));
+    let found = kinds(&kernels.function("helper", "s_wait_idle\n s_set_pc_i64 s[20:21]").build());
+    assert!(!found.contains(&ALLOCATION), "{found:?}");
+}
+
+#[test]
+fn code_that_only_a_computed_jump_reaches_is_checked() {
+    let jump = "s_add_co_u32 s0, s0, s2\n s_setpc_b64 s[0:1]";
+    let mut found = kinds(&kernel("gfx1200", &format!("{jump}\n {LOAD}\n {USE}")));
+    found.sort_unstable();
+    assert_eq!(found, ["missing-wait", UNCHECKED]);
+}

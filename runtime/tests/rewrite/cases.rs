@@ -196,3 +196,10 @@ fn many_device_functions_need_no_kernel() {
         assert_eq!(new.state.vectors[0], old.state.vectors[0]);
     }
 }
+
+#[test]
+fn a_branch_past_a_constant_that_reads_as_padding_is_rewritten() {
+    let (patched, waves) = rewritten(&object_of(source!("label-in-padding")));
+    assert_eq!(patched.report.sites, [("ds2", 1)]);
+    assert!(waves.iter().any(|wave| !wave.events.is_empty() && stored(wave) == 0xbf80_0000));
+}
