@@ -50,7 +50,8 @@ fn edit_manifest(path: &Path, edit: impl FnOnce(&mut DocumentMut)) -> Result<()>
 
 /// The spec, and the library without the crates that build on it.
 fn copy_workspace(from: &Path, to: &Path) -> Result<()> {
-    let library = ["runtime/Cargo.toml", "runtime/src", "runtime/isa", "runtime/c/src"];
+    let library =
+        ["runtime/Cargo.toml", "runtime/src", "runtime/isa", "runtime/verify", "runtime/c/src"];
     for part in ["Cargo.toml", "Cargo.lock", "isa-spec/spec"].into_iter().chain(library) {
         for entry in WalkDir::new(from.join(part)) {
             let path = entry?.into_path();

@@ -9,7 +9,7 @@ use xtask_support::{capture, example, run, workspace};
 
 use xtask_support::{self, CLI};
 
-const LIBRARIES: [&str; 2] = ["gfxpatch-isa", "gfxpatch"];
+const LIBRARIES: [&str; 3] = ["gfxpatch-isa", "gfxpatch-verify", "gfxpatch"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USER: &str = r#"
 fn main() {
@@ -34,7 +34,7 @@ pub fn check() -> Result<()> {
     let expected = rewrite_with(scratch, "from-git")?;
 
     // The libraries are not published, so their unpacked archives stand in for the registry.
-    let packages = [LIBRARIES[0], LIBRARIES[1], CLI];
+    let packages = [LIBRARIES[0], LIBRARIES[1], LIBRARIES[2], CLI];
     let mut package = cargo(&["package", "--no-verify", "--allow-dirty"]);
     run(package.current_dir(workspace()).args(packages.map(|name| format!("--package={name}"))))?;
     for name in packages {

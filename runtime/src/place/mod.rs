@@ -44,7 +44,8 @@ impl Obstacle {
 #[derive(Default)]
 pub struct Failure {
     pub obstacles: Vec<Obstacle>,
-    /// The units that had to move, but could leave no jump or reach no address from there. They may yet do with trampolines.
+    /// The units that had to move, but could leave no jump or reach no address from there.
+    /// They may yet do with trampolines.
     pub stuck: Vec<usize>,
 }
 

@@ -3,11 +3,12 @@
 use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 
 use super::calls::CALLEE;
-use super::find::{Dataflow, Found, Remedy};
+use super::find::Dataflow;
 use super::placed::Placed;
 use super::split::split;
 use super::state::OUTSIDE;
 use super::steps::{Step, register_of};
+use super::survey::{Found, Remedy};
 use super::timing::{Cure, Place};
 use super::tracker::Conflict;
 use crate::analysis::Analysis;

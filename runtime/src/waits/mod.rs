@@ -19,9 +19,11 @@ mod split;
 mod state;
 mod steps;
 mod straddle;
+mod survey;
 pub(crate) mod timing;
 mod tracker;
 
-pub(crate) use find::{Finder, Found, Remedy};
+pub(crate) use find::Finder;
 pub use marks::{AsyncMarks, Mark, MarkError};
 pub(crate) use placed::Placed;
+pub(crate) use survey::{Found, Remedy};

@@ -30,9 +30,12 @@ fn most_programs_go_wrong_on_a0_unless_they_are_rewritten() {
 fn a_skipped_instruction_is_noticed() {
     let mut tried = 0;
     for source in (0..200).map(|seed| Program::new(seed).source) {
-        // Each subroutine and device function begins by leaving its mark in the result.
+        // Most subroutines and device functions begin by leaving a mark in the result.
         let skipping = source.replace(":\nv_add_nc_u32 v8, 0x", ":\nv_add_nc_u32 v7, 0x");
-        if source.contains("k1:\ns_call_i64") {
+        let call = source.split_once("k1:\ns_call_i64").and_then(|(_, rest)| rest.lines().next());
+        let callee = call.and_then(|call| call.rsplit(' ').next());
+        if callee.is_some_and(|callee| skipping.contains(&format!("\n{callee}:\nv_add_nc_u32 v7")))
+        {
             let (object, skipping) = (object_of(&source), object_of(&skipping));
             let original = Original::new(&object, Nans::Exact).unwrap();
             assert!(original.compare(&object, Stepping::B0).is_ok());

@@ -311,7 +311,8 @@ impl<'p> Walk<'_, 'p> {
                 first + 1
             ))
         };
-        let free = self.analysis.borrow_scalars(2, &live, others | taken);
+        let unused = self.analysis.unused_scalars(2, others | taken);
+        let free = unused.or_else(|| self.analysis.borrow_scalars(2, &live, others | taken));
         let free = free.ok_or_else(|| fault("which may hold a value"))?;
         if free.needs_drain && !long.drains && !is_quiet {
             return Err(fault("which an earlier instruction may still be using"));

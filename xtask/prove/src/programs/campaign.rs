@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gfxpatch_testkit::object_of;
 
 use super::Program;
-use crate::whole::{Failure, Original};
+use crate::whole::{Demand, Failure, Original};
 use crate::{Nans, target};
 
 /// What became of some programs.
@@ -39,7 +39,7 @@ pub struct Campaign {
     pub most_shown: usize,
     refusals: BTreeMap<String, usize>,
     /// The seeds of each kind of failure.
-    failures: BTreeMap<String, Vec<u64>>,
+    failures: BTreeMap<(Demand, String), Vec<u64>>,
 }
 
 /// What became of a program that passes.
@@ -80,13 +80,13 @@ fn test(seed: u64, program: &Program) -> Result<Passed, Failure> {
     Ok(passed)
 }
 
-/// The message without its numbers, names and instructions.
-fn kind(failure: &Failure) -> String {
+/// The demand, and the message without its numbers, names and instructions.
+fn kind(failure: &Failure) -> (Demand, String) {
     let cause = failure.detail.root_cause().to_string();
     let words =
         failure.refusal().unwrap_or(&cause).split('`').step_by(2).flat_map(str::split_whitespace);
     let words = words.filter(|word| !word.contains(|one: char| one.is_ascii_digit()));
-    format!("{}: {}", failure.demand, Vec::from_iter(words).join(" "))
+    (failure.demand, Vec::from_iter(words).join(" "))
 }
 
 impl Campaign {
@@ -104,6 +104,15 @@ impl Campaign {
         };
         crate::on_every_core(work);
         campaign.into_inner().expect("no thread panics in `add`")
+    }
+
+    /// The seeds that fail, in order, each with the first demand that it misses.
+    pub fn failed_seeds(&self) -> Vec<(u64, Demand)> {
+        let all = self.failures.iter();
+        let all = all.flat_map(|(kind, seeds)| seeds.iter().map(|&seed| (seed, kind.0)));
+        let mut all = Vec::from_iter(all);
+        all.sort_unstable();
+        all
     }
 
     fn add(&mut self, seed: u64, program: &Program, outcome: Result<Passed, Failure>) {
@@ -140,8 +149,9 @@ impl fmt::Display for Campaign {
         let mut failures = Vec::from_iter(&self.failures);
         failures.sort_by_key(|(_, seeds)| std::cmp::Reverse(seeds.len()));
         let first = |seeds: &[u64]| seeds.iter().copied().min().unwrap_or_default();
-        for (kind, seeds) in &failures {
-            writeln!(formatter, "{:>9} FAILED, from seed {}: {kind}", seeds.len(), first(seeds))?;
+        for ((demand, cause), seeds) in &failures {
+            let (count, seed) = (seeds.len(), first(seeds));
+            writeln!(formatter, "{count:>9} FAILED, from seed {seed}: {demand}: {cause}")?;
         }
         for &(wanted, seeds) in failures.iter().take(self.most_shown) {
             let seed = first(seeds);
