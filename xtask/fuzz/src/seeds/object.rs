@@ -51,7 +51,10 @@ fn with_calls() -> Builder {
         address_in_halves(20, "table"),
         call("grows")
     );
-    let pinned = format!("{}\n s_set_pc_i64 s[4:5]\n in: {SITE}\n {RETURN}", address_of(20, "in"));
+    let pinned = format!(
+        "{}\n s_cbranch_scc1 in\n s_set_pc_i64 s[4:5]\n in: {SITE}\n {RETURN}",
+        address_of(20, "in")
+    );
     gfx1250()
         .function("grows", format!("s_mov_b64 s[20:21], 0\n .fill 3, {SITE}\n {RETURN}"))
         .function("roomy", format!("{SITE}\n {RETURN}\n .fill 8, s_nop 0"))
