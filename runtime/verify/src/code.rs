@@ -1,9 +1,10 @@
 //! Decodes the old code once, from each entry along its branches, and marks what it meets.
 
-use gfxpatch_isa::{Flow, Instruction, Value, WaveSize};
+use gfxpatch_isa::{Flow, Instruction, Slot, Value, WaveSize};
 
+use crate::flow::state::bits;
 use crate::image::Image;
-use crate::{Case, Role, WORD};
+use crate::{Case, Piece, Role, WORD};
 
 /// The dwords of the instruction that starts at a word. Zero if none has been seen to.
 const LENGTH: u8 = 7;
@@ -15,6 +16,8 @@ pub const NOTABLE: u8 = 16;
 pub const RULE: u8 = 32;
 /// The instruction has a patch.
 pub const PATCHED: u8 = 64;
+/// A jump through a register is seen to come here.
+pub const JUMPED_TO: u8 = 128;
 
 pub struct Code<'a> {
     case: &'a Case<'a>,
@@ -22,6 +25,19 @@ pub struct Code<'a> {
     marks: Vec<Vec<u8>>,
     /// For each function, whether it jumps or calls through a register.
     pub jumps_indirectly: Vec<bool>,
+    /// For each function, where its code ends. `u64::MAX` if that code depends on its own address:
+    /// it reads the PC, calls, or leads out of the function.
+    ends: Vec<u64>,
+    /// The first SGPR of each pair in which the convention or some call leaves its return address.
+    pub links: u128,
+}
+
+/// The bit of the first SGPR in which a call leaves its return address.
+pub fn link(call: &Instruction) -> u128 {
+    match call.get(Slot::Operand(0)) {
+        Value::Register(link) => bits(link.index..link.index + 1),
+        _ => 0,
+    }
 }
 
 /// The size of the instruction with these marks.
@@ -82,14 +98,16 @@ impl Case<'_> {
 impl<'a> Code<'a> {
     pub fn new(case: &'a Case<'a>) -> Self {
         let marks = case.old.texts.iter().map(|text| vec![0; text.1.len().div_ceil(4)]).collect();
-        let mut code =
-            Self { case, marks, jumps_indirectly: vec![false; case.old.functions.len()] };
+        let links = bits(case.processor.return_address..case.processor.return_address + 1);
+        let count = case.old.functions.len();
+        let (jumps_indirectly, ends) = (vec![false; count], vec![0; count]);
+        let mut code = Self { case, marks, jumps_indirectly, ends, links };
         // So a block is one patched instruction, or lies within one run and one function.
-        for run in &case.claim.runs {
+        for run in case.claim.runs {
             code.mark(run.old.start, LABEL);
             code.mark(run.old.end, LABEL);
         }
-        for patch in &case.claim.patches {
+        for patch in case.claim.patches {
             code.mark(patch.old.start, LABEL | PATCHED);
             code.mark(patch.old.end, LABEL);
         }
@@ -104,19 +122,45 @@ impl<'a> Code<'a> {
         found.map_or(&[], |(text, offset)| &self.marks[text][offset / WORD as usize..])
     }
 
+    #[inline]
+    pub fn has(&self, address: u64, mark: u8) -> bool {
+        self.marks(address).first().is_some_and(|marks| marks & mark != 0)
+    }
+
     pub fn mark(&mut self, address: u64, mark: u8) {
         if let Some((text, offset)) = self.case.old.locate(address) {
             self.marks[text][offset / WORD as usize] |= mark;
         }
     }
 
+    /// The code of a function, if it works at any address and `new` holds the very same bytes.
+    pub fn copied(&self, old: u64, new: u64) -> Option<Piece> {
+        let case = self.case;
+        let function = case.old.function_at(old).filter(|_| case.old.starts_function(old))?;
+        let size = self.ends[function].checked_sub(old).filter(|&size| size > 0)?;
+        let bytes = case.old.code(old).get(..usize::try_from(size).ok()?)?;
+        case.new
+            .code(new)
+            .starts_with(bytes)
+            .then(|| Piece { old: old..old + size, new: new..new + size })
+    }
+
+    /// The new addresses of the words with a mark, among some that are kept.
+    pub fn marked(&self, kept: &Piece, mark: u8) -> impl Iterator<Item = u64> + use<'_> {
+        let words = kept.new.clone().step_by(WORD as usize).zip(self.marks(kept.old.start));
+        words.filter(move |it| it.1 & mark != 0).map(|it| it.0)
+    }
+
     /// Marks all that execution can reach from an address without an indirect jump.
     pub fn explore(&mut self, entry: u64) {
-        let (case, mut pending) = (self.case, vec![entry]);
         self.mark(entry, LABEL);
+        if self.has(entry, LENGTH) {
+            return;
+        }
+        let (case, mut pending) = (self.case, vec![entry]);
         while let Some(start) = pending.pop() {
             let Some((text, offset)) = case.old.locate(start) else { continue };
-            let mut word = offset / WORD as usize;
+            let (mut word, mut function, mut own) = (offset / WORD as usize, 0, 0..0);
             // The wave size changes no length.
             for (address, instruction) in
                 case.instructions(&case.old, start..u64::MAX, WaveSize::Wave64)
@@ -126,6 +170,10 @@ impl<'a> Code<'a> {
                     *marks |= LABEL;
                     break;
                 }
+                if address >= own.end {
+                    let Some(found) = case.old.function_at(address) else { break };
+                    (function, own) = (found, case.old.functions[found].range.clone());
+                }
                 let (flow, role) = (instruction.flow(), case.facts.role(&instruction));
                 let is_notable = flow != Flow::Next
                     || matches!(role, Some(Role::ReadsPc | Role::SetsBanks(_) | Role::Aborts));
@@ -133,20 +181,24 @@ impl<'a> Code<'a> {
                     | if is_notable { NOTABLE } else { 0 }
                     | if case.facts.may_trigger(&instruction) { RULE } else { 0 };
                 word += instruction.words().len();
-                if matches!(flow, Flow::Next) {
-                    continue;
+                let next = end(address, &instruction);
+                let goes_on =
+                    matches!(flow, Flow::Next | Flow::Branch | Flow::Call | Flow::IndirectCall);
+                let mut is_bound =
+                    next + u64::from(goes_on) > own.end || role == Some(Role::ReadsPc);
+                if !matches!(flow, Flow::Next | Flow::End | Flow::Trap) {
+                    let target = target(address, &instruction);
+                    target.into_iter().for_each(|target| self.mark(target, LABEL));
+                    pending.extend(target);
+                    self.jumps_indirectly[function] |= target.is_none();
+                    is_bound |= target.is_none_or(|target| !own.contains(&target));
                 }
-                match (target(address, &instruction), case.old.function_at(address)) {
-                    (Some(target), _) => {
-                        self.mark(target, LABEL);
-                        pending.push(target);
-                    }
-                    (None, Some(function)) if !matches!(flow, Flow::End | Flow::Trap) => {
-                        self.jumps_indirectly[function] = true;
-                    }
-                    _ => {}
+                if matches!(flow, Flow::Call | Flow::IndirectCall) {
+                    (self.links, is_bound) = (self.links | link(&instruction), true);
                 }
-                if !matches!(flow, Flow::Branch | Flow::Call | Flow::IndirectCall) {
+                self.ends[function] =
+                    self.ends[function].max(if is_bound { u64::MAX } else { next });
+                if !goes_on {
                     break;
                 }
             }

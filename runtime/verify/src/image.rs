@@ -13,6 +13,8 @@ type Header = elf::FileHeader64<LE>;
 
 /// `R_AMDGPU_RELATIVE64`: the load address plus the addend.
 const RELATIVE: u32 = 13;
+/// `R_AMDGPU_ABS64`: a symbol's address plus the addend.
+const ABSOLUTE: u32 = 3;
 /// No sum of an address and a size overflows below this.
 const ADDRESS_LIMIT: u64 = 1 << 48;
 
@@ -25,8 +27,8 @@ pub struct Image<'a> {
     pub texts: Vec<(u64, &'a [u8])>,
     /// For each relocation, the address in this object that it stores.
     pub pointers: Vec<Option<u64>>,
-    /// The addresses that those write to, in order.
-    relocated: Vec<u64>,
+    /// The addresses that those write to, in order, each with the whole pointer that it gets.
+    relocated: Vec<(u64, Option<u64>)>,
     /// They cover the executable sections, in order.
     pub functions: Vec<Function>,
     /// The address and the symbol of each kernel descriptor.
@@ -82,13 +84,17 @@ impl<'a> Image<'a> {
             let relocations = section.rela(LE, file)?.filter(|_| section.sh_info(LE) == 0);
             let Some((entries, link)) = relocations else { continue };
             let table = sections.symbol_table_by_index(LE, file, link).unwrap_or_default();
-            relocated.extend(entries.iter().map(|entry| entry.r_offset.get(LE)));
+            let first = pointers.len();
             pointers.extend(entries.iter().map(|entry| {
                 let base = match table.symbols().get(entry.r_sym(LE, false) as usize) {
                     _ if entry.r_type(LE, false).0 == RELATIVE => 0,
                     symbol => symbol.filter(|symbol| is_defined(symbol))?.st_value.get(LE),
                 };
                 Some(base.wrapping_add_signed(entry.r_addend.get(LE)))
+            }));
+            relocated.extend(entries.iter().zip(&pointers[first..]).map(|(entry, pointer)| {
+                let is_whole = [RELATIVE, ABSOLUTE].contains(&entry.r_type(LE, false).0);
+                (entry.r_offset.get(LE), pointer.filter(|_| is_whole))
             }));
         }
         relocated.sort_unstable();
@@ -186,11 +192,22 @@ impl<'a> Image<'a> {
     /// The dword at an address, if neither the loader nor the program can change it.
     pub fn constant(&self, address: u64) -> Option<u64> {
         let (rest, is_writable) = self.segment(address)?;
-        let next = self.relocated.partition_point(|at| at.saturating_add(2 * WORD) <= address);
-        let is_relocated =
-            self.relocated.get(next).is_some_and(|&at| at < address.saturating_add(WORD));
+        let is_relocated = !self.relocations_over(address, WORD).is_empty();
         let is_constant = !is_writable && !is_relocated && address.is_multiple_of(WORD);
         is_constant.then_some(u32::from_le_bytes(*rest.first_chunk()?).into())
+    }
+
+    /// The pointer that the loader stores at an address, if the program cannot change it.
+    pub fn constant_pointer(&self, address: u64) -> Option<u64> {
+        let &[(at, pointer)] = self.relocations_over(address, 2 * WORD) else { return None };
+        let (_, is_writable) = self.segment(address)?;
+        pointer.filter(|_| at == address && !is_writable && address.is_multiple_of(WORD))
+    }
+
+    fn relocations_over(&self, address: u64, size: u64) -> &[(u64, Option<u64>)] {
+        let first = self.relocated.partition_point(|it| it.0.saturating_add(2 * WORD) <= address);
+        let rest = &self.relocated[first..];
+        &rest[..rest.partition_point(|it| it.0 < address.saturating_add(size))]
     }
 
     pub fn descriptor(&self, address: u64) -> Option<Descriptor<'a>> {

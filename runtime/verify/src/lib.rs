@@ -36,7 +36,19 @@ struct Case<'a> {
     new: image::Image<'a>,
     processor: &'a Processor,
     facts: &'a dyn Facts,
-    claim: &'a Claim,
+    claim: claim::Lookup<'a>,
+}
+
+/// How much a try follows. Each is sound, and the later ones are the more exact.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Effort {
+    /// Most constants have no part in any address, so it ignores those of a function without
+    /// indirect jumps.
+    Quick,
+    /// All the arithmetic that it can.
+    Values,
+    /// And each known callee once for each call, with the values that it gets there.
+    Callees,
 }
 
 /// Gives the first fault that it finds in `new`, a rewrite of `old`.
@@ -48,8 +60,10 @@ pub fn judge(
     claim: &Claim,
 ) -> Result<Passed, Fault> {
     let old = image::Image::read(old)?.with_functions()?;
+    let claim = claim::Lookup::new(claim);
     let case = Case { old, new: image::Image::read(new)?, processor, facts, claim };
-    // Most constants have no part in any address, so the first try ignores those of a function
-    // without indirect jumps. Either try is sound, and the second is the more exact.
-    judge::all(&case, false).or_else(|_| judge::all(&case, true))
+    let attempt = |effort| judge::all(&case, effort);
+    attempt(Effort::Quick)
+        .or_else(|_| attempt(Effort::Values))
+        .or_else(|_| attempt(Effort::Callees))
 }

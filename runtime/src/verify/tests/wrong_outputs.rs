@@ -55,7 +55,7 @@ fn each_is_rejected_for_its_own_reason() {
         ("data-word", Kind::Allocation, "names v40, but the kernel `k` can reach it and has 16"),
         ("guard-bypassed", Kind::Trigger, "a site of `tensor` may run"),
         ("jump-through-return-pair", Kind::Clobber, "register 4, which `v_mov_b32_e32 v0, s4`"),
-        ("prefetched-pointer", Kind::Address, "the address 0x1314 has become 0x3620"),
+        ("prefetched-pointer", Kind::Data, "the data at 0x1314 may be loaded"),
         ("run-on", Kind::Allocation, "names v16, but the kernel `small` can reach it and has 16"),
         ("run-on-c", Kind::Allocation, "names v49, but the kernel `small` can reach it and has 48"),
         ("table-call", Kind::Address, "went on at 0x1330, which now lies at 0x363c"),

@@ -2,19 +2,21 @@
 
 use std::rc::Rc;
 
-use gfxpatch_isa::{Flow as Next, Instruction, Slot};
+use gfxpatch_isa::{Access, File, Flow as Next, Instruction, Slot};
 
-use super::state::{Place, State, bits};
+use super::state::{ACTIVE, Place, State, bits, tuple};
 use super::step::{Step, Use};
 use super::value::{Atom, Known, Pair, Wide, values};
 use super::{Edge, Exits, Flow, Rare, Returned, Way};
 use crate::banks::Banks;
-use crate::code::{self, LABEL, NOTABLE, PATCHED};
+use crate::code::{self, JUMPED_TO, LABEL, NOTABLE, PATCHED};
 use crate::image::Symbol;
-use crate::{Fault, Kind, Role};
+use crate::{Case, Effort, Fault, Kind, Role};
 
 /// Subroutines that nest deeper share the blocks of the call around them.
-const DEEPEST: usize = 4;
+const DEEPEST: usize = 12;
+/// With more blocks than this, each further call shares them.
+const MOST_BLOCKS: usize = 1 << 18;
 
 /// A block part of the way through.
 struct Run<'r, 'a> {
@@ -29,11 +31,44 @@ struct Run<'r, 'a> {
     rare: Rare,
 }
 
+/// The SGPRs that some instructions write, and those of them that end up computed.
+#[derive(Default)]
+struct Written {
+    all: u128,
+    computed: u128,
+}
+
+impl Written {
+    /// Adds an instruction that reads nothing known. False if its result may be known all the same.
+    #[inline]
+    fn add(&mut self, case: &Case, instruction: &Instruction) -> bool {
+        let (mut own, mut names_scalar) = (0, false);
+        instruction.for_each_scalar(|register, access| {
+            names_scalar = true;
+            own |= if access == Access::Read || register.file != File::Scalar {
+                0
+            } else {
+                bits(tuple(register))
+            };
+        });
+        if names_scalar && case.role(instruction).is_some() {
+            return false;
+        }
+        self.all |= own;
+        self.computed = if own != 0 && instruction.accesses_memory() {
+            self.computed & !own
+        } else {
+            self.computed | own
+        };
+        true
+    }
+}
+
 impl Flow<'_> {
     pub(super) fn run(&mut self, index: usize) -> Result<(), Fault> {
         let block = &self.blocks[index];
         let (at, function) = (Pair { old: block.start, new: block.new }, block.function);
-        let keeps_numbers = self.is_thorough || self.code.jumps_indirectly[function];
+        let keeps_numbers = self.effort > Effort::Quick || self.code.jumps_indirectly[function];
         let (state, edges, rare) = (block.before.clone(), Vec::new(), Rare::default());
         let mut run = Run { flow: self, index, function, keeps_numbers, at, state, edges, rare };
         run.all()?;
@@ -59,7 +94,7 @@ impl Run<'_, '_> {
             return self.patched();
         }
         loop {
-            if !self.keeps_numbers {
+            if self.flow.effort == Effort::Quick {
                 self.skip(start);
             }
             if self.at.old > start && self.marks() & LABEL != 0 {
@@ -77,22 +112,31 @@ impl Run<'_, '_> {
         let (old, new) = (case.old.code(self.at.old), case.new.code(self.at.new));
         let (mut size, mut stops) =
             (0, if self.at.old == start { NOTABLE } else { NOTABLE | LABEL });
+        let (listed, mut written) = (self.state.listed(), Written::default());
+        let looks = self.keeps_numbers || !self.state.held.is_empty();
         while let Some(&marks) = marks.get(size / 4).filter(|&&it| it & stops == 0)
             && code::size(marks) > 0
-            && (self.state.held.is_empty()
-                || case
-                    .processor
-                    .isa
-                    .decode(&old[size..], self.state.wave)
-                    .is_some_and(|it| !self.state.is_named_by(&it)))
         {
+            if looks {
+                let Some(next) = &case.processor.isa.decode(&old[size..], self.state.wave) else {
+                    break;
+                };
+                if self.state.is_named_by(next, listed)
+                    || self.keeps_numbers && !written.add(case, next)
+                {
+                    break;
+                }
+            }
             (size, stops) = (size + code::size(marks) as usize, NOTABLE | LABEL);
         }
 
         if size > 0 && old.get(..size) == new.get(..size) {
             self.at = self.at.map(|at| at + size as u64);
-            if self.state.intact != 0 {
-                Rc::make_mut(&mut self.state).intact = 0;
+            let intact = if self.keeps_numbers { self.state.intact & !written.all } else { 0 };
+            let computed = self.state.computed & !written.all | written.computed;
+            if (intact, computed) != (self.state.intact, self.state.computed) {
+                let state = Rc::make_mut(&mut self.state);
+                (state.intact, state.computed) = (intact, computed);
             }
         }
     }
@@ -164,7 +208,7 @@ impl Run<'_, '_> {
     ) -> R {
         let (case, mut uses) = (self.flow.case, Vec::new());
         let (next, keeps_numbers, is_thorough) =
-            (self.at, self.keeps_numbers, self.flow.is_thorough);
+            (self.at, self.keeps_numbers, self.flow.effort > Effort::Quick);
         let state = Rc::make_mut(&mut self.state);
         let result = act(&mut Step {
             case,
@@ -193,7 +237,9 @@ impl Run<'_, '_> {
         match (old.flow(), target) {
             (Next::End | Next::Trap, _) => Ok(false),
             (Next::Next, _) => {
-                let is_idle = !self.keeps_numbers && old == new && !self.state.is_named_by(old);
+                let is_idle = !self.keeps_numbers
+                    && old == new
+                    && !self.state.is_named_by(old, self.state.listed());
                 let banks = self.state.banks.after(role);
                 if !is_idle
                     || self.state.intact != 0
@@ -211,7 +257,7 @@ impl Run<'_, '_> {
 
     fn branch(&mut self, old: &Instruction, role: Option<Role>, to: Pair) -> Result<bool, Fault> {
         let (mut is_taken, mut falls) = (true, true);
-        if self.state.is_named_by(old) {
+        if self.state.is_named_by(old, self.state.listed()) {
             if let Some(Role::BranchesIf(wanted)) = role {
                 let condition = self.state.get(Place::Condition);
                 let may_be =
@@ -242,8 +288,8 @@ impl Run<'_, '_> {
                     targets.push(next.zip(by, u64::wrapping_add))
                 }
                 // Compilers call pointers that they have unpacked.
-                (Wide::Computed, false) if calls => exits.is_unknown = true,
-                (_, true) | (Wide::Computed, _) => exits.is_computed = true,
+                (Wide::Computed | Wide::Shifted(..), false) if calls => exits.is_unknown = true,
+                (_, true) | (Wide::Computed | Wide::Shifted(..), _) => exits.is_computed = true,
                 // An absolute address means the same as one from the PC if the object lies at 0.
                 (Wide::Exact(known), _) => targets.push(known.pair()),
                 (Wide::Entry(link), _) if !calls && self.is_link(link) => exits.returns = true,
@@ -262,6 +308,10 @@ impl Run<'_, '_> {
             self.rare.uses.push((next.old - old.size() as u64, Use::Escape(Known::Address(lost))));
         }
         targets.retain(|to| case.old.is_text(to.old));
+        targets
+            .iter()
+            .filter(|_| direct.is_none())
+            .for_each(|to| self.flow.code.mark(to.old, JUMPED_TO));
         exits.is_unknown |= targets.is_empty() && !exits.returns && !exits.is_computed;
         if exits.is_computed {
             self.flow.opaque.entry(self.function).or_default();
@@ -284,34 +334,32 @@ impl Run<'_, '_> {
 
     /// Whether the function's callers leave their return address in the pair at `first`.
     fn is_link(&self, first: u16) -> bool {
-        let case = self.flow.case;
-        let links = |&caller: &usize| {
-            let block = &self.flow.blocks[caller];
-            let last = case.instructions(&case.old, block.start..block.end, self.state.wave).last();
-            let call = last.filter(|it| matches!(it.1.flow(), Next::Call | Next::IndirectCall));
-            call.map(|(_, call)| match call.get(Slot::Operand(0)) {
-                gfxpatch_isa::Value::Register(link) => link.index == first,
-                _ => false,
-            })
-        };
-        first == case.processor.return_address
-            || self.flow.entered_by[self.function].iter().filter_map(links).all(|it| it)
-                && !self.flow.entered_by[self.function].is_empty()
+        self.links() & bits(first..first + 1) != 0
+    }
+
+    fn links(&self) -> u128 {
+        self.state.links & self.flow.code.links
     }
 
     fn call(&mut self, old: &Instruction, targets: &[Pair]) -> Result<(), Fault> {
         let (case, next, exits) = (self.flow.case, self.at, self.rare.exits);
         let own = &case.old.functions[self.function];
+        let calls = &self.state.calls;
+        let has_room = calls.len() < DEEPEST
+            && !calls.contains(&next.old)
+            && self.flow.blocks.len() < MOST_BLOCKS;
+        let follows_callees = has_room && self.flow.effort == Effort::Callees;
         let is_local = |to: &Pair| {
-            own.symbol <= Symbol::Device && to.old != own.range.start && own.range.contains(&to.old)
+            follows_callees
+                || own.symbol <= Symbol::Device
+                    && to.old != own.range.start
+                    && own.range.contains(&to.old)
         };
         // A subroutine inside the function is more of its code, and its return a known jump.
         let before = self.state.clone();
         for &to in targets.iter().filter(|to| is_local(to)) {
-            let calls = &mut Rc::make_mut(&mut self.state).calls;
-            if calls.len() < DEEPEST && !calls.contains(&next.old) {
-                calls.push(next.old);
-            }
+            self.state = before.clone();
+            Rc::make_mut(&mut self.state).calls.extend(has_room.then_some(next.old));
             self.step(old, old, |step| step.write_wide(vec![Wide::Exact(Known::Address(next))]));
             self.edge(to, Way::Jump)?;
         }
@@ -322,7 +370,12 @@ impl Run<'_, '_> {
             returns.push(Returned { banks: Banks::ZERO, intact: !case.processor.call_clobbered });
         }
         let State { banks, wave, .. } = *self.state;
-        let called = Rc::new(State { banks, intact: u128::MAX, ..State::unknown(wave) });
+        let called = Rc::new(State {
+            banks,
+            intact: u128::MAX,
+            links: code::link(old),
+            ..State::unknown(wave)
+        });
         for &to in targets.iter().filter(|to| !is_local(to)) {
             let Some(block) = self.flow.reach(to.old, &called)? else { continue };
             let callee = self.flow.blocks[block].function;
@@ -337,13 +390,26 @@ impl Run<'_, '_> {
             return Ok(());
         };
         let intact = returns.iter().fold(u128::MAX, |intact, it| intact & it.intact);
+        // Even an unknown callee keeps its caller's own return address.
+        let is_known = !exits.is_unknown && !exits.is_computed;
+        let own = if is_known { 0 } else { self.links() | self.links() << 1 };
+        let open = self.state.calls.clone();
+        let is_return_address = |atom: &Atom| match *atom {
+            Atom::Entry(code) => own & bits(code..code + 1) != 0,
+            Atom::Low(Known::Address(at)) | Atom::High(Known::Address(at)) => {
+                !is_known && open.contains(&at.old)
+            }
+            _ => false,
+        };
         let state = Rc::make_mut(&mut self.state);
         (state.banks, state.intact, state.computed) =
-            (banks, state.intact & intact, state.computed & intact);
+            (banks, state.intact & (intact | own), state.computed & intact);
+        state.forget_active_lanes();
         // A callee restores the lanes in which its caller parks values.
         for (place, atoms) in state.held.clone() {
             match place {
                 Place::Scalar(code) if intact & bits(code..code + 1) != 0 => {}
+                Place::Scalar(_) if atoms.iter().all(is_return_address) => {}
                 Place::Vector(_, Some(_)) => {}
                 Place::Scalar(_) => {
                     let matters =
@@ -359,7 +425,8 @@ impl Run<'_, '_> {
 
     /// Notes the values that the registers hand to code which is followed apart.
     fn pass_on(&mut self) {
-        for (place, atoms) in &self.state.held {
+        let is_copy = |place| matches!(place, Place::Vector(_, ACTIVE));
+        for (place, atoms) in self.state.held.iter().filter(|it| !is_copy(it.0)) {
             let uses = atoms.iter().filter_map(|&atom| Use::of(atom));
             // What a computed jump starts from is code, whose addresses are checked one by one.
             let uses = uses.map(|used| match used {

@@ -16,7 +16,7 @@ use gfxpatch_isa::{Instruction, WaveSize};
 use crate::banks::Banks;
 use crate::code::{Code, PATCHED};
 use crate::image::{Descriptor, Symbol};
-use crate::{Case, Fault, Kind, Piece, WORD};
+use crate::{Case, Effort, Fault, Kind, Piece, WORD};
 use state::{Place, State};
 use step::Use;
 use value::{Known, Pair};
@@ -94,7 +94,8 @@ pub struct Kernel<'a> {
     pub old: Descriptor<'a>,
     pub new: Descriptor<'a>,
     pub wave: WaveSize,
-    pub block: usize,
+    /// `None` if it is among the [`Flow::copies`].
+    pub block: Option<usize>,
 }
 
 /// What holds at every return from a function.
@@ -108,7 +109,7 @@ struct Returned {
 pub struct Flow<'a> {
     pub case: &'a Case<'a>,
     pub code: Code<'a>,
-    is_thorough: bool,
+    pub effort: Effort,
     pub blocks: Vec<Block>,
     /// For each function, its blocks by their addresses and [`State::calls`].
     by_address: Vec<BTreeMap<(u64, Vec<u64>), usize>>,
@@ -118,6 +119,8 @@ pub struct Flow<'a> {
     pub entered_by: Vec<BTreeSet<usize>>,
     /// In the order of their old entries.
     pub kernels: Vec<Kernel<'a>>,
+    /// The code of the kernels that need not be followed, since they are [`Code::copied`].
+    pub copies: Vec<Piece>,
     pub entries: Vec<Entry>,
     /// The blocks that a jump through an unknown value may reach.
     pub anywhere: Vec<usize>,
@@ -134,6 +137,10 @@ impl Block {
         self.rare.as_ref().map(|rare| rare.exits).unwrap_or_default()
     }
 
+    pub fn has_known_callee(&self) -> bool {
+        self.edges.iter().any(|edge| edge.way == Way::Call)
+    }
+
     pub fn uses(&self) -> &[(u64, Use)] {
         self.rare.as_ref().map_or(&[], |rare| &rare.uses)
     }
@@ -145,18 +152,19 @@ impl Block {
 
 impl<'a> Flow<'a> {
     /// Follows the code from every kernel and device function.
-    pub fn new(case: &'a Case<'a>, is_thorough: bool) -> Result<Self, Fault> {
+    pub fn new(case: &'a Case<'a>, effort: Effort) -> Result<Self, Fault> {
         let count = case.old.functions.len();
         let mut flow = Self {
             case,
             code: Code::new(case),
-            is_thorough,
+            effort,
             blocks: Vec::new(),
             by_address: vec![BTreeMap::new(); count],
             pending: BTreeSet::new(),
             returned: vec![None; count],
             entered_by: vec![BTreeSet::new(); count],
             kernels: Vec::new(),
+            copies: Vec::new(),
             entries: Vec::new(),
             anywhere: Vec::new(),
             taken: BTreeSet::new(),
@@ -174,8 +182,12 @@ impl<'a> Flow<'a> {
             let is_wave32 = case.processor.descriptor.wave32.is_some_and(|it| old.get(it) == 1);
             let wave = if is_wave32 { WaveSize::Wave32 } else { WaveSize::Wave64 };
             let to = Pair { old: old.entry(), new: new.entry() };
-            let block = flow.enter(to, State::unknown(wave), LAUNCH)?;
-            flow.kernels.extend(block.map(|block| Kernel { name, old, new, wave, block }));
+            let copy = flow.code.copied(to.old, to.new).filter(|_| effort == Effort::Quick);
+            let block =
+                if copy.is_some() { None } else { flow.enter(to, State::unknown(wave), LAUNCH)? };
+            let runs = copy.is_some() || block.is_some();
+            flow.kernels.extend(runs.then_some(Kernel { name, old, new, wave, block }));
+            flow.copies.extend(copy);
         }
         flow.kernels.sort_by_key(|kernel| kernel.old.entry());
         // Callees learn their wave size from the kernels first.
@@ -192,11 +204,12 @@ impl<'a> Flow<'a> {
         let case = self.case;
         let stored = case.old.pointers.iter().zip(&case.new.pointers);
         let stored = stored.filter_map(|(&old, &new)| Some(Pair { old: old?, new: new? }));
-        let mut stored = Vec::from_iter(stored);
+        let (mut stored, mut labels): (Vec<_>, Vec<_>) =
+            stored.partition(|at| case.old.starts_function(at.old));
         loop {
             let (before, mut loaded, mut may_jump) = (self.entries.len(), BTreeSet::new(), false);
             for block in &self.blocks {
-                may_jump |= block.exits().is_unknown || block.exits().returns;
+                may_jump |= block.exits().is_unknown;
                 for &(_, used) in block.uses() {
                     match used {
                         Use::Escape(Known::Address(at)) => taken.push(at),
@@ -207,8 +220,11 @@ impl<'a> Flow<'a> {
                     }
                 }
             }
-            taken.retain(|_| may_jump);
-            for at in taken.drain(..).chain(stored.drain(..)) {
+            if may_jump {
+                stored.append(&mut labels);
+                stored.append(&mut taken);
+            }
+            for at in stored.drain(..) {
                 let function = case.old.function_at(at.old).map(|it| &case.old.functions[it]);
                 let is_code = function.is_some_and(|function| function.symbol != Symbol::Data)
                     && (self.block_at(at.old).is_some() || !loaded.contains(&at.old));
@@ -286,7 +302,8 @@ impl<'a> Flow<'a> {
     fn reach(&mut self, mut address: u64, state: &Rc<State>) -> Result<Option<usize>, Fault> {
         let case = self.case;
         let new = loop {
-            match case.claim.start(address) {
+            let is_patched = self.code.has(address, PATCHED);
+            match if is_patched { case.claim.start(address) } else { case.claim.moved(address) } {
                 Some(new) => break new,
                 // Padding need not keep its size.
                 None if case.old.word(address) == Some(case.processor.no_op) => address += WORD,
@@ -353,8 +370,7 @@ impl<'a> Flow<'a> {
 
     /// The patch of a block's one instruction.
     pub fn patch_of(&self, block: &Block) -> Option<&'a Piece> {
-        let is_patched = self.code.marks(block.start).first().is_some_and(|it| it & PATCHED != 0);
-        is_patched.then(|| self.case.claim.patch(block.start)).flatten()
+        self.code.has(block.start, PATCHED).then(|| self.case.claim.patch(block.start)).flatten()
     }
 
     pub fn kernels_at(&self, entry: u64) -> &[Kernel<'a>] {

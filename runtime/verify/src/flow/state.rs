@@ -17,6 +17,9 @@ pub enum Place {
     Vector(u16, Option<u8>),
 }
 
+/// Stands for all the active lanes, of a VGPR that was written since EXEC last was.
+pub const ACTIVE: Option<u8> = Some(u8::MAX);
+
 impl Place {
     /// The places of a register operand.
     pub fn range(register: Register, slot: Option<u8>, banks: Banks) -> Range<Self> {
@@ -60,6 +63,9 @@ pub struct State {
     pub intact: u128,
     /// Those that may hold [`Atom::Computed`].
     pub computed: u128,
+    /// The first SGPR of the pair in which every known caller leaves its return address. All bits
+    /// are set if there is no known caller.
+    pub links: u128,
 }
 
 impl State {
@@ -71,6 +77,7 @@ impl State {
             held: Vec::new(),
             intact: 0,
             computed: 0,
+            links: u128::MAX,
         }
     }
 
@@ -86,20 +93,29 @@ impl State {
         self.held[self.indexes(places)].iter().flat_map(|it| it.1.iter().copied())
     }
 
-    /// Whether an instruction reads or writes a place that is listed.
+    /// The SGPRs that are listed.
     #[inline]
-    pub fn is_named_by(&self, instruction: &Instruction) -> bool {
+    pub fn listed(&self) -> u128 {
+        let codes = self
+            .held
+            .iter()
+            .map_while(|it| if let Place::Scalar(code) = it.0 { Some(code) } else { None });
+        codes.fold(0, |all, code| all | bits(code..code + 1))
+    }
+
+    /// Whether an instruction reads or writes a place that is listed, given the SGPRs that are.
+    #[inline]
+    pub fn is_named_by(&self, instruction: &Instruction, listed: u128) -> bool {
+        let Some(&(last, _)) = self.held.last() else { return false };
+        let is_listed =
+            |register, slot| !self.indexes(&Place::range(register, slot, self.banks)).is_empty();
         let mut is_named = false;
-        let mut visit = |register, slot| {
-            let places = Place::range(register, slot, self.banks);
-            is_named |= !self.indexes(&places).is_empty();
-        };
-        match self.held.last() {
-            None => {}
-            Some((Place::Vector(..), _)) => {
-                instruction.for_each_register(|it, _, slot| visit(it, slot))
-            }
-            Some(_) => instruction.for_each_scalar(|register, _| visit(register, None)),
+        instruction.for_each_scalar(|register, _| match register.file {
+            File::Scalar => is_named |= listed & bits(tuple(register)) != 0,
+            _ => is_named |= last >= Place::Condition && is_listed(register, None),
+        });
+        if last > Place::Condition {
+            instruction.for_each_vector(|register, _, slot| is_named |= is_listed(register, slot));
         }
         is_named
     }
@@ -128,6 +144,11 @@ impl State {
             self.intact &= !mask;
             self.computed = self.computed & !mask | if is_computed { mask } else { 0 };
         }
+    }
+
+    /// EXEC may have changed.
+    pub fn forget_active_lanes(&mut self) {
+        self.held.retain(|it| !matches!(it.0, Place::Vector(_, ACTIVE)));
     }
 
     pub fn set(&mut self, place: Place, atoms: Values) {
@@ -167,6 +188,7 @@ impl State {
             held: Vec::with_capacity(self.held.len()),
             intact: self.intact & other.intact,
             computed: self.computed | other.computed,
+            links: self.links & other.links,
         };
         let mut places = Vec::from_iter(self.held.iter().chain(&other.held).map(|it| it.0));
         places.sort();

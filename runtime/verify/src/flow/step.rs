@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::table::Code;
 use gfxpatch_isa::{Access, File, Instruction, Operand, Slot, Value};
 
-use super::state::{Place, State};
+use super::state::{ACTIVE, Place, State, tuple};
 use super::value::{Atom, Known, MOST, Pair, Values, Wide, values, wide};
 use crate::{Case, Role, WORD};
 
@@ -15,7 +15,9 @@ use crate::{Case, Role, WORD};
 pub enum Use {
     /// So many bytes are loaded from an address.
     Load(Pair, u16),
-    /// It is stored, compared or passed on.
+    /// It is compared, so it must keep its meaning, but no jump can come of it.
+    Compare(Known),
+    /// It is stored or passed on.
     Escape(Known),
     /// So is something that was computed from it, or that is loaded from.
     Indexed(Known),
@@ -83,6 +85,15 @@ impl Step<'_> {
             Some(Role::ReadsLane) => self.read_lane(),
             _ => self.other(),
         }
+        if self.is_thorough {
+            self.old.for_each_scalar(|register, access| {
+                let is_exec =
+                    register.file == File::Scalar && tuple(register).end > self.case.processor.exec;
+                if is_exec && access != Access::Read {
+                    self.state.forget_active_lanes();
+                }
+            });
+        }
     }
 
     /// Whether only constants that need not be remembered are at stake.
@@ -120,6 +131,10 @@ impl Step<'_> {
         };
         match (self.place(index, dword), constant(self.old).zip(constant(self.new))) {
             (Some(whole @ Place::Vector(number, _)), _) => {
+                let active = self.state.get(Place::Vector(number, ACTIVE));
+                if !active.contains(&Atom::Unknown) && self.keeps_to_active_lanes() {
+                    return active;
+                }
                 let lanes = self.state.within(&(whole..Place::Vector(number + 1, None)));
                 values(self.state.get(whole).iter().copied().chain(lanes))
             }
@@ -130,6 +145,15 @@ impl Step<'_> {
             }
             (None, None) => [Atom::Unknown].into(),
         }
+    }
+
+    /// Whether its result comes from nothing but whole dwords of the active lanes.
+    fn keeps_to_active_lanes(&self) -> bool {
+        let is_plain =
+            |slot| matches!(slot, Slot::Operand(_)) || self.old.get(slot).integer() == Some(0);
+        self.is_thorough
+            && matches!(self.case.role(self.old), Some(Role::Copies | Role::Adds { .. }))
+            && self.old.slots().all(is_plain)
     }
 
     pub fn read_wide(&self, index: u8) -> Vec<Wide> {
@@ -143,6 +167,9 @@ impl Step<'_> {
                 self.state.forget(&(whole..Place::Vector(number + 1, None)), false);
                 let kept = atoms.iter().copied().filter(|atom| atom.sensitive().is_some());
                 self.state.set(whole, values(kept.chain([Atom::Unknown])));
+                if self.keeps_to_active_lanes() {
+                    self.state.set(Place::Vector(number, ACTIVE), atoms);
+                }
             }
             Some(place) => self.state.set(place, atoms),
             None => {}
@@ -190,8 +217,14 @@ impl Step<'_> {
                 }
                 _ => None,
             };
-            match sum {
-                Some(sum) => sums.push(Wide::Exact(sum).halves()),
+            let shifted = match b {
+                Wide::Exact(Number(by)) if follows && self.is_thorough && !by.differs() => {
+                    a.shifted(combine(0, by.old))
+                }
+                _ => None,
+            };
+            match sum.map(Wide::Exact).or(shifted) {
+                Some(sum) => sums.push(sum.halves()),
                 None => sums.extend([a, b].map(|it| [self.blur(it.halves()[1]); 2])),
             }
         }
@@ -285,7 +318,11 @@ impl Step<'_> {
         if let (Some(Place::Vector(to, _)), Some(Place::Vector(from, _)), None) =
             (self.place(0, 0), self.place(1, 0), self.old.operand(2))
         {
-            return self.state.copy_vectors(from, to, dwords.into());
+            self.state.copy_vectors(from, to, dwords.into());
+            if !self.keeps_to_active_lanes() {
+                self.state.forget_active_lanes();
+            }
+            return;
         }
         let sources = (1..).zip(self.old.operands().skip(1)).filter(|it| it.1.dwords == dwords);
         // An SGPR after two sources of a vector instruction is the mask that selects between them.
@@ -307,6 +344,7 @@ impl Step<'_> {
     fn write_lane(&mut self) {
         let Some(whole @ Place::Vector(number, _)) = self.place(0, 0) else { return self.other() };
         let atoms = self.read(1, 0);
+        self.state.set(Place::Vector(number, ACTIVE), values([]));
         match self.lane() {
             lane @ Some(_) => self.state.set(Place::Vector(number, lane), atoms),
             None => self.state.set(whole, values([atoms, self.state.get(whole)].concat())),
@@ -331,9 +369,11 @@ impl Step<'_> {
         let base = is_memory.then(|| self.access()).flatten();
         // Each half of a dual instruction starts with its result, and has its own sources.
         let (mut sources, mut results, mut names_vector) = (Vec::new(), 0, false);
+        let mut sets_condition = false;
         self.old.for_each_register(|register, access, slot| {
             let places = Place::range(register, slot, self.state.banks);
             results += usize::from(access != Access::Read && register.file != File::Condition);
+            sets_condition |= register.file == File::Condition && access != Access::Read;
             names_vector |= register.file == File::Vector;
             if access != Access::Write && base.as_ref().is_none_or(|base| base.0 != places) {
                 let read = self.state.within(&places).filter(|atom| atom.sensitive().is_some());
@@ -346,7 +386,11 @@ impl Step<'_> {
             let is_pointer = matches!(Use::of(*atom), Some(Use::Escape(Known::Address(at)))
                 if names_vector && self.case.old.starts_function(at.old));
             let has_result = !is_memory && results > 0;
-            self.uses.extend(Use::of(*atom).filter(|_| is_pointer || !has_result));
+            let used = Use::of(*atom).filter(|_| is_pointer || !has_result);
+            self.uses.extend(used.map(|used| match used {
+                Use::Escape(known) if sets_condition && !is_memory => Use::Compare(known),
+                other => other,
+            }));
             if is_pointer {
                 *atom = Atom::Derived(Known::DATA);
             }
@@ -395,7 +439,15 @@ impl Step<'_> {
             let stored = |at: &Pair| {
                 let at = at.map(|at| at.wrapping_add(u64::from(dword) * WORD));
                 let both = case.old.constant(at.old).zip(case.new.constant(at.new));
-                both.map_or(Atom::Unknown, |(old, new)| Atom::number(Pair { old, new }))
+                let pointer = [0, 1].into_iter().find_map(|half| {
+                    let at = at.map(|at| at.wrapping_sub(half * WORD));
+                    let (old, new) =
+                        case.old.constant_pointer(at.old).zip(case.new.constant_pointer(at.new))?;
+                    Some(Wide::Exact(Known::Address(Pair { old, new })).halves()[half as usize])
+                });
+                both.map(|(old, new)| Atom::number(Pair { old, new }))
+                    .or(pointer)
+                    .unwrap_or(Atom::Unknown)
             };
             let others = has_others.then_some(Atom::Unknown);
             self.write(dword, values(all.iter().map(stored).chain(others)));

@@ -68,6 +68,9 @@ pub enum Atom {
     Computed,
     /// What this SGPR held when the function was called.
     Entry(u16),
+    /// A half of something unknown, plus a constant. With an SGPR, it is that half of what its
+    /// pair held then.
+    Shifted(Option<u16>, i32),
     /// The low half of a value. The rest is cut off.
     Low(Known),
     /// The high half of this value.
@@ -113,16 +116,37 @@ pub enum Wide {
     Computed,
     /// What the pair that starts at this SGPR held when the function was called.
     Entry(u16),
+    /// That, or something unknown, plus a constant.
+    Shifted(Option<u16>, i32),
     Exact(Known),
     Derived(Known),
 }
 
 impl Wide {
+    /// Adds a constant to a value that the code does not show.
+    pub fn shifted(self, more: u64) -> Option<Self> {
+        let (first, by) = match self {
+            Self::Unknown => (None, 0),
+            Self::Entry(first) => (Some(first), 0),
+            Self::Shifted(first, by) => (first, by),
+            _ => return None,
+        };
+        let by = by.checked_add((more as i64).try_into().ok()?)?;
+        Some(if by == 0 {
+            first.map_or(Self::Unknown, Self::Entry)
+        } else {
+            Self::Shifted(first, by)
+        })
+    }
+
     pub fn halves(self) -> [Atom; 2] {
         match self {
             Self::Unknown => [Atom::Unknown; 2],
             Self::Computed => [Atom::Computed; 2],
             Self::Entry(first) => [Atom::Entry(first), Atom::Entry(first + 1)],
+            Self::Shifted(first, by) => {
+                [0, 1].map(|half| Atom::Shifted(first.map(|it| it + half), by))
+            }
             Self::Exact(known) => [Atom::Low(known.map(Pair::low)), Atom::High(known)],
             Self::Derived(known) => [Atom::Derived(known); 2],
         }
@@ -158,6 +182,9 @@ pub fn wide(low: &[Atom], high: &[Atom]) -> Vec<Wide> {
         let whole = match atom {
             Atom::High(known) => Some(Wide::Exact(known)),
             Atom::Entry(second @ 1..) => Some(Wide::Entry(second - 1)),
+            Atom::Shifted(second, by) => {
+                Some(Wide::Shifted(second.map(|it| it.saturating_sub(1)), by))
+            }
             _ => None,
         };
         if let Some(whole) = whole

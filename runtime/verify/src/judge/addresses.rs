@@ -6,11 +6,12 @@ use std::ops::Range;
 use super::allocation::Launches;
 use super::stale::{Reader, Search, Stale};
 use crate::claim::starting_in;
-use crate::flow::Flow;
+use crate::code::JUMPED_TO;
 use crate::flow::state::Place;
 use crate::flow::step::Use;
 use crate::flow::value::{Known, Pair};
-use crate::{Case, Fault, Kind, WORD};
+use crate::flow::{Block, Flow};
+use crate::{Case, Effort, Fault, Kind, WORD};
 
 /// After so many searches that find a reader, every other address counts as read too.
 const MOST_READERS: usize = 64;
@@ -19,7 +20,7 @@ impl Case<'_> {
     pub fn is_harmless(&self, used: Use) -> bool {
         let known = match used {
             Use::Load(at, _) => Known::Address(at),
-            Use::Escape(known) | Use::Indexed(known) => known,
+            Use::Compare(known) | Use::Escape(known) | Use::Indexed(known) => known,
         };
         self.simplified(known) == Known::DATA
     }
@@ -28,21 +29,29 @@ impl Case<'_> {
 /// The addresses inside functions that a callee or a caller may read from a register. Those that
 /// were `asked` about before are left out.
 pub fn taken_by_callees(flow: &Flow, asked: &mut BTreeSet<Pair>) -> Vec<Pair> {
-    let launches = Launches::new(flow);
+    let (launches, old) = (Launches::new(flow), &flow.case.old);
     let (mut search, mut taken) = (Search::new(flow, &launches), Vec::new());
     for (index, block) in flow.blocks.iter().enumerate() {
         for &(place, used) in block.passed() {
             let Use::Escape(Known::Address(at)) = used else { continue };
-            // What a callee loads from is data.
-            let loads = |reader| matches!((place, reader), (Place::Scalar(_), Reader::At(_, it)) if it.accesses_memory());
-            let is_new = flow.case.old.is_text(at.old)
-                && !flow.case.old.starts_function(at.old)
-                && !asked.contains(&at);
+            let is_spent = is_spent(flow, block, at.old);
+            let is_new =
+                old.is_text(at.old) && !old.starts_function(at.old) && !asked.contains(&at);
+            let takes = |reader| match reader {
+                // What a callee loads from is data.
+                Reader::At(_, it) if it.accesses_memory() && matches!(place, Place::Scalar(_)) => {
+                    false
+                }
+                // An opaque function seems to read every register that it names.
+                Reader::At(address, _) if is_spent => {
+                    !old.function_at(address).is_some_and(|it| flow.opaque.contains_key(&it))
+                }
+                _ => true,
+            };
             if is_new
+                && (!is_spent || block.has_known_callee())
                 && (taken.len() >= MOST_READERS
-                    || search
-                        .reader_from_exit(index, Stale::of(place))
-                        .is_some_and(|it| !loads(it)))
+                    || search.reader_from_exit(index, Stale::of(place)).is_some_and(takes))
             {
                 asked.insert(at);
                 taken.push(at);
@@ -50,6 +59,14 @@ pub fn taken_by_callees(flow: &Flow, asked: &mut BTreeSet<Pair>) -> Vec<Pair> {
         }
     }
     taken
+}
+
+/// Whether an address that a block leaves in a register serves a jump that is followed, and so is
+/// not meant for unknown code. A jump that is not followed may be the return from an open call.
+fn is_spent(flow: &Flow, block: &Block, address: u64) -> bool {
+    let exits = block.exits();
+    let may_return = exits.is_computed || exits.is_unknown && !exits.calls;
+    flow.code.has(address, JUMPED_TO) && !(may_return && block.before.calls.contains(&address))
 }
 
 pub fn check_uses(flow: &Flow) -> Result<(), Fault> {
@@ -67,6 +84,13 @@ pub fn check_passed_on(flow: &Flow, search: &mut Search) -> Result<(), Fault> {
     let mut passed = HashSet::new();
     for (index, block) in flow.blocks.iter().enumerate() {
         for &(place, used) in block.passed() {
+            // The distance of a jump is not meant for code that is not followed from here.
+            if flow.effort == Effort::Callees
+                && matches!(used, Use::Escape(Known::Number(_)))
+                && !block.has_known_callee()
+            {
+                continue;
+            }
             let (Err((kind, what)), stale) = (check_use(flow, used, &mut passed), Stale::of(place))
             else {
                 continue;
@@ -91,6 +115,7 @@ fn check_use(flow: &Flow, used: Use, passed: &mut HashSet<Pair>) -> Result<(), (
     };
     match used {
         _ if case.is_harmless(used) => Ok(()),
+        Use::Compare(known) => check_use(flow, Use::Escape(known), passed),
         Use::Escape(Known::Number(number)) | Use::Indexed(Known::Number(number)) => {
             let Pair { old, new } = number;
             Err((Kind::Address, format!("the number {old:#x} has become {new:#x}")))
@@ -139,7 +164,7 @@ fn check_indexed(flow: &Flow, base: Pair) -> Result<(), (Kind, String)> {
             .chain(words(base.old..function.end).take_while(is_table))
             .try_for_each(check);
     }
-    let runs = starting_in(&case.claim.runs, function.clone());
+    let runs = starting_in(case.claim.runs, function.clone());
     if let Some(run) = runs.iter().find(|run| run.new.start != moved(run.old.start).new) {
         let what = format!(
             "something unknown is added to {:#x}, and {:#x} has not kept its distance from that",

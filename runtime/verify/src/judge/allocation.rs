@@ -8,7 +8,7 @@ use std::ops::Range;
 use gfxpatch_isa::File;
 
 use crate::flow::{Flow, Kernel, Way};
-use crate::image::Descriptor;
+use crate::image::{Descriptor, Symbol};
 use crate::{Fault, Kind, RegisterFile};
 
 /// For each block, the index of the kernel that comes first in some order among those that reach it.
@@ -17,6 +17,7 @@ type First = OnceCell<Vec<Option<u32>>>;
 pub struct Launches<'a> {
     flow: &'a Flow<'a>,
     fewest_vectors: First,
+    most_vectors_before: First,
     least_private: First,
     most_private_before: First,
     /// The fewest VGPRs of a kernel that makes calls, if one does.
@@ -28,8 +29,16 @@ pub struct Launches<'a> {
 impl<'a> Launches<'a> {
     pub fn new(flow: &'a Flow<'a>) -> Self {
         let (fewest_vectors, least_private, most_private_before) = Default::default();
-        let (fewest_of_callers, named) = Default::default();
-        Self { flow, fewest_vectors, least_private, most_private_before, fewest_of_callers, named }
+        let (most_vectors_before, fewest_of_callers, named) = Default::default();
+        Self {
+            flow,
+            fewest_vectors,
+            most_vectors_before,
+            least_private,
+            most_private_before,
+            fewest_of_callers,
+            named,
+        }
     }
 
     fn file(&self, kernel: &Kernel) -> RegisterFile {
@@ -77,7 +86,7 @@ impl<'a> Launches<'a> {
             let (mut first, mut opened, mut is_anywhere) =
                 (vec![None; flow.blocks.len()], HashSet::new(), false);
             for (number, kernel) in order {
-                let mut pending = vec![kernel.block];
+                let mut pending = Vec::from_iter(kernel.block);
                 while let Some(index) = pending.pop() {
                     if first[index].is_some() {
                         continue;
@@ -132,6 +141,17 @@ impl<'a> Launches<'a> {
     pub fn had_allocated(&self, block: usize, number: u16) -> bool {
         let kernel = self.with_fewest_vectors(block);
         kernel.is_none_or(|it| self.is_dynamic(it.old) || number < self.vectors(it, it.old))
+    }
+
+    /// Whether only kernels reach a block, and none of them had a VGPR.
+    pub fn is_added(&self, block: usize, number: u16) -> bool {
+        let had =
+            |it: &Kernel| if self.is_dynamic(it.old) { u16::MAX } else { self.vectors(it, it.old) };
+        let function = &self.flow.case.old.functions[self.flow.blocks[block].function];
+        function.symbol == Symbol::Kernel
+            && self
+                .first(&self.most_vectors_before, block, |it| Reverse(had(it)))
+                .is_some_and(|it| had(it) <= number)
     }
 
     /// Whatever runs a function has the VGPRs that it names, and the rest of their granule.

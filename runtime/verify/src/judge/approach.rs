@@ -10,7 +10,7 @@ use crate::code;
 use crate::flow::state::State;
 use crate::flow::step::Step;
 use crate::flow::value::{Known, Pair, Wide};
-use crate::flow::{Flow, Way};
+use crate::flow::{Block, Flow, Way};
 use crate::{Case, Fault, Kind};
 
 /// More steps than this are a loop, or some other code.
@@ -29,13 +29,19 @@ pub struct Approaches {
     pub list: Vec<Approach>,
     /// The new addresses that are entered other than from the instruction before, in order.
     entered: Vec<u64>,
+    /// By function, the first old address that is entered so, other than by a launch.
+    first_entered: Vec<u64>,
 }
 
 impl Approaches {
     pub fn follow_all(flow: &Flow) -> Result<Self, Fault> {
-        let mut all = Self::default();
+        let first_entered = vec![u64::MAX; flow.case.old.functions.len()];
+        let mut all = Self { first_entered, ..Self::default() };
         for entry in &flow.entries {
             all.entered.push(entry.to.new);
+            if !entry.is_launch {
+                all.note_jump(&flow.blocks[entry.block]);
+            }
             all.add(flow, entry.to.new, entry.block, entry.is_launch).ok_or_else(|| {
                 let what = format!(
                     "{}, but its instruction now lies at {:#x}",
@@ -45,7 +51,10 @@ impl Approaches {
             })?;
         }
         for edge in flow.blocks.iter().flat_map(|block| &block.edges) {
-            all.entered.extend((edge.way != Way::Next).then_some(edge.to.new));
+            if edge.way != Way::Next {
+                all.entered.push(edge.to.new);
+                all.note_jump(&flow.blocks[edge.block]);
+            }
             all.add(flow, edge.to.new, edge.block, false).ok_or_else(|| {
                 let Pair { old, new } = edge.to;
                 let what = format!(
@@ -60,6 +69,7 @@ impl Approaches {
                 Kind::Address.at(from, flow.case.claim.start(from), what)
             })?;
         }
+        all.entered.extend(flow.copies.iter().flat_map(|copy| flow.code.marked(copy, code::LABEL)));
         all.entered.sort_unstable();
         Ok(all)
     }
@@ -68,6 +78,15 @@ impl Approaches {
     pub fn enters(&self, range: RangeInclusive<u64>) -> bool {
         let first = self.entered.partition_point(|address| address < range.start());
         self.entered.get(first).is_some_and(|address| range.contains(address))
+    }
+
+    fn note_jump(&mut self, to: &Block) {
+        self.first_entered[to.function] = to.start.min(self.first_entered[to.function]);
+    }
+
+    /// Whether the old code may jump to a block, or to an earlier one of its function.
+    pub fn jumps_up_to(&self, block: &Block) -> bool {
+        self.first_entered[block.function] <= block.start
     }
 
     fn add(&mut self, flow: &Flow, from: u64, index: usize, is_launch: bool) -> Option<()> {

@@ -11,14 +11,14 @@ mod triggers;
 use std::collections::BTreeSet;
 
 use crate::flow::Flow;
-use crate::{Case, Fault, Passed};
+use crate::{Case, Effort, Fault, Passed};
 use addresses::{check_passed_on, check_uses, taken_by_callees};
 use allocation::Launches;
 use approach::Approaches;
 use stale::Search;
 
-pub fn all(case: &Case, is_thorough: bool) -> Result<Passed, Fault> {
-    let mut flow = Flow::new(case, is_thorough)?;
+pub fn all(case: &Case, effort: Effort) -> Result<Passed, Fault> {
+    let mut flow = Flow::new(case, effort)?;
     let (mut taken, mut asked) = (Vec::new(), BTreeSet::new());
     loop {
         flow.close(taken)?;

@@ -48,6 +48,7 @@ pub fn check(
             let end = if is_after { block.end } else { block.start };
             let reader = match is_after {
                 _ if is_first && holds_nothing_yet(flow, block, end, stale) => None,
+                _ if stale.vector().is_some_and(|number| launches.is_added(index, number)) => None,
                 true => search.reader_from_end(index, stale),
                 false => search.reader_from_start(index, stale),
             };
@@ -148,10 +149,10 @@ fn memory_reads(flow: &Flow, function: usize) -> u128 {
 /// Whether a block lies near a kernel's start, and only a launch leads to it.
 fn only_follows_launch(flow: &Flow, approaches: &Approaches, block: &Block) -> bool {
     let start = flow.case.old.functions[block.function].range.start;
-    let entry = flow.kernels_at(start).first().map(|kernel| kernel.new.entry());
     block.end - start <= PROLOGUE_REACH
         && flow.entered_by[block.function].is_empty()
-        && entry.is_some_and(|entry| !approaches.enters(entry + 1..=block.new))
+        && !flow.kernels_at(start).is_empty()
+        && !approaches.jumps_up_to(block)
 }
 
 /// Whether neither a launch nor the kernel's code up to `end` puts a value in a register.

@@ -7,14 +7,14 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use gfxpatch_isa::{Access, File, Instruction};
+use gfxpatch_isa::{Access, File, Instruction, Slot};
 
 use super::allocation::Launches;
 use crate::banks::{BANK, Banks};
-use crate::code;
 use crate::flow::state::{Place, bits, tuple};
 use crate::flow::{Block, Flow, Way};
 use crate::image::Symbol;
+use crate::{Role, code};
 
 /// A register that does not hold what it holds in the old program.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +25,8 @@ pub enum Stale {
     Active(u16),
     /// A VGPR, in lanes that a write may not reach.
     AnyLane(u16),
+    /// One lane of a VGPR.
+    Lane(u16, u8),
 }
 
 impl Stale {
@@ -33,7 +35,15 @@ impl Stale {
             Place::Scalar(code) => Self::Scalar(code),
             Place::Condition => Self::Condition,
             Place::Vector(number, None) => Self::Active(number),
-            Place::Vector(number, Some(_)) => Self::AnyLane(number),
+            Place::Vector(number, Some(lane)) => Self::Lane(number, lane),
+        }
+    }
+
+    /// The number of its VGPR.
+    pub fn vector(self) -> Option<u16> {
+        match self {
+            Self::Scalar(_) | Self::Condition => None,
+            Self::Active(number) | Self::AnyLane(number) | Self::Lane(number, _) => Some(number),
         }
     }
 
@@ -48,7 +58,9 @@ impl fmt::Display for Stale {
         match self {
             Self::Scalar(code) => write!(formatter, "scalar register {code}"),
             Self::Condition => write!(formatter, "SCC"),
-            Self::Active(number) | Self::AnyLane(number) => write!(formatter, "v{number}"),
+            Self::Active(number) | Self::AnyLane(number) | Self::Lane(number, _) => {
+                write!(formatter, "v{number}")
+            }
         }
     }
 }
@@ -206,26 +218,36 @@ impl<'a> Search<'a> {
         banks: Banks,
         stale: Stale,
     ) -> Result<Option<Stale>, ()> {
+        if let Stale::Lane(_, lane) = stale
+            && let Some(role @ (Role::WritesLane | Role::ReadsLane)) =
+                self.flow.case.role(instruction)
+            && let Some(named) = instruction.get(Slot::Operand(2)).integer()
+            && (role == Role::WritesLane
+                || named as u8 % self.flow.blocks[block].before.wave.lanes() != lane)
+        {
+            return Ok(Some(stale));
+        }
         let (exec, is_indexed) = (self.flow.case.processor.exec, instruction.is_indexed());
         let (mut reads, mut overwrites, mut writes_exec, mut has_vectors) = Default::default();
         instruction.for_each_register(|register, access, slot| {
             let tuple = tuple(register);
             let is_sure = banks.knows(slot) && !is_indexed;
-            let is_named = match (register.file, stale) {
-                (File::Scalar, Stale::Scalar(code)) => tuple.contains(&code),
-                (File::Condition, Stale::Condition) => true,
-                (File::Vector, Stale::Active(number) | Stale::AnyLane(number)) if is_sure => {
+            let is_named = match (register.file, stale, stale.vector()) {
+                (File::Scalar, Stale::Scalar(code), _) => tuple.contains(&code),
+                (File::Condition, Stale::Condition, _) => true,
+                (File::Vector, _, Some(number)) if is_sure => {
                     banks.physical(register, slot).contains(&number)
                 }
                 // The old program cannot read past its own allocation.
-                (File::Vector, Stale::Active(number) | Stale::AnyLane(number)) => {
+                (File::Vector, _, Some(number)) => {
                     (is_indexed || [0, BANK].iter().any(|it| tuple.contains(&(number % BANK + it))))
                         && self.launches.had_allocated(block, number)
                 }
                 _ => false,
             };
             reads |= is_named && access != Access::Write;
-            overwrites |= is_named && is_sure && !matches!(stale, Stale::AnyLane(_));
+            overwrites |=
+                is_named && is_sure && !matches!(stale, Stale::AnyLane(_) | Stale::Lane(..));
             has_vectors |= register.file == File::Vector;
             writes_exec |=
                 register.file == File::Scalar && access != Access::Read && tuple.end > exec;
@@ -309,9 +331,7 @@ impl<'a> Search<'a> {
             let is_given_up = match stale {
                 Stale::Scalar(code) => processor.call_clobbered & bits(code..code + 1) != 0,
                 Stale::Condition => true,
-                Stale::Active(number) | Stale::AnyLane(number) => {
-                    processor.spare_vectors.contains(&number)
-                }
+                _ => stale.vector().is_some_and(|number| processor.spare_vectors.contains(&number)),
             };
             if !is_given_up && self.launches.has_only_outside_callers(function) {
                 return Err(Reader::Outside);
@@ -326,7 +346,7 @@ impl<'a> Search<'a> {
             &self.named.get_or_init(|| vec![Named::default(); self.flow.blocks.len()])[index];
         let code = case.instructions(&case.old, block.start..block.end, block.before.wave);
         let all_if = |is_indexed: bool| if is_indexed { u128::MAX } else { 0 };
-        let (Stale::Active(number) | Stale::AnyLane(number)) = stale else {
+        let Some(number) = stale.vector() else {
             let &(scalars, condition) = named.scalars.get_or_init(|| {
                 code.fold((0, false), |(mut scalars, mut condition), (_, instruction)| {
                     instruction.for_each_scalar(|register, _| match register.file {

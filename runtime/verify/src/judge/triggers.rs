@@ -5,7 +5,7 @@ use gfxpatch_isa::{Flow as Next, WaveSize};
 use super::approach::Approaches;
 use crate::code::{self, RULE};
 use crate::flow::Flow;
-use crate::{Fault, Kind, Trigger, WORD};
+use crate::{Fault, Kind, Piece, Trigger};
 
 pub fn check(flow: &Flow, approaches: &Approaches) -> Result<(), Fault> {
     let case = flow.case;
@@ -16,13 +16,13 @@ pub fn check(flow: &Flow, approaches: &Approaches) -> Result<(), Fault> {
             suspects.extend(code.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0));
             continue;
         }
-        let (marks, mut offset) = (flow.code.marks(block.start), 0);
-        while offset < block.end - block.start {
-            let marks = marks[(offset / WORD) as usize];
-            suspects.extend((marks & RULE != 0).then_some(block.new + offset));
-            offset += code::size(marks).max(WORD);
-        }
+        let kept = Piece {
+            old: block.start..block.end,
+            new: block.new..block.new + (block.end - block.start),
+        };
+        suspects.extend(flow.code.marked(&kept, RULE));
     }
+    suspects.extend(flow.copies.iter().flat_map(|copy| flow.code.marked(copy, RULE)));
     let inserted = approaches.list.iter().flat_map(|approach| &approach.code);
     suspects.extend(inserted.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0));
     suspects.sort_unstable();
