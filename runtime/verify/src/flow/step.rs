@@ -239,6 +239,9 @@ impl Step<'_> {
         let (a, b) = (self.read(1, 0), self.read(2, 0));
         let none = || [Atom::number(Pair::same(0))].into();
         let carries = if reads_carry { self.state.get(Place::Condition) } else { none() };
+        self.uses.extend(
+            carries.iter().copied().filter(|it| matches!(it, Atom::Derived(_))).filter_map(Use::of),
+        );
         let signed = |pair: Pair| if negates { pair.map(u64::wrapping_neg) } else { pair };
         let (mut sums, mut carries_out) = (Vec::new(), Vec::new());
         if !self.follows(&[&a, &b, &carries]) {
@@ -381,16 +384,21 @@ impl Step<'_> {
             }
         });
         self.uses.extend(base.into_iter().flat_map(|base| base.1));
+        let (compares, mut outcome) = (sets_condition && !is_memory, Vec::new());
         sources.retain_mut(|(_, atom)| {
             // Compilers compare function pointers in VGPRs, and move them with dual instructions.
             let is_pointer = matches!(Use::of(*atom), Some(Use::Escape(Known::Address(at)))
                 if names_vector && self.case.old.starts_function(at.old));
             let has_result = !is_memory && results > 0;
             let used = Use::of(*atom).filter(|_| is_pointer || !has_result);
-            self.uses.extend(used.map(|used| match used {
-                Use::Escape(known) if sets_condition && !is_memory => Use::Compare(known),
-                other => other,
-            }));
+            match used {
+                // A number that has changed does harm only if something reads the outcome.
+                Some(Use::Escape(known @ Known::Number(_))) if compares => {
+                    outcome.push(Atom::Derived(known))
+                }
+                Some(Use::Escape(known)) if compares => self.uses.push(Use::Compare(known)),
+                other => self.uses.extend(other),
+            }
             if is_pointer {
                 *atom = Atom::Derived(Known::DATA);
             }
@@ -421,6 +429,9 @@ impl Step<'_> {
                 }
             }
         });
+        if !outcome.is_empty() {
+            self.state.set(Place::Condition, values(outcome));
+        }
     }
 
     /// A scalar load. From a known place that nothing can write, it gives a known value.
