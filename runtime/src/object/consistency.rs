@@ -88,6 +88,15 @@ impl CodeObject<'_> {
         let mut places: Vec<_> =
             self.descriptors.iter().map(|it| (it.offset, it.address)).collect();
         places.dedup();
+        let is_loaded = |&(offset, address): &(usize, u64)| {
+            let first = self.loaded_segments().find_map(|load| {
+                let inside = address.checked_sub(load.p_vaddr.get(LE))?;
+                let rest = load.p_filesz.get(LE).checked_sub(inside).filter(|&rest| rest > 0)?;
+                Some((load.p_offset.get(LE).wrapping_add(inside), rest))
+            });
+            first.is_some_and(|(at, rest)| at == offset as u64 && rest >= Descriptor::SIZE as u64)
+        };
+        require(places.iter().all(is_loaded), "a descriptor is not loaded at its address")?;
         let places = places.into_iter().map(|(offset, _)| (offset as u64, Descriptor::SIZE as u64));
         let is_other = |it: &&Section| {
             it.sh_type(LE) != elf::SHT_PROGBITS
