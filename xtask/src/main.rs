@@ -25,7 +25,7 @@ enum Task {
     Corpus(delegate::Arguments),
     /// Run the tests that need LLVM and the corpus
     LlvmTests(delegate::Arguments),
-    /// Prove the rules by running random sites before and after their rewrite
+    /// Run random sites and programs before and after their rewrite
     Prove(delegate::Arguments),
     /// Check and cure the whole corpus, and measure the checker's recall
     Hazards,
@@ -33,7 +33,7 @@ enum Task {
     Install,
     /// Time each feature through each interface, beside LLVM and a plain copy
     Compare(compare::Options),
-    /// Rewrite and prove very large objects, and check the time and memory
+    /// Rewrite and verify very large objects, and check the time and memory
     Scale(delegate::Arguments),
     /// Feed the library damaged input, guided by coverage
     Fuzz(delegate::Arguments),
@@ -51,7 +51,8 @@ fn run(task: Task) -> Result<()> {
         Task::Gen(options) => generate::run(&options),
         Task::Corpus(arguments) => delegate::run("xtask-corpus", &[CLI], &arguments),
         Task::LlvmTests(arguments) => {
-            let programs = [CLI, "gfxpatch-c", "gfxpatch-hsa", "gfxpatch-prove"];
+            // With the last, cargo picks the features of `cargo test`, and keeps its library.
+            let programs = [CLI, "gfxpatch-c", "gfxpatch-hsa", "gfxpatch-prove", "xtask-corpus"];
             delegate::run("xtask-llvm-tests", &programs, &arguments)
         }
         Task::Prove(arguments) => delegate::run("gfxpatch-prove", &[], &arguments),
