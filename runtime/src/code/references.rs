@@ -67,6 +67,16 @@ fn ends_as_code(program: &Program, function: &Function, address: u64) -> bool {
     })
 }
 
+/// Whether words other than no-ops follow a terminator, with no jump to them.
+fn may_hold_data(program: &Program, function: &Function) -> bool {
+    let text = &program.texts[function.text];
+    program.controls_in(function.start..function.end).iter().any(|control| {
+        let next = || text.labels(control.end()..function.end).next().unwrap_or(function.end);
+        !control.continues()
+            && text.words(control.end()..next()).any(|word| word != program.machine.no_op)
+    })
+}
+
 impl References {
     pub fn of_relocations(program: &mut Program) -> Self {
         let mut references = Self::default();
@@ -263,7 +273,9 @@ impl References {
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
             let is_callee = function.kind != Kind::Data && !function.is_launched();
-            if is_nameless && self.has_near_load || function.has_cut_instruction {
+            if self.has_near_load && (is_nameless || may_hold_data(program, function))
+                || function.has_cut_instruction
+            {
                 self.mark_loaded(program, index);
             }
             if self.has_near_jump && is_callee {

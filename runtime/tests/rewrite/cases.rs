@@ -203,3 +203,30 @@ fn a_branch_past_a_constant_that_reads_as_padding_is_rewritten() {
     assert_eq!(patched.report.sites, [("ds2", 1)]);
     assert!(waves.iter().any(|wave| !wave.events.is_empty() && stored(wave) == 0xbf80_0000));
 }
+
+#[test]
+fn constants_are_kept_however_a_load_comes_to_them() {
+    for source in [
+        source!("vector-load-offset"),
+        source!("vector-load-kernel"),
+        source!("vector-load-return"),
+        source!("vector-load-biased"),
+        source!("index-other-kernel"),
+    ] {
+        let input = object_of(source);
+        let tested = Original::new(&input, Nans::Exact).unwrap().test(&["b0-to-a0"]);
+        assert!(tested.is_ok(), "{tested:?}\n{source}");
+    }
+}
+
+#[test]
+fn a_site_that_a_vector_load_reads_is_refused() {
+    let input = object_of(source!("vector-load-site"));
+    let found = Vec::from_iter(refusals(&input).iter().map(|refusal| refusal.address));
+    assert_eq!(found, [input.address("f")]);
+}
+
+#[test]
+fn a_lane_number_wraps_at_the_wave_size() {
+    assert_eq!(rewritten(&object_of(source!("lane-wraps"))).0.report.sites, [("ds2", 2)]);
+}

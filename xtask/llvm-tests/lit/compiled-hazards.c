@@ -15,7 +15,9 @@
 // REDEFINE: %{options} = -O2
 // RUN: %{clean} && %{cured}
 // REDEFINE: %{options} = -O0 -mwavefrontsize64
-// RUN: %{clean}
+// LLVM forgets at a call and at a return which registers were read as lane masks.
+// RUN: %{clang} %s -o %t.co && not gfxpatch check %t.co 2>&1 | %FileCheck %s --check-prefix=CALLS
+// CALLS: checked {{.*}} object: 4 mask-write{{$}}
 // REDEFINE: %{options} = -O2 -mwavefrontsize64
 // RUN: %{clean}
 // RUN: %{stripped} --check-prefix=GFX11 && %{cured}

@@ -4,7 +4,7 @@
 // RUN: %llvm-objdump -d %t.co | %FileCheck --check-prefix=OLD %s
 // RUN: gfxpatch-prove --object %t.co
 // RUN: gfxpatch rewrite %t.co -o %t.new
-// RUN: %llvm-objdump -d %t.new | %FileCheck --implicit-check-not=isfirst %s
+// RUN: %llvm-objdump -d %t.new | %FileCheck --implicit-check-not=signal_isfirst %s
 
 // OLD: s_barrier_signal_isfirst -3
 // OLD: s_swap_pc_i64

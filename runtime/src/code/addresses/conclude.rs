@@ -37,7 +37,7 @@ impl Walk<'_> {
             }
             match self.values.root(id as AddressId) {
                 Origin::Caller(pair) => {
-                    let loads = own.iter().any(|it| matches!(it, Use::Load(..) | Use::LoadNear));
+                    let loads = own.iter().any(|it| matches!(it, Use::Load(..) | Use::LoadNear(_)));
                     let jumps = own.contains(&Use::JumpNear)
                         || own.contains(&Use::Arithmetic) && self.outcome.has_computed_jump();
                     self.outcome.offset_returns.extend((loads || jumps).then_some((pair, loads)));
@@ -102,7 +102,11 @@ impl Walk<'_> {
                     self.outcome.references.push(loaded);
                     Reference::Number
                 }
-                Use::LoadNear => Reference::LoadNear,
+                Use::LoadNear(offset) => {
+                    let near = (value.wrapping_add_signed(offset), Reference::LoadNear);
+                    self.outcome.references.extend((offset != 0).then_some(near));
+                    Reference::LoadNear
+                }
                 Use::JumpNear => Reference::JumpNear,
                 Use::Arithmetic => Reference::Number,
                 Use::LeftOver | Use::LeftOverNear if is_spent => continue,

@@ -1,6 +1,6 @@
 //! What one instruction does to the state: copies, lanes, loads, and all that is not followed.
 
-use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value};
+use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value, WaveSize};
 use object::elf;
 use object::read::elf::SectionHeader;
 
@@ -28,6 +28,10 @@ pub fn locations(operand: &Operand, banks: Banks) -> Vec<Location> {
         }
         _ => Vec::new(),
     }
+}
+
+fn offset_slot(instruction: &Instruction) -> Option<Slot> {
+    instruction.slots().find(|&slot| instruction.slot_name(slot) == Some("offset"))
 }
 
 impl Walk<'_> {
@@ -70,7 +74,7 @@ impl Walk<'_> {
                 self.write_lane(address, [vector, scalar, lane], state)
             }
             (Some(Role::ReadsLane), [scalar, vector, lane]) => {
-                let lane = lane.value.integer().map(|lane| lane as u32);
+                let lane = self.lane_number(address, lane);
                 let source = locations(vector, state.banks).pop();
                 let contents = source.map(|source| lanes(source, Some(lane), state));
                 contents.and_then(|contents| self.write(scalar, vec![contents], state))
@@ -221,6 +225,13 @@ impl Walk<'_> {
             {
                 self.require(Precision::Lanes)
             }
+            // A load may go through it.
+            Content::Low(id) | Content::High(id)
+                if !is_lane && self.values.addresses[id].class == Class::Function =>
+            {
+                self.escape_unless_followed(content);
+                self.require(Precision::Lanes)
+            }
             Content::Unknown | Content::Returned | Content::Inherited => true,
             // What is read from a VGPR counts as adjusted in any case.
             Content::Computed | Content::Adjusted => false,
@@ -310,6 +321,15 @@ impl Walk<'_> {
         Some(())
     }
 
+    /// The hardware takes only as many bits of it as the wave has lanes.
+    fn lane_number(&self, address: u64, lane: &Operand) -> Option<u32> {
+        match (lane.value.integer()? as u32 % u64::BITS, self.function_at(address)?.wave) {
+            (32.., _) if self.unit.has_both_wave_sizes => None,
+            (lane, WaveSize::Wave32) => Some(lane % 32),
+            (lane, _) => Some(lane),
+        }
+    }
+
     fn write_lane(
         &mut self,
         address: u64,
@@ -324,11 +344,11 @@ impl Walk<'_> {
                 *content = Content::Unknown;
             }
         }
-        match lane.value.integer() {
+        match self.lane_number(address, lane) {
             _ if self.precision < Precision::Lanes => {}
             _ if contents.iter().all(|&it| it == Content::Unknown)
                 && state.in_register(vector).is_empty() => {}
-            Some(lane) => state.set(vector.lane(lane as u32), contents),
+            Some(lane) => state.set(vector.lane(lane), contents),
             None => (0..u64::BITS).for_each(|lane| state.add(vector.lane(lane), &contents)),
         }
         Some(())
@@ -342,7 +362,7 @@ impl Walk<'_> {
         [data, base]: [&Operand; 2],
         state: &mut State,
     ) -> Option<()> {
-        let immediate = instruction.slots().find(|&it| instruction.slot_name(it) == Some("offset"));
+        let immediate = offset_slot(instruction);
         let mut offset = instruction.get(immediate?).integer()?;
         let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
         let (addresses, others) = self.addresses_in(base, state);
@@ -379,7 +399,7 @@ impl Walk<'_> {
             }
         }
         if !others.is_empty() {
-            others.iter().for_each(|&content| self.access_through(content, false, true));
+            others.iter().for_each(|&content| self.access_near(content, offset));
             result.iter_mut().for_each(|contents| contents.push(Content::Unknown));
         }
         self.write(data, result, state)
@@ -441,9 +461,14 @@ impl Walk<'_> {
             results.extend(Location::of(register).filter(|_| access != Access::Read));
         });
         let contents = if instruction.accesses_memory() {
+            let offset = offset_slot(instruction).and_then(|it| instruction.get(it).integer());
+            let (offset, size) = (offset.unwrap_or(0), results.len() as u16 * WORD as u16);
             for source in sources {
                 for content in current(source, state) {
-                    self.access_through(content, source.is_vector(), !results.is_empty());
+                    match source.is_vector() {
+                        true => self.access_through_vector(content, offset, size),
+                        false => self.access_near(content, offset),
+                    }
                 }
             }
             vec![Content::Unknown]
@@ -490,16 +515,26 @@ impl Walk<'_> {
         }
     }
 
-    /// A memory instruction reads a dword. In a VGPR of a store, that may be its data.
-    fn access_through(&mut self, content: Content, is_vector: bool, is_load: bool) {
-        match self.values.address_in(content) {
-            Some(id) if !is_vector || is_load && self.values.is_label(content) => {
-                if self.values.is_label(content) {
-                    self.require(Precision::Everything);
-                }
-                self.values.uses.insert((id, Use::LoadNear));
-            }
-            _ => self.escape(content),
+    /// A memory instruction adds `offset` to a dword, and something that is not known.
+    fn access_near(&mut self, content: Content, offset: i64) {
+        let Some(id) = self.values.address_in(content) else { return self.escape(content) };
+        if self.values.is_label(content) {
+            self.require(Precision::Everything);
+        }
+        self.values.uses.insert((id, Use::LoadNear(offset)));
+    }
+
+    /// A memory instruction that loads `size` bytes reads a VGPR, which may also be its data.
+    fn access_through_vector(&mut self, content: Content, offset: i64, size: u16) {
+        let id = self.values.address_in(content).filter(|_| size > 0);
+        if let Some(id) = id {
+            self.access_near(content, offset);
+            self.values
+                .uses
+                .extend((content == Content::Low(id)).then_some((id, Use::Load(offset, size))));
+        }
+        if id.is_none() || !self.values.is_label(content) {
+            self.escape(content);
         }
     }
 

@@ -105,8 +105,8 @@ pub enum Use {
     Call,
     /// So many bytes are loaded, at this offset from it.
     Load(i64, u16),
-    /// Memory is accessed at an offset that is not known.
-    LoadNear,
+    /// Memory is accessed at this offset, plus one that is not known.
+    LoadNear(i64),
     /// A jump or call goes to an offset that is not known.
     JumpNear,
     /// Something else depends on its value.

@@ -1,0 +1,30 @@
+; gfx1250. A vector load reads a function's first instruction, which is a site.
+.text
+.p2align 2
+.type f,@function
+f:
+s_clause 1
+s_set_pc_i64 s[30:31]
+.size f, .-f
+.text
+.globl k
+.protected k
+.p2align 8
+.type k,@function
+k:
+.Lk:
+s_get_pc_i64 s[20:21]
+.Lb: s_add_nc_u64 s[20:21], s[20:21], f-.Lb
+v_mov_b32 v2, s20
+v_mov_b32 v3, s21
+global_load_b32 v4, v[2:3], off
+s_wait_loadcnt 0
+global_store_b32 v0, v4, s[0:1]
+s_endpgm
+.size k, .-k
+.rodata
+.p2align 6
+.amdhsa_kernel k
+.amdhsa_next_free_vgpr 32
+.amdhsa_next_free_sgpr 48
+.end_amdhsa_kernel
