@@ -243,17 +243,20 @@ fn banks_are_followed_through_trampolines_in_another_section() {
 }
 
 #[test]
-fn cures_in_code_that_would_read_differently_are_refused() {
+fn a_cured_function_may_end_in_what_reads_as_padding() {
     // What is left of the last instruction is a branch and no-ops, and those look like padding.
     let runs_on = gfx1250()
         .with(function("f", "ds_load_b32 v1, v0\n v_add_f32 v2, 1.5, v1").without_size())
         .kernel("k", "s_endpgm");
+    assert!(patch_with(&with_cures("entry"), &runs_on.build()).report.changed);
+}
+
+#[test]
+fn cures_in_code_that_would_read_differently_are_refused() {
     let lone_clause =
         Builder::named("gfx1200").with(kernel("k", "s_clause 0").without_size().prefetch_lines(1));
-    for (builder, set) in [(runs_on, "entry"), (lone_clause, "prefetch")] {
-        let refused = try_patch(&with_cures(set), &builder.build()).err().expect(set);
-        assert!(refused[0].reason.contains("neither a size nor"), "{refused:?}");
-    }
+    let refused = try_patch(&with_cures("prefetch"), &lone_clause.build()).err().unwrap();
+    assert!(refused[0].reason.contains("neither a size nor"), "{refused:?}");
 }
 
 #[test]
@@ -291,10 +294,9 @@ fn a_descriptor_may_lie_in_an_executable_section_if_it_is_data() {
 }
 
 #[test]
-fn a_trampoline_never_leads_back_into_padding() {
+fn a_trampoline_may_lead_back_into_padding() {
     let open_ended = kernel("k", format!("{}\n {SITE}", pin())).without_size();
-    let refused = refusals(&gfx1250().with(open_ended).build());
-    assert!(refused[0].reason.contains("neither a size nor"), "{refused:?}");
+    assert_eq!(patch(&gfx1250().with(open_ended).build()).report.trampolines, 1);
 }
 
 #[test]
