@@ -6,6 +6,8 @@
 // DEFINE: %{options} =
 // DEFINE: %{clang} = %clang -target amdgcn-amd-amdhsa -mcpu=%{gpu} -nogpulib -nostdlib %{options}
 // DEFINE: %{clean} = %{clang} %s -o %t.co && gfxpatch check %t.co --allow dual-forwarding,first-access,mode-write,replay
+// LLVM forgets at a call and at a return which registers were read as lane masks.
+// DEFINE: %{across_calls} = %{clang} %s -o %t.co && not gfxpatch check %t.co 2>&1 | %FileCheck %s
 // DEFINE: %{cured} = gfxpatch rewrite --rules hazards %t.co -o %t.new && gfxpatch check %t.new \
 // DEFINE:   && gfxpatch verify --rules hazards %t.co %t.new
 // DEFINE: %{stripped} = %{clang} -S %s -o - | sed -E 's/s_(waitcnt_depctr|wait_alu|wait_xcnt) .*/s_nop 0/' > %t.s \
@@ -15,13 +17,13 @@
 // REDEFINE: %{options} = -O2
 // RUN: %{clean} && %{cured}
 // REDEFINE: %{options} = -O0 -mwavefrontsize64
-// LLVM forgets at a call and at a return which registers were read as lane masks.
-// RUN: %{clang} %s -o %t.co && not gfxpatch check %t.co 2>&1 | %FileCheck %s --check-prefix=CALLS
-// CALLS: checked {{.*}} object: 4 mask-write{{$}}
+// RUN: %{across_calls} --check-prefix=CALLS-O0
+// CALLS-O0: checked {{.*}} object: 4 mask-write{{$}}
 // REDEFINE: %{options} = -O2 -mwavefrontsize64
-// RUN: %{clean}
+// RUN: %{across_calls} --check-prefix=CALLS-O2
+// CALLS-O2: checked {{.*}} object: 3 mask-write{{$}}
 // RUN: %{stripped} --check-prefix=GFX11 && %{cured}
-// GFX11: checked {{.*}} mask-write, {{.*}} partial-forwarding, {{.*}} trans-use
+// GFX11: checked {{.*}} {{[1-9][0-9]+}} mask-write, {{.*}} partial-forwarding, {{.*}} trans-use
 
 // REDEFINE: %{gpu} = gfx1201
 // RUN: %{clean}
