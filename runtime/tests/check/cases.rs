@@ -156,3 +156,20 @@ fn code_that_only_a_computed_jump_reaches_is_checked() {
     found.sort_unstable();
     assert_eq!(found, ["missing-wait", UNCHECKED]);
 }
+
+#[test]
+fn only_a_wait_on_the_same_barrier_brings_scc() {
+    for target in ["gfx1200", "gfx1250"] {
+        for (signalled, awaited, is_found) in
+            [("-1", "-1", false), ("-1", "-3", true), ("-2", "-1", true), ("m0", "-1", true)]
+        {
+            let text = format!(
+                "s_barrier_signal_isfirst {signalled}
+                 s_barrier_wait {awaited}
+                 s_cselect_b32 s2, -1, 0"
+            );
+            let found = kinds(&kernel(target, &text));
+            assert_eq!(found.contains(&"missing-wait"), is_found, "{target}: {text}");
+        }
+    }
+}

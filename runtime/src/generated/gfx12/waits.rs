@@ -8,7 +8,7 @@ const _: () = assert!(TIMING.clocks.len() <= CLOCKS);
 pub static TIMING: Timing = Timing {
     isa: &super::isa::ISA,
     classes,
-    waiting: 0x400000000000000000,
+    waiting: 0x2000000000000000000,
     counts,
     counters: &[
         Counter {
@@ -186,22 +186,22 @@ pub static TIMING: Timing = Timing {
     ],
     clocks: &[
         Clock {
-            ticks: 0x20,
+            ticks: 0x40,
             twice: 0x0,
             counter: Some(0),
         },
         Clock {
-            ticks: 0x200,
+            ticks: 0x400,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
-            ticks: 0x400,
+            ticks: 0x800,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x800,
+            ticks: 0x1000,
             twice: 0x0,
             counter: Some(3),
         },
@@ -212,18 +212,13 @@ pub static TIMING: Timing = Timing {
         },
         Clock {
             ticks: 0x2,
-            twice: 0x2000,
+            twice: 0x4000,
             counter: Some(5),
         },
         Clock {
-            ticks: 0x4,
+            ticks: 0x8000,
             twice: 0x0,
             counter: Some(5),
-        },
-        Clock {
-            ticks: 0x8,
-            twice: 0x0,
-            counter: Some(4),
         },
         Clock {
             ticks: 0x10,
@@ -231,52 +226,57 @@ pub static TIMING: Timing = Timing {
             counter: Some(4),
         },
         Clock {
-            ticks: 0x2000000,
+            ticks: 0x20,
             twice: 0x0,
-            counter: Some(6),
+            counter: Some(4),
         },
         Clock {
-            ticks: 0x20000,
-            twice: 0x0,
-            counter: Some(6),
-        },
-        Clock {
-            ticks: 0x40000,
-            twice: 0x0,
-            counter: Some(6),
-        },
-        Clock {
-            ticks: 0x80000,
+            ticks: 0x10000000,
             twice: 0x0,
             counter: Some(6),
         },
         Clock {
             ticks: 0x100000,
             twice: 0x0,
-            counter: Some(7),
+            counter: Some(6),
         },
         Clock {
             ticks: 0x200000,
+            twice: 0x0,
+            counter: Some(6),
+        },
+        Clock {
+            ticks: 0x400000,
+            twice: 0x0,
+            counter: Some(6),
+        },
+        Clock {
+            ticks: 0x800000,
+            twice: 0x0,
+            counter: Some(7),
+        },
+        Clock {
+            ticks: 0x1000000,
+            twice: 0x0,
+            counter: Some(7),
+        },
+        Clock {
+            ticks: 0x200000000,
+            twice: 0x0,
+            counter: Some(8),
+        },
+        Clock {
+            ticks: 0x800000000,
             twice: 0x0,
             counter: Some(7),
         },
         Clock {
             ticks: 0x40000000,
             twice: 0x0,
-            counter: Some(8),
-        },
-        Clock {
-            ticks: 0x100000000,
-            twice: 0x0,
-            counter: Some(7),
-        },
-        Clock {
-            ticks: 0x8000000,
-            twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x80000000000,
+            ticks: 0x400000000000,
             twice: 0x0,
             counter: Some(6),
         },
@@ -284,7 +284,7 @@ pub static TIMING: Timing = Timing {
     windows: &[
         Window {
             rule: 1,
-            first: Some(0x100),
+            first: Some(0x200),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -294,7 +294,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -312,7 +312,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x200),
+            first: Some(0x400),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -322,7 +322,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -340,7 +340,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x400),
+            first: Some(0x800),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -350,7 +350,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -368,7 +368,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x800),
+            first: Some(0x1000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -378,7 +378,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -406,7 +406,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -424,7 +424,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x1000),
+            first: Some(0x2000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -434,7 +434,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -462,7 +462,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Uses), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -490,7 +490,35 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Uses)],
+            second: &[(0x80, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 6, count: 32 }],
+            drained_by: 0x0,
+            ends: &[(0x10000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 1,
+            first: Some(0x8),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x80, Touch::Uses)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -508,7 +536,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x8),
+            first: Some(0x10),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -518,7 +546,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Writes), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Writes), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -536,7 +564,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 1,
-            first: Some(0x10),
+            first: Some(0x20),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -546,7 +574,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40, Touch::Writes), (0x80, Touch::Leaves)],
+            second: &[(0x80, Touch::Writes), (0x100, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -564,7 +592,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x1000000),
+            first: Some(0x8000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -580,7 +608,7 @@ pub static TIMING: Timing = Timing {
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x800000, Touch::Itself)],
+            ends: &[(0x4000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -592,7 +620,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x4000),
+            first: Some(0x20000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -602,7 +630,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x4000000, Touch::Uses)],
+            second: &[(0x20000000, Touch::Uses)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -610,8 +638,8 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -620,7 +648,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x8000),
+            first: Some(0x40000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -630,7 +658,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x4000000, Touch::Writes)],
+            second: &[(0x20000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -638,8 +666,8 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -648,7 +676,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x10000),
+            first: Some(0x80000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -658,16 +686,16 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x4000000, Touch::Writes)],
+            second: &[(0x20000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 9, count: 16 }],
             drained_by: 0x0,
-            ends: &[(0x10000000, Touch::Reads)],
+            ends: &[(0x80000000, Touch::Reads)],
             ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -676,7 +704,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 2,
-            first: Some(0x20000),
+            first: Some(0x100000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -686,7 +714,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x4000000, Touch::Uses)],
+            second: &[(0x20000000, Touch::Uses)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -694,148 +722,8 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(6usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 2,
-            first: Some(0x20000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x4000000, Touch::Writes)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 10, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(6usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 2,
-            first: Some(0x40000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x4000000, Touch::Uses)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 11, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(6usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 2,
-            first: Some(0x40000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x4000000, Touch::Writes)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 11, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(6usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 2,
-            first: Some(0x80000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x4000000, Touch::Uses)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 12, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(6usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 2,
-            first: Some(0x80000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x4000000, Touch::Writes)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 12, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x8000000,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -858,16 +746,44 @@ pub static TIMING: Timing = Timing {
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 13, count: 8 }, Limit { clock: 3, count: 64 }],
+            limits: &[Limit { clock: 10, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x0,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Wait(7usize),
+            cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 2,
+            first: Some(0x200000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x20000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 11, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x40000000,
+            during: Some(11),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(6usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -882,24 +798,48 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000000, Touch::Writes)],
+            second: &[(0x20000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[
-                Limit { clock: 14, count: 8 },
-                Limit { clock: 0, count: 64 },
-                Limit { clock: 15, count: 64 },
-            ],
+            limits: &[Limit { clock: 11, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x0,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Wait(7usize),
+            cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 2,
+            first: Some(0x400000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x20000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 12, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x40000000,
+            during: Some(11),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(6usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -914,29 +854,25 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
+            second: &[(0x20000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[
-                Limit { clock: 16, count: 8 },
-                Limit { clock: 0, count: 64 },
-                Limit { clock: 15, count: 64 },
-            ],
+            limits: &[Limit { clock: 12, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x0,
-            during: Some(10),
+            released_by: 0x40000000,
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Wait(7usize),
+            cure: Cure::Wait(6usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
             rule: 2,
-            first: Some(0x200),
+            first: Some(0x800000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -946,7 +882,67 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
+            second: &[(0x100000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 13, count: 8 }, Limit { clock: 3, count: 64 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(11),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(7usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 2,
+            first: Some(0x1000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x400000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[
+                Limit { clock: 14, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 15, count: 64 },
+            ],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(11),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(7usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 2,
+            first: Some(0x2000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -954,13 +950,12 @@ pub static TIMING: Timing = Timing {
                 Limit { clock: 16, count: 8 },
                 Limit { clock: 0, count: 64 },
                 Limit { clock: 15, count: 64 },
-                Limit { clock: 1, count: 64 },
             ],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: Some(10),
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -979,7 +974,40 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
+            second: &[(0x1000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[
+                Limit { clock: 16, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 15, count: 64 },
+                Limit { clock: 1, count: 64 },
+            ],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(11),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(7usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 2,
+            first: Some(0x800),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -993,7 +1021,7 @@ pub static TIMING: Timing = Timing {
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: Some(10),
+            during: Some(11),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -1002,7 +1030,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x8000000),
+            first: Some(0x40000000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -1020,7 +1048,7 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: Some(Run {
-                of: 0x400000000,
+                of: 0x2000000000,
                 lengths: [4u8, 8u8],
             }),
             released_by: 0x0,
@@ -1033,7 +1061,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x10000000),
+            first: Some(0x80000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1043,17 +1071,17 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000, Touch::Reads), (0x1000000000, Touch::Leaves)],
+            second: &[(0x4000000000, Touch::Reads), (0x8000000000, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x200,
-            ends: &[(0x2000000000, Touch::Itself)],
+            ends: &[(0x10000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
-            only_held_by: Some(25),
+            only_held_by: Some(26),
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(9usize),
@@ -1061,7 +1089,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x10000000),
+            first: Some(0x80000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1071,17 +1099,17 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000, Touch::Reads), (0x1000000000, Touch::Leaves)],
+            second: &[(0x4000000000, Touch::Reads), (0x8000000000, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x200,
-            ends: &[(0x2000000000, Touch::Itself), (0x8000000, Touch::Writes)],
+            ends: &[(0x10000000000, Touch::Itself), (0x40000000, Touch::Writes)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
-            only_held_by: Some(25),
+            only_held_by: Some(26),
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(9usize),
@@ -1089,7 +1117,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x8000000),
+            first: Some(0x40000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1099,17 +1127,17 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000000, Touch::Reads), (0x1000000000, Touch::Leaves)],
+            second: &[(0x40000000, Touch::Reads), (0x8000000000, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x400,
-            ends: &[(0x2000000000, Touch::Itself), (0x10000000, Touch::Reads)],
+            ends: &[(0x10000000000, Touch::Itself), (0x80000000, Touch::Reads)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
-            only_held_by: Some(25),
+            only_held_by: Some(26),
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(10usize),
@@ -1117,7 +1145,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 3,
-            first: Some(0x8000000),
+            first: Some(0x40000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1127,17 +1155,17 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000000, Touch::Reads), (0x1000000000, Touch::Leaves)],
+            second: &[(0x40000000, Touch::Reads), (0x8000000000, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x800,
-            ends: &[(0x2000000000, Touch::Itself), (0x10000000, Touch::Uses)],
+            ends: &[(0x10000000000, Touch::Itself), (0x80000000, Touch::Uses)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
-            only_held_by: Some(25),
+            only_held_by: Some(26),
             calls: Calls::Closed,
             wave: None,
             cure: Cure::Wait(11usize),
@@ -1145,7 +1173,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 4,
-            first: Some(0x80000),
+            first: Some(0x400000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1156,8 +1184,8 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x4000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x8000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x20000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x40000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
             one_further: 0x0,
@@ -1182,7 +1210,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x10000000000),
+            first: Some(0x80000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1192,13 +1220,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x20000000000, Touch::Itself)],
+            second: &[(0x100000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x40000000000, Touch::Itself)],
+            ends: &[(0x200000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1224,7 +1252,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 5,
-            first: Some(0x10000000000),
+            first: Some(0x80000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1234,13 +1262,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x20000000000, Touch::Itself)],
+            second: &[(0x100000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x40000000000, Touch::Itself)],
+            ends: &[(0x200000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1270,7 +1298,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x80000000000),
+            first: Some(0x400000000000),
             at_start: false,
             holds: Touch::Uses,
             among: Among {
@@ -1286,7 +1314,7 @@ pub static TIMING: Timing = Timing {
             straddled: None,
             limits: &[Limit { clock: 18, count: 16 }, Limit { clock: 17, count: 15 }],
             drained_by: 0x0,
-            ends: &[(0x4000000, Touch::Itself)],
+            ends: &[(0x20000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1298,7 +1326,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x40000),
+            first: Some(0x200000),
             at_start: false,
             holds: Touch::Uses,
             among: Among {
@@ -1314,7 +1342,7 @@ pub static TIMING: Timing = Timing {
             straddled: None,
             limits: &[Limit { clock: 17, count: 15 }],
             drained_by: 0x40,
-            ends: &[(0x4000000, Touch::Itself)],
+            ends: &[(0x20000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1326,7 +1354,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 6,
-            first: Some(0x100000000000),
+            first: Some(0x800000000000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -1342,7 +1370,7 @@ pub static TIMING: Timing = Timing {
             straddled: None,
             limits: &[],
             drained_by: 0x80,
-            ends: &[(0x200000000000, Touch::Itself)],
+            ends: &[(0x1000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1354,90 +1382,6 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 7,
-            first: None,
-            at_start: false,
-            holds: Touch::Itself,
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x400000000000, Touch::Itself)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::None,
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 8,
-            first: None,
-            at_start: false,
-            holds: Touch::Itself,
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x800000000000, Touch::Itself)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Split,
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 9,
-            first: None,
-            at_start: false,
-            holds: Touch::Itself,
-            among: Among {
-                vectors: true,
-                scalars: 0xffffffffffffffffffffffffffffffff,
-                condition: true,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x1000000000000, Touch::Itself)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x0,
-            during: None,
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Split,
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 9,
             first: None,
             at_start: false,
             holds: Touch::Itself,
@@ -1465,6 +1409,90 @@ pub static TIMING: Timing = Timing {
             cure_at: Place::BeforeSecond,
         },
         Window {
+            rule: 8,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x4000000000000, Touch::Itself)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 9,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x8000000000000, Touch::Itself)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Split,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 9,
+            first: None,
+            at_start: false,
+            holds: Touch::Itself,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x10000000000000, Touch::Itself)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::None,
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
             rule: 10,
             first: None,
             at_start: false,
@@ -1476,7 +1504,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x4000000000000, Touch::Crossing)],
+            second: &[(0x20000000000000, Touch::Crossing)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1496,21 +1524,21 @@ pub static TIMING: Timing = Timing {
     halves: &[
         Halves {
             operand: 0u8,
-            low: 0x2000000000000000,
-            high: 0x4000000000000000,
+            low: 0x10000000000000000,
+            high: 0x20000000000000000,
         },
         Halves {
             operand: 0u8,
-            low: 0x8000000000000000,
-            high: 0x10000000000000000,
+            low: 0x40000000000000000,
+            high: 0x80000000000000000,
         },
         Halves {
             operand: 1u8,
-            low: 0x20000000000000000,
-            high: 0x40000000000000000,
+            low: 0x100000000000000000,
+            high: 0x200000000000000000,
         },
     ],
-    half_writers: 0x80000000000000000,
+    half_writers: 0x400000000000000000,
     singles: &[
         Single {
             half: 1012,
@@ -1588,16 +1616,16 @@ pub static TIMING: Timing = Timing {
             words: &[0xd51b0000, 0x20100],
         },
     ],
-    indexes_only_source: 0x100000000000000000,
-    indexes_only_result: 0x200000000000000000,
+    indexes_only_source: 0x800000000000000000,
+    indexes_only_result: 0x1000000000000000000,
     clause: Some(Clause {
         rule: 11,
         kinds: &[
-            0x0, 0x0, 0x0, 0x0, 0x0, 0x8000000000000, 0x10000000000000, 0x20000000000000,
-            0x40000000000000, 0x80000000000000, 0x100000000000000, 0x200000000000000,
-            0x400000000000000, 0x800000000000000,
+            0x0, 0x0, 0x0, 0x0, 0x0, 0x40000000000000, 0x80000000000000,
+            0x100000000000000, 0x200000000000000, 0x400000000000000, 0x800000000000000,
+            0x1000000000000000, 0x2000000000000000, 0x4000000000000000,
         ],
-        fillers: 0x1000000000000000,
+        fillers: 0x8000000000000000,
     }),
     marks: None,
     unchecked: &["accesses to LDS or memory that only a barrier or fence orders"],
@@ -1787,22 +1815,22 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (!(instruction.breaks("constant_bus"))))
                 && (!(instruction.breaks("dual_wave")))
             {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
             }
             if instruction.breaks("dual_banks") {
-                classes |= 0x800000000000;
+                classes |= 0x4000000000000;
             }
             if instruction.breaks("constant_bus") {
-                classes |= 0x1000000000000;
+                classes |= 0x8000000000000;
             }
             if instruction.breaks("dual_wave") {
-                classes |= 0x2000000000000;
+                classes |= 0x10000000000000;
             }
             if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
                 || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
                 || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
             {
-                classes |= 0x4000000000000;
+                classes |= 0x20000000000000;
             }
         }
         777 => {
@@ -1814,7 +1842,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && ((operands::integer(site.value(Port::other(Slot::Operand(1), None))?)?
                     & 3i64) == 0i64)
             {
-                classes |= 0x800000;
+                classes |= 0x4000000;
             }
             if (site.bits(0i64, 11i64) == 26i64)
                 && (!((((operands::integer(
@@ -1827,36 +1855,69 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Operand(1), None))?,
                     )? & 3i64) == 0i64)))
             {
-                classes |= 0x1000000;
+                classes |= 0x8000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
+            }
+        }
+        545 => {
+            if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                & 65535i64) == 65535i64
+            {
+                classes |= 0x10000;
+            }
+            if instruction.check_legal().is_err() {
+                classes |= 0x2000000000000;
             }
         }
         231 => {
             if (site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64) {
-                classes |= 0x8;
-            }
-            if !((site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64)) {
                 classes |= 0x10;
             }
+            if !((site.bits(4i64, 6i64) >= 12i64) && (site.bits(4i64, 6i64) <= 20i64)) {
+                classes |= 0x20;
+            }
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
             }
         }
-        0..=230 | 232..=418 | 437..=773 | 775 | 778..=806 | 808..=2345 | 2377..=3337 => {
+        0..=230
+        | 232..=418
+        | 437..=543
+        | 546..=773
+        | 775
+        | 778..=806
+        | 808..=2345
+        | 2377..=3337 => {
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
+            }
+        }
+        544 => {
+            if operands::code(site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 1))?)
+                == 193i64
+            {
+                classes |= 0x4;
+            }
+            if !(operands::code(
+                site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 1))?,
+            ) == 193i64)
+            {
+                classes |= 0x8;
+            }
+            if instruction.check_legal().is_err() {
+                classes |= 0x2000000000000;
             }
         }
         807 => {
             if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 == 0i64
             {
-                classes |= 0x200000000000;
+                classes |= 0x1000000000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
             }
         }
         774 => {
@@ -1864,32 +1925,32 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?,
             ) == 30i64
             {
-                classes |= 0x80;
+                classes |= 0x100;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
             }
         }
         776 => {
             if site.bits(0i64, 11i64) == 26i64 {
-                classes |= 0x1000000;
+                classes |= 0x8000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
             }
         }
         419..=436 => {
             if site.bits(52i64, 1i64) == 1i64 {
-                classes |= 0x20;
+                classes |= 0x40;
             }
             if site.bits(52i64, 1i64) == 1i64 {
-                classes |= 0x100;
+                classes |= 0x200;
             }
             if !(site.bits(52i64, 1i64) == 1i64) {
-                classes |= 0x40000000;
+                classes |= 0x200000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x400000000000;
+                classes |= 0x2000000000000;
             }
         }
         _ => {}
@@ -1897,22 +1958,24 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0x2a0000040, 0xab0000040, 0xab0000042, 0xab0000044, 0xab0001040, 0xab0002042,
-    0x1ab0000040, 0x2002a4000040, 0x81001a4400060, 0x81001a4400160, 0x81001e4400040,
-    0x81021a4000240, 0x81021a4000440, 0x81021a4400040, 0x81021a4400160, 0x101001e4400040,
-    0x101021e4400040, 0x201001a4400160, 0x201001e4400040, 0x201021a4400040,
-    0x201021a4400160, 0x201021e4400040, 0x40100224200960, 0x80100264200840,
-    0x100100224200960, 0x100100264200840, 0x200100284100840, 0x200100684100840,
-    0x4000022a0001040, 0x8002c0aaa00c040, 0x1000000ab0000040, 0x20081001a4400160,
-    0x20081021a4400160, 0x2040100224200960, 0x2200100284100840, 0x40081001a4400160,
-    0x40081021a4400160, 0x4040100224200960, 0x4200100284100840, 0x200101001e4400040,
-    0x20080100264200840, 0x20200100284100840, 0x280101021e4400040, 0x400101001e4400040,
-    0x40080100264200840, 0x40200100284100840, 0x500101021e4400040, 0x80000240aa8040040,
-    0x800002c0aa8020040, 0x800002d0aa8020040, 0x80800240aa8040040, 0x80800280aaa00c040,
-    0x808002c0aaa00c040, 0x808002c4aaa080040, 0x808002c8aaa080040, 0x808002d0aaa00c040,
-    0x808002d0aaa014040, 0x808002e0aaa00c040, 0x100000000ab0000040, 0x1808002c0aaa00c040,
-    0x200000000ab0000040, 0x2808002c0aaa00c040, 0x4000000002a0000041,
-    0x401000000ab0000040, 0x4808002c0aaa00c040,
+    0x0, 0x1500000080, 0x5580000080, 0x5580000082, 0x5580002080, 0x5580004082,
+    0x5580008080, 0xd580000080, 0x1001520000080, 0x40800d220000c0, 0x40800d220002c0,
+    0x40800f22000080, 0x40810d20000480, 0x40810d20000880, 0x40810d22000080,
+    0x40810d220002c0, 0x80800f22000080, 0x80810f22000080, 0x100800d220002c0,
+    0x100800f22000080, 0x100810d22000080, 0x100810d220002c0, 0x100810f22000080,
+    0x2008011210012c0, 0x400801321001080, 0x8008011210012c0, 0x800801321001080,
+    0x1000801420801080, 0x1000803420801080, 0x2000011500002080, 0x4001605550060080,
+    0x8000005580000080, 0x10040800d220002c0, 0x10040810d220002c0, 0x102008011210012c0,
+    0x11000801420801080, 0x20040800d220002c0, 0x20040810d220002c0, 0x202008011210012c0,
+    0x21000801420801080, 0x100080800f22000080, 0x100400801321001080,
+    0x101000801420801080, 0x140080810f22000080, 0x200080800f22000080,
+    0x200400801321001080, 0x201000801420801080, 0x280080810f22000080,
+    0x400001205540200080, 0x400001605540100080, 0x400001685540100080,
+    0x404001205540200080, 0x404001405550060080, 0x404001605550060080,
+    0x404001625550400080, 0x404001645550400080, 0x404001685550060080,
+    0x4040016855500a0080, 0x404001705550060080, 0x800000005580000080,
+    0xc04001605550060080, 0x1000000005580000080, 0x1404001605550060080,
+    0x2000000001500000081, 0x2008000005580000080, 0x2404001605550060080,
 ];
 static FORMS: &[u16] = &[
     22, 21, 22, 21, 22, 21, 22, 21, 22, 21, 22, 21, 22, 21, 22, 21, 22, 21, 22, 21, 22,
@@ -1940,16 +2003,16 @@ static FORMS: &[u16] = &[
     15, 15, 15, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12,
     12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12, 12,
     12, 12, 14, 17, 17, 17, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
-    2, 2, 2, 2, 2, 2, 29, 29, 29, 29, 2, 2, 2, 2, 4, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
+    2, 2, 2, 2, 2, 2, 29, 29, 29, 29, 2, 2, 2, 2, 6, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
     2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
     29, 29, 29, 29, 29, 29, 29, 29, 7, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
     2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
     2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 29, 2,
-    31, 2, 2, 2, 2, 2, 2, 2, 2, 2, 5, 2, 2, 2, 2, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
+    31, 2, 2, 2, 2, 2, 2, 2, 2, 2, 4, 2, 2, 2, 2, 29, 29, 29, 29, 29, 29, 29, 29, 29, 29,
     29, 29, 29, 29, 29, 29, 29, 29, 29, 29, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
     2, 2, 2, 2, 2, 2, 2, 2, 61, 61, 59, 59, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 31, 2, 2,
     2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 29, 29, 29, 29, 2, 2, 2, 2, 2,
-    2, 3, 6, 6, 3, 2, 2, 7, 31, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 7, 2, 2, 2, 2, 2, 2,
+    2, 3, 5, 5, 3, 2, 2, 7, 31, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 7, 2, 2, 2, 2, 2, 2,
     64, 64, 64, 2, 64, 64, 64, 64, 64, 64, 64, 64, 64, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
     10, 10, 10, 10, 10, 32, 36, 36, 36, 32, 32, 10, 10, 10, 10, 16, 40, 16, 16, 40, 16,
     16, 44, 44, 33, 15, 15, 15, 15, 15, 15, 15, 17, 17, 17, 17, 17, 17, 17, 17, 53, 53,

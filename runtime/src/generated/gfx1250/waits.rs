@@ -8,7 +8,7 @@ const _: () = assert!(TIMING.clocks.len() <= CLOCKS);
 pub static TIMING: Timing = Timing {
     isa: &super::isa::ISA,
     classes,
-    waiting: 0x20000000000000000000000000,
+    waiting: 0x100000000000000000000000000,
     counts,
     counters: &[
         Counter {
@@ -175,102 +175,102 @@ pub static TIMING: Timing = Timing {
     ],
     clocks: &[
         Clock {
-            ticks: 0x4,
+            ticks: 0x8,
             twice: 0x0,
             counter: Some(0),
         },
         Clock {
-            ticks: 0x40,
+            ticks: 0x80,
             twice: 0x0,
             counter: Some(1),
         },
         Clock {
             ticks: 0x1,
-            twice: 0x200,
+            twice: 0x400,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x2,
+            ticks: 0x800,
             twice: 0x0,
             counter: Some(2),
         },
         Clock {
-            ticks: 0x400,
+            ticks: 0x2000,
             twice: 0x0,
             counter: Some(3),
         },
         Clock {
-            ticks: 0x1000,
+            ticks: 0x8000,
             twice: 0x0,
             counter: Some(4),
         },
         Clock {
-            ticks: 0x80000000,
-            twice: 0x100000000,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x200000,
-            twice: 0x0,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x400000,
-            twice: 0x0,
-            counter: Some(5),
-        },
-        Clock {
-            ticks: 0x800000,
-            twice: 0x100000000,
+            ticks: 0x400000000,
+            twice: 0x800000000,
             counter: Some(5),
         },
         Clock {
             ticks: 0x1000000,
             twice: 0x0,
-            counter: Some(6),
+            counter: Some(5),
         },
         Clock {
             ticks: 0x2000000,
             twice: 0x0,
-            counter: Some(6),
+            counter: Some(5),
         },
         Clock {
-            ticks: 0x4000000000,
+            ticks: 0x4000000,
+            twice: 0x800000000,
+            counter: Some(5),
+        },
+        Clock {
+            ticks: 0x8000000,
             twice: 0x0,
             counter: Some(6),
         },
         Clock {
-            ticks: 0x10000000000,
+            ticks: 0x10000000,
             twice: 0x0,
-            counter: Some(7),
+            counter: Some(6),
         },
         Clock {
             ticks: 0x20000000000,
             twice: 0x0,
+            counter: Some(6),
+        },
+        Clock {
+            ticks: 0x80000000000,
+            twice: 0x0,
             counter: Some(7),
         },
         Clock {
-            ticks: 0x400000000,
+            ticks: 0x100000000000,
+            twice: 0x0,
+            counter: Some(7),
+        },
+        Clock {
+            ticks: 0x2000000000,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x800000000000000,
+            ticks: 0x4000000000000000,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x80000000000000000000,
+            ticks: 0x400000000000000000000,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x8,
+            ticks: 0x10,
             twice: 0x0,
             counter: None,
         },
         Clock {
-            ticks: 0x2000000000000000,
+            ticks: 0x10000000000000000,
             twice: 0x0,
             counter: Some(10),
         },
@@ -278,7 +278,7 @@ pub static TIMING: Timing = Timing {
     windows: &[
         Window {
             rule: 27,
-            first: Some(0x20),
+            first: Some(0x40),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -288,7 +288,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            second: &[(0x10, Touch::Uses), (0x20, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -306,7 +306,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 27,
-            first: Some(0x80),
+            first: Some(0x100),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -316,7 +316,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            second: &[(0x10, Touch::Uses), (0x20, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -334,7 +334,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 27,
-            first: Some(0x100),
+            first: Some(0x200),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -344,7 +344,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            second: &[(0x10, Touch::Uses), (0x20, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -372,7 +372,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8, Touch::Uses), (0x10, Touch::Leaves)],
+            second: &[(0x10, Touch::Uses), (0x20, Touch::Leaves)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -400,7 +400,35 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8, Touch::Uses)],
+            second: &[(0x10, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 3, count: 32 }],
+            drained_by: 0x0,
+            ends: &[(0x1000, Touch::Itself)],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: None,
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(2usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 27,
+            first: Some(0x4),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0xffffffffffffffffffffffffffffffff,
+                condition: true,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x10, Touch::Uses)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -418,7 +446,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 28,
-            first: Some(0x400),
+            first: Some(0x2000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -428,7 +456,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2000, Touch::Writes)],
+            second: &[(0x10000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -438,7 +466,7 @@ pub static TIMING: Timing = Timing {
                 Limit { clock: 5, count: 64 },
             ],
             drained_by: 0x0,
-            ends: &[(0x4000, Touch::Itself)],
+            ends: &[(0x20000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -450,7 +478,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 28,
-            first: Some(0x800),
+            first: Some(0x4000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -460,13 +488,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000, Touch::Writes)],
+            second: &[(0x40000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0xc,
-            ends: &[(0x10000, Touch::Itself)],
+            ends: &[(0x80000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -478,7 +506,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 29,
-            first: Some(0x400),
+            first: Some(0x2000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -488,7 +516,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x20000, Touch::Itself)],
+            second: &[(0x100000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -498,7 +526,7 @@ pub static TIMING: Timing = Timing {
                 Limit { clock: 5, count: 64 },
             ],
             drained_by: 0x0,
-            ends: &[(0x4000, Touch::Itself)],
+            ends: &[(0x20000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -510,7 +538,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 30,
-            first: Some(0x40000000),
+            first: Some(0x200000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -526,7 +554,7 @@ pub static TIMING: Timing = Timing {
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x20000000, Touch::Itself)],
+            ends: &[(0x100000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -538,7 +566,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 30,
-            first: Some(0x40000),
+            first: Some(0x200000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -548,7 +576,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Uses)],
+            second: &[(0x1000000000, Touch::Uses)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -556,8 +584,8 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -566,7 +594,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 30,
-            first: Some(0x80000),
+            first: Some(0x400000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -576,7 +604,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
+            second: &[(0x1000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -584,8 +612,8 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -594,7 +622,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 30,
-            first: Some(0x100000),
+            first: Some(0x800000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -604,16 +632,16 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
+            second: &[(0x1000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[Limit { clock: 6, count: 16 }],
             drained_by: 0x0,
-            ends: &[(0x800000000, Touch::Reads)],
+            ends: &[(0x4000000000, Touch::Reads)],
             ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -622,7 +650,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 30,
-            first: Some(0x200000),
+            first: Some(0x1000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -632,7 +660,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000, Touch::Uses)],
+            second: &[(0x1000000000, Touch::Uses)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -640,148 +668,8 @@ pub static TIMING: Timing = Timing {
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 30,
-            first: Some(0x200000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 7, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 30,
-            first: Some(0x400000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000000, Touch::Uses)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 8, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 30,
-            first: Some(0x400000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 8, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 30,
-            first: Some(0x800000),
-            at_start: false,
-            holds: Touch::Writes,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000000, Touch::Uses)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 9, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
-            only_held_by: None,
-            calls: Calls::Closed,
-            wave: None,
-            cure: Cure::Wait(5usize),
-            cure_at: Place::BeforeSecond,
-        },
-        Window {
-            rule: 30,
-            first: Some(0x800000),
-            at_start: false,
-            holds: Touch::Reads,
-            among: Among {
-                vectors: true,
-                scalars: 0x0,
-                condition: false,
-            },
-            in_pairs: false,
-            by_halves: false,
-            second: &[(0x200000000, Touch::Writes)],
-            guard: None,
-            one_further: 0x0,
-            straddled: None,
-            limits: &[Limit { clock: 9, count: 16 }],
-            drained_by: 0x0,
-            ends: &[],
-            ended_by_run: None,
-            released_by: 0x400000000,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -804,16 +692,44 @@ pub static TIMING: Timing = Timing {
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[Limit { clock: 10, count: 8 }, Limit { clock: 1, count: 64 }],
+            limits: &[Limit { clock: 7, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x0,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Wait(6usize),
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 30,
+            first: Some(0x2000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 8, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x2000000000,
+            during: Some(9),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -828,24 +744,48 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2000000000, Touch::Writes)],
+            second: &[(0x1000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[
-                Limit { clock: 11, count: 8 },
-                Limit { clock: 0, count: 64 },
-                Limit { clock: 5, count: 64 },
-            ],
+            limits: &[Limit { clock: 8, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x0,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Wait(6usize),
+            cure: Cure::Wait(5usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 30,
+            first: Some(0x4000000),
+            at_start: false,
+            holds: Touch::Writes,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x1000000000, Touch::Uses)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[Limit { clock: 9, count: 16 }],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x2000000000,
+            during: Some(9),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(5usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -860,24 +800,20 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000000000, Touch::Writes)],
+            second: &[(0x1000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[
-                Limit { clock: 12, count: 8 },
-                Limit { clock: 0, count: 64 },
-                Limit { clock: 5, count: 64 },
-            ],
+            limits: &[Limit { clock: 9, count: 16 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
-            released_by: 0x0,
-            during: Some(8),
+            released_by: 0x2000000000,
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
-            cure: Cure::Wait(6usize),
+            cure: Cure::Wait(5usize),
             cure_at: Place::BeforeSecond,
         },
         Window {
@@ -896,17 +832,12 @@ pub static TIMING: Timing = Timing {
             guard: None,
             one_further: 0x0,
             straddled: None,
-            limits: &[
-                Limit { clock: 12, count: 8 },
-                Limit { clock: 0, count: 64 },
-                Limit { clock: 5, count: 64 },
-                Limit { clock: 13, count: 64 },
-            ],
+            limits: &[Limit { clock: 10, count: 8 }, Limit { clock: 1, count: 64 }],
             drained_by: 0x0,
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: Some(8),
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -925,7 +856,104 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000000000, Touch::Writes)],
+            second: &[(0x10000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[
+                Limit { clock: 11, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 5, count: 64 },
+            ],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(9),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 30,
+            first: Some(0x20000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x40000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[
+                Limit { clock: 12, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 5, count: 64 },
+            ],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(9),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 30,
+            first: Some(0x40000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x40000000000, Touch::Writes)],
+            guard: None,
+            one_further: 0x0,
+            straddled: None,
+            limits: &[
+                Limit { clock: 12, count: 8 },
+                Limit { clock: 0, count: 64 },
+                Limit { clock: 5, count: 64 },
+                Limit { clock: 13, count: 64 },
+            ],
+            drained_by: 0x0,
+            ends: &[],
+            ended_by_run: None,
+            released_by: 0x0,
+            during: Some(9),
+            only_held_by: None,
+            calls: Calls::Closed,
+            wave: None,
+            cure: Cure::Wait(6usize),
+            cure_at: Place::BeforeSecond,
+        },
+        Window {
+            rule: 30,
+            first: Some(0x80000000),
+            at_start: false,
+            holds: Touch::Reads,
+            among: Among {
+                vectors: true,
+                scalars: 0x0,
+                condition: false,
+            },
+            in_pairs: false,
+            by_halves: false,
+            second: &[(0x40000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -939,7 +967,7 @@ pub static TIMING: Timing = Timing {
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: Some(8),
+            during: Some(9),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -948,7 +976,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x40000000000),
+            first: Some(0x200000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -959,12 +987,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 1 }],
             drained_by: 0x20,
@@ -988,7 +1016,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x80000000000),
+            first: Some(0x400000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -999,12 +1027,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 2 }],
             drained_by: 0x20,
@@ -1028,7 +1056,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x100000000000),
+            first: Some(0x800000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1039,12 +1067,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 3 }],
             drained_by: 0x20,
@@ -1068,7 +1096,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x200000000000),
+            first: Some(0x1000000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1079,12 +1107,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 5 }],
             drained_by: 0x20,
@@ -1108,7 +1136,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x400000000000),
+            first: Some(0x2000000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1119,12 +1147,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 9 }],
             drained_by: 0x20,
@@ -1148,7 +1176,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x80000000000),
+            first: Some(0x400000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1158,7 +1186,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1184,7 +1212,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x100000000000),
+            first: Some(0x800000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1194,7 +1222,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1220,7 +1248,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x200000000000),
+            first: Some(0x1000000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1230,7 +1258,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1256,7 +1284,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 31,
-            first: Some(0x400000000000),
+            first: Some(0x2000000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1266,7 +1294,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1292,7 +1320,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 32,
-            first: Some(0x80000000000),
+            first: Some(0x400000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1303,12 +1331,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 5 }],
             drained_by: 0x20,
@@ -1332,7 +1360,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 32,
-            first: Some(0x4000000000000),
+            first: Some(0x20000000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1343,12 +1371,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 9 }],
             drained_by: 0x20,
@@ -1372,7 +1400,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 32,
-            first: Some(0x80000000000),
+            first: Some(0x400000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1382,7 +1410,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1408,7 +1436,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 32,
-            first: Some(0x4000000000000),
+            first: Some(0x20000000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1418,7 +1446,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1444,7 +1472,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 33,
-            first: Some(0x40000000000),
+            first: Some(0x200000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1455,12 +1483,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 1 }],
             drained_by: 0x20,
@@ -1484,7 +1512,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 33,
-            first: Some(0x8000000000000),
+            first: Some(0x40000000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1495,12 +1523,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 9 }],
             drained_by: 0x20,
@@ -1524,7 +1552,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 33,
-            first: Some(0x10000000000000),
+            first: Some(0x80000000000000),
             at_start: false,
             holds: Touch::Operands(&[0u8]),
             among: Among {
@@ -1535,12 +1563,12 @@ pub static TIMING: Timing = Timing {
             in_pairs: false,
             by_halves: false,
             second: &[
-                (0x800000000000, Touch::Uses),
-                (0x1000000000000, Touch::Operands(&[1u8, 2u8])),
-                (0x2000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
+                (0x4000000000000, Touch::Uses),
+                (0x8000000000000, Touch::Operands(&[1u8, 2u8])),
+                (0x10000000000000, Touch::Operands(&[1u8, 2u8, 3u8])),
             ],
             guard: None,
-            one_further: 0x800000,
+            one_further: 0x4000000,
             straddled: None,
             limits: &[Limit { clock: 15, count: 17 }],
             drained_by: 0x20,
@@ -1564,7 +1592,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 33,
-            first: Some(0x8000000000000),
+            first: Some(0x40000000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1574,7 +1602,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1600,7 +1628,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 33,
-            first: Some(0x10000000000000),
+            first: Some(0x80000000000000),
             at_start: false,
             holds: Touch::Operands(&[1u8, 2u8, 3u8]),
             among: Among {
@@ -1610,7 +1638,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000, Touch::Writes)],
+            second: &[(0x4000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1636,7 +1664,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 34,
-            first: Some(0x400000),
+            first: Some(0x2000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1646,7 +1674,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x20000000000000, Touch::Reads)],
+            second: &[(0x100000000000000, Touch::Reads)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1670,7 +1698,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 34,
-            first: Some(0x400000),
+            first: Some(0x2000000),
             at_start: false,
             holds: Touch::Reads,
             among: Among {
@@ -1680,7 +1708,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: true,
-            second: &[(0x20000000000000, Touch::Writes)],
+            second: &[(0x100000000000000, Touch::Writes)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1704,7 +1732,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 35,
-            first: Some(0x40000000000000),
+            first: Some(0x200000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1714,13 +1742,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000000000000, Touch::Itself)],
+            second: &[(0x400000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x100000000000000, Touch::Itself)],
+            ends: &[(0x800000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1746,7 +1774,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 35,
-            first: Some(0x40000000000000),
+            first: Some(0x200000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1756,13 +1784,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000000000000, Touch::Itself)],
+            second: &[(0x400000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x100000000000000, Touch::Itself)],
+            ends: &[(0x800000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1792,7 +1820,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 36,
-            first: Some(0x200000000000000),
+            first: Some(0x1000000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1802,7 +1830,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000000000, Touch::Names(&[230u8, 231u8]))],
+            second: &[(0x8000000000000000, Touch::Names(&[230u8, 231u8]))],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1820,7 +1848,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 36,
-            first: Some(0x400000000000000),
+            first: Some(0x2000000000000000),
             at_start: false,
             holds: Touch::Writes,
             among: Among {
@@ -1830,7 +1858,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x1000000000000000, Touch::Names(&[230u8, 231u8]))],
+            second: &[(0x8000000000000000, Touch::Names(&[230u8, 231u8]))],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1848,7 +1876,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 37,
-            first: Some(0x2000000000000000),
+            first: Some(0x10000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -1858,13 +1886,13 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2000000000000000, Touch::Itself)],
+            second: &[(0x10000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x4000000000000000, Touch::Itself)],
+            ends: &[(0x20000000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -1892,7 +1920,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000000000000000, Touch::Itself)],
+            second: &[(0x40000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1920,7 +1948,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x10000000000000000, Touch::Itself)],
+            second: &[(0x80000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1948,7 +1976,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x20000000000000000, Touch::Itself)],
+            second: &[(0x100000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -1976,7 +2004,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40000000000000000, Touch::Itself)],
+            second: &[(0x200000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2004,7 +2032,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000000000000000, Touch::Crossing)],
+            second: &[(0x400000000000000000, Touch::Crossing)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2032,7 +2060,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x100000000000000000, Touch::Itself)],
+            second: &[(0x800000000000000000, Touch::Itself)],
             guard: Some(|site| Ok(
                 (site.may_be_last(site.port(1i64, 0i64))
                     || site.may_be_last(site.port(1i64, 1i64)))
@@ -2054,7 +2082,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 44,
-            first: Some(0x100000000000000),
+            first: Some(0x800000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2064,7 +2092,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x100000000000000000000, Touch::Itself)],
+            second: &[(0x800000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2100,7 +2128,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x200000000000000000000, Touch::Itself)],
+            second: &[(0x1000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2142,7 +2170,7 @@ pub static TIMING: Timing = Timing {
             straddled: None,
             limits: &[],
             drained_by: 0x0,
-            ends: &[(0x800000000000000000000, Touch::Itself)],
+            ends: &[(0x4000000000000000000000, Touch::Itself)],
             ended_by_run: None,
             released_by: 0x0,
             during: None,
@@ -2154,7 +2182,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 45,
-            first: Some(0x400000000000000000000),
+            first: Some(0x2000000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2164,7 +2192,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x800000000000000000000, Touch::Itself)],
+            second: &[(0x4000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2173,7 +2201,7 @@ pub static TIMING: Timing = Timing {
             ends: &[],
             ended_by_run: None,
             released_by: 0x0,
-            during: Some(56),
+            during: Some(57),
             only_held_by: None,
             calls: Calls::Closed,
             wave: None,
@@ -2192,7 +2220,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 46,
-            first: Some(0x1000000000000000000000),
+            first: Some(0x8000000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2202,7 +2230,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x2000000000000000000000, Touch::Itself)],
+            second: &[(0x10000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2226,7 +2254,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 47,
-            first: Some(0x4000000000000000000000),
+            first: Some(0x20000000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2236,7 +2264,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x8000000000000000000000, Touch::Itself)],
+            second: &[(0x40000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2260,7 +2288,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 48,
-            first: Some(0x20000000000000000000000),
+            first: Some(0x100000000000000000000000),
             at_start: true,
             holds: Touch::Itself,
             among: Among {
@@ -2270,7 +2298,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x10000000000000000000000, Touch::Itself)],
+            second: &[(0x80000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2294,7 +2322,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 49,
-            first: Some(0x80000000000000000000000),
+            first: Some(0x400000000000000000000000),
             at_start: true,
             holds: Touch::Itself,
             among: Among {
@@ -2304,7 +2332,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x40000000000000000000000, Touch::Itself)],
+            second: &[(0x200000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2328,7 +2356,7 @@ pub static TIMING: Timing = Timing {
         },
         Window {
             rule: 49,
-            first: Some(0x40000000000000000000000),
+            first: Some(0x200000000000000000000000),
             at_start: false,
             holds: Touch::Itself,
             among: Among {
@@ -2338,7 +2366,7 @@ pub static TIMING: Timing = Timing {
             },
             in_pairs: false,
             by_halves: false,
-            second: &[(0x80000000000000000000000, Touch::Itself)],
+            second: &[(0x400000000000000000000000, Touch::Itself)],
             guard: None,
             one_further: 0x0,
             straddled: None,
@@ -2364,21 +2392,21 @@ pub static TIMING: Timing = Timing {
     halves: &[
         Halves {
             operand: 0u8,
-            low: 0x100000000000000000000000,
-            high: 0x200000000000000000000000,
+            low: 0x800000000000000000000000,
+            high: 0x1000000000000000000000000,
         },
         Halves {
             operand: 0u8,
-            low: 0x400000000000000000000000,
-            high: 0x800000000000000000000000,
+            low: 0x2000000000000000000000000,
+            high: 0x4000000000000000000000000,
         },
         Halves {
             operand: 1u8,
-            low: 0x1000000000000000000000000,
-            high: 0x2000000000000000000000000,
+            low: 0x8000000000000000000000000,
+            high: 0x10000000000000000000000000,
         },
     ],
-    half_writers: 0x4000000000000000000000000,
+    half_writers: 0x20000000000000000000000000,
     singles: &[
         Single {
             half: 983,
@@ -2511,21 +2539,25 @@ pub static TIMING: Timing = Timing {
             words: &[0xd5180000, 0x20100],
         },
     ],
-    indexes_only_source: 0x8000000000000000000000000,
-    indexes_only_result: 0x10000000000000000000000000,
+    indexes_only_source: 0x40000000000000000000000000,
+    indexes_only_result: 0x80000000000000000000000000,
     clause: Some(Clause {
         rule: 43,
         kinds: &[
-            0x0, 0x0, 0x0, 0x0, 0x0, 0x200000000000000000, 0x400000000000000000,
-            0x800000000000000000, 0x1000000000000000000, 0x2000000000000000000,
+            0x0, 0x0, 0x0, 0x0, 0x0, 0x1000000000000000000, 0x2000000000000000000,
             0x4000000000000000000, 0x8000000000000000000, 0x10000000000000000000,
-            0x20000000000000000000,
+            0x20000000000000000000, 0x40000000000000000000, 0x80000000000000000000,
+            0x100000000000000000000,
         ],
-        fillers: 0x40000000000000000000,
+        fillers: 0x200000000000000000000,
     }),
     marks: Some(Marks {
         cap: 16,
-        operations: &[(13, 0x10000000000), (14, 0x20000000000), (19, 0x2000000000000000)],
+        operations: &[
+            (13, 0x80000000000),
+            (14, 0x100000000000),
+            (19, 0x10000000000000000),
+        ],
     }),
     unchecked: &[
         "accesses to LDS or memory that only a barrier, a fence or an async wait orders",
@@ -2665,22 +2697,22 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (!(instruction.breaks("constant_bus"))))
                 && (!(instruction.breaks("dual_wave")))
             {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if instruction.breaks("dual_banks") {
-                classes |= 0x10000000000000000;
+                classes |= 0x80000000000000000;
             }
             if instruction.breaks("constant_bus") {
-                classes |= 0x20000000000000000;
+                classes |= 0x100000000000000000;
             }
             if instruction.breaks("dual_wave") {
-                classes |= 0x40000000000000000;
+                classes |= 0x200000000000000000;
             }
             if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
                 || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
                 || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
             {
-                classes |= 0x80000000000000000;
+                classes |= 0x400000000000000000;
             }
         }
         2502 | 2524 | 2545 | 2552 | 2565 => {
@@ -2690,18 +2722,18 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                     || (instruction.breaks("dual_results")))))
                 && (!(instruction.breaks("dual_wave")))
             {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if instruction.breaks("long_dual_banks") {
-                classes |= 0x10000000000000000;
+                classes |= 0x80000000000000000;
             }
             if (instruction.breaks("long_dual_bus"))
                 || (instruction.breaks("dual_results"))
             {
-                classes |= 0x20000000000000000;
+                classes |= 0x100000000000000000;
             }
             if instruction.breaks("dual_wave") {
-                classes |= 0x40000000000000000;
+                classes |= 0x200000000000000000;
             }
         }
         2500 | 2504 | 2507 | 2512 | 2516 | 2520 | 2522 | 2529 | 2534 | 2537 | 2543 | 2550
@@ -2712,24 +2744,24 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                     || (instruction.breaks("dual_results")))))
                 && (!(instruction.breaks("dual_wave")))
             {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if instruction.breaks("long_dual_banks") {
-                classes |= 0x10000000000000000;
+                classes |= 0x80000000000000000;
             }
             if (instruction.breaks("long_dual_bus"))
                 || (instruction.breaks("dual_results"))
             {
-                classes |= 0x20000000000000000;
+                classes |= 0x100000000000000000;
             }
             if instruction.breaks("dual_wave") {
-                classes |= 0x40000000000000000;
+                classes |= 0x200000000000000000;
             }
             if (operands::overlaps(site.port(0i64, 0i64), site.port(1i64, 0i64))
                 || operands::overlaps(site.port(0i64, 1i64), site.port(1i64, 1i64)))
                 || operands::overlaps(site.port(0i64, 2i64), site.port(1i64, 2i64))
             {
-                classes |= 0x80000000000000000;
+                classes |= 0x400000000000000000;
             }
         }
         813 => {
@@ -2741,7 +2773,7 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && ((operands::integer(site.value(Port::other(Slot::Operand(1), None))?)?
                     & 3i64) == 0i64)
             {
-                classes |= 0x20000000;
+                classes |= 0x100000000;
             }
             if (site.bits(0i64, 11i64) == 26i64)
                 && (!((((operands::integer(
@@ -2754,19 +2786,19 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Operand(1), None))?,
                     )? & 3i64) == 0i64)))
             {
-                classes |= 0x40000000;
+                classes |= 0x200000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x100000000000000000000;
+                classes |= 0x800000000000000000000;
             }
             if site.bits(0i64, 16i64) == 1i64 {
-                classes |= 0x200000000000000000000;
+                classes |= 0x1000000000000000000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x4000000000000000000000;
+                classes |= 0x20000000000000000000000;
             }
         }
         3677 => {
@@ -2775,28 +2807,28 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x80000000000;
+                classes |= 0x400000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64))
             {
-                classes |= 0x200000000000;
+                classes |= 0x1000000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 < 2i64)
                 || (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     < 2i64)
             {
-                classes |= 0x4000000000000;
+                classes |= 0x20000000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 11, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x8000000000000;
+                classes |= 0x40000000000000;
             }
             if (!((operands::integer(
                 site.value(Port::number(Slot::Modifier(0), 11, 3))?,
@@ -2810,10 +2842,10 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Modifier(1), None))?,
                     )? == 4i64)))
             {
-                classes |= 0x10000000000000;
+                classes |= 0x80000000000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
         3700 | 3702 => {
@@ -2822,28 +2854,28 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x80000000000;
+                classes |= 0x400000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64))
             {
-                classes |= 0x200000000000;
+                classes |= 0x1000000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 < 2i64)
                 || (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     < 2i64)
             {
-                classes |= 0x4000000000000;
+                classes |= 0x20000000000000;
             }
             if (operands::integer(site.value(Port::number(Slot::Modifier(0), 75, 3))?)?
                 == 4i64)
                 && (operands::integer(site.value(Port::other(Slot::Modifier(1), None))?)?
                     == 4i64)
             {
-                classes |= 0x8000000000000;
+                classes |= 0x40000000000000;
             }
             if (!((operands::integer(
                 site.value(Port::number(Slot::Modifier(0), 75, 3))?,
@@ -2857,23 +2889,34 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                         site.value(Port::other(Slot::Modifier(1), None))?,
                     )? == 4i64)))
             {
-                classes |= 0x10000000000000;
+                classes |= 0x80000000000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
         840 => {
             if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 63i64) <= 10i64
             {
-                classes |= 0x4000000000000000;
+                classes |= 0x20000000000000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
-        0..=708
+        578 => {
+            if (operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                & 65535i64) == 65535i64
+            {
+                classes |= 0x1000;
+            }
+            if instruction.check_legal().is_err() {
+                classes |= 0x40000000000000000;
+            }
+        }
+        0..=576
+        | 579..=708
         | 710..=806
         | 808..=811
         | 814..=830
@@ -2884,32 +2927,48 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
         | 3701
         | 3703..=3732 => {
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
         831 => {
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if !((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 & 65439i64) == 0i64)
             {
-                classes |= 0x20000000000000000000000;
+                classes |= 0x100000000000000000000000;
             }
             if !(((operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
                 >> 2i64) & 7i64) == 0i64)
             {
-                classes |= 0x80000000000000000000000;
+                classes |= 0x400000000000000000000000;
             }
         }
         709 => {
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if (((site.bits(0i64, 6i64) == 2i64) || (site.bits(0i64, 6i64) == 4i64))
                 || (site.bits(0i64, 6i64) == 17i64)) || (site.bits(0i64, 6i64) == 18i64)
             {
-                classes |= 0x10000000000000000000000;
+                classes |= 0x80000000000000000000000;
+            }
+        }
+        577 => {
+            if operands::code(site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 1))?)
+                == 193i64
+            {
+                classes |= 0x2;
+            }
+            if !(operands::code(
+                site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 1))?,
+            ) == 193i64)
+            {
+                classes |= 0x4;
+            }
+            if instruction.check_legal().is_err() {
+                classes |= 0x40000000000000000;
             }
         }
         807 => {
@@ -2917,24 +2976,24 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
                 site.value(Port::scalar(Slot::Operand(0), 0, 8, 106, 2))?,
             ) == 30i64
             {
-                classes |= 0x10;
+                classes |= 0x20;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
         }
         812 => {
             if site.bits(0i64, 11i64) == 26i64 {
-                classes |= 0x40000000;
+                classes |= 0x200000000;
             }
             if instruction.check_legal().is_err() {
-                classes |= 0x8000000000000000;
+                classes |= 0x40000000000000000;
             }
             if site.bits(0i64, 6i64) == 1i64 {
-                classes |= 0x100000000000000000000;
+                classes |= 0x800000000000000000000;
             }
             if site.bits(0i64, 16i64) == 1i64 {
-                classes |= 0x200000000000000000000;
+                classes |= 0x1000000000000000000000;
             }
         }
         _ => {}
@@ -2942,43 +3001,44 @@ fn classes(instruction: &Instruction) -> Result<Classes, Reason> {
     Ok(classes)
 }
 static ROWS: &[Classes] = &[
-    0x0, 0xa002000112080b4800ca008, 0xa200000000000b00000a008, 0xa200000100000b80000a008,
-    0xa200000100000b800014008, 0xa200000100000b800014009, 0xa200000100000b80001400a,
-    0xa200000112080b40020a008, 0xa2000001a0000b80000a008, 0xa2000001a0000b80000a108,
-    0xa2000001a0000b800014008, 0xa2000001a0000b800014209, 0xa200800000000a20100a0c8,
-    0xa201000000000b00000c108, 0xa201000000000b00000c908, 0xa202000112080b4800ca008,
-    0xa204000100000b80000a008, 0xa240000100000b80000a008, 0xa280000000000b20000a008,
-    0xa280000200000b00000a008, 0xa280020000000720400a008, 0xa280020000000720400a00c,
-    0xa280020000000720400b008, 0xa280020000000720401042c, 0xa280020000001720800a008,
-    0xa280020000002721000a008, 0xa2800600000007204011408, 0xa2800a0000000720403042c,
-    0xa2800a00000007204031408, 0xa28010000000092020104ec, 0xa28030000000092020114c8,
-    0xa28050000000092020304ec, 0xa28050000000092020314c8, 0xaa04000100000b800014008,
-    0xe200000000000a20100a088, 0x1a200800000000a20100a0c8, 0x1a280020000000720401042c,
-    0x1a28010000000092020104ec, 0x2a200800000000a20100a0c8, 0x2a280020000000720401042c,
-    0x2a28010000000092020104ec, 0x10a200800000000a20100a0c8, 0x10a2800600000007204011408,
-    0x10a28030000000092020114c8, 0x14a2800600000007204011408,
-    0x20a200800000000a20100a0c8, 0x20a2800600000007204011408,
-    0x20a28030000000092020114c8, 0x28a2800600000007204011408,
-    0x40a002000110080b40040a008, 0x40a002000112080b4800ca008,
-    0x40a002000112100b48080a008, 0x40a002000112100b58080a008,
-    0x40a002000112908b48080a008, 0x40a002000112920b48080a008,
-    0x40a002000112a10b48080a008, 0x40a002000113120b48080a008,
-    0x40a002000113120b58080a008, 0x40a002000113140b48080a008,
-    0x40a002000113220b48080a008, 0x40a002000116080b48014a008,
-    0x40a00200011a080b4800ca008, 0x40a0020001d2080b4800ca008,
-    0x40a0020001d6080b4800ca008, 0x40a00a000102080b4800ca008,
-    0x40a200000110080b40040a008, 0x40a200000112080b40020a008,
-    0x40a200000116080b40020a008, 0x40a2000001d2080b40020a008,
-    0x40a2000001d6080b40020a008, 0x40a200018112080b40020a008,
-    0x40a202000110080b40040a008, 0x40a202000112080b4800ca008,
-    0x40a202000112104b48080a008, 0x40a202000116080b48014a008,
-    0x40a20200011a080b4800ca008, 0x40a2020001d0080b40040a008,
-    0x40a2020001d2080b4800ca008, 0x40a2020001d6080b4800ca008,
-    0x40a302000112080b4800ca008, 0x80a2000001a0000b80000a008,
-    0xc0a002000112080b4800ca008, 0xc0a202000112080b4800ca008,
-    0x100a2000001a0000b80000a008, 0x140a002000112080b4800ca008,
-    0x140a202000112080b4800ca008, 0x2000204000100000b80000a008,
-    0x200a204000100000b80000a008, 0x200a204000500000b80000a008,
+    0x0, 0x50010000890405a400650010, 0x510000000000058000050010,
+    0x51000000800005c000050010, 0x51000000800005c0000a0010, 0x51000000800005c0000a0011,
+    0x51000000800005c0000a0810, 0x51000000890405a001050010, 0x51000000d00005c000050010,
+    0x51000000d00005c000050210, 0x51000000d00005c0000a0010, 0x51000000d00005c0000a0411,
+    0x510040000000051008050190, 0x510080000000058000060210, 0x510080000000058000064210,
+    0x51010000890405a400650010, 0x51020000800005c000050010, 0x51200000800005c000050010,
+    0x514000000000059000050010, 0x514000010000058000050010, 0x514001000000039020050010,
+    0x514001000000039020050018, 0x514001000000039020058010, 0x514001000000039020082058,
+    0x5140010000000b9040050010, 0x514001000000139080050010, 0x51400300000003902008a010,
+    0x514005000000039020182058, 0x51400500000003902018a010, 0x5140080000000490100821d8,
+    0x51401800000004901008a190, 0x5140280000000490101821d8, 0x51402800000004901018a190,
+    0x55020000800005c0000a0010, 0x710000000000051008050110, 0xd10040000000051008050190,
+    0xd14001000000039020082058, 0xd140080000000490100821d8, 0x1510040000000051008050190,
+    0x1514001000000039020082058, 0x15140080000000490100821d8,
+    0x8510040000000051008050190, 0x851400300000003902008a010,
+    0x851401800000004901008a190, 0xa51400300000003902008a010,
+    0x10510040000000051008050190, 0x1051400300000003902008a010,
+    0x1051401800000004901008a190, 0x1451400300000003902008a010,
+    0x2050010000880405a002050010, 0x2050010000890405a400650010,
+    0x2050010000890805a404050010, 0x2050010000890805ac04050010,
+    0x2050010000894845a404050010, 0x2050010000894905a404050010,
+    0x2050010000895085a404050010, 0x2050010000898905a404050010,
+    0x2050010000898905ac04050010, 0x2050010000898a05a404050010,
+    0x2050010000899105a404050010, 0x20500100008b0405a400a50010,
+    0x20500100008d0405a400650010, 0x2050010000e90405a400650010,
+    0x2050010000eb0405a400650010, 0x2050050000810405a400650010,
+    0x2051000000880405a002050010, 0x2051000000890405a001050010,
+    0x20510000008b0405a001050010, 0x2051000000e90405a001050010,
+    0x2051000000eb0405a001050010, 0x20510000c0890405a001050010,
+    0x2051010000880405a002050010, 0x2051010000890405a400650010,
+    0x2051010000890825a404050010, 0x20510100008b0405a400a50010,
+    0x20510100008d0405a400650010, 0x2051010000e80405a002050010,
+    0x2051010000e90405a400650010, 0x2051010000eb0405a400650010,
+    0x2051810000890405a400650010, 0x4051000000d00005c000050010,
+    0x6050010000890405a400650010, 0x6051010000890405a400650010,
+    0x8051000000d00005c000050010, 0xa050010000890405a400650010,
+    0xa051010000890405a400650010, 0x10001020000800005c000050010,
+    0x10051020000800005c000050010, 0x10051020002800005c000050010,
 ];
 static FORMS: &[u16] = &[
     28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28, 27, 28,
