@@ -52,21 +52,26 @@ impl Number {
         match self {
             Self::B64 | Self::F64 => Some(value.to_bits()),
             Self::B32 => round(value, 8, 23),
-            Self::B16 | Self::F16 | Self::F16x2 => round(value, 5, 10),
+            // Like its inline floats this is a single, though it must lie in the range of a half.
+            Self::B16 => round(value, 5, 10).and(round(value, 8, 23)),
+            Self::F16 | Self::F16x2 => round(value, 5, 10),
             Self::Bf16 | Self::Bf16x2 => round(value, 8, 7),
         }
     }
 }
 
-/// Rounds to the nearest number of a narrower format, and to the even one on a tie.
+/// Rounds to the nearest number of a narrower format, and to the even one on a tie. A subnormal
+/// must be exact.
 fn round(value: f64, exponent_bits: i32, fraction_bits: i32) -> Option<u64> {
     let sign = u64::from(value.is_sign_negative()) << (exponent_bits + fraction_bits);
     let lowest = 2 - (1 << (exponent_bits - 1));
     let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(lowest);
-    let significand = (value.abs() * 2f64.powi(fraction_bits - exponent)).round_ties_even() as u64;
+    let scaled = value.abs() * 2f64.powi(fraction_bits - exponent);
+    let significand = scaled.round_ties_even() as u64;
     let magnitude = (((exponent - lowest) as u64) << fraction_bits).saturating_add(significand);
     let infinity = ((1 << exponent_bits) - 1) << fraction_bits;
-    (magnitude < infinity && (magnitude != 0 || value == 0.0)).then_some(sign | magnitude)
+    let underflows = magnitude >> fraction_bits == 0 && significand as f64 != scaled;
+    (magnitude < infinity && !underflows).then_some(sign | magnitude)
 }
 
 impl Registers {
@@ -130,7 +135,7 @@ mod tests {
 
     #[test]
     fn rounding_agrees_with_the_hardware_formats() {
-        for value in [0.0, -0.0, 0.1, 1.0, -1.5, 3.0e38, 1.0e-40, 16_777_217.0] {
+        for value in [0.0, -0.0, 0.1, 1.0, -1.5, 3.0e38, 2f64.powi(-140), 16_777_217.0] {
             assert_eq!(Number::B32.round(value), Some((value as f32).to_bits().into()));
         }
         assert_eq!(Number::F16.round(65504.0), Some(0x7bff));

@@ -158,6 +158,8 @@ struct Attempt<'t> {
     modifiers: u8,
     /// The bits that written modifiers cover, and their values.
     written: (Words, Words),
+    /// The names that must agree with their context: the number of each, and its place.
+    names: Vec<(&'static Modifier, u32, (usize, usize))>,
     holes: Vec<Hole<'t>>,
     /// How far the line was read. Of several forms that fail, the furthest is reported.
     progress: usize,
@@ -174,6 +176,7 @@ impl<'t> Attempt<'t> {
             operands: 0,
             modifiers: 0,
             written: Default::default(),
+            names: Vec::new(),
             holes: Vec::new(),
             progress: 0,
         }
@@ -183,6 +186,7 @@ impl<'t> Attempt<'t> {
         let isa = self.isa;
         (self.operands, self.modifiers, self.progress) = (0, 0, 0);
         self.written = Default::default();
+        self.names.clear();
         self.holes.clear();
         let start = cursor.at;
         self.half(isa.form(first), &mut cursor)?;
@@ -202,6 +206,12 @@ impl<'t> Attempt<'t> {
         self.progress = cursor.at;
         let instruction = self.encode(isa.blank(first, second, self.wave))?;
         instruction.check_form().map_err(|error| cursor.since(start, error))?;
+        for &(modifier, number, span) in &self.names {
+            // A hole may stand for the context.
+            if self.holes.is_empty() && isa.named_number(modifier, &instruction.words) != number {
+                return Err(Failure { span, reason: Reason::Conflict });
+            }
+        }
         Ok(instruction)
     }
 
@@ -307,15 +317,20 @@ impl<'t> Attempt<'t> {
     }
 
     fn modifier_value(
-        &self,
-        modifier: &Modifier,
+        &mut self,
+        modifier: &'static Modifier,
         is_named: bool,
         cursor: &mut Cursor<'t>,
     ) -> Result<Content<'t>, Failure> {
         let start = *cursor;
         let raw = |raw: u32| Content::Value(Value::Immediate(raw.into()));
         let failure = match self.isa.parse_number(modifier, cursor) {
-            Ok(value) if !is_word(cursor.peek()) && cursor.peek() != b':' => return Ok(raw(value)),
+            Ok(value) if !is_word(cursor.peek()) && cursor.peek() != b':' => {
+                if modifier.context.width != 0 {
+                    self.names.push((modifier, value, (start.at, cursor.at)));
+                }
+                return Ok(raw(value & modifier.field.max()));
+            }
             Ok(_) => start.here(Reason::Unrecognised),
             Err(failure) => failure,
         };

@@ -15,6 +15,23 @@ impl Isa {
             || self.print_syntax(modifier.syntax, value, out)
     }
 
+    /// The number whose name [`Self::print_number`] gives: with its context, if a case has that.
+    pub(crate) fn named_number(&self, modifier: &Modifier, words: &Words) -> u32 {
+        let value = modifier.field.get(words);
+        let context = modifier.context.get(words).wrapping_shl(modifier.field.width().into());
+        if self.has_case(modifier.syntax, value | context) { value | context } else { value }
+    }
+
+    fn has_case(&self, syntax: u16, value: u32) -> bool {
+        self.syntaxes[usize::from(syntax)].iter().any(|case| {
+            value & case.mask == case.value
+                && case.pieces.iter().all(|piece| match piece {
+                    Piece::Nested(field, inner) => self.has_case(*inner, field.get(&lone(value))),
+                    _ => true,
+                })
+        })
+    }
+
     /// The part called `name` of a syntax, or of one that it hands the whole number to.
     pub(crate) fn part(&self, syntax: u16, name: &str) -> Option<&'static Modifier> {
         self.syntaxes[usize::from(syntax)].iter().find_map(|case| match case.pieces {
@@ -72,12 +89,19 @@ impl Isa {
     }
 
     /// Reads the raw value of `modifier` by the case of its syntax that takes the most text.
+    /// Any context that the case stands for lies above it.
     pub(crate) fn parse_number(
         &self,
         modifier: &Modifier,
         cursor: &mut Cursor,
     ) -> Result<u32, Failure> {
-        Ok(self.parse_syntax(modifier.syntax, cursor)? & modifier.field.max())
+        let mut ahead = *cursor;
+        let number = self.parse_syntax(modifier.syntax, &mut ahead)?;
+        if number.unbounded_shr((modifier.field.width() + modifier.context.width).into()) != 0 {
+            return Err(ahead.since(cursor.at, EncodeError::OutOfRange));
+        }
+        *cursor = ahead;
+        Ok(number)
     }
 
     fn parse_syntax(&self, syntax: u16, cursor: &mut Cursor) -> Result<u32, Failure> {

@@ -42,7 +42,7 @@ impl Isa {
             }
             // Most operands are bare registers, whose second character no wrapper has.
             _ if matches!(cursor.rest(), [b'a'..=b'z', b'0'..=b'9' | b'[', ..]) => {
-                Content::Value(self.parse_name(spec, cursor)?)
+                Content::Value(self.parse_name(cursor)?)
             }
             _ => self.parse_modified(form, spec, &mut modifiers, cursor)?,
         };
@@ -57,7 +57,7 @@ impl Isa {
             *cursor = plain;
             Ok(raw)
         })?;
-        Ok(Value::Immediate(immediate.field.extend(raw, immediate.signed)))
+        Ok(Value::Immediate(immediate.field.extend(raw & immediate.field.max(), immediate.signed)))
     }
 
     /// Reads `sext(-|value|)`, in which each wrapper is optional and two have a second spelling.
@@ -80,7 +80,13 @@ impl Isa {
         let content = match cursor.peek() {
             b'$' => Content::Hole(cursor.hole()?),
             b'-' | b'+' | b'0'..=b'9' => Content::Value(self.parse_constant(form, spec, cursor)?),
-            _ => Content::Value(self.parse_name(spec, cursor)?),
+            _ if cursor.eat_call("lit") => {
+                Content::Value(self.parse_literal(form, spec, false, cursor)?)
+            }
+            _ if cursor.eat_call("lit64") => {
+                Content::Value(self.parse_literal(form, spec, true, cursor)?)
+            }
+            _ => Content::Value(self.parse_name(cursor)?),
         };
         if bars {
             cursor.expect(b'|', "`|`")?;
@@ -117,13 +123,17 @@ impl Isa {
                 match number {
                     // By convention a short integer is the upper half of a double.
                     Number::F64 if is_short && !is_inline => Some((integer as u64) << 32),
+                    Number::F64 if !is_inline && registers.literals[1].is_none() => None,
                     Number::B64
                         if is_short && !is_inline && self.encoding(form).literal_dwords < 2 =>
                     {
                         return Ok(Value::Literal(integer as u32));
                     }
-                    _ if spec.is_mandatory_literal() && !number.is_wide() && integer > 0 => {
-                        Number::B32.narrow(integer)
+                    // Compilers extend the sign of a 16-bit constant through its dword.
+                    _ if spec.is_mandatory_literal()
+                        && (0xffff_8000..=0xffff_ffff).contains(&integer) =>
+                    {
+                        Some(integer as u64)
                     }
                     _ => number.narrow(integer),
                 }
@@ -136,7 +146,7 @@ impl Isa {
                     .find(|float| is_spelled(float.text[usize::from(number.is_wide())]));
                 match float {
                     Some(float) => return Ok(Value::Inline(float.code)),
-                    None if number == Number::B64 && value != 0.0 => {
+                    None if number == Number::B64 && value.to_bits() != 0 => {
                         return Err(EncodeError::WrongKind);
                     }
                     None => number.round(value),
@@ -154,15 +164,17 @@ impl Isa {
     /// Reads the rest of `lit(...)` or `lit64(...)`.
     fn parse_literal(
         &self,
+        form: &Form,
         spec: &OperandSpec,
         is_wide: bool,
         cursor: &mut Cursor,
     ) -> Result<Value, Failure> {
-        cursor.skip_space();
         let start = cursor.at;
         let bits = match cursor.number()? {
             Numeric::Integer(integer) if is_wide => Some(integer as u64),
-            Numeric::Integer(integer) => Number::B32.narrow(integer),
+            Numeric::Integer(integer) if spec.number.is_wide() => Number::B32.narrow(integer),
+            Numeric::Integer(integer) => spec.number.narrow(integer),
+            Numeric::Float(_) if spec.number == Number::B64 => None,
             Numeric::Float(value) if spec.number == Number::F64 && !is_wide => {
                 Some(value.to_bits() >> 32).filter(|_| value.to_bits() as u32 == 0)
             }
@@ -172,21 +184,26 @@ impl Isa {
         };
         let bits = bits.ok_or_else(|| cursor.since(start, EncodeError::OutOfRange))?;
         cursor.expect(b')', "`)`")?;
+        // Opcodes differ in how they extend a 32-bit literal whose top bit is set.
+        let is_wide = is_wide
+            || spec.number == Number::B64
+                && bits >> 31 != 0
+                && self.encoding(form).literal_dwords > 1;
         Ok(if is_wide { Value::Literal64(bits) } else { Value::Literal(bits as u32) })
     }
 
     #[inline(always)]
-    fn parse_name(&self, spec: &OperandSpec, cursor: &mut Cursor) -> Result<Value, Failure> {
+    fn parse_name(&self, cursor: &mut Cursor) -> Result<Value, Failure> {
         let mut ahead = *cursor;
         let Some(register) = self.parse_numbered(&mut ahead)? else {
-            return self.parse_word(spec, cursor);
+            return self.parse_word(cursor);
         };
         cursor.at = ahead.at;
         Ok(Value::Register(register))
     }
 
     #[inline(never)]
-    fn parse_word(&self, spec: &OperandSpec, cursor: &mut Cursor) -> Result<Value, Failure> {
+    fn parse_word(&self, cursor: &mut Cursor) -> Result<Value, Failure> {
         let start = *cursor;
         let word = cursor.take(is_word);
         let is = |name: &str| is_spelled(word, name);
@@ -198,8 +215,6 @@ impl Isa {
         }
         if is("off") {
             Ok(Value::Off)
-        } else if (is("lit") || is("lit64")) && cursor.eat(b'(') {
-            self.parse_literal(spec, is("lit64"), cursor)
         } else {
             Err(start.here(Reason::Expected("a register or a constant")))
         }

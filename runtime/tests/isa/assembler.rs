@@ -86,3 +86,57 @@ fn a_template_names_the_slots_of_its_holes() {
     );
     assert!(isa("gfx1250").assemble(line, WaveSize::Wave32).is_err());
 }
+
+#[test]
+fn constants_and_hints_get_the_right_words() {
+    let cases: [(&str, &str, &[u32]); 10] = [
+        ("gfx1100", "v_add_nc_u16 v0, 1.5, v1", &[0xd703_0000, 0x0002_02ff, 0x3fc0_0000]),
+        ("gfx1100", "v_add_f16 v0, lit(-1), v1", &[0x6400_02ff, 0xffff]),
+        ("gfx1100", "v_fmaak_f16 v0, v0, v1, 0xffffc200", &[0x7000_0300, 0xffff_c200]),
+        ("gfx1100", "s_cmpk_eq_u32 s0, 0xffff", &[0xb480_ffff]),
+        ("gfx1250", "s_cmp_ngt_f16 s2, 1.5", &[0xbf5b_ff02, 0x3e00]),
+        ("gfx1250", "s_mov_b64 s[0:1], lit(0x80000000)", &[0xbe80_01fe, 0x8000_0000, 0]),
+        ("gfx1250", "s_mov_b64 s[0:1], lit(-1)", &[0xbe80_01fe, 0xffff_ffff, 0]),
+        (
+            "gfx1250",
+            "s_load_b32 s0, s[0:1], 0 th:TH_LOAD_LU scope:SCOPE_DEV",
+            &[0xf5c0_0000, 0xf800_0000],
+        ),
+        (
+            "gfx1250",
+            "s_load_b32 s0, s[0:1], 0 th:TH_LOAD_BYPASS scope:SCOPE_SYS",
+            &[0xf5e0_0000, 0xf800_0000],
+        ),
+        (
+            "gfx1250",
+            "global_atomic_add_u32 v[0:1], v0, off th:TH_ATOMIC_CASCADE_RT",
+            &[0xee0d_407c, 0x0040_0000, 0],
+        ),
+    ];
+    for (processor, line, words) in cases {
+        let instruction = isa(processor).assemble(line, WaveSize::Wave32).expect(line);
+        assert_eq!(instruction.words(), words, "{line}");
+        assert!(instruction.assembles_back(), "{line}");
+    }
+}
+
+#[test]
+fn constants_that_do_not_fit_and_wrong_hints_are_rejected() {
+    for (processor, line) in [
+        ("gfx1100", "v_fmaak_f16 v0, v1, v2, 0x12345"),
+        ("gfx1100", "v_add_f16 v0, lit(0x12345), v1"),
+        ("gfx1100", "v_add_f16 v0, 1e-6, v1"),
+        ("gfx1100", "v_add_f64 v[0:1], 0x100000000, v[2:3]"),
+        ("gfx1100", "s_cmpk_eq_u32 s0, -1"),
+        ("gfx1100", "s_version 0x10000"),
+        ("gfx1250", "s_mov_b64 s[0:1], -0.0"),
+        ("gfx1250", "s_mov_b64 s[0:1], lit64(1.5)"),
+        ("gfx1250", "s_load_b32 s0, s[0:1], 0 th:TH_LOAD_BYPASS"),
+        ("gfx1250", "global_load_b32 v0, v[0:1], off th:TH_LOAD_BYPASS scope:SCOPE_DEV"),
+        ("gfx1250", "global_load_b32 v0, v[0:1], off th:TH_LOAD_LU scope:SCOPE_SYS"),
+        ("gfx1250", "global_store_b32 v[0:1], v0, off th:TH_STORE_WB scope:SCOPE_SYS"),
+        ("gfx1250", "global_atomic_add_u32 v[0:1], v0, off th:TH_ATOMIC_0x4"),
+    ] {
+        assert!(isa(processor).assemble(line, WaveSize::Wave32).is_err(), "{line}");
+    }
+}

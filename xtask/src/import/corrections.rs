@@ -109,6 +109,10 @@ pub fn apply(mnemonic: &str, family: &Family, row: &mut Row) {
     for operand in operands.iter_mut() {
         match operand.name {
             "imm16" if mnemonic.ends_with("_i32") => operand.name = "simm16",
+            "imm16" if mnemonic.ends_with("_u32") => operand.name = "uimm16",
+            "ssrc0" | "ssrc1" if mnemonic.starts_with("s_cmp_") && mnemonic.ends_with("_f16") => {
+                operand.ty = Some(Type::Elements(Element::F16, [1, 1]))
+            }
             "src1" if mentions(&["fmamk", "madmk"]) => operand.name = "addend",
 
             "src2" if mnemonic.starts_with("v_smfmac") => operand.name = "index",

@@ -6176,7 +6176,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 56,
+            syntax: 57,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6185,12 +6185,30 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 57,
+            syntax: 58,
             context: Bits::at(0, 0),
         },
         Modifier {
             name: "offset",
             field: Field::new(&[(0, 12)]),
+            signed: false,
+            default: 0,
+            presence: Presence::Optional,
+            syntax: 54,
+            context: Bits::at(0, 0),
+        },
+        Modifier {
+            name: "glc",
+            field: Field::new(&[(14, 1)]),
+            signed: false,
+            default: 0,
+            presence: Presence::Optional,
+            syntax: 52,
+            context: Bits::at(0, 0),
+        },
+        Modifier {
+            name: "slc",
+            field: Field::new(&[(17, 1)]),
             signed: false,
             default: 0,
             presence: Presence::Optional,
@@ -6202,26 +6220,8 @@ pub static ISA: Isa = Isa {
             field: Field::new(&[(14, 1)]),
             signed: false,
             default: 0,
-            presence: Presence::Optional,
-            syntax: 51,
-            context: Bits::at(0, 0),
-        },
-        Modifier {
-            name: "slc",
-            field: Field::new(&[(17, 1)]),
-            signed: false,
-            default: 0,
-            presence: Presence::Optional,
-            syntax: 52,
-            context: Bits::at(0, 0),
-        },
-        Modifier {
-            name: "glc",
-            field: Field::new(&[(14, 1)]),
-            signed: false,
-            default: 0,
             presence: Presence::Required,
-            syntax: 51,
+            syntax: 52,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6230,7 +6230,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 58,
+            syntax: 59,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6239,7 +6239,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 55,
+            syntax: 56,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6302,7 +6302,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 47,
+            syntax: 48,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6311,7 +6311,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 48,
+            syntax: 49,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6320,7 +6320,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 49,
+            syntax: 50,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6329,7 +6329,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 48,
+            syntax: 49,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6338,7 +6338,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 51,
+            syntax: 52,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6347,7 +6347,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 51,
+            syntax: 52,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6356,7 +6356,7 @@ pub static ISA: Isa = Isa {
             signed: true,
             default: 0,
             presence: Presence::Optional,
-            syntax: 54,
+            syntax: 55,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6365,7 +6365,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 55,
+            syntax: 56,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6374,7 +6374,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 90,
+            syntax: 91,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6383,7 +6383,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 91,
+            syntax: 92,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6392,7 +6392,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 51,
+            syntax: 52,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6401,7 +6401,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 52,
+            syntax: 53,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6410,7 +6410,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 94,
+            syntax: 95,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6419,7 +6419,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 58,
+            syntax: 59,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6428,7 +6428,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 92,
+            syntax: 93,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6437,7 +6437,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 95,
+            syntax: 96,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6446,7 +6446,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 93,
+            syntax: 94,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6464,15 +6464,6 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 96,
-            context: Bits::at(0, 0),
-        },
-        Modifier {
-            name: "offset",
-            field: Field::new(&[(32, 21)]),
-            signed: true,
-            default: 0,
-            presence: Presence::Shown,
             syntax: 97,
             context: Bits::at(0, 0),
         },
@@ -6481,8 +6472,17 @@ pub static ISA: Isa = Isa {
             field: Field::new(&[(32, 21)]),
             signed: true,
             default: 0,
-            presence: Presence::Required,
+            presence: Presence::Shown,
             syntax: 98,
+            context: Bits::at(0, 0),
+        },
+        Modifier {
+            name: "offset",
+            field: Field::new(&[(32, 21)]),
+            signed: true,
+            default: 0,
+            presence: Presence::Required,
+            syntax: 99,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6491,16 +6491,16 @@ pub static ISA: Isa = Isa {
             signed: true,
             default: 0,
             presence: Presence::Required,
-            syntax: 43,
+            syntax: 44,
             context: Bits::at(0, 0),
         },
         Modifier {
-            name: "imm16",
+            name: "uimm16",
             field: Field::new(&[(0, 16)]),
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 42,
+            syntax: 43,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6509,7 +6509,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 44,
+            syntax: 45,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6518,7 +6518,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 45,
+            syntax: 46,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6572,7 +6572,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 1,
             presence: Presence::Optional,
-            syntax: 59,
+            syntax: 60,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6581,7 +6581,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 52,
+            syntax: 53,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6590,7 +6590,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 68,
+            syntax: 69,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6608,7 +6608,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0xf,
             presence: Presence::Shown,
-            syntax: 74,
+            syntax: 75,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6617,7 +6617,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0xf,
             presence: Presence::Shown,
-            syntax: 75,
+            syntax: 76,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6635,7 +6635,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 68,
+            syntax: 69,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6644,7 +6644,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 6,
             presence: Presence::Shown,
-            syntax: 76,
+            syntax: 77,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6653,7 +6653,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 2,
             presence: Presence::Shown,
-            syntax: 77,
+            syntax: 78,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6662,7 +6662,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 6,
             presence: Presence::Shown,
-            syntax: 72,
+            syntax: 73,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6671,7 +6671,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 6,
             presence: Presence::Shown,
-            syntax: 73,
+            syntax: 74,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6698,7 +6698,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 63,
+            syntax: 64,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6707,7 +6707,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 64,
+            syntax: 65,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6725,7 +6725,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 46,
+            syntax: 47,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6743,7 +6743,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 69,
+            syntax: 70,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6752,7 +6752,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 70,
+            syntax: 71,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6761,7 +6761,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 71,
+            syntax: 72,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6770,7 +6770,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 63,
+            syntax: 64,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6779,7 +6779,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 81,
+            syntax: 82,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6788,7 +6788,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 62,
+            syntax: 63,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6797,7 +6797,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 3,
             presence: Presence::Optional,
-            syntax: 80,
+            syntax: 81,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6806,7 +6806,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 84,
+            syntax: 85,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6815,7 +6815,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 88,
+            syntax: 89,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6824,7 +6824,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 7,
             presence: Presence::Optional,
-            syntax: 81,
+            syntax: 82,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6833,7 +6833,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 85,
+            syntax: 86,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6842,7 +6842,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 89,
+            syntax: 90,
             context: Bits::at(0, 0),
         },
     ],
@@ -8376,6 +8376,13 @@ pub static ISA: Isa = Isa {
                 0xffff0000,
                 0,
                 &[Piece::Numeral(Field::new(&[(0, 16)]), numeral(0, false, true, 0, 0))],
+            ),
+        ],
+        &[
+            case(
+                0xffff0000,
+                0,
+                &[Piece::Numeral(Field::new(&[(0, 16)]), numeral(0, false, false, 0, 0))],
             ),
         ],
         &[

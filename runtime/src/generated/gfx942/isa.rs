@@ -6096,7 +6096,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 54,
+            syntax: 55,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6105,7 +6105,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 55,
+            syntax: 56,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6114,7 +6114,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 49,
+            syntax: 50,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6123,7 +6123,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 50,
+            syntax: 51,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6132,7 +6132,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 51,
+            syntax: 52,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6141,7 +6141,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 52,
+            syntax: 53,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6150,7 +6150,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 50,
+            syntax: 51,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6159,7 +6159,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 57,
+            syntax: 58,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6213,7 +6213,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 50,
+            syntax: 51,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6222,7 +6222,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 52,
+            syntax: 53,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6231,7 +6231,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 50,
+            syntax: 51,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6240,7 +6240,7 @@ pub static ISA: Isa = Isa {
             signed: true,
             default: 0,
             presence: Presence::Optional,
-            syntax: 53,
+            syntax: 54,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6258,15 +6258,6 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 89,
-            context: Bits::at(0, 0),
-        },
-        Modifier {
-            name: "offset",
-            field: Field::new(&[(32, 21)]),
-            signed: true,
-            default: 0,
-            presence: Presence::Shown,
             syntax: 90,
             context: Bits::at(0, 0),
         },
@@ -6275,8 +6266,17 @@ pub static ISA: Isa = Isa {
             field: Field::new(&[(32, 21)]),
             signed: true,
             default: 0,
-            presence: Presence::Required,
+            presence: Presence::Shown,
             syntax: 91,
+            context: Bits::at(0, 0),
+        },
+        Modifier {
+            name: "offset",
+            field: Field::new(&[(32, 21)]),
+            signed: true,
+            default: 0,
+            presence: Presence::Required,
+            syntax: 92,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6285,7 +6285,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 47,
+            syntax: 48,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6294,16 +6294,16 @@ pub static ISA: Isa = Isa {
             signed: true,
             default: 0,
             presence: Presence::Required,
-            syntax: 43,
+            syntax: 44,
             context: Bits::at(0, 0),
         },
         Modifier {
-            name: "imm16",
+            name: "uimm16",
             field: Field::new(&[(0, 16)]),
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 42,
+            syntax: 43,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6312,7 +6312,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Required,
-            syntax: 44,
+            syntax: 45,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6321,7 +6321,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 45,
+            syntax: 46,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6375,7 +6375,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 1,
             presence: Presence::Optional,
-            syntax: 58,
+            syntax: 59,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6384,7 +6384,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 51,
+            syntax: 52,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6393,7 +6393,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 52,
+            syntax: 53,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6402,7 +6402,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 67,
+            syntax: 68,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6420,7 +6420,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0xf,
             presence: Presence::Shown,
-            syntax: 73,
+            syntax: 74,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6429,7 +6429,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0xf,
             presence: Presence::Shown,
-            syntax: 74,
+            syntax: 75,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6447,7 +6447,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 67,
+            syntax: 68,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6456,7 +6456,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 6,
             presence: Presence::Shown,
-            syntax: 75,
+            syntax: 76,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6465,7 +6465,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 2,
             presence: Presence::Shown,
-            syntax: 76,
+            syntax: 77,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6474,7 +6474,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 6,
             presence: Presence::Shown,
-            syntax: 71,
+            syntax: 72,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6483,7 +6483,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 6,
             presence: Presence::Shown,
-            syntax: 72,
+            syntax: 73,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6510,15 +6510,6 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 62,
-            context: Bits::at(0, 0),
-        },
-        Modifier {
-            name: "op_sel",
-            field: Field::new(&[(11, 4)]),
-            signed: false,
-            default: 0,
-            presence: Presence::Optional,
             syntax: 63,
             context: Bits::at(0, 0),
         },
@@ -6528,7 +6519,16 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 70,
+            syntax: 64,
+            context: Bits::at(0, 0),
+        },
+        Modifier {
+            name: "op_sel",
+            field: Field::new(&[(11, 4)]),
+            signed: false,
+            default: 0,
+            presence: Presence::Optional,
+            syntax: 71,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6537,7 +6537,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 62,
+            syntax: 63,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6546,7 +6546,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 7,
             presence: Presence::Optional,
-            syntax: 80,
+            syntax: 81,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6555,7 +6555,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 84,
+            syntax: 85,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6564,7 +6564,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 88,
+            syntax: 89,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6573,7 +6573,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 80,
+            syntax: 81,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6582,7 +6582,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 92,
+            syntax: 93,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6591,7 +6591,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 93,
+            syntax: 94,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6600,7 +6600,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 94,
+            syntax: 95,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6609,7 +6609,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 98,
+            syntax: 99,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6618,7 +6618,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 61,
+            syntax: 62,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6627,7 +6627,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 3,
             presence: Presence::Optional,
-            syntax: 79,
+            syntax: 80,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6636,7 +6636,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 83,
+            syntax: 84,
             context: Bits::at(0, 0),
         },
         Modifier {
@@ -6645,7 +6645,7 @@ pub static ISA: Isa = Isa {
             signed: false,
             default: 0,
             presence: Presence::Optional,
-            syntax: 87,
+            syntax: 88,
             context: Bits::at(0, 0),
         },
     ],
@@ -8137,6 +8137,13 @@ pub static ISA: Isa = Isa {
                 0xffff0000,
                 0,
                 &[Piece::Numeral(Field::new(&[(0, 16)]), numeral(0, false, true, 0, 0))],
+            ),
+        ],
+        &[
+            case(
+                0xffff0000,
+                0,
+                &[Piece::Numeral(Field::new(&[(0, 16)]), numeral(0, false, false, 0, 0))],
             ),
         ],
         &[
