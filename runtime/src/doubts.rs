@@ -2,7 +2,8 @@
 //!
 //! A patch can change where a function seems to end, or which of its words seem to run. In what
 //! compilers write it does not. For the shapes here it is tried: a second run must leave the output
-//! alone. A cure depends on every path through its function, so with cures more shapes count.
+//! alone, and the checker must find nothing new in it. A cure depends on every path through its
+//! function, so with cures more shapes count.
 
 use crate::Refusal;
 use crate::code::{Ending, Function, Kind, Program, Unit, within};
@@ -16,7 +17,7 @@ pub enum Treatment {
     Detoured,
 }
 
-/// What to say of a unit of such a shape, if the second run does change something.
+/// What to say of a unit of such a shape, if the output fails that test.
 pub fn doubt(
     program: &Program,
     unit: &Unit,
@@ -38,19 +39,22 @@ pub fn doubt(
             Some("has a size that ends inside an instruction")
         } else if unit.is_opaque && treatment != Treatment::Kept {
             Some("may be entered anywhere")
+        } else if treatment == Treatment::Detoured {
+            Some("cannot move")
+        } else if program.has_unusual_calls && treatment != Treatment::Kept {
+            Some("is called in an unusual way")
         } else if !may_cure {
             None
         } else if function.kind == Kind::Data {
             Some("lies among data")
-        } else if treatment == Treatment::Kept {
-            None
-        } else if members.len() > 1 {
-            Some("shares its paths with another function")
         } else {
-            (treatment == Treatment::Detoured).then_some("cannot move")
+            let is_shared = treatment != Treatment::Kept && members.len() > 1;
+            is_shared.then_some("shares its paths with another function")
         }
     };
     let (function, shape) = members.iter().find_map(|it| Some((it, shape(it)?)))?;
-    let reason = format!("the output would still need changes, perhaps because this code {shape}");
+    let reason = format!(
+        "the output would need more changes or have new findings, perhaps because this code {shape}"
+    );
     Some(program.refusal(function, function.start, "placement", reason))
 }

@@ -11,7 +11,7 @@ use crate::place::{self, Obstacle, Placement, Request};
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
 use crate::waits::Finder;
 use crate::write::{Annex, Changes, Writer};
-use crate::{Error, Refusal, Report};
+use crate::{Error, Refusal, Report, check};
 
 /// How often functions that can leave no jump are given trampolines instead. Each round frees less
 /// space for the others, and so may leave more of them stuck.
@@ -59,7 +59,7 @@ impl Pipeline<'_> {
         deliver: impl FnOnce(Report, Image) -> R,
     ) -> Result<R, Error> {
         self.run_once(input, report, |report, image, doubts| {
-            match doubts.is_empty() || !report.changed || self.leaves_alone(&image, &report) {
+            match doubts.is_empty() || !report.changed || self.passes(input, &image, &report) {
                 true => Ok(deliver(report, image)),
                 false => Err(Error::Refused(doubts)),
             }
@@ -67,10 +67,11 @@ impl Pipeline<'_> {
     }
 
     #[cold]
-    fn leaves_alone(&self, image: &Image, report: &Report) -> bool {
+    fn passes(&self, input: &[u8], image: &Image, report: &Report) -> bool {
         let mut output = Vec::with_capacity(image.len());
         image.windows().for_each(|window| image.render(window, &mut output));
         self.run_once(&output, Report::new(report.target), |again, _, _| again.changed) == Ok(false)
+            && check::added(input, &output).is_ok_and(|added| added.findings.is_empty())
     }
 
     fn run_once<R>(

@@ -16,6 +16,11 @@ pub fn machine(machine: &Machine) -> TokenStream {
         [machine.no_op, machine.filler, machine.trap, machine.jump].map(hex);
     let [long_jump, drain, switch_banks] =
         [&machine.long_jump, &machine.drain, &machine.switch_banks].map(|template| steps(template));
+    let invert_exec = steps(&machine.invert_exec);
+    let invert_exec = match machine.invert_exec.is_empty() {
+        true => quote!(None),
+        false => quote!(Some(|out| { #invert_exec Ok(()) })),
+    };
     let [pair, distance, old, new] = ["pair", "distance", "old", "new"].map(local);
     let [save, restore] = [&machine.save, &machine.restore].map(transfers);
     let [scratch, call_clobbered, return_address, counted_apart] = [
@@ -59,6 +64,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
             long_jump,
             drain,
             switch_banks,
+            invert_exec: #invert_exec,
             role,
         };
 

@@ -28,6 +28,7 @@ struct Written {
     long_jump: Option<&'static str>,
     drain: Option<&'static str>,
     switch_banks: Option<&'static str>,
+    invert_exec: Option<&'static str>,
     save: Option<WrittenTransfers>,
     restore: Option<WrittenTransfers>,
     scalars: Option<Scalars>,
@@ -114,6 +115,8 @@ enum RoleKind {
     LosesBanks,
     SchedulesByHand,
     Aborts,
+    /// Reads SCC as a field of a hardware register.
+    ReadsCondition,
 }
 
 /// What some instructions mean to the engine.
@@ -152,6 +155,8 @@ pub struct Machine {
     pub drain: Vec<Step>,
     /// Goes from the banks `old` to `new`.
     pub switch_banks: Vec<Step>,
+    /// Inverts EXEC, and changes nothing else. Empty if no instruction can.
+    pub invert_exec: Vec<Step>,
     /// Saves a register.
     pub save: Transfers,
     /// Restores it.
@@ -315,6 +320,8 @@ impl Machine {
         let switch_banks = layers.written.iter().find_map(|file| file.switch_banks);
         let switch_banks =
             layers.template(switch_banks, &[("old", Type::Number), ("new", Type::Number)]);
+        let invert_exec = layers.written.iter().find_map(|file| file.invert_exec);
+        let invert_exec = layers.template(invert_exec, &[]);
         let save = layers.transfers("save", |file| file.save);
         let restore = layers.transfers("restore", |file| file.restore);
         let scalars = layers.entry("scalars", |file| file.scalars.clone());
@@ -331,6 +338,7 @@ impl Machine {
             long_jump,
             drain,
             switch_banks,
+            invert_exec,
             save: save?,
             restore: restore?,
             scalars: scalars?,

@@ -8,7 +8,7 @@ use super::{Analysis, Whole};
 use crate::Target;
 use crate::budget::Budget;
 use crate::code::{Function, Kind, within};
-use crate::machine::{Banks, Scalars};
+use crate::machine::{Banks, Scalars, Vectors};
 use crate::object::metadata::{self, Encoded};
 
 /// Without metadata, a workgroup may be as large as the runtime allows.
@@ -183,7 +183,7 @@ impl<'p> Analysis<'p> {
         }
         match self.is_entered_as_kernel() {
             true => *self.allocation.get_or_init(|| self.whole.allocation_of(self.kernels())),
-            false if !self.may_be_called() => None,
+            false if !self.unit.is_run_by_kernel => None,
             false => *self
                 .whole
                 .shared_allocation
@@ -193,8 +193,7 @@ impl<'p> Analysis<'p> {
 
     /// Whether code of this object may run the unit.
     fn may_be_called(&self) -> bool {
-        let mut members = self.members().iter();
-        self.program.has_pointer_jump || members.any(|it| it.is_called || it.kind == Kind::Kernel)
+        self.unit.is_run_by_kernel || self.members().iter().any(|member| member.is_called)
     }
 
     /// The scalar registers that a wave may use while it also runs this unit.
@@ -211,7 +210,10 @@ impl<'p> Analysis<'p> {
             return self.named_vectors();
         }
         self.whole.shared_vectors.get_or_init(|| {
-            self.whole.sharing().fold(Named::default(), |all, analysis| {
+            // A callee outside the object may take arguments and give results that nothing here names.
+            let (passed, is_partial) = (self.program.machine.vectors.results, false);
+            let registers = if self.program.has_pointer_jump { passed } else { Vectors::NONE };
+            self.whole.sharing().fold(Named { registers, is_partial }, |all, analysis| {
                 let named = analysis.named_vectors();
                 Named {
                     registers: all.registers.or(&named.registers),

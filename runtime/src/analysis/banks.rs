@@ -2,42 +2,14 @@
 
 use std::cell::Cell;
 
-use super::graph::{Block, Graph};
-use super::{Analysis, Whole};
-use crate::code::{Unit, within};
+use super::graph::Block;
+use super::{Analysis, BankCalls};
+use crate::code::{Control, within};
 use crate::machine::{Banks, Role};
 
 /// Whether any of these instructions may select a bank other than the first.
 pub fn leaves_zero(roles: &[(u64, Role)]) -> bool {
     roles.iter().any(|&(_, role)| role.banks().is_some_and(|banks| banks != Banks::ZERO))
-}
-
-impl<'p> Whole<'p> {
-    /// The banks at a device function's entry and after a call. The calling convention makes them
-    /// zero, which counts only if every call and return in the object keeps to it.
-    fn banks_by_convention(&'p self) -> Banks {
-        let kept = self.keeps_bank_convention.get_or_init(|| {
-            // Compiled code that loads MODE from a register counts on the banks staying zero.
-            let selects = |&(_, role): &(u64, Role)| {
-                role.banks().and_then(Banks::mode).is_some_and(|mode| mode != 0)
-            };
-            let (program, detours) = (self.program, &self.program.detours);
-            let may_select = |unit: &Unit| {
-                program.roles_in(unit.range()).iter().any(selects)
-                    || !within(detours, unit.range(), |detour| detour.0).is_empty()
-            };
-            self.units().filter(|analysis| may_select(analysis.unit)).all(|analysis| {
-                let states = analysis.solve_banks(|| Banks::ZERO);
-                let after = analysis.banks_set_by_blocks().into_iter().zip(states);
-                analysis.graph().blocks.iter().zip(after).all(|(block, (set, state))| {
-                    !block.leaves
-                        || set.unwrap_or(state) == Banks::ZERO
-                        || block.control.is_some_and(|jump| self.is_followed(jump))
-                })
-            })
-        });
-        if *kept { Banks::ZERO } else { Banks::OPEN }
-    }
 }
 
 /// The banks of a unit, from each address on at which they may change.
@@ -68,22 +40,6 @@ impl Timeline {
     }
 }
 
-fn ends_in_call(block: &Block) -> bool {
-    block.control.is_some_and(|control| control.is_call())
-}
-
-/// The banks for the block after a block and for its targets, from those at its start.
-pub(super) fn transfer(
-    graph: &Graph,
-    set_last: &[Option<Banks>],
-    by_convention: impl Fn() -> Banks + Copy,
-) -> impl Fn(usize, Banks) -> [Banks; 2] + Copy {
-    move |index, state| {
-        let after = set_last[index].unwrap_or(state);
-        [if ends_in_call(&graph.blocks[index]) { by_convention() } else { after }, after]
-    }
-}
-
 impl Analysis<'_> {
     /// The banks just before the instruction at `address`.
     #[inline]
@@ -95,7 +51,7 @@ impl Analysis<'_> {
     }
 
     fn timeline(&self) -> Timeline {
-        let states = self.solve_banks(|| self.whole.banks_by_convention());
+        let states = self.banks_of_blocks();
         let mut changes =
             Vec::with_capacity(states.len() + self.program.roles_in(self.unit.range()).len());
         for ((block, roles), state) in self.roles_by_block().zip(states) {
@@ -131,7 +87,7 @@ impl Analysis<'_> {
         }
     }
 
-    fn switches_banks(&self) -> bool {
+    pub(super) fn switches_banks(&self) -> bool {
         let mut roles = self.program.roles_in(self.unit.range()).iter();
         roles.any(|&(_, role)| self.banks_after(role).is_some_and(|banks| banks != Banks::ZERO))
     }
@@ -145,37 +101,61 @@ impl Analysis<'_> {
     }
 
     /// What the last switch of each block selects.
-    pub(super) fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
+    fn banks_set_by_blocks(&self) -> Vec<Option<Banks>> {
         let last = |roles: &[(u64, Role)]| {
             roles.iter().rev().find_map(|&(_, role)| self.banks_after(role))
         };
         self.roles_by_block().map(|(_, roles)| last(roles)).collect()
     }
 
-    fn solve_banks(&self, by_convention: impl Fn() -> Banks) -> Vec<Banks> {
-        let graph = self.graph();
-        let switches = self.switches_banks();
-        if switches && self.unit.is_opaque {
-            return vec![Banks::OPEN; graph.blocks.len()];
+    /// The banks at the start of each block that is seen to run.
+    fn solve_banks<'c>(&self, calls: impl Fn() -> &'c BankCalls) -> Vec<Option<Banks>> {
+        let (graph, set_last) = (self.graph(), self.banks_set_by_blocks());
+        if self.unit.is_opaque && self.switches_banks() {
+            return vec![Some(Banks::OPEN); graph.blocks.len()];
         }
         let entries = self.entries().map(|(address, is_kernel)| {
-            let usual = if is_kernel { Banks::ZERO } else { by_convention() };
-            let arriving = (!is_kernel).then(|| self.whole.banks_after_detour(address, usual));
-            (graph.block_at(address), arriving.flatten().unwrap_or(usual))
+            let banks = if is_kernel { Some(Banks::ZERO) } else { calls().at_entry(self, address) };
+            (graph.block_at(address), banks)
         });
-        let set_last = self.banks_set_by_blocks();
-        let transfer = transfer(graph, &set_last, &by_convention);
-        // A block that nothing is seen to reach may be a function that has lost its symbol.
-        let states = graph.forward(entries, transfer, Banks::join);
-        let mut unreached = Banks::OPEN;
-        let complete = states.into_iter().enumerate().map(|(index, state)| {
-            let falls_in = index > 0 && graph.blocks[index - 1].next.is_some();
-            let state = state.unwrap_or_else(|| match falls_in {
-                true => unreached,
-                false if graph.blocks[index].start == graph.blocks[index].end => Banks::OPEN,
-                false => by_convention(),
+        let opaque = 0..if self.unit.is_opaque { graph.blocks.len() } else { 0 };
+        let entries = entries.chain(opaque.map(|block| (block, Some(calls().anywhere))));
+        let transfer = |index: usize, before: Option<Banks>| {
+            let after = before.map(|before| set_last[index].unwrap_or(before));
+            match graph.blocks[index].control.filter(Control::is_call) {
+                Some(call) if graph.blocks[index].next.is_some() => {
+                    [after.and_then(|_| calls().after_call(self, &call)), after]
+                }
+                _ => [after; 2],
+            }
+        };
+        let join = |a: Option<Banks>, b| a.into_iter().chain(b).reduce(Banks::join);
+        graph.forward(entries, transfer, join).into_iter().map(Option::flatten).collect()
+    }
+
+    /// Each control that may leave the unit, with the banks that it hands on.
+    pub(super) fn banks_at_exits(&self, calls: &BankCalls) -> Vec<(Control, Banks)> {
+        let states = self.solve_banks(|| calls).into_iter().zip(self.banks_set_by_blocks());
+        let blocks = self.graph().blocks.iter().zip(states).filter(|(block, _)| block.leaves);
+        let exit = |(block, (before, set)): (&Block, (Option<Banks>, Option<Banks>))| {
+            Some((block.control?, set.unwrap_or(before?)))
+        };
+        blocks.filter_map(exit).collect()
+    }
+
+    /// A block that nothing is seen to reach may be a function that has lost its symbol.
+    fn banks_of_blocks(&self) -> Vec<Banks> {
+        let calls = || self.whole.bank_calls.get_or_init(|| BankCalls::solve(self.whole));
+        let (blocks, set_last) = (&self.graph().blocks, self.banks_set_by_blocks());
+        let mut falling_in = None;
+        let complete = self.solve_banks(calls).into_iter().zip(blocks).zip(set_last);
+        let complete = complete.map(|((state, block), set)| {
+            let state = state.or(falling_in).unwrap_or_else(|| match block.start == block.end {
+                true => Banks::OPEN,
+                false => calls().anywhere,
             });
-            unreached = transfer(index, state)[0];
+            let goes_on = block.next.is_some() && !block.control.is_some_and(|it| it.is_call());
+            falling_in = goes_on.then(|| set.unwrap_or(state));
             state
         });
         complete.collect()

@@ -99,15 +99,6 @@ impl Graph {
         self.blocks[block].next.into_iter().chain(self.targets(block).iter().copied())
     }
 
-    /// Adds the blocks of a graph that lies at higher addresses.
-    pub fn append(&mut self, later: &Self) {
-        let first = self.blocks.len();
-        for (index, block) in later.blocks.iter().enumerate() {
-            self.blocks.push(Block { next: block.next.map(|next| first + next), ..block.clone() });
-            self.set_targets(first + index, later.targets(index).iter().map(|it| first + it));
-        }
-    }
-
     /// A graph with a copy of each subroutine for each call of it, so that a return leads only to its
     /// own caller. The copies follow our own blocks. For each block, it also gives the original.
     pub fn with_subroutines_copied(&self, edges: &[Edge]) -> (Self, Vec<usize>) {

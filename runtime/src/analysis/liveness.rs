@@ -76,10 +76,13 @@ impl<'p> Whole<'p> {
             let (program, mut live) = (self.program, Scalars::NONE);
             for analysis in self.sharing() {
                 let calls = program.controls_in(analysis.unit.range()).iter();
-                let calls = calls.filter(|it| it.is_call() && program.leaves(analysis.unit, it));
+                let calls = calls.filter(|it| program.transfer(it).is_some_and(|it| it.resumes));
                 // A return can also go to an address that its caller has built.
                 let labels = analysis.entries().map(|entry| entry.0);
-                let labels = labels.filter(|&at| program.function_starting_at(at).is_none());
+                let labels = labels.filter(|&at| {
+                    let function = analysis.function_at(at);
+                    function.start != at || function.is_address_taken
+                });
                 let mut points = calls.map(|call| call.end()).chain(labels).peekable();
                 if points.peek().is_some() {
                     let at_return = |written| Scalars::ALL - analysis.given_up(written);
@@ -157,9 +160,9 @@ impl Analysis<'_> {
     fn given_up(&self, overwritten: Scalars) -> Scalars {
         let clobbered = self.program.machine.scalars.call_clobbered | Scalars::CONDITION;
         match self.members() {
-            [only] if only.kind == Kind::Device => match self.allocation() {
-                Some(_) => clobbered & overwritten,
-                None => clobbered,
+            [only] if only.kind == Kind::Device => match self.unit.is_run_by_kernel {
+                true => clobbered & overwritten,
+                false => clobbered,
             },
             _ => Scalars::NONE,
         }

@@ -1,8 +1,8 @@
 //! Facts about one unit of code. Each is worked out when a site first asks for it.
 
 mod allocation;
+mod bank_calls;
 mod banks;
-mod detours;
 mod graph;
 mod liveness;
 mod reading;
@@ -16,9 +16,10 @@ use std::sync::OnceLock;
 use gfxpatch_isa::Instruction;
 
 use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Banks, Role, Scalars};
+use crate::machine::{Role, Scalars};
 use allocation::{Allocation, Launch};
 pub use allocation::{Demand, LARGEST_WORKGROUP};
+use bank_calls::BankCalls;
 pub use graph::{Block, Graph};
 use liveness::Liveness;
 pub use reading::read_program;
@@ -31,9 +32,7 @@ pub struct Whole<'p> {
     uses_banks: bool,
     schedules_by_hand: bool,
     selects_banks: OnceLock<bool>,
-    keeps_bank_convention: OnceLock<bool>,
-    /// One for each detour: if the convention is broken, and if it is kept.
-    banks_after_detours: [OnceLock<Vec<Option<Banks>>>; 2],
+    bank_calls: OnceLock<BankCalls>,
     read_by_callees: OnceLock<Scalars>,
     live_after_calls: OnceLock<Scalars>,
     /// One for each descriptor.
@@ -56,8 +55,7 @@ impl<'p> Whole<'p> {
             schedules_by_hand: schedules_by_hand(&program.roles),
             selects_banks: OnceLock::new(),
             read_by_callees: OnceLock::new(),
-            keeps_bank_convention: OnceLock::new(),
-            banks_after_detours: Default::default(),
+            bank_calls: OnceLock::new(),
             live_after_calls: OnceLock::new(),
             launches: OnceLock::new(),
             shared_allocation: OnceLock::new(),
@@ -172,6 +170,16 @@ impl<'p> Analysis<'p> {
         let pointers = &pointers[within(pointers, self.unit.range(), |&address| address)];
         let starts = named.map(|member| (member.start, member.kind == Kind::Kernel));
         starts.chain(pointers.iter().map(|&address| (address, false)))
+    }
+
+    /// Whether an entry has no symbol, descriptor or pointer, but for detours.
+    pub fn is_only_detoured_to(&self, address: u64) -> bool {
+        let (program, function) = (self.program, self.function_at(address));
+        let pointers = within(&program.pointers, address..address + 1, |&pointer| pointer).len();
+        let is_named = function.name().is_some() || function.kind == Kind::Kernel;
+        pointers > 0
+            && pointers == program.detours_to(address)
+            && !(is_named && function.start == address)
     }
 
     fn instructions_of(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Whole;
 use crate::Error;
 use crate::budget::Budget;
-use crate::code::{Kind, Program, Starts, continues, relative_target};
+use crate::code::{Kind, Program, Starts, continues, relative_target, within};
 use crate::machine::{Machine, WORD, size_of};
 use crate::object::CodeObject;
 
@@ -41,10 +41,17 @@ pub fn read_program<'a>(
 /// The pointers into code without symbols. They start functions, unless they are the entries of a
 /// jump table.
 fn unnamed_functions(program: &Program) -> impl Iterator<Item = u64> {
-    program.pointers.iter().copied().filter(|&address| {
+    let is_for_trampoline = |address| {
+        let own = &program.detours[within(&program.detours, address..address + 1, |it| it.0)];
+        own.iter()
+            .flat_map(|&ends| <[_; 2]>::from(ends))
+            .any(|it| program.trampoline_at(it).is_some())
+    };
+    program.pointers.iter().copied().filter(move |&address| {
         let function = program.function_at(address).map(|index| &program.functions[index]);
         function.is_some_and(|function| address != function.start && function.is_nameless())
             && !program.units[program.unit_at(address)].is_opaque
+            && !is_for_trampoline(address)
     })
 }
 

@@ -6,10 +6,10 @@ use gfxpatch_isa::Register;
 
 use super::allocation::Allocation;
 use super::{Analysis, Demand};
-use crate::machine::{Scalars, Vectors};
+use crate::machine::{Banks, Scalars, Vectors};
 
-const UNKNOWN_CALLERS: &str = "no kernel of the object calls the function, so it can have only the \
-    registers that the calling convention leaves it";
+const UNKNOWN_CALLERS: &str = "code outside the object may call the function, so it can have only \
+    the registers that the calling convention leaves it";
 const DYNAMIC_STACK: &str = "a kernel's dynamic stack leaves no place to save any, and with more of \
     them its workgroup would not fit; a lower launch bound may make room";
 
@@ -45,12 +45,12 @@ impl Analysis<'_> {
         let dead = || {
             let liveness = self.liveness();
             let dead = self.program.machine.scalars.scratch - taken - live();
-            match self.is_entered_as_kernel() {
+            match self.stands_alone() {
                 true => self
                     .take_scalars(dead - liveness.in_flight, count, false)
                     .or_else(|| self.take_scalars(dead, count, true)),
-                // A caller's loads may still be pending.
-                false if self.are_callers_known() => {
+                // The loads of a caller or a callee may still be pending.
+                false if !self.is_entered_as_kernel() && self.allocation().is_some() => {
                     self.take_scalars(dead & liveness.named, count, true)
                 }
                 false => self.take_scalars(dead, count, true),
@@ -65,20 +65,20 @@ impl Analysis<'_> {
         Scratch { needs_drain: scratch.needs_drain || !self.is_entered_as_kernel(), ..scratch }
     }
 
-    /// Without a kernel that may call it, a function's callers are not known.
-    fn are_callers_known(&self) -> bool {
-        self.is_entered_as_kernel() || self.allocation().is_some()
-    }
-
     /// A tuple outside `taken` that no wave uses while it also runs this unit.
     pub fn unused_scalars(&self, count: u8, taken: Scalars) -> Option<Scratch> {
-        let arguments = Scalars::range(0, self.unit.user_scalars);
-        let in_use = self.are_callers_known().then(|| self.scalars_in_use())?;
-        self.take_scalars(
-            self.program.machine.scalars.scratch - taken - in_use - arguments,
-            count,
-            false,
-        )
+        let roles = &self.program.machine.scalars;
+        let mut free = roles.scratch - taken - Scalars::range(0, self.unit.user_scalars);
+        if self.unit.has_outside_callers {
+            free = free & roles.call_clobbered;
+        }
+        // A callee outside the object may take arguments that nothing here names.
+        if self.program.has_pointer_jump && !self.stands_alone() {
+            free = free - roles.call_clobbered;
+        }
+        let is_known = self.unit.is_run_by_kernel || !self.unit.has_outside_callers;
+        let in_use = is_known.then(|| self.scalars_in_use())?;
+        self.take_scalars(free - in_use, count, false)
     }
 
     fn take_scalars(&self, free: Scalars, count: u8, needs_drain: bool) -> Option<Scratch> {
@@ -132,11 +132,14 @@ impl Analysis<'_> {
             let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
             take(Vectors::range(0..end).without(&live), true)
         };
-        let Some(Allocation { allocated, limit, .. }) = allocation else {
+        let of_all_callers = allocation.filter(|_| !self.unit.has_outside_callers);
+        let Some(Allocation { allocated, limit, .. }) = of_all_callers else {
+            let limit = allocation.map_or(Banks::REGISTERS, |allocation| allocation.limit);
+            let beyond = Vectors::range(limit..Banks::REGISTERS);
             // The convention gives up only the lanes that are on.
-            let clobbered = self.program.machine.vectors.call_clobbered;
+            let clobbered = self.program.machine.vectors.call_clobbered.without(&beyond);
             let given_up = || unused_among(clobbered).filter(|_| lanes == Lanes::Active);
-            let found = dead_below(self.vectors_end(site)).or_else(given_up)?;
+            let found = dead_below(self.vectors_end(site).min(limit)).or_else(given_up)?;
             return Some(self.after_callers(found));
         };
         // A kernel that calls a function has all that the function names, or is made to.
@@ -153,7 +156,7 @@ impl Analysis<'_> {
 
     /// Live vector registers that a patch could save and restore, and where it can save them.
     pub fn spillable(&self, count: u8, taken: &Vectors) -> Option<(Register, u32)> {
-        let allocation = self.allocation()?;
+        let allocation = self.allocation().filter(|_| !self.unit.has_outside_callers)?;
         let present = Vectors::range(0..allocation.allocated);
         // The others are second best, since some calling kernel must first be given them.
         let victims = [present, Vectors::range(0..allocation.limit)]
@@ -165,7 +168,8 @@ impl Analysis<'_> {
     /// Why neither new registers nor a place for old ones can be had, if the rule cannot know.
     pub fn shortage(&self) -> Option<&'static str> {
         match self.allocation() {
-            _ if !self.are_callers_known() => Some(UNKNOWN_CALLERS),
+            _ if self.unit.has_outside_callers => Some(UNKNOWN_CALLERS),
+            None => Some(UNKNOWN_CALLERS),
             Some(allocation) if allocation.private_end.is_none() => Some(DYNAMIC_STACK),
             _ => None,
         }

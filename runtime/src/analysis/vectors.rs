@@ -145,10 +145,13 @@ impl Analysis<'_> {
             for (address, instruction, banks) in
                 self.with_banks(block).collect::<Vec<_>>().into_iter().rev()
             {
+                let effect = Effect::of(&instruction, banks);
                 if candidates.binary_search(&address).is_ok() {
-                    sites.push((address, live));
+                    // Its patch runs with the lanes that are on before it.
+                    let active = if effect.changes_lanes { live.any_lane } else { live.active };
+                    sites.push((address, Live { active, ..live }));
                 }
-                live = Effect::of(&instruction, banks).before(&live);
+                live = effect.before(&live);
             }
             find(&sites).unwrap_or(Live::ALL)
         })

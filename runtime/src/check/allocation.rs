@@ -1,80 +1,70 @@
 //! Compares the vector registers that a kernel allocates with those that its code names.
 
+use std::collections::HashMap;
+
 use gfxpatch_isa::Flow;
 
 use super::unit::locate;
 use super::{ALLOCATION, Cure, Finding};
 use crate::analysis::{Analysis, Whole};
-use crate::code::{Kind, Program};
+use crate::code::Kind;
 
 const REASON: &str = "The kernel's descriptor allocates fewer vector registers than its code uses";
 
-/// What each function needs, and where it goes on.
+/// What each part of the code needs, and where it goes on. A part is a basic block, or a whole unit
+/// if that has only one entry.
+#[derive(Default)]
 pub struct Needs {
     /// Its highest vector register, and the instruction that names it.
     highest: Vec<Option<(u16, u64)>>,
-    /// Pairs of a function and one that calls it, branches into it or runs into it.
+    /// Pairs of a part and one that leads to it.
     links: Vec<(usize, usize)>,
+    /// The same, where the first is known by its address in another unit.
+    calls: Vec<(u64, usize)>,
+    entries: HashMap<u64, usize>,
 }
 
 impl Needs {
-    /// A call through a pointer names no callee, and is not counted.
-    pub fn new(program: &Program) -> Self {
-        let calls = program.transfers.iter().flat_map(|(address, transfer)| {
-            let link =
-                |&callee: &u64| program.function_at(callee).zip(program.function_at(*address));
-            transfer.callees.iter().filter_map(link)
-        });
-        Self { highest: vec![None; program.functions.len()], links: calls.collect() }
-    }
-
-    /// `named` holds vector registers of the unit, each with an instruction that names it.
+    /// `named` holds vector registers of the unit, each with an instruction that names it. A call
+    /// through a pointer names no callee, and is not counted.
     pub fn add(&mut self, analysis: &Analysis, named: &[(u16, u64)]) {
-        let (members, first) = (analysis.members(), analysis.unit.functions.start);
-        let program = analysis.program;
-        // A trampoline belongs to the function that jumps to it, wherever it lies.
-        let has_trampolines = members.len() > 1 || !program.detours.is_empty();
-        let owner = |address| {
-            let site = has_trampolines.then(|| program.trampoline_at(address)).flatten();
-            let own = || first + members.partition_point(|it| it.start <= address).max(1) - 1;
-            site.and_then(|(jump, _)| program.function_at(jump)).unwrap_or_else(own)
-        };
+        let (program, graph, first) = (analysis.program, analysis.graph(), self.highest.len());
+        let (blocks, mut entries) =
+            (&graph.blocks, Vec::from_iter(analysis.entries().map(|it| it.0)));
+        entries.dedup();
+        let is_whole = entries.len() == 1;
+        let part_at = |address| first + if is_whole { 0 } else { graph.block_at(address) };
+        self.highest.resize(first + if is_whole { 1 } else { blocks.len() }, None);
+        self.entries.extend(entries.iter().map(|&entry| (entry, part_at(entry))));
         for &(register, address) in named {
-            let highest = &mut self.highest[owner(address)];
+            let highest = &mut self.highest[part_at(address)];
             if highest.is_none_or(|known| known.0 < register) {
                 *highest = Some((register, address));
             }
         }
-        if members.len() > 1 {
-            let blocks = &analysis.graph().blocks;
-            // An empty block marks the end of a function, where the next may start.
-            let owner_of = |block: usize| {
-                owner(
-                    blocks[block]
-                        .start
-                        .saturating_sub((blocks[block].start == blocks[block].end).into()),
-                )
-            };
-            let edges = analysis.graph().edges().into_iter();
-            // A subroutine goes back only to the function that called it.
-            let is_return = |&(to, from): &(usize, usize)| {
-                let is_jump = blocks[from].control.is_some_and(|it| it.flow == Flow::IndirectJump);
-                is_jump && to > 0 && blocks[to - 1].control.is_some_and(|it| it.is_call())
-            };
-            let reached = edges.filter(|edge| {
-                !is_return(edge) && analysis.is_reachable(blocks[edge.1].end.saturating_sub(1))
-            });
-            let links = reached.map(|(to, from)| (owner_of(to), owner_of(from)));
-            self.links.extend(links.filter(|link| link.0 != link.1));
+        let exits = blocks.iter().filter(|block| block.leaves).filter_map(|block| block.control);
+        for exit in exits.filter(|exit| analysis.is_reachable(exit.address)) {
+            let callees = program.callees(&exit).flatten();
+            self.calls.extend(callees.map(|callee| (callee, part_at(exit.address))));
+        }
+        let follows_call =
+            |it: usize| it > 0 && blocks[it - 1].control.is_some_and(|it| it.is_call());
+        for (to, from) in if is_whole { Vec::new() } else { graph.edges() } {
+            // A subroutine goes back only to the code that called it.
+            let is_jump = blocks[from].control.is_some_and(|it| it.flow == Flow::IndirectJump);
+            let from = if is_jump && follows_call(to) { to - 1 } else { from };
+            self.links.push((first + to, first + from));
         }
     }
 
     pub fn check<'p>(self, whole: &'p Whole<'p>, out: &mut Vec<Finding>) {
-        let (Self { mut highest, mut links }, program) = (self, whole.program);
+        let (Self { mut highest, mut links, calls, entries }, program) = (self, whole.program);
+        links
+            .extend(calls.iter().filter_map(|(callee, from)| Some((*entries.get(callee)?, *from))));
         links.sort_unstable();
-        // Going from the greediest function down, each caller is raised at most once.
+        // Going from the greediest part down, each that leads to it is raised at most once.
         let mut waiting: Vec<_> = (0..highest.len()).collect();
-        waiting.sort_by_key(|&function| highest[function]);
+        waiting.sort_by_key(|&part| highest[part]);
         while let Some(callee) = waiting.pop() {
             let callers = links[links.partition_point(|link| link.0 < callee)..].iter();
             for &(_, caller) in callers.take_while(|link| link.0 == callee) {
@@ -84,8 +74,8 @@ impl Needs {
                 }
             }
         }
-        let kernels = program.functions.iter().zip(highest).filter(|it| it.0.kind == Kind::Kernel);
-        for (kernel, highest) in kernels {
+        for kernel in program.functions.iter().filter(|function| function.kind == Kind::Kernel) {
+            let highest = entries.get(&kernel.start).and_then(|&part| highest[part]);
             let Some((register, address)) = highest else { continue };
             if let Some(allocated) = whole.most_vectors(kernel).filter(|&most| register >= most) {
                 let cure = Cure::Manual(format!(

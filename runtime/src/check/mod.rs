@@ -69,6 +69,20 @@ pub struct Finding {
     pub register: Option<String>,
     /// What to do about it.
     pub cure: Cure,
+    /// Code without a symbol can seem to belong to any function once it has moved.
+    has_no_symbol: bool,
+}
+
+impl Finding {
+    /// Whether both are of one kind, in one function and on one register. A rewrite keeps these,
+    /// while addresses and instructions can change.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+
+    fn key(&self) -> (&str, &str, Option<&str>) {
+        (self.function.trim_end_matches(".moved"), self.kind, self.register.as_deref())
+    }
 }
 
 /// An instruction and its address.
@@ -116,22 +130,27 @@ pub fn check_functions(
     run(code_object, true, Some(&wanted))
 }
 
-/// The findings of `new`, a rewrite of `old`, that `old` does not have.
-///
-/// Addresses change in a rewrite, and so can instructions. A finding therefore counts as old if its
-/// function had one of the same kind on the same register.
+/// The findings of `new`, a rewrite of `old`, that are [like](Finding::is_like) none in `old`.
+/// Those in a function that could not be checked in `old` are left out.
 pub fn added(old: &[u8], new: &[u8]) -> Result<Checked, Error> {
-    let key = |finding: &Finding| {
-        let function = finding.function.trim_end_matches(".moved").to_owned();
-        (function, finding.kind, finding.register.clone())
-    };
     let mut checked = check(new)?;
     if checked.findings.is_empty() {
         return CodeObject::parse(old).map(|_| checked);
     }
     // No cure is assumed here, since a patch can make one and so bring out the findings that it hid.
-    let known: HashSet<_> = run(old, false, None)?.findings.iter().map(key).collect();
-    checked.findings.retain(|finding| !known.contains(&key(finding)));
+    let old = run(old, false, None)?;
+    let known: HashSet<_> = old.findings.iter().map(Finding::key).collect();
+    // Where the old code was not followed, it may have had any finding.
+    let undecided = old.findings.iter().filter(|it| it.kind == UNCHECKED && it.register.is_none());
+    let undecided: HashSet<_> = undecided.map(|finding| finding.key().0).collect();
+    let nameless = old.findings.iter().filter(|finding| finding.has_no_symbol).map(Finding::key);
+    let nameless: HashSet<_> = nameless.map(|(_, kind, register)| (kind, register)).collect();
+    checked.findings.retain(|finding| {
+        let key @ (function, kind, register) = finding.key();
+        !(known.contains(&key)
+            || undecided.contains(function)
+            || nameless.contains(&(kind, register)))
+    });
     Ok(checked)
 }
 
@@ -155,7 +174,7 @@ fn run(
     let program =
         read_program(&object, checker.book.machine, &Budget::new(Some(NonZeroUsize::MIN), 0))?;
     let whole = Whole::new(&program);
-    let mut needs = Needs::new(&program);
+    let mut needs = Needs::default();
     for unit in &program.units {
         let mut names = program.members(unit).iter().map(|member| program.name(member));
         if wanted.is_none_or(|wanted| names.any(|name| wanted(&name))) {

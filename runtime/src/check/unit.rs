@@ -3,12 +3,12 @@
 use gfxpatch_isa::{File, Isa, Register};
 
 use super::{Checked, Cure, Finding, Located, UNCHECKED};
+use crate::Target;
 use crate::analysis::Analysis;
 use crate::code::Program;
 use crate::machine::Planned;
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
 use crate::waits::{Finder, Found, Remedy};
-use crate::{Rewriter, Target};
 
 const UNDECIDED: &str = "This code could not be decided";
 const VAGUE: &str = "a register index or bank is not known here, and something is pending";
@@ -28,8 +28,8 @@ impl Finding {
         reason: &'static str,
         cure: Cure,
     ) -> Self {
-        let function =
-            program.owner_of(address).map(|index| program.name(&program.functions[index]));
+        let owner = program.owner_of(address).map(|index| &program.functions[index]);
+        let function = owner.map(|owner| program.name(owner));
         let (function, at) = (function.unwrap_or_default(), locate(program, address));
         Self {
             kind,
@@ -40,6 +40,7 @@ impl Finding {
             is_across_call: false,
             register: None,
             cure,
+            has_no_symbol: owner.is_some_and(|owner| owner.is_nameless()),
         }
     }
 }
@@ -73,8 +74,7 @@ impl Checker {
     /// `None` if the target has no checked set.
     pub fn new(target: &Target, assumes_cures: bool) -> Option<Self> {
         let book = target.book?;
-        let sets = target.sets.iter().filter(|set| set.is_checked).map(|set| set.name);
-        let enabled = Rewriter::new().rules(sets).ok()?.selection(target, book).enabled;
+        let enabled = target.rules_of(|set| set.is_checked);
         let selection =
             Selection { enabled, allowed: enabled, records_patches: true, forbids_spills: false };
         let mut expander = Expander::new(book, selection);

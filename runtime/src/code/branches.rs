@@ -60,20 +60,25 @@ impl Program<'_> {
             };
             self.land(landing, target);
             let same_section = self.functions[own].text == self.functions[landing].text;
-            if !same_section {
+            // A trampoline joins nothing, so that an output has the units of its input.
+            if !same_section || landing != own && self.is_trampoline_jump(&control) {
                 let source = &self.functions[own];
                 let is_forwarding = source.start == control.address
                     && source.name().is_some()
                     && self.trampoline_of(&control).is_none();
                 let is_detour = control.flow == Flow::Jump && !is_forwarding;
                 self.detours.extend(is_detour.then_some((target, control.address)));
-                let is_launch = source.kind == Kind::Kernel && control.flow == Flow::Jump;
+                let is_launch = source.kind == Kind::Kernel && is_detour && !same_section;
+                let is_call = !self.is_trampoline_jump(&control);
                 let body = &mut self.functions[landing];
+                if is_call && (body.kind, body.start) == (Kind::Unnamed, target) {
+                    body.kind = Kind::Device;
+                }
                 body.is_kernel_body |= is_launch && body.start == target;
                 body.is_called = true;
                 self.pointers.push(target);
-                self.pin(own, "it branches to another section");
-                self.pin(landing, "another section branches to it");
+                self.pin(own, "it branches to another section or a trampoline");
+                self.pin(landing, "another section or a trampoline branches to it");
             } else if landing != own {
                 joined.push((own.min(landing), own.max(landing)));
             }
@@ -100,6 +105,15 @@ impl Program<'_> {
 
     pub(super) fn pin(&mut self, function: usize, reason: &'static str) {
         self.functions[function].pinned.get_or_insert(reason);
+    }
+
+    /// Whether a jump leads to a trampoline, or back from one.
+    fn is_trampoline_jump(&self, jump: &Control) -> bool {
+        let target = jump.target().filter(|_| jump.flow == Flow::Jump);
+        target.is_some_and(|target| {
+            self.trampoline_at(target) == Some((jump.address, target))
+                || self.trampoline_at(jump.address).is_some()
+        })
     }
 
     /// The jump to the trampoline that holds `address`, if one does, and that trampoline's start.
@@ -140,7 +154,9 @@ impl Program<'_> {
     /// to, which is the first after the jump that holds no no-op.
     pub(super) fn trampoline_of(&self, jump: &Control) -> Option<(Range<u64>, u64)> {
         let start = jump.target().filter(|_| jump.flow == Flow::Jump)?;
-        let last = self.controls_in(start..self.functions[self.function_at(start)?].end).first()?;
+        let host = &self.functions[self.function_at(start)?];
+        let last = self.controls_in(start..host.end).first();
+        let last = last.filter(|_| host.start < start || host.is_nameless())?;
         let site = jump.end()..=jump.address + MAX_WORDS as u64 * WORD;
         let back = last.target().filter(|back| last.flow == Flow::Jump && site.contains(back))?;
         let mut skipped = self.texts[self.text_at(jump.address)?].words(jump.end()..back);

@@ -98,6 +98,13 @@ impl Program<'_> {
         transfer.targets.first().copied().filter(|_| is_only)
     }
 
+    /// The function that a device function goes on in, if all that it does is branch there.
+    pub(super) fn forwards(&self, function: &Function) -> Option<u64> {
+        let [jump] = self.controls_in(function.start..function.start + WORD) else { return None };
+        let is_forwarding = (function.kind, jump.flow) == (Kind::Device, Flow::Jump);
+        jump.target().filter(|&body| is_forwarding && self.function_starting_at(body).is_some())
+    }
+
     /// Whether a function starts here that has no way back, or one that jumps on to such a function,
     /// as one that has moved does.
     pub(super) fn never_returns_from(&self, address: u64) -> bool {

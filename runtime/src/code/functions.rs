@@ -71,7 +71,9 @@ pub struct Function<'a> {
     pub is_padding_used: bool,
     /// Whether code outside its unit is seen to call it, or something takes its address.
     pub is_called: bool,
-    pub(super) is_address_taken: bool,
+    pub is_address_taken: bool,
+    /// Whether other objects can see one of its symbols.
+    pub(super) is_exported: bool,
     /// Whether a jump that cannot be followed may land on any of its instructions.
     pub is_opaque: bool,
     /// Whether a word in it reads as an instruction that would cover the start of a real one.
@@ -110,24 +112,27 @@ struct Start {
     kind: Kind,
     wave: WaveSize,
     user_scalars: u16,
+    is_exported: bool,
 }
 
 impl Start {
     fn new(kind: Kind, text: usize, address: u64, wave: WaveSize) -> Self {
-        Self { address, declared_end: address, text, symbol: None, kind, wave, user_scalars: 0 }
+        let (declared_end, symbol, user_scalars, is_exported) = (address, None, 0, false);
+        Self { address, declared_end, text, symbol, kind, wave, user_scalars, is_exported }
     }
 
     /// Takes in another symbol of the same address.
     fn absorb(&mut self, alias: &Self) {
         self.declared_end = self.declared_end.max(alias.declared_end);
         self.symbol = self.symbol.or(alias.symbol);
+        self.is_exported |= alias.is_exported;
     }
 }
 
 impl<'a> Function<'a> {
     fn new(start: Start, limit: u64, program: &Program<'a>) -> Self {
         let object = program.object;
-        let Start { address, declared_end, text, symbol, kind, wave, user_scalars } = start;
+        let Start { address, declared_end, text, symbol, kind, wave, user_scalars, .. } = start;
         Self {
             kind,
             text,
@@ -144,6 +149,7 @@ impl<'a> Function<'a> {
             is_padding_used: kind == Kind::Data,
             is_called: false,
             is_address_taken: false,
+            is_exported: start.is_exported,
             is_opaque: false,
             has_cut_instruction: false,
             is_entered_by_code: false,
@@ -307,6 +313,7 @@ impl<'a> Program<'a> {
                 let start = Start {
                     declared_end: end.next_multiple_of(WORD),
                     symbol: Some((number, symbol.st_name.get(LE))),
+                    is_exported: symbol.st_bind() != elf::STB_LOCAL,
                     ..Start::new(kind, text, address - address % WORD, wave)
                 };
                 match kernels.last_up_to(address).filter(|&at| starts[at].address == address) {
@@ -330,8 +337,14 @@ impl<'a> Program<'a> {
             };
             address = self.add_function(walker, start, stop, limit, known);
         }
-        let rest = self.without_padding(text, address, limit);
+        let mut rest = self.without_padding(text, address, limit);
         if !rest.is_empty() {
+            // No function lies before the no-ops that open a section, and a jump may land on them.
+            if start.kind == Kind::Unnamed {
+                let before = self.texts[text].words(address..rest.start).rev();
+                rest.start -=
+                    WORD * before.take_while(|&it| it == self.machine.no_op).count() as u64;
+            }
             if let Some(previous) = self.functions.last_mut().filter(|last| last.limit == limit) {
                 previous.limit = rest.start;
             }

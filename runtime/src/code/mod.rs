@@ -6,6 +6,7 @@
 mod addresses;
 mod branches;
 mod builders;
+mod calls;
 mod control;
 mod directory;
 mod edits;
@@ -67,6 +68,8 @@ pub struct Program<'a> {
     pub possible_entries: Vec<u64>,
     /// Whether some jump or call goes through a pointer whose value is not known.
     pub has_pointer_jump: bool,
+    /// Whether some code is entered in a way that no compiler uses.
+    pub has_unusual_calls: bool,
     /// The bytes among the code that are seen to be loaded.
     loaded: Vec<Range<u64>>,
     /// Addresses that are used though no instruction was seen to start there, with the jump that
@@ -79,8 +82,8 @@ pub struct Program<'a> {
     /// Where functions that start with a jump go on, in what has been taken for padding. A moved
     /// body without a symbol looks like that if it starts with a no-op.
     pub bodies_in_padding: Vec<u64>,
-    /// Where jumps from the middle of another section's code land, each with its jump: trampolines,
-    /// and the way back.
+    /// Where the jumps to and from trampolines land, and any others from the middle of another
+    /// section's code, each with its jump.
     pub detours: Vec<(u64, u64)>,
     /// The jumps and calls that cannot be followed.
     pub computed_jumps: Vec<u64>,
@@ -165,7 +168,7 @@ impl<'a> Program<'a> {
         }
         program.end_at_last_calls();
         program.group_units(&joined);
-        program.find_wave_sizes();
+        program.find_callers();
         program.faults.sort_unstable();
         program.faults.dedup();
         program.possible_entries.sort_unstable();
@@ -249,6 +252,7 @@ impl<'a> Program<'a> {
             edges: Vec::new(),
             possible_entries: Vec::new(),
             has_pointer_jump: false,
+            has_unusual_calls: false,
             loaded: Vec::new(),
             misses: Vec::new(),
             trampolines: OnceLock::new(),
@@ -283,7 +287,7 @@ impl<'a> Program<'a> {
     /// one, and so does a kernel whose prologue lies apart. One that opens with a long jump, as a
     /// function that has moved does, leaves the waiting to the function at its target.
     pub fn is_called_at(&self, function: &Function, address: u64) -> bool {
-        if function.start != address || function.is_kernel_body {
+        if function.start != address || function.is_launched() {
             return false;
         }
         let is_detour = self.detours_to(address) > 0 && function.name().is_none();

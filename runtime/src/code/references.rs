@@ -56,12 +56,18 @@ pub struct References {
 }
 
 /// Whether a terminator follows `address` in its function. A float can read as a jump, so one counts
-/// only if it stays in a function that has a symbol.
+/// only if it stays in a function that has a symbol, or is that of a function that has moved.
 fn ends_as_code(program: &Program, function: &Function, address: u64) -> bool {
     let mut controls = program.controls_in(address..function.end).iter().rev();
     let stays =
         |target| !function.is_nameless() && (function.start..function.end).contains(&target);
+    let has_moved = |target| {
+        program
+            .function_starting_at(target)
+            .is_some_and(|it| program.functions[it].text != function.text)
+    };
     controls.any(|control| match control.flow {
+        Flow::Jump if control.address == address && control.target().is_some_and(has_moved) => true,
         Flow::Jump => control.target().is_some_and(stays),
         flow => matches!(flow, Flow::End | Flow::IndirectJump),
     })
@@ -285,14 +291,13 @@ impl References {
                 self.mark_loaded(program, index);
             }
             let (function, is_loaded) = (&program.functions[index], self.loaded.contains(&index));
-            let is_doubtful = match is_loaded {
-                true => self.doubtful.contains(&index) || function.is_opaque,
-                false => is_nameless && !ends_as_code(program, function, function.start),
-            };
-            program.functions[index].unreached = match (is_doubtful, is_loaded) {
-                (true, _) => Unreached::CodeOrData,
-                (false, true) => Unreached::Data,
-                (false, false) => Unreached::Code,
+            let may_be_data =
+                is_loaded || is_nameless && !ends_as_code(program, function, function.start);
+            let may_run = self.doubtful.contains(&index) || function.is_opaque;
+            program.functions[index].unreached = match (may_be_data, may_run) {
+                (true, true) => Unreached::CodeOrData,
+                (true, false) => Unreached::Data,
+                (false, _) => Unreached::Code,
             };
         }
         program.pointers.sort_unstable();

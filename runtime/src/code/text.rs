@@ -124,6 +124,10 @@ impl<'a> Text<'a> {
         self.set_bits(&self.labels, range)
     }
 
+    pub(super) fn instructions(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        self.set_bits(&self.starts, range)
+    }
+
     /// The instructions that may use scalar registers or change the flow. Most do neither.
     pub fn scalar_instructions(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
         self.set_bits(&self.scalars, range)

@@ -18,8 +18,13 @@ pub struct Unit {
     pub user_scalars: u16,
     /// Whether one of its functions is opaque.
     pub is_opaque: bool,
-    /// Whether kernels of both wave sizes reach a device function in it.
+    /// Whether kernels of both wave sizes reach it.
     pub has_both_wave_sizes: bool,
+    /// Whether a kernel of the object may run it.
+    pub is_run_by_kernel: bool,
+    /// Whether code outside the object may: an exported function that no kernel calls leads to it, or
+    /// the object has no kernel.
+    pub has_outside_callers: bool,
 }
 
 impl Unit {
@@ -55,6 +60,8 @@ impl Unit {
                     user_scalars: members.iter().map(|it| it.user_scalars).max().unwrap_or(0),
                     is_opaque: members.iter().any(|member| member.is_opaque),
                     has_both_wave_sizes: false,
+                    is_run_by_kernel: false,
+                    has_outside_callers: false,
                 });
                 first = index + 1;
             }

@@ -97,8 +97,11 @@ impl<'p> Uses<'p> {
 #[inline(never)]
 fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
     let found = program.decode(function, address)?;
-    let (reads, writes) = Scalars::used_by(&found);
+    let (mut reads, writes) = Scalars::used_by(&found);
     let (role, mut reads_vector) = (program.role(&found), false);
+    if role == Some(Role::ReadsCondition) {
+        reads |= Scalars::CONDITION;
+    }
     if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
         found.for_each_vector(|_, _, _| reads_vector = true);
     }

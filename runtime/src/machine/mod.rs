@@ -25,6 +25,8 @@ pub type Reason = Cow<'static, str>;
 /// The size of a dword, of which every instruction is a whole number.
 pub const WORD: u64 = 4;
 
+type Template = fn(&mut Sequence) -> Result<(), Reason>;
+
 /// What the engine needs to know of an instruction set, beyond its encodings.
 pub struct Machine {
     pub isa: &'static Isa,
@@ -51,9 +53,11 @@ pub struct Machine {
     /// when it goes far back.
     pub long_jump: fn(pair: Value, distance: i64, &mut Sequence) -> Result<(), Reason>,
     /// Waits for everything in flight, after which any dead register may be written.
-    pub drain: fn(&mut Sequence) -> Result<(), Reason>,
+    pub drain: Template,
     /// Changes the vector register banks.
     pub switch_banks: fn(old: i64, new: i64, &mut Sequence) -> Result<(), Reason>,
+    /// Inverts EXEC, and changes nothing else.
+    pub invert_exec: Option<Template>,
     pub save: Transfers,
     pub restore: Transfers,
     pub role: fn(&Instruction) -> Result<Option<Role>, Reason>,
@@ -171,6 +175,8 @@ pub enum Role {
     SchedulesByHand,
     /// Stops the wave with an error, so a function may end with it.
     Aborts,
+    /// Reads SCC as a field of a hardware register.
+    ReadsCondition,
 }
 
 impl Role {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gfxpatch_isa::scan::positions;
 use gfxpatch_isa::{Access, File, Instruction, Register};
 
 use super::Banks;
@@ -57,6 +58,11 @@ impl Vectors {
         let (first, [low, high]) = Self::chunks(tuple);
         let chunk = |at: usize| self.0.get(at).copied().unwrap_or(0);
         chunk(first) & low | chunk(first + 1) & high != 0
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = u16> {
+        let chunks = (0..).step_by(64).zip(self.0);
+        chunks.flat_map(|(first, chunk)| positions(chunk).map(move |bit| first + bit as u16))
     }
 
     /// One more than its highest register.

@@ -106,10 +106,13 @@ impl<'p> UnitMap<'p> {
 
     /// `last` is the last piece that does not start after `old`.
     fn follow(&self, last: Option<&Piece>, old: u64) -> u64 {
+        // Padding that stays as it is may hold data, such as a table that relocations fill.
+        let is_kept = |piece: &Piece| match piece.content {
+            Content::Padding(_) => piece.size == piece.old_size,
+            other => other == Content::Kept,
+        };
         match last.filter(|piece| piece.holds(old)) {
-            Some(piece) if piece.content == Content::Kept => {
-                self.start_of(piece) + (old - piece.old)
-            }
+            Some(piece) if is_kept(piece) => self.start_of(piece) + (old - piece.old),
             Some(piece) => self.start_of(piece),
             None => old,
         }

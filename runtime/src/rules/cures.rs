@@ -40,6 +40,7 @@ pub(super) fn open_clause(
 /// cure among its members can still remove it.
 pub(super) fn needs_lead(
     program: &Program,
+    function: &Function,
     instruction: &Instruction,
     cures: &[Found],
     for_trampolines: bool,
@@ -48,7 +49,13 @@ pub(super) fn needs_lead(
     let only_inserts = || cures.iter().all(|cure| matches!(cure.remedy, Remedy::Insert(_)));
     holds_address(program, first.address, instruction)
         || match for_trampolines {
-            true => cures.iter().any(|cure| cure.is_tied),
+            true => match instruction.flow() {
+                // From there it would leave another address.
+                Flow::IndirectCall => true,
+                // There it is harder to follow.
+                Flow::IndirectJump if carrier_of(program, function, cures).is_some() => true,
+                _ => cures.iter().any(|cure| cure.is_tied),
+            },
             false => opens_clause(program, instruction) && only_inserts(),
         }
 }

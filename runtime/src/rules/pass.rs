@@ -229,7 +229,8 @@ impl<'p> Pass<'p> {
         trailer: &[Planned],
     ) {
         let program = self.analysis.program;
-        let needs_lead = needs_lead(program, instruction, cures, self.for_trampolines);
+        let needs_lead =
+            needs_lead(program, self.function, instruction, cures, self.for_trampolines);
         let recorded = self.out.patches.len();
         self.replace(instruction, address, if needs_lead { &[] } else { cures }, trailer);
         if let Some(Patch { after, .. }) = self.out.patches.get_mut(recorded) {

@@ -4,7 +4,7 @@ use gfxpatch_isa::{File, Register, Value};
 
 use super::Site;
 use crate::analysis::{Demand, Lanes, Scratch, span};
-use crate::machine::{Reason, Scalars, Sequence, Vectors, WORD, for_each_vector};
+use crate::machine::{Reason, Scalars, Sequence, Transfers, Vectors, WORD, for_each_vector};
 
 const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
 
@@ -29,11 +29,18 @@ pub(super) struct Held {
     lacks_spill: bool,
 }
 
-/// A live register, and where its value waits.
-#[derive(Clone, Copy)]
-enum Saved {
-    InLane { scalar: Value, vector: Value, lane: i64 },
-    InMemory { vector: Value, offset: i64 },
+/// A live SGPR, and the lane in which its value waits.
+struct Parked {
+    scalar: Value,
+    vector: Value,
+    lane: i64,
+}
+
+/// A live VGPR, and where in private memory its value waits.
+struct Spilled {
+    vector: Value,
+    offset: i64,
+    lanes: Lanes,
 }
 
 /// Scratch registers in the making.
@@ -44,7 +51,8 @@ struct Loan<'s> {
     needs_drain: bool,
     /// Whether it holds a vector register that the program also uses.
     shares_vectors: bool,
-    saved: Vec<Saved>,
+    parked: Vec<Parked>,
+    spilled: Vec<Spilled>,
 }
 
 fn singles(tuple: Register) -> impl Iterator<Item = Value> {
@@ -67,13 +75,14 @@ impl Site<'_> {
             may_save,
             needs_drain: false,
             shares_vectors: false,
-            saved: Vec::new(),
+            parked: Vec::new(),
+            spilled: Vec::new(),
         };
         let mut values = [Value::Off; N];
         for (value, need) in values.iter_mut().zip(needs) {
             let register = match need {
                 Need::Scalar(count) => loan.scalars(count),
-                Need::Vector(count) => loan.vectors(count),
+                Need::Vector(count) => loan.vectors(count, Lanes::Active),
             };
             let Some(register) = register else {
                 self.origin().held.replace(Some(
@@ -128,18 +137,12 @@ impl Loan<'_> {
         let victims = (analysis.program.machine.scalars.scratch - taken)
             .first_tuple(count)
             .filter(|_| self.may_save)?;
-        let found = analysis.borrow_vectors(
-            1,
-            self.site.origin().address,
-            Lanes::Any,
-            &self.taken_vectors()?,
-        )?;
-        let keeper = self.accept(Scratch { needs_drain: true, ..found });
-        self.held.vectors.insert(span(keeper));
+        let keeper = self.vectors(1, Lanes::Any)?;
+        (self.needs_drain, self.shares_vectors) = (true, true);
         self.held.demand =
             self.held.demand.max(analysis.scalar_demand(Scalars::of_register(victims)));
         let lanes = singles(victims).zip(0..);
-        self.saved.extend(lanes.map(|(scalar, lane)| Saved::InLane {
+        self.parked.extend(lanes.map(|(scalar, lane)| Parked {
             scalar,
             vector: Value::Register(keeper),
             lane,
@@ -160,31 +163,33 @@ impl Loan<'_> {
         is_known.then_some(taken)
     }
 
-    fn vectors(&mut self, count: u8) -> Option<Register> {
+    fn vectors(&mut self, count: u8, lanes: Lanes) -> Option<Register> {
         let (origin, taken) = (self.site.origin(), self.taken_vectors()?);
-        let register =
-            match origin.analysis.borrow_vectors(count, origin.address, Lanes::Active, &taken) {
-                Some(found) => self.accept(found),
-                None => self.spill(count, &taken)?,
-            };
+        let register = match origin.analysis.borrow_vectors(count, origin.address, lanes, &taken) {
+            Some(found) => self.accept(found),
+            None => self.spill(count, lanes, &taken)?,
+        };
         self.held.vectors.insert(span(register));
         Some(register)
     }
 
     /// Frees live vector registers by keeping them in private memory.
-    fn spill(&mut self, count: u8, taken: &Vectors) -> Option<Register> {
-        let (victims, start) =
-            self.site.origin().analysis.spillable(count, taken).filter(|_| self.may_save)?;
+    fn spill(&mut self, count: u8, lanes: Lanes, taken: &Vectors) -> Option<Register> {
+        // The restore must reach the lanes that were saved.
+        let changes_lanes =
+            Scalars::used_by(self.site.origin().instruction).1.meets(Scalars::LANES);
+        let analysis = self.site.origin().analysis;
+        let reaches = lanes == Lanes::Active || analysis.program.machine.invert_exec.is_some();
+        let found = analysis.spillable(count, taken);
+        let (victims, start) = found.filter(|_| self.may_save && reaches && !changes_lanes)?;
         if self.site.origin().forbids_spills {
             self.held.lacks_spill = true;
             return None;
         }
         let start = start.checked_next_multiple_of(WORD as u32)?;
         for vector in singles(victims) {
-            self.saved.push(Saved::InMemory {
-                vector,
-                offset: start.checked_add(self.held.spilled)?.into(),
-            });
+            let offset = start.checked_add(self.held.spilled)?.into();
+            self.spilled.push(Spilled { vector, offset, lanes });
             self.held.spilled += WORD as u32;
         }
         let demand = Demand {
@@ -197,26 +202,31 @@ impl Loan<'_> {
 
     fn emit(&self, out: &mut Sequence) -> Result<(), Reason> {
         let machine = self.site.origin().analysis.program.machine;
-        let uses_memory = self.saved.iter().any(|saved| matches!(saved, Saved::InMemory { .. }));
+        let uses_memory = !self.spilled.is_empty();
         let drain_if =
             |is_needed, out: &mut Sequence| if is_needed { (machine.drain)(out) } else { Ok(()) };
-        let transfer = |roles: &crate::machine::Transfers, out: &mut Sequence| {
-            for &saved in &self.saved {
-                match saved {
-                    Saved::InLane { scalar, vector, lane } => {
-                        (roles.scalar)(scalar, vector, lane, out)?
-                    }
-                    Saved::InMemory { vector, offset } => (roles.vector)(vector, offset, out)?,
-                }
-            }
-            Ok::<_, Reason>(())
+        let in_lanes = |roles: &Transfers, out: &mut Sequence| {
+            self.parked.iter().try_for_each(|it| (roles.scalar)(it.scalar, it.vector, it.lane, out))
+        };
+        let in_memory = |roles: &Transfers, out: &mut Sequence| {
+            let whole = || self.spilled.iter().filter(|it| it.lanes == Lanes::Any);
+            self.spilled.iter().try_for_each(|it| (roles.vector)(it.vector, it.offset, out))?;
+            let Some(invert) = machine.invert_exec.filter(|_| whole().next().is_some()) else {
+                return Ok(());
+            };
+            (machine.drain)(out).and_then(|()| invert(out))?;
+            whole().try_for_each(|it| (roles.vector)(it.vector, it.offset, out))?;
+            (machine.drain)(out).and_then(|()| invert(out))
         };
         drain_if(self.needs_drain, out)?;
-        transfer(&machine.save, out)?;
+        in_memory(&machine.save, out)?;
         drain_if(uses_memory, out)?;
+        in_lanes(&machine.save, out)?;
         let restore_start = out.items.len();
         drain_if(uses_memory, out)?;
-        transfer(&machine.restore, out)?;
+        in_lanes(&machine.restore, out)?;
+        drain_if(uses_memory && !self.parked.is_empty(), out)?;
+        in_memory(&machine.restore, out)?;
         // Without interlocks, the program's next use of the register would not wait for ours.
         drain_if(uses_memory || self.shares_vectors && self.site.schedules_by_hand(), out)?;
         out.defer_from(restore_start);

@@ -132,6 +132,7 @@ impl Spec<'_, '_> {
             spare_vectors: (0..Banks::REGISTERS)
                 .filter(|&it| machine.vectors.call_clobbered.contains(it))
                 .collect(),
+            argument_vectors: machine.vectors.results.end(),
             replay_waits,
             no_op: machine.no_op,
             spill: opcode(&machine.save).zip(opcode(&machine.restore)).map(Into::into),
@@ -168,6 +169,7 @@ impl Facts for Spec<'_, '_> {
             Role::SetsBanks(mode) | Role::LoadsBanks(mode) => SetsBanks(Some(mode)),
             Role::LosesBanks => SetsBanks(None),
             Role::Aborts => Aborts,
+            Role::ReadsCondition => ReadsCondition,
             _ => return None,
         })
     }

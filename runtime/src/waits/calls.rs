@@ -66,19 +66,20 @@ pub struct Boundaries {
     entries: HashMap<Option<u64>, Pending>,
     /// By the index of the unit that returns.
     returns: HashMap<Option<usize>, Pending>,
+    /// The part of that from jumps through pointers, which may return past any number of callers.
+    jumps: HashMap<Option<usize>, Pending>,
     /// Every window that is open at some boundary.
     pub windows: u64,
 }
 
-/// Where a control that leaves its unit may enter another.
-fn callees(program: &Program, control: &Control) -> Vec<Option<u64>> {
-    match program.transfer(control) {
-        Some(transfer) => {
-            let known = transfer.callees.iter().copied().map(Some);
-            known.chain((transfer.exit == Exit::Unknown).then_some(None)).collect()
-        }
-        None => Vec::from_iter(control.target().map(Some)),
+/// What is listed for any of the units that a control may enter.
+fn left_by(all: &HashMap<Option<usize>, Pending>, program: &Program, control: &Control) -> Pending {
+    let mut pending = Pending::default();
+    for callee in program.callees(control) {
+        let known = all.get(&callee.map(|callee| program.unit_at(callee)));
+        known.into_iter().for_each(|known| _ = pending.join(known));
     }
+    pending
 }
 
 impl Boundaries {
@@ -96,17 +97,18 @@ impl Boundaries {
             let (mut entered, mut returned) = (BTreeSet::new(), BTreeSet::new());
             for index in std::mem::take(&mut waiting) {
                 for (control, state) in exits(&whole.analyse(&program.units[index]), &all) {
-                    for callee in callees(program, &control) {
+                    for callee in program.callees(&control) {
                         let unit = callee.map(|callee| program.unit_at(callee));
                         callers.entry(unit).or_default().insert(index);
                         entered.extend(all.enter(program, timing, callee, &state).then_some(unit));
                     }
-                    let pending = all.at_return(program, timing, &control, &state);
+                    let [pending, jumped] = all.at_return(program, timing, &control, &state);
                     let units =
                         [Some(index)].into_iter().chain(program.has_pointer_jump.then_some(None));
-                    returned.extend(
-                        units.filter(|&it| all.returns.entry(it).or_default().join(&pending)),
-                    );
+                    returned.extend(units.filter(|&unit| {
+                        all.returns.entry(unit).or_default().join(&pending)
+                            | all.jumps.entry(unit).or_default().join(&jumped)
+                    }));
                     all.windows |= state.0.iter().fold(0, |all, open| all | 1 << open.window);
                 }
             }
@@ -134,39 +136,46 @@ impl Boundaries {
             false => 0,
         };
         let pending = Pending::of(state, |window, _| assumed >> window & 1 == 0);
-        self.entries.entry(callee).or_default().join(&pending)
+        let is_new = !self.entries.contains_key(&callee);
+        self.entries.entry(callee).or_default().join(&pending) || is_new
     }
 
-    /// What a unit's caller may find open, if the unit leaves through `control`.
+    /// What a unit's caller may find open if the unit leaves through `control`, and the part of that
+    /// which the callers further out may find too.
     fn at_return(
         &self,
         program: &Program,
         timing: &Timing,
         control: &Control,
         state: &State,
-    ) -> Pending {
-        let mut pending = Pending::default();
+    ) -> [Pending; 2] {
         let is_detour = |target| program.detours.binary_search(&(target, control.address)).is_ok();
-        if control.is_call() || control.target().is_some_and(is_detour) {
-            return pending;
+        if control.target().is_some_and(is_detour) {
+            return Default::default();
         }
-        if program.transfer(control).is_some_and(|transfer| transfer.exit != Exit::Nowhere) {
+        let mut jumped = left_by(&self.jumps, program, control);
+        let mut pending = match control.is_call() {
+            true => jumped.clone(),
+            false => left_by(&self.returns, program, control),
+        };
+        if let Some(transfer) = program.transfer(control)
+            && (transfer.calls_back || transfer.exit != Exit::Nowhere && !control.is_call())
+        {
             // A caller keeps its own part of these, and is not to get that of the other callers.
-            pending = Pending::of(state, |window, entry| {
+            let own = Pending::of(state, |window, entry| {
                 timing.windows[usize::from(window)].calls != Calls::Kept || entry.source != OUTSIDE
             });
+            pending.join(&own);
+            if transfer.exit == Exit::Unknown {
+                jumped.join(&own);
+            }
         }
-        pending.join(&self.left_by(program, control));
-        pending
+        [pending, jumped]
     }
 
-    fn left_by(&self, program: &Program, control: &Control) -> Pending {
-        let mut pending = Pending::default();
-        for callee in callees(program, control) {
-            let known = self.returns.get(&callee.map(|callee| program.unit_at(callee)));
-            known.into_iter().for_each(|known| _ = pending.join(known));
-        }
-        pending
+    /// Whether anything that runs is seen to enter at `address`.
+    pub fn enters(&self, address: u64) -> bool {
+        self.entries.contains_key(&Some(address))
     }
 
     /// What callers may leave open of these windows, where they enter at `address`.
@@ -187,7 +196,10 @@ impl Boundaries {
     /// What the callees of a call may leave open of these windows, and the windows for which they
     /// may return without a wait, so that the caller's own stay open.
     pub fn after_call(&self, program: &Program, call: &Control, windows: u64) -> (State, u64) {
-        let pending = self.left_by(program, call);
+        let mut pending = left_by(&self.returns, program, call);
+        if program.transfer(call).is_some_and(|transfer| transfer.calls_back) {
+            self.entries.get(&None).into_iter().for_each(|known| _ = pending.join(known));
+        }
         let spared = pending.0.keys().filter(|key| key.1 == cell::EVERY);
         let is_own = |window: u8, cell| windows >> window & 1 == 1 && cell != cell::EVERY;
         (pending.state(is_own, CALLEE), spared.fold(0, |all, key| all | 1 << key.0))

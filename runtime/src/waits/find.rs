@@ -153,7 +153,11 @@ impl Dataflow {
         let kept = mask_of(timing.windows, |window| window.calls == Calls::Kept);
         let joiner = RefCell::new(Joiner::default());
         let join = |old, new| joiner.borrow_mut().join(old, new);
-        let entries = analysis.entries().map(|(address, is_kernel)| {
+        // The way back from a trampoline does not bring dead code to life.
+        let is_live = |&(address, _): &(u64, bool)| {
+            !analysis.is_only_detoured_to(address) || boundaries.enters(address)
+        };
+        let entries = analysis.entries().filter(is_live).map(|(address, is_kernel)| {
             let state = match is_kernel {
                 true => return (plain.block_at(address), at_start.clone()),
                 false if program.is_called_at(analysis.function_at(address), address) => {
@@ -230,13 +234,13 @@ impl Dataflow {
             survey.undecided.push((unit.start, "its branches are too tangled to follow"));
         }
         if unit.has_both_wave_sizes {
-            survey.undecided.push((unit.start, "kernels of both wave sizes call the function"));
+            survey.undecided.push((unit.start, "kernels of both wave sizes run this code"));
         }
         let jumps = &analysis.program.computed_jumps;
         for function in analysis.members().iter().filter(|member| member.is_opaque) {
             match jumps[within(jumps, function.start..function.end, |&address| address)] {
                 [jump, ..] => survey.undecided.push((jump, COMPUTED_JUMP)),
-                [] if function.is_nameless() => {}
+                [] if analysis.program.trampoline_at(function.start).is_some() => {}
                 [] => survey.undecided.push((function.start, OPAQUE)),
             }
         }

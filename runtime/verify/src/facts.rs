@@ -69,6 +69,8 @@ pub enum Role {
     SetsBanks(Option<u8>),
     /// Stops the wave with an error.
     Aborts,
+    /// Reads SCC as a field of a hardware register.
+    ReadsCondition,
 }
 
 /// The fixed facts of one processor.
@@ -89,6 +91,8 @@ pub struct Processor {
     pub call_clobbered: u128,
     /// The VGPRs that it gives up too, which a function has without naming them.
     pub spare_vectors: Vec<u16>,
+    /// How many VGPRs, from the first on, it uses for arguments and results.
+    pub argument_vectors: u16,
     /// The words that wait until no memory instruction can be replayed. Empty if none ever is.
     pub replay_waits: Vec<u32>,
     /// The word that does nothing.

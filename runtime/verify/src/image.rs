@@ -48,6 +48,8 @@ pub enum Symbol {
 pub struct Function {
     pub range: Range<u64>,
     pub symbol: Symbol,
+    /// Whether other objects can see one of its symbols.
+    pub is_exported: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -111,7 +113,7 @@ impl<'a> Image<'a> {
     pub fn with_functions(mut self) -> Result<Self, Fault> {
         // Each start, with its stated end.
         let mut starts = Vec::from_iter(self.texts.iter().map(|it| (it.0, Symbol::None, it.0)));
-        let mut described = HashSet::new();
+        let (mut described, mut exported) = (HashSet::new(), HashSet::new());
         for kind in [elf::SHT_SYMTAB, elf::SHT_DYNSYM] {
             let table = self.sections.symbols(LE, self.file, kind)?;
             for symbol in table.iter().filter(|symbol| is_defined(symbol)) {
@@ -134,6 +136,7 @@ impl<'a> Image<'a> {
                 let section = object::SectionIndex(symbol.st_shndx.get(LE).0.into());
                 if self.sections.section(section)?.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 != 0 {
                     let end = address.saturating_add(symbol.st_size.get(LE)).min(ADDRESS_LIMIT);
+                    exported.extend((symbol.st_bind() != elf::STB_LOCAL).then_some(address));
                     starts.push((address / WORD * WORD, kind, end.next_multiple_of(WORD)));
                 }
             }
@@ -147,8 +150,9 @@ impl<'a> Image<'a> {
             let limit = groups.peek().map_or(text_end, |next| text_end.min(next[0].0));
             let stated = aliases.iter().map(|alias| alias.2).max().filter(|&end| end > start);
             let end = stated.map_or(limit, |end| end.min(limit));
-            self.functions.push(Function { range: start..end, symbol });
-            let rest = Function { range: end..limit, symbol: Symbol::None };
+            let is_exported = exported.contains(&start);
+            self.functions.push(Function { range: start..end, symbol, is_exported });
+            let rest = Function { range: end..limit, symbol: Symbol::None, is_exported: false };
             self.functions.extend((end < limit).then_some(rest));
         }
         Ok(self)

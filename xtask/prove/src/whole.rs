@@ -1,10 +1,12 @@
 //! The differential test of a whole code object.
 
+use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use gfxpatch::{Error, Report, Rewriter, Rewritten, Verifier, check};
+use gfxpatch::check::{self, Finding};
+use gfxpatch::{Error, Report, Rewriter, Rewritten, Verifier};
 use gfxpatch_testkit::Loaded;
 
 use crate::Nans;
@@ -64,6 +66,7 @@ pub struct Original<'a> {
     states: &'a [State],
     /// Each kernel with each of the states, in that order.
     runs: Vec<(String, Wave)>,
+    findings: OnceCell<Vec<Finding>>,
 }
 
 impl<'a> Original<'a> {
@@ -93,7 +96,7 @@ impl<'a> Original<'a> {
                 runs.push((kernel.to_owned(), wave));
             }
         }
-        Ok(Self { bytes, nans, states, runs })
+        Ok(Self { bytes, nans, states, runs, findings: OnceCell::new() })
     }
 
     /// Runs `output` from the same states, and gives its waves if they do what the original's did.
@@ -113,13 +116,16 @@ impl<'a> Original<'a> {
     /// Rewrites it with these rule sets, and makes every [`Demand`] of the result. A refusal fails
     /// [`Demand::Rewritten`], and its detail is the library's error.
     pub fn test(&self, sets: &[&str]) -> Result<Report, Failure> {
-        self.rewrite(sets, |rewriter, output| {
+        let mut verified = Ok(());
+        let report = self.rewrite(sets, |rewriter, output| {
             let stepping = if sets.contains(&"b0-to-a0") { Stepping::A0 } else { Stepping::B0 };
             self.compare(output, stepping).map_err(failure(Demand::SameResult, sets))?;
-            let verified = Verifier::from(rewriter).verify(self.bytes, output);
-            verified.map_err(anyhow::Error::from).map_err(failure(Demand::Verified, sets))?;
+            verified = Verifier::from(rewriter).verify(self.bytes, output).map(drop);
             is_left_alone(rewriter, output).map_err(failure(Demand::Idempotent, sets))
-        })
+        })?;
+        // It comes last, so that it hides no other failure.
+        verified.map_err(anyhow::Error::from).map_err(failure(Demand::Verified, sets))?;
+        Ok(report)
     }
 
     /// The same, but demands only that the rewrite succeeds and adds no finding.
@@ -139,7 +145,7 @@ impl<'a> Original<'a> {
                 output.map_err(failure(Demand::Rewritten, sets))?;
             demand(&rewriter, &bytes)?;
             if report.changed {
-                adds_no_finding(self.bytes, &bytes).map_err(failure(Demand::NoNewFinding, sets))?;
+                self.adds_no_finding(&bytes).map_err(failure(Demand::NoNewFinding, sets))?;
             }
             Ok(report)
         };
@@ -148,6 +154,22 @@ impl<'a> Original<'a> {
             let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
             Err(failure(Demand::NoPanic, sets)(anyhow::anyhow!("{text}")))
         })
+    }
+
+    fn adds_no_finding(&self, output: &[u8]) -> Result<()> {
+        // Several rule sets share one check of the input, which settles nearly all outputs.
+        let known = || check::check(self.bytes).map_or(Vec::new(), |checked| checked.findings);
+        let is_known = |new: &Finding| {
+            let mut known = self.findings.get_or_init(known).iter();
+            known.any(|old| new.is_like(old))
+        };
+        if !check::check(output)?.findings.iter().all(is_known)
+            && let Some(found) = check::added(self.bytes, output)?.findings.first()
+        {
+            let instruction = found.at.instruction.map(|one| one.to_string()).unwrap_or_default();
+            bail!("{} at {:#x}, `{instruction}`: {}", found.kind, found.at.address, found.reason);
+        }
+        Ok(())
     }
 }
 
@@ -183,14 +205,6 @@ fn run(object: &Loaded, kernel: &str, stepping: Stepping, state: &State) -> Resu
 fn is_left_alone(rewriter: &Rewriter, output: &[u8]) -> Result<()> {
     let report = rewriter.rewrite(output)?.report;
     ensure!(!report.changed, "it patches {:?}", report.sites);
-    Ok(())
-}
-
-fn adds_no_finding(input: &[u8], output: &[u8]) -> Result<()> {
-    if let Some(found) = check::added(input, output)?.findings.first() {
-        let instruction = found.at.instruction.map(|one| one.to_string()).unwrap_or_default();
-        bail!("{} at {:#x}, `{instruction}`: {}", found.kind, found.at.address, found.reason);
-    }
     Ok(())
 }
 

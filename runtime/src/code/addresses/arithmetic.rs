@@ -1,6 +1,6 @@
 //! Constant arithmetic on addresses, and on the distances that are added to them.
 
-use gfxpatch_isa::{Operand, Slot};
+use gfxpatch_isa::{File, Operand, Slot, Value};
 
 use super::execute::Dwords;
 use super::state::{Content, Location, State};
@@ -33,9 +33,21 @@ impl Walk<'_> {
                 }
                 self.write(result, vec![contents], state)
             }
-            (Role::Adds | Role::Subtracts, [result, ..]) => {
-                let (base, distance) = self.sort_sources(address, operands, subtracts, state)?;
-                self.add_whole(address, [result, &base], distance, subtracts, state)
+            (Role::Adds | Role::Subtracts, [result, first, second, ..]) => {
+                let by = second.value.integer().and_then(|by| i32::try_from(by).ok());
+                let by = by.and_then(|by| if subtracts { by.checked_neg() } else { Some(by) });
+                match self.sort_sources(address, operands, subtracts, state) {
+                    Some((base, distance)) => {
+                        self.add_whole(address, [result, &base], distance, (subtracts, by), state)
+                    }
+                    None if self.follows_everything() => {
+                        let others = self.read(first, None, state).concat();
+                        let sum = shifted(&others, by.filter(|_| is_scalar(first))?)?;
+                        self.values.mixed.insert(address);
+                        self.write(result, vec![sum; 2], state)
+                    }
+                    None => None,
+                }
             }
             (Role::AddsLow | Role::SubtractsLow, [result, ..]) => {
                 match self.sort_sources(address, operands, subtracts, state) {
@@ -177,7 +189,7 @@ impl Walk<'_> {
         let mut dwords: Dwords = self.read(other, Some((address, 3 - base)), state);
         // The 64-bit additions take a 32-bit literal as unsigned.
         if let (Some(value), true) = (other.value.integer(), dwords[0] == [Content::Unknown]) {
-            let wide = Operand { value: gfxpatch_isa::Value::Literal64(value as u64), ..*other };
+            let wide = Operand { value: Value::Literal64(value as u64), ..*other };
             dwords = self.read(&wide, Some((address, 3 - base)), state);
         }
         let constants: Option<Vec<_>> = dwords.iter().map(|it| self.constants(it)).collect();
@@ -205,7 +217,8 @@ impl Walk<'_> {
         }
         let mut blurred = Vec::from_iter(others.iter().filter_map(|&it| self.blur(it, false)));
         let is_plain = |other: &Content| {
-            matches!(other, Content::Unknown | Content::Returned | Content::Adjusted)
+            use Content::{Adjusted, Returned, Shifted, Unknown};
+            matches!(other, Unknown | Returned | Shifted(_) | Adjusted)
         };
         blurred.extend(match others {
             [] => None,
@@ -221,12 +234,13 @@ impl Walk<'_> {
         address: u64,
         [result, base]: [&Operand; 2],
         distance: Vec<Vec<Constant>>,
-        subtracts: bool,
+        (subtracts, by): (bool, Option<i32>),
         state: &mut State,
     ) -> Option<()> {
         let [lows, highs] = &distance[..] else { return None };
         let (addresses, others) = self.addresses_in(base, state);
-        let mut dwords = vec![self.blur_others(address, &others, addresses.len()); 2];
+        let blurred = self.blur_others(address, &others, addresses.len());
+        let mut dwords = vec![by.and_then(|by| shifted(&others, by)).unwrap_or(blurred); 2];
         // The halves of one operand belong together. Others may come in any pairing.
         let pairs = lows.iter().flat_map(|low| highs.iter().map(move |high| (*low, *high)));
         let pairs = pairs.filter(|(low, high)| {
@@ -355,6 +369,21 @@ impl Walk<'_> {
             None => Class::Data,
         }
     }
+}
+
+fn is_scalar(operand: &Operand) -> bool {
+    matches!(operand.value, Value::Register(register) if register.file == File::Scalar)
+}
+
+/// What becomes of unknown values when a constant is added. `None` if some are of another kind.
+fn shifted(contents: &[Content], by: i32) -> Option<Vec<Content>> {
+    let shift = |content: &Content| match *content {
+        Content::Unknown => Some(Content::Shifted(by)),
+        Content::Shifted(earlier) if earlier.checked_add(by) == Some(0) => Some(Content::Unknown),
+        Content::Returned => Some(Content::Returned),
+        _ => None,
+    };
+    contents.iter().map(shift).collect()
 }
 
 /// The operands in which layout can put another distance, if the arithmetic has such a form.

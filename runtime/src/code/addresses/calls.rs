@@ -4,21 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Call, Inputs, Outcomes};
 use crate::code::references::{Reference, References};
-use crate::code::{Kind, Program};
+use crate::code::{Function, Kind, Program};
 
 impl Program<'_> {
     /// Brings `inputs` up to date with these calls, and gives the units for which that changes any.
+    /// Unless it `may_forget` pairs that no longer seem to be used, they only grow, and so settle.
     pub(super) fn pass_calls_on(
         &self,
         outcomes: &Outcomes,
         usual: &Inputs,
         inputs: &mut BTreeMap<usize, Inputs>,
+        may_forget: bool,
     ) -> Vec<usize> {
         let mut new = inputs.clone();
-        new.values_mut().for_each(|inputs| inputs.return_pairs.clear());
+        new.values_mut().filter(|_| may_forget).for_each(|inputs| inputs.return_pairs.clear());
         for (entry, pairs) in self.unusual_pairs(outcomes) {
             let own = new.entry(self.unit_at(entry)).or_insert_with(|| usual.clone());
-            own.return_pairs.insert(entry, pairs);
+            own.return_pairs.entry(entry).or_default().extend(pairs);
         }
         for (call, _) in self.calls_with_offset_returns(outcomes) {
             let own = new.entry(self.unit_at(call.address)).or_insert_with(|| usual.clone());
@@ -38,13 +40,41 @@ impl Program<'_> {
         if calls.clone().all(|call| Some(call.pair) == usual) {
             return all;
         }
-        let mut by_pointer = BTreeSet::new();
-        for call in calls {
-            call.callee.map_or(&mut by_pointer, |it| all.entry(it).or_default()).insert(call.pair);
+        // A function that has moved is called at either address, and the other then is not.
+        let named = BTreeSet::from_iter(calls.clone().filter_map(|call| call.callee));
+        let is_idle = |it: &Function| {
+            !it.is_address_taken && !named.contains(&it.start) && self.forwards(it).is_some()
+        };
+        let is_made = |call: &&Call| {
+            !self.function_at(call.address).is_some_and(|index| is_idle(&self.functions[index]))
+        };
+        let (mut waiting, mut handed_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for call in calls.clone().filter(is_made) {
+            let list = match call.passed_from {
+                Some(own) => handed_on.entry((self.unit_at(call.address), own)).or_default(),
+                None => &mut waiting,
+            };
+            list.push((call.callee, call.pair));
         }
-        for function in self.functions.iter().filter(|function| function.kind == Kind::Device) {
-            if function.is_address_taken || !all.contains_key(&function.start) {
-                all.entry(function.start).or_default().extend(&by_pointer);
+        let called = BTreeSet::from_iter(calls.filter(is_made).filter_map(|call| call.callee));
+        let devices = self.functions.iter().filter(|it| it.kind == Kind::Device && !is_idle(it));
+        let is_open =
+            |it: &Function| it.is_address_taken || it.is_exported && !called.contains(&it.start);
+        let (open, has_pointer_call) =
+            (devices.clone().filter(|it| is_open(it)), waiting.iter().any(|it| it.0.is_none()));
+        let uncalled =
+            devices.filter(|it| !(called.contains(&it.start) || has_pointer_call && is_open(it)));
+        waiting.extend(uncalled.filter_map(|function| Some((Some(function.start), usual?))));
+        // A walk that has assumed a wrong pair hands that on too, so only those from calls count.
+        let mut by_pointer = BTreeSet::new();
+        while let Some((callee, pair)) = waiting.pop() {
+            match callee {
+                Some(entry) if all.entry(entry).or_default().insert(pair) => waiting
+                    .extend(handed_on.remove(&(self.unit_at(entry), pair)).unwrap_or_default()),
+                None if by_pointer.insert(pair) => {
+                    waiting.extend(open.clone().map(|function| (Some(function.start), pair)))
+                }
+                _ => {}
             }
         }
         all.retain(|_, pairs| pairs.iter().any(|&pair| Some(pair) != usual));

@@ -93,10 +93,12 @@ impl Walk<'_> {
     fn refer(&mut self, id: AddressId, uses: &[Use]) -> bool {
         let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
         let (value, mut moves_along) = (address.value, true);
+        let is_loaded = uses.iter().any(|usage| matches!(usage, Use::Load(..) | Use::LoadNear(_)));
         for &usage in uses {
             let reference = match usage {
                 Use::Branch => Reference::Branch,
-                Use::Call => Reference::Call,
+                Use::LeftAsLink if is_loaded => continue,
+                Use::Call | Use::LeftAsLink => Reference::Call,
                 Use::Load(offset, size) => {
                     let loaded = (value.wrapping_add_signed(offset), Reference::Load(size));
                     self.outcome.references.push(loaded);
@@ -110,6 +112,8 @@ impl Walk<'_> {
                 Use::JumpNear => Reference::JumpNear,
                 Use::Arithmetic => Reference::Number,
                 Use::LeftOver | Use::LeftOverNear if is_spent => continue,
+                // As in a callee of another unit, it is stored only to be returned to.
+                Use::Escape if matches!(address.origin, Origin::Call(_)) => Reference::Call,
                 Use::EscapeNear | Use::LeftOverNear if address.class == Class::Label => {
                     Reference::EscapeNear
                 }

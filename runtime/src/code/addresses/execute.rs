@@ -42,10 +42,16 @@ impl Walk<'_> {
         }
         // Other lanes may now be on, of which a VGPR's last write has not reached all.
         if !state.in_vectors().is_empty() && Scalars::used_by(instruction).1.meets(Scalars::LANES) {
-            let wholes = state.in_vectors().iter().map(|entry| entry.0).filter(|it| it.is_whole());
-            Vec::from_iter(wholes)
-                .into_iter()
-                .for_each(|whole| state.add(whole, &[Content::Unknown]));
+            let mut wholes = Vec::from_iter(state.in_vectors().iter().map(|entry| entry.0.whole()));
+            wholes.dedup();
+            for whole in wholes {
+                // Compiled code leaves sums in the lanes that a pointer then does not reach.
+                let kept = state
+                    .get(whole)
+                    .into_iter()
+                    .map(|it| if it == Content::Total { Content::Unknown } else { it });
+                state.set(whole, kept.chain([Content::Missed]).collect());
+            }
         }
     }
 
@@ -89,7 +95,10 @@ impl Walk<'_> {
         if is_followed.is_none() {
             let is_sum = matches!(role, Some(role) if role.is_sum());
             self.values.mixed.extend(is_sum.then_some(address));
-            self.execute_unknown(instruction, state);
+            let sources = operands.iter().skip(1).take(2);
+            let is_total = matches!(role, Some(Role::Adds | Role::AddsLow))
+                && sources.clone().all(|source| source.value.integer().is_none());
+            self.execute_unknown(instruction, is_total && self.follows_everything(), state);
         }
     }
 
@@ -190,19 +199,23 @@ impl Walk<'_> {
         if !location.is_vector() {
             return state.set(location, entries.into_iter().map(|entry| entry.1).collect());
         }
+        if self.follows_everything() {
+            state.written |= location.vector_bit();
+        }
         for (part, content) in &mut entries {
             if !self.is_kept_in_vector(*content, part.is_lane()) {
                 *content = Content::Unknown;
             }
         }
         let is_plain = |entry: &Entry| {
-            matches!(entry.1, Content::Unknown | Content::Returned | Content::Inherited)
+            matches!(entry.1, Content::Unknown | Content::Inherited | Content::Missed)
+                || entry.1 == Content::Returned && !self.follows_everything()
         };
         if entries.iter().all(is_plain) {
             entries.clear();
         }
         // The lanes that are off keep what they had, unless that was written with the same lanes on.
-        let is_covered = !state.get(location).contains(&Content::Unknown);
+        let is_covered = !state.get(location).contains(&Content::Missed);
         let old = state.in_register(location).iter().filter(|it| !(is_covered && it.0 == location));
         let labels = old.filter(|entry| self.values.is_label(entry.1));
         entries.extend(labels.map(|&(part, content)| (part.overwritten(), content)));
@@ -232,9 +245,9 @@ impl Walk<'_> {
                 self.escape_unless_followed(content);
                 self.require(Precision::Lanes)
             }
-            Content::Unknown | Content::Returned | Content::Inherited => true,
+            Content::Unknown | Content::Returned | Content::Inherited | Content::Missed => true,
             // What is read from a VGPR counts as adjusted in any case.
-            Content::Computed | Content::Adjusted => false,
+            Content::Computed | Content::Shifted(_) | Content::Adjusted => false,
             _ => {
                 self.escape_unless_followed(content);
                 self.follows_everything()
@@ -283,7 +296,8 @@ impl Walk<'_> {
             let slot = self.follows_everything().then_some((address, index));
             for ((to, entries), contents) in results.iter_mut().zip(self.read(source, slot, state))
             {
-                entries.extend(contents.into_iter().map(|content| (*to, content)));
+                let copy = |content| if to.is_vector() { copied(content) } else { content };
+                entries.extend(contents.into_iter().map(|content| (*to, copy(content))));
             }
         }
         Some(results)
@@ -340,7 +354,11 @@ impl Walk<'_> {
         let slot = self.follows_everything().then_some((address, 1));
         let mut contents = self.read(scalar, slot, state).pop()?;
         for content in &mut contents {
+            if self.follows_everything() {
+                *content = copied(*content);
+            }
             if !self.is_kept_in_vector(*content, true) {
+                state.written |= if self.follows_everything() { vector.vector_bit() } else { 0 };
                 *content = Content::Unknown;
             }
         }
@@ -452,7 +470,7 @@ impl Walk<'_> {
     }
 
     /// An instruction that is not followed makes something unknown of all that it reads.
-    fn execute_unknown(&mut self, instruction: &Instruction, state: &mut State) {
+    fn execute_unknown(&mut self, instruction: &Instruction, is_total: bool, state: &mut State) {
         let (mut sources, mut results, mut is_vector) = (Vec::new(), Vec::new(), false);
         instruction.for_each_register(|register, access, slot| {
             let register = physical(register, slot, state.banks);
@@ -473,7 +491,8 @@ impl Walk<'_> {
             }
             vec![Content::Unknown]
         } else {
-            let contents = self.blur_all(&sources, is_vector, state);
+            let mut contents = self.blur_all(&sources, is_vector, state);
+            contents.extend(is_total.then_some(Content::Total));
             // It may go into EXEC or a hardware register.
             if results.is_empty() {
                 contents.iter().for_each(|&content| self.escape(content));
@@ -548,6 +567,11 @@ impl Walk<'_> {
     }
 }
 
+/// What an SGPR's content is in a VGPR, where an unknown one may be the result of any arithmetic.
+fn copied(content: Content) -> Content {
+    if content == Content::Unknown { Content::Returned } else { content }
+}
+
 /// What a VGPR may hold: in the lanes that are on, or else in one lane or in any.
 fn lanes(vector: Location, lane: Option<Option<u32>>, state: &State) -> Vec<Content> {
     let mut contents = match lane.flatten() {
@@ -556,18 +580,18 @@ fn lanes(vector: Location, lane: Option<Option<u32>>, state: &State) -> Vec<Cont
     };
     if contents.contains(&Content::Inherited) {
         let whole = state.get(vector);
-        let is_covered = lane.is_none() && !whole.contains(&Content::Unknown);
+        let is_covered = lane.is_none() && !whole.contains(&Content::Missed);
+        let is_known = is_covered && !whole.contains(&Content::Unknown);
         let is_meant = |part: Location| match lane.flatten() {
             Some(lane) => !part.is_lane() || part == vector.lane(lane).overwritten(),
             None => !(is_covered && part.is_overwritten()),
         };
         let parts = state.in_register(vector).iter().filter(|entry| is_meant(entry.0));
-        contents
-            .extend(parts.map(|entry| entry.1).chain((!is_covered).then_some(Content::Unknown)));
-        contents.retain(|&content| content != Content::Inherited);
+        contents.extend(parts.map(|entry| entry.1).chain((!is_known).then_some(Content::Unknown)));
+        contents.retain(|content| !matches!(content, Content::Inherited | Content::Missed));
         contents
             .iter_mut()
-            .filter(|it| **it == Content::Unknown)
+            .filter(|it| **it == Content::Unknown && state.written & vector.vector_bit() != 0)
             .for_each(|it| *it = Content::Adjusted);
     }
     contents

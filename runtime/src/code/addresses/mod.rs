@@ -5,13 +5,15 @@
 //! things are taken on trust, since no analysis of the code could show them:
 //!
 //! - An address in memory, or one that is passed between functions, is only ever used as it is.
-//! - An address of data plus an unknown index is still one of data, unless something jumps to it.
+//! - An address of data is still one of data after an unknown index is added, or an offset once it
+//!   is in VGPRs, unless something jumps to it.
 //! - A jump that cannot be followed lands in no other kernel, unless its address came from there.
 
 mod arithmetic;
 mod calls;
 mod conclude;
 mod execute;
+mod search;
 mod state;
 mod transfer;
 mod values;
@@ -23,7 +25,7 @@ use gfxpatch_isa::Flow;
 
 use super::references::{Reference, References};
 use super::uses::Uses;
-use super::{Builder, Control, Kind, Program, Unit, within};
+use super::{Builder, Control, Function, Kind, Program, Unit, within};
 use crate::budget::Budget;
 use crate::machine::Role;
 pub use walk::Context;
@@ -41,6 +43,8 @@ pub struct Transfer {
     pub exit: Exit,
     /// For a call, whether code outside the unit may return to the next instruction.
     pub resumes: bool,
+    /// For a call, whether it may go to the unit's own return address, as that of a coroutine does.
+    pub calls_back: bool,
 }
 
 /// Where else a transfer may go than to its targets.
@@ -59,6 +63,7 @@ static RETURN: Transfer = Transfer {
     callees: BTreeSet::new(),
     exit: Exit::Return,
     resumes: false,
+    calls_back: false,
 };
 
 /// A transfer inside a unit, with the calls that are open on either side of it.
@@ -177,8 +182,9 @@ impl Program<'_> {
                 };
             }
             // What a walk finds counts only once it has had the right return addresses.
+            let may_forget = round < MOST_ROUNDS / 4;
             waiting = match round < MOST_ROUNDS / 2 {
-                true => self.pass_calls_on(&outcomes, &usual, &mut inputs),
+                true => self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget),
                 false => Vec::new(),
             };
             if waiting.is_empty() {
@@ -195,7 +201,7 @@ impl Program<'_> {
                     let known = inputs.entry(index).or_insert_with(|| usual.clone());
                     waiting.extend(known.entries.insert(entry).then_some(index));
                 }
-                waiting.extend(self.pass_calls_on(&outcomes, &usual, &mut inputs));
+                waiting.extend(self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget));
                 waiting.sort_unstable();
                 waiting.dedup();
             }
@@ -203,13 +209,19 @@ impl Program<'_> {
                 break;
             }
         }
-        waiting.iter().for_each(|&index| {
-            references.add(self, self.units[index].start, Reference::EscapeNear)
-        });
+        waiting.iter().for_each(|&index| self.give_up_on(index, &mut references));
+        self.has_unusual_calls |= !inputs.is_empty();
         self.distrust_callers(&outcomes, &mut references);
         self.take_in(outcomes, &mut references);
         self.find_kernel_bodies();
         references.finish(self);
+    }
+
+    /// Gives every function of a unit the worst case.
+    fn give_up_on(&mut self, unit: usize, references: &mut References) {
+        for index in self.units[unit].functions.clone() {
+            references.add(self, self.functions[index].start, Reference::EscapeNear);
+        }
     }
 
     fn units_with_addresses(&self) -> Vec<usize> {
@@ -225,9 +237,10 @@ impl Program<'_> {
     /// Whether it is one function that uses no address but its return address, and that only to
     /// return. Most are, and need no walk.
     fn only_returns(&self, unit: &Unit) -> bool {
-        let [function] = self.members(unit) else { return false };
-        let (link, mut returns) = (self.machine.scalars.return_address, 0);
-        let mut is_plain = function.kind == Kind::Device;
+        let [function @ Function { kind: Kind::Device, .. }] = self.members(unit) else {
+            return false;
+        };
+        let (link, mut returns, mut is_plain) = (self.machine.scalars.return_address, 0, true);
         let mut controls = self.controls_in(unit.range()).iter().filter(|it| it.needs_analysis());
         Uses::new(self).visit(function, function.start..function.end, |address, used| {
             if (used.reads | used.writes).meets(link) {
@@ -264,7 +277,7 @@ impl Program<'_> {
             self.edges.extend(edges);
             misses.into_iter().for_each(|(jump, target)| self.record_miss(jump, target));
             if is_unsettled {
-                references.add(self, self.units[index].start, Reference::EscapeNear);
+                self.give_up_on(index, references);
             }
             for (address, computed) in computed {
                 references.has_offset_pointer = true;

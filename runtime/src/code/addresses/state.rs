@@ -12,15 +12,21 @@ use crate::machine::{Banks, EXEC, Scalars, Vectors};
 pub enum Content {
     /// It was passed in or loaded, and then at most copied.
     Unknown,
-    /// A callee may have put it there.
+    /// A callee may have put it there, or it is an unknown SGPR's copy in a VGPR.
     Returned,
-    /// One of those two, to which a constant was added or a vector instruction may have done more.
+    /// An unknown pair plus this constant, which may yet be taken off again.
+    Shifted(i32),
+    /// An unknown value to which more was added, or to which a vector instruction may have done more.
     Adjusted,
     /// In a lane: whatever its VGPR holds as a whole.
     Inherited,
+    /// In a whole VGPR: EXEC has changed since its last write, which other lanes may have missed.
+    Missed,
     /// The result of arithmetic in which no address of the object took part.
     Computed,
-    /// The same with one, which is not kept track of.
+    /// The sum of two such values, as of a table's address and a distance from that table.
+    Total,
+    /// The result of arithmetic on an address that is not kept track of.
     Derived,
     /// Some part of this address of code, after arithmetic that was not followed.
     Offset(AddressId),
@@ -64,6 +70,11 @@ impl Location {
         (self.0 / Self::VECTORS).checked_sub(1).map(|number| number as u16)
     }
 
+    /// Its bit in [`State::written`].
+    pub fn vector_bit(self) -> u64 {
+        self.vector().map_or(0, |number| 1 << (number % 64))
+    }
+
     pub fn scalar(self) -> Option<u16> {
         (!self.is_vector()).then_some(self.0 as u16)
     }
@@ -76,8 +87,9 @@ impl Location {
         self.is_vector() && self.0 % Self::OVERWRITTEN < Self::WHOLE
     }
 
-    pub fn is_whole(self) -> bool {
-        self.is_vector() && self.0 % Self::VECTORS == Self::WHOLE
+    /// The whole of its VGPR.
+    pub fn whole(self) -> Self {
+        Self(self.lane(0).0 + Self::WHOLE)
     }
 
     /// The same part of another VGPR.
@@ -117,11 +129,13 @@ pub struct State {
     /// The SGPRs that have entries.
     pub scalars: Scalars,
     pub banks: Banks,
+    /// The VGPRs that may have been written since the code was entered, by their numbers modulo 64.
+    pub written: u64,
 }
 
 impl State {
     pub const EMPTY: Self =
-        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO };
+        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO, written: 0 };
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
@@ -139,7 +153,11 @@ impl State {
     pub fn followed_vectors(&self) -> Vectors {
         let mut vectors = Vectors::NONE;
         let current = self.in_vectors().iter().filter(|entry| !entry.0.is_overwritten());
-        current.filter_map(|entry| entry.0.vector()).for_each(|it| vectors.insert(it..it + 1));
+        let mut last = None;
+        let numbers = current.filter_map(|entry| entry.0.vector());
+        numbers
+            .filter(|&it| last.replace(it) != Some(it))
+            .for_each(|it| vectors.insert(it..it + 1));
         vectors
     }
 
@@ -189,7 +207,10 @@ impl State {
 
     /// Gives each location the contents that `change` makes of its own.
     pub fn update(&mut self, mut change: impl FnMut(Location, &mut Vec<Content>)) {
-        let old = std::mem::replace(self, Self { banks: self.banks, ..Self::EMPTY });
+        let old = std::mem::replace(
+            self,
+            Self { banks: self.banks, written: self.written, ..Self::EMPTY },
+        );
         for own in old.entries.chunk_by(|a, b| a.0 == b.0) {
             let mut contents = own.iter().map(|entry| entry.1).collect();
             change(own[0].0, &mut contents);
@@ -199,31 +220,27 @@ impl State {
 
     /// Takes in the state of another path. False if that adds nothing.
     pub fn join(&mut self, other: &Self) -> bool {
-        if self == other {
-            return false;
-        }
-        let mut all = Vec::with_capacity(self.entries.len().max(other.entries.len()));
-        let (mut ours, mut theirs) = (&self.entries[..], &other.entries[..]);
+        let (mut ours, mut theirs, mut more) = (&self.entries[..], &other.entries[..], Vec::new());
         while let Some(location) = [ours, theirs].iter().filter_map(|it| Some(it.first()?.0)).min()
         {
             let [one, other] = [&mut ours, &mut theirs].map(|rest| {
                 let count = rest.iter().take_while(|entry| entry.0 == location).count();
                 rest.split_off(..count).unwrap_or_default()
             });
-            let first = all.len();
-            all.extend_from_slice(one);
             if one != other {
                 let default = location.default().filter(|_| one.is_empty() || other.is_empty());
-                let more = other.iter().copied().chain(default.map(|content| (location, content)));
-                for entry in more {
-                    if let Err(position) = all[first..].binary_search(&entry) {
-                        all.insert(first + position, entry);
-                    }
-                }
+                let all = other.iter().copied().chain(default.map(|content| (location, content)));
+                more.extend(all.filter(|entry| !one.contains(entry)));
             }
         }
-        let (scalars, banks) = (self.scalars | other.scalars, self.banks.join(other.banks));
-        let joined = Self { entries: all, scalars, banks };
-        std::mem::replace(self, joined) != *self
+        let (old, has_grown) = ((self.banks, self.written), !more.is_empty());
+        if has_grown {
+            self.entries.append(&mut more);
+            self.entries.sort();
+            self.entries.dedup();
+        }
+        self.scalars = self.scalars | other.scalars;
+        (self.banks, self.written) = (self.banks.join(other.banks), self.written | other.written);
+        has_grown || (self.banks, self.written) != old
     }
 }

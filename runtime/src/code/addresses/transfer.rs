@@ -24,6 +24,7 @@ struct Destinations {
     /// From a callee: the call that it returns from, to where, and in which context.
     returns: Vec<(u64, u64, Context)>,
     exit: Exit,
+    has_return_address: bool,
     computed: Option<Computed>,
     /// Where no instruction was seen to start.
     misses: Vec<u64>,
@@ -64,8 +65,12 @@ impl Walk<'_> {
                 self.run_straight(function, body, &mut state);
                 self.flow_to(back, context, &state);
             }
-            None if self.enter_callee(control, None, target, context, state) => {}
-            None => self.leave(control, &[Some(target)], context, state),
+            None => {
+                self.hand_on_return(control.address, Some(target), context, state);
+                if !self.enter_callee(control, None, target, context, state) {
+                    self.leave(control, &[Some(target)], context, state);
+                }
+            }
         }
     }
 
@@ -149,6 +154,7 @@ impl Walk<'_> {
         known.targets.extend(to.local.iter().chain(&to.external));
         known.callees.extend(&to.external);
         known.exit = known.exit.max(to.exit);
+        known.calls_back |= to.has_return_address && control.is_call();
         let outside = to.external.iter().copied().map(Some);
         let callees = Vec::from_iter(outside.chain((to.exit == Exit::Unknown).then_some(None)));
         if let Some(pair) = link.and_then(|link| locations(link, state.banks).first()?.scalar()) {
@@ -229,8 +235,8 @@ impl Walk<'_> {
                 }
                 // Compilers call pointers that they have unpacked or untagged.
                 (Content::Computed, _) if control.is_call() => Computed::NearPointer,
-                (Content::Adjusted, _) => Computed::NearPointer,
-                (Content::Computed | Content::Derived, _) => Computed::Anywhere,
+                (Content::Shifted(_) | Content::Adjusted, _) => Computed::NearPointer,
+                (Content::Computed | Content::Total | Content::Derived, _) => Computed::Anywhere,
                 _ => {
                     self.escape(content);
                     continue;
@@ -254,17 +260,20 @@ impl Walk<'_> {
         let usage = match self.values.root(id) {
             Origin::Caller(_) => {
                 let is_return = matches!(origin, Origin::Caller(_)) && !control.is_call();
+                to.has_return_address = true;
                 to.exit = to.exit.max(if is_return { Exit::Return } else { Exit::Unknown });
                 if matches!(origin, Origin::Caller(_)) { return } else { Use::JumpNear }
             }
             _ if class == Class::Data => {
+                self.require(Precision::AllPaths);
                 to.exit = Exit::Unknown;
                 Use::Call
             }
             _ if landing.is_none_or(|it| !self.program.is_landing(it, value)) => {
                 // A callee may return past data.
-                let call = self.call_behind(id, context).filter(|_| self.is_foreign(context));
-                self.outcome.misses.extend(call.map(|(call, _)| (call, value)));
+                let jump = self.call_behind(id, context).map_or(control.address, |call| call.0);
+                let is_foreign = self.is_foreign(context);
+                self.outcome.misses.extend(is_foreign.then_some((jump, value)));
                 to.misses.push(value);
                 Use::Arithmetic
             }
@@ -275,6 +284,13 @@ impl Walk<'_> {
                 }
                 None => {
                     to.external.push(value);
+                    let function = |address| self.program.function_at(address);
+                    match self.values.root(id) {
+                        // Its own walk records that.
+                        Origin::Pc(at) if function(at) == function(control.address) => return,
+                        // That walk sees a jump through a pointer.
+                        _ => self.values.uses.insert((id, Use::Escape)),
+                    };
                     Use::Call
                 }
             },
@@ -290,7 +306,7 @@ impl Walk<'_> {
         self.values.uses.insert((id, usage));
     }
 
-    fn frames(&self, context: Context) -> impl Iterator<Item = Frame> {
+    pub fn frames(&self, context: Context) -> impl Iterator<Item = Frame> {
         let frame = |context: Context| context.checked_sub(1).map(|index| self.contexts[index]);
         std::iter::successors(frame(context), move |inner| frame(inner.outer))
     }
@@ -415,7 +431,7 @@ impl Walk<'_> {
                         && class == Class::Label
                         && location.scalar() == self.program.machine.scalars.usual_pair() =>
                 {
-                    self.values.uses.insert((id, Use::Call));
+                    self.values.uses.insert((id, Use::LeftAsLink));
                 }
                 (_, Content::Offset(_)) => _ = self.values.uses.insert((id, Use::LeftOverNear)),
                 _ => _ = self.values.uses.insert((id, Use::LeftOver)),
@@ -428,7 +444,7 @@ impl Walk<'_> {
     fn after_call(&mut self, state: &mut State) {
         let results = self.program.machine.vectors.results;
         state.update(|location, contents| {
-            if location.vector().is_some_and(|number| results.contains(number)) {
+            if location.vector().is_some_and(|it| results.contains(it)) && !location.is_lane() {
                 contents.retain(|&content| {
                     self.values.is_label(content) || self.values.caller_in(content).is_some()
                 });

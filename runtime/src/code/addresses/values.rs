@@ -115,6 +115,8 @@ pub enum Use {
     Escape,
     /// The result of arithmetic on it does.
     EscapeNear,
+    /// The usual pair for a return address holds it at a jump to other code.
+    LeftAsLink,
     /// A register still holds it when other code takes over.
     LeftOver,
     /// One holds the result of arithmetic on it then.

@@ -1,22 +1,23 @@
 //! The dataflow over one unit. It finds the control flow as it goes.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{Flow, OpcodeId};
 
+use super::search::VectorSearch;
 use super::state::{Content, Location, State};
 use super::values::{Interner, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
 use crate::code::{Control, Ending, Function, Kind, Program, Unit};
-use crate::machine::{Banks, Role, Scalars, Vectors, WORD, for_each_vector, size_of};
+use crate::machine::{Banks, Role, Scalars, Vectors, WORD, size_of};
 
 /// The walk may pass each word this often. Real code settles in two or three passes.
 const MOST_PASSES: u64 = 256;
-const LEAST_WORK: u64 = 1 << 18;
-/// A search over fewer bytes is made again.
-const LEAST_KEPT_SEARCH: u64 = 64;
+/// Small code whose subroutines nest may take this much besides.
+const LEAST_WORK: u64 = 1 << 22;
 
 /// How much the walk follows. Each level has all of those before it. A walk that meets something
 /// for which its level is too low starts again, so plain code pays for little.
@@ -64,15 +65,15 @@ pub struct Walk<'p> {
     pub second_halves: Vec<(OpcodeId, bool)>,
     uses: Uses<'p>,
     states: BTreeMap<(u64, Context), State>,
-    waiting: BTreeSet<(u64, Context)>,
+    /// The innermost calls come first, so that a caller goes on only once, with all that they leave.
+    waiting: BTreeSet<(Reverse<usize>, u64, Context)>,
     /// What holds at the jumps that cannot be followed, and whether that is news to the blocks.
     anywhere: Option<(State, bool)>,
     /// The blocks that only those jumps reach.
     unvisited: BTreeSet<u64>,
     /// The blocks that run, once it has gone on to those that do not.
     closed: BTreeSet<u64>,
-    /// By their start: the end, the banks and the VGPRs of searches for a use, with the answer.
-    searches: BTreeMap<u64, ((u64, Banks, Vectors), u64)>,
+    vector_search: VectorSearch,
     work_left: u64,
 }
 
@@ -112,7 +113,7 @@ impl<'p> Walk<'p> {
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
-            searches: BTreeMap::new(),
+            vector_search: VectorSearch::default(),
             closed: BTreeSet::new(),
             unvisited: BTreeSet::new(),
             work_left: LEAST_WORK + MOST_PASSES * (unit.end - unit.start) / WORD,
@@ -198,7 +199,9 @@ impl<'p> Walk<'p> {
             }
         } else if !sums.is_empty() && targets.len() > 0 {
             self.watched = sums;
-            self.waiting.extend(self.states.keys());
+            for (address, context) in Vec::from_iter(self.states.keys().copied()) {
+                self.enqueue(address, context);
+            }
             self.settle();
         }
     }
@@ -234,8 +237,12 @@ impl<'p> Walk<'p> {
             if is_partial { State::EMPTY } else { state.clone() }
         });
         if known.join(state) || is_new {
-            self.waiting.insert((address, context));
+            self.enqueue(address, context);
         }
+    }
+
+    fn enqueue(&mut self, address: u64, context: Context) {
+        self.waiting.insert((Reverse(self.frames(context).count()), address, context));
     }
 
     /// Notes the state at a jump that may land anywhere. There, only which registers hold some address
@@ -280,7 +287,7 @@ impl<'p> Walk<'p> {
                 self.join(start, 0, &state);
             }
         }
-        self.waiting.pop_first()
+        self.waiting.pop_first().map(|(_, address, context)| (address, context))
     }
 
     fn is_visited(&self, address: u64) -> bool {
@@ -368,7 +375,13 @@ impl<'p> Walk<'p> {
                 .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
             let at = match vectors == Vectors::NONE {
                 true => next,
-                false => self.next_vector(function, address..next, &vectors, state.banks),
+                false => self.vector_search.first(
+                    program,
+                    function,
+                    address..next,
+                    &vectors,
+                    state.banks,
+                ),
             };
             let found = (at < range.end).then(|| program.decode(function, at)).flatten();
             let Some(instruction) = found else { break };
@@ -389,37 +402,6 @@ impl<'p> Walk<'p> {
         }
         self.spend(range.end.saturating_sub(range.start) / WORD);
         switch_banks(range.end, &mut state.banks);
-    }
-
-    /// The first instruction in `range` that may use one of `vectors`, or else the end. That takes
-    /// decoding them all, so a later pass over a loop gets the same answer.
-    fn next_vector(
-        &mut self,
-        function: &Function,
-        range: Range<u64>,
-        vectors: &Vectors,
-        banks: Banks,
-    ) -> u64 {
-        let question = (range.end, banks, *vectors);
-        if let Some((_, answer)) = self.searches.get(&range.start).filter(|it| it.0 == question) {
-            return *answer;
-        }
-        let (mut roles, mut banks) =
-            (self.program.roles_in(range.clone()).iter().peekable(), banks);
-        let mut code =
-            self.program.instructions(function, range.start).take_while(|it| it.0 < range.end);
-        let found = code.find(|(at, instruction)| {
-            while let Some((_, role)) = roles.next_if(|role| role.0 < *at) {
-                banks = role.banks().unwrap_or(banks);
-            }
-            let mut meets = false;
-            !for_each_vector(instruction, banks, |tuple, _| meets |= vectors.meets(tuple)) || meets
-        });
-        let answer = found.map_or(range.end, |found| found.0);
-        if answer - range.start >= LEAST_KEPT_SEARCH {
-            self.searches.insert(range.start, (question, answer));
-        }
-        answer
     }
 
     /// The first instruction in `range` that matters for the SGPRs that it uses, or else the end.

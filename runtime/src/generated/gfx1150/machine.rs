@@ -96,6 +96,7 @@ pub static MACHINE: Machine = Machine {
     long_jump,
     drain,
     switch_banks,
+    invert_exec: None,
     role,
 };
 fn long_jump(
@@ -213,6 +214,9 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             3154 => Some(Role::Copies),
             3362 => Some(Role::WritesLane),
             3155 => Some(Role::ReadsLane),
+            731 if (operands::integer(
+                site.value(Port::number(Slot::Operand(1), 0, 16))?,
+            )? & 2047i64) == 2i64 => Some(Role::ReadsCondition),
             642 => {
                 Some(
                     Role::OpensClause(

@@ -96,6 +96,7 @@ pub static MACHINE: Machine = Machine {
     long_jump,
     drain,
     switch_banks,
+    invert_exec: None,
     role,
 };
 fn long_jump(
@@ -230,6 +231,18 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             3075 => Some(Role::Copies),
             3309 => Some(Role::WritesLane),
             3076 => Some(Role::ReadsLane),
+            675 if (((operands::integer(
+                site.value(Port::number(Slot::Operand(1), 0, 16))?,
+            )? & 63i64) == 4i64)
+                && (((operands::integer(
+                    site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                )? >> 6i64) & 31i64) <= 9i64))
+                && ((((operands::integer(
+                    site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                )? >> 6i64) & 31i64)
+                    + ((operands::integer(
+                        site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                    )? >> 11i64) & 31i64)) >= 9i64) => Some(Role::ReadsCondition),
             598 => {
                 Some(
                     Role::OpensClause(

@@ -104,6 +104,13 @@ pub static MACHINE: Machine = Machine {
     long_jump,
     drain,
     switch_banks,
+    invert_exec: Some(|out| {
+        out.push({
+            let mut line = out.line(823, &[0xaa7e7ec1]);
+            line
+        });
+        Ok(())
+    }),
     role,
 };
 fn long_jump(
@@ -275,6 +282,18 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             795 => Some(Role::PrefetchesCode),
             3704 => Some(Role::WritesLane),
             3360 => Some(Role::ReadsLane),
+            709 if (((operands::integer(
+                site.value(Port::number(Slot::Operand(1), 0, 16))?,
+            )? & 63i64) == 4i64)
+                && (((operands::integer(
+                    site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                )? >> 6i64) & 31i64) <= 9i64))
+                && ((((operands::integer(
+                    site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                )? >> 6i64) & 31i64)
+                    + ((operands::integer(
+                        site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                    )? >> 11i64) & 31i64)) >= 9i64) => Some(Role::ReadsCondition),
             631 => {
                 Some(
                     Role::OpensClause(

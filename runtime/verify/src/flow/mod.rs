@@ -227,7 +227,7 @@ impl<'a> Flow<'a> {
             for at in stored.drain(..) {
                 let function = case.old.function_at(at.old).map(|it| &case.old.functions[it]);
                 let is_code = function.is_some_and(|function| function.symbol != Symbol::Data)
-                    && (self.block_at(at.old).is_some() || !loaded.contains(&at.old));
+                    && (self.block_at(at.old).is_some() || !self.starts_data(at.old, &loaded));
                 if is_code && self.taken.insert(at) {
                     self.enter_as_callee(at, "this address is taken")?;
                 }
@@ -237,6 +237,19 @@ impl<'a> Flow<'a> {
                 return Ok(());
             }
         }
+    }
+
+    /// Whether some word is `loaded` at or after an address, before the next that is seen to run.
+    fn starts_data(&self, address: u64, loaded: &BTreeSet<u64>) -> bool {
+        let (old, next) = (&self.case.old, loaded.range(address..).next().copied());
+        let Some(next) = next.filter(|&it| old.function_at(it) == old.function_at(address)) else {
+            return false;
+        };
+        let own = old.function_at(address).map(|function| &self.by_address[function]);
+        let between = (address, Vec::new())..(next, Vec::new());
+        let ends = |(_, it): (u64, Instruction)| it.flow() == gfxpatch_isa::Flow::IndirectJump;
+        own.is_some_and(|blocks| blocks.range(between).next().is_none())
+            && !self.case.instructions(old, address..next, self.default_wave()).any(ends)
     }
 
     /// Enters every instruction of each opaque function. False if there is no new one.
@@ -287,7 +300,11 @@ impl<'a> Flow<'a> {
 
     fn enter_as_callee(&mut self, to: Pair, why: &'static str) -> Result<(), Fault> {
         let intact = if self.case.old.starts_function(to.old) { u128::MAX } else { 0 };
-        let block = self.enter(to, State { intact, ..State::unknown(self.default_wave()) }, why)?;
+        // The convention's banks stand in only for callers that are not seen.
+        let known = self.block_at(to.old).filter(|block| block.start == to.old);
+        let banks = known.map_or(Banks::ZERO, |block| block.before.banks);
+        let state = State { intact, banks, ..State::unknown(self.default_wave()) };
+        let block = self.enter(to, state, why)?;
         self.anywhere.extend(block);
         Ok(())
     }

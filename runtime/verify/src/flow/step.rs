@@ -53,6 +53,17 @@ impl Case<'_> {
             other => other,
         }
     }
+
+    /// What is computed from a function's address and then stored or passed on is a hash or a tagged
+    /// pointer, which leads to nothing inside the function.
+    pub fn handed_on(&self, used: Use) -> Use {
+        match used {
+            Use::Indexed(base @ Known::Address(at)) if self.old.starts_function(at.old) => {
+                Use::Escape(base)
+            }
+            other => other,
+        }
+    }
 }
 
 impl Step<'_> {
@@ -397,6 +408,9 @@ impl Step<'_> {
                     outcome.push(Atom::Derived(known))
                 }
                 Some(Use::Escape(known)) if compares => self.uses.push(Use::Compare(known)),
+                Some(used) if is_memory && results == 0 => {
+                    self.uses.push(self.case.handed_on(used))
+                }
                 other => self.uses.extend(other),
             }
             if is_pointer {

@@ -24,6 +24,8 @@ pub struct Launches<'a> {
     fewest_of_callers: OnceCell<Option<u16>>,
     /// For each function, one more than the highest VGPR that it names.
     named: OnceCell<Vec<OnceCell<u16>>>,
+    /// The functions that exported ones without a kernel lead to.
+    from_outside: OnceCell<HashSet<usize>>,
 }
 
 impl<'a> Launches<'a> {
@@ -38,6 +40,7 @@ impl<'a> Launches<'a> {
             most_private_before,
             fewest_of_callers,
             named,
+            from_outside: OnceCell::new(),
         }
     }
 
@@ -130,11 +133,26 @@ impl<'a> Launches<'a> {
         })
     }
 
-    /// Whether a function can only be called from outside, since no kernel here makes calls.
-    pub fn has_only_outside_callers(&self, function: usize) -> bool {
-        let first = self.flow.blocks_of(function).next();
-        self.fewest_of_callers().is_none()
-            && first.is_none_or(|it| self.with_fewest_vectors(it).is_none())
+    /// Whether code outside the object may be what runs a function: the object has no kernel, or an
+    /// exported function that no kernel reaches leads to it.
+    pub fn has_outside_callers(&self, function: usize) -> bool {
+        let flow = self.flow;
+        let has_no_kernel =
+            |function| flow.blocks_of(function).all(|it| self.with_fewest_vectors(it).is_none());
+        let reached = self.from_outside.get_or_init(|| {
+            let exported = (0..).zip(&flow.case.old.functions).filter(|it| it.1.is_exported);
+            let open = exported.map(|it| it.0).filter(|&function| has_no_kernel(function));
+            let entries = open.filter_map(|function| flow.blocks_of(function).next());
+            let (mut pending, mut reached) = (Vec::from_iter(entries), HashSet::new());
+            while let Some(block) = pending.pop() {
+                if reached.insert(block) {
+                    pending.extend(flow.blocks[block].edges.iter().map(|edge| edge.block));
+                }
+            }
+            reached.into_iter().map(|block| flow.blocks[block].function).collect()
+        });
+        reached.contains(&function) && flow.case.old.functions[function].symbol != Symbol::Kernel
+            || flow.kernels.is_empty()
     }
 
     /// Whether the old program may have had a VGPR in a block.
@@ -212,7 +230,7 @@ impl<'a> Launches<'a> {
                 "the patch spills to private bytes {start} to {end}, which {} has not set aside",
                 name(kernel)
             )),
-            None if self.has_only_outside_callers(self.flow.blocks[block].function) => {
+            None if self.has_outside_callers(self.flow.blocks[block].function) => {
                 Err("the patch spills to private memory that a caller may use".into())
             }
             None => Ok(()),

@@ -33,6 +33,8 @@ enum Content {
     Of(Cell),
     /// One of two numbers, by the SCC from before the patch.
     Selected,
+    /// The complement of what this cell held.
+    Inverse(Cell),
     Other,
 }
 
@@ -86,18 +88,25 @@ impl<'a> Effect<'a> {
     }
 
     fn set(&mut self, cell: Cell, content: Content) {
-        // A write to all the lanes replaces what single ones held.
-        let is_covered = |other| matches!((cell, other), (Cell::Vector(a, Lanes::Inactive), Cell::Vector(b, Lanes::One(_))) if a == b);
-        self.cells.retain(|it| it.0 != cell && !is_covered(it.0));
+        // Writes to the active lanes and then to the others replace what single ones held.
+        if let Cell::Vector(number, Lanes::Inactive) = cell {
+            let active =
+                self.cells.iter().position(|it| it.0 == Cell::Vector(number, Lanes::Active));
+            let earlier = Vec::from_iter(self.cells[..active.unwrap_or(0)].iter().map(|it| it.0));
+            let is_one = |other| matches!(other, Cell::Vector(it, Lanes::One(_)) if it == number);
+            self.cells.retain(|it| !(is_one(it.0) && earlier.contains(&it.0)));
+        }
+        self.cells.retain(|it| it.0 != cell);
         self.cells.push((cell, content));
         self.unguarded.extend((!self.has_waited).then_some(cell));
     }
 
     /// The lanes that a vector instruction reaches. A patch changes EXEC only to reach the others.
     fn lanes(&self) -> &'static [Lanes] {
-        match self.is_intact(Cell::Scalar(self.case.processor.exec)) {
-            true => &[Lanes::Active],
-            false => &[Lanes::Active, Lanes::Inactive],
+        match self.get(Cell::Scalar(self.case.processor.exec)) {
+            Content::Of(Cell::Scalar(code)) if code == self.case.processor.exec => &[Lanes::Active],
+            Content::Inverse(_) => &[Lanes::Inactive],
+            _ => &[Lanes::Active, Lanes::Inactive],
         }
     }
 
@@ -194,6 +203,21 @@ impl<'a> Effect<'a> {
                     Some((to?, from.map_or(Content::Other, |from| self.get(from))))
                 }))
             }
+            Some(Role::Adds { negates: true, reads_carry: false, .. })
+                if constant(1) == Some(-1) =>
+            {
+                let inverse = |dword| {
+                    let [to, from] = [0, 2].map(|it| self.cell(operand(it), dword, Lanes::Active));
+                    match self.get(from.filter(|_| from == to)?) {
+                        Content::Of(cell) if Some(cell) == to => {
+                            Some((cell, Content::Inverse(cell)))
+                        }
+                        Content::Inverse(cell) => Some((to?, Content::Of(cell))),
+                        _ => None,
+                    }
+                };
+                (0..instruction.operand_dwords(0).into()).filter_map(inverse).collect()
+            }
             Some(Role::Copies) if operand(2).is_none() => {
                 let dwords = 0..instruction.operand_dwords(0).into();
                 let each = dwords.flat_map(|dword| {
@@ -237,7 +261,9 @@ impl<'a> Effect<'a> {
     pub fn differences(&self, site: &Self) -> Vec<Stale> {
         let cells = self.cells.iter().chain(&site.cells).map(|it| it.0);
         let differing = cells.filter(|&cell| self.is_intact(cell) != site.is_intact(cell));
-        let mut all = Vec::from_iter(differing.filter_map(stale));
+        let keeps_lanes = site.is_intact(Cell::Scalar(self.case.processor.exec));
+        let all = differing.filter_map(stale).map(|it| if keeps_lanes { it } else { it.widened() });
+        let mut all = Vec::from_iter(all);
         all.sort_unstable();
         all.dedup();
         all

@@ -28,11 +28,10 @@ pub fn all(case: &Case, effort: Effort) -> Result<Passed, Fault> {
         }
     }
     let launches = Launches::new(&flow);
-    let mut search = Search::new(&flow, &launches);
     let approaches = Approaches::follow_all(&flow)?;
     check_uses(&flow)?;
-    check_passed_on(&flow, &mut search)?;
+    check_passed_on(&flow, &mut Search::new(&flow, &launches))?;
     triggers::check(&flow, &approaches)?;
     launches.check_descriptors()?;
-    patches::check(&flow, &approaches, &launches, &mut search)
+    patches::check(&flow, &approaches, &launches)
 }

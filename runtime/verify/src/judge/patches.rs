@@ -31,12 +31,9 @@ struct Needs {
     settled: Vec<Stale>,
 }
 
-pub fn check(
-    flow: &Flow,
-    approaches: &Approaches,
-    launches: &Launches,
-    search: &mut Search,
-) -> Result<Passed, Fault> {
+pub fn check(flow: &Flow, approaches: &Approaches, launches: &Launches) -> Result<Passed, Fault> {
+    let mut search = Search::new(flow, launches);
+    search.minds_arguments = true;
     let (case, mut passed) = (flow.case, Passed::default());
     // Real code repeats most of its patches.
     let (mut known, mut read_by_memory) = (HashMap::new(), HashMap::new());

@@ -48,7 +48,7 @@ impl Stale {
     }
 
     /// The same, once EXEC may have changed.
-    fn widened(self) -> Self {
+    pub fn widened(self) -> Self {
         if let Self::Active(number) = self { Self::AnyLane(number) } else { self }
     }
 }
@@ -74,7 +74,7 @@ impl fmt::Display for Reader {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::At(address, reader) => write!(formatter, "`{reader}` at {address:#x}"),
-            Self::Outside => write!(formatter, "a caller outside the object"),
+            Self::Outside => write!(formatter, "code outside the object"),
         }
     }
 }
@@ -88,6 +88,8 @@ enum Node {
     Inside(usize),
     /// Every place that an unknown jump may reach.
     Anywhere,
+    /// A callee outside the object, which keeps to the calling convention.
+    Outside,
     /// Every place to which an unknown call returns.
     AfterUnknownCall,
 }
@@ -112,6 +114,8 @@ struct Named {
 pub struct Search<'a> {
     flow: &'a Flow<'a>,
     launches: &'a Launches<'a>,
+    /// Whether a call through a pointer reads every register that may hold an argument.
+    pub minds_arguments: bool,
     named: OnceCell<Vec<Named>>,
     visited: HashSet<Visit>,
     pending: Vec<Visit>,
@@ -122,7 +126,7 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(flow: &'a Flow<'a>, launches: &'a Launches<'a>) -> Self {
         let (named, visited, pending, waiting) = Default::default();
-        Self { flow, launches, named, visited, pending, waiting }
+        Self { flow, launches, minds_arguments: false, named, visited, pending, waiting }
     }
 
     /// Searches from the start of a block.
@@ -166,7 +170,7 @@ impl<'a> Search<'a> {
     }
 
     fn visit(&mut self, Visit { node, stale, is_in_call }: Visit) -> Result<(), Reader> {
-        let flow = self.flow;
+        let (flow, is_argument) = (self.flow, self.is_argument(stale));
         let mut go_to = |blocks: &[usize]| {
             blocks.iter().for_each(|&block| self.push(Node::Block(block), stale, is_in_call));
             Ok(())
@@ -175,6 +179,8 @@ impl<'a> Search<'a> {
             Node::Inside(function) => {
                 go_to(flow.opaque.get(&function).and_then(Option::as_deref).unwrap_or_default())
             }
+            Node::Outside if is_argument => Err(Reader::Outside),
+            Node::Outside => Ok(()),
             Node::Anywhere => go_to(&flow.anywhere),
             Node::AfterUnknownCall => {
                 let calls =
@@ -183,6 +189,14 @@ impl<'a> Search<'a> {
             }
             Node::Block(index) => self.run(index, stale, is_in_call),
             Node::Return(function) => self.go_back(function, stale, is_in_call),
+        }
+    }
+
+    fn is_argument(&self, stale: Stale) -> bool {
+        let processor = self.flow.case.processor;
+        match stale {
+            Stale::Scalar(code) => processor.call_clobbered & bits(code..code + 1) != 0,
+            _ => stale.vector().is_some_and(|number| number < processor.argument_vectors),
         }
     }
 
@@ -256,6 +270,9 @@ impl<'a> Search<'a> {
             (reads, overwrites, writes_exec, has_vectors);
         match stale {
             _ if reads => Err(()),
+            Stale::Condition if self.flow.case.role(instruction) == Some(Role::ReadsCondition) => {
+                Err(())
+            }
             Stale::Scalar(_) if is_indexed && !has_vectors => Err(()),
             _ if overwrites => Ok(None),
             _ => Ok(Some(if writes_exec { stale.widened() } else { stale })),
@@ -299,6 +316,11 @@ impl<'a> Search<'a> {
         if exits.is_unknown {
             self.push(Node::Anywhere, stale, true);
         }
+        let has_target =
+            block.edges.iter().any(|it| it.from == block.end && it.way != Way::AfterCall);
+        if exits.is_unknown && exits.calls && !has_target && self.minds_arguments {
+            self.push(Node::Outside, stale, true);
+        }
         if exits.returns {
             self.push(Node::Return(block.function), stale, is_in_call);
         }
@@ -333,7 +355,7 @@ impl<'a> Search<'a> {
                 Stale::Condition => true,
                 _ => stale.vector().is_some_and(|number| processor.spare_vectors.contains(&number)),
             };
-            if !is_given_up && self.launches.has_only_outside_callers(function) {
+            if !is_given_up && self.launches.has_outside_callers(function) {
                 return Err(Reader::Outside);
             }
         }
@@ -353,6 +375,7 @@ impl<'a> Search<'a> {
                         File::Scalar => scalars |= bits(tuple(register)),
                         _ => condition = true,
                     });
+                    condition |= case.role(&instruction) == Some(Role::ReadsCondition);
                     (scalars | all_if(instruction.is_indexed()), condition)
                 })
             });

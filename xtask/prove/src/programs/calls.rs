@@ -155,6 +155,8 @@ impl Writer<'_> {
         self.shape("a pointer passed as an argument");
         let (argument, link) = (self.sgprs(), self.link());
         let (label, data, name) = if self.is_large || self.random.one_in(2) {
+            // The function that gets it has no known set of targets of its own.
+            self.has_known_targets = false;
             let (callback, inner) = self.any_callee();
             let head = move |_: &mut Self| format!("s_swap_pc_i64 {inner}, {argument}\n");
             (callback, String::new(), self.callee(link, Some(&head)))

@@ -13,6 +13,11 @@ use super::Program;
 use crate::whole::{Demand, Failure, Original};
 use crate::{Nans, target};
 
+const SEEDS_SHOWN: usize = 8;
+/// The set that may refuse a program with only known targets, since not every cure can go into a
+/// trampoline.
+const CURES: &str = "hazards";
+
 /// What became of some programs.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Counts {
@@ -24,6 +29,8 @@ pub struct Counts {
     pub with_trampolines: usize,
     /// Those that it refuses, as it may.
     pub refused: usize,
+    /// Those with unknown targets whose output passes all but `verify`.
+    pub unverified: usize,
     /// Those that fail their test.
     pub failed: usize,
 }
@@ -47,6 +54,7 @@ pub struct Campaign {
 struct Passed {
     has_trampolines: bool,
     is_refused: bool,
+    is_unverified: bool,
     /// The first, by any rule set.
     refusal: Option<String>,
 }
@@ -68,12 +76,20 @@ fn test(seed: u64, program: &Program) -> Result<Passed, Failure> {
         let is_full = [0, 1 + seed % (choices.len() as u64 - 1)].contains(&index);
         match if is_full { original.test(sets) } else { original.test_findings(sets) } {
             Ok(report) => passed.has_trampolines |= index == 0 && report.trampolines > 0,
+            // The verifier's own analysis is the plainer one, and gives up sooner.
+            Err(failure) if failure.demand == Demand::Verified && !program.has_known_targets => {
+                passed.is_unverified = true;
+            }
             Err(failure) => {
-                let Some(reason) = failure.refusal().filter(|_| !program.has_known_targets) else {
+                let may_refuse = !program.has_known_targets || sets.contains(&CURES);
+                let Some(reason) = failure.refusal().filter(|_| may_refuse) else {
                     return Err(failure);
                 };
                 passed.is_refused |= index == 0;
-                passed.refusal.get_or_insert_with(|| format!("{}: {reason}", failure.sets));
+                passed.refusal.get_or_insert_with(|| {
+                    let targets = if program.has_known_targets { "known" } else { "unknown" };
+                    format!("with {targets} targets are refused by {}: {reason}", failure.sets)
+                });
             }
         }
     }
@@ -123,6 +139,7 @@ impl Campaign {
             if let Ok(passed) = &outcome {
                 counts.with_trampolines += usize::from(passed.has_trampolines);
                 counts.refused += usize::from(passed.is_refused);
+                counts.unverified += usize::from(passed.is_unverified);
             }
         };
         count(&mut self.total);
@@ -137,21 +154,21 @@ impl Campaign {
 
 impl fmt::Display for Campaign {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, " programs  known targets  trampolines  refused  FAILED")?;
+        writeln!(formatter, " programs  known targets  trampolines  refused  unverified  FAILED")?;
         for (name, counts) in self.shapes.iter().chain([(&"ALL", &self.total)]) {
-            let Counts { programs, known, with_trampolines, refused, failed } = counts;
+            let Counts { programs, known, with_trampolines, refused, unverified, failed } = counts;
             let cells = format!("{programs:>9}{known:>15}{with_trampolines:>13}{refused:>9}");
-            writeln!(formatter, "{cells}{failed:>8}  {name}")?;
+            writeln!(formatter, "{cells}{unverified:>12}{failed:>8}  {name}")?;
         }
         for (reason, count) in &self.refusals {
-            writeln!(formatter, "{count:>9} with unknown targets are refused by {reason}")?;
+            writeln!(formatter, "{count:>9} {reason}")?;
         }
         let mut failures = Vec::from_iter(&self.failures);
         failures.sort_by_key(|(_, seeds)| std::cmp::Reverse(seeds.len()));
         let first = |seeds: &[u64]| seeds.iter().copied().min().unwrap_or_default();
         for ((demand, cause), seeds) in &failures {
-            let (count, seed) = (seeds.len(), first(seeds));
-            writeln!(formatter, "{count:>9} FAILED, from seed {seed}: {demand}: {cause}")?;
+            let (count, some) = (seeds.len(), &seeds[..seeds.len().min(SEEDS_SHOWN)]);
+            writeln!(formatter, "{count:>9} FAILED, such as seeds {some:?}: {demand}: {cause}")?;
         }
         for &(wanted, seeds) in failures.iter().take(self.most_shown) {
             let seed = first(seeds);

@@ -32,7 +32,12 @@ impl Writer<'_> {
         text += &self.part(|this| {
             if this.random.one_in(4) { String::new() } else { metadata(&kernels, stack) }
         });
-        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        // An exported function whose only call is dead code has callers that are not known.
+        let is_kept = |line: &&str| {
+            let exports = line.starts_with(".globl f") || line.starts_with(".protected f");
+            !(line.is_empty() || exports && self.has_known_targets)
+        };
+        let lines = text.lines().map(str::trim).filter(is_kept);
         let targets =
             if self.has_known_targets { "All targets are" } else { "Not all targets are" };
         let source =
@@ -103,7 +108,8 @@ impl Writer<'_> {
         if (self.kept | self.pool) & SGPR_PAIRS == SGPR_PAIRS {
             self.shape("no SGPR that is never named");
             text.extend((0..16).chain(104..106).map(|number| note(format!("s{number}"))));
-            let is_live = self.random.one_in(2);
+            // To read an address as a number pins its function.
+            let is_live = self.random.one_in(2) && !self.is_large;
             text.extend(Pair::all(self.pool & SGPR_PAIRS).map(|pair| match is_live {
                 true => format!("s_cmp_eq_u64 {pair}, 0\n"),
                 false => format!("s_mov_b64 {pair}, 0\n"),
@@ -122,7 +128,8 @@ impl Writer<'_> {
                 self.shape("every VGPR live");
                 let stores = (0..count).step_by(4).filter(|&first| first != 4).map(store);
                 // These may hold addresses, which are no results.
-                String::from_iter(stores) + "v_cmp_eq_u64 vcc_lo, v[4:5], v[6:7]\n"
+                let rest = if self.is_large { "" } else { "v_cmp_eq_u64 vcc_lo, v[4:5], v[6:7]\n" };
+                String::from_iter(stores) + rest
             }
         }
     }

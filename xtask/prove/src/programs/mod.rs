@@ -32,8 +32,8 @@ pub struct Program {
     pub source: String,
     /// What it holds.
     pub shapes: BTreeSet<&'static str>,
-    /// Whether no jump and no load from the code has an index or an offset from run time, and no
-    /// address passes through memory that can be written.
+    /// Whether no jump and no load from the code has an index or an offset from run time, no
+    /// address passes through memory that can be written, and no function calls its argument.
     pub has_known_targets: bool,
     /// What identifies each part that could be left out, outer parts first.
     parts: Vec<u64>,

@@ -20,7 +20,7 @@ impl Writer<'_> {
     /// Straight-line code with a site. It leaves SCC alone.
     pub fn site(&mut self) -> String {
         let offset = 1 + self.random.below(15);
-        match self.random.below(12) {
+        match self.random.below(if self.has_free_vgprs() { 12 } else { 2 }) {
             0 | 1 => format!("ds_store_2addr_b32 v0, v8, v2 offset1:{offset}\n"),
             2 => {
                 let pair = self.vgprs();
@@ -118,6 +118,7 @@ impl Writer<'_> {
         self.is_in_bank = true;
         let block = self.block();
         self.is_in_bank = false;
-        format!("s_set_vgpr_msb 0x10\n{block}s_set_vgpr_msb 0x1000\n")
+        // A switch directly after a write to MODE would be lost.
+        format!("s_nop 0\ns_set_vgpr_msb 0x10\n{block}s_set_vgpr_msb 0x1000\n")
     }
 }

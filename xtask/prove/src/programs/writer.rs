@@ -174,7 +174,9 @@ impl<'a> Writer<'a> {
     }
 
     fn statement(&mut self) -> String {
-        let has_room = self.depth <= MOST_DEPTH && self.free(SGPR_PAIRS).count_ones() >= 8;
+        let has_room = self.depth <= MOST_DEPTH
+            && self.free(SGPR_PAIRS).count_ones() >= 8
+            && self.has_free_vgprs();
         match has_room && self.random.below(2 * self.depth + 1) < 2 {
             true => self.random.pick(&self.compounds)(self),
             false => self.simple(),
@@ -206,6 +208,10 @@ impl<'a> Writer<'a> {
 
     pub fn lanes(&mut self) -> Pair {
         self.take(LANE_PAIRS)
+    }
+
+    pub fn has_free_vgprs(&self) -> bool {
+        self.free(VGPR_PAIRS) != 0
     }
 
     /// Whether a pair of VGPRs can be held while other statements run.

@@ -1,0 +1,82 @@
+//! The call graph.
+
+use super::{Control, Ending, Exit, Function, Kind, Program};
+use crate::machine::WORD;
+
+/// Which functions call, jump or run into which. One more node stands for every target of a pointer.
+pub(super) struct CallGraph {
+    /// In order.
+    edges: Vec<(usize, usize)>,
+    pub pointer: usize,
+}
+
+impl CallGraph {
+    fn new(program: &Program) -> Self {
+        let (pointer, mut edges) = (program.functions.len(), Vec::new());
+        let is_after_call = |target: u64| {
+            let before = program.controls_in(target.saturating_sub(WORD)..target);
+            before.iter().any(Control::is_call) && program.function_starting_at(target).is_none()
+        };
+        for control in program.unresolved.iter().map(|&index| &program.controls[index]) {
+            let Some(from) = program.function_at(control.address) else { continue };
+            let known = program.transfer(control).into_iter().flat_map(|it| &it.targets);
+            let targets = known.copied().filter(|&it| !is_after_call(it)).chain(control.target());
+            edges.extend(targets.filter_map(|target| Some((from, program.function_at(target)?))));
+            edges.extend((program.exit_of(control) == Exit::Unknown).then_some((from, pointer)));
+        }
+        for (index, function) in program.functions.iter().enumerate() {
+            edges.extend((function.ending == Ending::RunsOn).then_some((index, index + 1)));
+            let is_target = function.is_address_taken || function.is_opaque;
+            edges.extend((is_target && function.kind != Kind::Kernel).then_some((pointer, index)));
+        }
+        edges.sort_unstable();
+        Self { edges, pointer }
+    }
+
+    /// For each node, whether it is one of the functions that pass `test`, or they lead to it.
+    pub fn reached_from(
+        &self,
+        functions: &[Function],
+        test: impl Fn(usize, &Function) -> bool,
+    ) -> Vec<bool> {
+        let roots = (0..functions.len()).filter(|&index| test(index, &functions[index]));
+        let (mut reached, mut waiting) = (vec![false; self.pointer + 1], Vec::from_iter(roots));
+        while let Some(node) = waiting.pop() {
+            if !std::mem::replace(&mut reached[node], true) {
+                let own = self.edges[self.edges.partition_point(|edge| edge.0 < node)..].iter();
+                waiting.extend(own.take_while(|edge| edge.0 == node).map(|edge| edge.1));
+            }
+        }
+        reached
+    }
+}
+
+impl Program<'_> {
+    /// Where a control that leaves its unit may enter another. `None` stands for a pointer.
+    pub fn callees(&self, control: &Control) -> impl Iterator<Item = Option<u64>> {
+        let transfer = self.transfer(control);
+        let known = transfer.into_iter().flat_map(|transfer| transfer.callees.iter().copied());
+        let stated = control.target().filter(|_| transfer.is_none());
+        let has_pointer = self.exit_of(control) == Exit::Unknown;
+        known.chain(stated).map(Some).chain(has_pointer.then_some(None))
+    }
+
+    /// Finds out who may run each unit.
+    pub(super) fn find_callers(&mut self) {
+        let graph = CallGraph::new(self);
+        let by_kernels = graph.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
+        let has_kernel = by_kernels.contains(&true);
+        let from_outside = graph.reached_from(&self.functions, |index, function| {
+            let is_open = function.is_exported || function.is_address_taken || !has_kernel;
+            function.kind != Kind::Data && is_open && !by_kernels[index]
+        });
+        for unit in &mut self.units {
+            let is_reached = |reached: &[bool]| reached[unit.functions.clone()].contains(&true);
+            // The host can hand a kernel the address of any function.
+            let is_run_by_kernel = is_reached(&by_kernels) || by_kernels[graph.pointer];
+            (unit.is_run_by_kernel, unit.has_outside_callers) =
+                (is_run_by_kernel, is_reached(&from_outside));
+        }
+        self.find_wave_sizes(&graph);
+    }
+}
