@@ -58,35 +58,59 @@ impl Pipeline<'_> {
         report: Report,
         deliver: impl FnOnce(Report, Image) -> R,
     ) -> Result<R, Error> {
-        self.run_once(input, report, |report, image, doubts| {
-            match doubts.is_empty() || !report.changed || self.passes(input, &image, &report) {
-                true => Ok(deliver(report, image)),
-                false => Err(Error::Refused(doubts)),
-            }
-        })?
+        let mut deliver = Some(deliver);
+        self.read(input, |program| {
+            let mut attempt = |stuck| {
+                self.rewrite(program, stuck, report.clone(), |report, image, doubts| {
+                    let passes = || self.passes(program, &image, &report);
+                    match deliver.take_if(|_| doubts.is_empty() || !report.changed || passes()) {
+                        Some(deliver) => Ok(deliver(report, image)),
+                        None => Err(Error::Refused(doubts)),
+                    }
+                })
+            };
+            // An output in which nothing has moved reads most like its input.
+            attempt(Vec::new())?.or_else(|doubts| {
+                attempt(Vec::from_iter(0..program.units.len())).flatten().map_err(|_| doubts)
+            })
+        })
     }
 
     #[cold]
-    fn passes(&self, input: &[u8], image: &Image, report: &Report) -> bool {
+    fn passes(&self, old: &Program, image: &Image, &Report { target, .. }: &Report) -> bool {
         let mut output = Vec::with_capacity(image.len());
         image.windows().for_each(|window| image.render(window, &mut output));
-        self.run_once(&output, Report::new(report.target), |again, _, _| again.changed) == Ok(false)
-            && check::added(input, &output).is_ok_and(|added| added.findings.is_empty())
+        let passes = |new: &Program| {
+            let is_changed =
+                self.rewrite(new, Vec::new(), Report::new(target), |again, _, _| again.changed)?;
+            Ok(!is_changed && !check::adds_findings(target, old, new))
+        };
+        self.read(&output, passes) == Ok(true)
     }
 
-    fn run_once<R>(
+    fn read<R>(
         &self,
         input: &[u8],
+        then: impl FnOnce(&Program) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        keep_freed_memory(input.len());
+        let object = CodeObject::parse(input)?;
+        object.check_consistency()?;
+        let program = read_program(&object, self.book.machine, self.budget)?;
+        program.check_descriptors_are_data()?;
+        then(&program)
+    }
+
+    /// The `stuck` units get trampolines.
+    fn rewrite<R>(
+        &self,
+        program: &Program,
+        mut stuck: Vec<usize>,
         mut report: Report,
         deliver: impl FnOnce(Report, Image, Vec<Refusal>) -> R,
     ) -> Result<R, Error> {
-        keep_freed_memory(input.len());
-        let (budget, object) = (self.budget, CodeObject::parse(input)?);
-        object.check_consistency()?;
-        let program = read_program(&object, self.book.machine, budget)?;
-        program.check_descriptors_are_data()?;
-        let (whole, annex) = (Whole::new(&program), Annex::of(&object));
-        let (mut stuck, mut round) = (Vec::new(), 1);
+        let (budget, whole, annex) = (self.budget, Whole::new(program), Annex::of(program.object));
+        let mut round = 1;
         loop {
             let mut expanded = self.expand(&whole, &stuck, false);
             let edits = &std::mem::take(&mut expanded.all.edits);
@@ -95,7 +119,7 @@ impl Pipeline<'_> {
             match (Request { budget, whole: &whole, edits, out_of_line, annex_start }).place() {
                 Ok(placement) if expanded.all.refused.is_empty() => {
                     let changes = self.changes(&whole, &placement, &expanded, !edits.is_empty());
-                    let (program, placement) = (&program, &placement);
+                    let placement = &placement;
                     let writer = Writer { budget, program, placement, annex: &annex, changes };
                     let image = writer.write(&mut report)?;
                     if self.records_addresses {
@@ -190,10 +214,7 @@ impl Pipeline<'_> {
                     expanded.out_of_line.push(index);
                 }
             }
-            // The branch back from a trampoline makes even dead code look alive.
-            let detoured = one.edits.resizing(unit.range()).take_while(|_| must_stay);
-            let detoured = detoured.map(|edit| one.edits.list[edit].address);
-            expander.refuse_faults_from(&analysis, detoured, &mut one.refused);
+            expander.refuse_faults(&analysis, &mut one.refused);
             let treatment = match (one.edits.is_empty(), must_stay) {
                 (true, _) => Treatment::Kept,
                 (false, false) => Treatment::Edited,

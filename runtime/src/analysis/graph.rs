@@ -133,12 +133,6 @@ impl Graph {
         self.blocks.partition_point(|block| block.start <= address).saturating_sub(1)
     }
 
-    /// Something for each block that execution can reach from these addresses.
-    pub fn reached_from(&self, addresses: impl Iterator<Item = u64>) -> Vec<Option<()>> {
-        let entries = addresses.map(|address| (self.block_at(address), ()));
-        self.forward(entries, |_, ()| [(), ()], |(), ()| ())
-    }
-
     /// Spreads states from `entries` until they settle, and gives the state at the start of each
     /// block that they reach. `transfer` gives the state for a block's next one, and for its targets.
     pub fn forward<S: Clone + PartialEq>(

@@ -133,7 +133,7 @@ pub struct Analysis<'p> {
     pub unit: &'p Unit,
     graph: OnceCell<Graph>,
     kind: OnceCell<UnitKind>,
-    reachable: OnceCell<Vec<Option<()>>>,
+    reachable: OnceCell<Vec<bool>>,
 
     schedules_by_hand: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
@@ -225,10 +225,29 @@ impl<'p> Analysis<'p> {
         if crate::verify::tests::Sabotage::Reachability.is_on() {
             return false;
         }
-        let graph = self.graph();
-        let reachable =
-            self.reachable.get_or_init(|| graph.reached_from(self.entries().map(|entry| entry.0)));
-        reachable[graph.block_at(address)].is_some()
+        self.reachable.get_or_init(|| self.find_reachable())[self.graph().block_at(address)]
+    }
+
+    /// The way back from a trampoline counts only if the way there can be reached.
+    fn find_reachable(&self) -> Vec<bool> {
+        let (program, graph) = (self.program, self.graph());
+        let possible = &program.possible_entries;
+        let possible = &possible[within(possible, self.unit.range(), |&address| address)];
+        let entries = self.entries().map(|entry| entry.0);
+        let entries =
+            entries.filter(|&it| !(self.is_only_detoured_to(it) && program.is_way_back(it)));
+        let entries = entries.chain(possible.iter().copied()).map(|entry| graph.block_at(entry));
+        let (mut waiting, mut reached) = (Vec::from_iter(entries), vec![false; graph.blocks.len()]);
+        while let Some(block) = waiting.pop() {
+            if !std::mem::replace(&mut reached[block], true) {
+                let Block { control, leaves, .. } = graph.blocks[block];
+                let trampoline =
+                    control.filter(|_| leaves).and_then(|it| program.trampoline_of(&it));
+                waiting.extend(graph.successors(block));
+                waiting.extend(trampoline.map(|(_, back)| graph.block_at(back)));
+            }
+        }
+        reached
     }
 
     /// Why the unit's instructions must keep their addresses.

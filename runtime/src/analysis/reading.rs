@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Whole;
 use crate::Error;
 use crate::budget::Budget;
-use crate::code::{Kind, Program, Starts, continues, relative_target, within};
+use crate::code::{Kind, Program, Starts, continues, relative_target};
 use crate::machine::{Machine, WORD, size_of};
 use crate::object::CodeObject;
 
@@ -41,12 +41,7 @@ pub fn read_program<'a>(
 /// The pointers into code without symbols. They start functions, unless they are the entries of a
 /// jump table.
 fn unnamed_functions(program: &Program) -> impl Iterator<Item = u64> {
-    let is_for_trampoline = |address| {
-        let own = &program.detours[within(&program.detours, address..address + 1, |it| it.0)];
-        own.iter()
-            .flat_map(|&ends| <[_; 2]>::from(ends))
-            .any(|it| program.trampoline_at(it).is_some())
-    };
+    let is_for_trampoline = |at| program.is_way_back(at) || program.trampoline_at(at).is_some();
     program.pointers.iter().copied().filter(move |&address| {
         let function = program.function_at(address).map(|index| &program.functions[index]);
         function.is_some_and(|function| address != function.start && function.is_nameless())
@@ -66,12 +61,20 @@ fn hidden_instructions<'p>(whole: &'p Whole<'p>) -> BTreeSet<u64> {
             .or_insert_with(|| whole.analyse(&program.units[unit]))
             .is_reachable(address)
     };
-    let misses = program.misses.iter().filter(|(jump, _)| jump.is_none_or(&mut is_reachable));
+    let function_at = |address| program.function_at(address).map(|it| &program.functions[it]);
+    // Any branch of an opaque function may run, and one into its padding may go on from there.
+    let may_run_on = |jump: u64, target: u64| {
+        function_at(jump).is_some_and(|it| it.is_opaque && (it.end..it.limit).contains(&target))
+    };
+    let misses = program.misses.iter().filter(|&&(jump, target)| {
+        jump.is_none_or(|jump| may_run_on(jump, target) || is_reachable(jump))
+    });
     let mut waiting = Vec::from_iter(misses.map(|&(jump, target)| (target, jump.is_some())));
     let (mut hidden, mut seen) = (BTreeSet::new(), BTreeSet::new());
     while let Some((address, is_run)) = waiting.pop() {
-        let function = program.function_at(address).map(|index| &program.functions[index]);
-        let Some(function) = function.filter(|it| it.kind != Kind::Data) else { continue };
+        let Some(function) = function_at(address).filter(|it| it.kind != Kind::Data) else {
+            continue;
+        };
         let text = &program.texts[function.text];
         if !address.is_multiple_of(WORD) || is_run && !seen.insert(address) {
             continue;

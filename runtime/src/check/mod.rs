@@ -22,6 +22,7 @@ use gfxpatch_isa::Instruction;
 
 use crate::analysis::{Whole, read_program};
 use crate::budget::Budget;
+use crate::code::Program;
 use crate::object::CodeObject;
 use crate::{Error, Target};
 use allocation::Needs;
@@ -32,6 +33,9 @@ use unit::Checker;
 pub const ALLOCATION: &str = "vgpr-count";
 /// The kind of a finding about code that could not be decided.
 pub const UNCHECKED: &str = "unchecked";
+
+/// Which functions are to be checked, by their names, unless it is all.
+type Wanted<'w> = Option<&'w dyn Fn(&str) -> bool>;
 
 /// What a code object holds.
 #[derive(Debug, Clone)]
@@ -137,8 +141,22 @@ pub fn added(old: &[u8], new: &[u8]) -> Result<Checked, Error> {
     if checked.findings.is_empty() {
         return CodeObject::parse(old).map(|_| checked);
     }
-    // No cure is assumed here, since a patch can make one and so bring out the findings that it hid.
-    let old = run(old, false, None)?;
+    keep_new(&mut checked, &run(old, false, None)?);
+    Ok(checked)
+}
+
+/// Whether [`added`] would find anything.
+pub(crate) fn adds_findings(target: &'static Target, old: &Program, new: &Program) -> bool {
+    let mut checked = check_program(target, new, true, None);
+    if !checked.findings.is_empty() {
+        keep_new(&mut checked, &check_program(target, old, false, None));
+    }
+    !checked.findings.is_empty()
+}
+
+/// No cure must be assumed in `old`, since a patch can make one and so bring out the findings that it
+/// hid.
+fn keep_new(checked: &mut Checked, old: &Checked) {
     let known: HashSet<_> = old.findings.iter().map(Finding::key).collect();
     // Where the old code was not followed, it may have had any finding.
     let undecided = old.findings.iter().filter(|it| it.kind == UNCHECKED && it.register.is_none());
@@ -151,29 +169,34 @@ pub fn added(old: &[u8], new: &[u8]) -> Result<Checked, Error> {
             || undecided.contains(function)
             || nameless.contains(&(kind, register)))
     });
-    Ok(checked)
 }
 
-fn run(
-    input: &[u8],
-    assumes_cures: bool,
-    wanted: Option<&dyn Fn(&str) -> bool>,
-) -> Result<Checked, Error> {
-    let target = Target::of(input)?;
-    let mut checked = Checked {
-        target,
-        is_covered: false,
-        not_covered: &[],
-        instructions: 0,
-        findings: Vec::new(),
+impl Checked {
+    fn new(target: &'static Target) -> Self {
+        Self { target, is_covered: false, not_covered: &[], instructions: 0, findings: Vec::new() }
+    }
+}
+
+fn run(input: &[u8], assumes_cures: bool, wanted: Wanted) -> Result<Checked, Error> {
+    let (target, object) = (Target::of(input)?, CodeObject::parse(input)?);
+    let Some(book) = target.book.filter(|_| target.rules_of(|set| set.is_checked) != 0) else {
+        return Ok(Checked::new(target));
     };
-    let object = CodeObject::parse(input)?;
-    let Some(mut checker) = Checker::new(target, assumes_cures) else { return Ok(checked) };
+    let program = read_program(&object, book.machine, &Budget::new(Some(NonZeroUsize::MIN), 0))?;
+    Ok(check_program(target, &program, assumes_cures, wanted))
+}
+
+fn check_program(
+    target: &'static Target,
+    program: &Program,
+    assumes_cures: bool,
+    wanted: Wanted,
+) -> Checked {
+    let mut checked = Checked::new(target);
+    let Some(mut checker) = Checker::new(target, assumes_cures) else { return checked };
     checked.is_covered = true;
     checked.not_covered = target.timing.map_or(&[], |timing| timing.unchecked);
-    let program =
-        read_program(&object, checker.book.machine, &Budget::new(Some(NonZeroUsize::MIN), 0))?;
-    let whole = Whole::new(&program);
+    let whole = Whole::new(program);
     let mut needs = Needs::default();
     for unit in &program.units {
         let mut names = program.members(unit).iter().map(|member| program.name(member));
@@ -184,5 +207,5 @@ fn run(
     }
     needs.check(&whole, &mut checked.findings);
     checked.findings.sort_by_key(|finding| finding.at.address);
-    Ok(checked)
+    checked
 }

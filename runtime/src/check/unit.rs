@@ -14,7 +14,7 @@ const UNDECIDED: &str = "This code could not be decided";
 const VAGUE: &str = "a register index or bank is not known here, and something is pending";
 
 pub struct Checker {
-    pub book: &'static RuleBook,
+    book: &'static RuleBook,
     finder: Option<Finder>,
     /// For the rules that look at single instructions.
     expander: Expander,

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use gfxpatch_isa::{Flow, MAX_WORDS};
 
-use super::{Control, Function, Kind, Program};
+use super::{Control, Function, Kind, Program, within};
 use crate::machine::WORD;
 
 const MISSES: &str = "this points between instructions, or outside the code";
@@ -116,6 +116,12 @@ impl Program<'_> {
         })
     }
 
+    /// Whether a trampoline goes back to this address.
+    pub fn is_way_back(&self, address: u64) -> bool {
+        let own = &self.detours[within(&self.detours, address..address + 1, |detour| detour.0)];
+        own.iter().any(|&(_, jump)| self.trampoline_at(jump).is_some())
+    }
+
     /// The jump to the trampoline that holds `address`, if one does, and that trampoline's start.
     pub fn trampoline_at(&self, address: u64) -> Option<(u64, u64)> {
         let all = self.trampolines.get_or_init(|| {
@@ -152,7 +158,7 @@ impl Program<'_> {
 
     /// If a jump leads to a trampoline: its straight-line code, and the address that it goes back
     /// to, which is the first after the jump that holds no no-op.
-    pub(super) fn trampoline_of(&self, jump: &Control) -> Option<(Range<u64>, u64)> {
+    pub fn trampoline_of(&self, jump: &Control) -> Option<(Range<u64>, u64)> {
         let start = jump.target().filter(|_| jump.flow == Flow::Jump)?;
         let host = &self.functions[self.function_at(start)?];
         let last = self.controls_in(start..host.end).first();

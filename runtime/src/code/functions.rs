@@ -339,6 +339,8 @@ impl<'a> Program<'a> {
         }
         let mut rest = self.without_padding(text, address, limit);
         if !rest.is_empty() {
+            let first_known = known[within(known, address..rest.start, |&it| it)].first();
+            rest.start = first_known.map_or(rest.start, |&first| first);
             // No function lies before the no-ops that open a section, and a jump may land on them.
             if start.kind == Kind::Unnamed {
                 let before = self.texts[text].words(address..rest.start).rev();

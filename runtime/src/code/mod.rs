@@ -64,7 +64,7 @@ pub struct Program<'a> {
     edges: Vec<Edge>,
     /// Code addresses that are taken as values, so execution may start there.
     pub pointers: Vec<u64>,
-    /// Addresses that relocations store and that read as code, though nothing here can run them.
+    /// Addresses that are taken and that read as code, whether or not anything here can run them.
     pub possible_entries: Vec<u64>,
     /// Whether some jump or call goes through a pointer whose value is not known.
     pub has_pointer_jump: bool,
@@ -293,7 +293,17 @@ impl<'a> Program<'a> {
         let is_detour = self.detours_to(address) > 0 && function.name().is_none();
         let is_built = !within(&self.builders, address..address + 1, |it| it.address).is_empty();
         let first = self.controls_in(address..function.end).first().filter(|it| !it.continues());
-        let target = first.filter(|_| is_built).and_then(|jump| self.only_target(jump));
+        let only_jumps = |jump: &&Control| {
+            let mut before =
+                self.instructions(function, address).take_while(|it| it.0 < jump.address);
+            let is_scalar = |found: &Instruction| {
+                let mut is_scalar = !found.accesses_memory();
+                found.for_each_vector(|_, _, _| is_scalar = false);
+                is_scalar
+            };
+            is_built && before.all(|it| is_scalar(&it.1))
+        };
+        let target = first.filter(only_jumps).and_then(|jump| self.only_target(jump));
         let jumps_on =
             target.is_some_and(|at| at != address && self.function_starting_at(at).is_some());
         !is_detour && !jumps_on

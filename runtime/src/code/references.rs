@@ -43,6 +43,8 @@ pub struct References {
     accepted: BTreeMap<u64, bool>,
     run: BTreeSet<u64>,
     new_entries: Vec<u64>,
+    /// The functions that a pointer may lead into the middle of.
+    entered: BTreeSet<usize>,
     /// The functions that data may be loaded from.
     loaded: BTreeSet<usize>,
     /// The functions that hold words of which it is not known whether they run.
@@ -71,6 +73,12 @@ fn ends_as_code(program: &Program, function: &Function, address: u64) -> bool {
         Flow::Jump => control.target().is_some_and(stays),
         flow => matches!(flow, Flow::End | Flow::IndirectJump),
     })
+}
+
+/// A function that is called through a pointer has a way back, or else starts with a jump to one.
+fn only_ends_program(program: &Program, function: &Function, address: u64) -> bool {
+    let flows = || program.controls_in(address..function.end).iter().map(|control| control.flow);
+    flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
 }
 
 /// Whether words other than no-ops follow a terminator, with no jump to them.
@@ -206,6 +214,7 @@ impl References {
         self.new_entries.push(target);
         program.texts[function.text].add_label(target);
         if target != function.start {
+            self.entered.insert(index);
             program.pin(index, POINTED_INTO);
         }
     }
@@ -224,7 +233,8 @@ impl References {
                 || is_stored && (program.has_pointer_jump || self.has_table_into(function)))
                 && !program.is_loaded(target..target + WORD)
                 && program.texts[function.text].starts_instruction(target)
-                && ends_as_code(program, function, target);
+                && ends_as_code(program, function, target)
+                && !(function.is_nameless() && only_ends_program(program, function, target));
             if !is_likely && !self.run.contains(&target) {
                 continue;
             }
@@ -254,10 +264,9 @@ impl References {
             if self.accepted.contains_key(&target) {
                 if text.starts_instruction(target) {
                     text.add_label(target);
+                    program.possible_entries.push(target);
                 }
-                if self.has_offset_pointer && target != program.functions[index].start {
-                    make_opaque(program, index);
-                }
+                self.entered.extend((target != program.functions[index].start).then_some(index));
                 continue;
             } else if text.starts_instruction(target) {
                 text.add_label(target);
@@ -284,7 +293,9 @@ impl References {
             {
                 self.mark_loaded(program, index);
             }
-            if self.has_near_jump && is_callee {
+            if self.has_near_jump && is_callee
+                || self.has_offset_pointer && self.entered.contains(&index)
+            {
                 make_opaque(program, index);
             }
             if self.unread.contains(&index) && program.functions[index].is_opaque {

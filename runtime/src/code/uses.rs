@@ -1,4 +1,4 @@
-//! The scalar registers that each instruction uses.
+//! The registers that each instruction uses.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::{Isa, WaveSize};
 
 use super::{Function, Memo, Program};
-use crate::machine::{Role, Scalars};
+use crate::machine::{Banks, Role, Scalars, for_each_vector};
 
 #[derive(Clone, Copy, Default)]
 pub struct Used {
@@ -17,6 +17,14 @@ pub struct Used {
     pub role: Option<Role>,
     /// Whether it copies from a VGPR into an SGPR.
     pub reads_vector: bool,
+    /// The [groups] of VGPRs that it may name.
+    vector_groups: u32,
+}
+
+/// A bit for every eight VGPRs, in whichever bank.
+pub(super) fn groups(tuple: Range<u16>) -> u32 {
+    let (first, count) = (tuple.start / 8, tuple.end.div_ceil(8) - tuple.start / 8);
+    (!u32::MAX.unbounded_shl(count.into())).rotate_left(first.into())
 }
 
 /// The instruction set and the wave size for which the answers hold.
@@ -49,7 +57,7 @@ impl<'p> Uses<'p> {
     fn memo(&mut self, function: &Function) -> &mut Memo<Used> {
         let scope = (std::ptr::from_ref(self.program.machine.isa), function.wave);
         self.known.take_if(|known| known.0 != scope);
-        &mut self.known.get_or_insert_with(|| (scope, Memo::new(8192))).1
+        &mut self.known.get_or_insert_with(|| (scope, Memo::new(1 << 15))).1
     }
 
     /// Visits the instructions in a part of a function that may use scalar registers, in order.
@@ -82,15 +90,25 @@ impl<'p> Uses<'p> {
         range: Range<u64>,
         test: impl Fn(&Used) -> bool,
     ) -> Option<u64> {
+        let mut addresses = self.program.texts[function.text].scalar_instructions(range);
+        addresses.find(|&address| self.passes(function, address, &test))
+    }
+
+    /// The instructions of a function that may name a VGPR in one of these [groups].
+    pub(super) fn naming(&mut self, function: &Function, groups: u32) -> Vec<u64> {
+        let all = self.program.texts[function.text].instructions(function.start..function.end);
+        all.filter(|&at| self.passes(function, at, |used| used.vector_groups & groups != 0))
+            .collect()
+    }
+
+    #[inline(always)]
+    fn passes(&mut self, function: &Function, address: u64, test: impl Fn(&Used) -> bool) -> bool {
         let (program, memo) = (self.program, self.memo(function));
-        let text = &program.texts[function.text];
-        text.scalar_instructions(range).find(|&address| {
-            let work = || decode(program, function, address);
-            match text.instruction_key(address) {
-                Some((key, _)) => memo.get(key, work).is_some_and(&test),
-                None => work().is_some_and(|used| test(&used)),
-            }
-        })
+        let work = || decode(program, function, address);
+        match program.texts[function.text].instruction_key(address) {
+            Some((key, _)) => memo.get(key, work).is_some_and(test),
+            None => work().is_some_and(|used| test(&used)),
+        }
     }
 }
 
@@ -98,12 +116,21 @@ impl<'p> Uses<'p> {
 fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
     let found = program.decode(function, address)?;
     let (mut reads, writes) = Scalars::used_by(&found);
-    let (role, mut reads_vector) = (program.role(&found), false);
+    let (role, mut vector_groups) = (program.role(&found), 0);
     if role == Some(Role::ReadsCondition) {
         reads |= Scalars::CONDITION;
     }
-    if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
-        found.for_each_vector(|_, _, _| reads_vector = true);
+    if !for_each_vector(&found, Banks::ZERO, |tuple, _| vector_groups |= groups(tuple)) {
+        vector_groups = u32::MAX;
     }
-    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vector })
+    let is_copy = matches!(role, Some(Role::ReadsLane | Role::Copies));
+    let reads_vector = is_copy && !writes.is_empty() && vector_groups != 0;
+    Some(Used {
+        reads,
+        writes,
+        is_late: found.accesses_memory(),
+        role,
+        reads_vector,
+        vector_groups,
+    })
 }

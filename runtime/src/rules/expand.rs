@@ -120,16 +120,6 @@ impl Expander {
 
     /// Words that do not decode may hide a site, unless no chosen rule looks at instructions.
     pub fn refuse_faults(&self, analysis: &Analysis, refused: &mut Vec<Refusal>) {
-        self.refuse_faults_from(analysis, std::iter::empty(), refused);
-    }
-
-    /// The same, if execution reaches the addresses in `alive` too.
-    pub fn refuse_faults_from(
-        &self,
-        analysis: &Analysis,
-        alive: impl Iterator<Item = u64>,
-        refused: &mut Vec<Refusal>,
-    ) {
         let program = analysis.program;
         if self.selection.enabled & self.book.changes_code == 0 {
             return;
@@ -139,13 +129,7 @@ impl Expander {
         if faults.is_empty() {
             return;
         }
-        let graph = analysis.graph();
-        let possible = &program.possible_entries;
-        let possible = &possible[within(possible, analysis.unit.range(), |&address| address)];
-        let entries = analysis.entries().map(|entry| entry.0).chain(possible.iter().copied());
-        let reached = graph.reached_from(entries.chain(alive));
-        for &(address, reason) in faults.iter().filter(|it| reached[graph.block_at(it.0)].is_some())
-        {
+        for &(address, reason) in faults.iter().filter(|fault| analysis.is_reachable(fault.0)) {
             refused.push(program.refusal(analysis.function_at(address), address, "decode", reason));
         }
     }

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::neighbours::Run;
 use super::site::{Origin, UNKNOWN_BANKS};
+use super::trial::Legal;
 use crate::machine::{Banks, Planned, Reason, Sequence, size_of};
 
 /// A site that has been replaced.
@@ -26,6 +27,7 @@ type Question = (u64, usize);
 
 #[derive(Default)]
 pub(super) struct Stream {
+    pub legal: Legal,
     /// The instructions of the site at hand that the rules have yet to see. They see the last one now.
     pub pending: Vec<Planned>,
     /// The instructions that no rule changes any more, last first: the replacements of the later

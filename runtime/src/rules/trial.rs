@@ -1,10 +1,32 @@
 //! Passes over a replacement whose operands make one of its instructions illegal.
 
+use std::cell::RefCell;
+
 use gfxpatch_isa::{Illegal, Instruction};
 
 use super::Site;
 use super::scratch::Held;
+use crate::code::{InContext, Memo};
 use crate::machine::{Reason, Sequence};
+
+/// The instructions that have turned out to be legal. Patches repeat most of theirs.
+pub(super) struct Legal(RefCell<Memo<(), InContext>>);
+
+impl Default for Legal {
+    fn default() -> Self {
+        Self(Memo::new(4096).into())
+    }
+}
+
+fn fault_of(instruction: &Instruction, legal: &mut Memo<(), InContext>) -> Option<Illegal> {
+    let words = instruction.padded_words().iter().take(4).rev();
+    let words = words.fold(0, |all, &word| all << 32 | u128::from(word));
+    let key = InContext::cut(words, instruction.words().len(), [instruction.wave() as u8, 0]);
+    match key.and_then(|key| legal.get(key, || instruction.check_legal().ok())) {
+        Some(()) => None,
+        None => instruction.check_legal().err(),
+    }
+}
 
 /// The cases of one pattern, as they are tried on one site.
 pub struct Trial<'s> {
@@ -25,7 +47,8 @@ impl<'s> Trial<'s> {
     pub fn accepts(&mut self, out: &mut Sequence) -> bool {
         let made = out.items.iter().map(|item| &item.instruction);
         let mut new = made.filter(|&instruction| instruction != self.site.instruction());
-        let Some(fault) = new.find_map(|it| Some((*it, it.check_legal().err()?))) else {
+        let legal = &mut *self.site.stream().legal.0.borrow_mut();
+        let Some(fault) = new.find_map(|it| Some((*it, fault_of(it, legal)?))) else {
             return true;
         };
         self.fault = Some(fault.into());

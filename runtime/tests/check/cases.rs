@@ -173,3 +173,45 @@ fn only_a_wait_on_the_same_barrier_brings_scc() {
         }
     }
 }
+
+/// A kernel that calls `f` and then reads v1, with these functions.
+fn calling(functions: &[(&str, String)]) -> Builder {
+    let caller = Builder::named("gfx1250").kernel("k", format!("{}\n {USE}\n s_endpgm", call("f")));
+    let add = |all: Builder, (name, text): &(&str, String)| {
+        all.function(name, format!("s_wait_idle\n {text}"))
+    };
+    functions.iter().fold(caller, add)
+}
+
+fn finds_use(object: &[u8]) -> bool {
+    let is_use =
+        |at: &gfxpatch::check::Located| at.instruction.is_some_and(|it| it.to_string() == USE);
+    findings(object).iter().any(|finding| finding.kind == "missing-wait" && is_use(&finding.at))
+}
+
+#[test]
+fn a_load_is_followed_across_a_return_that_is_a_call() {
+    for (wait, is_found) in [("", true), ("s_wait_idle", false)] {
+        let callee = format!("{LOAD}\n {wait}\n s_swap_pc_i64 s[40:41], s[30:31]\n s_endpgm");
+        assert_eq!(finds_use(&calling(&[("f", callee)]).build()), is_found);
+    }
+}
+
+#[test]
+fn a_load_is_followed_across_a_return_past_a_caller() {
+    let outer = format!(
+        "s_mov_b64 s[40:41], s[30:31]\n {}\n s_wait_idle\n s_set_pc_i64 s[40:41]",
+        call("g")
+    );
+    let inner = format!("{LOAD}\n s_set_pc_i64 s[40:41]");
+    assert!(finds_use(&calling(&[("f", outer), ("g", inner)]).build()));
+}
+
+#[test]
+fn a_callee_without_a_symbol_may_open_its_section_with_a_no_op() {
+    let callee = "s_nop 0\n s_wait_idle\n s_set_pc_i64 s[30:31]";
+    let caller = format!("{}\n {LOAD}\n {USE}\n s_endpgm", call("f"));
+    let object = Builder::named("gfx1250").kernel("k", caller).text_section(".cold");
+    let callee = gfxpatch_testkit::function("f", callee).without_symbol();
+    assert!(finds_use(&object.with(callee).build()));
+}

@@ -271,7 +271,9 @@ fn a_jump_that_cannot_be_made_anew_is_refused_even_in_dead_code() {
     let refused = refusals(&one_kernel("s_endpgm\n s_add_pc_i64 42\n s_endpgm"));
     assert!(refused[0].reason.contains("leads to no instruction"), "{refused:?}");
     let words = function("words", format!("s_add_pc_i64 0\n {}", note(1))).without_symbol();
-    let refused = refusals(&gfx1250().kernel("k", "s_endpgm").with(words).build());
+    let object = gfx1250().kernel("k", "s_endpgm").with(words);
+    assert!(!patch(&object.build()).report.changed);
+    let refused = refusals(&object.pointer("p", Pointer::Relative, "words").build());
     assert!(refused[0].reason.contains("may be data"), "{refused:?}");
 }
 

@@ -174,7 +174,7 @@ fn a_function_with_unknown_callers_takes_what_the_convention_leaves_it() {
     let full = String::from_iter((32..136).map(|at| format!("v_mov_b32 v{at}, 0\n")));
     let reason = &refusals(&alone(&format!("{full} {site}")))[0].reason;
     assert!(
-        reason.contains("too few") && reason.contains("no kernel of the object calls"),
+        reason.contains("too few") && reason.contains("outside the object may call"),
         "{reason}"
     );
 }

@@ -1,9 +1,14 @@
 //! Decodes the old code once, from each entry along its branches, and marks what it meets.
 
+use std::cell::RefCell;
+use std::ops::Range;
+
+use foldhash::HashMap;
 use gfxpatch_isa::{Flow, Instruction, Slot, Value, WaveSize};
 
 use crate::flow::state::bits;
 use crate::image::Image;
+use crate::names::Names;
 use crate::{Case, Piece, Role, WORD};
 
 /// The dwords of the instruction that starts at a word. Zero if none has been seen to.
@@ -19,6 +24,9 @@ pub const PATCHED: u8 = 64;
 /// A jump through a register is seen to come here.
 pub const JUMPED_TO: u8 = 128;
 
+/// With more summaries than this, it starts afresh.
+const MOST_NAMES: usize = 1 << 16;
+
 pub struct Code<'a> {
     case: &'a Case<'a>,
     /// For each executable section, a byte for each word.
@@ -30,6 +38,8 @@ pub struct Code<'a> {
     ends: Vec<u64>,
     /// The first SGPR of each pair in which the convention or some call leaves its return address.
     pub links: u128,
+    /// By the words of an instruction and the wave size. Real code repeats most.
+    names: RefCell<HashMap<(u128, WaveSize), Names>>,
 }
 
 /// The bit of the first SGPR in which a call leaves its return address.
@@ -76,7 +86,7 @@ impl Case<'_> {
     pub fn instructions<'i>(
         &self,
         image: &Image<'i>,
-        range: std::ops::Range<u64>,
+        range: Range<u64>,
         wave: WaveSize,
     ) -> impl Iterator<Item = (u64, Instruction)> + use<'i> {
         let (isa, mut bytes, mut next) = (self.processor.isa, image.code(range.start), range.start);
@@ -101,7 +111,8 @@ impl<'a> Code<'a> {
         let links = bits(case.processor.return_address..case.processor.return_address + 1);
         let count = case.old.functions.len();
         let (jumps_indirectly, ends) = (vec![false; count], vec![0; count]);
-        let mut code = Self { case, marks, jumps_indirectly, ends, links };
+        let mut code =
+            Self { case, marks, jumps_indirectly, ends, links, names: RefCell::default() };
         // So a block is one patched instruction, or lies within one run and one function.
         for run in case.claim.runs {
             code.mark(run.old.start, LABEL);
@@ -131,6 +142,34 @@ impl<'a> Code<'a> {
         if let Some((text, offset)) = self.case.old.locate(address) {
             self.marks[text][offset / WORD as usize] |= mark;
         }
+    }
+
+    /// What the instructions in an explored part of the old code name.
+    pub fn names(&self, range: Range<u64>, wave: WaveSize) -> Names {
+        let (case, known) = (self.case, &mut *self.names.borrow_mut());
+        let (bytes, marks) = (case.old.code(range.start), self.marks(range.start));
+        let (mut all, mut at) = (Names::default(), 0);
+        if known.len() > MOST_NAMES {
+            known.clear();
+        }
+        while range.start + (at as u64) < range.end {
+            let size = marks.get(at / WORD as usize).map_or(0, |&marks| size(marks)) as usize;
+            let Some(rest) = bytes.get(at..).filter(|_| size > 0) else { return Names::ALL };
+            let work = || {
+                let found = case.processor.isa.decode(rest, wave);
+                found.map_or(Names::ALL, |instruction| Names::of(case, &instruction))
+            };
+            all = match rest.first_chunk().filter(|_| size <= size_of::<u128>()) {
+                Some(&words) => {
+                    let own =
+                        u128::from_le_bytes(words) & u128::MAX >> (u128::BITS - 8 * size as u32);
+                    all.or(known.entry((own, wave)).or_insert_with(work))
+                }
+                None => all.or(&work()),
+            };
+            at += size;
+        }
+        all
     }
 
     /// The code of a function, if it works at any address and `new` holds the very same bytes.

@@ -12,6 +12,7 @@ mod fault;
 mod flow;
 mod image;
 mod judge;
+mod names;
 
 use std::ops::Range;
 

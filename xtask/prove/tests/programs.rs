@@ -3,27 +3,16 @@
 use gfxpatch_prove::Nans;
 use gfxpatch_prove::programs::{Campaign, Program};
 use gfxpatch_prove::wave::Stepping;
-use gfxpatch_prove::whole::{Demand, Original};
+use gfxpatch_prove::whole::Original;
 use gfxpatch_testkit::object_of;
 
-/// The seeds that are known to fail. None gives a wrong result: `hazards` refuses the first kind, and
-/// the checker can follow less in the output of the second.
-const OPEN: &[(u64, Demand)] = &[
-    (44, Demand::Rewritten),
-    (60, Demand::Rewritten),
-    (63, Demand::Rewritten),
-    (164, Demand::Rewritten),
-    (176, Demand::Rewritten),
-    (184, Demand::Rewritten),
-    (190, Demand::NoNewFinding),
-];
-
 #[test]
-fn only_the_listed_random_programs_fail() {
-    let campaign = Campaign::run(0..200);
-    assert_eq!(campaign.failed_seeds(), OPEN, "{campaign}");
+fn random_programs_pass_their_differential_test() {
+    let campaign = Campaign::run(0..300);
+    assert_eq!(campaign.total.failed, 0, "{campaign}");
+    assert!(campaign.total.unverified <= 1, "{campaign}");
     assert!(campaign.shapes.len() >= 40, "{campaign}");
-    assert!((80..160).contains(&campaign.total.known), "{campaign}");
+    assert!((100..200).contains(&campaign.total.known), "{campaign}");
 }
 
 fn fails_unpatched(program: &Program) -> bool {

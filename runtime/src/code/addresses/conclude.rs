@@ -4,12 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
-use super::{Outcome, Transfer};
+use super::{Exit, Outcome, Transfer};
 use crate::code::references::Reference;
 use crate::code::{Aim, Builder, Part, Step};
 
 impl Walk<'_> {
     pub fn conclude(mut self) -> Outcome {
+        // Unless a callee's own walk sees where it goes, that is through a pointer.
+        for &(jump, id) in &self.foreign_jumps {
+            let own = self.outcome.transfers.get(&jump).filter(|own| own.exit != Exit::Unknown);
+            if !own.is_some_and(|own| own.targets.contains(&self.values.addresses[id].value)) {
+                self.values.uses.extend([(id, Use::Call), (id, Use::Escape)]);
+            }
+        }
         let count = self.values.addresses.all().len();
         let mut uses = vec![Vec::new(); count];
         self.values.uses.iter().for_each(|&(id, usage)| uses[id as usize].push(usage));
@@ -93,12 +100,10 @@ impl Walk<'_> {
     fn refer(&mut self, id: AddressId, uses: &[Use]) -> bool {
         let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
         let (value, mut moves_along) = (address.value, true);
-        let is_loaded = uses.iter().any(|usage| matches!(usage, Use::Load(..) | Use::LoadNear(_)));
         for &usage in uses {
             let reference = match usage {
                 Use::Branch => Reference::Branch,
-                Use::LeftAsLink if is_loaded => continue,
-                Use::Call | Use::LeftAsLink => Reference::Call,
+                Use::Call => Reference::Call,
                 Use::Load(offset, size) => {
                     let loaded = (value.wrapping_add_signed(offset), Reference::Load(size));
                     self.outcome.references.push(loaded);

@@ -1,14 +1,12 @@
-//! What one instruction does to the state: copies, lanes, loads, and all that is not followed.
+//! What one instruction does to the state, and what becomes of the values that are not followed.
 
-use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value, WaveSize};
-use object::elf;
-use object::read::elf::SectionHeader;
+use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value};
 
+use super::memory::offset_slot;
 use super::state::{Content, Entry, Location, State};
 use super::values::{Address, AddressId, Class, Constant, Immediate, Origin, Use};
-use super::walk::{Precision, Walk};
+use super::walk::Walk;
 use crate::machine::{Banks, Role, Scalars, WORD, size_of};
-use crate::object::{LE, has_flag};
 
 /// The contents of each dword of an operand.
 pub type Dwords = Vec<Vec<Content>>;
@@ -28,10 +26,6 @@ pub fn locations(operand: &Operand, banks: Banks) -> Vec<Location> {
         }
         _ => Vec::new(),
     }
-}
-
-fn offset_slot(instruction: &Instruction) -> Option<Slot> {
-    instruction.slots().find(|&slot| instruction.slot_name(slot) == Some("offset"))
 }
 
 impl Walk<'_> {
@@ -82,7 +76,7 @@ impl Walk<'_> {
             (Some(Role::ReadsLane), [scalar, vector, lane]) => {
                 let lane = self.lane_number(address, lane);
                 let source = locations(vector, state.banks).pop();
-                let contents = source.map(|source| lanes(source, Some(lane), state));
+                let contents = source.map(|source| self.lanes(source, Some(lane), state));
                 contents.and_then(|contents| self.write(scalar, vec![contents], state))
             }
             (Some(Role::PrefetchesCode), _) => Some(()),
@@ -189,264 +183,10 @@ impl Walk<'_> {
         Some(())
     }
 
-    fn write_all(&mut self, results: Vec<(Location, Vec<Entry>)>, state: &mut State) {
+    pub fn write_all(&mut self, results: Vec<(Location, Vec<Entry>)>, state: &mut State) {
         for (location, entries) in results {
             self.write_register(location, entries, state);
         }
-    }
-
-    fn write_register(&mut self, location: Location, mut entries: Vec<Entry>, state: &mut State) {
-        if !location.is_vector() {
-            return state.set(location, entries.into_iter().map(|entry| entry.1).collect());
-        }
-        if self.follows_everything() {
-            state.written |= location.vector_bit();
-        }
-        for (part, content) in &mut entries {
-            if !self.is_kept_in_vector(*content, part.is_lane()) {
-                *content = Content::Unknown;
-            }
-        }
-        let is_plain = |entry: &Entry| {
-            matches!(entry.1, Content::Unknown | Content::Inherited | Content::Missed)
-                || entry.1 == Content::Returned && !self.follows_everything()
-        };
-        if entries.iter().all(is_plain) {
-            entries.clear();
-        }
-        // The lanes that are off keep what they had, unless that was written with the same lanes on.
-        let is_covered = !state.get(location).contains(&Content::Missed);
-        let old = state.in_register(location).iter().filter(|it| !(is_covered && it.0 == location));
-        let labels = old.filter(|entry| self.values.is_label(entry.1));
-        entries.extend(labels.map(|&(part, content)| (part.overwritten(), content)));
-        state.set_register(location, entries);
-    }
-
-    fn is_kept_in_vector(&mut self, content: Content, is_lane: bool) -> bool {
-        match content {
-            Content::Constant(id) if !is_lane => {
-                self.values.fix(self.values.constants[id]);
-                false
-            }
-            // If nothing is seen to use it, it may be a result.
-            Content::Low(id) | Content::High(id) if !is_lane && self.values.is_label(content) => {
-                self.values.uses.insert((id, Use::LeftOver));
-                self.require(Precision::Lanes)
-            }
-            _ if self.values.is_label(content)
-                || is_lane && self.values.caller_in(content).is_some() =>
-            {
-                self.require(Precision::Lanes)
-            }
-            // A load may go through it.
-            Content::Low(id) | Content::High(id)
-                if !is_lane && self.values.addresses[id].class == Class::Function =>
-            {
-                self.escape_unless_followed(content);
-                self.require(Precision::Lanes)
-            }
-            Content::Unknown | Content::Returned | Content::Inherited | Content::Missed => true,
-            // What is read from a VGPR counts as adjusted in any case.
-            Content::Computed | Content::Shifted(_) | Content::Adjusted => false,
-            _ => {
-                self.escape_unless_followed(content);
-                self.follows_everything()
-            }
-        }
-    }
-
-    fn escape_unless_followed(&mut self, content: Content) {
-        if !self.follows_everything() {
-            self.escape(content);
-        }
-    }
-
-    /// The new entries for each register that a copy or a selection writes.
-    fn copy(
-        &mut self,
-        address: u64,
-        operands: &[Operand],
-        state: &State,
-    ) -> Option<Vec<(Location, Vec<Entry>)>> {
-        let (result, sources) = operands.split_first()?;
-        let mut results =
-            Vec::from_iter(locations(result, state.banks).iter().map(|&at| (at, vec![])));
-        // A third source is the mask that selects.
-        let sources = &sources[..sources.len().min(2)];
-        let is_plain = |source: &Operand| source.modifiers == Default::default();
-        (results.len() == result.dwords.into() && sources.iter().all(is_plain)).then_some(())?;
-        for (index, source) in (1..).zip(sources) {
-            let from = locations(source, state.banks);
-            if from.first().is_some_and(|first| first.is_vector()) {
-                for ((to, entries), &from) in results.iter_mut().zip(&from) {
-                    // With a kept old value, as in DPP, a lane may come from any other.
-                    if to.is_vector() && result.access == Access::Write {
-                        let parts = state.in_register(from).iter();
-                        entries.extend(parts.map(|&(part, content)| (part.moved_to(*to), content)));
-                    } else {
-                        entries.extend(
-                            lanes(from, (result.access != Access::Write).then_some(None), state)
-                                .iter()
-                                .map(|&it| (*to, it)),
-                        );
-                    }
-                }
-                continue;
-            }
-            let slot = self.follows_everything().then_some((address, index));
-            for ((to, entries), contents) in results.iter_mut().zip(self.read(source, slot, state))
-            {
-                let copy = |content| if to.is_vector() { copied(content) } else { content };
-                entries.extend(contents.into_iter().map(|content| (*to, copy(content))));
-            }
-        }
-        Some(results)
-    }
-
-    /// Both halves of a VOPD instruction read before either writes.
-    fn dual(
-        &mut self,
-        address: u64,
-        instruction: &Instruction,
-        operands: &[Operand],
-        state: &mut State,
-    ) -> Option<()> {
-        let (program, second) = (self.program, instruction.second_opcode()?);
-        let copies = |instruction: &Instruction| program.role(instruction) == Some(Role::Copies);
-        let known = self.second_halves.iter().find(|known| known.0 == second).copied();
-        let (_, second_copies) = known.unwrap_or_else(|| {
-            let first = program.machine.isa.forms().find(|form| form.opcode() == second);
-            self.second_halves.push((second, first.is_some_and(|first| copies(&first))));
-            self.second_halves[self.second_halves.len() - 1]
-        });
-        let middle = 1 + operands.get(1..)?.iter().position(|it| it.access != Access::Read)?;
-        let (halves, mut results) = (operands.split_at(middle), Vec::new());
-        for (half, copies) in [(halves.0, copies(instruction)), (halves.1, second_copies)] {
-            let copied = copies.then(|| self.copy(address, half, state)).flatten();
-            results.extend(copied.unwrap_or_else(|| {
-                let sources = half.iter().filter(|operand| operand.access != Access::Write);
-                let sources = Vec::from_iter(sources.flat_map(|it| locations(it, state.banks)));
-                let contents = self.blur_all(&sources, true, state);
-                let entries = |at| (at, contents.iter().map(|&content| (at, content)).collect());
-                locations(&half[0], state.banks).into_iter().map(entries).collect()
-            }));
-        }
-        self.write_all(results, state);
-        Some(())
-    }
-
-    /// The hardware takes only as many bits of it as the wave has lanes.
-    fn lane_number(&self, address: u64, lane: &Operand) -> Option<u32> {
-        match (lane.value.integer()? as u32 % u64::BITS, self.function_at(address)?.wave) {
-            (32.., _) if self.unit.has_both_wave_sizes => None,
-            (lane, WaveSize::Wave32) => Some(lane % 32),
-            (lane, _) => Some(lane),
-        }
-    }
-
-    fn write_lane(
-        &mut self,
-        address: u64,
-        [vector, scalar, lane]: [&Operand; 3],
-        state: &mut State,
-    ) -> Option<()> {
-        let vector = locations(vector, state.banks).pop()?;
-        let slot = self.follows_everything().then_some((address, 1));
-        let mut contents = self.read(scalar, slot, state).pop()?;
-        for content in &mut contents {
-            if self.follows_everything() {
-                *content = copied(*content);
-            }
-            if !self.is_kept_in_vector(*content, true) {
-                state.written |= if self.follows_everything() { vector.vector_bit() } else { 0 };
-                *content = Content::Unknown;
-            }
-        }
-        match self.lane_number(address, lane) {
-            _ if self.precision < Precision::Lanes => {}
-            _ if contents.iter().all(|&it| it == Content::Unknown)
-                && state.in_register(vector).is_empty() => {}
-            Some(lane) => state.set(vector.lane(lane), contents),
-            None => (0..u64::BITS).for_each(|lane| state.add(vector.lane(lane), &contents)),
-        }
-        Some(())
-    }
-
-    /// A scalar load. From a known place, it has known bounds and may give a known value.
-    fn load(
-        &mut self,
-        address: u64,
-        instruction: &Instruction,
-        [data, base]: [&Operand; 2],
-        state: &mut State,
-    ) -> Option<()> {
-        let immediate = offset_slot(instruction);
-        let mut offset = instruction.get(immediate?).integer()?;
-        let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
-        let (addresses, others) = self.addresses_in(base, state);
-        if addresses.iter().any(|&id| self.values.addresses[id].class == Class::Label) {
-            self.require(Precision::Everything);
-        }
-        if let Some(register) = register {
-            let [Content::Constant(id)] = self.read(&register, Some((address, 2)), state)[0][..]
-            else {
-                return None;
-            };
-            // A modifier may scale it.
-            let mut modifiers = instruction.slots().filter(|&it| matches!(it, Slot::Modifier(_)));
-            modifiers
-                .all(|it| Some(it) == immediate || instruction.get(it).integer() == Some(0))
-                .then_some(())?;
-            self.values.fix(self.values.constants[id]);
-            offset += i64::from(self.values.constants[id].value);
-        }
-        // The hardware ignores the low bits, so both dwords around an odd address count.
-        let size = u16::from(data.dwords) * WORD as u16;
-        let mut result = vec![Vec::new(); data.dwords.into()];
-        for &id in &addresses {
-            let from = self.values.addresses[id].value.wrapping_add_signed(offset);
-            let slack = (from % WORD != 0 || offset % WORD as i64 != 0) as u16 * 2 * WORD as u16;
-            self.values.uses.insert((id, Use::Load(offset - i64::from(slack), size + 2 * slack)));
-            let is_known = self.follows_everything()
-                && slack == 0
-                && self.values.caller_in(Content::Low(id)).is_none();
-            for (contents, at) in
-                result.iter_mut().zip((0..).map(|it| from.wrapping_add(it * WORD)))
-            {
-                contents.extend(if is_known { self.stored_at(at) } else { vec![Content::Unknown] });
-            }
-        }
-        if !others.is_empty() {
-            others.iter().for_each(|&content| self.access_near(content, offset));
-            result.iter_mut().for_each(|contents| contents.push(Content::Unknown));
-        }
-        self.write(data, result, state)
-    }
-
-    /// What the loaded object holds in the dword at `address`.
-    fn stored_at(&mut self, address: u64) -> Vec<Content> {
-        let object = self.program.object;
-        let mut sections = object.sections.iter().filter(|it| has_flag(it, elf::SHF_ALLOC));
-        let section = sections.find(|it| address.wrapping_sub(it.sh_addr(LE)) < it.sh_size(LE));
-        let is_constant = section.is_some_and(|section| !has_flag(section, elf::SHF_WRITE));
-        let content = match self.program.relocation_over(address) {
-            Some(relocation) => relocation.pointer().and_then(|(place, value)| {
-                let (class, origin) = (self.class_of(value), Origin::Relocation);
-                let id =
-                    self.values.addresses.add(Address { value, origin, class, distance: None });
-                let halves = [(place, Content::Low(id)), (place + WORD, Content::High(id))];
-                halves.iter().find(|half| half.0 == address).map(|half| half.1)
-            }),
-            None => section.filter(|_| is_constant).and_then(|section| {
-                let bytes = section.data(LE, object.bytes).ok()?;
-                let bytes = bytes.get((address - section.sh_addr(LE)) as usize..)?.first_chunk()?;
-                let value = u32::from_le_bytes(*bytes);
-                let loaded = Constant::new(value, None);
-                Some(Content::Constant(self.values.constants.add(loaded)))
-            }),
-        };
-        let may_differ = content.is_none() || !is_constant;
-        content.into_iter().chain(may_differ.then_some(Content::Unknown)).collect()
     }
 
     /// The addresses that a pair may hold, and whatever else either half may hold.
@@ -505,7 +245,12 @@ impl Walk<'_> {
         }
     }
 
-    fn blur_all(&mut self, sources: &[Location], is_vector: bool, state: &State) -> Vec<Content> {
+    pub fn blur_all(
+        &mut self,
+        sources: &[Location],
+        is_vector: bool,
+        state: &State,
+    ) -> Vec<Content> {
         let contents = sources.iter().flat_map(|&source| current(source, state));
         let mut blurred = Vec::from_iter(contents.filter_map(|it| self.blur(it, is_vector)));
         blurred.push(self.computed());
@@ -534,29 +279,6 @@ impl Walk<'_> {
         }
     }
 
-    /// A memory instruction adds `offset` to a dword, and something that is not known.
-    fn access_near(&mut self, content: Content, offset: i64) {
-        let Some(id) = self.values.address_in(content) else { return self.escape(content) };
-        if self.values.is_label(content) {
-            self.require(Precision::Everything);
-        }
-        self.values.uses.insert((id, Use::LoadNear(offset)));
-    }
-
-    /// A memory instruction that loads `size` bytes reads a VGPR, which may also be its data.
-    fn access_through_vector(&mut self, content: Content, offset: i64, size: u16) {
-        let id = self.values.address_in(content).filter(|_| size > 0);
-        if let Some(id) = id {
-            self.access_near(content, offset);
-            self.values
-                .uses
-                .extend((content == Content::Low(id)).then_some((id, Use::Load(offset, size))));
-        }
-        if id.is_none() || !self.values.is_label(content) {
-            self.escape(content);
-        }
-    }
-
     pub fn escape(&mut self, content: Content) {
         let is_exact = matches!(content, Content::Low(_) | Content::High(_));
         if let Content::Constant(id) = content {
@@ -565,36 +287,6 @@ impl Walk<'_> {
             self.values.uses.insert((id, if is_exact { Use::Escape } else { Use::EscapeNear }));
         }
     }
-}
-
-/// What an SGPR's content is in a VGPR, where an unknown one may be the result of any arithmetic.
-fn copied(content: Content) -> Content {
-    if content == Content::Unknown { Content::Returned } else { content }
-}
-
-/// What a VGPR may hold: in the lanes that are on, or else in one lane or in any.
-fn lanes(vector: Location, lane: Option<Option<u32>>, state: &State) -> Vec<Content> {
-    let mut contents = match lane.flatten() {
-        Some(lane) => state.get(vector.lane(lane)),
-        None => vec![Content::Inherited],
-    };
-    if contents.contains(&Content::Inherited) {
-        let whole = state.get(vector);
-        let is_covered = lane.is_none() && !whole.contains(&Content::Missed);
-        let is_known = is_covered && !whole.contains(&Content::Unknown);
-        let is_meant = |part: Location| match lane.flatten() {
-            Some(lane) => !part.is_lane() || part == vector.lane(lane).overwritten(),
-            None => !(is_covered && part.is_overwritten()),
-        };
-        let parts = state.in_register(vector).iter().filter(|entry| is_meant(entry.0));
-        contents.extend(parts.map(|entry| entry.1).chain((!is_known).then_some(Content::Unknown)));
-        contents.retain(|content| !matches!(content, Content::Inherited | Content::Missed));
-        contents
-            .iter_mut()
-            .filter(|it| **it == Content::Unknown && state.written & vector.vector_bit() != 0)
-            .for_each(|it| *it = Content::Adjusted);
-    }
-    contents
 }
 
 /// What an instruction finds in a register, in the lanes that were written last.

@@ -12,7 +12,9 @@
 mod arithmetic;
 mod calls;
 mod conclude;
+mod copies;
 mod execute;
+mod memory;
 mod search;
 mod state;
 mod transfer;

@@ -70,11 +70,6 @@ impl Location {
         (self.0 / Self::VECTORS).checked_sub(1).map(|number| number as u16)
     }
 
-    /// Its bit in [`State::written`].
-    pub fn vector_bit(self) -> u64 {
-        self.vector().map_or(0, |number| 1 << (number % 64))
-    }
-
     pub fn scalar(self) -> Option<u16> {
         (!self.is_vector()).then_some(self.0 as u16)
     }
@@ -129,13 +124,11 @@ pub struct State {
     /// The SGPRs that have entries.
     pub scalars: Scalars,
     pub banks: Banks,
-    /// The VGPRs that may have been written since the code was entered, by their numbers modulo 64.
-    pub written: u64,
 }
 
 impl State {
     pub const EMPTY: Self =
-        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO, written: 0 };
+        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO };
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
@@ -207,10 +200,7 @@ impl State {
 
     /// Gives each location the contents that `change` makes of its own.
     pub fn update(&mut self, mut change: impl FnMut(Location, &mut Vec<Content>)) {
-        let old = std::mem::replace(
-            self,
-            Self { banks: self.banks, written: self.written, ..Self::EMPTY },
-        );
+        let old = std::mem::replace(self, Self { banks: self.banks, ..Self::EMPTY });
         for own in old.entries.chunk_by(|a, b| a.0 == b.0) {
             let mut contents = own.iter().map(|entry| entry.1).collect();
             change(own[0].0, &mut contents);
@@ -233,14 +223,14 @@ impl State {
                 more.extend(all.filter(|entry| !one.contains(entry)));
             }
         }
-        let (old, has_grown) = ((self.banks, self.written), !more.is_empty());
+        let (old, has_grown) = (self.banks, !more.is_empty());
         if has_grown {
             self.entries.append(&mut more);
             self.entries.sort();
             self.entries.dedup();
         }
         self.scalars = self.scalars | other.scalars;
-        (self.banks, self.written) = (self.banks.join(other.banks), self.written | other.written);
-        has_grown || (self.banks, self.written) != old
+        self.banks = old.join(other.banks);
+        has_grown || self.banks != old
     }
 }

@@ -283,15 +283,8 @@ impl Walk<'_> {
                     Use::Branch
                 }
                 None => {
-                    to.external.push(value);
-                    let function = |address| self.program.function_at(address);
-                    match self.values.root(id) {
-                        // Its own walk records that.
-                        Origin::Pc(at) if function(at) == function(control.address) => return,
-                        // That walk sees a jump through a pointer.
-                        _ => self.values.uses.insert((id, Use::Escape)),
-                    };
-                    Use::Call
+                    self.foreign_jumps.insert((control.address, id));
+                    return to.external.push(value);
                 }
             },
             _ if self.is_inside(value) && !is_callee => {
@@ -412,9 +405,9 @@ impl Walk<'_> {
         state: &State,
     ) {
         let is_tail_call = !control.is_call() && !targets.is_empty();
-        for &(location, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
+        for &(_, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
             let Some(id) = self.values.address_in(content) else { continue };
-            let Address { value, origin, class, .. } = self.values.addresses[id];
+            let Address { value, origin, .. } = self.values.addresses[id];
             match (origin, content) {
                 (Origin::Call(call), Content::Low(_))
                     if is_tail_call && self.is_open(value, context) =>
@@ -425,14 +418,6 @@ impl Walk<'_> {
                     self.flow_to(value, self.context_at(value, context), &returned);
                 }
                 (Origin::Call(_), Content::Low(_) | Content::High(_)) => {}
-                // A call can also be made by hand, with a jump.
-                (_, Content::Low(_))
-                    if is_tail_call
-                        && class == Class::Label
-                        && location.scalar() == self.program.machine.scalars.usual_pair() =>
-                {
-                    self.values.uses.insert((id, Use::LeftAsLink));
-                }
                 (_, Content::Offset(_)) => _ = self.values.uses.insert((id, Use::LeftOverNear)),
                 _ => _ = self.values.uses.insert((id, Use::LeftOver)),
             }

@@ -1,9 +1,10 @@
 //! The addresses and constants that the analysis of one unit has met, and what is done with them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::ops::{Index, RangeInclusive};
 
+use foldhash::HashMap;
 use gfxpatch_isa::Slot;
 
 use super::state::Content;
@@ -115,8 +116,6 @@ pub enum Use {
     Escape,
     /// The result of arithmetic on it does.
     EscapeNear,
-    /// The usual pair for a return address holds it at a jump to other code.
-    LeftAsLink,
     /// A register still holds it when other code takes over.
     LeftOver,
     /// One holds the result of arithmetic on it then.
@@ -131,7 +130,7 @@ pub struct Interner<T> {
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Self { values: Vec::new(), numbers: HashMap::new() }
+        Self { values: Vec::new(), numbers: HashMap::default() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The dataflow over one unit. It finds the control flow as it goes.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -8,7 +9,7 @@ use gfxpatch_isa::{Flow, OpcodeId};
 
 use super::search::VectorSearch;
 use super::state::{Content, Location, State};
-use super::values::{Interner, Values};
+use super::values::{AddressId, Interner, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
 use crate::code::{Control, Ending, Function, Kind, Program, Unit};
@@ -63,6 +64,9 @@ pub struct Walk<'p> {
     pub watched: Vec<u64>,
     /// Whether each opcode that a VOPD instruction had as its second half copies.
     pub second_halves: Vec<(OpcodeId, bool)>,
+    /// The jumps and calls of callees that it has followed, each with an address that it goes to.
+    pub foreign_jumps: BTreeSet<(u64, AddressId)>,
+    pub written_vectors: OnceCell<Vectors>,
     uses: Uses<'p>,
     states: BTreeMap<(u64, Context), State>,
     /// The innermost calls come first, so that a caller goes on only once, with all that they leave.
@@ -109,6 +113,8 @@ impl<'p> Walk<'p> {
             outcome: Outcome::default(),
             watched: Vec::new(),
             second_halves: Vec::new(),
+            foreign_jumps: BTreeSet::new(),
+            written_vectors: OnceCell::new(),
             uses: Uses::new(program),
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
@@ -165,7 +171,7 @@ impl<'p> Walk<'p> {
 
     /// Code that never runs still shows whether the labels in a table that it uses are code.
     fn read_dead_code(&mut self) {
-        let (mut live, program) = (std::mem::take(&mut self.outcome), self.program);
+        let (live, program) = (std::mem::take(&mut self.outcome), self.program);
         self.closed = self.states.keys().map(|key| key.0).collect();
         self.outcome.reads.clone_from(&live.reads);
         for &(address, role) in program.roles_in(self.unit.range()) {
@@ -174,7 +180,8 @@ impl<'p> Walk<'p> {
                 self.settle();
             }
         }
-        std::mem::swap(&mut self.outcome, &mut live);
+        self.has_right_precision();
+        self.outcome = live;
     }
 
     /// A constant can change only if its addition meets the same address on every path. Paths that
@@ -375,13 +382,10 @@ impl<'p> Walk<'p> {
                 .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
             let at = match vectors == Vectors::NONE {
                 true => next,
-                false => self.vector_search.first(
-                    program,
-                    function,
-                    address..next,
-                    &vectors,
-                    state.banks,
-                ),
+                false => {
+                    let (code, range) = ((program, &mut self.uses), address..next);
+                    self.vector_search.first(code, function, range, &vectors, state.banks)
+                }
             };
             let found = (at < range.end).then(|| program.decode(function, at)).flatten();
             let Some(instruction) = found else { break };
@@ -416,6 +420,7 @@ impl<'p> Walk<'p> {
             (used.reads | used.writes).meets(state.scalars)
                 || used.writes.meets(written)
                 || used.role == Some(Role::ReadsPc)
+                || used.role == Some(Role::Adds) && written == Scalars::ALL
                 || has_vectors && used.reads_vector
         };
         let watched = self.watched.get(self.watched.partition_point(|&at| at < range.start));

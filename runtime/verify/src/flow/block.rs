@@ -18,6 +18,9 @@ const DEEPEST: usize = 12;
 /// With more blocks than this, each further call shares them.
 const MOST_BLOCKS: usize = 1 << 18;
 
+/// A skip may stop at any instruction, so it looks no further ahead than so many.
+const LONGEST_SKIP: usize = 128;
+
 /// A block part of the way through.
 struct Run<'r, 'a> {
     flow: &'r mut Flow<'a>,
@@ -78,6 +81,7 @@ impl Flow<'_> {
             returns || is_unknown || is_computed || rare.uses.len() + rare.passed.len() > 0;
         edges.shrink_to_fit();
         let block = &mut self.blocks[index];
+        block.names.take();
         (block.end, block.edges, block.rare) = (at.old, edges, is_rare.then(|| rare.into()));
         Ok(())
     }
@@ -110,26 +114,33 @@ impl Run<'_, '_> {
     fn skip(&mut self, start: u64) {
         let (case, marks) = (self.flow.case, self.flow.code.marks(self.at.old));
         let (old, new) = (case.old.code(self.at.old), case.new.code(self.at.new));
-        let (mut size, mut stops) =
-            (0, if self.at.old == start { NOTABLE } else { NOTABLE | LABEL });
-        let (listed, mut written) = (self.state.listed(), Written::default());
-        let looks = self.keeps_numbers || !self.state.held.is_empty();
-        while let Some(&marks) = marks.get(size / 4).filter(|&&it| it & stops == 0)
-            && code::size(marks) > 0
-        {
-            if looks {
-                let Some(next) = &case.processor.isa.decode(&old[size..], self.state.wave) else {
-                    break;
-                };
+        // The instructions up to the next that is notable, as offsets of their ends.
+        let ends = || {
+            let first = if self.at.old == start { NOTABLE } else { NOTABLE | LABEL };
+            let next = move |end: usize, stops| {
+                let size =
+                    marks.get(end / 4).filter(|&&it| it & stops == 0).map(|&it| code::size(it));
+                Some(end + size.filter(|&size| size > 0)? as usize)
+            };
+            std::iter::successors(next(0, first), move |&end| next(end, NOTABLE | LABEL))
+                .take(LONGEST_SKIP)
+        };
+        let (mut size, wave) = (ends().last().unwrap_or(0), self.state.wave);
+        let names = || self.flow.code.names(self.at.old..self.at.old + size as u64, wave);
+        let mut written = Written::default();
+        if self.keeps_numbers || !self.state.held.is_empty() && names().meets(&self.state.names()) {
+            let listed = self.state.listed();
+            size = 0;
+            for end in ends() {
+                let Some(next) = &case.processor.isa.decode(&old[size..], wave) else { break };
                 if self.state.is_named_by(next, listed)
                     || self.keeps_numbers && !written.add(case, next)
                 {
                     break;
                 }
+                size = end;
             }
-            (size, stops) = (size + code::size(marks) as usize, NOTABLE | LABEL);
         }
-
         if size > 0 && old.get(..size) == new.get(..size) {
             self.at = self.at.map(|at| at + size as u64);
             let intact = if self.keeps_numbers { self.state.intact & !written.all } else { 0 };

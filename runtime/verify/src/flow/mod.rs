@@ -8,6 +8,7 @@ pub mod state;
 pub mod step;
 pub mod value;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -16,6 +17,7 @@ use gfxpatch_isa::{Instruction, WaveSize};
 use crate::banks::Banks;
 use crate::code::{Code, PATCHED};
 use crate::image::{Descriptor, Symbol};
+use crate::names::Names;
 use crate::{Case, Effort, Fault, Kind, Piece, WORD};
 use state::{Place, State};
 use step::Use;
@@ -34,6 +36,7 @@ pub struct Block {
     /// In the order of their instructions.
     pub edges: Vec<Edge>,
     pub rare: Option<Box<Rare>>,
+    names: OnceCell<Box<Names>>,
 }
 
 #[derive(Clone, Copy)]
@@ -355,6 +358,7 @@ impl<'a> Flow<'a> {
                 before,
                 edges,
                 rare,
+                names: OnceCell::new(),
             });
             self.code.explore(address);
         }
@@ -395,11 +399,10 @@ impl<'a> Flow<'a> {
         &rest[..rest.partition_point(|kernel| kernel.old.entry() == entry)]
     }
 
-    /// The old instructions of a function that may run.
-    pub fn instructions_of(&self, function: usize) -> impl Iterator<Item = (u64, Instruction)> {
-        self.blocks_of(function).map(|index| &self.blocks[index]).flat_map(|block| {
-            self.case.instructions(&self.case.old, block.start..block.end, block.before.wave)
-        })
+    pub fn names(&self, block: usize) -> &Names {
+        let block = &self.blocks[block];
+        let names = || self.code.names(block.start..block.end, block.before.wave).into();
+        block.names.get_or_init(names)
     }
 
     /// The last block that starts at or before an address, if it holds that address.

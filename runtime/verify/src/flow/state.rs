@@ -6,6 +6,7 @@ use gfxpatch_isa::{File, Instruction, Register, WaveSize};
 
 use super::value::{Atom, Values, values};
 use crate::banks::Banks;
+use crate::names::Names;
 
 /// Something that holds 32 bits, or SCC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,6 +102,18 @@ impl State {
             .iter()
             .map_while(|it| if let Place::Scalar(code) = it.0 { Some(code) } else { None });
         codes.fold(0, |all, code| all | bits(code..code + 1))
+    }
+
+    /// The registers that are.
+    pub fn names(&self) -> Names {
+        self.held.iter().fold(Names::default(), |mut names, (place, _)| {
+            match *place {
+                Place::Scalar(code) => names.scalars |= bits(code..code + 1),
+                Place::Condition => names.condition = true,
+                Place::Vector(number, _) => names.vectors |= 1 << (number % 128),
+            }
+            names
+        })
     }
 
     /// Whether an instruction reads or writes a place that is listed, given the SGPRs that are.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use gfxpatch_isa::File;
 
-use crate::flow::{Flow, Kernel, Way};
+use crate::flow::{Flow, Kernel};
 use crate::image::{Descriptor, Symbol};
 use crate::{Fault, Kind, RegisterFile};
 
@@ -20,8 +20,6 @@ pub struct Launches<'a> {
     most_vectors_before: First,
     least_private: First,
     most_private_before: First,
-    /// The fewest VGPRs of a kernel that makes calls, if one does.
-    fewest_of_callers: OnceCell<Option<u16>>,
     /// For each function, one more than the highest VGPR that it names.
     named: OnceCell<Vec<OnceCell<u16>>>,
     /// The functions that exported ones without a kernel lead to.
@@ -31,14 +29,13 @@ pub struct Launches<'a> {
 impl<'a> Launches<'a> {
     pub fn new(flow: &'a Flow<'a>) -> Self {
         let (fewest_vectors, least_private, most_private_before) = Default::default();
-        let (most_vectors_before, fewest_of_callers, named) = Default::default();
+        let (most_vectors_before, named) = Default::default();
         Self {
             flow,
             fewest_vectors,
             most_vectors_before,
             least_private,
             most_private_before,
-            fewest_of_callers,
             named,
             from_outside: OnceCell::new(),
         }
@@ -112,25 +109,6 @@ impl<'a> Launches<'a> {
 
     fn with_fewest_vectors(&self, block: usize) -> Option<&'a Kernel<'a>> {
         self.first(&self.fewest_vectors, block, |kernel| self.vectors(kernel, kernel.new))
-    }
-
-    fn fewest_of_callers(&self) -> Option<u16> {
-        *self.fewest_of_callers.get_or_init(|| {
-            let blocks = &self.flow.blocks;
-            let leaves = |index: &usize| {
-                let (block, exits) = (&blocks[*index], blocks[*index].exits());
-                let is_away = |edge: &crate::flow::Edge| {
-                    edge.way != Way::Next && blocks[edge.block].function != block.function
-                };
-                exits.calls
-                    || exits.is_unknown
-                    || exits.is_computed
-                    || block.edges.iter().any(is_away)
-            };
-            let callers =
-                (0..blocks.len()).filter(leaves).filter_map(|it| self.with_fewest_vectors(it));
-            callers.map(|kernel| self.vectors(kernel, kernel.new)).min()
-        })
     }
 
     /// Whether code outside the object may be what runs a function: the object has no kernel, or an
@@ -211,8 +189,8 @@ impl<'a> Launches<'a> {
                         name(kernel)
                     ));
                 }
-                None if self.named_by(block).max(self.fewest_of_callers().unwrap_or(0))
-                    < vectors
+                None if self.has_outside_callers(self.flow.blocks[block].function)
+                    && self.named_by(block) < vectors
                     && !self.flow.case.processor.spare_vectors.contains(&(vectors - 1)) =>
                 {
                     return Err(format!("{named}, which a caller may not have"));

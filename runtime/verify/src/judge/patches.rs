@@ -1,10 +1,10 @@
 //! Checks each stretch of new instructions: that they are legal, and what they do to registers.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use gfxpatch_isa::{Access, File, Instruction};
+use foldhash::HashMap;
+use gfxpatch_isa::{File, Instruction};
 
 use super::allocation::Launches;
 use super::approach::{Approach, Approaches};
@@ -36,7 +36,7 @@ pub fn check(flow: &Flow, approaches: &Approaches, launches: &Launches) -> Resul
     search.minds_arguments = true;
     let (case, mut passed) = (flow.case, Passed::default());
     // Real code repeats most of its patches.
-    let (mut known, mut read_by_memory) = (HashMap::new(), HashMap::new());
+    let (mut known, mut read_by_memory) = (HashMap::default(), HashMap::default());
     let mut provide = |index: usize, new: u64, needs: &Needs, is_after: bool, is_first: bool| {
         let block = &flow.blocks[index];
         let provided = launches.provide(index, needs.vectors, needs.spilled.clone());
@@ -134,13 +134,7 @@ fn needs(
 
 /// The scalar registers that the memory instructions of a function read.
 fn memory_reads(flow: &Flow, function: usize) -> u128 {
-    let mut reads = 0;
-    for (_, instruction) in flow.instructions_of(function).filter(|it| it.1.accesses_memory()) {
-        instruction.for_each_scalar(|register, access| {
-            reads |= if access == Access::Write { 0 } else { bits(tuple(register)) };
-        });
-    }
-    reads
+    flow.blocks_of(function).fold(0, |all, block| all | flow.names(block).read_by_memory)
 }
 
 /// Whether a block lies near a kernel's start, and only a launch leads to it.

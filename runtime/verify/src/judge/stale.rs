@@ -3,10 +3,9 @@
 //! One reader is enough to reject an output. So whatever a search has visited is known to be dead,
 //! and all the searches together visit each block once for each register.
 
-use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use foldhash::{HashMap, HashSet};
 use gfxpatch_isa::{Access, File, Instruction, Slot};
 
 use super::allocation::Launches;
@@ -102,21 +101,11 @@ struct Visit {
     is_in_call: bool,
 }
 
-/// What a block names, by which a search can pass over it without decoding it again.
-#[derive(Clone, Default)]
-struct Named {
-    /// The scalar registers, and whether SCC is named too.
-    scalars: OnceCell<(u128, bool)>,
-    /// The VGPRs by their numbers modulo 128, and whether EXEC is written.
-    vectors: OnceCell<(u128, bool)>,
-}
-
 pub struct Search<'a> {
     flow: &'a Flow<'a>,
     launches: &'a Launches<'a>,
     /// Whether a call through a pointer reads every register that may hold an argument.
     pub minds_arguments: bool,
-    named: OnceCell<Vec<Named>>,
     visited: HashSet<Visit>,
     pending: Vec<Visit>,
     /// Where to go on if a function that was called returns with this register stale.
@@ -125,8 +114,8 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(flow: &'a Flow<'a>, launches: &'a Launches<'a>) -> Self {
-        let (named, visited, pending, waiting) = Default::default();
-        Self { flow, launches, minds_arguments: false, named, visited, pending, waiting }
+        let (visited, pending, waiting) = Default::default();
+        Self { flow, launches, minds_arguments: false, visited, pending, waiting }
     }
 
     /// Searches from the start of a block.
@@ -362,44 +351,17 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
+    /// If not, a search can pass over the block without decoding it.
     fn may_concern(&self, index: usize, stale: Stale) -> bool {
-        let (case, block) = (self.flow.case, &self.flow.blocks[index]);
-        let named =
-            &self.named.get_or_init(|| vec![Named::default(); self.flow.blocks.len()])[index];
-        let code = case.instructions(&case.old, block.start..block.end, block.before.wave);
-        let all_if = |is_indexed: bool| if is_indexed { u128::MAX } else { 0 };
-        let Some(number) = stale.vector() else {
-            let &(scalars, condition) = named.scalars.get_or_init(|| {
-                code.fold((0, false), |(mut scalars, mut condition), (_, instruction)| {
-                    instruction.for_each_scalar(|register, _| match register.file {
-                        File::Scalar => scalars |= bits(tuple(register)),
-                        _ => condition = true,
-                    });
-                    condition |= case.role(&instruction) == Some(Role::ReadsCondition);
-                    (scalars | all_if(instruction.is_indexed()), condition)
-                })
-            });
-            return if let Stale::Scalar(code) = stale {
-                scalars & bits(code..code + 1) != 0
-            } else {
-                condition
-            };
-        };
-        let &(vectors, writes_exec) = named.vectors.get_or_init(|| {
-            code.fold((0, false), |(mut vectors, mut writes_exec), (_, instruction)| {
-                instruction.for_each_register(|register, access, _| match register.file {
-                    File::Scalar => {
-                        writes_exec |=
-                            access != Access::Read && tuple(register).end > case.processor.exec
-                    }
-                    _ => {
-                        vectors |= bits(0..register.count.into()).rotate_left(register.index.into())
-                    }
-                });
-                (vectors | all_if(instruction.is_indexed()), writes_exec)
-            })
-        });
-        vectors >> (number % 128) & 1 == 1 || writes_exec && stale != stale.widened()
+        let names = self.flow.names(index);
+        match (stale, stale.vector()) {
+            (Stale::Scalar(code), _) => names.scalars & bits(code..code + 1) != 0,
+            (_, Some(number)) => {
+                names.vectors >> (number % 128) & 1 == 1
+                    || names.writes_exec && stale != stale.widened()
+            }
+            _ => names.condition,
+        }
     }
 }
 

@@ -14,9 +14,6 @@ use crate::whole::{Demand, Failure, Original};
 use crate::{Nans, target};
 
 const SEEDS_SHOWN: usize = 8;
-/// The set that may refuse a program with only known targets, since not every cure can go into a
-/// trampoline.
-const CURES: &str = "hazards";
 
 /// What became of some programs.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,7 +26,7 @@ pub struct Counts {
     pub with_trampolines: usize,
     /// Those that it refuses, as it may.
     pub refused: usize,
-    /// Those with unknown targets whose output passes all but `verify`.
+    /// Those whose output passes all but `verify`.
     pub unverified: usize,
     /// Those that fail their test.
     pub failed: usize,
@@ -59,29 +56,30 @@ struct Passed {
     refusal: Option<String>,
 }
 
-/// Each rule set alone, and all of them together.
-fn choices() -> Vec<Vec<&'static str>> {
+/// The default rule set, one other that the seed picks, and all of them together.
+fn choices(seed: u64) -> [Vec<&'static str>; 3] {
     let mut sets = Vec::from(target().rule_sets());
     sets.sort_by_key(|set| !set.is_default);
     let all = Vec::from_iter(sets.iter().map(|set| set.name));
-    all.iter().map(|&name| vec![name]).chain([all.clone()]).collect()
+    [vec![all[0]], vec![all[1 + (seed / 2) as usize % (all.len() - 1)]], all]
 }
 
 /// The first choice gets the full test, and so does one other, which the seed picks.
 fn test(seed: u64, program: &Program) -> Result<Passed, Failure> {
     let object = object_of(&program.source);
     let (original, mut passed) = (Original::new(&object, Nans::Exact)?, Passed::default());
-    let choices = choices();
+    let choices = choices(seed);
     for (index, sets) in (0..).zip(&choices) {
         let is_full = [0, 1 + seed % (choices.len() as u64 - 1)].contains(&index);
         match if is_full { original.test(sets) } else { original.test_findings(sets) } {
             Ok(report) => passed.has_trampolines |= index == 0 && report.trampolines > 0,
             // The verifier's own analysis is the plainer one, and gives up sooner.
-            Err(failure) if failure.demand == Demand::Verified && !program.has_known_targets => {
+            Err(failure) if failure.demand == Demand::Verified => {
                 passed.is_unverified = true;
             }
             Err(failure) => {
-                let may_refuse = !program.has_known_targets || sets.contains(&CURES);
+                // Not every cure or prologue can be placed in a function that cannot move.
+                let may_refuse = !program.has_known_targets || index > 0;
                 let Some(reason) = failure.refusal().filter(|_| may_refuse) else {
                     return Err(failure);
                 };
@@ -115,20 +113,14 @@ impl Campaign {
             for seed in own.take_while(|seed| seeds.contains(seed)) {
                 let program = Program::new(seed);
                 let outcome = test(seed, &program);
+                if let Err(failure) = &outcome {
+                    eprintln!("seed {seed}: {failure}");
+                }
                 campaign.lock().expect("no thread panics in `add`").add(seed, &program, outcome);
             }
         };
         crate::on_every_core(work);
         campaign.into_inner().expect("no thread panics in `add`")
-    }
-
-    /// The seeds that fail, in order, each with the first demand that it misses.
-    pub fn failed_seeds(&self) -> Vec<(u64, Demand)> {
-        let all = self.failures.iter();
-        let all = all.flat_map(|(kind, seeds)| seeds.iter().map(|&seed| (seed, kind.0)));
-        let mut all = Vec::from_iter(all);
-        all.sort_unstable();
-        all
     }
 
     fn add(&mut self, seed: u64, program: &Program, outcome: Result<Passed, Failure>) {

@@ -1,0 +1,117 @@
+//! Loads and stores through the addresses that are followed.
+
+use gfxpatch_isa::{Instruction, Operand, Slot, Value};
+use object::elf;
+use object::read::elf::SectionHeader;
+
+use super::state::{Content, State};
+use super::values::{Address, Class, Constant, Origin, Use};
+use super::walk::{Precision, Walk};
+use crate::machine::WORD;
+use crate::object::{LE, has_flag};
+
+pub fn offset_slot(instruction: &Instruction) -> Option<Slot> {
+    instruction.slots().find(|&slot| instruction.slot_name(slot) == Some("offset"))
+}
+
+impl Walk<'_> {
+    /// A scalar load. From a known place, it has known bounds and may give a known value.
+    pub fn load(
+        &mut self,
+        address: u64,
+        instruction: &Instruction,
+        [data, base]: [&Operand; 2],
+        state: &mut State,
+    ) -> Option<()> {
+        let immediate = offset_slot(instruction);
+        let mut offset = instruction.get(immediate?).integer()?;
+        let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
+        let (addresses, others) = self.addresses_in(base, state);
+        if addresses.iter().any(|&id| self.values.addresses[id].class == Class::Label) {
+            self.require(Precision::Everything);
+        }
+        if let Some(register) = register {
+            let [Content::Constant(id)] = self.read(&register, Some((address, 2)), state)[0][..]
+            else {
+                return None;
+            };
+            // A modifier may scale it.
+            let mut modifiers = instruction.slots().filter(|&it| matches!(it, Slot::Modifier(_)));
+            modifiers
+                .all(|it| Some(it) == immediate || instruction.get(it).integer() == Some(0))
+                .then_some(())?;
+            self.values.fix(self.values.constants[id]);
+            offset += i64::from(self.values.constants[id].value);
+        }
+        // The hardware ignores the low bits, so both dwords around an odd address count.
+        let size = u16::from(data.dwords) * WORD as u16;
+        let mut result = vec![Vec::new(); data.dwords.into()];
+        for &id in &addresses {
+            let from = self.values.addresses[id].value.wrapping_add_signed(offset);
+            let slack = (from % WORD != 0 || offset % WORD as i64 != 0) as u16 * 2 * WORD as u16;
+            self.values.uses.insert((id, Use::Load(offset - i64::from(slack), size + 2 * slack)));
+            let is_known = self.follows_everything()
+                && slack == 0
+                && self.values.caller_in(Content::Low(id)).is_none();
+            for (contents, at) in
+                result.iter_mut().zip((0..).map(|it| from.wrapping_add(it * WORD)))
+            {
+                contents.extend(if is_known { self.stored_at(at) } else { vec![Content::Unknown] });
+            }
+        }
+        if !others.is_empty() {
+            others.iter().for_each(|&content| self.access_near(content, offset));
+            result.iter_mut().for_each(|contents| contents.push(Content::Unknown));
+        }
+        self.write(data, result, state)
+    }
+
+    /// What the loaded object holds in the dword at `address`.
+    fn stored_at(&mut self, address: u64) -> Vec<Content> {
+        let object = self.program.object;
+        let mut sections = object.sections.iter().filter(|it| has_flag(it, elf::SHF_ALLOC));
+        let section = sections.find(|it| address.wrapping_sub(it.sh_addr(LE)) < it.sh_size(LE));
+        let is_constant = section.is_some_and(|section| !has_flag(section, elf::SHF_WRITE));
+        let content = match self.program.relocation_over(address) {
+            Some(relocation) => relocation.pointer().and_then(|(place, value)| {
+                let (class, origin) = (self.class_of(value), Origin::Relocation);
+                let id =
+                    self.values.addresses.add(Address { value, origin, class, distance: None });
+                let halves = [(place, Content::Low(id)), (place + WORD, Content::High(id))];
+                halves.iter().find(|half| half.0 == address).map(|half| half.1)
+            }),
+            None => section.filter(|_| is_constant).and_then(|section| {
+                let bytes = section.data(LE, object.bytes).ok()?;
+                let bytes = bytes.get((address - section.sh_addr(LE)) as usize..)?.first_chunk()?;
+                let value = u32::from_le_bytes(*bytes);
+                let loaded = Constant::new(value, None);
+                Some(Content::Constant(self.values.constants.add(loaded)))
+            }),
+        };
+        let may_differ = content.is_none() || !is_constant;
+        content.into_iter().chain(may_differ.then_some(Content::Unknown)).collect()
+    }
+
+    /// A memory instruction adds `offset` to a dword, and something that is not known.
+    pub fn access_near(&mut self, content: Content, offset: i64) {
+        let Some(id) = self.values.address_in(content) else { return self.escape(content) };
+        if self.values.is_label(content) {
+            self.require(Precision::Everything);
+        }
+        self.values.uses.insert((id, Use::LoadNear(offset)));
+    }
+
+    /// A memory instruction that loads `size` bytes reads a VGPR, which may also be its data.
+    pub fn access_through_vector(&mut self, content: Content, offset: i64, size: u16) {
+        let id = self.values.address_in(content).filter(|_| size > 0);
+        if let Some(id) = id {
+            self.access_near(content, offset);
+            self.values
+                .uses
+                .extend((content == Content::Low(id)).then_some((id, Use::Load(offset, size))));
+        }
+        if id.is_none() || !self.values.is_label(content) {
+            self.escape(content);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Addresses that pass through memory or through other functions on their way to a jump.
+
+use gfxpatch_prove::Nans;
+use gfxpatch_prove::whole::Original;
+use gfxpatch_testkit::object_of;
+
+const SITE: &str = "ds_store_2addr_b32 v0, v8, v2 offset1:1";
+const END: &str = "global_store_b32 v3, v8, s[0:1]\n s_endpgm";
+/// The kernel loads these words, which read as a clause. So those that no path reaches may be data.
+const CONSTANT: &str = "s_get_pc_i64 s[40:41]
+    s_add_nc_u64 s[40:41], s[40:41], .Lconstant@rel64+4
+    s_load_b32 s42, s[40:41], 0
+    s_wait_kmcnt 0
+    v_add_nc_u32 v8, s42, v8
+    s_branch .Lpast
+    .Lconstant: .long 0xbf850001
+    .Lpast:";
+
+fn address(label: &str) -> String {
+    format!("s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], {label}@rel64+4")
+}
+
+/// Saves the pair at `first` in private memory, and loads it again.
+fn through_memory(first: u32) -> String {
+    let second = first + 1;
+    format!(
+        "v_mov_b32 v4, s{first}\n v_mov_b32 v5, s{second}\n scratch_store_b64 off, v[4:5], off
+         s_wait_xcnt 0\n s_mov_b64 s[{first}:{second}], 0\n scratch_load_b64 v[4:5], off, off
+         s_wait_loadcnt 0\n v_readfirstlane_b32 s{first}, v4\n v_readfirstlane_b32 s{second}, v5"
+    )
+}
+
+/// Whether a kernel and what follows it are rewritten. An output must pass the differential test.
+#[track_caller]
+fn is_rewritten(kernel: &str, rest: &str) -> bool {
+    let source = format!(
+        "; gfx1250\n.text\n.globl k\n.p2align 8\n.type k,@function\nk:\n{kernel}\n.size k, .-k\n{rest}
+         .rodata\n.p2align 6\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 16\n.amdhsa_next_free_sgpr 64
+         .amdhsa_private_segment_fixed_size 16\n.amdhsa_enable_private_segment 1\n.end_amdhsa_kernel"
+    );
+    let object = object_of(&source);
+    match Original::new(&object, Nans::Exact).unwrap().test(&["b0-to-a0"]) {
+        Ok(report) => report.changed,
+        Err(failure) if failure.refusal().is_some() => false,
+        Err(failure) => panic!("{failure}\n{source}"),
+    }
+}
+
+#[test]
+fn a_table_of_distances_whose_address_was_saved_may_lead_anywhere() {
+    let scalar = "s_add_nc_u64 s[20:21], s[20:21], s[22:23]";
+    let vector = "v_add_nc_u64 v[4:5], s[20:21], s[22:23]
+        v_readfirstlane_b32 s20, v4\n v_readfirstlane_b32 s21, v5";
+    for sum in [scalar, vector] {
+        let kernel = format!(
+            "{CONSTANT}\n {}\n {}\n s_load_b64 s[22:23], s[20:21], 0\n s_wait_kmcnt 0\n {sum}
+             s_swap_pc_i64 s[30:31], s[20:21]\n {END}\n .Lcase: {SITE}\n s_set_pc_i64 s[30:31]",
+            address(".Ltable"),
+            through_memory(20)
+        );
+        assert!(!is_rewritten(&kernel, ".rodata\n.p2align 3\n.Ltable: .quad .Lcase-.Ltable"));
+    }
+}
+
+#[test]
+fn a_return_through_memory_is_followed() {
+    let kernel = format!(
+        "{}\n s_call_i64 s[22:23], .Linner\n {SITE}\n {END}
+         .Linner: {}\n s_set_pc_i64 s[22:23]",
+        CONSTANT.replace("0xbf850001", "0x3f800000"),
+        through_memory(22)
+    );
+    assert!(is_rewritten(&kernel, ""));
+}
+
+#[test]
+fn what_is_added_to_an_address_after_such_a_return_may_lead_anywhere() {
+    let kernel = format!(
+        "s_call_i64 s[16:17], .Louter\n .long 0x7e000000, 0x7e000000\n {SITE}\n {END}
+         .Louter: s_load_b64 s[40:41], s[16:17], 0\n s_wait_kmcnt 0\n s_call_i64 s[22:23], .Linner
+         s_add_nc_u64 s[16:17], s[16:17], 8\n s_set_pc_i64 s[16:17]
+         .Linner: {}\n s_set_pc_i64 s[22:23]",
+        through_memory(22)
+    );
+    assert!(is_rewritten(&kernel, ""));
+}
+
+#[test]
+fn a_callback_that_follows_data_is_found() {
+    let kernel = format!(
+        "{CONSTANT}\n {}\n s_get_pc_i64 s[24:25]\n s_add_nc_u64 s[24:25], s[24:25], f@rel64+4
+         s_swap_pc_i64 s[30:31], s[24:25]\n {END}
+         .long 0xbe8000ff\n .Lcallback: v_not_b32 v8, v8\n {SITE}\n s_set_pc_i64 s[26:27]",
+        address(".Lcallback")
+    );
+    let callee = ".type f,@function\nf: s_swap_pc_i64 s[26:27], s[20:21]\n s_set_pc_i64 s[30:31]";
+    assert!(is_rewritten(&kernel, callee));
+}
+
+#[test]
+fn a_table_in_the_padding_between_two_functions_keeps_its_relocations() {
+    let kernel = format!("{SITE}\n s_call_i64 s[30:31], f\n s_call_i64 s[30:31], g\n {END}");
+    let functions = format!(
+        ".type f,@function\nf: {}\n s_load_b64 s[20:21], s[20:21], 8\n s_wait_kmcnt 0
+         s_set_pc_i64 s[20:21]\n .La: v_not_b32 v8, v8\n .Lb: s_set_pc_i64 s[30:31]
+         .Ltable: .quad .La, .Lb\n.type g,@function\ng: s_set_pc_i64 s[30:31]",
+        address(".Ltable")
+    );
+    assert!(is_rewritten(&kernel, &functions));
+}
+
+#[test]
+fn a_function_that_has_moved_still_returns_through_its_own_pair() {
+    let kernel = format!("{}\n s_swap_pc_i64 s[50:51], s[20:21]\n {END}", address("f"));
+    let callee = format!(
+        ".type f,@function\nf: s_add_nc_u64 s[50:51], s[50:51], 8\n {SITE}
+         s_sub_nc_u64 s[50:51], s[50:51], 8\n s_set_pc_i64 s[50:51]"
+    );
+    assert!(is_rewritten(&kernel, &callee));
+}
+
+#[test]
+fn a_number_that_is_computed_from_a_function_pointer_may_be_stored() {
+    let kernel = format!(
+        "{}\n s_swap_pc_i64 s[30:31], s[20:21]\n v_add_nc_u64 v[4:5], s[20:21], v[0:1]
+         scratch_store_b64 off, v[4:5], off\n {END}",
+        address("f")
+    );
+    assert!(is_rewritten(
+        &kernel,
+        &format!(".type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]")
+    ));
+}
