@@ -3,13 +3,29 @@
 use std::cell::Cell;
 
 use super::graph::Block;
-use super::{Analysis, BankCalls};
+use super::{Analysis, BankCalls, Whole};
 use crate::code::{Control, within};
 use crate::machine::{Banks, Role};
 
 /// Whether any of these instructions may select a bank other than the first.
 pub fn leaves_zero(roles: &[(u64, Role)]) -> bool {
     roles.iter().any(|&(_, role)| role.banks().is_some_and(|banks| banks != Banks::ZERO))
+}
+
+impl<'p> Whole<'p> {
+    /// The places where code is entered or resumes after a call with other banks than zero.
+    pub(super) fn unusual_banks(&'p self) -> Vec<(u64, Banks)> {
+        let mut all = Vec::new();
+        for analysis in self.sharing().take_while(|_| self.uses_banks) {
+            let calls = self.program.controls_in(analysis.unit.range()).iter();
+            let ends = calls.filter(|control| control.is_call()).map(Control::end);
+            let places = analysis.entries().map(|entry| entry.0).chain(ends);
+            let banks = places.map(|place| (place, analysis.banks_at(place)));
+            all.extend(banks.filter(|it| it.1.mode().is_some_and(|mode| mode != 0)));
+        }
+        all.sort_by_key(|it| it.0);
+        all
+    }
 }
 
 /// The banks of a unit, from each address on at which they may change.
@@ -120,16 +136,17 @@ impl Analysis<'_> {
         });
         let opaque = 0..if self.unit.is_opaque { graph.blocks.len() } else { 0 };
         let entries = entries.chain(opaque.map(|block| (block, Some(calls().anywhere))));
+        let join = |a: Option<Banks>, b| a.into_iter().chain(b).reduce(Banks::join);
         let transfer = |index: usize, before: Option<Banks>| {
             let after = before.map(|before| set_last[index].unwrap_or(before));
-            match graph.blocks[index].control.filter(Control::is_call) {
-                Some(call) if graph.blocks[index].next.is_some() => {
-                    [after.and_then(|_| calls().after_call(self, &call)), after]
-                }
-                _ => [after; 2],
-            }
+            let Block { control, next, leaves, .. } = graph.blocks[index];
+            let Some(call) = control.filter(|it| it.is_call() && (leaves || next.is_some())) else {
+                return [after; 2];
+            };
+            // A callee may return to another place than the next instruction.
+            let returned = after.and_then(|_| calls().after_call(self, &call));
+            [returned, if leaves { join(after, returned) } else { after }]
         };
-        let join = |a: Option<Banks>, b| a.into_iter().chain(b).reduce(Banks::join);
         graph.forward(entries, transfer, join).into_iter().map(Option::flatten).collect()
     }
 

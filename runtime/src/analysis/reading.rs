@@ -25,7 +25,9 @@ pub fn read_program<'a>(
         found
             .functions
             .extend(unnamed_functions(&program).chain(program.bodies_in_padding.clone()));
-        found.instructions.extend(hidden_instructions(&Whole::new(&program)));
+        let whole = Whole::new(&program);
+        found.instructions.extend(hidden_instructions(&whole));
+        found.banks = whole.unusual_banks();
         for list in [&mut found.functions, &mut found.instructions] {
             list.sort_unstable();
             list.dedup();

@@ -10,7 +10,7 @@ use object::elf;
 use super::{Directory, Program, Text, within};
 use crate::Error;
 use crate::budget::Budget;
-use crate::machine::{Machine, WORD};
+use crate::machine::{Banks, Machine, WORD};
 use crate::object::{Descriptor, LE, SymbolTable, section_of};
 
 /// In order of precedence, where several symbols name one address.
@@ -92,13 +92,15 @@ pub struct Function<'a> {
     pub(super) shown_name: OnceLock<Arc<str>>,
 }
 
-/// What an earlier reading of the code has shown. Both lists are in order.
+/// What an earlier reading of the code has shown. Each list is in order.
 #[derive(Default, Clone, PartialEq)]
 pub struct Starts {
     /// Functions that have no symbol.
     pub functions: Vec<u64>,
     /// Instructions that follow data.
     pub instructions: Vec<u64>,
+    /// The banks at the entries, and after the calls, where they are not zero.
+    pub banks: Vec<(u64, Banks)>,
 }
 
 /// Where a function or data starts, by one descriptor, symbol or pointer.

@@ -27,7 +27,7 @@ use std::sync::{Arc, OnceLock};
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 
 use crate::budget::Budget;
-use crate::machine::{Machine, Role, WORD, size_of};
+use crate::machine::{Banks, Machine, Role, WORD, size_of};
 use crate::object::{CodeObject, Relocation};
 use crate::{Error, Refusal};
 use addresses::Transfer;
@@ -91,6 +91,8 @@ pub struct Program<'a> {
     pub has_offset_jumps: bool,
     /// The indexes of the controls that cannot be resolved from their own function alone.
     unresolved: Vec<usize>,
+    /// See [`Starts::banks`].
+    unusual_banks: Vec<(u64, Banks)>,
     /// The index of the relocation that writes to each dword.
     relocated: OnceLock<HashMap<u64, usize>>,
     directory: Directory,
@@ -150,6 +152,7 @@ impl<'a> Program<'a> {
     ) -> Result<Self, Error> {
         let mut program = Self::unread(object, machine, Text::find_all(object)?);
         program.find_functions(known, budget)?;
+        program.unusual_banks.clone_from(&known.banks);
         program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
         let joined = program.resolve_branches();
         program.find_endings(budget);
@@ -263,6 +266,7 @@ impl<'a> Program<'a> {
             computed_jumps: Vec::new(),
             has_offset_jumps: false,
             unresolved: Vec::new(),
+            unusual_banks: Vec::new(),
             relocated: OnceLock::new(),
             directory: Directory::default(),
             short_branches: ShortBranches::new(machine.branch_offset),

@@ -148,21 +148,29 @@ impl<'a> Text<'a> {
         })
     }
 
-    /// Visits the same, each with its [key](Self::instruction_key).
+    /// The first instruction in `range` that passes `test`, which gets its address and its
+    /// [key](Self::instruction_key). With `only_scalars`, it sees only [those](Self::scalar_instructions).
     #[inline(always)]
-    pub fn visit_scalars(&self, range: Range<u64>, mut visit: impl FnMut(u64, Option<u128>)) {
+    pub fn find(
+        &self,
+        range: Range<u64>,
+        only_scalars: bool,
+        mut test: impl FnMut(u64, Option<u128>) -> bool,
+    ) -> Option<u64> {
         let (first, end) = (self.position(range.start), self.position(range.end));
-        for chunk in first / 64..end.div_ceil(64).min(self.scalars.len()) {
+        let bits = if only_scalars { &self.scalars } else { &self.starts };
+        for chunk in first / 64..end.div_ceil(64).min(bits.len()) {
             let below = |position: usize| below(position.saturating_sub(64 * chunk));
             let later = self.later_starts(chunk);
-            for bit in positions(self.scalars[chunk] & below(end) & !below(first)) {
+            for bit in positions(bits[chunk] & below(end) & !below(first)) {
                 let position = 64 * chunk + bit;
-                visit(
-                    self.address(position),
-                    self.key(position, later, usize::MAX).map(|key| key.0),
-                );
+                let key = self.key(position, later, usize::MAX).map(|key| key.0);
+                if test(self.address(position), key) {
+                    return Some(self.address(position));
+                }
             }
         }
+        None
     }
 
     /// The words of the instruction at `address` as one number, and its size, if another follows it closely.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::{Isa, WaveSize};
 
 use super::{Function, Memo, Program};
-use crate::machine::{Banks, Role, Scalars, for_each_vector};
+use crate::machine::{Banks, Role, Scalars, Vectors, for_each_vector};
 
 #[derive(Clone, Copy, Default)]
 pub struct Used {
@@ -22,7 +22,7 @@ pub struct Used {
 }
 
 /// A bit for every eight VGPRs, in whichever bank.
-pub(super) fn groups(tuple: Range<u16>) -> u32 {
+fn groups(tuple: Range<u16>) -> u32 {
     let (first, count) = (tuple.start / 8, tuple.end.div_ceil(8) - tuple.start / 8);
     (!u32::MAX.unbounded_shl(count.into())).rotate_left(first.into())
 }
@@ -68,16 +68,14 @@ impl<'p> Uses<'p> {
         range: Range<u64>,
         mut visit: impl FnMut(u64, &Used),
     ) {
-        let (program, memo) = (self.program, self.memo(function));
-        program.texts[function.text].visit_scalars(
+        self.search(
+            function,
             range,
+            true,
             #[inline(always)]
-            |address, key| {
-                let work = || decode(program, function, address);
-                match key {
-                    Some(key) => memo.get(key, work).map(|used| visit(address, used)),
-                    None => work().map(|used| visit(address, &used)),
-                };
+            |address, _, used| {
+                visit(address, used);
+                false
             },
         );
     }
@@ -90,25 +88,56 @@ impl<'p> Uses<'p> {
         range: Range<u64>,
         test: impl Fn(&Used) -> bool,
     ) -> Option<u64> {
-        let mut addresses = self.program.texts[function.text].scalar_instructions(range);
-        addresses.find(|&address| self.passes(function, address, &test))
+        self.search(function, range, true, |_, _, used| test(used))
     }
 
-    /// The instructions of a function that may name a VGPR in one of these [groups].
-    pub(super) fn naming(&mut self, function: &Function, groups: u32) -> Vec<u64> {
-        let all = self.program.texts[function.text].instructions(function.start..function.end);
-        all.filter(|&at| self.passes(function, at, |used| used.vector_groups & groups != 0))
-            .collect()
+    /// The instructions of a function that may name one of `vectors`, in whichever bank.
+    pub(super) fn naming(&mut self, function: &Function, vectors: &Vectors) -> Vec<u64> {
+        let (program, mut wanted, mut any_bank) = (self.program, 0, Vectors::NONE);
+        for number in vectors.members().map(|number| number % Banks::SIZE) {
+            wanted |= groups(number..number + 1);
+            // A tuple can reach from one bank into the next.
+            [number, number + Banks::SIZE].into_iter().for_each(|it| any_bank.insert(it..it + 1));
+        }
+        let (mut exact, mut found) = (Memo::<bool>::new(4096), Vec::new());
+        let mut names = |address, key: Option<u128>| {
+            let work = || {
+                let (instruction, mut meets) = (program.decode(function, address)?, false);
+                let note = |tuple, _| meets |= any_bank.meets(tuple);
+                Some(!for_each_vector(&instruction, Banks::ZERO, note) || meets)
+            };
+            key.map_or_else(work, |key| exact.get(key, work).copied()) == Some(true)
+        };
+        self.search(function, function.start..function.end, false, |address, key, used| {
+            if used.vector_groups & wanted != 0 && names(address, key) {
+                found.push(address);
+            }
+            false
+        });
+        found
     }
 
     #[inline(always)]
-    fn passes(&mut self, function: &Function, address: u64, test: impl Fn(&Used) -> bool) -> bool {
+    fn search(
+        &mut self,
+        function: &Function,
+        range: Range<u64>,
+        only_scalars: bool,
+        mut test: impl FnMut(u64, Option<u128>, &Used) -> bool,
+    ) -> Option<u64> {
         let (program, memo) = (self.program, self.memo(function));
-        let work = || decode(program, function, address);
-        match program.texts[function.text].instruction_key(address) {
-            Some((key, _)) => memo.get(key, work).is_some_and(test),
-            None => work().is_some_and(|used| test(&used)),
-        }
+        program.texts[function.text].find(
+            range,
+            only_scalars,
+            #[inline(always)]
+            |address, key| {
+                let work = || decode(program, function, address);
+                match key {
+                    Some(words) => memo.get(words, work).is_some_and(|it| test(address, key, it)),
+                    None => work().is_some_and(|used| test(address, key, &used)),
+                }
+            },
+        )
     }
 }
 

@@ -39,9 +39,12 @@ impl<'p> Placement<'p> {
         for porch in &self.porches {
             let edit = &edits.list[porch.edit];
             let unit = &program.units[program.unit_at(edit.address)];
-            let arguments = || Scalars::range(0, unit.user_scalars);
+            let (analysis, arguments) = (whole.analyse(unit), Scalars::range(0, unit.user_scalars));
             let way = (porch.address + edit.size(), edit.address);
-            match self.jump(&whole.analyse(unit), way, arguments, links) {
+            // The others hold nothing yet, but one that is never read is the safer choice.
+            let live = || arguments | analysis.live_before(edit.address);
+            let jump = self.jump(&analysis, way, live, links);
+            match jump.or_else(|| self.jump(&analysis, way, || arguments, links)) {
                 Some(jump) => {
                     links.words.push((porch.address, [edits.words(edit), &jump].concat()))
                 }

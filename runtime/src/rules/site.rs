@@ -7,6 +7,7 @@ use gfxpatch_isa::{Access, Bits, FormId, Instruction, OpcodeId, Slot, Value, Wor
 use super::operands::{Fields, is_vector, overlaps};
 use super::scratch::Held;
 use super::stream::Stream;
+use super::trial::Legal;
 use crate::analysis::Analysis;
 use crate::code::Function;
 use crate::machine::{Banks, Planned, Port, Reason, Scalars, Sequence};
@@ -84,6 +85,12 @@ impl<'s> Site<'s> {
     pub(super) fn stream(&self) -> &'s Stream {
         self.origin();
         self.stream
+    }
+
+    /// The scratch registers so far, and the instructions that are known to be legal. Neither tells
+    /// anything of the code around the site.
+    pub(super) fn for_trial(&self) -> (&'s RefCell<Option<Box<Held>>>, &'s Legal) {
+        (&self.origin.held, &self.stream.legal)
     }
 
     /// See [`Stream::visit_earlier`].

@@ -40,19 +40,19 @@ pub struct Trial<'s> {
 impl<'s> Trial<'s> {
     #[inline]
     pub fn new(site: &'s Site<'s>) -> Self {
-        Self { site, held: site.origin().held.borrow().clone(), fault: None }
+        Self { site, held: site.for_trial().0.borrow().clone(), fault: None }
     }
 
     /// Whether all that a case has made is legal. If not, the case is undone.
     pub fn accepts(&mut self, out: &mut Sequence) -> bool {
         let made = out.items.iter().map(|item| &item.instruction);
         let mut new = made.filter(|&instruction| instruction != self.site.instruction());
-        let legal = &mut *self.site.stream().legal.0.borrow_mut();
+        let legal = &mut *self.site.for_trial().1.0.borrow_mut();
         let Some(fault) = new.find_map(|it| Some((*it, fault_of(it, legal)?))) else {
             return true;
         };
         self.fault = Some(fault.into());
-        self.site.origin().held.replace(self.held.clone());
+        self.site.for_trial().0.replace(self.held.clone());
         out.clear();
         false
     }

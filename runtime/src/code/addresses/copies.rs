@@ -67,6 +67,7 @@ impl Walk<'_> {
                 self.require(Precision::Lanes)
             }
             Content::Unknown | Content::Returned | Content::Inherited | Content::Missed => true,
+            Content::Distance(_) => self.require(Precision::Everything),
             // What is read from a VGPR counts as adjusted in any case.
             Content::Computed | Content::Shifted(_) | Content::Adjusted => false,
             _ => {
@@ -231,6 +232,9 @@ impl Walk<'_> {
 
     /// Whether an instruction of the unit may write more of a VGPR than one lane, in whichever bank.
     fn may_compute(&self, number: u16) -> bool {
+        if !self.follows_everything() {
+            return true;
+        }
         let written = self.written_vectors.get_or_init(|| {
             let (program, mut written) = (self.program, Vectors::NONE);
             for function in program.members(self.unit) {

@@ -221,18 +221,35 @@ impl Walk<'_> {
         let contents = if instruction.accesses_memory() {
             let offset = offset_slot(instruction).and_then(|it| instruction.get(it).integer());
             let (offset, size) = (offset.unwrap_or(0), results.len() as u16 * WORD as u16);
+            let mut loaded = vec![Content::Unknown];
             for source in sources {
                 for content in current(source, state) {
+                    if let Content::Low(id) = content
+                        && self.table_targets(id, offset).next().is_some()
+                    {
+                        loaded.push(Content::Distance(id));
+                    }
                     match source.is_vector() {
                         true => self.access_through_vector(content, offset, size),
                         false => self.access_near(content, offset),
                     }
                 }
             }
-            vec![Content::Unknown]
+            loaded
         } else {
             let mut contents = self.blur_all(&sources, is_vector, state);
             contents.extend(is_total.then_some(Content::Total));
+            let read = Vec::from_iter(sources.iter().flat_map(|&source| current(source, state)));
+            for &content in &read {
+                // A table plus one of its own entries is an address of code, wherever that is used.
+                if let Content::Distance(id) = content
+                    && read.contains(&Content::Low(id))
+                {
+                    for target in Vec::from_iter(self.table_targets(id, 0)) {
+                        contents.push(Content::Offset(self.label(Origin::Relocation, target)));
+                    }
+                }
+            }
             // It may go into EXEC or a hardware register.
             if results.is_empty() {
                 contents.iter().for_each(|&content| self.escape(content));

@@ -5,8 +5,9 @@ use object::elf;
 use object::read::elf::SectionHeader;
 
 use super::state::{Content, State};
-use super::values::{Address, Class, Constant, Origin, Use};
+use super::values::{Address, AddressId, Class, Constant, Origin, Use};
 use super::walk::{Precision, Walk};
+use crate::code::Kind;
 use crate::machine::WORD;
 use crate::object::{LE, has_flag};
 
@@ -27,7 +28,11 @@ impl Walk<'_> {
         let mut offset = instruction.get(immediate?).integer()?;
         let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
         let (addresses, others) = self.addresses_in(base, state);
-        if addresses.iter().any(|&id| self.values.addresses[id].class == Class::Label) {
+        let is_table = |id| self.table_targets(id, offset).next().is_some();
+        if addresses
+            .iter()
+            .any(|&id| self.values.addresses[id].class == Class::Label || is_table(id))
+        {
             self.require(Precision::Everything);
         }
         if let Some(register) = register {
@@ -66,12 +71,41 @@ impl Walk<'_> {
         self.write(data, result, state)
     }
 
-    /// What the loaded object holds in the dword at `address`.
-    fn stored_at(&mut self, address: u64) -> Vec<Content> {
+    /// The instructions that the data at `offset` from an address leads to, if it is read as distances
+    /// of 32 or of 64 bits from that address.
+    pub fn table_targets(&self, id: AddressId, offset: i64) -> impl Iterator<Item = u64> {
+        let Address { value: table, class, .. } = self.values.addresses[id];
+        let first = table.wrapping_add_signed(offset);
+        let words =
+            self.section_at(first).filter(|_| class == Class::Data).map_or(&[][..], |it| it.1);
+        let words = words.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word));
+        let target = move |distance: i32| {
+            let target = table.wrapping_add_signed(distance.into());
+            let function = self.function_at(target).filter(|it| it.kind != Kind::Data);
+            function
+                .filter(|it| target < it.end && self.program.is_landing(it, target))
+                .map(|_| target)
+        };
+        // The high half of a distance is its sign.
+        let entries =
+            words.enumerate().filter(|&(at, word)| at % 2 == 0 || !matches!(word, 0 | -1));
+        entries.map_while(move |(_, distance)| target(distance))
+    }
+
+    /// Whether the section that holds an address is read-only, and its bytes from there on.
+    fn section_at(&self, address: u64) -> Option<(bool, &[u8])> {
         let object = self.program.object;
         let mut sections = object.sections.iter().filter(|it| has_flag(it, elf::SHF_ALLOC));
-        let section = sections.find(|it| address.wrapping_sub(it.sh_addr(LE)) < it.sh_size(LE));
-        let is_constant = section.is_some_and(|section| !has_flag(section, elf::SHF_WRITE));
+        let section = sections.find(|it| address.wrapping_sub(it.sh_addr(LE)) < it.sh_size(LE))?;
+        let bytes = section.data(LE, object.bytes).unwrap_or_default();
+        let bytes = bytes.get((address - section.sh_addr(LE)) as usize..).unwrap_or_default();
+        Some((!has_flag(section, elf::SHF_WRITE), bytes))
+    }
+
+    /// What the loaded object holds in the dword at `address`.
+    fn stored_at(&mut self, address: u64) -> Vec<Content> {
+        let (is_constant, bytes) = self.section_at(address).unwrap_or_default();
+        let word = bytes.first_chunk().copied().map(u32::from_le_bytes);
         let content = match self.program.relocation_over(address) {
             Some(relocation) => relocation.pointer().and_then(|(place, value)| {
                 let (class, origin) = (self.class_of(value), Origin::Relocation);
@@ -80,12 +114,8 @@ impl Walk<'_> {
                 let halves = [(place, Content::Low(id)), (place + WORD, Content::High(id))];
                 halves.iter().find(|half| half.0 == address).map(|half| half.1)
             }),
-            None => section.filter(|_| is_constant).and_then(|section| {
-                let bytes = section.data(LE, object.bytes).ok()?;
-                let bytes = bytes.get((address - section.sh_addr(LE)) as usize..)?.first_chunk()?;
-                let value = u32::from_le_bytes(*bytes);
-                let loaded = Constant::new(value, None);
-                Some(Content::Constant(self.values.constants.add(loaded)))
+            None => word.filter(|_| is_constant).map(|word| {
+                Content::Constant(self.values.constants.add(Constant::new(word, None)))
             }),
         };
         let may_differ = content.is_none() || !is_constant;

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::code::uses::{Uses, groups};
+use crate::code::uses::Uses;
 use crate::code::{Function, Program, within};
 use crate::machine::{Banks, Vectors, for_each_vector};
 
 /// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
 #[derive(Default)]
 pub struct VectorSearch {
-    /// By the start of a function: the groups that were asked for, and the instructions that name them.
-    suspects: BTreeMap<u64, (u32, Vec<u64>)>,
+    /// By the start of a function: the VGPRs that were asked for, and the instructions that name them.
+    suspects: BTreeMap<u64, (Vectors, Vec<u64>)>,
 }
 
 impl VectorSearch {
@@ -26,9 +26,9 @@ impl VectorSearch {
         mut banks: Banks,
     ) -> u64 {
         let (asked, suspects) = self.suspects.entry(function.start).or_default();
-        let wanted = vectors.members().fold(*asked, |all, number| all | groups(number..number + 1));
+        let wanted = vectors.or(asked);
         if wanted != *asked {
-            (*asked, *suspects) = (wanted, uses.naming(function, wanted));
+            (*asked, *suspects) = (wanted, uses.naming(function, &wanted));
         }
         let mut roles = program.roles_in(range.clone()).iter().peekable();
         let mut own = suspects[within(suspects, range.clone(), |&at| at)].iter().copied();

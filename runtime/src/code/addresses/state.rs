@@ -32,6 +32,8 @@ pub enum Content {
     Offset(AddressId),
     Low(AddressId),
     High(AddressId),
+    /// It was loaded from the data at this address, which reads as a table of distances to code.
+    Distance(AddressId),
     /// The low half of a sum whose high half is yet to be added.
     PartialSum(SumId),
     Carry(SumId),

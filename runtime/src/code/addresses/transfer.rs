@@ -34,6 +34,7 @@ impl Walk<'_> {
     /// The state in which other code enters at `address`.
     pub fn at_entry(&mut self, address: u64) -> State {
         let (mut state, usual) = (State::EMPTY, self.program.machine.scalars.usual_pair());
+        state.banks = self.banks_from_outside(address);
         let stated = self.inputs.return_pairs.get(&address);
         let pairs = stated.map_or(Vec::from_iter(usual), |it| Vec::from_iter(it.iter().copied()));
         for &pair in &pairs {
@@ -124,7 +125,7 @@ impl Walk<'_> {
         } else if !is_foreign {
             self.resume(control.address);
         }
-        self.after_call(state);
+        self.after_call(control.end(), state);
         let never_returns = |callee: &Option<u64>| {
             callee.is_some_and(|callee| self.program.never_returns_from(callee))
         };
@@ -414,7 +415,7 @@ impl Walk<'_> {
                 {
                     self.resume(call);
                     let mut returned = state.clone();
-                    self.after_call(&mut returned);
+                    self.after_call(value, &mut returned);
                     self.flow_to(value, self.context_at(value, context), &returned);
                 }
                 (Origin::Call(_), Content::Low(_) | Content::High(_)) => {}
@@ -426,7 +427,7 @@ impl Walk<'_> {
 
     /// A callee may have kept any register or replaced it. It is taken to keep its caller's own
     /// return address, and to put nothing but its results into the VGPRs that are meant for them.
-    fn after_call(&mut self, state: &mut State) {
+    fn after_call(&mut self, resumes_at: u64, state: &mut State) {
         let results = self.program.machine.vectors.results;
         state.update(|location, contents| {
             if location.vector().is_some_and(|it| results.contains(it)) && !location.is_lane() {
@@ -444,6 +445,11 @@ impl Walk<'_> {
                 contents.push(Content::Returned);
             }
         });
-        state.banks = Banks::ZERO;
+        state.banks = self.banks_from_outside(resumes_at);
+    }
+
+    fn banks_from_outside(&self, address: u64) -> Banks {
+        let all = &self.program.unusual_banks;
+        all.binary_search_by_key(&address, |it| it.0).map_or(Banks::ZERO, |index| all[index].1)
     }
 }

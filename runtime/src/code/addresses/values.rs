@@ -23,7 +23,7 @@ pub enum Origin {
     Call(u64),
     /// A caller outside the unit left it in the pair that starts at this SGPR.
     Caller(u16),
-    /// It was loaded from where a relocation stores it.
+    /// It was loaded from where a relocation stores it, or from a table of distances.
     Relocation,
     /// A constant was added to another address.
     Sum(AddressId),

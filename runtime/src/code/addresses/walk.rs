@@ -19,6 +19,8 @@ use crate::machine::{Banks, Role, Scalars, Vectors, WORD, size_of};
 const MOST_PASSES: u64 = 256;
 /// Small code whose subroutines nest may take this much besides.
 const LEAST_WORK: u64 = 1 << 22;
+/// A search over fewer bytes is made again.
+const LEAST_KEPT_SEARCH: u64 = 256;
 
 /// How much the walk follows. Each level has all of those before it. A walk that meets something
 /// for which its level is too low starts again, so plain code pays for little.
@@ -77,6 +79,9 @@ pub struct Walk<'p> {
     unvisited: BTreeSet<u64>,
     /// The blocks that run, once it has gone on to those that do not.
     closed: BTreeSet<u64>,
+    /// By their start: what long searches for an SGPR have asked, with the answer. A later pass over a
+    /// loop mostly asks the same.
+    searches: BTreeMap<u64, ((u64, Scalars, bool), u64)>,
     vector_search: VectorSearch,
     work_left: u64,
 }
@@ -119,6 +124,7 @@ impl<'p> Walk<'p> {
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
+            searches: BTreeMap::new(),
             vector_search: VectorSearch::default(),
             closed: BTreeSet::new(),
             unvisited: BTreeSet::new(),
@@ -425,7 +431,15 @@ impl<'p> Walk<'p> {
         };
         let watched = self.watched.get(self.watched.partition_point(|&at| at < range.start));
         let end = watched.map_or(range.end, |&at| at.min(range.end));
-        self.uses.find(function, range.start..end, matters).unwrap_or(end)
+        let question = (end, state.scalars, has_vectors);
+        if let Some((_, answer)) = self.searches.get(&range.start).filter(|it| it.0 == question) {
+            return *answer;
+        }
+        let answer = self.uses.find(function, range.start..end, matters).unwrap_or(end);
+        if answer - range.start >= LEAST_KEPT_SEARCH {
+            self.searches.insert(range.start, (question, answer));
+        }
+        answer
     }
 
     /// Whether a conditional branch may be taken, and whether it may not.
