@@ -15,6 +15,7 @@ mod functions;
 mod memo;
 mod references;
 mod scan;
+mod tables;
 mod text;
 mod units;
 mod uses;

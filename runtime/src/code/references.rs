@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gfxpatch_isa::Flow;
 
-use super::{Function, Kind, Program, Unreached, within};
+use super::{Control, Function, Kind, Program, Unreached, within};
 use crate::machine::WORD;
 
 const POINTED_INTO: &str = "something points into its middle";
@@ -12,7 +12,7 @@ const LOADED_FROM: &str = "data may be read from it";
 const OPAQUE: &str = "a jump that cannot be followed may land anywhere in it";
 
 /// What is done with an address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reference {
     /// A jump or call inside its unit goes there.
     Branch,
@@ -32,6 +32,12 @@ pub enum Reference {
     Escape,
     /// An address at a distance that is not known does.
     EscapeNear,
+    /// It was called, and a register still holds it when other code takes over.
+    LeftSubroutine,
+    /// The same, after a jump.
+    LeftLabel,
+    /// The data from `first` on reads as distances to the code, and is not only loaded in known ways.
+    Table { first: u64 },
 }
 
 #[derive(Default)]
@@ -51,10 +57,14 @@ pub struct References {
     doubtful: BTreeSet<usize>,
     /// The functions that read the PC in code to which no path is known.
     pub unread: BTreeSet<usize>,
+    /// The references that count only if the rest of the object shows that they may.
+    pending: BTreeSet<(u64, Reference)>,
     has_near_load: bool,
     has_near_jump: bool,
     /// Whether something jumps to a pointer after arithmetic that is not followed.
     pub has_offset_pointer: bool,
+    /// Whether something jumps to a pointer, other than to call or to return.
+    pub has_pointer_tail_call: bool,
 }
 
 /// Whether a terminator follows `address` in its function. A float can read as a jump, so one counts
@@ -122,8 +132,15 @@ impl References {
     }
 
     pub fn add(&mut self, program: &mut Program, target: u64, reference: Reference) {
-        if let Reference::Load(size) = reference {
-            return self.load(program, target, target.saturating_add(size.into()));
+        match reference {
+            Reference::Load(size) => {
+                return self.load(program, target, target.saturating_add(size.into()));
+            }
+            Reference::LeftSubroutine | Reference::LeftLabel | Reference::Table { .. } => {
+                self.pending.insert((target, reference));
+                return;
+            }
+            _ => {}
         }
         let at_end = || program.function_at(target.checked_sub(WORD)?);
         let at_end = || at_end().filter(|&index| program.functions[index].end == target);
@@ -145,8 +162,8 @@ impl References {
                 program.pin(index, POINTED_INTO);
             }
             Reference::Escape => self.take(program, target, false),
-            Reference::Load(_) | Reference::LoadOnwards => self.load(program, target, end),
-            Reference::LoadNear | Reference::JumpNear | Reference::EscapeNear => {
+            Reference::LoadOnwards => self.load(program, target, end),
+            _ => {
                 if reference != Reference::JumpNear {
                     self.has_near_load = true;
                     self.mark_loaded(program, index);
@@ -226,6 +243,7 @@ impl References {
     /// that some jump uses.
     pub fn take_entries(&mut self, program: &mut Program) -> Vec<u64> {
         program.merge_loaded();
+        self.take_pending(program);
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let function = &program.functions[index];
@@ -249,6 +267,27 @@ impl References {
             }
         }
         std::mem::take(&mut self.new_entries)
+    }
+
+    /// Takes the addresses that other code turns out to be able to use.
+    fn take_pending(&mut self, program: &mut Program) {
+        for (address, reference) in std::mem::take(&mut self.pending) {
+            let (targets, is_usable) = match reference {
+                Reference::Table { first } => {
+                    let targets = Vec::from_iter(program.table_targets(address, first));
+                    let is_likely = targets.iter().any(|&it| program.is_likely_target(it));
+                    (targets, is_likely || self.has_offset_pointer)
+                }
+                Reference::LeftSubroutine => (vec![address], program.has_pointer_jump),
+                // Each long branch leaves one behind.
+                _ => (vec![address], self.has_pointer_tail_call),
+            };
+            let is_stored = matches!(reference, Reference::Table { .. });
+            match is_usable {
+                true => targets.into_iter().for_each(|it| self.take(program, it, is_stored)),
+                false => _ = self.pending.insert((address, reference)),
+            }
+        }
     }
 
     /// Whether something is seen to run an address in the function that was taken.
@@ -293,6 +332,10 @@ impl References {
             {
                 self.mark_loaded(program, index);
             }
+            if self.may_be_table(program, index) {
+                let Function { start, end, .. } = program.functions[index];
+                self.load(program, start, end);
+            }
             if self.has_near_jump && is_callee
                 || self.has_offset_pointer && self.entered.contains(&index)
             {
@@ -311,7 +354,23 @@ impl References {
                 (false, _) => Unreached::Code,
             };
         }
+        program.merge_loaded();
         program.pointers.sort_unstable();
+    }
+
+    /// Whether only its symbol says that a function is code, while something may load from it.
+    fn may_be_table(&self, program: &Program, index: usize) -> bool {
+        let function = &program.functions[index];
+        let leaves = |it: &Control| {
+            let is_tail_call =
+                it.target().is_some_and(|to| program.function_starting_at(to).is_some());
+            it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
+        };
+        function.kind == Kind::Device
+            && (function.is_address_taken || self.loaded.contains(&index))
+            && !function.is_entered_by_code
+            && !ends_as_code(program, function, function.start)
+            && !program.controls_in(function.start..function.end).iter().any(leaves)
     }
 }
 

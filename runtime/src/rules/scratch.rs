@@ -7,6 +7,7 @@ use crate::analysis::{Demand, Lanes, Scratch, span};
 use crate::machine::{Reason, Scalars, Sequence, Transfers, Vectors, WORD, for_each_vector};
 
 const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
+const UNKNOWN_BANKS: &str = "its VGPR banks differ from path to path, or are not known";
 
 /// Scratch registers that a replacement asks for.
 #[derive(Debug, Clone, Copy)]
@@ -103,7 +104,11 @@ impl Site<'_> {
         let held = &mut *self.origin().held.borrow_mut();
         let has_failed = held.as_mut().is_some_and(|held| std::mem::take(&mut held.has_failed));
         let spill = held.as_ref().is_some_and(|held| held.lacks_spill).then_some(NO_SPILLS);
-        match has_failed.then(|| spill.or_else(|| self.origin().analysis.shortage())).flatten() {
+        let origin = self.origin();
+        let is_known = || for_each_vector(origin.instruction, origin.banks(), |_, _| {});
+        let banks = || (!is_known()).then_some(UNKNOWN_BANKS);
+        let cause = || banks().or(spill).or_else(|| origin.analysis.shortage());
+        match has_failed.then(cause).flatten() {
             Some(cause) => format!("{reason}: {cause}").into(),
             None => reason,
         }

@@ -161,10 +161,10 @@ fn a_moved_body_without_a_symbol_may_start_like_padding() {
 }
 
 #[test]
-fn a_trampoline_never_leads_back_to_an_unknown_word() {
+fn a_trampoline_in_dead_code_does_not_make_an_unknown_word_reachable() {
     let dead = format!("{}\n {UNDECODABLE}\n {RETURN}", sites(100));
     let text = format!("s_get_pc_i64 s[4:5]\n {}\n s_endpgm\n {dead}", note_scalars([4]));
-    assert_eq!(refusals(&one_kernel(text))[0].rule, "decode");
+    assert_eq!(patch(&one_kernel(text)).report.trampolines, 100);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn through_memory(first: u32) -> String {
 fn is_rewritten(kernel: &str, rest: &str) -> bool {
     let source = format!(
         "; gfx1250\n.text\n.globl k\n.p2align 8\n.type k,@function\nk:\n{kernel}\n.size k, .-k\n{rest}
-         .rodata\n.p2align 6\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 16\n.amdhsa_next_free_sgpr 64
+         .rodata\n.p2align 6\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 272\n.amdhsa_next_free_sgpr 64
          .amdhsa_private_segment_fixed_size 16\n.amdhsa_enable_private_segment 1\n.end_amdhsa_kernel"
     );
     let object = object_of(&source);
@@ -60,6 +60,110 @@ fn a_table_of_distances_whose_address_was_saved_may_lead_anywhere() {
         );
         assert!(!is_rewritten(&kernel, ".rodata\n.p2align 3\n.Ltable: .quad .Lcase-.Ltable"));
     }
+}
+
+/// A call of `f`, and its definition.
+fn callee(body: &str) -> (&'static str, String) {
+    let call = "s_get_pc_i64 s[28:29]\n s_add_nc_u64 s[28:29], s[28:29], f@rel64+4
+        s_swap_pc_i64 s[30:31], s[28:29]";
+    (call, format!(".type f,@function\nf: {body}\n.size f, .-f\n"))
+}
+
+#[test]
+fn what_a_table_of_distances_leads_to_stays_in_its_place() {
+    let index = "s_and_b32 s8, s2, 8\n s_mov_b32 s9, 0";
+    let load = "s_load_b64 s[22:23], s[24:25], 0\n s_wait_kmcnt 0";
+    let entry = format!("{index}\n s_add_nc_u64 s[24:25], s[20:21], s[8:9]\n {load}");
+    let cases = format!(".La: {SITE}\n {END}\n .Lb: v_not_b32 v8, v8\n {SITE}\n {END}");
+    for (base, table) in
+        [("s[20:21]", ".La-.Ltable, .Lb-.Ltable"), ("s[24:25]", ".La-.Ltable, .Lb-.Ltable-8")]
+    {
+        let target = format!("{entry}\n s_add_nc_u64 s[20:21], {base}, s[22:23]");
+        let (table, jump) = (format!(".rodata\n.Ltable: .quad {table}"), "s_set_pc_i64 s[20:21]");
+        let (start, stored) = (address(".Ltable"), through_memory(20));
+        let found = format!("{start}\n {target}\n s_set_pc_i64 s[30:31]");
+        for (before, body, after) in [
+            (format!("{start}\n {target}"), jump.to_owned(), String::new()),
+            (start.clone(), format!("{target}\n {jump}"), String::new()),
+            (String::new(), found.clone(), jump.to_owned()),
+            (String::new(), found, format!("{stored}\n {jump}")),
+        ] {
+            let (call, callee) = callee(&body);
+            let kernel = format!("{SITE}\n {before}\n {call}\n {after}\n s_endpgm\n {cases}");
+            assert!(is_rewritten(&kernel, &(callee + &table)), "{kernel}");
+        }
+        let kernel = format!(
+            "{start}\n {target}\n s_load_b32 s4, s[20:21], 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4
+             {SITE}\n {END}\n .La: .long 0x3f800000\n .Lb: .long 0x40000000"
+        );
+        assert!(is_rewritten(&kernel, &table));
+    }
+}
+
+#[test]
+fn a_subroutine_that_a_callee_calls_too_serves_both() {
+    let (call, callee) = callee(
+        "v_mov_b32 v0, 3\n v_mov_b32 v4, 4\n s_swap_pc_i64 s[26:27], s[20:21]
+         v_add3_u32 v8, v0, v4, v8\n s_set_pc_i64 s[30:31]",
+    );
+    let kernel = format!(
+        "s_mov_b32 m0, 0\n {}\n s_swap_pc_i64 s[26:27], s[20:21]\n v_mov_b32 v0, 0\n {call}\n {END}
+         .Linner: ds_store_addtid_b32 v1\n s_wait_dscnt 0\n s_set_pc_i64 s[26:27]",
+        address(".Linner")
+    );
+    assert!(is_rewritten(&kernel, &callee));
+}
+
+#[test]
+fn a_distance_that_other_code_reads_keeps_its_value() {
+    let jump = format!(
+        "s_mov_b32 s9, .Lto-.Lfrom\n s_get_pc_i64 s[20:21]\n .Lfrom: s_add_co_u32 s20, s20, s9
+         s_add_co_ci_u32 s21, s21, 0\n s_set_pc_i64 s[20:21]\n {SITE}\n .Lto:"
+    );
+    let read = "v_mov_b32 v8, s9";
+    for (before, body, after) in [(jump.as_str(), read, ""), ("", &jump, read)] {
+        let (call, callee) = callee(&format!("{body}\n s_set_pc_i64 s[30:31]"));
+        assert!(is_rewritten(&format!("{before}\n {call}\n {after}\n {END}"), &callee));
+    }
+}
+
+#[test]
+fn constants_that_each_lane_finds_from_the_start_of_a_function_are_kept() {
+    let kernel = format!(
+        "{}\n v_and_b32 v4, 4, v0\n v_add_nc_u32 v4, .Lconstants-k, v4\n v_mov_b32 v5, 0
+         v_add_nc_u64 v[4:5], s[20:21], v[4:5]\n global_load_b32 v8, v[4:5], off\n s_wait_loadcnt 0
+         {SITE}\n {END}\n .Lconstants: .long 0xbf850001, 0xbf850002",
+        address("k")
+    );
+    assert!(is_rewritten(&kernel, ""));
+}
+
+#[test]
+fn a_table_with_the_symbol_of_a_function_is_not_patched() {
+    let load = "s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0";
+    let kernel = format!("{}\n {load}\n v_mov_b32 v8, s4\n {END}", address("f"));
+    assert!(!is_rewritten(&kernel, &callee(".long 0xbf850001, 0xbf850002").1));
+}
+
+#[test]
+fn a_return_address_is_followed_through_the_banks_of_its_caller() {
+    let (call, callee) = callee(
+        "v_writelane_b32 v14, s30, 0\n v_writelane_b32 v14, s31, 1\n s_set_vgpr_msb 0x4001
+         v_readlane_b32 s22, v14, 0\n v_readlane_b32 s23, v14, 1\n s_set_vgpr_msb 0x100
+         s_add_nc_u64 s[22:23], s[22:23], 8\n s_set_pc_i64 s[22:23]",
+    );
+    let skipped = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 2), 0";
+    assert!(is_rewritten(&format!("s_set_vgpr_msb 0x40\n {call}\n {skipped}\n {END}"), &callee));
+}
+
+#[test]
+fn a_trampoline_right_after_a_kernel_that_others_run_into_leads_back() {
+    let kernel = format!(
+        "s_get_pc_i64 s[20:21]\n s_cmp_eq_u32 s20, 0\n {SITE}\n s_cbranch_scc0 .Lon\n s_endpgm
+         .long 0xbe8000ff\n .Lon: global_store_b32 v3, v8, s[0:1]\n s_wait_xcnt 0"
+    );
+    let rest = format!(".type g,@function\ng: {END}\n.size g, .-g\n.rept 96\ns_code_end\n.endr\n");
+    assert!(is_rewritten(&kernel, &rest));
 }
 
 #[test]

@@ -29,7 +29,7 @@ impl Walk<'_> {
             (Role::ExtendsAddress, [result, source]) => {
                 let mut contents = self.read(source, None, state).pop()?;
                 for content in contents.iter_mut().filter(|it| !matches!(it, Content::High(_))) {
-                    *content = self.blur(*content, false).unwrap_or(self.computed());
+                    *content = self.blur(*content).unwrap_or(self.computed());
                 }
                 self.write(result, vec![contents], state)
             }
@@ -215,7 +215,7 @@ impl Walk<'_> {
             self.require(Precision::AllPaths);
             self.values.mixed.insert(address);
         }
-        let mut blurred = Vec::from_iter(others.iter().filter_map(|&it| self.blur(it, false)));
+        let mut blurred = Vec::from_iter(others.iter().filter_map(|&it| self.blur(it)));
         let is_plain = |other: &Content| {
             use Content::{Adjusted, Returned, Shifted, Unknown};
             matches!(other, Unknown | Returned | Shifted(_) | Adjusted)
@@ -351,7 +351,7 @@ impl Walk<'_> {
             self.values.mixed.extend(undone);
             return [Content::Low(lineage[same]), Content::High(lineage[same])];
         } else if lineage.len() > MOST_SUMS {
-            return [self.blur(Content::Low(from), false).unwrap_or(self.computed()); 2];
+            return [self.blur(Content::Low(from)).unwrap_or(self.computed()); 2];
         }
         let class = match self.values.root(from) {
             Origin::Caller(_) => Class::Function,

@@ -101,6 +101,13 @@ impl Walk<'_> {
         let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
         let (value, mut moves_along) = (address.value, true);
         for &usage in uses {
+            if address.class == Class::Data && !matches!(usage, Use::Load(..)) {
+                let offset = if let Use::LoadNear(offset) = usage { offset } else { 0 };
+                let first = value.wrapping_add_signed(offset);
+                let is_table = self.program.table_targets(value, first).next().is_some();
+                let table = is_table.then_some((value, Reference::Table { first }));
+                self.outcome.references.extend(table);
+            }
             let reference = match usage {
                 Use::Branch => Reference::Branch,
                 Use::Call => Reference::Call,
@@ -116,6 +123,14 @@ impl Walk<'_> {
                 }
                 Use::JumpNear => Reference::JumpNear,
                 Use::Arithmetic => Reference::Number,
+                Use::LeftOver if is_spent && self.values.called.contains(&id) => {
+                    self.outcome.references.push((value, Reference::LeftSubroutine));
+                    continue;
+                }
+                Use::LeftOver if is_spent && uses.contains(&Use::Branch) => {
+                    self.outcome.references.push((value, Reference::LeftLabel));
+                    continue;
+                }
                 Use::LeftOver | Use::LeftOverNear if is_spent => continue,
                 // As in a callee of another unit, it is stored only to be returned to.
                 Use::Escape if matches!(address.origin, Origin::Call(_)) => Reference::Call,
@@ -146,6 +161,7 @@ impl Walk<'_> {
         let is_taken = |operand: &Immediate| {
             is_shared(operand)
                 || self.values.fixed.contains(&operand.address)
+                || self.values.left_over.contains(&operand.address)
                 || *operand != low.0 && self.values.bounds.contains_key(&operand.address)
         };
         let is_mixed = sums.iter().any(|sum| self.values.mixed.contains(sum));

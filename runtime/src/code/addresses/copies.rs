@@ -4,7 +4,7 @@ use gfxpatch_isa::{Access, Instruction, Operand, WaveSize};
 
 use super::execute::locations;
 use super::state::{Content, Entry, Location, State};
-use super::values::{Class, Use};
+use super::values::Use;
 use super::walk::{Precision, Walk};
 use crate::machine::{Banks, Role, Vectors, for_each_vector};
 
@@ -60,9 +60,7 @@ impl Walk<'_> {
                 self.require(Precision::Lanes)
             }
             // A load may go through it.
-            Content::Low(id) | Content::High(id)
-                if !is_lane && self.values.addresses[id].class == Class::Function =>
-            {
+            _ if !is_lane && self.values.is_function(content) => {
                 self.escape_unless_followed(content);
                 self.require(Precision::Lanes)
             }
@@ -152,7 +150,7 @@ impl Walk<'_> {
             results.extend(copied.unwrap_or_else(|| {
                 let sources = half.iter().filter(|operand| operand.access != Access::Write);
                 let sources = Vec::from_iter(sources.flat_map(|it| locations(it, state.banks)));
-                let contents = self.blur_all(&sources, true, state);
+                let contents = self.blur_all(&sources, state);
                 let entries = |at| (at, contents.iter().map(|&content| (at, content)).collect());
                 locations(&half[0], state.banks).into_iter().map(entries).collect()
             }));

@@ -224,7 +224,7 @@ impl Walk<'_> {
             let mut loaded = vec![Content::Unknown];
             for source in sources {
                 for content in current(source, state) {
-                    if let Content::Low(id) = content
+                    if let Content::Low(id) | Content::Offset(id) = content
                         && self.table_targets(id, offset).next().is_some()
                     {
                         loaded.push(Content::Distance(id));
@@ -237,13 +237,13 @@ impl Walk<'_> {
             }
             loaded
         } else {
-            let mut contents = self.blur_all(&sources, is_vector, state);
+            let mut contents = self.blur_all(&sources, state);
             contents.extend(is_total.then_some(Content::Total));
             let read = Vec::from_iter(sources.iter().flat_map(|&source| current(source, state)));
             for &content in &read {
                 // A table plus one of its own entries is an address of code, wherever that is used.
                 if let Content::Distance(id) = content
-                    && read.contains(&Content::Low(id))
+                    && (read.contains(&Content::Low(id)) || read.contains(&Content::Offset(id)))
                 {
                     for target in Vec::from_iter(self.table_targets(id, 0)) {
                         contents.push(Content::Offset(self.label(Origin::Relocation, target)));
@@ -257,19 +257,18 @@ impl Walk<'_> {
             contents
         };
         for result in results {
-            let own = if result == Location::SCC { &[][..] } else { &contents };
-            self.write_register(result, own.iter().map(|&it| (result, it)).collect(), state);
+            // Compilers compare function pointers, and the lane mask is no address.
+            let is_mask = is_vector && !result.is_vector();
+            let own = contents.iter().filter(|&&content| {
+                result != Location::SCC && !(is_mask && self.values.is_function(content))
+            });
+            self.write_register(result, own.map(|&it| (result, it)).collect(), state);
         }
     }
 
-    pub fn blur_all(
-        &mut self,
-        sources: &[Location],
-        is_vector: bool,
-        state: &State,
-    ) -> Vec<Content> {
+    pub fn blur_all(&mut self, sources: &[Location], state: &State) -> Vec<Content> {
         let contents = sources.iter().flat_map(|&source| current(source, state));
-        let mut blurred = Vec::from_iter(contents.filter_map(|it| self.blur(it, is_vector)));
+        let mut blurred = Vec::from_iter(contents.filter_map(|it| self.blur(it)));
         blurred.push(self.computed());
         blurred
     }
@@ -279,7 +278,7 @@ impl Walk<'_> {
     }
 
     /// What is left of a dword in the result of arithmetic that is not followed.
-    pub fn blur(&mut self, content: Content, is_vector: bool) -> Option<Content> {
+    pub fn blur(&mut self, content: Content) -> Option<Content> {
         let derived = self.follows_everything().then_some(Content::Derived);
         if let Content::Constant(id) = content {
             self.values.fix(self.values.constants[id]);
@@ -289,9 +288,7 @@ impl Walk<'_> {
         };
         self.values.uses.insert((id, Use::Arithmetic));
         match self.values.addresses[id].class {
-            Class::Data => derived,
-            // Compilers compare function pointers, and the lane mask is no address.
-            Class::Function if is_vector => derived,
+            Class::Data if self.table_targets(id, 0).next().is_none() => derived,
             _ => Some(Content::Offset(id)),
         }
     }

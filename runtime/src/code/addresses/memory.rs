@@ -1,15 +1,11 @@
 //! Loads and stores through the addresses that are followed.
 
 use gfxpatch_isa::{Instruction, Operand, Slot, Value};
-use object::elf;
-use object::read::elf::SectionHeader;
 
 use super::state::{Content, State};
 use super::values::{Address, AddressId, Class, Constant, Origin, Use};
 use super::walk::{Precision, Walk};
-use crate::code::Kind;
 use crate::machine::WORD;
-use crate::object::{LE, has_flag};
 
 pub fn offset_slot(instruction: &Instruction) -> Option<Slot> {
     instruction.slots().find(|&slot| instruction.slot_name(slot) == Some("offset"))
@@ -71,40 +67,20 @@ impl Walk<'_> {
         self.write(data, result, state)
     }
 
-    /// The instructions that the data at `offset` from an address leads to, if it is read as distances
-    /// of 32 or of 64 bits from that address.
+    /// The instructions that the data at `offset` from an address leads to, if it is read as distances.
     pub fn table_targets(&self, id: AddressId, offset: i64) -> impl Iterator<Item = u64> {
-        let Address { value: table, class, .. } = self.values.addresses[id];
-        let first = table.wrapping_add_signed(offset);
-        let words =
-            self.section_at(first).filter(|_| class == Class::Data).map_or(&[][..], |it| it.1);
-        let words = words.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word));
-        let target = move |distance: i32| {
-            let target = table.wrapping_add_signed(distance.into());
-            let function = self.function_at(target).filter(|it| it.kind != Kind::Data);
-            function
-                .filter(|it| target < it.end && self.program.is_landing(it, target))
-                .map(|_| target)
+        let (program, Address { value, class, .. }) = (self.program, self.values.addresses[id]);
+        let all = (class == Class::Data)
+            .then(|| program.table_targets(value, value.wrapping_add_signed(offset)));
+        let is_landing = move |&target: &u64| {
+            self.function_at(target).is_some_and(|it| program.is_landing(it, target))
         };
-        // The high half of a distance is its sign.
-        let entries =
-            words.enumerate().filter(|&(at, word)| at % 2 == 0 || !matches!(word, 0 | -1));
-        entries.map_while(move |(_, distance)| target(distance))
-    }
-
-    /// Whether the section that holds an address is read-only, and its bytes from there on.
-    fn section_at(&self, address: u64) -> Option<(bool, &[u8])> {
-        let object = self.program.object;
-        let mut sections = object.sections.iter().filter(|it| has_flag(it, elf::SHF_ALLOC));
-        let section = sections.find(|it| address.wrapping_sub(it.sh_addr(LE)) < it.sh_size(LE))?;
-        let bytes = section.data(LE, object.bytes).unwrap_or_default();
-        let bytes = bytes.get((address - section.sh_addr(LE)) as usize..).unwrap_or_default();
-        Some((!has_flag(section, elf::SHF_WRITE), bytes))
+        all.into_iter().flatten().filter(is_landing)
     }
 
     /// What the loaded object holds in the dword at `address`.
     fn stored_at(&mut self, address: u64) -> Vec<Content> {
-        let (is_constant, bytes) = self.section_at(address).unwrap_or_default();
+        let (is_constant, bytes) = self.program.section_at(address).unwrap_or_default();
         let word = bytes.first_chunk().copied().map(u32::from_le_bytes);
         let content = match self.program.relocation_over(address) {
             Some(relocation) => relocation.pointer().and_then(|(place, value)| {

@@ -1,13 +1,8 @@
 //! The analysis of code addresses. It follows each value that comes from the PC through SGPRs, VGPRs,
 //! lanes and constant arithmetic, to the jumps, calls and loads that use it.
 //!
-//! Each unit is walked on its own, and again if another turns out to enter it in a new way. Three
-//! things are taken on trust, since no analysis of the code could show them:
-//!
-//! - An address in memory, or one that is passed between functions, is only ever used as it is.
-//! - An address of data is still one of data after an unknown index is added, or an offset once it
-//!   is in VGPRs, unless something jumps to it.
-//! - A jump that cannot be followed lands in no other kernel, unless its address came from there.
+//! Each unit is walked on its own, and again if another turns out to enter it in a new way.
+//! `docs/architecture.md` lists what is taken on trust.
 
 mod arithmetic;
 mod calls;
@@ -120,6 +115,8 @@ struct Outcome {
     misses: BTreeSet<(u64, u64)>,
     /// The pairs whose return address it does more with than return, and whether it loads there.
     offset_returns: BTreeSet<(u16, bool)>,
+    /// Whether a jump that is no call goes to an address that was passed in or loaded.
+    has_pointer_tail_call: bool,
     is_unsettled: bool,
 }
 
@@ -156,7 +153,10 @@ impl Program<'_> {
                 !transfer.callees.is_empty() || self.exit_of(control) != Exit::Nowhere
             }
             None => {
-                let stays = |target| (unit.start..unit.limit.max(unit.end + 1)).contains(&target);
+                let stays = |target| {
+                    (unit.start..unit.limit).contains(&target)
+                        || target == unit.end && self.function_at(target).is_none()
+                };
                 !matches!(control.flow, Flow::End | Flow::Trap)
                     && !control.target().is_some_and(stays)
             }
@@ -194,6 +194,8 @@ impl Program<'_> {
                     let Some(outcome) = outcomes.get_mut(&index) else { continue };
                     self.has_pointer_jump |=
                         outcome.transfers.values().any(|it| it.exit == Exit::Unknown);
+                    references.has_pointer_tail_call |= outcome.has_pointer_tail_call;
+                    references.has_offset_pointer |= !outcome.computed.is_empty();
                     for (target, reference) in std::mem::take(&mut outcome.references) {
                         references.add(self, target, reference);
                     }
@@ -282,7 +284,6 @@ impl Program<'_> {
                 self.give_up_on(index, references);
             }
             for (address, computed) in computed {
-                references.has_offset_pointer = true;
                 if computed == Computed::Anywhere {
                     self.computed_jumps.push(address);
                     references.add(self, address, Reference::JumpNear);

@@ -211,6 +211,10 @@ impl Walk<'_> {
             return;
         }
         to.exit = Exit::Unknown;
+        let pair = locations(source, state.banks).first().and_then(|first| first.scalar());
+        self.outcome.has_pointer_tail_call |= !control.is_call()
+            && others.contains(&Content::Unknown)
+            && pair != self.program.machine.scalars.usual_pair();
         let is_partial = self.precision == Precision::FromReads;
         // Nothing more can be learnt of what a callee may have put there.
         let is_enough = is_partial || others.iter().all(|&other| other == Content::Returned);
@@ -290,6 +294,7 @@ impl Walk<'_> {
             },
             _ if self.is_inside(value) && !is_callee => {
                 to.local.push(value);
+                self.values.called.extend(control.is_call().then_some(id));
                 Use::Branch
             }
             _ => {
@@ -407,6 +412,10 @@ impl Walk<'_> {
     ) {
         let is_tail_call = !control.is_call() && !targets.is_empty();
         for &(_, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
+            if let Content::Constant(id) = content {
+                let written = self.values.constants[id].written;
+                self.values.left_over.extend(written.map(|operand| operand.address));
+            }
             let Some(id) = self.values.address_in(content) else { continue };
             let Address { value, origin, .. } = self.values.addresses[id];
             match (origin, content) {

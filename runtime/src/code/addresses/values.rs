@@ -163,6 +163,10 @@ pub struct Values {
     pub uses: BTreeSet<(AddressId, Use)>,
     /// The instructions whose constants must stay, since more than a distance depends on them.
     pub fixed: BTreeSet<u64>,
+    /// Those whose constants a register still holds when other code takes over.
+    pub left_over: BTreeSet<u64>,
+    /// The addresses of the unit's own subroutines.
+    pub called: BTreeSet<AddressId>,
     /// The additions that meet more than one address, or something else on another path.
     pub mixed: BTreeSet<u64>,
     /// The values that the constants of some instructions can take without turning a branch.
@@ -181,6 +185,10 @@ impl Values {
 
     pub fn is_label(&self, content: Content) -> bool {
         self.address_in(content).is_some_and(|id| self.addresses[id].class == Class::Label)
+    }
+
+    pub fn is_function(&self, content: Content) -> bool {
+        self.address_in(content).is_some_and(|id| self.addresses[id].class == Class::Function)
     }
 
     /// An address and those that it was added up from.
@@ -207,8 +215,7 @@ impl Values {
         }
     }
 
-    /// Whether an address has been run or loaded from. A register that still holds it then is not
-    /// meant for other code.
+    /// Whether an address has been run or loaded from. A register may hold it for that reason alone.
     pub fn is_spent(&self, id: AddressId) -> bool {
         let mut uses = self.uses.range((id, Use::Branch)..(id + 1, Use::Branch));
         uses.any(|it| !matches!(it.1, Use::LeftOver | Use::LeftOverNear | Use::Arithmetic))
@@ -218,6 +225,13 @@ impl Values {
     pub fn hands_label_on(&self) -> bool {
         let left = self.uses.iter().filter(|it| matches!(it.1, Use::LeftOver | Use::LeftOverNear));
         left.map(|it| it.0).any(|id| self.addresses[id].class == Class::Label && !self.is_spent(id))
+    }
+
+    /// Whether other code may get a constant that is part of a distance.
+    pub fn hands_distance_on(&self) -> bool {
+        let distances = self.addresses.all().iter().filter_map(|address| address.distance);
+        let mut operands = distances.flat_map(|it| [Some(it.low.0), it.high]).flatten();
+        operands.any(|operand| self.left_over.contains(&operand.address))
     }
 
     /// Notes that something depends on the value of a constant.

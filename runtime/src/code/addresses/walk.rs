@@ -310,8 +310,8 @@ impl<'p> Walk<'p> {
     /// What callees do may make a jump known, or show what becomes of a label that they get.
     fn has_right_precision(&mut self) -> bool {
         let has_callee = self.outcome.transfers.values().any(|it| !it.callees.is_empty());
-        let depends =
-            has_callee && (self.outcome.has_computed_jump() || self.values.hands_label_on());
+        let hands_on = || self.values.hands_label_on() || self.values.hands_distance_on();
+        let depends = has_callee && (self.outcome.has_computed_jump() || hands_on());
         !depends || self.require(Precision::Callees)
     }
 

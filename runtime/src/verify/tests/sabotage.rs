@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use gfxpatch_testkit::{Builder, kernel};
+use gfxpatch_testkit::{Builder, kernel, object_of};
 
 use crate::{Error, Rewriter, Verifier};
 
@@ -18,6 +18,8 @@ pub enum Sabotage {
     Entries,
     /// Any kernel may grow to 256 VGPRs, and none uses its private memory.
     Allocation,
+    /// No data reads as distances to the code.
+    Tables,
 }
 
 thread_local!(static CHOSEN: Cell<Option<Sabotage>> = const { Cell::new(None) });
@@ -71,6 +73,20 @@ fn a_live_sgpr_is_missed() {
         let part = format!("{CLOBBERED} scalar register 4");
         Sabotage::ScalarLiveness.assert_is_caught(&input.build(), "tensor", &part);
     }
+}
+
+#[test]
+fn a_table_of_distances_is_missed() {
+    let input = object_of(
+        "; gfx1250\n.text\n.globl k\n.p2align 8\n.type k,@function
+         k: s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], .Ltable@rel64+4
+         s_load_b64 s[22:23], s[20:21], s2\n s_wait_kmcnt 0
+         s_add_nc_u64 s[20:21], s[20:21], s[22:23]\n s_load_b32 s4, s[20:21], 0
+         ds_store_2addr_b32 v0, v1, v2 offset1:1\n s_endpgm\n .Lconstant: .long 0x7e000000
+         .size k, .-k\n.rodata\n.Ltable: .quad .Lconstant-.Ltable\n.p2align 6\n.amdhsa_kernel k
+         .amdhsa_next_free_vgpr 16\n.amdhsa_next_free_sgpr 32\n.end_amdhsa_kernel",
+    );
+    Sabotage::Tables.assert_is_caught(&input, "ds2", "in a table, the address");
 }
 
 #[test]

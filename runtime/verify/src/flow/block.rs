@@ -258,11 +258,24 @@ impl Run<'_, '_> {
                     || banks != self.state.banks
                 {
                     self.step(old, new, |step| step.run(role));
+                    if let Some(Role::Adds { .. }) = role {
+                        self.note_data();
+                    }
                 }
                 Ok(role != Some(Role::Aborts))
             }
             (Next::Branch, Some(target)) => self.branch(old, role, target),
             _ => self.jump(old, target).map(|()| false),
+        }
+    }
+
+    fn note_data(&mut self) {
+        for atom in self.state.held.iter().flat_map(|held| held.1.iter()) {
+            if let Atom::High(Known::Address(at)) = *atom
+                && !self.flow.case.old.is_text(at.old)
+            {
+                self.flow.data.insert(at.old);
+            }
         }
     }
 

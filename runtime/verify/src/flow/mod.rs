@@ -129,6 +129,8 @@ pub struct Flow<'a> {
     pub anywhere: Vec<usize>,
     /// The addresses inside functions that the program stores or passes on.
     pub taken: BTreeSet<Pair>,
+    /// The addresses outside the code that it computes.
+    pub data: BTreeSet<u64>,
     /// The functions with a jump that cannot be followed, and then the blocks that it may reach.
     pub opaque: BTreeMap<usize, Option<Vec<usize>>>,
     /// The words of the instructions that are seen to run, without counting such jumps.
@@ -171,6 +173,7 @@ impl<'a> Flow<'a> {
             entries: Vec::new(),
             anywhere: Vec::new(),
             taken: BTreeSet::new(),
+            data: BTreeSet::new(),
             opaque: BTreeMap::new(),
             seen: BTreeMap::new(),
         };

@@ -107,12 +107,6 @@ pub fn check_passed_on(flow: &Flow, search: &mut Search) -> Result<(), Fault> {
 /// `passed` holds the indexed addresses that are known to be good.
 fn check_use(flow: &Flow, used: Use, passed: &mut HashSet<Pair>) -> Result<(), (Kind, String)> {
     let case = flow.case;
-    let lost = |Pair { old, new }| {
-        Err((
-            Kind::Address,
-            format!("the address {old:#x} has become {new:#x}, which is another place"),
-        ))
-    };
     match used {
         _ if case.is_harmless(used) => Ok(()),
         Use::Compare(known) => check_use(flow, Use::Escape(known), passed),
@@ -126,14 +120,24 @@ fn check_use(flow: &Flow, used: Use, passed: &mut HashSet<Pair>) -> Result<(), (
             lost(at)
         }
         Use::Load(at, size) => compare(case, at, u64::from(size).max(WORD)),
-        Use::Escape(Known::Address(at)) => {
-            let Some(new) = case.claim.start(at.old) else { return Ok(()) };
-            let (goal, wave) = (Pair { new, ..at }, case.processor.isa.waves[0]);
-            case.follow(at.new, goal, wave, &mut Vec::new()).map_or_else(|| lost(at), |_| Ok(()))
-        }
+        Use::Escape(Known::Address(at)) => check_escape(case, at),
         Use::Indexed(Known::Address(at)) if passed.contains(&at) => Ok(()),
         Use::Indexed(Known::Address(at)) => check_indexed(flow, at).map(|()| _ = passed.insert(at)),
     }
+}
+
+fn lost(Pair { old, new }: Pair) -> Result<(), (Kind, String)> {
+    Err((
+        Kind::Address,
+        format!("the address {old:#x} has become {new:#x}, which is another place"),
+    ))
+}
+
+/// A jump to the new address must come to the instruction that the old one named.
+pub fn check_escape(case: &Case, at: Pair) -> Result<(), (Kind, String)> {
+    let Some(new) = case.claim.start(at.old) else { return Ok(()) };
+    let (goal, wave) = (Pair { new, ..at }, case.processor.isa.waves[0]);
+    case.follow(at.new, goal, wave, &mut Vec::new()).map_or_else(|| lost(at), |_| Ok(()))
 }
 
 fn compare(case: &Case, at: Pair, size: u64) -> Result<(), (Kind, String)> {

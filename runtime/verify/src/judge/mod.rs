@@ -6,6 +6,7 @@ mod approach;
 mod effect;
 mod patches;
 mod stale;
+mod tables;
 mod triggers;
 
 use std::collections::BTreeSet;
@@ -31,6 +32,7 @@ pub fn all(case: &Case, effort: Effort) -> Result<Passed, Fault> {
     let approaches = Approaches::follow_all(&flow)?;
     check_uses(&flow)?;
     check_passed_on(&flow, &mut Search::new(&flow, &launches))?;
+    tables::check(&flow)?;
     triggers::check(&flow, &approaches)?;
     launches.check_descriptors()?;
     patches::check(&flow, &approaches, &launches)

@@ -84,6 +84,9 @@ impl Writer<'_> {
     fn kernel(&mut self, name: &str, vgprs: u32, runs_on: bool) -> String {
         let mut text = self.block();
         if self.is_large {
+            // A prologue that lies far away may take any SGPR that a launch leaves undefined.
+            let kept = Pair::all(self.kept).map(|pair| format!("s_mov_b64 {pair}, s[2:3]\n"));
+            text.insert_str(0, &String::from_iter(kept));
             text += &self.part(Self::between_walls);
         }
         text += &self.part(Self::read_sgprs);

@@ -1,0 +1,51 @@
+//! Tables in data that hold distances to places in the code. The linker leaves no relocation for them.
+
+use object::elf;
+use object::read::elf::SectionHeader;
+
+use super::{Kind, Program};
+use crate::machine::WORD;
+use crate::object::{LE, has_flag};
+
+impl Program<'_> {
+    /// Whether the section that holds an address is read-only, and its bytes from there on.
+    pub(super) fn section_at(&self, address: u64) -> Option<(bool, &[u8])> {
+        let mut sections = self.object.sections.iter().filter(|it| has_flag(it, elf::SHF_ALLOC));
+        let section = sections.find(|it| address.wrapping_sub(it.sh_addr(LE)) < it.sh_size(LE))?;
+        let bytes = section.data(LE, self.object.bytes).unwrap_or_default();
+        let bytes = bytes.get((address - section.sh_addr(LE)) as usize..).unwrap_or_default();
+        Some((!has_flag(section, elf::SHF_WRITE), bytes))
+    }
+
+    /// The places in functions that the data from `first` on leads to, if it is read as distances of
+    /// 32 or of 64 bits, either from `table` or from each entry.
+    pub(super) fn table_targets(&self, table: u64, first: u64) -> impl Iterator<Item = u64> {
+        let bytes = self.section_at(first).map_or(&[][..], |section| section.1);
+        #[cfg(test)]
+        let bytes = if crate::verify::tests::Sabotage::Tables.is_on() { &[] } else { bytes };
+        let words = bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word)).enumerate();
+        // The high half of a distance is its sign.
+        let entries = words.filter(|&(at, word)| at % 2 == 0 || !matches!(word, 0 | -1));
+        [false, true].into_iter().flat_map(move |is_from_entry| {
+            entries.clone().map_while(move |(index, distance)| {
+                let base = if is_from_entry { first + index as u64 * WORD } else { table };
+                let target = base.wrapping_add_signed(distance.into());
+                let function = &self.functions[self.function_at(target)?];
+                (function.kind != Kind::Data && target < function.end).then_some(target)
+            })
+        })
+    }
+
+    /// Whether chance can hardly explain a distance that leads here: a function starts, or no known
+    /// path comes to the word.
+    pub(super) fn is_likely_target(&self, target: u64) -> bool {
+        let Some(index) = self.function_at(target) else { return false };
+        let function = &self.functions[index];
+        let text = &self.texts[function.text];
+        let last_label = text.labels(function.start..target + 1).last();
+        let mut since = self.controls_in(last_label.unwrap_or(function.start)..target).iter();
+        let is_unreached = since.any(|control| !control.continues())
+            || function.kind == Kind::Unnamed && last_label.is_none();
+        target == function.start || is_unreached && text.word(target) != Some(self.machine.no_op)
+    }
+}
