@@ -32,10 +32,8 @@ pub enum Reference {
     Escape,
     /// An address at a distance that is not known does.
     EscapeNear,
-    /// It was called, and a register still holds it when other code takes over.
-    LeftSubroutine,
-    /// The same, after a jump.
-    LeftLabel,
+    /// It has served a jump or a call, and a register still holds it when other code takes over.
+    LeftOver { is_called: bool },
     /// The data from `first` on reads as distances to the code, and is not only loaded in known ways.
     Table { first: u64 },
 }
@@ -63,8 +61,8 @@ pub struct References {
     has_near_jump: bool,
     /// Whether something jumps to a pointer after arithmetic that is not followed.
     pub has_offset_pointer: bool,
-    /// Whether something jumps to a pointer, other than to call or to return.
-    pub has_pointer_tail_call: bool,
+    /// The units that go to a pointer, and whether each does so other than to call or to return.
+    pub pointer_jumps: BTreeMap<usize, bool>,
 }
 
 /// Whether a terminator follows `address` in its function. A float can read as a jump, so one counts
@@ -136,7 +134,7 @@ impl References {
             Reference::Load(size) => {
                 return self.load(program, target, target.saturating_add(size.into()));
             }
-            Reference::LeftSubroutine | Reference::LeftLabel | Reference::Table { .. } => {
+            Reference::LeftOver { .. } | Reference::Table { .. } => {
                 self.pending.insert((target, reference));
                 return;
             }
@@ -271,6 +269,10 @@ impl References {
 
     /// Takes the addresses that other code turns out to be able to use.
     fn take_pending(&mut self, program: &mut Program) {
+        let may_run = |it: &Function| it.kind == Kind::Kernel || it.is_called || it.is_exported;
+        let all = self.pointer_jumps.iter();
+        let mut all = all.filter(|it| program.members(&program.units[*it.0]).iter().any(may_run));
+        let (has_call, has_jump) = (all.clone().next().is_some(), all.any(|it| *it.1));
         for (address, reference) in std::mem::take(&mut self.pending) {
             let (targets, is_usable) = match reference {
                 Reference::Table { first } => {
@@ -278,9 +280,9 @@ impl References {
                     let is_likely = targets.iter().any(|&it| program.is_likely_target(it));
                     (targets, is_likely || self.has_offset_pointer)
                 }
-                Reference::LeftSubroutine => (vec![address], program.has_pointer_jump),
+                Reference::LeftOver { is_called: true } => (vec![address], has_call),
                 // Each long branch leaves one behind.
-                _ => (vec![address], self.has_pointer_tail_call),
+                _ => (vec![address], has_jump),
             };
             let is_stored = matches!(reference, Reference::Table { .. });
             match is_usable {

@@ -7,7 +7,7 @@ use crate::analysis::{Demand, Lanes, Scratch, span};
 use crate::machine::{Reason, Scalars, Sequence, Transfers, Vectors, WORD, for_each_vector};
 
 const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
-const UNKNOWN_BANKS: &str = "its VGPR banks differ from path to path, or are not known";
+const UNKNOWN_BANKS: &str = "the VGPRs that it names differ from path to path, or are not known";
 
 /// Scratch registers that a replacement asks for.
 #[derive(Debug, Clone, Copy)]

@@ -63,8 +63,10 @@ impl Walk<'_> {
             };
             labels.extend(own.contains(&Use::Branch).then_some(address.value));
             // What served to build another address is not meant for other code, but may be seen there.
-            let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
-            left.for_each(|usage| *usage = Use::Arithmetic);
+            if self.values.addresses[from].class != Class::Data {
+                let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
+                left.for_each(|usage| *usage = Use::Arithmetic);
+            }
             let Some(builder) = self.builder(address, |operand| shared[&operand.address] > 1)
             else {
                 // A kernel is the one thing that an address can follow without a jump in its unit.
@@ -101,7 +103,7 @@ impl Walk<'_> {
         let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
         let (value, mut moves_along) = (address.value, true);
         for &usage in uses {
-            if address.class == Class::Data && !matches!(usage, Use::Load(..)) {
+            if address.class == Class::Data && !matches!(usage, Use::Load(..) | Use::Arithmetic) {
                 let offset = if let Use::LoadNear(offset) = usage { offset } else { 0 };
                 let first = value.wrapping_add_signed(offset);
                 let is_table = self.program.table_targets(value, first).next().is_some();
@@ -123,12 +125,11 @@ impl Walk<'_> {
                 }
                 Use::JumpNear => Reference::JumpNear,
                 Use::Arithmetic => Reference::Number,
-                Use::LeftOver if is_spent && self.values.called.contains(&id) => {
-                    self.outcome.references.push((value, Reference::LeftSubroutine));
-                    continue;
-                }
-                Use::LeftOver if is_spent && uses.contains(&Use::Branch) => {
-                    self.outcome.references.push((value, Reference::LeftLabel));
+                Use::LeftOver
+                    if uses.contains(&Use::Branch) && self.values.passed.contains(&id) =>
+                {
+                    let is_called = self.values.called.contains(&id);
+                    self.outcome.references.push((value, Reference::LeftOver { is_called }));
                     continue;
                 }
                 Use::LeftOver | Use::LeftOverNear if is_spent => continue,

@@ -192,9 +192,10 @@ impl Program<'_> {
             if waiting.is_empty() {
                 for index in std::mem::take(&mut fresh) {
                     let Some(outcome) = outcomes.get_mut(&index) else { continue };
-                    self.has_pointer_jump |=
-                        outcome.transfers.values().any(|it| it.exit == Exit::Unknown);
-                    references.has_pointer_tail_call |= outcome.has_pointer_tail_call;
+                    if outcome.transfers.values().any(|it| it.exit == Exit::Unknown) {
+                        self.has_pointer_jump = true;
+                        references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
+                    }
                     references.has_offset_pointer |= !outcome.computed.is_empty();
                     for (target, reference) in std::mem::take(&mut outcome.references) {
                         references.add(self, target, reference);

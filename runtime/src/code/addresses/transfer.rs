@@ -175,8 +175,15 @@ impl Walk<'_> {
         context: Context,
         state: &State,
     ) {
+        // The walk itself follows a function of the unit that returns from an outer call.
+        let is_local = callee.is_some_and(|callee| self.is_inside(callee));
+        let innermost = self.frames(context).next().filter(|_| is_local);
+        let innermost = innermost.filter(|_| self.frames(context).count() < DEEPEST_CONTEXT);
         for &(location, content) in state.entries() {
             let (Some(pair), Content::Low(id)) = (location.scalar(), content) else { continue };
+            if innermost.is_some_and(|it| it.resumes_at != Some(self.values.addresses[id].value)) {
+                continue;
+            }
             let (address, passed_from) = match self.values.addresses[id].origin {
                 Origin::Caller(own) => (address, Some(own)),
                 Origin::Call(call) if self.is_open(self.values.addresses[id].value, context) => {
@@ -417,7 +424,8 @@ impl Walk<'_> {
                 self.values.left_over.extend(written.map(|operand| operand.address));
             }
             let Some(id) = self.values.address_in(content) else { continue };
-            let Address { value, origin, .. } = self.values.addresses[id];
+            let Address { value, origin, class, .. } = self.values.addresses[id];
+            self.values.passed.extend((class == Class::Label).then_some(id));
             match (origin, content) {
                 (Origin::Call(call), Content::Low(_))
                     if is_tail_call && self.is_open(value, context) =>

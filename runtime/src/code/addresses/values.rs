@@ -165,6 +165,8 @@ pub struct Values {
     pub fixed: BTreeSet<u64>,
     /// Those whose constants a register still holds when other code takes over.
     pub left_over: BTreeSet<u64>,
+    /// The addresses that one does.
+    pub passed: BTreeSet<AddressId>,
     /// The addresses of the unit's own subroutines.
     pub called: BTreeSet<AddressId>,
     /// The additions that meet more than one address, or something else on another path.
