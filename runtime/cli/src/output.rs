@@ -2,7 +2,7 @@
 //!
 //! Each write goes to a temporary file that is then renamed, so other hard links keep the old bytes.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -53,13 +53,20 @@ pub fn is_temporary(path: &Path) -> bool {
         })
 }
 
-/// Removes the unfinished outputs in a folder, as far as it may.
+/// Removes the unfinished outputs in a folder, as far as it may, unless another run is writing one.
 pub fn remove_temporaries(folder: &Path) {
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        if is_temporary(&entry.path()) {
-            let _ = remove(&entry.path());
-        }
+    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let found = Vec::from_iter(paths.filter(|path| is_temporary(path)));
+    let lock = found.first().and_then(|_| File::open(folder).ok());
+    if !lock.as_ref().is_some_and(|it| matches!(it.try_lock(), Err(TryLockError::WouldBlock))) {
+        found.iter().for_each(|path| _ = remove(path));
     }
+}
+
+/// Keeps other runs from removing the temporaries beside `path`, where the system has such locks.
+/// A run that already holds the lock has listed what it will remove, so there is no need to wait.
+fn lock_folder_of(path: &Path) -> Option<File> {
+    File::open(folder(path)).ok().filter(|folder| folder.try_lock_shared().is_ok())
 }
 
 /// Removes a file, a link, or a folder with all that is in it. It follows no link.
@@ -124,6 +131,7 @@ pub fn write_named(
 
 /// Writes a file with the mode of `like`.
 pub fn write(path: &Path, bytes: &(impl Content + ?Sized), like: &Metadata) -> io::Result<()> {
+    let _lock = lock_folder_of(path);
     let mut temporary = temporary_beside(path)?;
     bytes.write_to(temporary.as_file_mut())?;
     publish(temporary, path, like)
@@ -131,6 +139,7 @@ pub fn write(path: &Path, bytes: &(impl Content + ?Sized), like: &Metadata) -> i
 
 /// Writes a file that stands for no other, with the mode that new files get.
 pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let _lock = lock_folder_of(path);
     let mut temporary = temporary_names().make_in(folder(path), |at| File::create_new(at))?;
     temporary.write_all(bytes)?;
     Ok(temporary.persist(path).map(drop)?)
@@ -139,6 +148,7 @@ pub fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Replaces the only copy of a file, so the new bytes reach the disk before the old ones go.
 pub fn replace(path: &Path, bytes: &(impl Content + ?Sized), old: &Metadata) -> io::Result<()> {
     let path = &resolve(path)?;
+    let _lock = lock_folder_of(path);
     let mut temporary = temporary_beside(path)?;
     bytes.write_to(temporary.as_file_mut())?;
     temporary.as_file().sync_data()?;
@@ -171,6 +181,7 @@ fn copy_attributes(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Copies a file, inside the kernel where it can.
 pub fn copy(from: &Path, path: &Path) -> io::Result<()> {
+    let _lock = lock_folder_of(path);
     let (mut source, mut temporary) = (File::open(from)?, temporary_beside(path)?);
     io::copy(&mut source, temporary.as_file_mut())?;
     publish(temporary, path, &source.metadata()?)
@@ -183,6 +194,7 @@ pub fn link(text: &Path, path: &Path) -> io::Result<()> {
     #[cfg(windows)]
     use std::os::windows::fs::symlink_file as symlink;
 
+    let _lock = lock_folder_of(path);
     let link = temporary_names().make_in(folder(path), |at| symlink(text, at))?;
     Ok(link.persist(path)?)
 }

@@ -1,6 +1,6 @@
 //! The VGPR banks where control passes from one unit to another.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Analysis, Whole};
 use crate::code::{Control, Exit};
@@ -11,6 +11,8 @@ pub struct BankCalls {
     entries: HashMap<u64, Banks>,
     /// By the index of the unit that returns, itself or through a tail call.
     returns: HashMap<usize, Banks>,
+    /// The units that return with the banks that they were called with.
+    keeping: HashSet<usize>,
     /// At every return and every jump through a pointer. It also covers code outside the object,
     /// which keeps to the calling convention.
     pub anywhere: Banks,
@@ -24,12 +26,14 @@ fn join<K: std::hash::Hash + Eq>(all: &mut HashMap<K, Banks>, key: K, banks: Ban
 
 impl BankCalls {
     pub fn solve<'p>(whole: &'p Whole<'p>) -> Self {
-        let (program, (entries, returns)) = (whole.program, Default::default());
-        let mut all = Self { entries, returns, anywhere: Banks::ZERO };
+        let (program, (entries, returns, keeping)) = (whole.program, Default::default());
+        let mut all = Self { entries, returns, keeping, anywhere: Banks::ZERO };
         if !whole.sharing().any(|analysis| analysis.switches_banks()) {
             return all;
         }
         let sharing = Vec::from_iter(whole.sharing().map(|it| program.unit_at(it.unit.start)));
+        let keeps = |&unit: &usize| whole.analyse(&program.units[unit]).keeps_banks();
+        all.keeping = sharing.iter().copied().filter(keeps).collect();
         let mut callers = HashMap::<usize, BTreeSet<usize>>::new();
         let (mut waiting, mut assumed) = (BTreeSet::from_iter(sharing.clone()), all.anywhere);
         while let Some(index) = waiting.pop_first() {
@@ -45,7 +49,8 @@ impl BankCalls {
                     all.anywhere = all.anywhere.join(banks);
                 }
                 let own = (exit != Exit::Nowhere).then_some(banks);
-                let returned = own.into_iter().chain(all.left_by_callees(&analysis, &control));
+                let returned =
+                    own.into_iter().chain(all.left_by_callees(&analysis, &control, banks));
                 if let Some(banks) = returned.reduce(Banks::join).filter(|_| !control.is_call()) {
                     has_returned |= join(&mut all.returns, index, banks);
                 }
@@ -73,16 +78,22 @@ impl BankCalls {
     }
 
     /// Where code outside the unit returns from a call. `None` if none is seen to.
-    pub fn after_call(&self, analysis: &Analysis, call: &Control) -> Option<Banks> {
+    pub fn after_call(&self, analysis: &Analysis, call: &Control, banks: Banks) -> Option<Banks> {
         let program = analysis.program;
         let is_local = program.transfer(call).is_some_and(|it| it.targets != it.callees);
         let own = self.returns.get(&program.unit_at(call.address)).filter(|_| is_local);
-        self.left_by_callees(analysis, call).chain(own.copied()).reduce(Banks::join)
+        self.left_by_callees(analysis, call, banks).chain(own.copied()).reduce(Banks::join)
     }
 
-    fn left_by_callees(&self, caller: &Analysis, call: &Control) -> impl Iterator<Item = Banks> {
+    fn left_by_callees(
+        &self,
+        caller: &Analysis,
+        call: &Control,
+        banks: Banks,
+    ) -> impl Iterator<Item = Banks> {
         let program = caller.program;
-        program.callees(call).filter_map(|callee| match callee {
+        program.callees(call).filter_map(move |callee| match callee {
+            Some(callee) if self.keeping.contains(&program.unit_at(callee)) => Some(banks),
             Some(callee) => self.returns.get(&program.unit_at(callee)).copied(),
             None => Some(self.anywhere),
         })

@@ -108,6 +108,15 @@ impl Analysis<'_> {
         roles.any(|&(_, role)| self.banks_after(role).is_some_and(|banks| banks != Banks::ZERO))
     }
 
+    /// Whether the unit neither writes the banks, nor hands control to any code but its caller.
+    pub(super) fn keeps_banks(&self) -> bool {
+        let (program, range) = (self.program, self.unit.range());
+        program.roles_in(range.clone()).iter().all(|role| role.1.banks().is_none())
+            && program.controls_in(range).iter().all(|control| {
+                !program.leaves(self.unit, control) || program.callees(control).next().is_none()
+            })
+    }
+
     fn roles_by_block(&self) -> impl Iterator<Item = (&Block, &[(u64, Role)])> {
         let mut roles = self.program.roles_in(self.unit.range());
         self.graph().blocks.iter().map(move |block| {
@@ -126,28 +135,35 @@ impl Analysis<'_> {
 
     /// The banks at the start of each block that is seen to run.
     fn solve_banks<'c>(&self, calls: impl Fn() -> &'c BankCalls) -> Vec<Option<Banks>> {
-        let (graph, set_last) = (self.graph(), self.banks_set_by_blocks());
+        let (plain, set_last) = (self.graph(), self.banks_set_by_blocks());
         if self.unit.is_opaque && self.switches_banks() {
-            return vec![Some(Banks::OPEN); graph.blocks.len()];
+            return vec![Some(Banks::OPEN); plain.blocks.len()];
         }
+        let copied = plain.with_subroutines_copied(self.program.edges_in(self.unit));
+        let graph = copied.as_ref().map_or(plain, |copied| &copied.0);
+        let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
         let entries = self.entries().map(|(address, is_kernel)| {
             let banks = if is_kernel { Some(Banks::ZERO) } else { calls().at_entry(self, address) };
-            (graph.block_at(address), banks)
+            (plain.block_at(address), banks)
         });
         let opaque = 0..if self.unit.is_opaque { graph.blocks.len() } else { 0 };
         let entries = entries.chain(opaque.map(|block| (block, Some(calls().anywhere))));
         let join = |a: Option<Banks>, b| a.into_iter().chain(b).reduce(Banks::join);
         let transfer = |index: usize, before: Option<Banks>| {
-            let after = before.map(|before| set_last[index].unwrap_or(before));
+            let after = before.map(|before| set_last[original(index)].unwrap_or(before));
             let Block { control, next, leaves, .. } = graph.blocks[index];
             let Some(call) = control.filter(|it| it.is_call() && (leaves || next.is_some())) else {
                 return [after; 2];
             };
             // A callee may return to another place than the next instruction.
-            let returned = after.and_then(|_| calls().after_call(self, &call));
+            let returned = after.and_then(|banks| calls().after_call(self, &call, banks));
             [returned, if leaves { join(after, returned) } else { after }]
         };
-        graph.forward(entries, transfer, join).into_iter().map(Option::flatten).collect()
+        let mut all = vec![None; plain.blocks.len()];
+        for (index, banks) in graph.forward(entries, transfer, join).into_iter().enumerate() {
+            all[original(index)] = join(all[original(index)], banks.flatten());
+        }
+        all
     }
 
     /// Each control that may leave the unit, with the banks that it hands on.

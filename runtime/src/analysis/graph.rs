@@ -101,7 +101,9 @@ impl Graph {
 
     /// A graph with a copy of each subroutine for each call of it, so that a return leads only to its
     /// own caller. The copies follow our own blocks. For each block, it also gives the original.
-    pub fn with_subroutines_copied(&self, edges: &[Edge]) -> (Self, Vec<usize>) {
+    /// `None` if there is no subroutine.
+    pub fn with_subroutines_copied(&self, edges: &[Edge]) -> Option<(Self, Vec<usize>)> {
+        edges.iter().find(|edge| edge.to.1 != 0)?;
         let mut copy = Self { blocks: self.blocks.clone(), targets: Vec::new() };
         let mut nodes = Vec::from_iter((0..self.blocks.len()).map(|block| (block, 0)));
         let (mut numbers, mut index) = (HashMap::new(), 0);
@@ -126,7 +128,7 @@ impl Graph {
             copy.set_targets(index, targets);
             index += 1;
         }
-        (copy, nodes.into_iter().map(|node| node.0).collect())
+        Some((copy, nodes.into_iter().map(|node| node.0).collect()))
     }
 
     pub fn block_at(&self, address: u64) -> usize {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gfxpatch_isa::Flow;
 
-use super::{Control, Function, Kind, Program, Unreached, within};
-use crate::machine::WORD;
+use super::{Control, Function, Kind, Program, Unreached, Uses, within};
+use crate::machine::{Role, Scalars, WORD};
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
@@ -57,6 +57,10 @@ pub struct References {
     pub unread: BTreeSet<usize>,
     /// The references that count only if the rest of the object shows that they may.
     pending: BTreeSet<(u64, Reference)>,
+    /// The SGPRs in which callers leave the address of their callee.
+    pub call_pairs: Scalars,
+    /// The functions whose own code lets their address escape.
+    pub own_starts: BTreeSet<u64>,
     has_near_load: bool,
     has_near_jump: bool,
     /// Whether something jumps to a pointer after arithmetic that is not followed.
@@ -329,7 +333,9 @@ impl References {
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
             let is_callee = function.kind != Kind::Data && !function.is_launched();
-            if self.has_near_load && (is_nameless || may_hold_data(program, function))
+            let is_base = || is_callee && function.is_called && self.may_be_base(program, function);
+            if self.has_near_load && is_nameless
+                || may_hold_data(program, function) && (self.has_near_load || is_base())
                 || function.has_cut_instruction
             {
                 self.mark_loaded(program, index);
@@ -360,6 +366,17 @@ impl References {
         program.pointers.sort_unstable();
     }
 
+    /// Whether a function may find its data from the address that it was called through, or hands
+    /// that address to others.
+    fn may_be_base(&self, program: &Program, function: &Function) -> bool {
+        let (mut unwritten, mut is_read) = (self.call_pairs, false);
+        Uses::new(program).visit(function, function.start..function.end, |_, used| {
+            is_read |= used.reads.meets(unwritten) && used.role != Some(Role::WritesLane);
+            unwritten = unwritten - used.writes;
+        });
+        is_read || self.own_starts.contains(&function.start)
+    }
+
     /// Whether only its symbol says that a function is code, while something may load from it.
     fn may_be_table(&self, program: &Program, index: usize) -> bool {
         let function = &program.functions[index];
@@ -369,6 +386,7 @@ impl References {
             it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
         };
         function.kind == Kind::Device
+            && !function.is_nameless()
             && (function.is_address_taken || self.loaded.contains(&index))
             && !function.is_entered_by_code
             && !ends_as_code(program, function, function.start)

@@ -137,9 +137,7 @@ impl Dataflow {
         needs_exits: bool,
     ) -> Solution {
         let (timing, program, plain) = (self.timing, analysis.program, analysis.graph());
-        let edges = program.edges_in(analysis.unit);
-        let copied =
-            edges.iter().any(|edge| edge.to.1 != 0).then(|| plain.with_subroutines_copied(edges));
+        let copied = plain.with_subroutines_copied(program.edges_in(analysis.unit));
         let graph = copied.as_ref().map_or(plain, |copied| &copied.0);
         let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
         self.read(analysis, boundaries.windows, needs_exits);

@@ -118,7 +118,8 @@ fn a_subroutine_that_a_callee_calls_too_serves_both() {
 fn a_distance_that_other_code_reads_keeps_its_value() {
     let jump = format!(
         "s_mov_b32 s9, .Lto-.Lfrom\n s_get_pc_i64 s[20:21]\n .Lfrom: s_add_co_u32 s20, s20, s9
-         s_add_co_ci_u32 s21, s21, 0\n s_set_pc_i64 s[20:21]\n {SITE}\n .Lto:"
+         s_add_co_ci_u32 s21, s21, 0\n s_set_pc_i64 s[20:21]\n .Lbefore: {SITE}\n s_branch .Lpast
+         .Lto: s_branch .Lbefore\n .Lpast:"
     );
     let read = "v_mov_b32 v8, s9";
     for (before, body, after) in [(jump.as_str(), read, ""), ("", &jump, read)] {
@@ -143,6 +144,42 @@ fn a_table_with_the_symbol_of_a_function_is_not_patched() {
     let load = "s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0";
     let kernel = format!("{}\n {load}\n v_mov_b32 v8, s4\n {END}", address("f"));
     assert!(!is_rewritten(&kernel, &callee(".long 0xbf850001, 0xbf850002").1));
+}
+
+#[test]
+fn the_address_that_a_call_leaves_still_serves_its_caller() {
+    for (body, pair) in [("", "s[30:31]"), ("s_mov_b64 s[22:23], s[30:31]", "s[22:23]")] {
+        let (call, callee) = callee(&format!("{body}\n s_set_pc_i64 s[30:31]"));
+        let start = format!("{call}\n .Lback: s_add_nc_u64 s[20:21], {pair}, .Lto-.Lback");
+        let load = "s_load_b32 s4, s[20:21], 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4";
+        for rest in [
+            format!("{load}\n {SITE}\n {END}\n .Lto: .long 0x111"),
+            format!("s_set_pc_i64 s[20:21]\n {SITE}\n .Lto: v_not_b32 v8, v8\n {END}"),
+        ] {
+            assert!(is_rewritten(&format!("{start}\n {rest}"), &callee));
+        }
+    }
+}
+
+#[test]
+fn a_callee_finds_its_constants_from_the_address_that_it_was_called_through() {
+    let (call, callee) = callee(&format!(
+        "{SITE}\n s_add_nc_u64 s[20:21], s[28:29], .Lconstant-f\n s_load_b32 s4, s[20:21], 0
+         s_wait_kmcnt 0\n v_mov_b32 v8, s4\n s_set_pc_i64 s[30:31]\n .Lconstant: .long 0x111"
+    ));
+    assert!(is_rewritten(&format!("{call}\n {END}"), &callee));
+}
+
+#[test]
+fn a_callee_that_leaves_the_banks_alone_returns_with_those_of_each_caller() {
+    let (far, callee) = callee("s_set_pc_i64 s[30:31]");
+    for call in [far, "s_call_i64 s[30:31], .Linner"] {
+        let kernel = format!(
+            "{call}\n {SITE}\n s_set_vgpr_msb 0x10\n {call}\n {SITE}\n s_set_vgpr_msb 0x1000\n {END}
+             .Linner: s_set_pc_i64 s[30:31]"
+        );
+        assert!(is_rewritten(&kernel, &callee));
+    }
 }
 
 #[test]

@@ -101,7 +101,8 @@ impl Writer {
         };
         let link = format!("s[{}:{}]", 70 + 2 * level, 71 + 2 * level);
         format!(
-            "s_mov_b64 {link}, s[30:31]\n {target}\n s_swap_pc_i64 s[30:31], s[20:21]\n s_mov_b64 s[30:31], {link}"
+            "s_mov_b64 {link}, s[30:31]\n {target}\n s_swap_pc_i64 s[30:31], s[20:21]\n s_mov_b64 s[30:31], {link}
+             s_mov_b64 {link}, 0"
         )
     }
 

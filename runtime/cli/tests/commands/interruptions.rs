@@ -74,6 +74,19 @@ fn a_write_that_fails_halfway_leaves_the_old_file() {
     finish(&sandbox, &states);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_temporary_that_another_run_is_writing_is_kept() {
+    let sandbox = Sandbox::with(&[("in/a", crate::EXAMPLE), ("in/.gfxpatch-a1b2c3.partial", b"")]);
+    let folder = fs::File::open(sandbox.path("in")).unwrap();
+    folder.lock_shared().unwrap();
+    sandbox.rewrite("in/a -o in/b", 0);
+    assert_eq!(sandbox.names("in").len(), 3);
+    folder.unlock().unwrap();
+    sandbox.rewrite("in/a -o in/b", 0);
+    assert_eq!(sandbox.names("in").len(), 2);
+}
+
 #[test]
 fn a_file_that_only_resembles_a_temporary_is_kept() {
     let sandbox =

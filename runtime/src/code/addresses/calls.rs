@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Call, Inputs, Outcomes};
+use super::{Call, Inputs, OffsetUse, Outcomes};
 use crate::code::references::{Reference, References};
 use crate::code::{Function, Kind, Program};
 
@@ -81,10 +81,10 @@ impl Program<'_> {
         all
     }
 
-    /// The calls whose callee may add to its return address, and whether it may load from there.
-    fn calls_with_offset_returns(&self, outcomes: &Outcomes) -> Vec<(Call, bool)> {
+    /// The calls whose callee does more with its return address than return, and what.
+    fn calls_with_offset_returns(&self, outcomes: &Outcomes) -> Vec<(Call, OffsetUse)> {
         let own = outcomes.iter().flat_map(|(&unit, outcome)| {
-            outcome.offset_returns.iter().map(move |&(pair, loads)| (Some(unit), pair, loads))
+            outcome.offset_returns.iter().map(move |&(pair, usage)| (Some(unit), pair, usage))
         });
         let (mut waiting, mut seen, mut found) = (Vec::from_iter(own), BTreeSet::new(), Vec::new());
         if waiting.is_empty() {
@@ -93,17 +93,17 @@ impl Program<'_> {
         let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
         let mut calls = Vec::from_iter(calls.map(|it| (it.callee.map(|at| self.unit_at(at)), *it)));
         calls.sort_unstable();
-        while let Some(next @ (callee, pair, loads)) = waiting.pop() {
+        while let Some(next @ (callee, pair, usage)) = waiting.pop() {
             if !seen.insert(next) {
                 continue;
             }
             let mut members = callee.iter().flat_map(|&unit| self.members(&self.units[unit]));
-            waiting.extend(members.any(|it| it.is_address_taken).then_some((None, pair, loads)));
+            waiting.extend(members.any(|it| it.is_address_taken).then_some((None, pair, usage)));
             let own = calls[calls.partition_point(|call| call.0 < callee)..].iter();
             for (_, call) in own.take_while(|it| it.0 == callee).filter(|it| it.1.pair == pair) {
                 match call.passed_from {
-                    Some(pair) => waiting.push((Some(self.unit_at(call.address)), pair, loads)),
-                    None => found.push((*call, loads)),
+                    Some(pair) => waiting.push((Some(self.unit_at(call.address)), pair, usage)),
+                    None => found.push((*call, usage)),
                 }
             }
         }
@@ -112,10 +112,10 @@ impl Program<'_> {
 
     /// A call through a pointer cannot be followed into such a callee, which may then return anywhere.
     pub(super) fn distrust_callers(&mut self, outcomes: &Outcomes, references: &mut References) {
-        for (call, loads) in self.calls_with_offset_returns(outcomes) {
-            if call.callee.is_none() {
+        for (call, usage) in self.calls_with_offset_returns(outcomes) {
+            if call.callee.is_none() && usage != OffsetUse::Copy {
                 references.add(self, call.address, Reference::JumpNear);
-                if loads {
+                if usage == OffsetUse::Load {
                     references.add(self, call.address, Reference::LoadOnwards);
                 }
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
-use super::{Exit, Outcome, Transfer};
+use super::{Exit, OffsetUse, Outcome, Transfer};
 use crate::code::references::Reference;
 use crate::code::{Aim, Builder, Part, Step};
 
@@ -46,8 +46,11 @@ impl Walk<'_> {
                 Origin::Caller(pair) => {
                     let loads = own.iter().any(|it| matches!(it, Use::Load(..) | Use::LoadNear(_)));
                     let jumps = own.contains(&Use::JumpNear)
-                        || own.contains(&Use::Arithmetic) && self.outcome.has_computed_jump();
-                    self.outcome.offset_returns.extend((loads || jumps).then_some((pair, loads)));
+                        || own.iter().any(|it| {
+                            matches!(it, Use::Arithmetic | Use::Escape | Use::EscapeNear)
+                        }) && self.outcome.has_computed_jump();
+                    let usage = if loads { OffsetUse::Load } else { OffsetUse::Jump };
+                    self.outcome.offset_returns.extend((loads || jumps).then_some((pair, usage)));
                     continue;
                 }
                 // It is a callee's own.
@@ -142,6 +145,10 @@ impl Walk<'_> {
                     Reference::Escape
                 }
             };
+            let is_own = address.class == Class::Function && self.unit.range().contains(&value);
+            self.outcome
+                .own_starts
+                .extend((is_own && reference == Reference::Escape).then_some(value));
             moves_along &= reference == Reference::Branch;
             self.outcome.references.push((value, reference));
         }

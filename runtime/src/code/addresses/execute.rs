@@ -283,7 +283,7 @@ impl Walk<'_> {
         if let Content::Constant(id) = content {
             self.values.fix(self.values.constants[id]);
         }
-        let Some(id) = self.values.address_in(content) else {
+        let Some(id) = self.values.place_in(content) else {
             return derived.filter(|_| content == Content::Derived);
         };
         self.values.uses.insert((id, Use::Arithmetic));
@@ -297,7 +297,7 @@ impl Walk<'_> {
         let is_exact = matches!(content, Content::Low(_) | Content::High(_));
         if let Content::Constant(id) = content {
             self.values.fix(self.values.constants[id]);
-        } else if let Some(id) = self.values.address_in(content) {
+        } else if let Some(id) = self.values.place_in(content) {
             self.values.uses.insert((id, if is_exact { Use::Escape } else { Use::EscapeNear }));
         }
     }

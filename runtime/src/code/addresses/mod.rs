@@ -24,7 +24,7 @@ use super::references::{Reference, References};
 use super::uses::Uses;
 use super::{Builder, Control, Function, Kind, Program, Unit, within};
 use crate::budget::Budget;
-use crate::machine::Role;
+use crate::machine::{Role, Scalars};
 pub use walk::Context;
 use walk::Walk;
 
@@ -78,6 +78,15 @@ enum Computed {
     Anywhere,
 }
 
+/// What a function does with its return address, besides returning there.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum OffsetUse {
+    /// It leaves a copy for its caller.
+    Copy,
+    Jump,
+    Load,
+}
+
 /// How other code enters a unit, besides at its functions and with the usual return address.
 #[derive(Clone, Default, PartialEq)]
 struct Inputs {
@@ -113,8 +122,11 @@ struct Outcome {
     computed: BTreeSet<(u64, Computed)>,
     /// Jumps that land where no instruction was seen to start, each with its target.
     misses: BTreeSet<(u64, u64)>,
-    /// The pairs whose return address it does more with than return, and whether it loads there.
-    offset_returns: BTreeSet<(u16, bool)>,
+    /// The pairs whose return address it does more with than return.
+    offset_returns: BTreeSet<(u16, OffsetUse)>,
+    /// See [`References`].
+    call_pairs: Scalars,
+    own_starts: Vec<u64>,
     /// Whether a jump that is no call goes to an address that was passed in or loaded.
     has_pointer_tail_call: bool,
     is_unsettled: bool,
@@ -196,6 +208,8 @@ impl Program<'_> {
                         self.has_pointer_jump = true;
                         references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
                     }
+                    references.call_pairs |= outcome.call_pairs;
+                    references.own_starts.extend(&outcome.own_starts);
                     references.has_offset_pointer |= !outcome.computed.is_empty();
                     for (target, reference) in std::mem::take(&mut outcome.references) {
                         references.add(self, target, reference);

@@ -6,10 +6,10 @@ use super::execute::locations;
 use super::state::{Content, Location, State};
 use super::values::{Address, AddressId, Class, Origin, Use};
 use super::walk::{Context, Frame, Precision, Walk};
-use super::{Call, Computed, Edge, Exit};
+use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::code::references::Reference;
 use crate::code::{Control, Function, Kind};
-use crate::machine::Banks;
+use crate::machine::{Banks, Scalars};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
 const DEEPEST_CONTEXT: usize = 6;
@@ -102,7 +102,7 @@ impl Walk<'_> {
         if !is_foreign {
             self.record(control, link.as_ref(), &to, context, state);
         }
-        let Destinations { local, external, returns, exit, .. } = to;
+        let Destinations { local, external, returns, exit, computed, .. } = to;
         for (call, target, outer) in returns {
             self.come_back(call, target, outer, state);
         }
@@ -117,15 +117,25 @@ impl Walk<'_> {
         if outside.is_empty() && exit == Exit::Nowhere {
             return false;
         }
+        match (exit, computed) {
+            _ if is_foreign => {}
+            (_, Some(Computed::Anywhere)) => self.note_copies(source, OffsetUse::Jump, state),
+            (Exit::Return, _) => self.note_copies(source, OffsetUse::Copy, state),
+            _ => {}
+        }
         let link = link.map(|link| locations(&link, state.banks));
         link.iter().flatten().for_each(|&location| state.set(location, Vec::new()));
         self.leave(control, &outside, context, state);
-        if link.is_none() {
-            return false;
-        } else if !is_foreign {
+        let Some(link) = link else { return false };
+        if !is_foreign {
             self.resume(control.address);
         }
         self.after_call(control.end(), state);
+        // The callee may have kept its return address, which is then as good as a read of the PC.
+        let id = self.label(Origin::Call(control.address), control.end());
+        for (location, half) in link.into_iter().zip([Content::Low(id), Content::High(id)]) {
+            state.set(location, vec![half, Content::Returned]);
+        }
         let never_returns = |callee: &Option<u64>| {
             callee.is_some_and(|callee| self.program.never_returns_from(callee))
         };
@@ -195,6 +205,21 @@ impl Walk<'_> {
         }
     }
 
+    /// Notes the return addresses that other registers hold at a return, or at a jump that cannot be
+    /// followed, which may have been made from one.
+    fn note_copies(&mut self, source: Option<Operand>, usage: OffsetUse, state: &State) {
+        let used = source.map_or(Vec::new(), |source| locations(&source, state.banks));
+        for &(location, content) in state.entries() {
+            let Some(pair) = self.values.caller_in(content) else { continue };
+            let is_own = location.scalar().is_some_and(|code| (pair..pair + 2).contains(&code));
+            let is_parked =
+                usage == OffsetUse::Copy && (location.is_lane() || location.is_overwritten());
+            if !(is_own || is_parked || used.contains(&location)) {
+                self.outcome.offset_returns.insert((pair, usage));
+            }
+        }
+    }
+
     /// Notes that code outside the unit may return after a call.
     fn resume(&mut self, call: u64) {
         if let Some(transfer) = self.outcome.transfers.get_mut(&call) {
@@ -247,8 +272,11 @@ impl Walk<'_> {
                 }
                 // Compilers call pointers that they have unpacked or untagged.
                 (Content::Computed, _) if control.is_call() => Computed::NearPointer,
-                (Content::Shifted(_) | Content::Adjusted, _) => Computed::NearPointer,
-                (Content::Computed | Content::Total | Content::Derived, _) => Computed::Anywhere,
+                (Content::Adjusted, _) => Computed::NearPointer,
+                (
+                    Content::Computed | Content::Shifted(_) | Content::Total | Content::Derived,
+                    _,
+                ) => Computed::Anywhere,
                 _ => {
                     self.escape(content);
                     continue;
@@ -418,13 +446,16 @@ impl Walk<'_> {
         state: &State,
     ) {
         let is_tail_call = !control.is_call() && !targets.is_empty();
-        for &(_, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
+        for &(location, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
             if let Content::Constant(id) = content {
                 let written = self.values.constants[id].written;
                 self.values.left_over.extend(written.map(|operand| operand.address));
             }
             let Some(id) = self.values.address_in(content) else { continue };
             let Address { value, origin, class, .. } = self.values.addresses[id];
+            if let Some(code) = location.scalar().filter(|_| targets.contains(&Some(value))) {
+                self.outcome.call_pairs |= Scalars::range(code, 1);
+            }
             self.values.passed.extend((class == Class::Label).then_some(id));
             match (origin, content) {
                 (Origin::Call(call), Content::Low(_))

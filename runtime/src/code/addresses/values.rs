@@ -185,6 +185,13 @@ impl Values {
         }
     }
 
+    /// The same, unless it is the high half of what a call left. That tells no place from another, and
+    /// compilers read it where an operand's high half does not matter.
+    pub fn place_in(&self, content: Content) -> Option<AddressId> {
+        let is_link = |id: AddressId| matches!(self.addresses[id].origin, Origin::Call(_));
+        self.address_in(content).filter(|&id| content != Content::High(id) || !is_link(id))
+    }
+
     pub fn is_label(&self, content: Content) -> bool {
         self.address_in(content).is_some_and(|id| self.addresses[id].class == Class::Label)
     }
