@@ -1,7 +1,7 @@
 //! The call graph.
 
 use super::{Control, Ending, Exit, Function, Kind, Program};
-use crate::machine::WORD;
+use crate::machine::{Scalars, WORD};
 
 /// Which functions call, jump or run into which. One more node stands for every target of a pointer.
 pub(super) struct CallGraph {
@@ -59,6 +59,29 @@ impl Program<'_> {
         let stated = control.target().filter(|_| transfer.is_none());
         let has_pointer = self.exit_of(control) == Exit::Unknown;
         known.chain(stated).map(Some).chain(has_pointer.then_some(None))
+    }
+
+    /// Whether a function that may run jumps to, or calls, a pointer of which nothing is known.
+    pub(super) fn runs_pointer_jump(&self) -> bool {
+        let is_root =
+            |it: &Function| it.kind == Kind::Kernel || it.is_exported || it.is_address_taken;
+        let reached = CallGraph::new(self).reached_from(&self.functions, |_, it| is_root(it));
+        let first_operand = |control: &Control| {
+            let found =
+                self.decode(&self.functions[self.function_at(control.address)?], control.address)?;
+            Some(Scalars::of(found.operand(0)?.value))
+        };
+        let calls = self.controls.iter().filter(|control| control.is_call());
+        let links = calls.filter_map(first_operand).fold(Scalars::NONE, |all, link| all | link);
+        self.controls.iter().any(|control| {
+            // A function that only dead code calls returns through a pair that is not known.
+            let may_return =
+                || !control.is_call() && first_operand(control).is_some_and(|it| it.meets(links));
+            self.transfer(control).is_some_and(|it| {
+                it.exit == Exit::Unknown && it.targets.is_empty() && !it.goes_back
+            }) && self.function_at(control.address).is_some_and(|index| reached[index])
+                && !may_return()
+        })
     }
 
     /// Finds out who may run each unit.

@@ -18,6 +18,7 @@ mod scan;
 mod tables;
 mod text;
 mod units;
+mod unreached;
 mod uses;
 mod waves;
 

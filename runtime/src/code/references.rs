@@ -1,11 +1,12 @@
 //! What follows for a function from the ways in which addresses in it are used.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use gfxpatch_isa::Flow;
-
-use super::{Control, Function, Kind, Program, Unreached, Uses, within};
-use crate::machine::{Role, Scalars, WORD};
+use super::unreached::{ends_as_code, only_ends_program, unreached_runs};
+use super::{Function, Kind, Program, Unreached, within};
+use crate::machine::{Scalars, WORD};
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
@@ -50,7 +51,7 @@ pub struct References {
     /// The functions that a pointer may lead into the middle of.
     entered: BTreeSet<usize>,
     /// The functions that data may be loaded from.
-    loaded: BTreeSet<usize>,
+    pub loaded: BTreeSet<usize>,
     /// The functions that hold words of which it is not known whether they run.
     doubtful: BTreeSet<usize>,
     /// The functions that read the PC in code to which no path is known.
@@ -61,6 +62,8 @@ pub struct References {
     pub call_pairs: Scalars,
     /// The functions whose own code lets their address escape.
     pub own_starts: BTreeSet<u64>,
+    /// Whether an address of data is used other than to load from known places.
+    pub may_index_data: bool,
     has_near_load: bool,
     has_near_jump: bool,
     /// Whether something jumps to a pointer after arithmetic that is not followed.
@@ -69,46 +72,18 @@ pub struct References {
     pub pointer_jumps: BTreeMap<usize, bool>,
 }
 
-/// Whether a terminator follows `address` in its function. A float can read as a jump, so one counts
-/// only if it stays in a function that has a symbol, or is that of a function that has moved.
-fn ends_as_code(program: &Program, function: &Function, address: u64) -> bool {
-    let mut controls = program.controls_in(address..function.end).iter().rev();
-    let stays =
-        |target| !function.is_nameless() && (function.start..function.end).contains(&target);
-    let has_moved = |target| {
-        program
-            .function_starting_at(target)
-            .is_some_and(|it| program.functions[it].text != function.text)
-    };
-    controls.any(|control| match control.flow {
-        Flow::Jump if control.address == address && control.target().is_some_and(has_moved) => true,
-        Flow::Jump => control.target().is_some_and(stays),
-        flow => matches!(flow, Flow::End | Flow::IndirectJump),
-    })
-}
-
-/// A function that is called through a pointer has a way back, or else starts with a jump to one.
-fn only_ends_program(program: &Program, function: &Function, address: u64) -> bool {
-    let flows = || program.controls_in(address..function.end).iter().map(|control| control.flow);
-    flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
-}
-
-/// Whether words other than no-ops follow a terminator, with no jump to them.
-fn may_hold_data(program: &Program, function: &Function) -> bool {
-    let text = &program.texts[function.text];
-    program.controls_in(function.start..function.end).iter().any(|control| {
-        let next = || text.labels(control.end()..function.end).next().unwrap_or(function.end);
-        !control.continues()
-            && text.words(control.end()..next()).any(|word| word != program.machine.no_op)
-    })
-}
-
 impl References {
     pub fn of_relocations(program: &mut Program) -> Self {
         let mut references = Self::default();
         for relocation in &program.object.relocations {
             if let Some(target) = relocation.target() {
                 references.take(program, target, true);
+                let is_data = program.function_at(target).is_none();
+                references.may_index_data |= is_data;
+                let is_table = is_data && program.table_targets(target, target).next().is_some();
+                references
+                    .pending
+                    .extend(is_table.then_some((target, Reference::Table { first: target })));
             }
             // A relocated operand moves with its instruction. Any other such word is data, even if
             // it reads as padding in the file.
@@ -329,13 +304,19 @@ impl References {
                 }
             }
         }
+        let runs_pointer_jump = OnceCell::new();
         for index in 0..program.functions.len() {
+            let is_hidden = program.has_pointer_jump
+                && self.may_index_data
+                && self.has_unexplained_code(program, index)
+                && *runs_pointer_jump.get_or_init(|| program.runs_pointer_jump());
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
             let is_callee = function.kind != Kind::Data && !function.is_launched();
             let is_base = || is_callee && function.is_called && self.may_be_base(program, function);
             if self.has_near_load && is_nameless
-                || may_hold_data(program, function) && (self.has_near_load || is_base())
+                || unreached_runs(program, function).next().is_some()
+                    && (self.has_near_load || is_base())
                 || function.has_cut_instruction
             {
                 self.mark_loaded(program, index);
@@ -344,7 +325,8 @@ impl References {
                 let Function { start, end, .. } = program.functions[index];
                 self.load(program, start, end);
             }
-            if self.has_near_jump && is_callee
+            if is_hidden
+                || self.has_near_jump && is_callee
                 || self.has_offset_pointer && self.entered.contains(&index)
             {
                 make_opaque(program, index);
@@ -364,33 +346,6 @@ impl References {
         }
         program.merge_loaded();
         program.pointers.sort_unstable();
-    }
-
-    /// Whether a function may find its data from the address that it was called through, or hands
-    /// that address to others.
-    fn may_be_base(&self, program: &Program, function: &Function) -> bool {
-        let (mut unwritten, mut is_read) = (self.call_pairs, false);
-        Uses::new(program).visit(function, function.start..function.end, |_, used| {
-            is_read |= used.reads.meets(unwritten) && used.role != Some(Role::WritesLane);
-            unwritten = unwritten - used.writes;
-        });
-        is_read || self.own_starts.contains(&function.start)
-    }
-
-    /// Whether only its symbol says that a function is code, while something may load from it.
-    fn may_be_table(&self, program: &Program, index: usize) -> bool {
-        let function = &program.functions[index];
-        let leaves = |it: &Control| {
-            let is_tail_call =
-                it.target().is_some_and(|to| program.function_starting_at(to).is_some());
-            it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
-        };
-        function.kind == Kind::Device
-            && !function.is_nameless()
-            && (function.is_address_taken || self.loaded.contains(&index))
-            && !function.is_entered_by_code
-            && !ends_as_code(program, function, function.start)
-            && !program.controls_in(function.start..function.end).iter().any(leaves)
     }
 }
 
@@ -413,7 +368,7 @@ impl Program<'_> {
     }
 
     /// Whether some load is seen to read one of these bytes.
-    pub fn is_loaded(&self, range: std::ops::Range<u64>) -> bool {
+    pub fn is_loaded(&self, range: Range<u64>) -> bool {
         let next = self.loaded.get(self.loaded.partition_point(|it| it.end <= range.start));
         next.is_some_and(|loaded| loaded.start < range.end)
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::{Isa, WaveSize};
 
 use super::{Function, Memo, Program};
-use crate::machine::{Banks, Role, Scalars, Vectors, for_each_vector};
+use crate::machine::{Role, Scalars};
 
 #[derive(Clone, Copy, Default)]
 pub struct Used {
@@ -15,16 +15,8 @@ pub struct Used {
     /// Whether it is a memory instruction, which may read or write them at any later time.
     pub is_late: bool,
     pub role: Option<Role>,
-    /// Whether it copies from a VGPR into an SGPR.
+    /// Whether it copies from a VGPR into an SGPR, or adds an index to a register number.
     pub reads_vector: bool,
-    /// The [groups] of VGPRs that it may name.
-    vector_groups: u32,
-}
-
-/// A bit for every eight VGPRs, in whichever bank.
-fn groups(tuple: Range<u16>) -> u32 {
-    let (first, count) = (tuple.start / 8, tuple.end.div_ceil(8) - tuple.start / 8);
-    (!u32::MAX.unbounded_shl(count.into())).rotate_left(first.into())
 }
 
 /// The instruction set and the wave size for which the answers hold.
@@ -68,12 +60,11 @@ impl<'p> Uses<'p> {
         range: Range<u64>,
         mut visit: impl FnMut(u64, &Used),
     ) {
-        self.search(
+        self.find(
             function,
             range,
-            true,
             #[inline(always)]
-            |address, _, used| {
+            |address, used| {
                 visit(address, used);
                 false
             },
@@ -86,55 +77,18 @@ impl<'p> Uses<'p> {
         &mut self,
         function: &Function,
         range: Range<u64>,
-        test: impl Fn(&Used) -> bool,
-    ) -> Option<u64> {
-        self.search(function, range, true, |_, _, used| test(used))
-    }
-
-    /// The instructions of a function that may name one of `vectors`, in whichever bank.
-    pub(super) fn naming(&mut self, function: &Function, vectors: &Vectors) -> Vec<u64> {
-        let (program, mut wanted, mut any_bank) = (self.program, 0, Vectors::NONE);
-        for number in vectors.members().map(|number| number % Banks::SIZE) {
-            wanted |= groups(number..number + 1);
-            // A tuple can reach from one bank into the next.
-            [number, number + Banks::SIZE].into_iter().for_each(|it| any_bank.insert(it..it + 1));
-        }
-        let (mut exact, mut found) = (Memo::<bool>::new(4096), Vec::new());
-        let mut names = |address, key: Option<u128>| {
-            let work = || {
-                let (instruction, mut meets) = (program.decode(function, address)?, false);
-                let note = |tuple, _| meets |= any_bank.meets(tuple);
-                Some(!for_each_vector(&instruction, Banks::ZERO, note) || meets)
-            };
-            key.map_or_else(work, |key| exact.get(key, work).copied()) == Some(true)
-        };
-        self.search(function, function.start..function.end, false, |address, key, used| {
-            if used.vector_groups & wanted != 0 && names(address, key) {
-                found.push(address);
-            }
-            false
-        });
-        found
-    }
-
-    #[inline(always)]
-    fn search(
-        &mut self,
-        function: &Function,
-        range: Range<u64>,
-        only_scalars: bool,
-        mut test: impl FnMut(u64, Option<u128>, &Used) -> bool,
+        mut test: impl FnMut(u64, &Used) -> bool,
     ) -> Option<u64> {
         let (program, memo) = (self.program, self.memo(function));
         program.texts[function.text].find(
             range,
-            only_scalars,
+            true,
             #[inline(always)]
             |address, key| {
                 let work = || decode(program, function, address);
                 match key {
-                    Some(words) => memo.get(words, work).is_some_and(|it| test(address, key, it)),
-                    None => work().is_some_and(|used| test(address, key, &used)),
+                    Some(words) => memo.get(words, work).is_some_and(|it| test(address, it)),
+                    None => work().is_some_and(|used| test(address, &used)),
                 }
             },
         )
@@ -145,21 +99,13 @@ impl<'p> Uses<'p> {
 fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
     let found = program.decode(function, address)?;
     let (mut reads, writes) = Scalars::used_by(&found);
-    let (role, mut vector_groups) = (program.role(&found), 0);
+    let role = program.role(&found);
     if role == Some(Role::ReadsCondition) {
         reads |= Scalars::CONDITION;
     }
-    if !for_each_vector(&found, Banks::ZERO, |tuple, _| vector_groups |= groups(tuple)) {
-        vector_groups = u32::MAX;
+    let mut reads_vector = found.is_indexed();
+    if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
+        found.for_each_vector(|_, _, _| reads_vector = true);
     }
-    let is_copy = matches!(role, Some(Role::ReadsLane | Role::Copies));
-    let reads_vector = is_copy && !writes.is_empty() && vector_groups != 0;
-    Some(Used {
-        reads,
-        writes,
-        is_late: found.accesses_memory(),
-        role,
-        reads_vector,
-        vector_groups,
-    })
+    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vector })
 }

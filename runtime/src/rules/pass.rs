@@ -52,6 +52,7 @@ impl<'p> Pass<'p> {
             all.sort();
             all.dedup();
         }
+        self.stream.done.reserve(candidates.len());
         let prologue = self.prologue_address();
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));

@@ -159,7 +159,7 @@ impl Boundaries {
             false => left_by(&self.returns, program, control),
         };
         if let Some(transfer) = program.transfer(control)
-            && (transfer.calls_back || transfer.exit != Exit::Nowhere && !control.is_call())
+            && (transfer.goes_back || transfer.exit != Exit::Nowhere && !control.is_call())
         {
             // A caller keeps its own part of these, and is not to get that of the other callers.
             let own = Pending::of(state, |window, entry| {
@@ -197,7 +197,7 @@ impl Boundaries {
     /// may return without a wait, so that the caller's own stay open.
     pub fn after_call(&self, program: &Program, call: &Control, windows: u64) -> (State, u64) {
         let mut pending = left_by(&self.returns, program, call);
-        if program.transfer(call).is_some_and(|transfer| transfer.calls_back) {
+        if program.transfer(call).is_some_and(|transfer| transfer.goes_back) {
             self.entries.get(&None).into_iter().for_each(|known| _ = pending.join(known));
         }
         let spared = pending.0.keys().filter(|key| key.1 == cell::EVERY);

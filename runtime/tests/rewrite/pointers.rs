@@ -101,6 +101,22 @@ fn what_a_table_of_distances_leads_to_stays_in_its_place() {
 }
 
 #[test]
+fn code_that_no_path_reaches_may_be_the_target_of_any_pointer() {
+    let (call, callee) = callee(&format!(
+        "{}\n s_and_b32 s8, s2, 8\n s_add_co_u32 s8, s8, 8\n s_load_b64 s[22:23], s[20:21], s8
+         s_wait_kmcnt 0\n s_add_nc_u64 s[20:21], s[20:21], s[22:23]\n s_set_pc_i64 s[30:31]",
+        address(".Ltable")
+    ));
+    let kernel = format!(
+        "{SITE}\n {call}\n s_set_pc_i64 s[20:21]\n .La: {SITE}\n {END}\n .Lb: v_not_b32 v8, v8\n {END}"
+    );
+    assert!(is_rewritten(
+        &kernel,
+        &(callee + ".rodata\n.Ltable: .quad 0, .La-.Ltable, .Lb-.Ltable")
+    ));
+}
+
+#[test]
 fn a_subroutine_that_a_callee_calls_too_serves_both() {
     let (call, callee) = callee(
         "v_mov_b32 v0, 3\n v_mov_b32 v4, 4\n s_swap_pc_i64 s[26:27], s[20:21]

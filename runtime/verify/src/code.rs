@@ -1,9 +1,10 @@
 //! Decodes the old code once, from each entry along its branches, and marks what it meets.
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use gfxpatch_isa::{Flow, Instruction, Slot, Value, WaveSize};
 
 use crate::flow::state::bits;
@@ -24,8 +25,8 @@ pub const PATCHED: u8 = 64;
 /// A jump through a register is seen to come here.
 pub const JUMPED_TO: u8 = 128;
 
-/// With more summaries than this, it starts afresh.
-const MOST_NAMES: usize = 1 << 16;
+/// How many instructions it keeps the names of.
+const KNOWN_NAMES: usize = 1 << 12;
 
 pub struct Code<'a> {
     case: &'a Case<'a>,
@@ -38,8 +39,8 @@ pub struct Code<'a> {
     ends: Vec<u64>,
     /// The first SGPR of each pair in which the convention or some call leaves its return address.
     pub links: u128,
-    /// By the words of an instruction and the wave size. Real code repeats most.
-    names: RefCell<HashMap<(u128, WaveSize), Names>>,
+    /// By a hash of the words of an instruction and the wave size. Real code repeats most.
+    names: RefCell<Vec<Option<(u128, WaveSize, Names)>>>,
 }
 
 /// The bit of the first SGPR in which a call leaves its return address.
@@ -60,14 +61,15 @@ pub fn end(address: u64, instruction: &Instruction) -> u64 {
 }
 
 /// Where a branch at `address` goes, if it holds its distance.
+#[inline]
 pub fn target(address: u64, instruction: &Instruction) -> Option<u64> {
-    let mut values = instruction.operands().map(|operand| operand.value);
+    let values = || instruction.operands().map(|operand| operand.value);
     let distance = match instruction.flow() {
-        Flow::Branch | Flow::Jump | Flow::Call => values.find_map(|value| match value {
+        Flow::Branch | Flow::Jump | Flow::Call => values().find_map(|value| match value {
             Value::Immediate(dwords) => Some(dwords * WORD as i64),
             _ => None,
         })?,
-        Flow::OffsetJump => match values.next()? {
+        Flow::OffsetJump => match values().next()? {
             Value::Literal(bytes) => (bytes as i32).into(),
             other => other.integer()?,
         },
@@ -149,9 +151,7 @@ impl<'a> Code<'a> {
         let (case, known) = (self.case, &mut *self.names.borrow_mut());
         let (bytes, marks) = (case.old.code(range.start), self.marks(range.start));
         let (mut all, mut at) = (Names::default(), 0);
-        if known.len() > MOST_NAMES {
-            known.clear();
-        }
+        known.resize(KNOWN_NAMES, None);
         while range.start + (at as u64) < range.end {
             let size = marks.get(at / WORD as usize).map_or(0, |&marks| size(marks)) as usize;
             let Some(rest) = bytes.get(at..).filter(|_| size > 0) else { return Names::ALL };
@@ -163,7 +163,10 @@ impl<'a> Code<'a> {
                 Some(&words) => {
                     let own =
                         u128::from_le_bytes(words) & u128::MAX >> (u128::BITS - 8 * size as u32);
-                    all.or(known.entry((own, wave)).or_insert_with(work))
+                    let slot =
+                        &mut known[FixedState::default().hash_one(own) as usize % KNOWN_NAMES];
+                    slot.take_if(|known| (known.0, known.1) != (own, wave));
+                    all.or(&slot.get_or_insert_with(|| (own, wave, work())).2)
                 }
                 None => all.or(&work()),
             };

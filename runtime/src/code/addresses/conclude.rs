@@ -106,6 +106,8 @@ impl Walk<'_> {
         let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
         let (value, mut moves_along) = (address.value, true);
         for &usage in uses {
+            let is_exact = matches!(usage, Use::Load(..)) || usage == Use::LeftOver && is_spent;
+            self.outcome.may_index_data |= address.class == Class::Data && !is_exact;
             if address.class == Class::Data && !matches!(usage, Use::Load(..) | Use::Arithmetic) {
                 let offset = if let Use::LoadNear(offset) = usage { offset } else { 0 };
                 let first = value.wrapping_add_signed(offset);

@@ -56,6 +56,9 @@ impl Walk<'_> {
         role: Option<Role>,
         state: &mut State,
     ) {
+        if role == Some(Role::PrefetchesCode) {
+            return;
+        }
         let operands = Vec::from_iter(instruction.operands());
         let is_followed = match (role, &operands[..]) {
             _ if instruction.second_opcode().is_some() => {
@@ -79,7 +82,6 @@ impl Walk<'_> {
                 let contents = source.map(|source| self.lanes(source, Some(lane), state));
                 contents.and_then(|contents| self.write(scalar, vec![contents], state))
             }
-            (Some(Role::PrefetchesCode), _) => Some(()),
             (Some(Role::Loads), [data, base, ..]) => {
                 self.load(address, instruction, [data, base], state)
             }
@@ -89,9 +91,7 @@ impl Walk<'_> {
         if is_followed.is_none() {
             let is_sum = matches!(role, Some(role) if role.is_sum());
             self.values.mixed.extend(is_sum.then_some(address));
-            let sources = operands.iter().skip(1).take(2);
-            let is_total = matches!(role, Some(Role::Adds | Role::AddsLow))
-                && sources.clone().all(|source| source.value.integer().is_none());
+            let is_total = matches!(role, Some(Role::Adds | Role::AddsLow | Role::SubtractsLow));
             self.execute_unknown(instruction, is_total && self.follows_everything(), state);
         }
     }

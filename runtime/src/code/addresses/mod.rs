@@ -40,8 +40,8 @@ pub struct Transfer {
     pub exit: Exit,
     /// For a call, whether code outside the unit may return to the next instruction.
     pub resumes: bool,
-    /// For a call, whether it may go to the unit's own return address, as that of a coroutine does.
-    pub calls_back: bool,
+    /// Whether it may go to the unit's own return address. The call of a coroutine does.
+    pub goes_back: bool,
 }
 
 /// Where else a transfer may go than to its targets.
@@ -60,7 +60,7 @@ static RETURN: Transfer = Transfer {
     callees: BTreeSet::new(),
     exit: Exit::Return,
     resumes: false,
-    calls_back: false,
+    goes_back: true,
 };
 
 /// A transfer inside a unit, with the calls that are open on either side of it.
@@ -127,6 +127,7 @@ struct Outcome {
     /// See [`References`].
     call_pairs: Scalars,
     own_starts: Vec<u64>,
+    may_index_data: bool,
     /// Whether a jump that is no call goes to an address that was passed in or loaded.
     has_pointer_tail_call: bool,
     is_unsettled: bool,
@@ -208,6 +209,7 @@ impl Program<'_> {
                         self.has_pointer_jump = true;
                         references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
                     }
+                    references.may_index_data |= outcome.may_index_data;
                     references.call_pairs |= outcome.call_pairs;
                     references.own_starts.extend(&outcome.own_starts);
                     references.has_offset_pointer |= !outcome.computed.is_empty();

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::code::uses::Uses;
-use crate::code::{Function, Program, within};
+use crate::code::{Function, Memo, Program, within};
 use crate::machine::{Banks, Vectors, for_each_vector};
+
+const LONGEST_TUPLE: u16 = 32;
 
 /// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
 #[derive(Default)]
@@ -19,7 +20,7 @@ impl VectorSearch {
     /// at its start.
     pub fn first(
         &mut self,
-        (program, uses): (&Program, &mut Uses),
+        program: &Program,
         function: &Function,
         range: Range<u64>,
         vectors: &Vectors,
@@ -28,7 +29,7 @@ impl VectorSearch {
         let (asked, suspects) = self.suspects.entry(function.start).or_default();
         let wanted = vectors.or(asked);
         if wanted != *asked {
-            (*asked, *suspects) = (wanted, uses.naming(function, &wanted));
+            (*asked, *suspects) = (wanted, naming(program, function, &wanted));
         }
         let mut roles = program.roles_in(range.clone()).iter().peekable();
         let mut own = suspects[within(suspects, range.clone(), |&at| at)].iter().copied();
@@ -43,4 +44,52 @@ impl VectorSearch {
         });
         found.unwrap_or(range.end)
     }
+}
+
+/// The instructions of a function that may name one of `vectors` without an index.
+fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64> {
+    let mut any_bank = Vectors::NONE;
+    for number in vectors.members().map(|number| number % Banks::SIZE) {
+        // A tuple can reach from one bank into the next.
+        [number, number + Banks::SIZE].into_iter().for_each(|it| any_bank.insert(it..it + 1));
+    }
+    let (mut known, mut found) = (Memo::<bool>::new(1 << 13), Vec::new());
+    let mut visit = |address, key: Option<u128>| {
+        let work = || {
+            let (instruction, mut meets) = (program.decode(function, address)?, false);
+            let note = |tuple, _| meets |= any_bank.meets(tuple);
+            Some(!for_each_vector(&instruction, Banks::ZERO, note) || meets)
+        };
+        let is_named = key.map_or_else(work, |key| known.get(key, work).copied()) == Some(true);
+        found.extend(is_named.then_some(address));
+        false
+    };
+    let (text, mut start) = (&program.texts[function.text], function.start);
+    for skipped in in_other_banks(program, function, vectors) {
+        text.find(start..skipped.start, false, &mut visit);
+        start = skipped.end;
+    }
+    text.find(start..function.end, false, visit);
+    found
+}
+
+/// The straight runs of a function that start with a switch to banks which hold none of `vectors`.
+fn in_other_banks(program: &Program, function: &Function, vectors: &Vectors) -> Vec<Range<u64>> {
+    // A tuple reaches from the bank before, and an operand without a slot is in the first bank.
+    let banks = vectors.members().flat_map(|it| [it, it.saturating_sub(LONGEST_TUPLE)]);
+    let wanted = banks.fold(0, |all, number| all | 1 << (number / Banks::SIZE));
+    let is_other = |mode: u8| (0..4).all(|slot| wanted >> (mode >> (2 * slot) & 3) & 1 == 0);
+    let (code, mut runs) = (function.start..function.end, Vec::new());
+    let mut labels = program.texts[function.text].labels(code.clone()).peekable();
+    let mut controls = program.controls_in(code.clone()).iter().map(|it| it.address).peekable();
+    let mut roles = program.roles_in(code).iter().take_while(|_| wanted & 1 == 0).peekable();
+    while let Some(&(start, role)) = roles.next() {
+        if role.banks().and_then(Banks::mode).is_some_and(is_other) {
+            while labels.next_if(|&at| at <= start).is_some() {}
+            while controls.next_if(|&at| at <= start).is_some() {}
+            let ends = [labels.peek(), controls.peek(), roles.peek().map(|role| &role.0)];
+            runs.push(start..ends.into_iter().flatten().fold(function.end, |a, &b| a.min(b)));
+        }
+    }
+    runs
 }

@@ -24,7 +24,7 @@ pub enum Content {
     Missed,
     /// The result of arithmetic in which no address of the object took part.
     Computed,
-    /// The sum of two such values, as of a table's address and a distance from that table.
+    /// The sum of such values, as of a table's address and a distance from that table.
     Total,
     /// The result of arithmetic on an address that is not kept track of.
     Derived,
@@ -132,8 +132,9 @@ impl State {
     pub const EMPTY: Self =
         Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO };
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+    /// Whether it holds nothing but high halves of addresses, which are the same for all the code.
+    pub fn tells_no_place(&self) -> bool {
+        self.entries.iter().all(|entry| matches!(entry.1, Content::High(_) | Content::Unknown))
     }
 
     pub fn entries(&self) -> &[Entry] {

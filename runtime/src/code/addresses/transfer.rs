@@ -165,7 +165,7 @@ impl Walk<'_> {
         known.targets.extend(to.local.iter().chain(&to.external));
         known.callees.extend(&to.external);
         known.exit = known.exit.max(to.exit);
-        known.calls_back |= to.has_return_address && control.is_call();
+        known.goes_back |= to.has_return_address;
         let outside = to.external.iter().copied().map(Some);
         let callees = Vec::from_iter(outside.chain((to.exit == Exit::Unknown).then_some(None)));
         if let Some(pair) = link.and_then(|link| locations(link, state.banks).first()?.scalar()) {
@@ -236,6 +236,13 @@ impl Walk<'_> {
         to: &mut Destinations,
     ) {
         let (addresses, others) = self.addresses_in(source, state);
+        let is_label = |&id: &AddressId| {
+            self.values.is_label(Content::Low(id)) && !self.values.is_return_address(id)
+        };
+        // A callee may have added to it.
+        if others.contains(&Content::Returned) && addresses.iter().any(is_label) {
+            self.require(Precision::Callees);
+        }
         for id in addresses {
             self.resolve_address(control, id, context, to);
         }

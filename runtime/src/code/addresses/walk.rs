@@ -240,7 +240,7 @@ impl<'p> Walk<'p> {
     fn join(&mut self, address: u64, context: Context, state: &State) {
         self.spend(state.entries().len() as u64);
         let is_partial = self.precision == Precision::FromReads;
-        if is_partial && state.is_empty() || self.closed.contains(&address) {
+        if is_partial && state.tells_no_place() || self.closed.contains(&address) {
             return;
         }
         let mut is_new = false;
@@ -358,7 +358,7 @@ impl<'p> Walk<'p> {
                 }
                 _ => control.continues(),
             };
-            if !goes_on || state.is_empty() && self.precision == Precision::FromReads {
+            if !goes_on || self.precision == Precision::FromReads && state.tells_no_place() {
                 return;
             }
         }
@@ -388,10 +388,13 @@ impl<'p> Walk<'p> {
                 .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
             let at = match vectors == Vectors::NONE {
                 true => next,
-                false => {
-                    let (code, range) = ((program, &mut self.uses), address..next);
-                    self.vector_search.first(code, function, range, &vectors, state.banks)
-                }
+                false => self.vector_search.first(
+                    program,
+                    function,
+                    address..next,
+                    &vectors,
+                    state.banks,
+                ),
             };
             let found = (at < range.end).then(|| program.decode(function, at)).flatten();
             let Some(instruction) = found else { break };
@@ -406,7 +409,7 @@ impl<'p> Walk<'p> {
             next_scalar.take_if(|_| {
                 at >= next || before != (state.scalars, state.in_vectors().is_empty())
             });
-            if state.is_empty() && self.precision == Precision::FromReads {
+            if self.precision == Precision::FromReads && state.tells_no_place() {
                 return;
             }
         }
@@ -422,8 +425,9 @@ impl<'p> Walk<'p> {
             (false, true) => Scalars::LANES,
             (false, false) => Scalars::NONE,
         };
-        let matters = |used: &Used| {
+        let matters = |_, used: &Used| {
             (used.reads | used.writes).meets(state.scalars)
+                && used.role != Some(Role::PrefetchesCode)
                 || used.writes.meets(written)
                 || used.role == Some(Role::ReadsPc)
                 || used.role == Some(Role::Adds) && written == Scalars::ALL

@@ -72,7 +72,7 @@ impl Flow<'_> {
         let block = &self.blocks[index];
         let (at, function) = (Pair { old: block.start, new: block.new }, block.function);
         let keeps_numbers = self.effort > Effort::Quick || self.code.jumps_indirectly[function];
-        let (state, edges, rare) = (block.before.clone(), Vec::new(), Rare::default());
+        let (state, edges, rare) = (block.before.clone(), Vec::with_capacity(1), Rare::default());
         let mut run = Run { flow: self, index, function, keeps_numbers, at, state, edges, rare };
         run.all()?;
         let Run { at, mut edges, rare, .. } = run;
@@ -168,11 +168,12 @@ impl Run<'_, '_> {
         }
         let role = case.role(&old);
         let may_differ = target.is_some() || matches!(role, Some(Role::Adds { .. } | Role::Copies));
-        let new = case.decode(&case.new, at.new, wave);
-        let new = new.filter(|new| *new == old || may_differ && differ_in_constants(&old, new));
+        let is_same = case.new.code(at.new).starts_with(&case.old.code(at.old)[..old.size()]);
+        let new = if is_same { Some(old) } else { case.decode(&case.new, at.new, wave) };
+        let new = new.filter(|new| is_same || may_differ && differ_in_constants(&old, new));
         let new = new.ok_or_else(|| self.fault(format!("`{old}` is neither kept nor patched")))?;
         self.at = Pair { old: code::end(at.old, &old), new: code::end(at.new, &new) };
-        let target = target.zip(code::target(at.new, &new)).map(|(old, new)| Pair { old, new });
+        let target = target.and_then(|old| Some(Pair { old, new: code::target(at.new, &new)? }));
         if !self.execute(&old, &new, role, target)? {
             return Ok(false);
         }
@@ -252,11 +253,11 @@ impl Run<'_, '_> {
                     && old == new
                     && !self.state.is_named_by(old, self.state.listed());
                 let banks = self.state.banks.after(role);
-                if !is_idle
-                    || self.state.intact != 0
-                    || role == Some(Role::ReadsPc)
-                    || banks != self.state.banks
-                {
+                if is_idle && self.state.intact == 0 && role != Some(Role::ReadsPc) {
+                    if banks != self.state.banks {
+                        Rc::make_mut(&mut self.state).banks = banks;
+                    }
+                } else {
                     self.step(old, new, |step| step.run(role));
                     if let Some(Role::Adds { .. }) = role {
                         self.note_data();

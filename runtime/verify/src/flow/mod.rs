@@ -9,7 +9,8 @@ pub mod step;
 pub mod value;
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::rc::Rc;
 
 use gfxpatch_isa::{Instruction, WaveSize};
@@ -116,7 +117,8 @@ pub struct Flow<'a> {
     pub blocks: Vec<Block>,
     /// For each function, its blocks by their addresses and [`State::calls`].
     by_address: Vec<BTreeMap<(u64, Vec<u64>), usize>>,
-    pending: BTreeSet<(u64, usize)>,
+    /// By their addresses. A block may be listed twice.
+    pending: BinaryHeap<Reverse<(u64, usize)>>,
     returned: Vec<Option<Returned>>,
     /// For each function, the blocks that call it or lead into it from another.
     pub entered_by: Vec<BTreeSet<usize>>,
@@ -163,9 +165,9 @@ impl<'a> Flow<'a> {
             case,
             code: Code::new(case),
             effort,
-            blocks: Vec::new(),
+            blocks: Vec::with_capacity(2 * case.claim.patches.len()),
             by_address: vec![BTreeMap::new(); count],
-            pending: BTreeSet::new(),
+            pending: BinaryHeap::new(),
             returned: vec![None; count],
             entered_by: vec![BTreeSet::new(); count],
             kernels: Vec::new(),
@@ -365,13 +367,15 @@ impl<'a> Flow<'a> {
             });
             self.code.explore(address);
         }
-        self.pending.insert((address, index));
+        self.pending.push(Reverse((address, index)));
         Ok(Some(index))
     }
 
     fn settle(&mut self) -> Result<(), Fault> {
-        while let Some((_, index)) = self.pending.pop_first() {
-            self.run(index)?;
+        while let Some(next @ Reverse((_, index))) = self.pending.pop() {
+            if self.pending.peek() != Some(&next) {
+                self.run(index)?;
+            }
         }
         Ok(())
     }
@@ -384,7 +388,7 @@ impl<'a> Flow<'a> {
         });
         if self.returned[function].replace(joined) != Some(joined) {
             let waiting = self.entered_by[function].iter();
-            self.pending.extend(waiting.map(|&block| (self.blocks[block].start, block)));
+            self.pending.extend(waiting.map(|&block| Reverse((self.blocks[block].start, block))));
         }
     }
 

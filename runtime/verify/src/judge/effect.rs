@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use foldhash::{HashMap, HashMapExt};
 use gfxpatch_isa::{Access, File, Instruction, Operand, Slot, Value};
 
 use super::stale::Stale;
@@ -9,8 +10,11 @@ use crate::banks::Banks;
 use crate::flow::step::offset;
 use crate::{Case, Role, WORD};
 
+/// Few patches write more.
+const USUAL_CELLS: usize = 24;
+
 /// Something that a patch can write, or save a register in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Cell {
     Scalar(u16),
     Condition,
@@ -20,7 +24,7 @@ enum Cell {
 }
 
 /// Lanes, by the EXEC mask with which the patch starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Lanes {
     Active,
     Inactive,
@@ -41,8 +45,9 @@ enum Content {
 pub struct Effect<'a> {
     case: &'a Case<'a>,
     pub banks: Banks,
-    /// Each cell that has been written, once.
-    cells: Vec<(Cell, Content)>,
+    /// Each cell that has been written, with the number of writes before its last one.
+    cells: HashMap<Cell, (Content, usize)>,
+    writes: usize,
     /// One more than the highest VGPR that is named.
     pub vectors: u16,
     /// The bytes of private memory that it saves registers in, apart from those on the stack.
@@ -57,11 +62,12 @@ pub struct Effect<'a> {
 
 impl<'a> Effect<'a> {
     pub fn new(case: &'a Case<'a>, banks: Banks) -> Self {
-        let (cells, unguarded, in_unknown_bank) = Default::default();
+        let (unguarded, in_unknown_bank) = Default::default();
         Self {
             case,
             banks,
-            cells,
+            cells: HashMap::with_capacity(USUAL_CELLS),
+            writes: 0,
             vectors: 0,
             spilled: None,
             has_waited: false,
@@ -71,7 +77,7 @@ impl<'a> Effect<'a> {
     }
 
     fn get(&self, cell: Cell) -> Content {
-        let listed = self.cells.iter().find(|it| it.0 == cell).map(|it| it.1);
+        let listed = self.cells.get(&cell).map(|it| it.0);
         listed.unwrap_or_else(|| match cell {
             Cell::Memory(..) => Content::Other,
             Cell::Vector(number, Lanes::One(_))
@@ -90,14 +96,12 @@ impl<'a> Effect<'a> {
     fn set(&mut self, cell: Cell, content: Content) {
         // Writes to the active lanes and then to the others replace what single ones held.
         if let Cell::Vector(number, Lanes::Inactive) = cell {
-            let active =
-                self.cells.iter().position(|it| it.0 == Cell::Vector(number, Lanes::Active));
-            let earlier = Vec::from_iter(self.cells[..active.unwrap_or(0)].iter().map(|it| it.0));
+            let active = self.cells.get(&Cell::Vector(number, Lanes::Active)).map_or(0, |it| it.1);
             let is_one = |other| matches!(other, Cell::Vector(it, Lanes::One(_)) if it == number);
-            self.cells.retain(|it| !(is_one(it.0) && earlier.contains(&it.0)));
+            self.cells.retain(|&other, written| !(is_one(other) && written.1 < active));
         }
-        self.cells.retain(|it| it.0 != cell);
-        self.cells.push((cell, content));
+        self.cells.insert(cell, (content, self.writes));
+        self.writes += 1;
         self.unguarded.extend((!self.has_waited).then_some(cell));
     }
 
@@ -259,7 +263,7 @@ impl<'a> Effect<'a> {
 
     /// The registers in which it ends up differing from `site`.
     pub fn differences(&self, site: &Self) -> Vec<Stale> {
-        let cells = self.cells.iter().chain(&site.cells).map(|it| it.0);
+        let cells = self.cells.keys().chain(site.cells.keys()).copied();
         let differing = cells.filter(|&cell| self.is_intact(cell) != site.is_intact(cell));
         let keeps_lanes = site.is_intact(Cell::Scalar(self.case.processor.exec));
         let all = differing.filter_map(stale).map(|it| if keeps_lanes { it } else { it.widened() });

@@ -25,7 +25,7 @@ pub fn check(flow: &Flow, approaches: &Approaches) -> Result<(), Fault> {
     suspects.extend(flow.copies.iter().flat_map(|copy| flow.code.marked(copy, RULE)));
     let inserted = approaches.list.iter().flat_map(|approach| &approach.code);
     suspects.extend(inserted.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0));
-    suspects.sort_unstable();
+    suspects.sort();
     suspects.dedup();
 
     for (address, trigger) in case.facts.triggers(&suspects) {

@@ -1,0 +1,92 @@
+//! What the shape of a function says of whether its words are code or data.
+
+use std::ops::Range;
+
+use gfxpatch_isa::Flow;
+
+use super::references::References;
+use super::{Control, Function, Kind, Program, Uses};
+use crate::machine::{Role, WORD};
+
+/// Whether a terminator follows `address` in its function. A float can read as a jump, so one counts
+/// only if it stays in a function that has a symbol, or is that of a function that has moved.
+pub fn ends_as_code(program: &Program, function: &Function, address: u64) -> bool {
+    let mut controls = program.controls_in(address..function.end).iter().rev();
+    let stays =
+        |target| !function.is_nameless() && (function.start..function.end).contains(&target);
+    let has_moved = |target| {
+        program
+            .function_starting_at(target)
+            .is_some_and(|it| program.functions[it].text != function.text)
+    };
+    controls.any(|control| match control.flow {
+        Flow::Jump if control.address == address && control.target().is_some_and(has_moved) => true,
+        Flow::Jump => control.target().is_some_and(stays),
+        flow => matches!(flow, Flow::End | Flow::IndirectJump),
+    })
+}
+
+/// A function that is called through a pointer has a way back, or else starts with a jump to one.
+pub fn only_ends_program(program: &Program, function: &Function, address: u64) -> bool {
+    let flows = || program.controls_in(address..function.end).iter().map(|control| control.flow);
+    flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
+}
+
+/// The words that follow a terminator, with no jump to them. Each run starts past its no-ops.
+pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<Item = Range<u64>> {
+    let text = &program.texts[function.text];
+    let ends =
+        program.controls_in(function.start..function.end).iter().filter(|it| !it.continues());
+    let mut covered = 0;
+    ends.filter_map(move |control| {
+        (control.address >= covered).then_some(())?;
+        covered = text.labels(control.end()..function.end).next().unwrap_or(function.end);
+        let first =
+            text.words(control.end()..covered).position(|it| it != program.machine.no_op)?;
+        Some(control.end() + first as u64 * WORD..covered)
+    })
+}
+
+impl References {
+    /// Whether a function has words that no known path reaches, and that may be code. A jump through
+    /// a pointer may lead there, by way of a table that is not recognised.
+    pub fn has_unexplained_code(&self, program: &Program, index: usize) -> bool {
+        let function = &program.functions[index];
+        let is_orphan = function.kind == Kind::Unnamed
+            && !(function.is_called || function.is_entered_by_code)
+            && ends_as_code(program, function, function.start);
+        let runs = unreached_runs(program, function).take_while(|_| function.kind <= Kind::Device);
+        runs.chain(is_orphan.then_some(function.start..function.end)).any(|run| {
+            let has_end = program.controls_in(run.clone()).iter().any(|it| !it.continues());
+            !program.is_loaded(run.start..run.start + WORD)
+                && (has_end || !self.loaded.contains(&index))
+        })
+    }
+
+    /// Whether a function may find its data from the address that it was called through, or hands
+    /// that address to others.
+    pub fn may_be_base(&self, program: &Program, function: &Function) -> bool {
+        let (mut unwritten, mut is_read) = (self.call_pairs, false);
+        Uses::new(program).visit(function, function.start..function.end, |_, used| {
+            is_read |= used.reads.meets(unwritten) && used.role != Some(Role::WritesLane);
+            unwritten = unwritten - used.writes;
+        });
+        is_read || self.own_starts.contains(&function.start)
+    }
+
+    /// Whether only its symbol says that a function is code, while something may load from it.
+    pub fn may_be_table(&self, program: &Program, index: usize) -> bool {
+        let function = &program.functions[index];
+        let leaves = |it: &Control| {
+            let is_tail_call =
+                it.target().is_some_and(|to| program.function_starting_at(to).is_some());
+            it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
+        };
+        function.kind == Kind::Device
+            && !function.is_nameless()
+            && (function.is_address_taken || self.loaded.contains(&index))
+            && !function.is_entered_by_code
+            && !ends_as_code(program, function, function.start)
+            && !program.controls_in(function.start..function.end).iter().any(leaves)
+    }
+}
