@@ -179,7 +179,7 @@ impl Builder {
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         flag(form.flow() != Flow::Next, Flags::FLOW | Flags::SCALAR)
             | flag(uses_scalars(form), Flags::SCALAR)
-            | flag(self.role_forms.contains(&form.form()), Flags::ROLE)
+            | flag(self.role_forms.contains(&form.form()) || form.is_indexed(), Flags::ROLE)
             | flag(self.rule_forms.contains(&form.form()), Flags::RULE)
     }
 

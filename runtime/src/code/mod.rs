@@ -56,7 +56,7 @@ pub struct Program<'a> {
     pub controls: Vec<Control>,
     /// The instructions that some rule may match.
     pub candidates: Vec<u64>,
-    /// The instructions that read the PC, open a clause, or change the banks or the interlocks.
+    /// The instructions that read the PC, open a clause, index registers, or change the banks or the interlocks.
     pub roles: Vec<(u64, Role)>,
     pub builders: Vec<Builder>,
     /// The instructions that hold their constants.

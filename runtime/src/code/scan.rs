@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gfxpatch_isa::scan::{Flags, Walker, positions};
-use gfxpatch_isa::{Flow, WaveSize};
+use gfxpatch_isa::{Flow, Instruction, WaveSize};
 
 use super::{Control, Program, relative_target};
 use crate::machine::{Machine, Role, WORD, size_of};
@@ -96,7 +96,7 @@ impl Program<'_> {
             self.candidates.push(address);
         }
         if flags.has(Flags::ROLE) {
-            self.record_role(text, address, self.role(&instruction));
+            self.record_role(text, address, scanned_role(self.machine, &instruction));
         }
         let flow = instruction.flow();
         if flow != Flow::Next {
@@ -129,7 +129,12 @@ impl Program<'_> {
 /// Nothing if the words do not decode.
 #[cold]
 fn role_of(machine: &Machine, words: &[[u8; 4]], wave: WaveSize) -> Option<Option<Role>> {
-    Some((machine.role)(&machine.isa.decode(words.as_flattened(), wave)?).ok().flatten())
+    Some(scanned_role(machine, &machine.isa.decode(words.as_flattened(), wave)?))
+}
+
+fn scanned_role(machine: &Machine, instruction: &Instruction) -> Option<Role> {
+    let role = (machine.role)(instruction).ok().flatten();
+    role.or(instruction.is_indexed().then_some(Role::Indexes))
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ pub struct Used {
     /// Whether it is a memory instruction, which may read or write them at any later time.
     pub is_late: bool,
     pub role: Option<Role>,
-    /// Whether it copies from a VGPR into an SGPR, or adds an index to a register number.
+    /// Whether it copies from a VGPR into an SGPR.
     pub reads_vector: bool,
 }
 
@@ -103,7 +103,7 @@ fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> 
     if role == Some(Role::ReadsCondition) {
         reads |= Scalars::CONDITION;
     }
-    let mut reads_vector = found.is_indexed();
+    let mut reads_vector = false;
     if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
         found.for_each_vector(|_, _, _| reads_vector = true);
     }

@@ -177,6 +177,8 @@ pub enum Role {
     Aborts,
     /// Reads SCC as a field of a hardware register.
     ReadsCondition,
+    /// Adds an index to a register number. The instruction set says so, and not the list of roles.
+    Indexes,
 }
 
 impl Role {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::fast::FixedState;
-use gfxpatch_isa::{Flow, Instruction, Slot, Value, WaveSize};
+use gfxpatch_isa::{Access, Flow, Instruction, Slot, Value, WaveSize};
 
 use crate::flow::state::bits;
 use crate::image::Image;
@@ -39,6 +39,8 @@ pub struct Code<'a> {
     ends: Vec<u64>,
     /// The first SGPR of each pair in which the convention or some call leaves its return address.
     pub links: u128,
+    /// For each form, whether it writes a VGPR. Then it has no role that is notable.
+    is_vector: Vec<Option<bool>>,
     /// By a hash of the words of an instruction and the wave size. Real code repeats most.
     names: RefCell<Vec<Option<(u128, WaveSize, Names)>>>,
 }
@@ -49,6 +51,13 @@ pub fn link(call: &Instruction) -> u128 {
         Value::Register(link) => bits(link.index..link.index + 1),
         _ => 0,
     }
+}
+
+#[cold]
+fn writes_vector(instruction: &Instruction) -> bool {
+    let mut writes = false;
+    instruction.for_each_vector(|_, access, _| writes |= access != Access::Read);
+    writes
 }
 
 /// The size of the instruction with these marks.
@@ -92,12 +101,15 @@ impl Case<'_> {
         wave: WaveSize,
     ) -> impl Iterator<Item = (u64, Instruction)> + use<'i> {
         let (isa, mut bytes, mut next) = (self.processor.isa, image.code(range.start), range.start);
-        std::iter::from_fn(move || {
-            let instruction = isa.decode(bytes, wave).filter(|_| next < range.end)?;
-            let address = next;
-            (bytes, next) = (&bytes[instruction.size()..], end(address, &instruction));
-            Some((address, instruction))
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let instruction = isa.decode(bytes, wave).filter(|_| next < range.end)?;
+                let address = next;
+                (bytes, next) = (&bytes[instruction.size()..], end(address, &instruction));
+                Some((address, instruction))
+            },
+        )
     }
 
     /// The role of an instruction. That of one half does not describe a dual instruction.
@@ -113,8 +125,8 @@ impl<'a> Code<'a> {
         let links = bits(case.processor.return_address..case.processor.return_address + 1);
         let count = case.old.functions.len();
         let (jumps_indirectly, ends) = (vec![false; count], vec![0; count]);
-        let mut code =
-            Self { case, marks, jumps_indirectly, ends, links, names: RefCell::default() };
+        let (is_vector, names) = (vec![None; case.processor.isa.forms.len()], RefCell::default());
+        let mut code = Self { case, marks, jumps_indirectly, ends, links, is_vector, names };
         // So a block is one patched instruction, or lies within one run and one function.
         for run in case.claim.runs {
             code.mark(run.old.start, LABEL);
@@ -216,7 +228,10 @@ impl<'a> Code<'a> {
                     let Some(found) = case.old.function_at(address) else { break };
                     (function, own) = (found, case.old.functions[found].range.clone());
                 }
-                let (flow, role) = (instruction.flow(), case.facts.role(&instruction));
+                let is_vector = *self.is_vector[usize::from(instruction.form().0)]
+                    .get_or_insert_with(|| writes_vector(&instruction));
+                let role = if is_vector { None } else { case.facts.role(&instruction) };
+                let flow = instruction.flow();
                 let is_notable = flow != Flow::Next
                     || matches!(role, Some(Role::ReadsPc | Role::SetsBanks(_) | Role::Aborts));
                 *marks |= instruction.words().len() as u8

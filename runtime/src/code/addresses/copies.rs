@@ -231,7 +231,8 @@ impl Walk<'_> {
     /// Whether an instruction of the unit may write more of a VGPR than one lane, in whichever bank.
     fn may_compute(&self, number: u16) -> bool {
         if !self.follows_everything() {
-            return true;
+            // Only a jump asks how a value came about.
+            return self.has_transfers;
         }
         let written = self.written_vectors.get_or_init(|| {
             let (program, mut written) = (self.program, Vectors::NONE);

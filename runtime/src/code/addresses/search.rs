@@ -46,7 +46,7 @@ impl VectorSearch {
     }
 }
 
-/// The instructions of a function that may name one of `vectors` without an index.
+/// The instructions of a function that may name one of `vectors`.
 fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64> {
     let mut any_bank = Vectors::NONE;
     for number in vectors.members().map(|number| number % Banks::SIZE) {

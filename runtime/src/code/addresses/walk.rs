@@ -8,7 +8,7 @@ use std::ops::Range;
 use gfxpatch_isa::{Flow, OpcodeId};
 
 use super::search::VectorSearch;
-use super::state::{Content, Location, State};
+use super::state::{Content, Entry, Location, State};
 use super::values::{AddressId, Interner, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
@@ -69,6 +69,8 @@ pub struct Walk<'p> {
     /// The jumps and calls of callees that it has followed, each with an address that it goes to.
     pub foreign_jumps: BTreeSet<(u64, AddressId)>,
     pub written_vectors: OnceCell<Vectors>,
+    /// Whether the unit calls, or jumps through registers.
+    pub has_transfers: bool,
     uses: Uses<'p>,
     states: BTreeMap<(u64, Context), State>,
     /// The innermost calls come first, so that a caller goes on only once, with all that they leave.
@@ -120,6 +122,7 @@ impl<'p> Walk<'p> {
             second_halves: Vec::new(),
             foreign_jumps: BTreeSet::new(),
             written_vectors: OnceCell::new(),
+            has_transfers: program.controls_in(unit.range()).iter().any(Control::needs_analysis),
             uses: Uses::new(program),
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
@@ -435,6 +438,15 @@ impl<'p> Walk<'p> {
         };
         let watched = self.watched.get(self.watched.partition_point(|&at| at < range.start));
         let end = watched.map_or(range.end, |&at| at.min(range.end));
+        // What is parked in single lanes depends on no SGPR, not even on EXEC.
+        let is_parked = |&(at, content): &Entry| {
+            at.is_lane() && !at.is_overwritten()
+                || matches!(content, Content::Unknown | Content::Missed)
+        };
+        if !self.follows_everything() && state.entries().iter().all(is_parked) {
+            let mut roles = self.program.roles_in(range.start..end).iter();
+            return roles.find(|role| role.1 == Role::ReadsPc).map_or(end, |role| role.0);
+        }
         let question = (end, state.scalars, has_vectors);
         if let Some((_, answer)) = self.searches.get(&range.start).filter(|it| it.0 == question) {
             return *answer;
