@@ -28,6 +28,7 @@ impl OperandSpec {
 
 impl Instruction {
     /// Its operands, in print order.
+    #[inline]
     pub fn operands(&self) -> impl Iterator<Item = Operand> + use<> {
         let instruction = *self;
         self.operand_specs().map(move |spec| instruction.describe(spec))

@@ -52,7 +52,8 @@ impl<'p> Pass<'p> {
             all.sort();
             all.dedup();
         }
-        self.stream.done.reserve(candidates.len());
+        self.stream.done.reserve(2 * candidates.len());
+        self.stream.replaced.reserve(candidates.len());
         let prologue = self.prologue_address();
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));

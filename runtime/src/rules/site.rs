@@ -158,10 +158,8 @@ impl<'s> Site<'s> {
     }
 
     fn slots_that(&self, test: fn(Access) -> bool) -> impl Iterator<Item = Slot> {
-        let operands = (0..).zip(self.instruction().operands());
-        operands
-            .filter(move |(_, operand)| test(operand.access))
-            .map(|(index, _)| Slot::Operand(index))
+        let operands = (0..).zip(self.instruction().operands().map(|operand| operand.access));
+        operands.filter(move |&(_, access)| test(access)).map(|(index, _)| Slot::Operand(index))
     }
 
     /// The first operand that is written.
@@ -174,6 +172,10 @@ impl<'s> Site<'s> {
     /// How many operands read some part of a register.
     pub fn readers(&self, register: Value) -> Result<i64, Reason> {
         let mut sources = self.slots_that(|access| access != Access::Write);
+        if !is_vector(register) {
+            let reads = |&slot: &Slot| overlaps(self.instruction().get(slot), register);
+            return Ok(sources.filter(reads).count() as i64);
+        }
         sources.try_fold(0, |count, slot| {
             Ok(count + i64::from(overlaps(self.value_in(slot)?, register)))
         })

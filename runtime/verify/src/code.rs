@@ -12,26 +12,31 @@ use crate::image::Image;
 use crate::names::Names;
 use crate::{Case, Piece, Role, WORD};
 
+/// What is known of one word.
+pub type Marks = u16;
+
 /// The dwords of the instruction that starts at a word. Zero if none has been seen to.
-const LENGTH: u8 = 7;
+const LENGTH: Marks = 7;
 /// A basic block starts here.
-pub const LABEL: u8 = 8;
-/// The instruction does not go on to the next, or reads the PC, or sets the banks.
-pub const NOTABLE: u8 = 16;
+pub const LABEL: Marks = 8;
+/// The instruction does not go on to the next, or reads the PC.
+pub const NOTABLE: Marks = 16;
 /// A rule looks at the instruction.
-pub const RULE: u8 = 32;
+pub const RULE: Marks = 32;
 /// The instruction has a patch.
-pub const PATCHED: u8 = 64;
+pub const PATCHED: Marks = 64;
 /// A jump through a register is seen to come here.
-pub const JUMPED_TO: u8 = 128;
+pub const JUMPED_TO: Marks = 128;
+/// The instruction sets the banks.
+pub const SETS_BANKS: Marks = 256;
 
 /// How many instructions it keeps the names of.
 const KNOWN_NAMES: usize = 1 << 12;
 
 pub struct Code<'a> {
     case: &'a Case<'a>,
-    /// For each executable section, a byte for each word.
-    marks: Vec<Vec<u8>>,
+    /// For each executable section, the marks of each word.
+    marks: Vec<Vec<Marks>>,
     /// For each function, whether it jumps or calls through a register.
     pub jumps_indirectly: Vec<bool>,
     /// For each function, where its code ends. `u64::MAX` if that code depends on its own address:
@@ -61,7 +66,7 @@ fn writes_vector(instruction: &Instruction) -> bool {
 }
 
 /// The size of the instruction with these marks.
-pub fn size(marks: u8) -> u64 {
+pub fn size(marks: Marks) -> u64 {
     u64::from(marks & LENGTH) * WORD
 }
 
@@ -142,17 +147,17 @@ impl<'a> Code<'a> {
 
     /// The marks of the words from an address to the end of its section.
     #[inline]
-    pub fn marks(&self, address: u64) -> &[u8] {
+    pub fn marks(&self, address: u64) -> &[Marks] {
         let found = self.case.old.locate(address);
         found.map_or(&[], |(text, offset)| &self.marks[text][offset / WORD as usize..])
     }
 
     #[inline]
-    pub fn has(&self, address: u64, mark: u8) -> bool {
+    pub fn has(&self, address: u64, mark: Marks) -> bool {
         self.marks(address).first().is_some_and(|marks| marks & mark != 0)
     }
 
-    pub fn mark(&mut self, address: u64, mark: u8) {
+    pub fn mark(&mut self, address: u64, mark: Marks) {
         if let Some((text, offset)) = self.case.old.locate(address) {
             self.marks[text][offset / WORD as usize] |= mark;
         }
@@ -200,7 +205,7 @@ impl<'a> Code<'a> {
     }
 
     /// The new addresses of the words with a mark, among some that are kept.
-    pub fn marked(&self, kept: &Piece, mark: u8) -> impl Iterator<Item = u64> + use<'_> {
+    pub fn marked(&self, kept: &Piece, mark: Marks) -> impl Iterator<Item = u64> + use<'_> {
         let words = kept.new.clone().step_by(WORD as usize).zip(self.marks(kept.old.start));
         words.filter(move |it| it.1 & mark != 0).map(|it| it.0)
     }
@@ -232,10 +237,11 @@ impl<'a> Code<'a> {
                     .get_or_insert_with(|| writes_vector(&instruction));
                 let role = if is_vector { None } else { case.facts.role(&instruction) };
                 let flow = instruction.flow();
-                let is_notable = flow != Flow::Next
-                    || matches!(role, Some(Role::ReadsPc | Role::SetsBanks(_) | Role::Aborts));
-                *marks |= instruction.words().len() as u8
+                let is_notable =
+                    flow != Flow::Next || matches!(role, Some(Role::ReadsPc | Role::Aborts));
+                *marks |= instruction.words().len() as Marks
                     | if is_notable { NOTABLE } else { 0 }
+                    | if matches!(role, Some(Role::SetsBanks(_))) { SETS_BANKS } else { 0 }
                     | if case.facts.may_trigger(&instruction) { RULE } else { 0 };
                 word += instruction.words().len();
                 let next = end(address, &instruction);

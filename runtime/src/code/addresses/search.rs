@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use gfxpatch_isa::Register;
+
 use crate::code::{Function, Memo, Program, within};
 use crate::machine::{Banks, Vectors, for_each_vector};
 
@@ -56,9 +58,12 @@ fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64>
     let (mut known, mut found) = (Memo::<bool>::new(1 << 13), Vec::new());
     let mut visit = |address, key: Option<u128>| {
         let work = || {
-            let (instruction, mut meets) = (program.decode(function, address)?, false);
-            let note = |tuple, _| meets |= any_bank.meets(tuple);
-            Some(!for_each_vector(&instruction, Banks::ZERO, note) || meets)
+            let instruction = program.decode(function, address)?;
+            let mut meets = instruction.is_indexed();
+            instruction.for_each_vector(|Register { index, count, .. }, _, _| {
+                meets |= any_bank.meets(index..index + u16::from(count));
+            });
+            Some(meets)
         };
         let is_named = key.map_or_else(work, |key| known.get(key, work).copied()) == Some(true);
         found.extend(is_named.then_some(address));

@@ -9,7 +9,7 @@ use super::step::{Step, Use};
 use super::value::{Atom, Known, Pair, Wide, values};
 use super::{Edge, Exits, Flow, Rare, Returned, Way};
 use crate::banks::Banks;
-use crate::code::{self, JUMPED_TO, LABEL, NOTABLE, PATCHED};
+use crate::code::{self, JUMPED_TO, LABEL, Marks, NOTABLE, PATCHED, SETS_BANKS};
 use crate::image::Symbol;
 use crate::{Case, Effort, Fault, Kind, Role};
 
@@ -88,7 +88,7 @@ impl Flow<'_> {
 }
 
 impl Run<'_, '_> {
-    fn marks(&self) -> u8 {
+    fn marks(&self) -> Marks {
         self.flow.code.marks(self.at.old).first().copied().unwrap_or(0)
     }
 
@@ -115,14 +115,16 @@ impl Run<'_, '_> {
         let (case, marks) = (self.flow.case, self.flow.code.marks(self.at.old));
         let (old, new) = (case.old.code(self.at.old), case.new.code(self.at.new));
         // The instructions up to the next that is notable, as offsets of their ends.
+        let is_plain = !self.keeps_numbers && self.state.held.is_empty();
+        let notable = if is_plain { NOTABLE } else { NOTABLE | SETS_BANKS };
         let ends = || {
-            let first = if self.at.old == start { NOTABLE } else { NOTABLE | LABEL };
+            let first = if self.at.old == start { notable } else { notable | LABEL };
             let next = move |end: usize, stops| {
                 let size =
                     marks.get(end / 4).filter(|&&it| it & stops == 0).map(|&it| code::size(it));
                 Some(end + size.filter(|&size| size > 0)? as usize)
             };
-            std::iter::successors(next(0, first), move |&end| next(end, NOTABLE | LABEL))
+            std::iter::successors(next(0, first), move |&end| next(end, notable | LABEL))
                 .take(LONGEST_SKIP)
         };
         let (mut size, wave) = (ends().last().unwrap_or(0), self.state.wave);
@@ -142,12 +144,17 @@ impl Run<'_, '_> {
             }
         }
         if size > 0 && old.get(..size) == new.get(..size) {
+            let switch = marks[..size / 4].iter().rposition(|marks| marks & SETS_BANKS != 0);
+            let switch = switch.and_then(|word| case.processor.isa.decode(&old[4 * word..], wave));
+            let banks = self.state.banks.after(switch.and_then(|switch| case.role(&switch)));
             self.at = self.at.map(|at| at + size as u64);
             let intact = if self.keeps_numbers { self.state.intact & !written.all } else { 0 };
             let computed = self.state.computed & !written.all | written.computed;
-            if (intact, computed) != (self.state.intact, self.state.computed) {
+            if (intact, computed, banks)
+                != (self.state.intact, self.state.computed, self.state.banks)
+            {
                 let state = Rc::make_mut(&mut self.state);
-                (state.intact, state.computed) = (intact, computed);
+                (state.intact, state.computed, state.banks) = (intact, computed, banks);
             }
         }
     }

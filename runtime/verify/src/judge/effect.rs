@@ -1,5 +1,6 @@
 //! What some new instructions leave changed, beyond what the old one changed.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use foldhash::{HashMap, HashMapExt};
@@ -14,7 +15,7 @@ use crate::{Case, Role, WORD};
 const USUAL_CELLS: usize = 24;
 
 /// Something that a patch can write, or save a register in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Cell {
     Scalar(u16),
     Condition,
@@ -23,8 +24,18 @@ enum Cell {
     Memory(Option<u16>, i64, Lanes),
 }
 
+impl Hash for Cell {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_i64(match *self {
+            Self::Scalar(number) | Self::Vector(number, _) => number.into(),
+            Self::Condition => 0,
+            Self::Memory(_, offset, _) => offset,
+        });
+    }
+}
+
 /// Lanes, by the EXEC mask with which the patch starts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Lanes {
     Active,
     Inactive,

@@ -11,7 +11,7 @@ use gfxpatch_isa::{Access, File, Instruction, Slot};
 use super::allocation::Launches;
 use crate::banks::{BANK, Banks};
 use crate::flow::state::{Place, bits, tuple};
-use crate::flow::{Block, Flow, Way};
+use crate::flow::{Block, Exits, Flow, Way};
 use crate::image::Symbol;
 use crate::{Role, code};
 
@@ -106,6 +106,7 @@ pub struct Search<'a> {
     launches: &'a Launches<'a>,
     /// Whether a call through a pointer reads every register that may hold an argument.
     pub minds_arguments: bool,
+    unnamed: HashMap<usize, u128>,
     visited: HashSet<Visit>,
     pending: Vec<Visit>,
     /// Where to go on if a function that was called returns with this register stale.
@@ -114,8 +115,8 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(flow: &'a Flow<'a>, launches: &'a Launches<'a>) -> Self {
-        let (visited, pending, waiting) = Default::default();
-        Self { flow, launches, minds_arguments: false, visited, pending, waiting }
+        let (unnamed, visited, pending, waiting) = Default::default();
+        Self { flow, launches, minds_arguments: false, unnamed, visited, pending, waiting }
     }
 
     /// Searches from the start of a block.
@@ -191,7 +192,11 @@ impl<'a> Search<'a> {
 
     fn run(&mut self, index: usize, mut stale: Stale, is_in_call: bool) -> Result<(), Reader> {
         let (case, block) = (self.flow.case, &self.flow.blocks[index]);
-        if !self.may_concern(index, stale) {
+        if let Stale::Scalar(code) = stale
+            && self.unnamed(block.function) & bits(code..code + 1) != 0
+        {
+            return Ok(());
+        } else if !self.may_concern(index, stale) {
             for edges in block.edges.chunk_by(|a, b| a.from == b.from) {
                 self.leave(block, edges[0].from, stale, is_in_call);
             }
@@ -349,6 +354,24 @@ impl<'a> Search<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The SGPRs that a function never names, if no other code runs after it. Patches prefer those.
+    fn unnamed(&mut self, function: usize) -> u128 {
+        let flow = self.flow;
+        *self.unnamed.entry(function).or_insert_with(|| {
+            let blocks = flow.blocks_of(function).map(|block| &flow.blocks[block]);
+            let stays = |block: &Block| {
+                let Exits { returns, is_unknown, is_computed, .. } = block.exits();
+                !(returns || is_unknown || is_computed)
+                    && block.edges.iter().all(|edge| flow.blocks[edge.block].function == function)
+            };
+            let named = |it: &Block| flow.code.names(it.start..it.end, it.before.wave).scalars;
+            match blocks.clone().all(stays) {
+                true => !blocks.fold(0, |all, block| all | named(block)),
+                false => 0,
+            }
+        })
     }
 
     /// If not, a search can pass over the block without decoding it.
