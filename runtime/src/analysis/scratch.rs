@@ -139,7 +139,9 @@ impl Analysis<'_> {
             // The convention gives up only the lanes that are on.
             let clobbered = self.program.machine.vectors.call_clobbered.without(&beyond);
             let given_up = || unused_among(clobbered).filter(|_| lanes == Lanes::Active);
-            let found = dead_below(self.vectors_end(site).min(limit)).or_else(given_up)?;
+            let never_runs = || unused_below(limit).filter(|_| !self.unit.has_outside_callers);
+            let present = self.vectors_end(site).min(limit);
+            let found = dead_below(present).or_else(given_up).or_else(never_runs)?;
             return Some(self.after_callers(found));
         };
         // A kernel that calls a function has all that the function names, or is made to.

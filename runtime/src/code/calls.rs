@@ -3,6 +3,9 @@
 use super::{Control, Ending, Exit, Function, Kind, Program};
 use crate::machine::{Scalars, WORD};
 
+/// Clang exports each OpenCL kernel's body under such a name too, for the other kernels of its program.
+const OPENCL_KERNEL_COPY: &[u8] = b"__clang_ocl_kern_imp_";
+
 /// Which functions call, jump or run into which. One more node stands for every target of a pointer.
 pub(super) struct CallGraph {
     /// In order.
@@ -90,7 +93,10 @@ impl Program<'_> {
         let by_kernels = graph.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
         let has_kernel = by_kernels.contains(&true);
         let from_outside = graph.reached_from(&self.functions, |index, function| {
-            let is_open = function.is_exported || function.is_address_taken || !has_kernel;
+            let is_copy =
+                || function.name().is_some_and(|name| name.starts_with(OPENCL_KERNEL_COPY));
+            let is_open =
+                function.is_exported && !is_copy() || function.is_address_taken || !has_kernel;
             function.kind != Kind::Data && is_open && !by_kernels[index]
         });
         for unit in &mut self.units {

@@ -17,6 +17,8 @@ const RELATIVE: u32 = 13;
 const ABSOLUTE: u32 = 3;
 /// No sum of an address and a size overflows below this.
 const ADDRESS_LIMIT: u64 = 1 << 48;
+/// Clang's copy of an OpenCL kernel has a global symbol, but only its own program can call it.
+const OPENCL_KERNEL_COPY: &[u8] = b"__clang_ocl_kern_imp_";
 
 pub struct Image<'a> {
     file: &'a [u8],
@@ -136,7 +138,10 @@ impl<'a> Image<'a> {
                 let section = object::SectionIndex(symbol.st_shndx.get(LE).0.into());
                 if self.sections.section(section)?.sh_flags(LE).0 & elf::SHF_EXECINSTR.0 != 0 {
                     let end = address.saturating_add(symbol.st_size.get(LE)).min(ADDRESS_LIMIT);
-                    exported.extend((symbol.st_bind() != elf::STB_LOCAL).then_some(address));
+                    let name = || table.symbol_name(LE, symbol).unwrap_or_default();
+                    let is_exported = symbol.st_bind() != elf::STB_LOCAL
+                        && !name().starts_with(OPENCL_KERNEL_COPY);
+                    exported.extend(is_exported.then_some(address));
                     starts.push((address / WORD * WORD, kind, end.next_multiple_of(WORD)));
                 }
             }
