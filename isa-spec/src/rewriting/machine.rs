@@ -117,6 +117,8 @@ enum RoleKind {
     Aborts,
     /// Reads SCC as a field of a hardware register.
     ReadsCondition,
+    /// The wait with which compilers start a function. It tells one without a symbol from data.
+    WaitsForCaller,
 }
 
 /// What some instructions mean to the engine.

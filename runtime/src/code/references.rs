@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::unreached::{ends_as_code, only_ends_program, unreached_runs};
+use super::unreached::{ends_as_code, only_ends_program, starts_as_function, unreached_runs};
 use super::{Function, Kind, Program, Unreached, within};
 use crate::machine::{Scalars, WORD};
 
@@ -43,7 +43,9 @@ pub enum Reference {
 pub struct References {
     /// The addresses inside functions that have escaped or that a relocation stores, and whether one
     /// does. They may be those of code or of data.
-    taken: BTreeMap<u64, bool>,
+    pub taken: BTreeMap<u64, bool>,
+    /// Those of them that a table of distances may lead to.
+    pub guessed: BTreeSet<u64>,
     /// Those of them that are taken to be code, and whether any code may go there.
     accepted: BTreeMap<u64, bool>,
     run: BTreeSet<u64>,
@@ -224,18 +226,24 @@ impl References {
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let function = &program.functions[index];
-            let is_likely = (function.is_nameless()
-                || is_stored && (program.has_pointer_jump || self.has_table_into(function)))
-                && !program.is_loaded(target..target + WORD)
+            let may_be_run = program.has_pointer_jump || self.has_table_into(function);
+            let is_likely = !program.is_loaded(target..target + WORD)
                 && program.texts[function.text].starts_instruction(target)
                 && ends_as_code(program, function, target)
-                && !(function.is_nameless() && only_ends_program(program, function, target));
+                && !(function.is_nameless() && only_ends_program(program, function, target))
+                && (function.is_nameless() && starts_as_function(program, function, target)
+                    || (is_stored || function.is_nameless())
+                        && may_be_run
+                        && self.ends_by_itself(program, function, target));
             if !is_likely && !self.run.contains(&target) {
                 continue;
             }
             // Without a jump through a pointer, nothing comes to a label but on the paths that are known.
             let is_entry = function.is_nameless() || program.has_pointer_jump || !is_stored;
-            if !is_entry {
+            let may_be_data = function.is_nameless()
+                && !self.run.contains(&target)
+                && !starts_as_function(program, function, target);
+            if !is_entry || may_be_data {
                 program.pin(index, POINTED_INTO);
             }
             if self.accepted.insert(target, is_entry) != Some(true) && is_entry {
@@ -264,6 +272,7 @@ impl References {
                 _ => (vec![address], has_jump),
             };
             let is_stored = matches!(reference, Reference::Table { .. });
+            self.guessed.extend(targets.iter().filter(|_| is_stored && is_usable));
             match is_usable {
                 true => targets.into_iter().for_each(|it| self.take(program, it, is_stored)),
                 false => _ = self.pending.insert((address, reference)),
@@ -278,7 +287,7 @@ impl References {
 
     pub fn finish(mut self, program: &mut Program) {
         program.merge_loaded();
-        for (target, is_stored) in std::mem::take(&mut self.taken) {
+        for target in self.taken.clone().into_keys() {
             let Some(index) = program.function_at(target) else { continue };
             let text = &mut program.texts[program.functions[index].text];
             if self.accepted.contains_key(&target) {
@@ -294,8 +303,13 @@ impl References {
                 program.misses.push((None, target));
             }
             program.pin(index, POINTED_INTO);
-            if !program.is_loaded(target..target + 1) {
-                if is_stored && ends_as_code(program, &program.functions[index], target) {
+            let function = &program.functions[index];
+            if !program.has_pointer_jump && target < function.end && self.has_table_into(function) {
+                // Every jump through the table is known, and none takes this entry.
+                self.mark_loaded(program, index);
+            } else if !program.is_loaded(target..target + 1) {
+                // Code outside the object may follow a pointer into a device function.
+                if function.kind == Kind::Device && self.ends_by_itself(program, function, target) {
                     program.possible_entries.push(target);
                 }
                 self.doubt(program, index, target);
@@ -317,6 +331,7 @@ impl References {
             if self.has_near_load && is_nameless
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
+                || self.may_index_data && self.ends_with_data(program, function)
                 || function.has_cut_instruction
             {
                 self.mark_loaded(program, index);

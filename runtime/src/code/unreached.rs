@@ -1,5 +1,6 @@
 //! What the shape of a function says of whether its words are code or data.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gfxpatch_isa::Flow;
@@ -26,6 +27,20 @@ pub fn ends_as_code(program: &Program, function: &Function, address: u64) -> boo
     })
 }
 
+/// Whether words without a symbol start as a compiled function does, or as one that has moved.
+pub fn starts_as_function(program: &Program, function: &Function, address: u64) -> bool {
+    let mut roles = program.instructions(function, address).map(|it| program.role(&it.1));
+    let first = roles.find(|&role| role != Some(Role::SchedulesByHand));
+    let jump = program
+        .controls_in(address..function.end)
+        .first()
+        .filter(|it| it.flow == Flow::Jump && it.address == address);
+    first == Some(Some(Role::WaitsForCaller))
+        || jump
+            .and_then(Control::target)
+            .is_some_and(|to| program.text_at(to).is_some_and(|it| it != function.text))
+}
+
 /// A function that is called through a pointer has a way back, or else starts with a jump to one.
 pub fn only_ends_program(program: &Program, function: &Function, address: u64) -> bool {
     let flows = || program.controls_in(address..function.end).iter().map(|control| control.flow);
@@ -48,6 +63,30 @@ pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<I
 }
 
 impl References {
+    /// Whether the words at `address` come to a terminator before other code joins them. Data that
+    /// lies before some code does not.
+    pub fn ends_by_itself(&self, program: &Program, function: &Function, address: u64) -> bool {
+        let later = program.controls_in(address..function.end);
+        let Some(last) = later.iter().position(|control| !control.continues()) else {
+            return false;
+        };
+        let (own, inside) = (&later[..=last], address + WORD..later[last].end());
+        let targets = BTreeSet::from_iter(own.iter().filter_map(Control::target));
+        let skip = program.controls_in(function.start..address).last().and_then(Control::target);
+        let mut labels = program.texts[function.text].labels(inside.clone());
+        // A table is read in several layouts, and the wrong ones lead anywhere.
+        let is_guess = |at| self.guessed.contains(at) && self.guessed.contains(&address);
+        labels.all(|label| {
+            targets.contains(&label) && Some(label) != skip || program.is_way_back(label)
+        }) && self.taken.range(inside).all(|it| is_guess(it.0))
+    }
+
+    /// Whether a function ends with words that no path reaches, and that are no code.
+    pub fn ends_with_data(&self, program: &Program, function: &Function) -> bool {
+        let last = unreached_runs(program, function).last().filter(|run| run.end == function.end);
+        last.is_some_and(|run| !ends_as_code(program, function, run.start))
+    }
+
     /// Whether a function has words that no known path reaches, and that may be code. A jump through
     /// a pointer may lead there, by way of a table that is not recognised.
     pub fn has_unexplained_code(&self, program: &Program, index: usize) -> bool {

@@ -177,6 +177,8 @@ pub enum Role {
     Aborts,
     /// Reads SCC as a field of a hardware register.
     ReadsCondition,
+    /// The wait with which compilers start a function.
+    WaitsForCaller,
     /// Adds an index to a register number. The instruction set says so, and not the list of roles.
     Indexes,
 }

@@ -288,3 +288,55 @@ fn a_number_that_is_computed_from_a_function_pointer_may_be_stored() {
         &format!(".type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]")
     ));
 }
+
+/// Adds the word to v8 that the pointer at `.Lpointer` leads to.
+fn load_through_pointer() -> String {
+    let load = |to| format!("s_load_{to}, s[20:21], 0\n s_wait_kmcnt 0");
+    let (pointer, word) = (load("b64 s[20:21]"), load("b32 s4"));
+    let (start, hidden) = (address(".Lpointer"), through_memory(20));
+    format!("{start}\n {pointer}\n {hidden}\n {word}\n v_add_nc_u32 v8, s4, v8")
+}
+
+const POINTER: &str = ".data\n.p2align 3\n.Lpointer: .quad .Lpool\n";
+
+#[test]
+fn a_constant_that_a_pointer_in_data_leads_to_is_not_taken_for_the_code_after_it() {
+    let load = load_through_pointer();
+    for (word, is_harmless) in [("0xbf850001", false), ("0x3f800000", true)] {
+        let kernel =
+            format!("{load}\n {SITE}\n s_branch .Lpast\n .Lpool: .long {word}\n .Lpast: {END}");
+        assert_eq!(is_rewritten(&kernel, POINTER), is_harmless);
+    }
+}
+
+#[test]
+fn a_constant_without_a_symbol_is_not_taken_for_the_function_after_it() {
+    let kernel = format!("{}\n s_call_i64 s[30:31], .Lf\n {END}", load_through_pointer());
+    for (word, is_harmless) in [("0xbf850001", false), ("0x3f800000", true)] {
+        let rest =
+            format!(".Lpool: .long {word}\n .Lf: {SITE}\n s_set_pc_i64 s[30:31]\n {POINTER}");
+        assert_eq!(is_rewritten(&kernel, &rest), is_harmless);
+    }
+}
+
+#[test]
+fn data_at_the_end_of_a_kernel_stays_where_a_table_of_distances_may_find_it() {
+    let kernel = format!(
+        "{}\n s_and_b32 s8, s2, 4\n s_load_b32 s22, s[20:21], s8\n s_wait_kmcnt 0
+         s_ashr_i32 s23, s22, 31\n s_add_nc_u64 s[20:21], s[20:21], s[22:23]
+         s_load_b32 s4, s[20:21], 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4\n {SITE}\n {END}
+         .La: .long 0x111\n .Lb: .long 0x222",
+        address(".Ltable")
+    );
+    assert!(is_rewritten(&kernel, ".rodata\n.Ltable: .long .La-.Ltable, .Lb-.Ltable"));
+}
+
+#[test]
+fn an_entry_of_a_table_that_no_jump_takes_causes_no_refusal() {
+    let kernel = format!(
+        "{}\n s_load_b64 s[20:21], s[20:21], 0\n s_wait_kmcnt 0\n s_set_pc_i64 s[20:21]
+         .Lother: {SITE}\n .Ltaken: {SITE}\n {END}\n .p2align 3\n .Ltable: .quad .Ltaken, .Lother",
+        address(".Ltable")
+    );
+    assert!(is_rewritten(&kernel, ""));
+}

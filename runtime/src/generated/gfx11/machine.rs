@@ -217,6 +217,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             685 if (operands::integer(
                 site.value(Port::number(Slot::Operand(1), 0, 16))?,
             )? & 2047i64) == 2i64 => Some(Role::ReadsCondition),
+            778 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 0i64 => Some(Role::WaitsForCaller),
             638 => {
                 Some(
                     Role::OpensClause(

@@ -217,6 +217,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             731 if (operands::integer(
                 site.value(Port::number(Slot::Operand(1), 0, 16))?,
             )? & 2047i64) == 2i64 => Some(Role::ReadsCondition),
+            836 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 0i64 => Some(Role::WaitsForCaller),
             642 => {
                 Some(
                     Role::OpensClause(

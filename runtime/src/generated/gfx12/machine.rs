@@ -231,6 +231,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             3075 => Some(Role::Copies),
             3309 => Some(Role::WritesLane),
             3076 => Some(Role::ReadsLane),
+            803 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 0i64 => Some(Role::WaitsForCaller),
             675 if (((operands::integer(
                 site.value(Port::number(Slot::Operand(1), 0, 16))?,
             )? & 63i64) == 4i64)

@@ -282,6 +282,8 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             795 => Some(Role::PrefetchesCode),
             3704 => Some(Role::WritesLane),
             3360 => Some(Role::ReadsLane),
+            837 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
+                == 0i64 => Some(Role::WaitsForCaller),
             709 if (((operands::integer(
                 site.value(Port::number(Slot::Operand(1), 0, 16))?,
             )? & 63i64) == 4i64)

@@ -82,8 +82,8 @@ fn a_table_of_distances_is_missed() {
          k: s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], .Ltable@rel64+4
          s_load_b64 s[22:23], s[20:21], s2\n s_wait_kmcnt 0
          s_add_nc_u64 s[20:21], s[20:21], s[22:23]\n s_load_b32 s4, s[20:21], 0
-         ds_store_2addr_b32 v0, v1, v2 offset1:1\n s_endpgm\n .Lconstant: .long 0x7e000000
-         .size k, .-k\n.rodata\n.Ltable: .quad .Lconstant-.Ltable\n.p2align 6\n.amdhsa_kernel k
+         ds_store_2addr_b32 v0, v1, v2 offset1:1\n s_branch .Lpast\n .Lconstant: .long 0x7e000000
+         .Lpast: s_endpgm\n.size k, .-k\n.rodata\n.Ltable: .quad .Lconstant-.Ltable\n.p2align 6\n.amdhsa_kernel k
          .amdhsa_next_free_vgpr 16\n.amdhsa_next_free_sgpr 32\n.end_amdhsa_kernel",
     );
     Sabotage::Tables.assert_is_caught(&input, "ds2", "in a table, the address");

@@ -255,7 +255,12 @@ impl<'a> Flow<'a> {
         };
         let own = old.function_at(address).map(|function| &self.by_address[function]);
         let between = (address, Vec::new())..(next, Vec::new());
-        let ends = |(_, it): (u64, Instruction)| it.flow() == gfxpatch_isa::Flow::IndirectJump;
+        let ends = |(at, it): (u64, Instruction)| match it.flow() {
+            // A float can read as a branch, but seldom as one that passes over the loaded word.
+            gfxpatch_isa::Flow::Jump => crate::code::target(at, &it)
+                .is_some_and(|to| to > next && old.function_at(to) == old.function_at(address)),
+            flow => flow == gfxpatch_isa::Flow::IndirectJump,
+        };
         own.is_some_and(|blocks| blocks.range(between).next().is_none())
             && !self.case.instructions(old, address..next, self.default_wave()).any(ends)
     }

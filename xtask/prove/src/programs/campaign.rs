@@ -75,6 +75,7 @@ fn test(seed: u64, program: &Program) -> Result<Passed, Failure> {
             Ok(report) => passed.has_trampolines |= index == 0 && report.trampolines > 0,
             // The verifier's own analysis is the plainer one, and gives up sooner.
             Err(failure) if failure.demand == Demand::Verified => {
+                eprintln!("seed {seed} is unverified: {failure}");
                 passed.is_unverified = true;
             }
             Err(failure) => {
