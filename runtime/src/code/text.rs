@@ -159,10 +159,10 @@ impl<'a> Text<'a> {
     ) -> Option<u64> {
         let (first, end) = (self.position(range.start), self.position(range.end));
         let bits = if only_scalars { &self.scalars } else { &self.starts };
-        for chunk in first / 64..end.div_ceil(64).min(bits.len()) {
+        for (chunk, &bits) in bits.iter().enumerate().take(end.div_ceil(64)).skip(first / 64) {
             let below = |position: usize| below(position.saturating_sub(64 * chunk));
             let later = self.later_starts(chunk);
-            for bit in positions(bits[chunk] & below(end) & !below(first)) {
+            for bit in positions(bits & below(end) & !below(first)) {
                 let position = 64 * chunk + bit;
                 let key = self.key(position, later, usize::MAX).map(|key| key.0);
                 if test(self.address(position), key) {

@@ -232,7 +232,7 @@ impl State {
             self.entries.sort();
             self.entries.dedup();
         }
-        self.scalars = self.scalars | other.scalars;
+        self.scalars |= other.scalars;
         self.banks = old.join(other.banks);
         has_grown || self.banks != old
     }
