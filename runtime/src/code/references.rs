@@ -4,7 +4,11 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::unreached::{ends_as_code, only_ends_program, starts_as_function, unreached_runs};
+use gfxpatch_isa::Flow;
+
+use super::unreached::{
+    ends_as_code, is_prefix, only_ends_program, starts_as_function, unreached_runs,
+};
 use super::{Function, Kind, Program, Unreached, within};
 use crate::machine::{Scalars, WORD};
 
@@ -66,10 +70,14 @@ pub struct References {
     pub own_starts: BTreeSet<u64>,
     /// Whether an address of data is used other than to load from known places.
     pub may_index_data: bool,
+    /// Whether something loads through a pointer that it took from a table at an unknown index.
+    pub loads_through_table: bool,
     has_near_load: bool,
     has_near_jump: bool,
     /// Whether something jumps to a pointer after arithmetic that is not followed.
     pub has_offset_pointer: bool,
+    /// Whether something goes to a pointer without leaving a return address.
+    pub has_pointer_goto: bool,
     /// The units that go to a pointer, and whether each does so other than to call or to return.
     pub pointer_jumps: BTreeMap<usize, bool>,
 }
@@ -80,6 +88,10 @@ impl References {
         for relocation in &program.object.relocations {
             if let Some(target) = relocation.target() {
                 references.take(program, target, true);
+                // The analysis does not follow an address that an instruction has as its operand.
+                if relocation.words().any(|word| is_operand(program, word)) {
+                    references.add(program, target, Reference::EscapeNear);
+                }
                 let is_data = program.function_at(target).is_none();
                 references.may_index_data |= is_data;
                 let is_table = is_data && program.table_targets(target, target).next().is_some();
@@ -90,11 +102,7 @@ impl References {
             // A relocated operand moves with its instruction. Any other such word is data, even if
             // it reads as padding in the file.
             for address in relocation.words() {
-                let Some(index) = program.function_at(address) else { continue };
-                let function = &program.functions[index];
-                if address >= function.end
-                    || program.texts[function.text].starts_instruction(address)
-                {
+                if program.function_at(address).is_some() && !is_operand(program, address) {
                     references.load(program, address, address + WORD);
                 }
             }
@@ -226,23 +234,22 @@ impl References {
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let function = &program.functions[index];
-            let may_be_run = program.has_pointer_jump || self.has_table_into(function);
+            let is_compiled =
+                || function.is_nameless() && starts_as_function(program, function, target);
             let is_likely = !program.is_loaded(target..target + WORD)
                 && program.texts[function.text].starts_instruction(target)
                 && ends_as_code(program, function, target)
-                && !(function.is_nameless() && only_ends_program(program, function, target))
-                && (function.is_nameless() && starts_as_function(program, function, target)
+                && (is_compiled()
                     || (is_stored || function.is_nameless())
-                        && may_be_run
+                        && self.may_be_jumped_to(program, function, target)
                         && self.ends_by_itself(program, function, target));
             if !is_likely && !self.run.contains(&target) {
                 continue;
             }
             // Without a jump through a pointer, nothing comes to a label but on the paths that are known.
             let is_entry = function.is_nameless() || program.has_pointer_jump || !is_stored;
-            let may_be_data = function.is_nameless()
-                && !self.run.contains(&target)
-                && !starts_as_function(program, function, target);
+            let may_be_data =
+                function.is_nameless() && !self.run.contains(&target) && !is_compiled();
             if !is_entry || may_be_data {
                 program.pin(index, POINTED_INTO);
             }
@@ -278,6 +285,18 @@ impl References {
                 false => _ = self.pending.insert((address, reference)),
             }
         }
+    }
+
+    /// Whether the object has a jump that fits an address, and no load that fits it as well.
+    fn may_be_jumped_to(&self, program: &Program, function: &Function, target: u64) -> bool {
+        let is_called = || {
+            let mut controls = program.controls_in(target..function.end).iter();
+            controls.any(|control| control.flow == Flow::IndirectJump)
+        };
+        !self.loads_through_table
+            && !(function.is_nameless() && only_ends_program(program, function, target))
+            && (self.has_table_into(function)
+                || program.has_pointer_jump && (is_called() || self.has_pointer_goto))
     }
 
     /// Whether something is seen to run an address in the function that was taken.
@@ -332,6 +351,7 @@ impl References {
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
                 || self.may_index_data && self.ends_with_data(program, function)
+                || is_prefix(program, index)
                 || function.has_cut_instruction
             {
                 self.mark_loaded(program, index);
@@ -362,6 +382,13 @@ impl References {
         program.merge_loaded();
         program.pointers.sort_unstable();
     }
+}
+
+/// Whether a word lies in an instruction, after its first.
+fn is_operand(program: &Program, address: u64) -> bool {
+    let function = program.function_at(address).map(|index| &program.functions[index]);
+    function
+        .is_some_and(|it| address < it.end && !program.texts[it.text].starts_instruction(address))
 }
 
 fn make_opaque(program: &mut Program, index: usize) {

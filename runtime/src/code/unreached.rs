@@ -47,6 +47,16 @@ pub fn only_ends_program(program: &Program, function: &Function, address: u64) -
     flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
 }
 
+/// Whether words without a symbol or a terminator lead up to a function whose address is taken. They
+/// may be loaded through that address.
+pub fn is_prefix(program: &Program, index: usize) -> bool {
+    let [words, next, ..] = &program.functions[index..] else { return false };
+    words.kind == Kind::Unnamed
+        && next.is_address_taken
+        && !words.is_entered_by_code
+        && !ends_as_code(program, words, words.start)
+}
+
 /// The words that follow a terminator, with no jump to them. Each run starts past its no-ops.
 pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<Item = Range<u64>> {
     let text = &program.texts[function.text];

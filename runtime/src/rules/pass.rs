@@ -88,7 +88,7 @@ impl<'p> Pass<'p> {
     /// Data may have put the scan out of step. Where any word may be run, each may start a site.
     fn hidden_starts(&self) -> Vec<u64> {
         let (analysis, function) = (self.analysis, self.function);
-        if !function.is_opaque || function.unreached != Unreached::CodeOrData {
+        if !function.is_opaque {
             return Vec::new();
         }
         let text = &analysis.program.texts[function.text];
@@ -352,8 +352,10 @@ impl<'p> Pass<'p> {
         let (first_seen, last_seen) = origin.seen.get();
         self.out.edits.keep_together(first_seen, last_seen);
         let may_be_data = || {
+            let text = &analysis.program.texts[function.text];
             function.unreached != Unreached::Code
                 && (analysis.program.is_loaded(address..end) || !analysis.is_reachable(address))
+                || function.is_opaque && end > address && !text.starts_instruction(address)
         };
         if let Some(rule) = outcome.rejump {
             let jump = analysis.program.controls_in(address..address + 1).first();

@@ -170,6 +170,7 @@ impl Facts for Spec<'_, '_> {
             Role::LosesBanks => SetsBanks(None),
             Role::Aborts => Aborts,
             Role::ReadsCondition => ReadsCondition,
+            Role::WaitsForCaller => WaitsForCaller,
             _ => return None,
         })
     }

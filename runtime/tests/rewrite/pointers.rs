@@ -340,3 +340,54 @@ fn an_entry_of_a_table_that_no_jump_takes_causes_no_refusal() {
     );
     assert!(is_rewritten(&kernel, ""));
 }
+
+#[test]
+fn what_is_added_to_a_relocated_operand_still_finds_its_constant() {
+    // `s_mov_b64 s[20:21], k@abs64`.
+    let kernel = format!(
+        "{SITE}\n .long 0xbe9401fe\n .quad k\n s_add_nc_u64 s[20:21], s[20:21], .Lconstant-k
+         s_load_b32 s4, s[20:21], 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4\n {END}\n .Lconstant: .long 77"
+    );
+    assert!(is_rewritten(&kernel, ""));
+}
+
+#[test]
+fn a_site_that_data_hides_from_the_scan_of_an_opaque_function_is_refused() {
+    let kernel = |hidden: &str| {
+        format!(
+            "s_and_b32 s8, s2, 4\n s_get_pc_i64 s[20:21]\n .Lfrom: s_add_co_i32 s8, s8, .Lto-.Lfrom
+             s_add_co_u32 s20, s20, s8\n s_add_co_ci_u32 s21, s21, 0\n s_set_pc_i64 s[20:21]
+             .long 0x3e0000ff\n .Lto: {hidden}\n {SITE}\n {END}"
+        )
+    };
+    assert!(!is_rewritten(&kernel("s_clause 1"), ""));
+    assert!(is_rewritten(&kernel("v_not_b32 v8, v8"), ""));
+}
+
+#[test]
+fn floats_that_read_as_a_site_and_an_end_are_not_taken_for_a_case() {
+    let (call, callee) = callee("s_set_pc_i64 s[30:31]");
+    let call = call.replace("s_swap", &format!("{}\n s_swap", through_memory(28)));
+    let kernel = format!(
+        "{}\n s_and_b32 s8, s2, 8\n s_load_b64 s[20:21], s[20:21], s8\n s_wait_kmcnt 0
+         s_load_b32 s4, s[20:21], 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4\n {call}\n {END}
+         .La: .long 0xbf850001, 0xbfb00000\n .Lb: .long 0xbf850002, 0xbfb00000",
+        address(".Ltable")
+    );
+    assert!(!is_rewritten(&kernel, &(callee + ".data\n.Ltable: .quad .La, .Lb")));
+}
+
+#[test]
+fn words_just_before_a_function_stay_with_its_address() {
+    let kernel = format!(
+        "{}\n s_and_b32 s8, s2, 8\n s_load_b64 s[20:21], s[20:21], s8\n s_wait_kmcnt 0
+         s_load_b32 s4, s[20:21], -4\n s_wait_kmcnt 0\n v_mov_b32 v8, s4
+         s_swap_pc_i64 s[30:31], s[20:21]\n {END}",
+        address(".Ltable")
+    );
+    let callee = callee(&format!("{SITE}\n s_set_pc_i64 s[30:31]")).1;
+    let rest = format!(
+        ".long 0x7e000000\n{callee}.type g,@function\ng: s_set_pc_i64 s[30:31]\n.data\n.Ltable: .quad f, f"
+    );
+    assert!(is_rewritten(&kernel, &rest));
+}

@@ -71,6 +71,8 @@ pub enum Role {
     Aborts,
     /// Reads SCC as a field of a hardware register.
     ReadsCondition,
+    /// The wait with which compilers start a function.
+    WaitsForCaller,
 }
 
 /// The fixed facts of one processor.

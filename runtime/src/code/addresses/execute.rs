@@ -229,6 +229,7 @@ impl Walk<'_> {
                     {
                         loaded.push(Content::Distance(id));
                     }
+                    loaded.extend((size > 0).then(|| self.load_from(content)).flatten());
                     match source.is_vector() {
                         true => self.access_through_vector(content, offset, size),
                         false => self.access_near(content, offset),
@@ -284,7 +285,7 @@ impl Walk<'_> {
             self.values.fix(self.values.constants[id]);
         }
         let Some(id) = self.values.place_in(content) else {
-            return derived.filter(|_| content == Content::Derived);
+            return matches!(content, Content::Derived | Content::TableEntry).then_some(content);
         };
         self.values.uses.insert((id, Use::Arithmetic));
         match self.values.addresses[id].class {

@@ -62,7 +62,9 @@ impl Walk<'_> {
         }
         if !others.is_empty() {
             others.iter().for_each(|&content| self.access_near(content, offset));
-            result.iter_mut().for_each(|contents| contents.push(Content::Unknown));
+            let mut loaded = vec![Content::Unknown];
+            loaded.extend(others.iter().filter_map(|&content| self.load_from(content)));
+            result.iter_mut().for_each(|contents| contents.extend(&loaded));
         }
         self.write(data, result, state)
     }
@@ -96,6 +98,13 @@ impl Walk<'_> {
         };
         let may_differ = content.is_none() || !is_constant;
         content.into_iter().chain(may_differ.then_some(Content::Unknown)).collect()
+    }
+
+    /// Notes a load from a place that depends on a dword. It may give an entry of a table.
+    pub fn load_from(&mut self, content: Content) -> Option<Content> {
+        self.outcome.loads_through_table |= content == Content::TableEntry;
+        let is_own = matches!(content, Content::Low(_) | Content::Offset(_) | Content::Derived);
+        (is_own && self.inputs.has_stored_labels).then_some(Content::TableEntry)
     }
 
     /// A memory instruction adds `offset` to a dword, and something that is not known.

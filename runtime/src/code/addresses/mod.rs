@@ -128,6 +128,7 @@ struct Outcome {
     call_pairs: Scalars,
     own_starts: Vec<u64>,
     may_index_data: bool,
+    loads_through_table: bool,
     /// Whether a jump that is no call goes to an address that was passed in or loaded.
     has_pointer_tail_call: bool,
     is_unsettled: bool,
@@ -209,7 +210,14 @@ impl Program<'_> {
                         self.has_pointer_jump = true;
                         references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
                     }
+                    references.has_pointer_goto |=
+                        outcome.transfers.iter().any(|(&at, transfer)| {
+                            let is_jump =
+                                || !self.controls_in(at..at + 1).iter().any(Control::is_call);
+                            transfer.exit == Exit::Unknown && is_jump()
+                        });
                     references.may_index_data |= outcome.may_index_data;
+                    references.loads_through_table |= outcome.loads_through_table;
                     references.call_pairs |= outcome.call_pairs;
                     references.own_starts.extend(&outcome.own_starts);
                     references.has_offset_pointer |= !outcome.computed.is_empty();

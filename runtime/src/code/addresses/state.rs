@@ -34,6 +34,8 @@ pub enum Content {
     High(AddressId),
     /// It was loaded from the data at this address, which reads as a table of distances to code.
     Distance(AddressId),
+    /// It was loaded from the object's data at an unknown index, so it may be a stored label.
+    TableEntry,
     /// The low half of a sum whose high half is yet to be added.
     PartialSum(SumId),
     Carry(SumId),

@@ -8,6 +8,7 @@ use gfxpatch_isa::{Access, File, Instruction, Operand, Slot, Value};
 
 use super::state::{ACTIVE, Place, State, tuple};
 use super::value::{Atom, Known, MOST, Pair, Values, Wide, values, wide};
+use crate::image::Symbol;
 use crate::{Case, Role, WORD};
 
 /// A value that the program depends on.
@@ -57,8 +58,15 @@ impl Case<'_> {
     /// What is computed from a function's address and then stored or passed on is a hash or a tagged
     /// pointer, which leads to nothing inside the function.
     pub fn handed_on(&self, used: Use) -> Use {
+        let has_lost_symbol = |at| {
+            let first = self.decode(&self.old, at, self.processor.isa.waves[0]);
+            self.old.function_at(at).is_some_and(|it| self.old.functions[it].symbol == Symbol::None)
+                && first.is_some_and(|first| self.role(&first) == Some(Role::WaitsForCaller))
+        };
         match used {
-            Use::Indexed(base @ Known::Address(at)) if self.old.starts_function(at.old) => {
+            Use::Indexed(base @ Known::Address(at))
+                if self.old.starts_function(at.old) || has_lost_symbol(at.old) =>
+            {
                 Use::Escape(base)
             }
             other => other,
