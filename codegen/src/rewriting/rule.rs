@@ -47,7 +47,13 @@ pub fn triggers(rules: &[Rule]) -> TokenStream {
         distinct.partition_point(|&mask| mask < masks.get(&FormId(form)).unwrap_or(&0))
     });
     let (rows, distinct) = (rows.map(Literal::usize_unsuffixed), distinct.iter().map(hex));
-    quote!(Triggers { masks: &[#(#distinct),*], by_form: &[#(#rows),*] })
+    let is_on_sources = |rule: &Rule| {
+        let mut triggers = rule.matchers.iter().map(|matcher| &matcher.trigger);
+        !rule.matchers.is_empty() && triggers.all(|it| matches!(it, Trigger::Source { .. }))
+    };
+    let on_sources =
+        hex(rules.iter().rfold(0u128, |all, it| all << 1 | u128::from(is_on_sources(it))));
+    quote!(Triggers { masks: &[#(#distinct),*], by_form: &[#(#rows),*], on_sources: #on_sources })
 }
 
 pub fn precedes_prologue(rules: &[Rule]) -> TokenStream {

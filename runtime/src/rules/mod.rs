@@ -47,6 +47,8 @@ pub(crate) struct Triggers {
     pub masks: &'static [u128],
     /// Indexes into `masks`. No rule matches a later form.
     pub by_form: &'static [u16],
+    /// The rules that match nothing but special source operands.
+    pub on_sources: u128,
 }
 
 impl Triggers {

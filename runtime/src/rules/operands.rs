@@ -85,11 +85,17 @@ pub fn has_bits(instruction: &Instruction, mask: &[u32], value: &[u32]) -> bool 
         && words.iter().zip(mask).zip(value).all(|((word, mask), value)| word & mask == *value)
 }
 
+#[inline]
+pub fn has_special_source(instruction: &Instruction) -> bool {
+    let mut has_special = false;
+    instruction.for_each_source(|code| has_special |= code == Code::Special);
+    has_special
+}
+
 /// The slots of the source operands that are `dwords` wide and hold one of these special `codes`.
 pub fn sources(instruction: &Instruction, dwords: u8, codes: &[u8]) -> impl Iterator<Item = Slot> {
-    let (mut has_special, mut slots) = (false, 0u32);
-    instruction.for_each_source(|code| has_special |= code == Code::Special);
-    if has_special {
+    let mut slots = 0u32;
+    if has_special_source(instruction) {
         for (index, operand) in instruction.operands().enumerate() {
             let is_listed = matches!(operand.value, Value::Special(code) if codes.contains(&code));
             slots |= u32::from(is_listed && operand.dwords == dwords) << index;

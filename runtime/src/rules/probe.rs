@@ -5,6 +5,7 @@ use std::cell::Cell;
 use gfxpatch_isa::{Instruction, WaveSize};
 use gfxpatch_verify::Trigger;
 
+use super::operands::has_special_source;
 use super::site::{Origin, Reliance, Searches};
 use super::stream::Stream;
 use super::{RuleBook, Selection, Site, Verdict};
@@ -21,10 +22,14 @@ pub struct Probe {
 }
 
 impl RuleBook {
-    /// The chosen rules that look at an instruction's form.
+    /// The chosen rules that may match an instruction.
     #[inline]
     pub fn rules_for(&self, instruction: &Instruction, selection: &Selection) -> u128 {
-        self.triggers.of(instruction) & selection.enabled
+        let rules = self.triggers.of(instruction) & selection.enabled;
+        match rules & self.triggers.on_sources == 0 || has_special_source(instruction) {
+            true => rules,
+            false => rules & !self.triggers.on_sources,
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::fast::FixedState;
-use gfxpatch_isa::{Access, Flow, Instruction, Slot, Value, WaveSize};
+use gfxpatch_isa::table::Code as Source;
+use gfxpatch_isa::{Access, File, Flow, Instruction, Slot, Value, WaveSize};
 
 use crate::flow::state::bits;
 use crate::image::Image;
@@ -29,9 +30,21 @@ pub const PATCHED: Marks = 64;
 pub const JUMPED_TO: Marks = 128;
 /// The instruction sets the banks.
 pub const SETS_BANKS: Marks = 256;
+/// The instruction may name an SGPR, other than by reading EXEC.
+const SCALAR: Marks = 512;
 
 /// How many instructions it keeps the names of.
 const KNOWN_NAMES: usize = 1 << 12;
+
+/// What holds for every instruction of a form, once that has been asked.
+#[derive(Clone, Copy, Default)]
+struct Form {
+    /// Then it has no role that is notable.
+    writes_vector: Option<bool>,
+    /// Unless a source is special.
+    may_trigger: Option<bool>,
+    has_other_scalars: Option<bool>,
+}
 
 pub struct Code<'a> {
     case: &'a Case<'a>,
@@ -44,8 +57,7 @@ pub struct Code<'a> {
     ends: Vec<u64>,
     /// The first SGPR of each pair in which the convention or some call leaves its return address.
     pub links: u128,
-    /// For each form, whether it writes a VGPR. Then it has no role that is notable.
-    is_vector: Vec<Option<bool>>,
+    forms: Vec<Form>,
     /// By a hash of the words of an instruction and the wave size. Real code repeats most.
     names: RefCell<Vec<Option<(u128, WaveSize, Names)>>>,
 }
@@ -63,6 +75,22 @@ fn writes_vector(instruction: &Instruction) -> bool {
     let mut writes = false;
     instruction.for_each_vector(|_, access, _| writes |= access != Access::Read);
     writes
+}
+
+/// Whether a form may name an SGPR other than by a source code, or by reading EXEC. An operand that
+/// is off in this instruction can name one in another.
+#[cold]
+fn has_other_scalars(case: &Case, instruction: &Instruction) -> bool {
+    let mut has_some = instruction.is_indexed();
+    instruction.for_each_scalar(|register, access| {
+        has_some |= (register.index, access) != (case.processor.exec, Access::Read);
+    });
+    has_some
+        || instruction.operands().any(|operand| match operand.value {
+            Value::Register(register) => register.file == File::Scalar || operand.field.is_none(),
+            Value::Immediate(_) => false,
+            _ => !operand.is_source_code,
+        })
 }
 
 /// The size of the instruction with these marks.
@@ -130,8 +158,9 @@ impl<'a> Code<'a> {
         let links = bits(case.processor.return_address..case.processor.return_address + 1);
         let count = case.old.functions.len();
         let (jumps_indirectly, ends) = (vec![false; count], vec![0; count]);
-        let (is_vector, names) = (vec![None; case.processor.isa.forms.len()], RefCell::default());
-        let mut code = Self { case, marks, jumps_indirectly, ends, links, is_vector, names };
+        let (forms, names) =
+            (vec![Form::default(); case.processor.isa.forms.len()], RefCell::default());
+        let mut code = Self { case, marks, jumps_indirectly, ends, links, forms, names };
         // So a block is one patched instruction, or lies within one run and one function.
         for run in case.claim.runs {
             code.mark(run.old.start, LABEL);
@@ -165,18 +194,32 @@ impl<'a> Code<'a> {
 
     /// What the instructions in an explored part of the old code name.
     pub fn names(&self, range: Range<u64>, wave: WaveSize) -> Names {
+        self.names_of_marked(range, wave, LENGTH)
+    }
+
+    /// The same, but complete only for the SGPRs other than EXEC. Most instructions name none.
+    pub fn scalar_names(&self, range: Range<u64>, wave: WaveSize) -> Names {
+        self.names_of_marked(range, wave, SCALAR)
+    }
+
+    fn names_of_marked(&self, range: Range<u64>, wave: WaveSize, mark: Marks) -> Names {
         let (case, known) = (self.case, &mut *self.names.borrow_mut());
         let (bytes, marks) = (case.old.code(range.start), self.marks(range.start));
         let (mut all, mut at) = (Names::default(), 0);
         known.resize(KNOWN_NAMES, None);
         while range.start + (at as u64) < range.end {
-            let size = marks.get(at / WORD as usize).map_or(0, |&marks| size(marks)) as usize;
+            let own_marks = marks.get(at / WORD as usize).copied().unwrap_or(0);
+            let size = size(own_marks) as usize;
             let Some(rest) = bytes.get(at..).filter(|_| size > 0) else { return Names::ALL };
             let work = || {
                 let found = case.processor.isa.decode(rest, wave);
                 found.map_or(Names::ALL, |instruction| Names::of(case, &instruction))
             };
             all = match rest.first_chunk().filter(|_| size <= size_of::<u128>()) {
+                _ if own_marks & mark == 0 => {
+                    debug_assert_eq!(work().scalars & bits(0..case.processor.exec), 0);
+                    all
+                }
                 Some(&words) => {
                     let own =
                         u128::from_le_bytes(words) & u128::MAX >> (u128::BITS - 8 * size as u32);
@@ -233,16 +276,32 @@ impl<'a> Code<'a> {
                     let Some(found) = case.old.function_at(address) else { break };
                     (function, own) = (found, case.old.functions[found].range.clone());
                 }
-                let is_vector = *self.is_vector[usize::from(instruction.form().0)]
-                    .get_or_insert_with(|| writes_vector(&instruction));
+                let (mut is_scalar, mut is_special) =
+                    (instruction.second_opcode().is_some(), false);
+                instruction.for_each_source(|it| {
+                    is_scalar |= matches!(it, Source::Scalar | Source::Null);
+                    is_special |= it == Source::Special;
+                });
+                let form = &mut self.forms[usize::from(instruction.form().0)];
+                let is_vector =
+                    *form.writes_vector.get_or_insert_with(|| writes_vector(&instruction));
                 let role = if is_vector { None } else { case.facts.role(&instruction) };
+                let ask = || case.facts.may_trigger(&instruction);
+                let may_trigger =
+                    if is_special { ask() } else { *form.may_trigger.get_or_insert_with(ask) };
+                let is_scalar = is_scalar
+                    || is_special
+                    || *form
+                        .has_other_scalars
+                        .get_or_insert_with(|| has_other_scalars(case, &instruction));
                 let flow = instruction.flow();
                 let is_notable =
                     flow != Flow::Next || matches!(role, Some(Role::ReadsPc | Role::Aborts));
                 *marks |= instruction.words().len() as Marks
                     | if is_notable { NOTABLE } else { 0 }
+                    | if is_scalar { SCALAR } else { 0 }
                     | if matches!(role, Some(Role::SetsBanks(_))) { SETS_BANKS } else { 0 }
-                    | if case.facts.may_trigger(&instruction) { RULE } else { 0 };
+                    | if may_trigger { RULE } else { 0 };
                 word += instruction.words().len();
                 let next = end(address, &instruction);
                 let goes_on =

@@ -9,7 +9,8 @@ pub trait Facts {
     /// What an instruction means to the analysis.
     fn role(&self, instruction: &Instruction) -> Option<Role>;
 
-    /// Whether a chosen rule looks at instructions of this form.
+    /// Whether a chosen rule looks at an instruction. That depends only on its form, and on whether a
+    /// source is a special value.
     fn may_trigger(&self, instruction: &Instruction) -> bool;
 
     /// Asks the chosen rules about the instructions at these new addresses, which ascend. Those

@@ -463,6 +463,7 @@ pub static BOOK: RuleBook = RuleBook {
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 3,
         ],
+        on_sources: 0x0,
     },
     at_entry: 0x1,
     changes_code: 0x7ffe,

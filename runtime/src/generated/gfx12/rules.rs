@@ -329,6 +329,7 @@ pub static BOOK: RuleBook = RuleBook {
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2,
         ],
+        on_sources: 0x0,
     },
     at_entry: 0x1,
     changes_code: 0x1ffe,

@@ -1155,6 +1155,7 @@ pub static BOOK: RuleBook = RuleBook {
             0, 18, 18, 18, 18, 11, 11, 15, 11, 11, 0, 7, 7, 0, 7, 7, 0, 0, 7, 18, 18, 18,
             18, 13, 16, 17, 17, 16, 7, 0, 20, 14, 19, 13,
         ],
+        on_sources: 0x200,
     },
     at_entry: 0x4000001,
     changes_code: 0x3fffffffffffe,

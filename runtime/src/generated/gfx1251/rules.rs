@@ -584,6 +584,7 @@ pub static BOOK: RuleBook = RuleBook {
             0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
             0, 0, 0, 0, 0, 0, 0, 1,
         ],
+        on_sources: 0x0,
     },
     at_entry: 0x3,
     changes_code: 0x1fffffe,

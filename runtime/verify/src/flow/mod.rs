@@ -417,6 +417,14 @@ impl<'a> Flow<'a> {
         block.names.get_or_init(names)
     }
 
+    /// The SGPRs that a function names, and those of them that its memory instructions read.
+    pub fn scalars_of(&self, function: usize) -> [u128; 2] {
+        let exec = !0 << self.case.processor.exec;
+        let blocks = self.blocks_of(function).map(|block| &self.blocks[block]);
+        let names = blocks.map(|it| self.code.scalar_names(it.start..it.end, it.before.wave));
+        names.fold([exec; 2], |all, it| [all[0] | it.scalars, all[1] | it.read_by_memory])
+    }
+
     /// The last block that starts at or before an address, if it holds that address.
     pub fn block_at(&self, address: u64) -> Option<&Block> {
         let own = &self.by_address[self.case.old.function_at(address)?];

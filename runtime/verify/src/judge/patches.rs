@@ -36,8 +36,13 @@ pub fn check(flow: &Flow, approaches: &Approaches, launches: &Launches) -> Resul
     search.minds_arguments = true;
     let (case, mut passed) = (flow.case, Passed::default());
     // Real code repeats most of its patches.
-    let (mut known, mut read_by_memory) = (HashMap::default(), HashMap::default());
-    let mut provide = |index: usize, new: u64, needs: &Needs, is_after: bool, is_first: bool| {
+    let mut known = HashMap::default();
+    let provide = |search: &mut Search,
+                   index: usize,
+                   new: u64,
+                   needs: &Needs,
+                   is_after: bool,
+                   is_first: bool| {
         let block = &flow.blocks[index];
         let provided = launches.provide(index, needs.vectors, needs.spilled.clone());
         provided.map_err(|what| Kind::Allocation.at(block.start, new, what))?;
@@ -67,12 +72,10 @@ pub fn check(flow: &Flow, approaches: &Approaches, launches: &Launches) -> Resul
             Entry::Vacant(room) => room.insert(of_patch(case, block, patch.new.clone())?),
         };
         let is_first = !needs.dead.is_empty() && only_follows_launch(flow, approaches, block);
-        provide(index, patch.new.start, needs, true, is_first)?;
+        provide(&mut search, index, patch.new.start, needs, true, is_first)?;
         let may_be_replayed = |&stale: &Stale| match stale {
             Stale::Scalar(code) => {
-                let reads = read_by_memory.entry(block.function);
-                *reads.or_insert_with(|| memory_reads(flow, block.function)) & bits(code..code + 1)
-                    != 0
+                search.scalars_of(block.function).read_by_memory & bits(code..code + 1) != 0
             }
             other => other != Stale::Condition,
         };
@@ -82,7 +85,7 @@ pub fn check(flow: &Flow, approaches: &Approaches, launches: &Launches) -> Resul
     }
     for &Approach { block, is_launch, ref code } in &approaches.list {
         let needs = needs(case, &flow.blocks[block], None, code)?;
-        provide(block, code[0].0, &needs, false, is_launch)?;
+        provide(&mut search, block, code[0].0, &needs, false, is_launch)?;
     }
     Ok(passed)
 }
@@ -130,11 +133,6 @@ fn needs(
     }
     let vectors = if new.vectors > old.vectors { new.vectors } else { 0 };
     Ok(Needs { vectors, dead, settled: new.unguarded(&old), spilled: new.spilled })
-}
-
-/// The scalar registers that the memory instructions of a function read.
-fn memory_reads(flow: &Flow, function: usize) -> u128 {
-    flow.blocks_of(function).fold(0, |all, block| all | flow.names(block).read_by_memory)
 }
 
 /// Whether a block lies near a kernel's start, and only a launch leads to it.

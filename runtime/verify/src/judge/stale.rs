@@ -101,12 +101,21 @@ struct Visit {
     is_in_call: bool,
 }
 
+/// How a function uses the SGPRs.
+#[derive(Clone, Copy)]
+pub struct Scalars {
+    /// Those that it never names, if no other code runs after it. Patches prefer them.
+    unnamed: u128,
+    pub read_by_memory: u128,
+}
+
 pub struct Search<'a> {
     flow: &'a Flow<'a>,
     launches: &'a Launches<'a>,
     /// Whether a call through a pointer reads every register that may hold an argument.
     pub minds_arguments: bool,
-    unnamed: HashMap<usize, u128>,
+    /// The answers of [`Self::scalars_of`].
+    scalars: HashMap<usize, Scalars>,
     visited: HashSet<Visit>,
     pending: Vec<Visit>,
     /// Where to go on if a function that was called returns with this register stale.
@@ -115,8 +124,8 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(flow: &'a Flow<'a>, launches: &'a Launches<'a>) -> Self {
-        let (unnamed, visited, pending, waiting) = Default::default();
-        Self { flow, launches, minds_arguments: false, unnamed, visited, pending, waiting }
+        let (scalars, visited, pending, waiting) = Default::default();
+        Self { flow, launches, minds_arguments: false, scalars, visited, pending, waiting }
     }
 
     /// Searches from the start of a block.
@@ -193,7 +202,7 @@ impl<'a> Search<'a> {
     fn run(&mut self, index: usize, mut stale: Stale, is_in_call: bool) -> Result<(), Reader> {
         let (case, block) = (self.flow.case, &self.flow.blocks[index]);
         if let Stale::Scalar(code) = stale
-            && self.unnamed(block.function) & bits(code..code + 1) != 0
+            && self.scalars_of(block.function).unnamed & bits(code..code + 1) != 0
         {
             return Ok(());
         } else if !self.may_concern(index, stale) {
@@ -356,21 +365,17 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The SGPRs that a function never names, if no other code runs after it. Patches prefer those.
-    fn unnamed(&mut self, function: usize) -> u128 {
+    pub fn scalars_of(&mut self, function: usize) -> Scalars {
         let flow = self.flow;
-        *self.unnamed.entry(function).or_insert_with(|| {
-            let blocks = flow.blocks_of(function).map(|block| &flow.blocks[block]);
+        *self.scalars.entry(function).or_insert_with(|| {
             let stays = |block: &Block| {
                 let Exits { returns, is_unknown, is_computed, .. } = block.exits();
                 !(returns || is_unknown || is_computed)
                     && block.edges.iter().all(|edge| flow.blocks[edge.block].function == function)
             };
-            let named = |it: &Block| flow.code.names(it.start..it.end, it.before.wave).scalars;
-            match blocks.clone().all(stays) {
-                true => !blocks.fold(0, |all, block| all | named(block)),
-                false => 0,
-            }
+            let is_closed = flow.blocks_of(function).all(|block| stays(&flow.blocks[block]));
+            let [named, read_by_memory] = flow.scalars_of(function);
+            Scalars { unnamed: if is_closed { !named } else { 0 }, read_by_memory }
         })
     }
 
