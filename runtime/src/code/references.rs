@@ -7,7 +7,8 @@ use std::ops::Range;
 use gfxpatch_isa::Flow;
 
 use super::unreached::{
-    ends_as_code, is_prefix, only_ends_program, starts_as_function, unreached_runs,
+    ends_as_code, ends_with_data, is_prefix, may_hold_data, only_ends_program, starts_as_function,
+    unreached_runs,
 };
 use super::{Function, Kind, Program, Unreached, within};
 use crate::machine::{Scalars, WORD};
@@ -231,6 +232,17 @@ impl References {
     pub fn take_entries(&mut self, program: &mut Program) -> Vec<u64> {
         program.merge_loaded();
         self.take_pending(program);
+        // A computed jump may lead to any compiled function, whether or not it has kept its symbol.
+        if self.has_near_jump || self.has_offset_pointer {
+            for function in program.functions.iter().filter(|it| it.is_nameless()) {
+                let later = unreached_runs(program, function).map(|run| run.start);
+                for start in later.chain([function.start]) {
+                    if starts_as_function(program, function, start) {
+                        self.taken.entry(start).or_default();
+                    }
+                }
+            }
+        }
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let function = &program.functions[index];
@@ -338,6 +350,9 @@ impl References {
             }
         }
         let runs_pointer_jump = OnceCell::new();
+        let has_loose_address = self.may_index_data
+            || !self.taken.is_empty()
+            || program.functions.iter().any(|function| function.is_address_taken);
         for index in 0..program.functions.len() {
             let is_hidden = program.has_pointer_jump
                 && self.may_index_data
@@ -350,7 +365,8 @@ impl References {
             if self.has_near_load && is_nameless
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
-                || self.may_index_data && self.ends_with_data(program, function)
+                || has_loose_address && may_hold_data(program, function, is_hidden)
+                || self.may_index_data && ends_with_data(program, function)
                 || is_prefix(program, index)
                 || function.has_cut_instruction
             {

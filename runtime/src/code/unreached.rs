@@ -72,6 +72,29 @@ pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<I
     })
 }
 
+/// Whether a function has words that no path reaches, which may be data. If a jump `may_run`
+/// them, those that end as code do not count. Nor do any in a section so large that trampolines may
+/// be out of reach, since dead code is far likelier than data that no load is seen to come near.
+pub fn may_hold_data(program: &Program, function: &Function, may_run: bool) -> bool {
+    #[cfg(test)]
+    if crate::verify::tests::Sabotage::Tables.is_on() {
+        return false;
+    }
+    let text = &program.texts[function.text];
+    if text.end() - text.start > WORD << (program.machine.branch_offset.width - 2) {
+        return false;
+    }
+    let has_end = |run| program.controls_in(run).iter().any(|it: &Control| !it.continues());
+    unreached_runs(program, function)
+        .any(|run| !(may_run && ends_as_code(program, function, run.start) && has_end(run)))
+}
+
+/// Whether a function ends with words that no path reaches, and that are no code.
+pub fn ends_with_data(program: &Program, function: &Function) -> bool {
+    let last = unreached_runs(program, function).last().filter(|run| run.end == function.end);
+    last.is_some_and(|run| !ends_as_code(program, function, run.start))
+}
+
 impl References {
     /// Whether the words at `address` come to a terminator before other code joins them. Data that
     /// lies before some code does not.
@@ -89,12 +112,6 @@ impl References {
         labels.all(|label| {
             targets.contains(&label) && Some(label) != skip || program.is_way_back(label)
         }) && self.taken.range(inside).all(|it| is_guess(it.0))
-    }
-
-    /// Whether a function ends with words that no path reaches, and that are no code.
-    pub fn ends_with_data(&self, program: &Program, function: &Function) -> bool {
-        let last = unreached_runs(program, function).last().filter(|run| run.end == function.end);
-        last.is_some_and(|run| !ends_as_code(program, function, run.start))
     }
 
     /// Whether a function has words that no known path reaches, and that may be code. A jump through

@@ -391,3 +391,37 @@ fn words_just_before_a_function_stay_with_its_address() {
     );
     assert!(is_rewritten(&kernel, &rest));
 }
+
+/// Stores the word that a pair points at.
+fn store_from(pair: &str) -> String {
+    format!(
+        "s_load_b32 s4, {pair}, 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4\n global_store_b32 v3, v8, s[0:1]"
+    )
+}
+
+#[test]
+fn the_constant_that_a_call_passes_over_is_not_taken_for_code() {
+    let over = format!("{SITE}\n s_call_i64 s[22:23], .Lover\n .long 0xbf850001\n .Lover:");
+    let load = store_from("s[22:23]");
+    let (call, callee) = callee(&format!("{load}\n s_set_pc_i64 s[30:31]"));
+    assert!(is_rewritten(&format!("{over}\n {call}\n s_endpgm"), &callee));
+    assert!(!is_rewritten(&format!("{over}\n {}\n {load}\n s_endpgm", through_memory(22)), ""));
+}
+
+#[test]
+fn a_callee_that_never_returns_may_read_what_follows_its_call() {
+    let (call, callee) = callee(&format!("{}\n s_endpgm", store_from("s[30:31]")));
+    assert!(is_rewritten(&format!("{SITE}\n {call}\n .long 0xbf850001"), &callee));
+}
+
+#[test]
+fn constants_inside_a_kernel_stay_whatever_the_layout_of_their_table() {
+    let kernel = format!(
+        "{SITE}\n {}\n s_and_b32 s8, s2, 8\n s_add_co_u32 s8, s8, 8\n s_load_b64 s[22:23], s[20:21], s8
+         s_wait_kmcnt 0\n s_add_nc_u64 s[22:23], s[22:23], s[20:21]\n {}\n s_branch .Lend
+         .La: .long 1\n .Lb: .long 2\n .Lend: s_endpgm",
+        address(".Ltable"),
+        store_from("s[22:23]")
+    );
+    assert!(is_rewritten(&kernel, ".rodata\n.Ltable: .quad 0, .La-.Ltable, .Lb-.Ltable"));
+}

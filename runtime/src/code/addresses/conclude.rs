@@ -139,7 +139,12 @@ impl Walk<'_> {
                 }
                 Use::LeftOver | Use::LeftOverNear if is_spent => continue,
                 // As in a callee of another unit, it is stored only to be returned to.
-                Use::Escape if matches!(address.origin, Origin::Call(_)) => Reference::Call,
+                Use::Escape
+                    if matches!(address.origin, Origin::Call(_))
+                        && (self.has_pointer_goto || self.is_returned_to(id)) =>
+                {
+                    Reference::Call
+                }
                 Use::EscapeNear | Use::LeftOverNear if address.class == Class::Label => {
                     Reference::EscapeNear
                 }

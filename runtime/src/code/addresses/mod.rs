@@ -258,6 +258,8 @@ impl Program<'_> {
         let controls = self.unresolved.iter().map(|&index| self.controls[index]);
         let transfers = controls.filter(Control::needs_analysis).map(|control| control.address);
         let mut units = Vec::from_iter(reads.chain(transfers).map(|address| self.unit_at(address)));
+        // One that never returns may still use its return address.
+        units.extend(self.functions.iter().filter(|it| it.kind == Kind::Device).map(|it| it.unit));
         units.sort();
         units.dedup();
         units

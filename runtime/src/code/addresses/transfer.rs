@@ -9,7 +9,7 @@ use super::walk::{Context, Frame, Precision, Walk};
 use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::code::references::Reference;
 use crate::code::{Control, Function, Kind};
-use crate::machine::{Banks, Scalars};
+use crate::machine::{Banks, Scalars, WORD};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
 const DEEPEST_CONTEXT: usize = 6;
@@ -235,7 +235,12 @@ impl Walk<'_> {
         state: &State,
         to: &mut Destinations,
     ) {
-        let (addresses, others) = self.addresses_in(source, state);
+        let (mut addresses, mut others) = self.addresses_in(source, state);
+        // A tagged pointer may linger in the lanes that were off when its tag was removed.
+        if others.iter().any(|other| matches!(other, Content::Offset(_))) {
+            let is_tagged = |id: &mut AddressId| self.values.addresses[*id].value % WORD != 0;
+            others.extend(addresses.extract_if(.., is_tagged).map(Content::Offset));
+        }
         let is_label = |&id: &AddressId| {
             self.values.is_label(Content::Low(id)) && !self.values.is_return_address(id)
         };
@@ -250,6 +255,7 @@ impl Walk<'_> {
             return;
         }
         to.exit = Exit::Unknown;
+        self.has_pointer_goto |= !control.is_call();
         let pair = locations(source, state.banks).first().and_then(|first| first.scalar());
         self.outcome.has_pointer_tail_call |= !control.is_call()
             && others.contains(&Content::Unknown)
@@ -473,7 +479,8 @@ impl Walk<'_> {
                     self.after_call(value, &mut returned);
                     self.flow_to(value, self.context_at(value, context), &returned);
                 }
-                (Origin::Call(_), Content::Low(_) | Content::High(_)) => {}
+                (Origin::Call(_), Content::Low(_)) => _ = self.values.passed_links.insert(id),
+                (Origin::Call(_), Content::High(_)) => {}
                 (_, Content::Offset(_)) => _ = self.values.uses.insert((id, Use::LeftOverNear)),
                 _ => _ = self.values.uses.insert((id, Use::LeftOver)),
             }

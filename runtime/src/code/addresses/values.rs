@@ -167,6 +167,8 @@ pub struct Values {
     pub left_over: BTreeSet<u64>,
     /// The addresses that one does.
     pub passed: BTreeSet<AddressId>,
+    /// Those of them that a call left.
+    pub passed_links: BTreeSet<AddressId>,
     /// The addresses of the unit's own subroutines.
     pub called: BTreeSet<AddressId>,
     /// The additions that meet more than one address, or something else on another path.

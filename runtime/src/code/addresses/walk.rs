@@ -9,7 +9,7 @@ use gfxpatch_isa::{Flow, OpcodeId};
 
 use super::search::VectorSearch;
 use super::state::{Content, Entry, Location, State};
-use super::values::{AddressId, Interner, Values};
+use super::values::{Address, AddressId, Interner, Origin, Use, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
 use crate::code::{Control, Ending, Function, Kind, Program, Unit};
@@ -71,6 +71,8 @@ pub struct Walk<'p> {
     pub written_vectors: OnceCell<Vectors>,
     /// Whether the unit calls, or jumps through registers.
     pub has_transfers: bool,
+    /// Whether it has met a jump through a pointer, other than a call.
+    pub has_pointer_goto: bool,
     uses: Uses<'p>,
     states: BTreeMap<(u64, Context), State>,
     /// The innermost calls come first, so that a caller goes on only once, with all that they leave.
@@ -123,6 +125,7 @@ impl<'p> Walk<'p> {
             foreign_jumps: BTreeSet::new(),
             written_vectors: OnceCell::new(),
             has_transfers: program.controls_in(unit.range()).iter().any(Control::needs_analysis),
+            has_pointer_goto: false,
             uses: Uses::new(program),
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
@@ -173,6 +176,10 @@ impl<'p> Walk<'p> {
             }
         }
         self.check_sums();
+        // A call that nothing returns from is a way to get the address of the data after it.
+        for id in std::mem::take(&mut self.values.passed_links) {
+            self.values.uses.extend((!self.is_returned_to(id)).then_some((id, Use::LeftOver)));
+        }
         if self.has_right_precision() && self.inputs.has_stored_labels {
             self.read_dead_code();
         }
@@ -304,6 +311,14 @@ impl<'p> Walk<'p> {
             }
         }
         self.waiting.pop_first().map(|(_, address, context)| (address, context))
+    }
+
+    /// Whether execution is seen to go on at the address that a call left.
+    pub fn is_returned_to(&self, link: AddressId) -> bool {
+        let Address { value, origin: Origin::Call(call), .. } = self.values.addresses[link] else {
+            return false;
+        };
+        self.is_visited(value) || self.outcome.transfers.get(&call).is_some_and(|it| it.resumes)
     }
 
     fn is_visited(&self, address: u64) -> bool {
