@@ -3,7 +3,7 @@
 use super::jumps::Jumps;
 use super::{Mismatch, Proof};
 use crate::analysis::Whole;
-use crate::code::{Function, Program, Text};
+use crate::code::{Function, Program, Text, within};
 use crate::machine::WORD;
 use crate::object::Descriptor;
 use crate::rules::{Expander, Expansion, RuleBook, Selection};
@@ -82,8 +82,10 @@ impl<'p> Case<'p> {
         let demands = self.whole.demands_by_kernel(trail.demands.iter());
         self.check_descriptors(&mut trail, &demands).map_err(after(6))?;
         self.check_metadata(&selection.tags(self.target), &demands).map_err(after(7))?;
-        self.check_no_site_is_left(selection).map_err(after(8))?;
-        self.judge(&self.claim(&mut trail), selection).map_err(after(9))?;
+        let judged = self.judge(&self.claim(&mut trail), selection);
+        let asked = judged.as_deref().unwrap_or_default();
+        self.check_no_site_is_left(selection, asked).map_err(after(8))?;
+        judged.map_err(after(9))?;
 
         trail.changes.sort_by_key(|change| change.old_address);
         trail.allowed.sort_by_key(|refusal| refusal.address);
@@ -97,15 +99,29 @@ impl<'p> Case<'p> {
         })
     }
 
-    /// This judges the guards on the final stream, with whatever placement has put into it.
-    fn check_no_site_is_left(&self, selection: Selection) -> Result<(), Error> {
+    /// This judges the guards on the final stream, with whatever placement has put into it. The rules
+    /// have already been `asked` about some instructions, and leave those alone.
+    fn check_no_site_is_left(&self, selection: Selection, asked: &[u64]) -> Result<(), Error> {
         let (whole, mut expander) = (Whole::new(self.new), Expander::new(self.book, selection));
         // The dataflow has been over this very code, and any cure would have changed it.
         expander.finder.take_if(|_| self.has_the_same_code());
         let mut found = Expansion::default();
         for unit in &self.new.units {
             let analysis = whole.analyse(unit);
-            expander.expand(&analysis, false, &mut found);
+            let mut asked = &asked[within(asked, unit.range(), |&address| address)];
+            let is_settled = |&address: &u64| {
+                asked = &asked[asked.iter().take_while(|&&it| it < address).count()..];
+                let found = || self.new.decode(analysis.function_at(address), address);
+                asked.first() == Some(&address)
+                    || found().is_some_and(|it| self.book.rules_for(&it, &selection) == 0)
+            };
+            if expander.finder.is_some()
+                || self.book.at_entry & selection.enabled != 0
+                || unit.is_opaque
+                || !self.new.candidates_in(unit.range()).iter().all(is_settled)
+            {
+                expander.expand(&analysis, false, &mut found);
+            }
             expander.refuse_faults(&analysis, &mut found.refused);
             let sites = found.sites.iter().map(|&(address, rules)| {
                 (address, self.book.rules[rules.trailing_zeros() as usize].name)

@@ -39,7 +39,8 @@ impl Case<'_> {
         Claim::new(runs, std::mem::take(&mut trail.patches))
     }
 
-    pub fn judge(&self, claim: &Claim, selection: Selection) -> Result<(), Error> {
+    /// Gives the new instructions that it has asked the rules about, in order.
+    pub fn judge(&self, claim: &Claim, selection: Selection) -> Result<Vec<u64>, Error> {
         let passed =
             self.ask_judge(claim, selection).map_err(|Fault { old, new, what, .. }| {
                 match (old, new) {
@@ -48,7 +49,8 @@ impl Case<'_> {
                     (None, None) => Mismatch::of_file(what).into(),
                 }
             })?;
-        self.check_replays(passed.may_disturb_replay)
+        self.check_replays(passed.may_disturb_replay)?;
+        Ok(passed.suspects)
     }
 
     pub fn ask_judge(&self, claim: &Claim, selection: Selection) -> Result<judge::Passed, Fault> {

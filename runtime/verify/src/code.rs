@@ -33,8 +33,8 @@ pub const SETS_BANKS: Marks = 256;
 /// The instruction may name an SGPR, other than by reading EXEC.
 const SCALAR: Marks = 512;
 
-/// How many instructions it keeps the names of.
-const KNOWN_NAMES: usize = 1 << 12;
+/// How many instructions it keeps the marks and the names of.
+const KNOWN: usize = 1 << 12;
 
 /// What holds for every instruction of a form, once that has been asked.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +58,7 @@ pub struct Code<'a> {
     /// The first SGPR of each pair in which the convention or some call leaves its return address.
     pub links: u128,
     forms: Vec<Form>,
+    plain: Plain,
     /// By a hash of the words of an instruction and the wave size. Real code repeats most.
     names: RefCell<Vec<Option<(u128, WaveSize, Names)>>>,
 }
@@ -160,7 +161,8 @@ impl<'a> Code<'a> {
         let (jumps_indirectly, ends) = (vec![false; count], vec![0; count]);
         let (forms, names) =
             (vec![Form::default(); case.processor.isa.forms.len()], RefCell::default());
-        let mut code = Self { case, marks, jumps_indirectly, ends, links, forms, names };
+        let plain = Plain(vec![(0, 0); KNOWN]);
+        let mut code = Self { case, marks, jumps_indirectly, ends, links, forms, plain, names };
         // So a block is one patched instruction, or lies within one run and one function.
         for run in case.claim.runs {
             code.mark(run.old.start, LABEL);
@@ -205,32 +207,30 @@ impl<'a> Code<'a> {
     fn names_of_marked(&self, range: Range<u64>, wave: WaveSize, mark: Marks) -> Names {
         let (case, known) = (self.case, &mut *self.names.borrow_mut());
         let (bytes, marks) = (case.old.code(range.start), self.marks(range.start));
-        let (mut all, mut at) = (Names::default(), 0);
-        known.resize(KNOWN_NAMES, None);
-        while range.start + (at as u64) < range.end {
-            let own_marks = marks.get(at / WORD as usize).copied().unwrap_or(0);
-            let size = size(own_marks) as usize;
-            let Some(rest) = bytes.get(at..).filter(|_| size > 0) else { return Names::ALL };
+        let own = marks.get(..(range.end - range.start).div_ceil(WORD) as usize);
+        let Some(own) = own else { return Names::ALL };
+        known.resize(KNOWN, None);
+        let mut all = Names::default();
+        for (word, &marks) in own.iter().enumerate() {
+            let (rest, size) = (|| &bytes[word * WORD as usize..], size(marks) as usize);
             let work = || {
-                let found = case.processor.isa.decode(rest, wave);
+                let found = case.processor.isa.decode(rest(), wave);
                 found.map_or(Names::ALL, |instruction| Names::of(case, &instruction))
             };
-            all = match rest.first_chunk().filter(|_| size <= size_of::<u128>()) {
-                _ if own_marks & mark == 0 => {
-                    debug_assert_eq!(work().scalars & bits(0..case.processor.exec), 0);
-                    all
-                }
+            if marks & mark == 0 {
+                debug_assert!(size == 0 || work().scalars & bits(0..case.processor.exec) == 0);
+                continue;
+            }
+            all = match rest().first_chunk().filter(|_| size <= size_of::<u128>()) {
                 Some(&words) => {
                     let own =
                         u128::from_le_bytes(words) & u128::MAX >> (u128::BITS - 8 * size as u32);
-                    let slot =
-                        &mut known[FixedState::default().hash_one(own) as usize % KNOWN_NAMES];
+                    let slot = &mut known[FixedState::default().hash_one(own) as usize % KNOWN];
                     slot.take_if(|known| (known.0, known.1) != (own, wave));
                     all.or(&slot.get_or_insert_with(|| (own, wave, work())).2)
                 }
                 None => all.or(&work()),
             };
-            at += size;
         }
         all
     }
@@ -249,8 +249,10 @@ impl<'a> Code<'a> {
 
     /// The new addresses of the words with a mark, among some that are kept.
     pub fn marked(&self, kept: &Piece, mark: Marks) -> impl Iterator<Item = u64> + use<'_> {
-        let words = kept.new.clone().step_by(WORD as usize).zip(self.marks(kept.old.start));
-        words.filter(move |it| it.1 & mark != 0).map(|it| it.0)
+        let (start, marks) = (kept.new.start, self.marks(kept.old.start));
+        let own = &marks[..marks.len().min((kept.new.end - start).div_ceil(WORD) as usize)];
+        let words = own.iter().enumerate().filter(move |it| it.1 & mark != 0);
+        words.map(move |it| start + it.0 as u64 * WORD)
     }
 
     /// Marks all that execution can reach from an address without an indirect jump.
@@ -260,70 +262,117 @@ impl<'a> Code<'a> {
             return;
         }
         let (case, mut pending) = (self.case, vec![entry]);
-        while let Some(start) = pending.pop() {
-            let Some((text, offset)) = case.old.locate(start) else { continue };
-            let (mut word, mut function, mut own) = (offset / WORD as usize, 0, 0..0);
-            // The wave size changes no length.
-            for (address, instruction) in
-                case.instructions(&case.old, start..u64::MAX, WaveSize::Wave64)
-            {
-                let marks = &mut self.marks[text][word];
-                if *marks & LENGTH != 0 {
-                    *marks |= LABEL;
+        while let Some(mut address) = pending.pop() {
+            let Some((text, offset)) = case.old.locate(address) else { continue };
+            let (mut word, mut bytes) = (offset / WORD as usize, case.old.code(address));
+            let (mut function, mut own) = (0, 0..0);
+            while let Some(&seen) = self.marks[text].get(word) {
+                if seen & LENGTH != 0 {
+                    self.marks[text][word] |= LABEL;
                     break;
                 }
                 if address >= own.end {
                     let Some(found) = case.old.function_at(address) else { break };
                     (function, own) = (found, case.old.functions[found].range.clone());
                 }
-                let (mut is_scalar, mut is_special) =
-                    (instruction.second_opcode().is_some(), false);
-                instruction.for_each_source(|it| {
-                    is_scalar |= matches!(it, Source::Scalar | Source::Null);
-                    is_special |= it == Source::Special;
-                });
-                let form = &mut self.forms[usize::from(instruction.form().0)];
-                let is_vector =
-                    *form.writes_vector.get_or_insert_with(|| writes_vector(&instruction));
-                let role = if is_vector { None } else { case.facts.role(&instruction) };
-                let ask = || case.facts.may_trigger(&instruction);
-                let may_trigger =
-                    if is_special { ask() } else { *form.may_trigger.get_or_insert_with(ask) };
-                let is_scalar = is_scalar
-                    || is_special
-                    || *form
-                        .has_other_scalars
-                        .get_or_insert_with(|| has_other_scalars(case, &instruction));
-                let flow = instruction.flow();
-                let is_notable =
-                    flow != Flow::Next || matches!(role, Some(Role::ReadsPc | Role::Aborts));
-                *marks |= instruction.words().len() as Marks
-                    | if is_notable { NOTABLE } else { 0 }
-                    | if is_scalar { SCALAR } else { 0 }
-                    | if matches!(role, Some(Role::SetsBanks(_))) { SETS_BANKS } else { 0 }
-                    | if may_trigger { RULE } else { 0 };
-                word += instruction.words().len();
-                let next = end(address, &instruction);
-                let goes_on =
-                    matches!(flow, Flow::Next | Flow::Branch | Flow::Call | Flow::IndirectCall);
-                let mut is_bound =
-                    next + u64::from(goes_on) > own.end || role == Some(Role::ReadsPc);
-                if !matches!(flow, Flow::Next | Flow::End | Flow::Trap) {
-                    let target = target(address, &instruction);
-                    target.into_iter().for_each(|target| self.mark(target, LABEL));
-                    pending.extend(target);
-                    self.jumps_indirectly[function] |= target.is_none();
-                    is_bound |= target.is_none_or(|target| !own.contains(&target));
-                }
-                if matches!(flow, Flow::Call | Flow::IndirectCall) {
-                    (self.links, is_bound) = (self.links | link(&instruction), true);
-                }
+                let (marks, goes_on) = match self.plain.find(bytes) {
+                    Some(marks) => (marks, true),
+                    None => {
+                        // The wave size changes no length.
+                        let found = case.processor.isa.decode(bytes, WaveSize::Wave64);
+                        let Some(instruction) = &found else { break };
+                        let marks = self.marks_of(instruction);
+                        self.plain.add(instruction, marks);
+                        let goes_on = marks & NOTABLE == 0
+                            || self.note(function, address, instruction, &mut pending);
+                        (marks, goes_on)
+                    }
+                };
+                self.marks[text][word] |= marks;
+                (word, address) = (word + usize::from(marks & LENGTH), address + size(marks));
+                bytes = &bytes[size(marks) as usize..];
+                let is_bound = address + u64::from(goes_on) > own.end;
                 self.ends[function] =
-                    self.ends[function].max(if is_bound { u64::MAX } else { next });
+                    self.ends[function].max(if is_bound { u64::MAX } else { address });
                 if !goes_on {
                     break;
                 }
             }
+        }
+    }
+
+    /// The marks that an instruction has wherever it lies.
+    fn marks_of(&mut self, instruction: &Instruction) -> Marks {
+        let (case, form) = (self.case, &mut self.forms[usize::from(instruction.form().0)]);
+        let (mut is_scalar, mut is_special) = (instruction.second_opcode().is_some(), false);
+        instruction.for_each_source(|it| {
+            is_scalar |= matches!(it, Source::Scalar | Source::Null | Source::Special);
+            is_special |= it == Source::Special;
+        });
+        let is_scalar = is_scalar
+            || *form.has_other_scalars.get_or_insert_with(|| has_other_scalars(case, instruction));
+        let is_vector = *form.writes_vector.get_or_insert_with(|| writes_vector(instruction));
+        let role = if is_vector { None } else { case.facts.role(instruction) };
+        let ask = || case.facts.may_trigger(instruction);
+        let may_trigger =
+            if is_special { ask() } else { *form.may_trigger.get_or_insert_with(ask) };
+        let is_notable =
+            instruction.flow() != Flow::Next || matches!(role, Some(Role::ReadsPc | Role::Aborts));
+        instruction.words().len() as Marks
+            | if is_notable { NOTABLE } else { 0 }
+            | if is_scalar { SCALAR } else { 0 }
+            | if matches!(role, Some(Role::SetsBanks(_))) { SETS_BANKS } else { 0 }
+            | if may_trigger { RULE } else { 0 }
+    }
+
+    /// Records where a notable instruction leads. True if execution may go on after it.
+    fn note(
+        &mut self,
+        function: usize,
+        address: u64,
+        instruction: &Instruction,
+        pending: &mut Vec<u64>,
+    ) -> bool {
+        let (flow, own) = (instruction.flow(), &self.case.old.functions[function].range);
+        let mut is_bound = self.case.role(instruction) == Some(Role::ReadsPc);
+        if !matches!(flow, Flow::Next | Flow::End | Flow::Trap) {
+            let target = target(address, instruction);
+            target.into_iter().for_each(|target| self.mark(target, LABEL));
+            pending.extend(target);
+            self.jumps_indirectly[function] |= target.is_none();
+            is_bound |= target.is_none_or(|target| !own.contains(&target));
+        }
+        if matches!(flow, Flow::Call | Flow::IndirectCall) {
+            (self.links, is_bound) = (self.links | link(instruction), true);
+        }
+        if is_bound {
+            self.ends[function] = u64::MAX;
+        }
+        matches!(flow, Flow::Next | Flow::Branch | Flow::Call | Flow::IndirectCall)
+    }
+}
+
+/// The marks of recent instructions of one or two dwords that are not notable, by those dwords.
+struct Plain(Vec<(u64, Marks)>);
+
+impl Plain {
+    fn slot(words: u64) -> usize {
+        FixedState::default().hash_one(words) as usize % KNOWN
+    }
+
+    #[inline]
+    fn find(&self, bytes: &[u8]) -> Option<Marks> {
+        let both = u64::from_le_bytes(*bytes.first_chunk()?);
+        [(both, 2), (both & u64::from(u32::MAX), 1)].into_iter().find_map(|(words, length)| {
+            let (known, marks) = self.0[Self::slot(words)];
+            (known == words && marks & LENGTH == length).then_some(marks)
+        })
+    }
+
+    fn add(&mut self, instruction: &Instruction, marks: Marks) {
+        if marks & NOTABLE == 0 && marks & LENGTH <= 2 {
+            let words = instruction.words().iter().rfold(0, |all, &it| all << 32 | u64::from(it));
+            self.0[Self::slot(words)] = (words, marks);
         }
     }
 }

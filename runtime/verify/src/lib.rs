@@ -29,6 +29,8 @@ pub struct Passed {
     /// New code that overwrites a register which an earlier memory instruction has read. Whether
     /// that one may still be replayed is a question for a checker of waits.
     pub may_disturb_replay: Vec<Range<u64>>,
+    /// The new instructions that have been shown to be no trigger, in order. Others remain to be.
+    pub suspects: Vec<u64>,
 }
 
 /// The two objects, and what is said of them.

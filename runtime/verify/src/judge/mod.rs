@@ -33,7 +33,7 @@ pub fn all(case: &Case, effort: Effort) -> Result<Passed, Fault> {
     check_uses(&flow)?;
     check_passed_on(&flow, &mut Search::new(&flow, &launches))?;
     tables::check(&flow)?;
-    triggers::check(&flow, &approaches)?;
+    let suspects = triggers::check(&flow, &approaches)?;
     launches.check_descriptors()?;
-    patches::check(&flow, &approaches, &launches)
+    Ok(Passed { suspects, ..patches::check(&flow, &approaches, &launches)? })
 }

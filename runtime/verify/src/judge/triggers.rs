@@ -7,7 +7,8 @@ use crate::code::{self, RULE};
 use crate::flow::Flow;
 use crate::{Fault, Kind, Piece, Trigger};
 
-pub fn check(flow: &Flow, approaches: &Approaches) -> Result<(), Fault> {
+/// Gives the instructions that it has asked about.
+pub fn check(flow: &Flow, approaches: &Approaches) -> Result<Vec<u64>, Fault> {
     let case = flow.case;
     let mut suspects = Vec::new();
     for block in &flow.blocks {
@@ -52,5 +53,5 @@ pub fn check(flow: &Flow, approaches: &Approaches) -> Result<(), Fault> {
             format!("a site of `{rule}` may run{why}{site}"),
         ));
     }
-    Ok(())
+    Ok(suspects)
 }
