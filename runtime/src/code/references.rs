@@ -7,14 +7,15 @@ use std::ops::Range;
 use gfxpatch_isa::Flow;
 
 use super::unreached::{
-    ends_as_code, ends_with_data, is_prefix, may_hold_data, only_ends_program, starts_as_function,
-    unreached_runs,
+    ends_as_code, ends_with_data, follows_terminator, is_prefix, is_small, may_hold_data,
+    only_ends_program, starts_as_function, unreached_runs,
 };
 use super::{Function, Kind, Program, Unreached, within};
 use crate::machine::{Scalars, WORD};
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
+const NEAR_JUMP: &str = "a computed jump may lead into it";
 const OPAQUE: &str = "a jump that cannot be followed may land anywhere in it";
 
 /// What is done with an address.
@@ -28,6 +29,8 @@ pub enum Reference {
     Load(u16),
     /// Anything from there to the end of its function may be.
     LoadOnwards,
+    /// Anything from there to the next label may be, even if execution seems to fall into it.
+    LoadBlock,
     /// Memory is accessed at a distance that is not known.
     LoadNear,
     /// A jump or call goes to such a distance.
@@ -59,6 +62,8 @@ pub struct References {
     entered: BTreeSet<usize>,
     /// The functions that data may be loaded from.
     pub loaded: BTreeSet<usize>,
+    /// Each [`Reference::LoadBlock`] with its function. They count once all labels are known.
+    loaded_blocks: Vec<(usize, u64)>,
     /// The functions that hold words of which it is not known whether they run.
     doubtful: BTreeSet<usize>,
     /// The functions that read the PC in code to which no path is known.
@@ -151,6 +156,7 @@ impl References {
             }
             Reference::Escape => self.take(program, target, false),
             Reference::LoadOnwards => self.load(program, target, end),
+            Reference::LoadBlock => self.loaded_blocks.push((index, target)),
             _ => {
                 if reference != Reference::JumpNear {
                     self.has_near_load = true;
@@ -317,8 +323,18 @@ impl References {
     }
 
     pub fn finish(mut self, program: &mut Program) {
+        for (index, start) in std::mem::take(&mut self.loaded_blocks) {
+            let function = &program.functions[index];
+            let next = program.texts[function.text].labels(start..function.end).next();
+            let end = next.unwrap_or(function.end);
+            if (function.start + 1..end).contains(&start)
+                && !follows_terminator(program, function, start)
+            {
+                self.load(program, start, end);
+            }
+        }
         program.merge_loaded();
-        for target in self.taken.clone().into_keys() {
+        for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let text = &mut program.texts[program.functions[index].text];
             if self.accepted.contains_key(&target) {
@@ -338,7 +354,9 @@ impl References {
             if !program.has_pointer_jump && target < function.end && self.has_table_into(function) {
                 // Every jump through the table is known, and none takes this entry.
                 self.mark_loaded(program, index);
-            } else if !program.is_loaded(target..target + 1) {
+            } else if !program.is_loaded(target..target + 1)
+                || !is_stored && program.has_pointer_jump
+            {
                 // Code outside the object may follow a pointer into a device function.
                 if function.kind == Kind::Device && self.ends_by_itself(program, function, target) {
                     program.possible_entries.push(target);
@@ -381,6 +399,9 @@ impl References {
                 || self.has_offset_pointer && self.entered.contains(&index)
             {
                 make_opaque(program, index);
+            }
+            if self.has_near_jump && is_small(program, &program.functions[index]) {
+                program.pin(index, NEAR_JUMP);
             }
             if self.unread.contains(&index) && program.functions[index].is_opaque {
                 self.mark_loaded(program, index);

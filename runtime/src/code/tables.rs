@@ -3,6 +3,7 @@
 use object::elf;
 use object::read::elf::SectionHeader;
 
+use super::unreached::follows_terminator;
 use super::{Kind, Program};
 use crate::machine::WORD;
 use crate::object::{LE, has_flag};
@@ -41,11 +42,8 @@ impl Program<'_> {
     pub(super) fn is_likely_target(&self, target: u64) -> bool {
         let Some(index) = self.function_at(target) else { return false };
         let function = &self.functions[index];
-        let text = &self.texts[function.text];
-        let last_label = text.labels(function.start..target + 1).last();
-        let mut since = self.controls_in(last_label.unwrap_or(function.start)..target).iter();
-        let is_unreached = since.any(|control| !control.continues())
-            || function.kind == Kind::Unnamed && last_label.is_none();
-        target == function.start || is_unreached && text.word(target) != Some(self.machine.no_op)
+        target == function.start
+            || follows_terminator(self, function, target)
+                && self.texts[function.text].word(target) != Some(self.machine.no_op)
     }
 }

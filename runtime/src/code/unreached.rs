@@ -57,6 +57,14 @@ pub fn is_prefix(program: &Program, index: usize) -> bool {
         && !ends_as_code(program, words, words.start)
 }
 
+/// Whether no label lies between the last terminator and `address`, so that no known path comes there.
+pub fn follows_terminator(program: &Program, function: &Function, address: u64) -> bool {
+    let last_label = program.texts[function.text].labels(function.start..address + 1).last();
+    let mut since = program.controls_in(last_label.unwrap_or(function.start)..address).iter();
+    since.any(|control| !control.continues())
+        || function.kind == Kind::Unnamed && last_label.is_none()
+}
+
 /// The words that follow a terminator, with no jump to them. Each run starts past its no-ops.
 pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<Item = Range<u64>> {
     let text = &program.texts[function.text];
@@ -72,16 +80,22 @@ pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<I
     })
 }
 
+/// Whether a function lies in a section so small that it can stay put at little risk of a refusal, as
+/// trampolines are within reach.
+pub fn is_small(program: &Program, function: &Function) -> bool {
+    let text = &program.texts[function.text];
+    text.end() - text.start <= WORD << (program.machine.branch_offset.width - 2)
+}
+
 /// Whether a function has words that no path reaches, which may be data. If a jump `may_run`
-/// them, those that end as code do not count. Nor do any in a section so large that trampolines may
-/// be out of reach, since dead code is far likelier than data that no load is seen to come near.
+/// them, those that end as code do not count. Nor do any in a large section, since dead code is far
+/// likelier than data that no load is seen to come near.
 pub fn may_hold_data(program: &Program, function: &Function, may_run: bool) -> bool {
     #[cfg(test)]
     if crate::verify::tests::Sabotage::Tables.is_on() {
         return false;
     }
-    let text = &program.texts[function.text];
-    if text.end() - text.start > WORD << (program.machine.branch_offset.width - 2) {
+    if !is_small(program, function) {
         return false;
     }
     let has_end = |run| program.controls_in(run).iter().any(|it: &Control| !it.continues());

@@ -425,3 +425,37 @@ fn constants_inside_a_kernel_stay_whatever_the_layout_of_their_table() {
     );
     assert!(is_rewritten(&kernel, ".rodata\n.Ltable: .quad 0, .La-.Ltable, .Lb-.Ltable"));
 }
+
+#[test]
+fn code_that_is_read_and_then_handed_on_still_runs() {
+    let (call, callee) = callee(
+        "s_add_nc_u64 s[20:21], s[20:21], 4\n s_swap_pc_i64 s[26:27], s[20:21]\n s_set_pc_i64 s[30:31]",
+    );
+    let kernel = format!(
+        "{}\n {}\n {call}\n {END}\n .Lheader: .long 1\n {SITE}\n s_set_pc_i64 s[26:27]",
+        address(".Lheader"),
+        store_from("s[20:21]")
+    );
+    assert!(is_rewritten(&kernel, &callee));
+}
+
+#[test]
+fn indexed_constants_are_not_patched_where_execution_only_seems_to_fall_into_them() {
+    let kernel = format!(
+        "{}\n s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0\n v_mov_b32 v8, s4
+         s_cbranch_execnz .Lpast\n .Lconstants: .long 0xbf850001, 0xbf850002\n .Lpast: {END}",
+        address(".Lconstants")
+    );
+    assert!(!is_rewritten(&kernel, ""));
+}
+
+#[test]
+fn a_call_of_the_next_instruction_gives_a_callee_its_base() {
+    let load =
+        format!("s_add_nc_u64 s[22:23], s[22:23], .Lconstant-.Lbase\n {}", store_from("s[22:23]"));
+    let (call, callee) = callee(&format!("{load}\n s_set_pc_i64 s[30:31]"));
+    let kernel = format!(
+        "s_call_i64 s[22:23], .Lbase\n .Lbase: {SITE}\n {call}\n s_endpgm\n .Lconstant: .long 1"
+    );
+    assert!(is_rewritten(&kernel, &callee));
+}

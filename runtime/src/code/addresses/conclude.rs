@@ -126,6 +126,11 @@ impl Walk<'_> {
                 Use::LoadNear(offset) => {
                     let near = (value.wrapping_add_signed(offset), Reference::LoadNear);
                     self.outcome.references.extend((offset != 0).then_some(near));
+                    let is_built = address.class == Class::Label
+                        && matches!(address.origin, Origin::Sum(_) | Origin::Relocation);
+                    self.outcome
+                        .references
+                        .extend(is_built.then_some((near.0, Reference::LoadBlock)));
                     Reference::LoadNear
                 }
                 Use::JumpNear => Reference::JumpNear,
@@ -137,7 +142,15 @@ impl Walk<'_> {
                     self.outcome.references.push((value, Reference::LeftOver { is_called }));
                     continue;
                 }
-                Use::LeftOver | Use::LeftOverNear if is_spent => continue,
+                Use::LeftOver | Use::LeftOverNear if is_spent => {
+                    // A table can start with data, and code can be read before it is run.
+                    if self.values.passed.contains(&id) && self.values.is_only_loaded(id) {
+                        self.outcome
+                            .references
+                            .push((value, Reference::LeftOver { is_called: true }));
+                    }
+                    continue;
+                }
                 // As in a callee of another unit, it is stored only to be returned to.
                 Use::Escape
                     if matches!(address.origin, Origin::Call(_))

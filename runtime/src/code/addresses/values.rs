@@ -232,10 +232,19 @@ impl Values {
         uses.any(|it| !matches!(it.1, Use::LeftOver | Use::LeftOverNear | Use::Arithmetic))
     }
 
-    /// Whether other code may get an address among the code that has served no purpose here.
+    /// Whether an address has served loads, and no jump or call.
+    pub fn is_only_loaded(&self, id: AddressId) -> bool {
+        let uses = self.uses.range((id, Use::Branch)..(id + 1, Use::Branch)).map(|it| it.1);
+        uses.clone().any(|it| matches!(it, Use::Load(..) | Use::LoadNear(_)))
+            && !uses.clone().any(|it| matches!(it, Use::Branch | Use::Call | Use::JumpNear))
+    }
+
+    /// Whether other code may get an address among the code that has served no jump here.
     pub fn hands_label_on(&self) -> bool {
         let left = self.uses.iter().filter(|it| matches!(it.1, Use::LeftOver | Use::LeftOverNear));
-        left.map(|it| it.0).any(|id| self.addresses[id].class == Class::Label && !self.is_spent(id))
+        let is_open =
+            |id| !self.is_spent(id) || self.passed.contains(&id) && self.is_only_loaded(id);
+        left.map(|it| it.0).any(|id| self.addresses[id].class == Class::Label && is_open(id))
     }
 
     /// Whether other code may get a constant that is part of a distance.

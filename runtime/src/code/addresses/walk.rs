@@ -318,7 +318,10 @@ impl<'p> Walk<'p> {
         let Address { value, origin: Origin::Call(call), .. } = self.values.addresses[link] else {
             return false;
         };
-        self.is_visited(value) || self.outcome.transfers.get(&call).is_some_and(|it| it.resumes)
+        let transfer = self.outcome.transfers.get(&call);
+        // A call of the next instruction only reads the PC.
+        self.is_visited(value) && !transfer.is_some_and(|it| it.targets.contains(&value))
+            || transfer.is_some_and(|it| it.resumes)
     }
 
     fn is_visited(&self, address: u64) -> bool {
