@@ -334,6 +334,10 @@ impl References {
             }
         }
         program.merge_loaded();
+        let answer = OnceCell::new();
+        let runs_pointer_jump = |program: &Program| {
+            program.has_pointer_jump && *answer.get_or_init(|| program.runs_pointer_jump())
+        };
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_at(target) else { continue };
             let text = &mut program.texts[program.functions[index].text];
@@ -355,7 +359,7 @@ impl References {
                 // Every jump through the table is known, and none takes this entry.
                 self.mark_loaded(program, index);
             } else if !program.is_loaded(target..target + 1)
-                || !is_stored && program.has_pointer_jump
+                || !is_stored && runs_pointer_jump(program)
             {
                 // Code outside the object may follow a pointer into a device function.
                 if function.kind == Kind::Device && self.ends_by_itself(program, function, target) {
@@ -367,7 +371,6 @@ impl References {
                 }
             }
         }
-        let runs_pointer_jump = OnceCell::new();
         let has_loose_address = self.may_index_data
             || !self.taken.is_empty()
             || program.functions.iter().any(|function| function.is_address_taken);
@@ -375,7 +378,7 @@ impl References {
             let is_hidden = program.has_pointer_jump
                 && self.may_index_data
                 && self.has_unexplained_code(program, index)
-                && *runs_pointer_jump.get_or_init(|| program.runs_pointer_jump());
+                && runs_pointer_jump(program);
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
             let is_callee = function.kind != Kind::Data && !function.is_launched();
