@@ -65,6 +65,23 @@ pub fn follows_terminator(program: &Program, function: &Function, address: u64) 
         || function.kind == Kind::Unnamed && last_label.is_none()
 }
 
+/// Whether only no-ops lie between a branch or a call and `address`.
+pub fn follows_control(program: &Program, function: &Function, address: u64) -> bool {
+    let last = program.controls_in(function.start..address).last();
+    last.is_some_and(|last| {
+        let mut between = program.texts[function.text].words(last.end()..address);
+        between.all(|word| word == program.machine.no_op)
+    })
+}
+
+/// Whether an end of the program is all the evidence that some words are code. The float -1.375 reads
+/// as one, and real code would access memory before it.
+fn only_seems_to_end(program: &Program, function: &Function, address: u64) -> bool {
+    let mut code = program.instructions(function, address).map(|it| it.1);
+    let first = code.find(|it| it.flow() != Flow::Next || it.accesses_memory());
+    first.is_some_and(|it| it.flow() == Flow::End)
+}
+
 /// The words that follow a terminator, with no jump to them. Each run starts past its no-ops.
 pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<Item = Range<u64>> {
     let text = &program.texts[function.text];
@@ -117,6 +134,9 @@ impl References {
         let Some(last) = later.iter().position(|control| !control.continues()) else {
             return false;
         };
+        if only_seems_to_end(program, function, address) {
+            return false;
+        }
         let (own, inside) = (&later[..=last], address + WORD..later[last].end());
         let targets = BTreeSet::from_iter(own.iter().filter_map(Control::target));
         let skip = program.controls_in(function.start..address).last().and_then(Control::target);
@@ -166,7 +186,9 @@ impl References {
             && !function.is_nameless()
             && (function.is_address_taken || self.loaded.contains(&index))
             && !function.is_entered_by_code
-            && !ends_as_code(program, function, function.start)
+            && (!ends_as_code(program, function, function.start)
+                || only_ends_program(program, function, function.start)
+                    && !starts_as_function(program, function, function.start))
             && !program.controls_in(function.start..function.end).iter().any(leaves)
     }
 }

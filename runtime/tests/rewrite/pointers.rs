@@ -459,3 +459,22 @@ fn a_call_of_the_next_instruction_gives_a_callee_its_base() {
     );
     assert!(is_rewritten(&kernel, &callee));
 }
+
+#[test]
+fn floats_with_a_global_symbol_are_not_a_function_though_one_reads_as_an_end() {
+    let load = "s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0";
+    let kernel = format!("{}\n {load}\n v_mov_b32 v8, s4\n {END}", address("f"));
+    assert!(!is_rewritten(&kernel, &callee(".long 0x3f800000, 0xbf851eb8, 0xbfb00000").1));
+}
+
+#[test]
+fn a_constant_after_two_opposite_branches_is_kept_if_its_address_is_saved() {
+    let kernel = format!(
+        "{}\n {}\n {}\n s_cbranch_scc0 .Lpast\n s_cbranch_scc1 .Lpast
+         .Lconstant: .long 0xbf850001\n .Lpast: s_endpgm",
+        address(".Lconstant"),
+        through_memory(20),
+        store_from("s[20:21]")
+    );
+    assert!(!is_rewritten(&kernel, ""));
+}

@@ -144,10 +144,12 @@ impl Walk<'_> {
                 }
                 Use::LeftOver | Use::LeftOverNear if is_spent => {
                     // A table can start with data, and code can be read before it is run.
-                    if self.values.passed.contains(&id) && self.values.is_only_loaded(id) {
-                        self.outcome
-                            .references
-                            .push((value, Reference::LeftOver { is_called: true }));
+                    let is_built = matches!(address.origin, Origin::Sum(_) | Origin::Relocation);
+                    if is_built
+                        && self.values.passed_to_pointer.contains(&id)
+                        && self.values.is_only_loaded(id)
+                    {
+                        self.outcome.references.push((value, Reference::LeftAfterLoad));
                     }
                     continue;
                 }

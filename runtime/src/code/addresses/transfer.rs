@@ -470,6 +470,8 @@ impl Walk<'_> {
                 self.outcome.call_pairs |= Scalars::range(code, 1);
             }
             self.values.passed.extend((class == Class::Label).then_some(id));
+            let is_unseen = class == Class::Label && control.is_call() && targets.contains(&None);
+            self.values.passed_to_pointer.extend(is_unseen.then_some(id));
             match (origin, content) {
                 (Origin::Call(call), Content::Low(_))
                     if is_tail_call && self.is_open(value, context) =>

@@ -167,6 +167,8 @@ pub struct Values {
     pub left_over: BTreeSet<u64>,
     /// The addresses that one does.
     pub passed: BTreeSet<AddressId>,
+    /// Those of them that a call through a pointer gets.
+    pub passed_to_pointer: BTreeSet<AddressId>,
     /// Those of them that a call left.
     pub passed_links: BTreeSet<AddressId>,
     /// The addresses of the unit's own subroutines.

@@ -1,0 +1,149 @@
+//! Decides, once all references are known, which functions are pinned or opaque, and what their
+//! unreached words are.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use super::{POINTED_INTO, Reference, References, make_opaque};
+use crate::code::unreached::{
+    ends_as_code, ends_with_data, follows_control, follows_terminator, is_prefix, is_small,
+    may_hold_data, unreached_runs,
+};
+use crate::code::{Function, Kind, Program, Unreached};
+
+const NEAR_JUMP: &str = "a computed jump may lead into it";
+
+impl References {
+    pub fn finish(mut self, program: &mut Program) {
+        self.add_operands(program);
+        let blocks = self.blocks_fallen_into(program);
+        program.merge_loaded();
+        let answer = OnceCell::new();
+        let runs_pointer_jump = |program: &Program| {
+            program.has_pointer_jump && *answer.get_or_init(|| program.runs_pointer_jump())
+        };
+        self.settle_taken(program, runs_pointer_jump);
+        blocks.into_iter().for_each(|block| self.load(program, block.start, block.end));
+        program.merge_loaded();
+        let has_loose_address = self.may_index_data
+            || !self.taken.is_empty()
+            || program.functions.iter().any(|function| function.is_address_taken);
+        for index in 0..program.functions.len() {
+            let is_hidden = program.has_pointer_jump
+                && self.may_index_data
+                && self.has_unexplained_code(program, index)
+                && runs_pointer_jump(program);
+            let function = &program.functions[index];
+            let is_nameless = function.is_nameless();
+            let is_callee = function.kind != Kind::Data && !function.is_launched();
+            let is_base = || is_callee && function.is_called && self.may_be_base(program, function);
+            if self.has_near_load && is_nameless
+                || unreached_runs(program, function).next().is_some()
+                    && (self.has_near_load || is_base())
+                || has_loose_address && may_hold_data(program, function, is_hidden)
+                || self.may_index_data && ends_with_data(program, function)
+                || is_prefix(program, index)
+                || function.has_cut_instruction
+            {
+                self.mark_loaded(program, index);
+            }
+            if self.may_be_table(program, index) {
+                let Function { start, end, .. } = program.functions[index];
+                self.load(program, start, end);
+            }
+            if is_hidden
+                || self.has_near_jump && is_callee
+                || self.has_offset_pointer && self.entered.contains(&index)
+            {
+                make_opaque(program, index);
+            }
+            if self.has_near_jump && is_small(program, &program.functions[index]) {
+                program.pin(index, NEAR_JUMP);
+            }
+            if self.unread.contains(&index) && program.functions[index].is_opaque {
+                self.mark_loaded(program, index);
+            }
+            let (function, is_loaded) = (&program.functions[index], self.loaded.contains(&index));
+            let may_be_data =
+                is_loaded || is_nameless && !ends_as_code(program, function, function.start);
+            let may_run = self.doubtful.contains(&index) || function.is_opaque;
+            program.functions[index].unreached = match (may_be_data, may_run) {
+                (true, true) => Unreached::CodeOrData,
+                (true, false) => Unreached::Data,
+                (false, _) => Unreached::Code,
+            };
+        }
+        program.merge_loaded();
+        program.pointers.sort_unstable();
+    }
+
+    /// The analysis does not follow an address that an instruction has as its operand.
+    fn add_operands(&mut self, program: &mut Program) {
+        for (word, target) in std::mem::take(&mut self.operands) {
+            let function = program.function_at(word).map(|index| &program.functions[index]);
+            if function.is_some_and(|it| it.is_opaque || !follows_terminator(program, it, word)) {
+                self.add(program, target, Reference::EscapeNear);
+            }
+        }
+    }
+
+    /// The words that may be constants, though execution seems to fall into them, as after a branch
+    /// that is always taken.
+    fn blocks_fallen_into(&self, program: &Program) -> Vec<Range<u64>> {
+        let taken = self.taken.keys().filter(|it| !self.accepted.contains_key(it));
+        let starts =
+            taken.map(|&it| (it, false)).chain(self.loaded_blocks.iter().map(|&it| (it, true)));
+        Vec::from_iter(starts.filter_map(|(start, is_loaded)| {
+            let function = &program.functions[program.function_at(start)?];
+            let next = program.texts[function.text].labels(start..function.end).next();
+            let end = next.unwrap_or(function.end);
+            let is_fallen_into = (function.start + 1..end).contains(&start)
+                && !follows_terminator(program, function, start);
+            (is_fallen_into && (is_loaded || follows_control(program, function, start)))
+                .then_some(start..end)
+        }))
+    }
+
+    /// An address that was taken and is not shown to be one of code may be one of data.
+    fn settle_taken(
+        &mut self,
+        program: &mut Program,
+        runs_pointer_jump: impl Fn(&Program) -> bool,
+    ) {
+        for (target, is_stored) in self.taken.clone() {
+            let Some(index) = program.function_at(target) else { continue };
+            let text = &mut program.texts[program.functions[index].text];
+            if self.accepted.contains_key(&target) {
+                if text.starts_instruction(target) {
+                    text.add_label(target);
+                    program.possible_entries.push(target);
+                }
+                self.entered.extend((target != program.functions[index].start).then_some(index));
+                continue;
+            } else if text.starts_instruction(target) {
+                text.add_label(target);
+            } else {
+                program.misses.push((None, target));
+            }
+            program.pin(index, POINTED_INTO);
+            let function = &program.functions[index];
+            if !program.has_pointer_jump && target < function.end && self.has_table_into(function) {
+                // Every jump through the table is known, and none takes this entry.
+                self.mark_loaded(program, index);
+            } else if !program.is_loaded(target..target + 1)
+                || !is_stored
+                    && ends_as_code(program, function, target)
+                    && runs_pointer_jump(program)
+            {
+                // Code outside the object may follow a pointer into a device function.
+                if function.kind == Kind::Device && self.ends_by_itself(program, function, target) {
+                    program.possible_entries.push(target);
+                }
+                self.doubt(program, index, target);
+                if program.has_pointer_jump && program.functions[index].kind != Kind::Data {
+                    make_opaque(program, index);
+                }
+            }
+        }
+    }
+}
