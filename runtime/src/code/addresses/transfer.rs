@@ -238,7 +238,8 @@ impl Walk<'_> {
         let (mut addresses, mut others) = self.addresses_in(source, state);
         // A tagged pointer may linger in the lanes that were off when its tag was removed.
         if others.iter().any(|other| matches!(other, Content::Offset(_))) {
-            let is_tagged = |id: &mut AddressId| self.values.addresses[*id].value % WORD != 0;
+            let is_tagged =
+                |id: &mut AddressId| !self.values.addresses[*id].value.is_multiple_of(WORD);
             others.extend(addresses.extract_if(.., is_tagged).map(Content::Offset));
         }
         let is_label = |&id: &AddressId| {

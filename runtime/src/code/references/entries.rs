@@ -94,9 +94,10 @@ impl References {
             let mut controls = program.controls_in(target..function.end).iter();
             controls.any(|control| control.flow == Flow::IndirectJump)
         };
-        !self.loads_through_table
-            && !self.loaded_blocks.contains(&target)
-            && !(function.is_nameless() && only_ends_program(program, function, target))
+        let may_be_data = self.loads_through_table
+            || self.loaded_blocks.contains(&target)
+            || function.is_nameless() && only_ends_program(program, function, target);
+        !may_be_data
             && (self.has_table_into(function)
                 || program.has_pointer_jump && (is_called() || self.has_pointer_goto))
     }
