@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gfxpatch_isa::Flow;
 
 use super::references::{Reference, References};
+use super::unreached::unreached_runs;
 use super::uses::Uses;
 use super::{Builder, Control, Function, Kind, Program, Unit, within};
 use crate::budget::Budget;
@@ -96,6 +97,9 @@ struct Inputs {
     /// Whether a callee does more with its return address than return.
     follows_callees: bool,
     has_stored_labels: bool,
+    /// Whether the object has calls through registers, and every word of its code has a symbol and a
+    /// path. Then it does not matter which function a loaded pointer leads to.
+    reaches_all_words: bool,
 }
 
 /// A call that leaves its unit, or a jump that hands a return address on.
@@ -180,7 +184,12 @@ impl Program<'_> {
     pub(super) fn follow_addresses(&mut self, budget: &Budget) {
         let mut references = References::of_relocations(self);
         let has_stored_labels = references.has_stored_labels(self);
-        let usual = Inputs { has_stored_labels, ..Inputs::default() };
+        let is_reached =
+            |it: &Function| !it.is_nameless() && unreached_runs(self, it).next().is_none();
+        let reaches_all_words =
+            self.unresolved.iter().any(|&index| self.controls[index].flow == Flow::IndirectCall)
+                && self.functions.iter().all(is_reached);
+        let usual = Inputs { has_stored_labels, reaches_all_words, ..Inputs::default() };
         let mut inputs = BTreeMap::<usize, Inputs>::new();
         let (mut outcomes, mut fresh) = (Outcomes::new(), BTreeSet::new());
         let mut waiting = self.units_with_addresses();
