@@ -159,7 +159,10 @@ fn constants_that_each_lane_finds_from_the_start_of_a_function_are_kept() {
 fn a_table_with_the_symbol_of_a_function_is_not_patched() {
     let load = "s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0";
     let kernel = format!("{}\n {load}\n v_mov_b32 v8, s4\n {END}", address("f"));
-    assert!(!is_rewritten(&kernel, &callee(".long 0xbf850001, 0xbf850002").1));
+    // The last float, -1.375, reads as the end of a program.
+    for table in [".long 0xbf850001, 0xbf850002", ".long 0x3f800000, 0xbf851eb8, 0xbfb00000"] {
+        assert!(!is_rewritten(&kernel, &callee(table).1), "{table}");
+    }
 }
 
 #[test]
@@ -458,13 +461,6 @@ fn a_call_of_the_next_instruction_gives_a_callee_its_base() {
         "s_call_i64 s[22:23], .Lbase\n .Lbase: {SITE}\n {call}\n s_endpgm\n .Lconstant: .long 1"
     );
     assert!(is_rewritten(&kernel, &callee));
-}
-
-#[test]
-fn floats_with_a_global_symbol_are_not_a_function_though_one_reads_as_an_end() {
-    let load = "s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0";
-    let kernel = format!("{}\n {load}\n v_mov_b32 v8, s4\n {END}", address("f"));
-    assert!(!is_rewritten(&kernel, &callee(".long 0x3f800000, 0xbf851eb8, 0xbfb00000").1));
 }
 
 #[test]
