@@ -162,6 +162,10 @@ impl Analysis<'_> {
         match self.members() {
             [only] if only.kind == Kind::Device => match self.unit.is_run_by_kernel {
                 true => clobbered & overwritten,
+                // Only dead code calls it, and that keeps no convention.
+                false if self.program.has_unusual_calls && !self.unit.has_outside_callers => {
+                    Scalars::NONE
+                }
                 false => clobbered,
             },
             _ => Scalars::NONE,

@@ -1,7 +1,11 @@
 //! The call graph.
 
+use std::collections::BTreeSet;
+
+use gfxpatch_isa::Value;
+
 use super::{Control, Ending, Exit, Function, Kind, Program};
-use crate::machine::{Scalars, WORD};
+use crate::machine::WORD;
 
 /// Clang exports each OpenCL kernel's body under such a name too, for the other kernels of its program.
 const OPENCL_KERNEL_COPY: &[u8] = b"__clang_ocl_kern_imp_";
@@ -64,22 +68,27 @@ impl Program<'_> {
         known.chain(stated).map(Some).chain(has_pointer.then_some(None))
     }
 
+    /// The first SGPR of the pair that a call links in, or that a jump goes through.
+    pub(super) fn pair_of(&self, control: &Control) -> Option<u16> {
+        let function = &self.functions[self.function_at(control.address)?];
+        match self.decode(function, control.address)?.operand(0)?.value {
+            Value::Register(register) => Some(register.index),
+            _ => None,
+        }
+    }
+
     /// Whether a function that may run jumps to, or calls, a pointer of which nothing is known.
     pub(super) fn runs_pointer_jump(&self) -> bool {
         let is_root =
             |it: &Function| it.kind == Kind::Kernel || it.is_exported || it.is_address_taken;
         let reached = CallGraph::new(self).reached_from(&self.functions, |_, it| is_root(it));
-        let first_operand = |control: &Control| {
-            let found =
-                self.decode(&self.functions[self.function_at(control.address)?], control.address)?;
-            Some(Scalars::of(found.operand(0)?.value))
-        };
         let calls = self.controls.iter().filter(|control| control.is_call());
-        let links = calls.filter_map(first_operand).fold(Scalars::NONE, |all, link| all | link);
+        let links = BTreeSet::from_iter(calls.filter_map(|call| self.pair_of(call)));
         self.controls.iter().any(|control| {
             // A function that only dead code calls returns through a pair that is not known.
-            let may_return =
-                || !control.is_call() && first_operand(control).is_some_and(|it| it.meets(links));
+            let may_return = || {
+                !control.is_call() && self.pair_of(control).is_some_and(|it| links.contains(&it))
+            };
             self.transfer(control).is_some_and(|it| {
                 it.exit == Exit::Unknown && it.targets.is_empty() && !it.goes_back
             }) && self.function_at(control.address).is_some_and(|index| reached[index])

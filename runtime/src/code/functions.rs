@@ -170,6 +170,11 @@ impl<'a> Function<'a> {
         self.kind == Kind::Kernel || self.is_kernel_body
     }
 
+    /// Whether it is code that others call or jump to, as opposed to a kernel or data.
+    pub fn is_callee(&self) -> bool {
+        self.kind != Kind::Data && !self.is_launched()
+    }
+
     pub fn is_nameless(&self) -> bool {
         self.kind != Kind::Kernel && self.symbol.is_none()
     }

@@ -415,6 +415,16 @@ impl<'a> Program<'a> {
         })
     }
 
+    /// Whether all words decode from a control up to the next, or to the end of its function.
+    fn is_followed_by_instructions(&self, control: &Control) -> bool {
+        let Some(index) = self.function_at(control.address) else { return false };
+        let function = &self.functions[index];
+        let is_last = |(address, found): (u64, Instruction)| {
+            found.flow() != Flow::Next || address + size_of(&found) >= function.end
+        };
+        control.end() >= function.end || self.instructions(function, control.end()).any(is_last)
+    }
+
     /// Those among the instructions in `range` of `function` that may use scalar registers or change the flow.
     pub fn scalar_instructions(
         &self,

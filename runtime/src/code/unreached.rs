@@ -105,14 +105,10 @@ pub fn is_small(program: &Program, function: &Function) -> bool {
 }
 
 /// Whether a function has words that no path reaches, which may be data. If a jump `may_run`
-/// them, those that end as code do not count. Nor do any in a large section, since dead code is far
-/// likelier than data that no load is seen to come near.
+/// them, those that end as code do not count.
 pub fn may_hold_data(program: &Program, function: &Function, may_run: bool) -> bool {
     #[cfg(test)]
     if crate::verify::tests::Sabotage::Tables.is_on() {
-        return false;
-    }
-    if !is_small(program, function) {
         return false;
     }
     let has_end = |run| program.controls_in(run).iter().any(|it: &Control| !it.continues());

@@ -426,7 +426,10 @@ fn constants_inside_a_kernel_stay_whatever_the_layout_of_their_table() {
         address(".Ltable"),
         store_from("s[22:23]")
     );
-    assert!(is_rewritten(&kernel, ".rodata\n.Ltable: .quad 0, .La-.Ltable, .Lb-.Ltable"));
+    let table = ".rodata\n.Ltable: .quad 0, .La-.Ltable, .Lb-.Ltable";
+    let large = format!(".type f,@function\nf: {}s_endpgm\n", "v_nop\n".repeat(17_000));
+    assert!(is_rewritten(&kernel, table));
+    assert!(is_rewritten(&kernel, &(large + table)));
 }
 
 #[test]

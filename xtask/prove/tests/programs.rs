@@ -15,6 +15,28 @@ fn random_programs_pass_their_differential_test() {
     assert!((100..200).contains(&campaign.total.known), "{campaign}");
 }
 
+#[test]
+fn programs_with_rare_shapes_pass_it_too() {
+    let rare = [
+        (27599, "a return from a function without a symbol, which is found late"),
+        (28118, "a call that never runs, before a constant that does not decode"),
+        (30577, "a tail call after a return that has passed over a constant"),
+        (42292, "a function that only dead code calls"),
+        (48618, "a tail call from such a function"),
+        (61511, "an address that is built on a path which only a pointer leads to"),
+        (80986, "a branch from a function that only dead code calls"),
+        (83440, "a subroutine whose first word a constant hides from the scan"),
+        (86639, "a jump table in a function without a symbol"),
+        (87016, "an indexed load from the words after a call, in an opaque function"),
+        (89554, "a callee that jumps through a table of its own"),
+        (92583, "a call from code that only a computed jump leads to"),
+    ];
+    for (seed, shape) in rare {
+        let campaign = Campaign::run(seed..seed + 1);
+        assert_eq!(campaign.total.failed, 0, "{shape}: {campaign}");
+    }
+}
+
 fn fails_unpatched(program: &Program) -> bool {
     let object = object_of(&program.source);
     Original::new(&object, Nans::Exact).unwrap().compare(&object, Stepping::A0).is_err()

@@ -2,9 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gfxpatch_isa::Flow;
+
 use super::{Call, Inputs, OffsetUse, Outcomes};
 use crate::code::references::{Reference, References};
 use crate::code::{Function, Kind, Program};
+
+/// So many controls of a unit are searched for the return of a function that has none of its own.
+const NEAREST_CONTROLS: usize = 256;
 
 impl Program<'_> {
     /// Brings `inputs` up to date with these calls, and gives the units for which that changes any.
@@ -37,7 +42,10 @@ impl Program<'_> {
         let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
         let (usual, mut all) =
             (self.machine.scalars.usual_pair(), BTreeMap::<_, BTreeSet<_>>::new());
-        if calls.clone().all(|call| Some(call.pair) == usual) {
+        let dead_calls = outcomes.values().flat_map(|outcome| &outcome.dead_calls);
+        let dead_links = BTreeSet::from_iter(dead_calls.filter_map(|call| self.pair_of(call)));
+        let mut links = calls.clone().map(|call| &call.pair).chain(&dead_links);
+        if links.all(|&pair| Some(pair) == usual) {
             return all;
         }
         // A function that has moved is called at either address, and the other then is not.
@@ -64,7 +72,9 @@ impl Program<'_> {
             (devices.clone().filter(|it| is_open(it)), waiting.iter().any(|it| it.0.is_none()));
         let uncalled =
             devices.filter(|it| !(called.contains(&it.start) || has_pointer_call && is_open(it)));
-        waiting.extend(uncalled.filter_map(|function| Some((Some(function.start), usual?))));
+        let (unused, open_to_others): (Vec<_>, Vec<_>) =
+            uncalled.partition(|it| !has_pointer_call && !is_open(it));
+        waiting.extend(open_to_others.iter().filter_map(|it| Some((Some(it.start), usual?))));
         // A walk that has assumed a wrong pair hands that on too, so only those from calls count.
         let mut by_pointer = BTreeSet::new();
         while let Some((callee, pair)) = waiting.pop() {
@@ -76,6 +86,21 @@ impl Program<'_> {
                 }
                 _ => {}
             }
+        }
+        // What only dead code leads to gets the pair that makes its own jump a return.
+        waiting.extend(unused.iter().filter_map(|it| Some((Some(it.start), usual?))));
+        while let Some((callee, pair)) = waiting.pop() {
+            let Some(entry) = callee.filter(|entry| !all.contains_key(entry)) else { continue };
+            let end = self.function_at(entry).map_or(entry, |index| self.functions[index].end);
+            // It may branch to the function that returns.
+            let near = self.controls_in(self.units[self.unit_at(entry)].range()).iter();
+            let jumps =
+                self.controls_in(entry..end).iter().rev().chain(near.take(NEAREST_CONTROLS));
+            let jumps = jumps.filter(|control| control.flow == Flow::IndirectJump);
+            let mut own = jumps.filter_map(|jump| self.pair_of(jump));
+            let pair = own.find(|own| dead_links.contains(own)).unwrap_or(pair);
+            all.insert(entry, BTreeSet::from([pair]));
+            waiting.extend(handed_on.remove(&(self.unit_at(entry), pair)).unwrap_or_default());
         }
         all.retain(|_, pairs| pairs.iter().any(|&pair| Some(pair) != usual));
         all

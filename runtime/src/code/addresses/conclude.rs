@@ -1,5 +1,6 @@
 //! Turns what a walk has seen done with each address into what layout must keep true.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
@@ -13,7 +14,9 @@ impl Walk<'_> {
         // Unless a callee's own walk sees where it goes, that is through a pointer.
         for &(jump, id) in &self.foreign_jumps {
             let own = self.outcome.transfers.get(&jump).filter(|own| own.exit != Exit::Unknown);
-            if !own.is_some_and(|own| own.targets.contains(&self.values.addresses[id].value)) {
+            let is_ours = self.values.source(id).is_none_or(|at| self.unit.range().contains(&at));
+            let target = self.values.addresses[id].value;
+            if is_ours && !own.is_some_and(|own| own.targets.contains(&target)) {
                 self.values.uses.extend([(id, Use::Call), (id, Use::Escape)]);
             }
         }
@@ -92,11 +95,15 @@ impl Walk<'_> {
             };
             self.outcome.builders.push(Builder { aim, ..builder });
         }
-        let controls = self.program.controls_in(self.unit.range()).iter();
+        let program = self.program;
+        let controls = program.controls_in(self.unit.range()).iter();
         for control in controls.filter(|control| control.needs_analysis()) {
-            // No path comes here.
-            let dead = || Transfer { resumes: control.is_call(), ..Transfer::default() };
-            self.outcome.transfers.entry(control.address).or_insert_with(dead);
+            if let Entry::Vacant(dead) = self.outcome.transfers.entry(control.address) {
+                // No path comes here, so only the words after a call can tell whether it would return.
+                let resumes = control.is_call() && program.is_followed_by_instructions(control);
+                dead.insert(Transfer { resumes, ..Transfer::default() });
+                self.outcome.dead_calls.extend(control.is_call().then_some(*control));
+            }
         }
         self.outcome
     }
@@ -126,11 +133,9 @@ impl Walk<'_> {
                 Use::LoadNear(offset) => {
                     let near = (value.wrapping_add_signed(offset), Reference::LoadNear);
                     self.outcome.references.extend((offset != 0).then_some(near));
-                    let is_built = address.class == Class::Label
-                        && matches!(address.origin, Origin::Sum(_) | Origin::Relocation);
-                    self.outcome
-                        .references
-                        .extend(is_built.then_some((near.0, Reference::LoadBlock)));
+                    let is_block = address.class == Class::Label && !self.is_plain_pc(address);
+                    let block = is_block.then_some((near.0, Reference::LoadBlock));
+                    self.outcome.references.extend(block);
                     Reference::LoadNear
                 }
                 Use::JumpNear => Reference::JumpNear,
@@ -144,7 +149,7 @@ impl Walk<'_> {
                 }
                 Use::LeftOver | Use::LeftOverNear if is_spent => {
                     // A table can start with data, and code can be read before it is run.
-                    let is_built = matches!(address.origin, Origin::Sum(_) | Origin::Relocation);
+                    let is_built = matches!(address.origin, Origin::Sum(_) | Origin::Table(_));
                     if is_built
                         && self.values.passed_to_pointer.contains(&id)
                         && self.values.is_only_loaded(id)
@@ -175,6 +180,18 @@ impl Walk<'_> {
             self.outcome.references.push((value, reference));
         }
         moves_along
+    }
+
+    /// Whether an address is just that of the instruction which runs next.
+    fn is_plain_pc(&self, address: Address) -> bool {
+        let calls_next = |call| {
+            self.outcome.transfers.get(&call).is_some_and(|it| it.targets.contains(&address.value))
+        };
+        match address.origin {
+            Origin::Pc(_) => true,
+            Origin::Call(call) => calls_next(call),
+            _ => false,
+        }
     }
 
     /// How layout can give a sum another distance, unless something else depends on its constants.

@@ -247,7 +247,8 @@ impl Walk<'_> {
                     && (read.contains(&Content::Low(id)) || read.contains(&Content::Offset(id)))
                 {
                     for target in Vec::from_iter(self.table_targets(id, 0)) {
-                        contents.push(Content::Offset(self.label(Origin::Relocation, target)));
+                        let origin = self.values.loaded_through(id);
+                        contents.push(Content::Offset(self.label(origin, target)));
                     }
                 }
             }

@@ -3,7 +3,7 @@
 use gfxpatch_isa::{Instruction, Operand, Slot, Value};
 
 use super::state::{Content, State};
-use super::values::{Address, AddressId, Class, Constant, Origin, Use};
+use super::values::{Address, AddressId, Class, Constant, Use};
 use super::walk::{Precision, Walk};
 use crate::machine::WORD;
 
@@ -57,7 +57,11 @@ impl Walk<'_> {
             for (contents, at) in
                 result.iter_mut().zip((0..).map(|it| from.wrapping_add(it * WORD)))
             {
-                contents.extend(if is_known { self.stored_at(at) } else { vec![Content::Unknown] });
+                contents.extend(if is_known {
+                    self.stored_at(at, id)
+                } else {
+                    vec![Content::Unknown]
+                });
             }
         }
         if !others.is_empty() {
@@ -80,13 +84,13 @@ impl Walk<'_> {
         all.into_iter().flatten().filter(is_landing)
     }
 
-    /// What the loaded object holds in the dword at `address`.
-    fn stored_at(&mut self, address: u64) -> Vec<Content> {
+    /// What the loaded object holds in the dword at `address`, which is read through `base`.
+    fn stored_at(&mut self, address: u64, base: AddressId) -> Vec<Content> {
         let (is_constant, bytes) = self.program.section_at(address).unwrap_or_default();
         let word = bytes.first_chunk().copied().map(u32::from_le_bytes);
         let content = match self.program.relocation_over(address) {
             Some(relocation) => relocation.pointer().and_then(|(place, value)| {
-                let (class, origin) = (self.class_of(value), Origin::Relocation);
+                let (class, origin) = (self.class_of(value), self.values.loaded_through(base));
                 let id =
                     self.values.addresses.add(Address { value, origin, class, distance: None });
                 let halves = [(place, Content::Low(id)), (place + WORD, Content::High(id))];

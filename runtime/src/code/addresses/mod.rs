@@ -123,6 +123,8 @@ struct Outcome {
     transfers: BTreeMap<u64, Transfer>,
     edges: BTreeSet<Edge>,
     calls: BTreeSet<Call>,
+    /// The calls that it has not come to.
+    dead_calls: Vec<Control>,
     computed: BTreeSet<(u64, Computed)>,
     /// Jumps that land where no instruction was seen to start, each with its target.
     misses: BTreeSet<(u64, u64)>,
@@ -214,30 +216,15 @@ impl Program<'_> {
             };
             if waiting.is_empty() {
                 for index in std::mem::take(&mut fresh) {
-                    let Some(outcome) = outcomes.get_mut(&index) else { continue };
-                    if outcome.transfers.values().any(|it| it.exit == Exit::Unknown) {
-                        self.has_pointer_jump = true;
-                        references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
-                    }
-                    references.has_pointer_goto |=
-                        outcome.transfers.iter().any(|(&at, transfer)| {
-                            let is_jump =
-                                || !self.controls_in(at..at + 1).iter().any(Control::is_call);
-                            transfer.exit == Exit::Unknown && is_jump()
-                        });
-                    references.may_index_data |= outcome.may_index_data;
-                    references.loads_through_table |= outcome.loads_through_table;
-                    references.call_pairs |= outcome.call_pairs;
-                    references.own_starts.extend(&outcome.own_starts);
-                    references.has_offset_pointer |= !outcome.computed.is_empty();
-                    for (target, reference) in std::mem::take(&mut outcome.references) {
-                        references.add(self, target, reference);
-                    }
+                    let own = outcomes.get_mut(&index).map(|it| std::mem::take(&mut it.references));
+                    own.into_iter().flatten().for_each(|it| references.add(self, it.0, it.1));
                 }
-                for entry in references.take_entries(self) {
-                    let index = self.unit_at(entry);
-                    let known = inputs.entry(index).or_insert_with(|| usual.clone());
-                    waiting.extend(known.entries.insert(entry).then_some(index));
+                waiting = self.add_entries(&mut references, &usual, &mut inputs);
+                // A walk that lacked an entry has taken the return from there for a jump to a pointer.
+                if waiting.is_empty() {
+                    self.add_pointer_uses(&outcomes, &mut references);
+                    references.take_entries(self);
+                    waiting = self.add_entries(&mut references, &usual, &mut inputs);
                 }
                 waiting.extend(self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget));
                 waiting.sort_unstable();
@@ -247,12 +234,47 @@ impl Program<'_> {
                 break;
             }
         }
+        if !waiting.is_empty() {
+            self.add_pointer_uses(&outcomes, &mut references);
+        }
         waiting.iter().for_each(|&index| self.give_up_on(index, &mut references));
         self.has_unusual_calls |= !inputs.is_empty();
         self.distrust_callers(&outcomes, &mut references);
         self.take_in(outcomes, &mut references);
         self.find_kernel_bodies();
         references.finish(self);
+    }
+
+    /// Brings `inputs` up to date with the entries that have been found, and gives their units.
+    fn add_entries(
+        &self,
+        references: &mut References,
+        usual: &Inputs,
+        inputs: &mut BTreeMap<usize, Inputs>,
+    ) -> Vec<usize> {
+        let entries = references.new_entries.drain(..);
+        Vec::from_iter(entries.filter_map(|entry| {
+            let index = self.unit_at(entry);
+            let known = inputs.entry(index).or_insert_with(|| usual.clone());
+            known.entries.insert(entry).then_some(index)
+        }))
+    }
+
+    /// Notes what the object does with values that are not followed.
+    fn add_pointer_uses(&mut self, outcomes: &Outcomes, references: &mut References) {
+        for (&index, outcome) in outcomes {
+            for (&at, _) in outcome.transfers.iter().filter(|it| it.1.exit == Exit::Unknown) {
+                self.has_pointer_jump = true;
+                references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
+                references.has_pointer_goto |=
+                    !self.controls_in(at..at + 1).iter().any(Control::is_call);
+            }
+            references.may_index_data |= outcome.may_index_data;
+            references.loads_through_table |= outcome.loads_through_table;
+            references.call_pairs |= outcome.call_pairs;
+            references.own_starts.extend(&outcome.own_starts);
+            references.has_offset_pointer |= !outcome.computed.is_empty();
+        }
     }
 
     /// Gives every function of a unit the worst case.
@@ -300,6 +322,7 @@ impl Program<'_> {
         for (index, outcome) in outcomes {
             let Outcome {
                 reads,
+                dead_calls,
                 mut builders,
                 transfers,
                 edges,
@@ -310,7 +333,8 @@ impl Program<'_> {
             } = *outcome;
             let roles = self.roles_in(self.units[index].range()).iter();
             let unread = roles.filter(|role| role.1 == Role::ReadsPc && !reads.contains(&role.0));
-            references.unread.extend(unread.filter_map(|role| self.function_at(role.0)));
+            let unread = unread.map(|role| role.0).chain(dead_calls.iter().map(|it| it.address));
+            references.unread.extend(unread.filter_map(|address| self.function_at(address)));
             builders.sort_by_key(|builder| builder.address);
             self.builders.append(&mut builders);
             self.transfers.extend(transfers.into_iter().filter(|transfer| transfer.1 != RETURN));

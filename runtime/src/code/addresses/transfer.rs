@@ -21,7 +21,8 @@ const NEAREST_LOAD: usize = 32;
 /// What a jump or call may go to.
 #[derive(Default)]
 struct Destinations {
-    local: Vec<u64>,
+    /// Each with the calls that are still open there.
+    local: Vec<(u64, Context)>,
     external: Vec<u64>,
     /// From a callee: the call that it returns from, to where, and in which context.
     returns: Vec<(u64, u64, Context)>,
@@ -92,7 +93,9 @@ impl Walk<'_> {
         let source = instruction.operands().find(|operand| operand.access == Access::Read);
         let (mut to, is_foreign) = (Destinations::default(), self.is_foreign(context));
         match (control.flow, control.target(), source) {
-            (Flow::Call, Some(target), _) if self.is_inside(target) => to.local.push(target),
+            (Flow::Call, Some(target), _) if self.is_inside(target) => {
+                to.local.push((target, self.context_at(target, context)))
+            }
             (Flow::Call, target, _) => to.external.extend(target),
             (Flow::IndirectJump | Flow::IndirectCall, _, Some(source)) => {
                 self.resolve(control, &source, context, state, &mut to)
@@ -108,7 +111,7 @@ impl Walk<'_> {
         for (call, target, outer) in returns {
             self.come_back(call, target, outer, state);
         }
-        for &target in &local {
+        for target in local {
             self.go_to(control, link.as_ref(), target, context, state);
         }
         let mut is_followed =
@@ -164,7 +167,7 @@ impl Walk<'_> {
             self.require(Precision::AllPaths);
         }
         let known = self.outcome.transfers.entry(address).or_default();
-        known.targets.extend(to.local.iter().chain(&to.external));
+        known.targets.extend(to.local.iter().map(|it| &it.0).chain(&to.external));
         known.callees.extend(&to.external);
         known.exit = known.exit.max(to.exit);
         known.goes_back |= to.has_return_address;
@@ -364,7 +367,10 @@ impl Walk<'_> {
                 }
             },
             _ if self.is_inside(value) && !is_callee => {
-                to.local.push(value);
+                // A return may pass over the data that follows its call.
+                let returned = self.call_behind(id, context).filter(|_| !control.is_call());
+                let outer = returned.map_or(context, |call| call.1);
+                to.local.push((value, self.context_at(value, outer)));
                 self.values.called.extend(control.is_call().then_some(id));
                 Use::Branch
             }
@@ -450,11 +456,11 @@ impl Walk<'_> {
         &mut self,
         control: &Control,
         link: Option<&Operand>,
-        target: u64,
+        (target, mut inner): (u64, Context),
         context: Context,
         state: &State,
     ) {
-        let (mut state, mut inner) = (state.clone(), self.context_at(target, context));
+        let mut state = state.clone();
         if let Some(link) = link {
             let id = self.label(Origin::Call(control.address), control.end());
             self.write_address(link, id, &mut state);

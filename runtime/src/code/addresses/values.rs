@@ -23,8 +23,9 @@ pub enum Origin {
     Call(u64),
     /// A caller outside the unit left it in the pair that starts at this SGPR.
     Caller(u16),
-    /// It was loaded from where a relocation stores it, or from a table of distances.
-    Relocation,
+    /// It was loaded from where a relocation stores it, or from a table of distances, which was
+    /// found from what this instruction read or left.
+    Table(u64),
     /// A constant was added to another address.
     Sum(AddressId),
 }
@@ -214,6 +215,19 @@ impl Values {
 
     pub fn root(&self, id: AddressId) -> Origin {
         self.addresses[self.lineage(id).last().unwrap_or(id)].origin
+    }
+
+    /// The instruction that an address goes back to, unless a caller left it.
+    pub fn source(&self, id: AddressId) -> Option<u64> {
+        match self.root(id) {
+            Origin::Pc(at) | Origin::Call(at) | Origin::Table(at) => Some(at),
+            _ => None,
+        }
+    }
+
+    /// The origin of what is loaded through an address.
+    pub fn loaded_through(&self, id: AddressId) -> Origin {
+        Origin::Table(self.source(id).unwrap_or_default())
     }
 
     pub fn is_return_address(&self, id: AddressId) -> bool {

@@ -8,12 +8,12 @@ use crate::code::{Function, Kind, Program};
 use crate::machine::WORD;
 
 impl References {
-    /// The places other than its device functions at which some unit has turned out to be entered.
+    /// Finds the places other than its device functions at which some unit may be entered.
     ///
     /// An address that was taken is one if something is seen to run it. So it is if nothing loads
     /// from it, it reads as code, and it may be a function without a symbol or an entry of a table
     /// that some jump uses.
-    pub fn take_entries(&mut self, program: &mut Program) -> Vec<u64> {
+    pub fn take_entries(&mut self, program: &mut Program) {
         program.merge_loaded();
         self.take_pending(program);
         // A computed jump may lead to any compiled function, whether or not it has kept its symbol.
@@ -43,7 +43,9 @@ impl References {
                 continue;
             }
             // Without a jump through a pointer, nothing comes to a label but on the paths that are known.
-            let is_entry = function.is_nameless() || program.has_pointer_jump || !is_stored;
+            let may_be_function =
+                function.is_nameless() && (is_compiled() || !self.has_table_into(function));
+            let is_entry = may_be_function || program.has_pointer_jump || !is_stored;
             let may_be_data =
                 function.is_nameless() && !self.run.contains(&target) && !is_compiled();
             if !is_entry || may_be_data {
@@ -54,7 +56,6 @@ impl References {
                 program.functions[index].is_address_taken = true;
             }
         }
-        std::mem::take(&mut self.new_entries)
     }
 
     /// Takes the addresses that other code turns out to be able to use.

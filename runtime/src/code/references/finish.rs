@@ -25,18 +25,21 @@ impl References {
         self.settle_taken(program, runs_pointer_jump);
         blocks.into_iter().for_each(|block| self.load(program, block.start, block.end));
         program.merge_loaded();
+        let mut is_hidden = self.find_opaque(program, runs_pointer_jump);
+        // Code that no walk has come to may run in such a function, and then build any address.
+        if self.unread.iter().any(|&index| program.functions[index].is_opaque) {
+            (self.has_near_jump, self.has_near_load, self.may_index_data) = (true, true, true);
+            is_hidden = self.find_opaque(program, |_| true);
+        }
         let has_loose_address = self.may_index_data
             || !self.taken.is_empty()
             || program.functions.iter().any(|function| function.is_address_taken);
-        for index in 0..program.functions.len() {
-            let is_hidden = program.has_pointer_jump
-                && self.may_index_data
-                && self.has_unexplained_code(program, index)
-                && runs_pointer_jump(program);
+        for (index, is_hidden) in is_hidden.into_iter().enumerate() {
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
-            let is_callee = function.kind != Kind::Data && !function.is_launched();
-            let is_base = || is_callee && function.is_called && self.may_be_base(program, function);
+            let is_base = || {
+                function.is_callee() && function.is_called && self.may_be_base(program, function)
+            };
             if self.has_near_load && is_nameless
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
@@ -51,22 +54,14 @@ impl References {
                 let Function { start, end, .. } = program.functions[index];
                 self.load(program, start, end);
             }
-            if is_hidden
-                || self.has_near_jump && is_callee
-                || self.has_offset_pointer && self.entered.contains(&index)
-            {
-                make_opaque(program, index);
-            }
             if self.has_near_jump && is_small(program, &program.functions[index]) {
                 program.pin(index, NEAR_JUMP);
-            }
-            if self.unread.contains(&index) && program.functions[index].is_opaque {
-                self.mark_loaded(program, index);
             }
             let (function, is_loaded) = (&program.functions[index], self.loaded.contains(&index));
             let may_be_data =
                 is_loaded || is_nameless && !ends_as_code(program, function, function.start);
-            let may_run = self.doubtful.contains(&index) || function.is_opaque;
+            // Any instruction of an opaque function may lead on to the others of its unit.
+            let may_run = self.doubtful.contains(&index) || program.units[function.unit].is_opaque;
             program.functions[index].unreached = match (may_be_data, may_run) {
                 (true, true) => Unreached::CodeOrData,
                 (true, false) => Unreached::Data,
@@ -75,6 +70,28 @@ impl References {
         }
         program.merge_loaded();
         program.pointers.sort_unstable();
+    }
+
+    /// Marks the functions in which a jump may land anywhere. Gives for each whether that is because
+    /// it has code that only a table of an unknown layout could lead to.
+    fn find_opaque(
+        &self,
+        program: &mut Program,
+        runs_pointer_jump: impl Fn(&Program) -> bool,
+    ) -> Vec<bool> {
+        Vec::from_iter((0..program.functions.len()).map(|index| {
+            let is_hidden = program.has_pointer_jump
+                && self.may_index_data
+                && self.has_unexplained_code(program, index)
+                && runs_pointer_jump(program);
+            if is_hidden
+                || self.has_near_jump && program.functions[index].is_callee()
+                || self.has_offset_pointer && self.entered.contains(&index)
+            {
+                make_opaque(program, index);
+            }
+            is_hidden
+        }))
     }
 
     /// The analysis does not follow an address that an instruction has as its operand.
@@ -136,7 +153,10 @@ impl References {
                     && runs_pointer_jump(program)
             {
                 // Code outside the object may follow a pointer into a device function.
-                if function.kind == Kind::Device && self.ends_by_itself(program, function, target) {
+                if function.kind == Kind::Device
+                    && program.texts[function.text].starts_instruction(target)
+                    && self.ends_by_itself(program, function, target)
+                {
                     program.possible_entries.push(target);
                 }
                 self.doubt(program, index, target);

@@ -55,7 +55,8 @@ pub struct References {
     /// Those of them that are taken to be code, and whether any code may go there.
     accepted: BTreeMap<u64, bool>,
     run: BTreeSet<u64>,
-    new_entries: Vec<u64>,
+    /// The entries that no walk has been told of.
+    pub new_entries: Vec<u64>,
     /// The functions that a pointer may lead into the middle of.
     entered: BTreeSet<usize>,
     /// The functions that data may be loaded from.
@@ -66,7 +67,7 @@ pub struct References {
     loaded_blocks: BTreeSet<u64>,
     /// The functions that hold words of which it is not known whether they run.
     doubtful: BTreeSet<usize>,
-    /// The functions that read the PC in code to which no path is known.
+    /// The functions that read the PC, or call, in code to which no path is known.
     pub unread: BTreeSet<usize>,
     /// The references that count only if the rest of the object shows that they may.
     pending: BTreeSet<(u64, Reference)>,
