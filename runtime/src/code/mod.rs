@@ -13,6 +13,7 @@ mod edits;
 mod endings;
 mod functions;
 mod memo;
+mod ranges;
 mod references;
 mod scan;
 mod tables;

@@ -1,12 +1,14 @@
 //! Tables in data that hold distances to places in the code. The linker leaves no relocation for them.
 
+use std::ops::Range;
+
 use object::elf;
 use object::read::elf::SectionHeader;
 
 use super::unreached::follows_terminator;
-use super::{Kind, Program};
+use super::{Kind, Program, ranges};
 use crate::machine::WORD;
-use crate::object::{LE, has_flag};
+use crate::object::{Descriptor, LE, has_flag};
 
 impl Program<'_> {
     /// Whether the section that holds an address is read-only, and its bytes from there on.
@@ -35,6 +37,38 @@ impl Program<'_> {
                 (function.kind != Kind::Data && target < function.end).then_some(target)
             })
         })
+    }
+
+    /// The addresses that some word of data leads to, if it is read as a distance from itself or from
+    /// any earlier place in its section. A kernel descriptor is no table.
+    pub(super) fn targets_of_any_table(&self) -> Vec<Range<u64>> {
+        let sections = self.object.sections.iter().filter(|it| it.sh_type(LE) == elf::SHT_PROGBITS);
+        let data =
+            sections.filter(|it| has_flag(it, elf::SHF_ALLOC) && !has_flag(it, elf::SHF_EXECINSTR));
+        let extent =
+            |it: &Descriptor| it.address..it.address.saturating_add(Descriptor::SIZE as u64);
+        let mut descriptors = Vec::from_iter(self.object.descriptors.iter().map(extent));
+        ranges::merge(&mut descriptors);
+        let descriptors = &descriptors;
+        let targets = data.flat_map(|section| {
+            let words = section.data(LE, self.object.bytes).unwrap_or_default().as_chunks().0;
+            let start = section.sh_addr(LE);
+            words.iter().zip(0..).filter_map(move |(&word, index)| {
+                let place =
+                    start.saturating_add(index * WORD)..start.saturating_add((index + 1) * WORD);
+                let distance = i32::from_le_bytes(word).into();
+                let targets =
+                    start.wrapping_add_signed(distance)..place.end.wrapping_add_signed(distance);
+                (!ranges::overlaps(descriptors, &place)).then_some(targets)
+            })
+        });
+        let is_near_code = |it: &Range<u64>| {
+            !it.is_empty()
+                && self.texts.iter().any(|text| it.start < text.end() && text.start < it.end)
+        };
+        let mut targets = Vec::from_iter(targets.filter(is_near_code));
+        ranges::merge(&mut targets);
+        targets
     }
 
     /// Whether chance can hardly explain a distance that leads here: a function starts, or no known

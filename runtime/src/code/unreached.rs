@@ -1,10 +1,12 @@
 //! What the shape of a function says of whether its words are code or data.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gfxpatch_isa::Flow;
 
+use super::ranges::overlaps;
 use super::references::References;
 use super::{Control, Function, Kind, Program, Uses};
 use crate::machine::{Role, WORD};
@@ -105,14 +107,23 @@ pub fn is_small(program: &Program, function: &Function) -> bool {
 }
 
 /// Whether a function has words that no path reaches, which may be data. If a jump `may_run`
-/// them, those that end as code do not count.
-pub fn may_hold_data(program: &Program, function: &Function, may_run: bool) -> bool {
+/// them, those that end as code do not count. In a large section dead code would cause refusals, so
+/// there the words must be among those that data may lead to.
+pub fn may_hold_data(
+    program: &Program,
+    function: &Function,
+    may_run: bool,
+    distances: &OnceCell<Vec<Range<u64>>>,
+) -> bool {
     #[cfg(test)]
     if crate::verify::tests::Sabotage::Tables.is_on() {
         return false;
     }
     let has_end = |run| program.controls_in(run).iter().any(|it: &Control| !it.continues());
+    let is_led_to =
+        |run: &Range<u64>| overlaps(distances.get_or_init(|| program.targets_of_any_table()), run);
     unreached_runs(program, function)
+        .filter(|run| is_small(program, function) || is_led_to(run))
         .any(|run| !(may_run && ends_as_code(program, function, run.start) && has_end(run)))
 }
 

@@ -430,6 +430,8 @@ fn constants_inside_a_kernel_stay_whatever_the_layout_of_their_table() {
     let large = format!(".type f,@function\nf: {}s_endpgm\n", "v_nop\n".repeat(17_000));
     assert!(is_rewritten(&kernel, table));
     assert!(is_rewritten(&kernel, &(large + table)));
+    let long = kernel.replace(".Lend:", &format!(".Lend: {}", "v_nop\n".repeat(17_000)));
+    assert!(is_rewritten(&long, table));
 }
 
 #[test]

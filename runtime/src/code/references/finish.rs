@@ -34,6 +34,7 @@ impl References {
         let has_loose_address = self.may_index_data
             || !self.taken.is_empty()
             || program.functions.iter().any(|function| function.is_address_taken);
+        let distances = OnceCell::new();
         for (index, is_hidden) in is_hidden.into_iter().enumerate() {
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
@@ -43,7 +44,7 @@ impl References {
             if self.has_near_load && is_nameless
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
-                || has_loose_address && may_hold_data(program, function, is_hidden)
+                || has_loose_address && may_hold_data(program, function, is_hidden, &distances)
                 || self.may_index_data && ends_with_data(program, function)
                 || is_prefix(program, index)
                 || function.has_cut_instruction

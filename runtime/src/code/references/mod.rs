@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::unreached::ends_as_code;
-use super::{Function, Kind, Program, within};
+use super::{Function, Kind, Program, ranges, within};
 use crate::machine::{Scalars, WORD};
 
 const POINTED_INTO: &str = "something points into its middle";
@@ -247,17 +247,11 @@ fn make_opaque(program: &mut Program, index: usize) {
 
 impl Program<'_> {
     fn merge_loaded(&mut self) {
-        self.loaded.sort_unstable_by_key(|range| range.start);
-        self.loaded.dedup_by(|next, range| {
-            let touches = next.start <= range.end;
-            range.end = if touches { range.end.max(next.end) } else { range.end };
-            touches
-        });
+        ranges::merge(&mut self.loaded);
     }
 
     /// Whether some load is seen to read one of these bytes.
     pub fn is_loaded(&self, range: Range<u64>) -> bool {
-        let next = self.loaded.get(self.loaded.partition_point(|it| it.end <= range.start));
-        next.is_some_and(|loaded| loaded.start < range.end)
+        ranges::overlaps(&self.loaded, &range)
     }
 }
