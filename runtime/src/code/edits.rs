@@ -25,6 +25,10 @@ impl Edit {
         self.old_size.into()
     }
 
+    pub fn old(&self) -> Range<u64> {
+        self.address..self.address + self.old_size()
+    }
+
     pub fn size(&self) -> u64 {
         u64::from(self.words) * WORD
     }
@@ -40,7 +44,7 @@ impl Edit {
 
 #[derive(Default)]
 pub struct Edits {
-    /// In address order.
+    /// In address order, once a function is finished.
     pub list: Vec<Edit>,
     words: Vec<u32>,
     /// The first and last instruction of each run into which nothing may be inserted.
@@ -63,6 +67,18 @@ impl Edits {
             self.words.extend_from_slice(instruction.padded_words());
             self.words.truncate(end);
         }
+        self.add(old, is_lead, first_word);
+    }
+
+    #[inline]
+    pub fn push_words(&mut self, old: Range<u64>, is_lead: bool, words: &[u32]) {
+        let first_word = self.words.len();
+        self.words.extend_from_slice(words);
+        self.add(old, is_lead, first_word);
+    }
+
+    #[inline]
+    fn add(&mut self, old: Range<u64>, is_lead: bool, first_word: usize) {
         let (old_size, words) =
             ((old.end - old.start) as u16, (self.words.len() - first_word) as u32);
         self.list.push(Edit { address: old.start, is_lead, old_size, words, first_word });
@@ -99,10 +115,16 @@ impl Edits {
 
     /// Moves everything out of `later`. After that all the lists are in address order.
     pub fn append(&mut self, later: &mut Self) {
-        let base = self.words.len();
-        self.words.append(&mut later.words);
-        let rebase = |edit: Edit| Edit { first_word: base + edit.first_word, ..edit };
-        self.list.extend(later.list.drain(..).map(rebase));
+        if self.list.is_empty() {
+            // Many objects are one large kernel.
+            std::mem::swap(&mut self.list, &mut later.list);
+            std::mem::swap(&mut self.words, &mut later.words);
+        } else {
+            let base = self.words.len();
+            self.words.append(&mut later.words);
+            let rebase = |edit: Edit| Edit { first_word: base + edit.first_word, ..edit };
+            self.list.extend(later.list.drain(..).map(rebase));
+        }
         later.together.sort_unstable();
         self.together.append(&mut later.together);
         later.rejumps.sort_unstable();

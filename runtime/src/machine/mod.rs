@@ -68,6 +68,13 @@ impl Machine {
         self.isa.decode(&self.no_op.to_le_bytes(), WaveSize::Wave64)
     }
 
+    /// The instruction at the start of a patch's words.
+    #[inline]
+    pub fn decode(&self, words: &[u32], wave: WaveSize) -> Option<Instruction> {
+        let padded = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+        self.isa.decode_words(padded, wave).filter(|found| found.words().len() <= words.len())
+    }
+
     pub fn vector_file(&self, wave: WaveSize) -> &VectorFile {
         &self.vector_files[wave as usize]
     }

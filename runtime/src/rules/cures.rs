@@ -5,7 +5,7 @@ use gfxpatch_isa::{Flow, Instruction};
 use super::settle::{Refused, Settler};
 use crate::analysis::Analysis;
 use crate::code::{Edits, Function, Program, Unreached};
-use crate::machine::{Planned, Role};
+use crate::machine::{Planned, Role, size_of};
 use crate::waits::{Found, Remedy};
 
 /// Whether placement has to refit the instruction, which therefore cannot become part of an edit.
@@ -19,20 +19,29 @@ pub(super) fn opens_clause(program: &Program, instruction: &Instruction) -> bool
     matches!(program.role(instruction), Some(Role::OpensClause(_)))
 }
 
-/// Removes the clause that covers `address`, since an inserted instruction may be illegal in it.
-pub(super) fn open_clause(
+/// Removes each clause that covers an edit of the function, since an inserted instruction may be
+/// illegal in it. Those edits start at `first`.
+pub(super) fn open_clauses(
     analysis: &Analysis,
     function: &Function,
-    address: u64,
     edits: &mut Edits,
+    first: usize,
 ) {
     let program = analysis.program;
+    let mut roles = program.roles_in(function.start..function.end).iter();
+    if !roles.any(|&(at, role)| matches!(role, Role::OpensClause(_)) && !edits.touches(at)) {
+        return;
+    }
     let is_code =
         |&start: &u64| function.unreached == Unreached::Code || analysis.is_reachable(start);
-    if let Some(start) =
-        program.clause_over(function, address, |start| edits.touches(start)).filter(is_code)
-    {
-        edits.insert(start, program.machine.no_op);
+    for edit in edits.list.split_off(first) {
+        let only = program.machine.decode(edits.words(&edit), function.wave);
+        let is_lone = !edit.resizes() && only.is_some_and(|only| size_of(&only) == edit.size());
+        let clause = || program.clause_over(function, edit.address, |start| edits.touches(start));
+        if let Some(start) = (!is_lone).then(clause).flatten().filter(is_code) {
+            edits.insert(start, program.machine.no_op);
+        }
+        edits.list.push(edit);
     }
 }
 

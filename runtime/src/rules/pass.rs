@@ -2,19 +2,18 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
 
 use gfxpatch_isa::Instruction;
 
-use super::cures::{carrier_of, needs_lead, open_clause, opens_clause};
+use super::cures::{carrier_of, needs_lead, open_clauses, opens_clause};
 use super::repeats::Repeats;
 use super::settle::{Outcome, Refused, Selection, Settler};
 use super::site::{Origin, Reliance, Searches};
-use super::stream::{Replaced, Stream};
+use super::stream::Stream;
 use super::{Expansion, RuleBook};
 use crate::analysis::{Analysis, Demand};
 use crate::code::{Function, Kind, UNDECODABLE, Unreached, within};
-use crate::machine::{Planned, Role, Scalars, Sequence, WORD, size_of};
+use crate::machine::{Planned, Scalars, Sequence, WORD, size_of};
 use crate::waits::Found;
 use crate::{Patch, Refusal};
 
@@ -43,7 +42,7 @@ pub(super) struct Pass<'p> {
 impl<'p> Pass<'p> {
     pub fn run(mut self) -> Demand {
         let (program, function) = (self.analysis.program, self.function);
-        self.stream.begin_function();
+        self.stream.begin_function(std::mem::take(&mut self.out.edits), self.for_trampolines);
         let mut candidates = Cow::from(program.candidates_in(function.start..function.end));
         let hidden = self.hidden_starts();
         if !self.cures.is_empty() || !hidden.is_empty() {
@@ -52,8 +51,7 @@ impl<'p> Pass<'p> {
             all.sort();
             all.dedup();
         }
-        self.stream.done.reserve(2 * candidates.len());
-        self.stream.replaced.reserve(candidates.len());
+        self.stream.edits.list.reserve(candidates.len());
         let prologue = self.prologue_address();
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
@@ -62,26 +60,9 @@ impl<'p> Pass<'p> {
         for &address in early.iter().rev().filter(|&&address| Some(address) != carrier) {
             self.expand_site(address, &[]);
         }
-        let is_replaced = |address: u64| {
-            self.stream
-                .replaced
-                .binary_search_by(|site| address.cmp(&site.address))
-                .is_ok_and(|at| self.stream.replaced[at].end > address)
-        };
-        let mut roles = program.roles_in(function.start..function.end).iter();
-        let keeps_clause = roles
-            .any(|&(address, role)| matches!(role, Role::OpensClause(_)) && !is_replaced(address));
-        for site in self.stream.replaced.iter().rev() {
-            let items = self.stream.items(&site.items).map(|item| &item.instruction);
-            let is_lone = || {
-                let only = &self.stream.done[site.items.clone()];
-                matches!(only, [only] if size_of(&only.instruction) == site.end - site.address)
-            };
-            if keeps_clause && !is_lone() {
-                open_clause(self.analysis, function, site.address, &mut self.out.edits);
-            }
-            self.out.edits.push(site.address..site.end, site.is_lead, items);
-        }
+        let first;
+        (self.out.edits, first) = self.stream.end_function();
+        open_clauses(self.analysis, function, &mut self.out.edits, first);
         self.demand
     }
 
@@ -163,15 +144,15 @@ impl<'p> Pass<'p> {
         let outcome = &mut Outcome::default();
         let mut settler = self.settler(&origin, true, outcome);
         let outcome = settler.offer_entry().and_then(|()| settler.settle()).map(|()| outcome);
-        let writes = self.stream.settled().iter().map(|item| Scalars::used_by(&item.instruction).1);
+        let writes = self.stream.done.iter().map(|item| Scalars::used_by(&item.instruction).1);
         self.demand =
             self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
         self.record(&origin, outcome);
         if address == function.start {
             return None;
         }
-        let site = self.stream.replaced.pop_if(|site| site.end == address && !site.is_lead)?;
-        let prologue = self.stream.withdraw(site);
+        self.stream.replaced().last().filter(|site| site.old().end == address && !site.is_lead)?;
+        let prologue = self.stream.withdraw();
         let carrier = program.texts[function.text].instruction_before(address)?;
         self.expand_site(carrier, &prologue);
         Some(carrier)
@@ -191,12 +172,12 @@ impl<'p> Pass<'p> {
         let is_plain = cures.is_empty() && trailer.is_empty();
         if is_plain
             && let Some(repeats) = &self.repeats
-            && let Some((end, changed_by, items)) =
+            && let Some((end, changed_by, words)) =
                 repeats.find(self.analysis, self.function, address)
         {
             if changed_by != 0 {
                 self.out.sites.push((address, changed_by));
-                self.stream.repeat(address..end, items);
+                self.stream.edits.push_words(address..end, false, words);
             }
             return;
         }
@@ -247,8 +228,7 @@ impl<'p> Pass<'p> {
     /// Puts cures before an instruction that stays where it is. With trampolines, they go into that
     /// of the instruction before.
     fn lead(&mut self, instruction: &Instruction, address: u64, cures: &[Found]) {
-        let (origin, sites) =
-            (self.origin(instruction, address, address), self.stream.replaced.len());
+        let origin = self.origin(instruction, address, address);
         let may_carry = self.for_trampolines && self.prologue_address() != Some(address);
         let carrier = carrier_of(self.analysis.program, self.function, cures).filter(|_| may_carry);
         let is_stuck = self.for_trampolines && carrier.is_none();
@@ -261,14 +241,15 @@ impl<'p> Pass<'p> {
             )),
             false => settler.settle_cured(cures, None).map(|()| outcome),
         };
-        self.record(&origin, outcome);
-        self.stream.replaced[sites..].iter_mut().for_each(|site| site.is_lead = true);
-        if let Some(carrier) = carrier.filter(|_| self.stream.replaced.len() > sites)
-            && let Some(lead) = self.stream.replaced.pop()
-        {
-            let trailer = self.stream.withdraw(lead);
+        if self.record(&origin, outcome) != Some(true) {
+            return;
+        }
+        if let Some(carrier) = carrier {
+            let trailer = self.stream.withdraw();
             self.expand_site(carrier, &trailer);
             self.carried_from = self.carried_from.min(carrier);
+        } else if let Some(lead) = self.stream.edits.list.last_mut() {
+            lead.is_lead = true;
         }
     }
 
@@ -293,7 +274,7 @@ impl<'p> Pass<'p> {
             let outcome =
                 settler.settle_cured(cures, no_op.as_ref().or(Some(instruction))).map(|()| outcome);
             let size =
-                || self.stream.settled().iter().map(|item| size_of(&item.instruction)).sum::<u64>();
+                || self.stream.done.iter().map(|item| size_of(&item.instruction)).sum::<u64>();
             if !(sees_outside && self.for_trampolines && outcome.is_ok() && size() != end - address)
             {
                 let may_repeat = cures.is_empty()
@@ -304,25 +285,23 @@ impl<'p> Pass<'p> {
                     .ok()
                     .filter(|it| may_repeat && it.is_plain())
                     .map(|it| it.changed_by);
-                let items = self.record(&origin, outcome);
-                if let (Some(changed_by), Some(items), Some(repeats)) =
-                    (changed_by, items, &mut self.repeats)
+                let is_edited = self.record(&origin, outcome);
+                if let (Some(changed_by), Some(is_edited), Some(repeats)) =
+                    (changed_by, is_edited, &mut self.repeats)
                 {
-                    repeats.add(&origin, changed_by, &self.stream.done[items]);
+                    let edits = &self.stream.edits;
+                    let own = edits.list.last().filter(|_| is_edited);
+                    repeats.add(&origin, changed_by, own.map_or(&[], |edit| edits.words(edit)));
                 }
                 return;
             }
         }
     }
 
-    /// Takes the settled instructions of the stream as the replacement of `origin`, and gives their
-    /// part of it, unless the site is refused.
+    /// Takes the settled instructions of the stream as the replacement of `origin`, and tells
+    /// whether that makes an edit, unless the site is refused.
     #[inline(always)]
-    fn record(
-        &mut self,
-        origin: &Origin,
-        outcome: Result<&mut Outcome, Refused>,
-    ) -> Option<Range<usize>> {
+    fn record(&mut self, origin: &Origin, outcome: Result<&mut Outcome, Refused>) -> Option<bool> {
         let accepted = match outcome {
             Ok(outcome) => self.accept(origin, outcome),
             Err(refused) => Err(refused),
@@ -341,7 +320,7 @@ impl<'p> Pass<'p> {
     }
 
     #[inline(always)]
-    fn accept(&mut self, origin: &Origin, outcome: &mut Outcome) -> Result<Range<usize>, Refused> {
+    fn accept(&mut self, origin: &Origin, outcome: &mut Outcome) -> Result<bool, Refused> {
         let Origin { analysis, function, address, end, .. } = *origin;
         for refused in std::mem::take(&mut outcome.allowed) {
             self.out.allowed.push(self.refusal(origin, refused));
@@ -350,7 +329,7 @@ impl<'p> Pass<'p> {
             self.out.fit_prefetch.push((function.start, rule));
         }
         let (first_seen, last_seen) = origin.seen.get();
-        self.out.edits.keep_together(first_seen, last_seen);
+        self.stream.edits.keep_together(first_seen, last_seen);
         let may_be_data = || {
             let text = &analysis.program.texts[function.text];
             function.unreached != Unreached::Code
@@ -364,21 +343,18 @@ impl<'p> Pass<'p> {
             } else if jump.is_none_or(|jump| jump.target().is_none()) {
                 return Err((rule, "it leads to no instruction, so it cannot be made anew".into()));
             }
-            self.out.edits.rejump(address);
+            self.stream.edits.rejump(address);
             self.out.sites.push((address, 1 << rule));
         }
-        if outcome.first.is_none() && self.stream.settled().len() == usize::from(end > address) {
-            return Ok(0..0);
+        if outcome.first.is_none() && self.stream.done.len() == usize::from(end > address) {
+            return Ok(false);
         }
         let blamed = outcome.first.unwrap_or(0);
         if may_be_data() {
             return Err((blamed, MAY_BE_DATA.into()));
         }
-        let items = self.stream.finish(origin, self.sequence).map_err(|reason| (blamed, reason))?;
+        self.stream.finish(origin, self.sequence).map_err(|reason| (blamed, reason))?;
         self.demand = origin.held.take().map_or(self.demand, |held| held.demand.max(self.demand));
-        let after = || self.stream.items(&items).map(|item| item.instruction);
-        let is_inline = !self.for_trampolines
-            || after().map(|found| size_of(&found)).sum::<u64>() == end - address;
         if let Some(first) = outcome.first {
             self.out.sites.push((address, outcome.changed_by));
             if self.selection.records_patches {
@@ -391,17 +367,10 @@ impl<'p> Pass<'p> {
                     address,
                     rule: self.book.rules[first].name,
                     before,
-                    after: after().collect(),
+                    after: self.stream.done.iter().rev().map(|item| item.instruction).collect(),
                 });
             }
         }
-        self.stream.replaced.push(Replaced {
-            address,
-            end,
-            items: items.clone(),
-            is_inline,
-            is_lead: false,
-        });
-        Ok(items)
+        Ok(true)
     }
 }

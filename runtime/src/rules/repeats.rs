@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::site::{Origin, Reliance};
 use crate::analysis::Analysis;
 use crate::code::{Function, InContext, Memo};
-use crate::machine::{Banks, Planned};
+use crate::machine::Banks;
 
 const MOST_SITES: usize = 2048;
 /// After this many sites in a row that could not be remembered, it is not asked until one can.
@@ -16,14 +16,14 @@ const PATIENCE: u32 = 4;
 
 pub(super) struct Repeats {
     known: Memo<Repeat, InContext>,
-    items: Vec<Planned>,
+    words: Vec<u32>,
     misses: Cell<u32>,
 }
 
 struct Repeat {
     changed_by: u128,
-    /// Its part of [`Repeats::items`].
-    items: Range<usize>,
+    /// Its part of [`Repeats::words`].
+    words: Range<usize>,
     /// What another site must have in common with it, besides its key.
     banks: Option<Banks>,
     starts_block: bool,
@@ -38,31 +38,30 @@ fn key(analysis: &Analysis, function: &Function, address: u64) -> Option<(InCont
 
 impl Repeats {
     pub fn new() -> Self {
-        Self { known: Memo::new(MOST_SITES), items: Vec::new(), misses: Cell::new(0) }
+        Self { known: Memo::new(MOST_SITES), words: Vec::new(), misses: Cell::new(0) }
     }
 
-    /// If a site is like one on record: its end, the rules that changed that, and the replacement, last
-    /// instruction first.
+    /// If a site is like one on record: its end, the rules that changed that, and the replacement.
     #[inline(always)]
     pub fn find(
         &self,
         analysis: &Analysis,
         function: &Function,
         address: u64,
-    ) -> Option<(u64, u128, &[Planned])> {
+    ) -> Option<(u64, u128, &[u32])> {
         self.misses.set(Some(self.misses.get()).filter(|&misses| misses < PATIENCE)? + 1);
         let (key, end) = key(analysis, function, address)?;
-        let Repeat { changed_by, items, banks, starts_block } = self.known.find(key)?;
+        let Repeat { changed_by, words, banks, starts_block } = self.known.find(key)?;
         let is_alike = (!starts_block || analysis.program.texts[function.text].is_label(address))
             && banks.is_none_or(|banks| banks == analysis.banks_at(address));
         is_alike.then(|| {
             self.misses.set(0);
-            (end, *changed_by, &self.items[items.clone()])
+            (end, *changed_by, &self.words[words.clone()])
         })
     }
 
     /// `origin` must not have relied on its surroundings.
-    pub fn add(&mut self, origin: &Origin, changed_by: u128, items: &[Planned]) {
+    pub fn add(&mut self, origin: &Origin, changed_by: u128, words: &[u32]) {
         self.misses.set(0);
         let key = key(origin.analysis, origin.function, origin.address);
         let Some((key, _)) = key.filter(|&(_, end)| end == origin.end) else { return };
@@ -71,11 +70,11 @@ impl Repeats {
         }
         self.known.get(key, || {
             let (first, starts_block) =
-                (self.items.len(), origin.reliance.get() == Reliance::BlockStart);
-            self.items.extend_from_slice(items);
+                (self.words.len(), origin.reliance.get() == Reliance::BlockStart);
+            self.words.extend_from_slice(words);
             Some(Repeat {
                 changed_by,
-                items: first..self.items.len(),
+                words: first..self.words.len(),
                 banks: origin.banks.get(),
                 starts_block,
             })

@@ -246,7 +246,7 @@ impl<'s> Site<'s> {
     }
 
     pub(super) fn live_later(&self) -> Scalars {
-        let uses = self.stream().settled().iter().map(|item| Scalars::used_by(&item.instruction));
+        let uses = self.stream().done.iter().map(|item| Scalars::used_by(&item.instruction));
         uses.fold(self.origin().analysis.live_before(self.origin().end), |live, (reads, writes)| {
             reads | (live - writes)
         })

@@ -4,24 +4,12 @@
 //! it sees as input, and it relies only on instructions that no rule changes.
 
 use std::cell::{Cell, RefCell};
-use std::ops::Range;
 
 use super::neighbours::Run;
 use super::site::{Origin, UNKNOWN_BANKS};
 use super::trial::Legal;
+use crate::code::{Edit, Edits};
 use crate::machine::{Banks, Planned, Reason, Sequence, size_of};
-
-/// A site that has been replaced.
-pub(super) struct Replaced {
-    pub address: u64,
-    pub end: u64,
-    /// Its part of [`Stream::done`].
-    pub items: Range<usize>,
-    /// False if it goes to a trampoline, where no neighbour can rely on it.
-    pub is_inline: bool,
-    /// Whether it is a cure that goes before an instruction which placement refits.
-    pub is_lead: bool,
-}
 
 type Question = (u64, usize);
 
@@ -30,59 +18,49 @@ pub(super) struct Stream {
     pub legal: Legal,
     /// The instructions of the site at hand that the rules have yet to see. They see the last one now.
     pub pending: Vec<Planned>,
-    /// The instructions that no rule changes any more, last first: the replacements of the later
-    /// sites, and then what follows the pending ones.
+    /// Those that follow them, and that no rule changes any more, last first.
     pub done: Vec<Planned>,
-    /// How many of those belong to the later sites.
-    finished: usize,
     /// Whether guards may rely on the code around the site. They may not in a trampoline.
     pub sees_outside: bool,
-    /// The later sites of the function, last first.
-    pub replaced: Vec<Replaced>,
-
+    /// The edits so far. From `first_edit` on, they are the later sites of the function, last first.
+    pub edits: Edits,
+    first_edit: usize,
+    /// Whether an edit that changes size goes to a trampoline, where no neighbour can rely on it.
+    for_trampolines: bool,
     pub run: RefCell<Run>,
     /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
     pub opening: Cell<Option<(Question, Option<u64>)>>,
 }
 
 impl Stream {
-    pub fn begin_function(&mut self) {
-        self.replaced.clear();
-        self.finished = 0;
+    pub fn begin_function(&mut self, edits: Edits, for_trampolines: bool) {
+        (self.first_edit, self.for_trampolines) = (edits.list.len(), for_trampolines);
+        self.edits = edits;
+    }
+
+    /// Gives the edits back in address order, and the position of the function's first.
+    pub fn end_function(&mut self) -> (Edits, usize) {
+        self.edits.list[self.first_edit..].reverse();
+        (std::mem::take(&mut self.edits), std::mem::take(&mut self.first_edit))
     }
 
     #[inline(always)]
     pub fn begin_site(&mut self, sees_outside: bool) {
         self.pending.clear();
-        self.done.truncate(self.finished);
+        self.done.clear();
         self.sees_outside = sees_outside;
     }
 
-    /// The instructions of the site at hand that follow the pending ones, last first.
+    /// The later sites of the function, last first.
     #[inline(always)]
-    pub fn settled(&self) -> &[Planned] {
-        &self.done[self.finished..]
+    pub fn replaced(&self) -> &[Edit] {
+        &self.edits.list[self.first_edit..]
     }
 
-    /// The replacement of a site, in order.
-    #[inline(always)]
-    pub fn items(&self, items: &Range<usize>) -> impl Iterator<Item = &Planned> {
-        self.done[items.clone()].iter().rev()
-    }
-
-    /// Replaces a site with finished instructions, which are listed last first.
-    #[inline(always)]
-    pub fn repeat(&mut self, Range { start: address, end }: Range<u64>, items: &[Planned]) {
-        self.done.truncate(self.finished);
-        items.iter().for_each(|&item| self.done.push(item));
-        let items = std::mem::replace(&mut self.finished, self.done.len())..self.done.len();
-        self.replaced.push(Replaced { address, end, items, is_inline: true, is_lead: false });
-    }
-
-    /// Takes back the replacement of the site that was finished last, last instruction first.
-    pub fn withdraw(&mut self, site: Replaced) -> Vec<Planned> {
-        self.finished = site.items.start;
-        self.done[site.items].to_vec()
+    /// Takes back the edit of the site at hand, and gives its instructions, last first.
+    pub fn withdraw(&mut self) -> Vec<Planned> {
+        self.edits.list.pop();
+        std::mem::take(&mut self.done)
     }
 
     /// Visits the instructions that run just before the one at hand on every path, nearest first,
@@ -111,17 +89,21 @@ impl Stream {
         mut goes_on: impl FnMut(&Planned, u64) -> bool,
     ) -> Option<()> {
         let (program, function) = (origin.analysis.program, origin.function);
-        for planned in self.settled().iter().rev() {
+        for planned in self.done.iter().rev() {
             goes_on(planned, origin.address).then_some(())?;
         }
         let (text, mut address, mut replaced) =
-            (&program.texts[function.text], origin.end, &self.replaced[..]);
+            (&program.texts[function.text], origin.end, self.replaced());
         while self.sees_outside && address < function.end && !text.is_label(address) {
             if let Some((site, rest)) = replaced.split_last().filter(|it| it.0.address == address) {
-                for planned in site.is_inline.then(|| self.items(&site.items))? {
-                    goes_on(planned, address).then_some(())?;
+                (!(self.for_trampolines && site.resizes())).then_some(())?;
+                let mut words = self.edits.words(site);
+                while !words.is_empty() {
+                    let instruction = program.machine.decode(words, function.wave)?;
+                    goes_on(&Planned { instruction, banks: None }, address).then_some(())?;
+                    words = &words[instruction.words().len()..];
                 }
-                (replaced, address) = (rest, site.end);
+                (replaced, address) = (rest, site.old().end);
             } else {
                 let own = Planned { instruction: program.decode(function, address)?, banks: None };
                 goes_on(&own, address).then_some(())?;
@@ -131,27 +113,25 @@ impl Stream {
         None
     }
 
-    /// Completes the settled instructions with the bank switches that they need, and gives their part
-    /// of `done`.
+    /// Completes the instructions of the site at hand with the bank switches that they need, and
+    /// makes them its edit.
     #[inline(always)]
-    pub fn finish(
-        &mut self,
-        origin: &Origin,
-        spare: &mut Sequence,
-    ) -> Result<Range<usize>, Reason> {
-        for item in &self.done[self.finished..] {
+    pub fn finish(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
+        for item in &self.done {
             if item.banks.is_some_and(|it| it != Banks::OPEN && !origin.banks().satisfies(it)) {
                 self.switch_banks(origin, spare)?;
                 break;
             }
         }
-        Ok(std::mem::replace(&mut self.finished, self.done.len())..self.done.len())
+        let instructions = self.done.iter().rev().map(|item| &item.instruction);
+        self.edits.push(origin.address..origin.end, false, instructions);
+        Ok(())
     }
 
     /// Each switch comes as early as it can, so that it parts no guard from its site.
     fn switch_banks(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
-        self.pending.extend(self.done.drain(self.finished..));
-        let (at_site, mut free_from) = (origin.banks(), self.finished);
+        self.pending.append(&mut self.done);
+        let (at_site, mut free_from) = (origin.banks(), 0);
         let mut current = at_site;
         loop {
             let required = self.pending.last().and_then(|next| next.banks);
@@ -163,7 +143,7 @@ impl Stream {
                 current = wanted;
             }
             if self.pending.is_empty() {
-                self.done[self.finished..].reverse();
+                self.done.reverse();
                 return Ok(());
             }
             move_last(&mut self.pending, &mut self.done);
