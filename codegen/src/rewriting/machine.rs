@@ -23,9 +23,10 @@ pub fn machine(machine: &Machine) -> TokenStream {
     };
     let [pair, distance, old, new] = ["pair", "distance", "old", "new"].map(local);
     let [save, restore] = [&machine.save, &machine.restore].map(transfers);
-    let [scratch, call_clobbered, return_address, counted_apart] = [
+    let [scratch, call_clobbered, temporaries, return_address, counted_apart] = [
         &scalars.scratch,
         &scalars.call_clobbered,
+        &scalars.temporaries,
         &scalars.return_address,
         &scalars.counted_apart,
     ]
@@ -50,6 +51,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
             scalars: ScalarRoles {
                 scratch: #scratch,
                 call_clobbered: #call_clobbered,
+                temporaries: #temporaries,
                 return_address: #return_address,
                 counted_apart: #counted_apart,
             },

@@ -59,6 +59,9 @@ pub struct Scalars {
     pub scratch: Vec<RangeInclusive<u8>>,
     /// The calling convention lets a callee overwrite these.
     pub call_clobbered: Vec<RangeInclusive<u8>>,
+    /// It lets a callee overwrite these too, and they hold neither arguments nor results.
+    #[serde(default)]
+    pub temporaries: Vec<RangeInclusive<u8>>,
     /// Where it puts the return address.
     pub return_address: Vec<RangeInclusive<u8>>,
     /// If any of these is used, the metadata counts all of them on top of the others.

@@ -69,8 +69,8 @@ impl Analysis<'_> {
     pub fn unused_scalars(&self, count: u8, taken: Scalars) -> Option<Scratch> {
         let roles = &self.program.machine.scalars;
         let mut free = roles.scratch - taken - Scalars::range(0, self.unit.user_scalars);
-        if self.unit.has_outside_callers {
-            free = free & roles.call_clobbered;
+        if self.unit.keeps_convention {
+            free = free & (roles.call_clobbered | roles.temporaries);
         }
         // A callee outside the object may take arguments that nothing here names.
         if self.program.has_pointer_jump && !self.stands_alone() {
@@ -112,7 +112,7 @@ impl Analysis<'_> {
         lanes: Lanes,
         taken: &Vectors,
     ) -> Option<Scratch> {
-        let allocation = self.allocation();
+        let (allocation, roles) = (self.allocation(), &self.program.machine.vectors);
         let take = |free: Vectors, needs_drain| {
             let register = self.vector_tuple(&free.without(taken), count)?;
             Some(Scratch {
@@ -127,6 +127,8 @@ impl Analysis<'_> {
             take(among.without(&Vectors::range(0..first)).without(&in_use.registers), false)
         };
         let unused_below = |end: u16| unused_among(Vectors::range(0..end));
+        // The convention gives up only the lanes that are on.
+        let given_up = |among: Vectors| unused_among(among).filter(|_| lanes == Lanes::Active);
         let dead_below = |end: u16| {
             let live = self.vectors_live_after(site);
             let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
@@ -136,10 +138,8 @@ impl Analysis<'_> {
         let Some(Allocation { allocated, limit, .. }) = of_all_callers else {
             let limit = allocation.map_or(Banks::REGISTERS, |allocation| allocation.limit);
             let beyond = Vectors::range(limit..Banks::REGISTERS);
-            // The convention gives up only the lanes that are on.
-            let clobbered = self.program.machine.vectors.call_clobbered.without(&beyond);
-            let given_up = || unused_among(clobbered).filter(|_| lanes == Lanes::Active);
-            let never_runs = || unused_below(limit).filter(|_| !self.unit.has_outside_callers);
+            let given_up = || given_up(roles.call_clobbered.without(&beyond));
+            let never_runs = || unused_below(limit).filter(|_| !self.unit.keeps_convention);
             let present = self.vectors_end(site).min(limit);
             let found = dead_below(present).or_else(given_up).or_else(never_runs)?;
             return Some(self.after_callers(found));
@@ -149,10 +149,17 @@ impl Analysis<'_> {
             true => allocated,
             false => allocated.max(self.vectors_end(site)).min(limit),
         };
+        let never_named = || match self.unit.keeps_convention {
+            true => {
+                let all = roles.call_clobbered.or(&roles.results);
+                given_up(all.without(&Vectors::range(limit..Banks::REGISTERS)))
+            }
+            false => unused_below(limit),
+        };
         let alone = self.stands_alone().then_some(allocated);
         (alone.and_then(unused_below))
             .or_else(|| dead_below(present()))
-            .or_else(|| unused_below(limit).map(|found| self.after_callers(found)))
+            .or_else(|| never_named().map(|found| self.after_callers(found)))
             .or_else(|| dead_below(limit))
     }
 

@@ -101,19 +101,24 @@ impl Program<'_> {
         let graph = CallGraph::new(self);
         let by_kernels = graph.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
         let has_kernel = by_kernels.contains(&true);
-        let from_outside = graph.reached_from(&self.functions, |index, function| {
+        let is_open = |function: &Function| {
             let is_copy =
                 || function.name().is_some_and(|name| name.starts_with(OPENCL_KERNEL_COPY));
             let is_open =
                 function.is_exported && !is_copy() || function.is_address_taken || !has_kernel;
-            function.kind != Kind::Data && is_open && !by_kernels[index]
-        });
+            function.kind != Kind::Data && is_open
+        };
+        let from_outside =
+            graph.reached_from(&self.functions, |index, it| is_open(it) && !by_kernels[index]);
+        let from_open = graph
+            .reached_from(&self.functions, |_, it| (is_open(it) || it.is_opaque) && it.is_callee());
         for unit in &mut self.units {
             let is_reached = |reached: &[bool]| reached[unit.functions.clone()].contains(&true);
             // The host can hand a kernel the address of any function.
             let is_run_by_kernel = is_reached(&by_kernels) || by_kernels[graph.pointer];
             (unit.is_run_by_kernel, unit.has_outside_callers) =
                 (is_run_by_kernel, is_reached(&from_outside));
+            unit.keeps_convention = is_reached(&from_open) || unit.has_outside_callers;
         }
         self.find_wave_sizes(&graph);
     }

@@ -74,6 +74,8 @@ pub struct Function<'a> {
     pub is_address_taken: bool,
     /// Whether other objects can see one of its symbols.
     pub(super) is_exported: bool,
+    /// Whether one of them says that it is a function.
+    pub(super) has_type: bool,
     /// Whether a jump that cannot be followed may land on any of its instructions.
     pub is_opaque: bool,
     /// Whether a word in it reads as an instruction that would cover the start of a real one.
@@ -115,12 +117,24 @@ struct Start {
     wave: WaveSize,
     user_scalars: u16,
     is_exported: bool,
+    has_type: bool,
 }
 
 impl Start {
     fn new(kind: Kind, text: usize, address: u64, wave: WaveSize) -> Self {
-        let (declared_end, symbol, user_scalars, is_exported) = (address, None, 0, false);
-        Self { address, declared_end, text, symbol, kind, wave, user_scalars, is_exported }
+        let (declared_end, symbol, user_scalars) = (address, None, 0);
+        let (is_exported, has_type) = (false, false);
+        Self {
+            address,
+            declared_end,
+            text,
+            symbol,
+            kind,
+            wave,
+            user_scalars,
+            is_exported,
+            has_type,
+        }
     }
 
     /// Takes in another symbol of the same address.
@@ -128,6 +142,7 @@ impl Start {
         self.declared_end = self.declared_end.max(alias.declared_end);
         self.symbol = self.symbol.or(alias.symbol);
         self.is_exported |= alias.is_exported;
+        self.has_type |= alias.has_type;
     }
 }
 
@@ -152,6 +167,7 @@ impl<'a> Function<'a> {
             is_called: false,
             is_address_taken: false,
             is_exported: start.is_exported,
+            has_type: start.has_type,
             is_opaque: false,
             has_cut_instruction: false,
             is_entered_by_code: false,
@@ -321,6 +337,7 @@ impl<'a> Program<'a> {
                     declared_end: end.next_multiple_of(WORD),
                     symbol: Some((number, symbol.st_name.get(LE))),
                     is_exported: symbol.st_bind() != elf::STB_LOCAL,
+                    has_type: symbol.st_type() == elf::STT_FUNC,
                     ..Start::new(kind, text, address - address % WORD, wave)
                 };
                 match kernels.last_up_to(address).filter(|&at| starts[at].address == address) {

@@ -25,6 +25,8 @@ pub struct Unit {
     /// Whether code outside the object may: an exported function that no kernel calls leads to it, or
     /// the object has no kernel.
     pub has_outside_callers: bool,
+    /// Whether such code can get at it all the same, through a symbol or a pointer.
+    pub keeps_convention: bool,
 }
 
 impl Unit {
@@ -62,6 +64,7 @@ impl Unit {
                     has_both_wave_sizes: false,
                     is_run_by_kernel: false,
                     has_outside_callers: false,
+                    keeps_convention: false,
                 });
                 first = index + 1;
             }

@@ -133,6 +133,19 @@ pub fn ends_with_data(program: &Program, function: &Function) -> bool {
     last.is_some_and(|run| !ends_as_code(program, function, run.start))
 }
 
+/// Whether the words that read as padding after a function's code may be more than alignment. Zero
+/// and the float -1 read as padding.
+pub fn has_odd_padding(program: &Program, index: usize) -> bool {
+    let (function, machine) = (&program.functions[index], program.machine);
+    let mut words = program.texts[function.text].words(function.end..function.limit).peekable();
+    let no_ops = WORD * std::iter::from_fn(|| words.next_if_eq(&machine.no_op)).count() as u64;
+    let next = program.functions.get(index + 1).filter(|next| next.text == function.text);
+    function.spare_start < function.end
+        || function.end < function.limit && next.is_some_and(Function::is_nameless)
+        || no_ops.checked_ilog2() >= Some((function.end + no_ops).trailing_zeros())
+        || words.any(|word| word != machine.filler)
+}
+
 impl References {
     /// Whether the words at `address` come to a terminator before other code joins them. Data that
     /// lies before some code does not.
@@ -153,6 +166,17 @@ impl References {
         labels.all(|label| {
             targets.contains(&label) && Some(label) != skip || program.is_way_back(label)
         }) && self.taken.range(inside).all(|it| is_guess(it.0))
+    }
+
+    /// Whether the words at `address` are a case of a switch that runs on into the code after it.
+    /// Constants look the same, so a table must lead to other code here, and no callee may use it.
+    pub fn is_open_case(&self, program: &Program, function: &Function, address: u64) -> bool {
+        let next = program.texts[function.text].labels(address + WORD..function.end).next();
+        let own = program.controls_in(address..next.unwrap_or(function.end));
+        !self.guessed.contains(&address)
+            && self.accepted.range(function.start..function.end).next().is_some()
+            && !self.callers.contains(&function.unit)
+            && own.iter().all(|it| it.flow != Flow::Trap)
     }
 
     /// Whether a function has words that no known path reaches, and that may be code. A jump through
@@ -189,13 +213,25 @@ impl References {
                 it.target().is_some_and(|to| program.function_starting_at(to).is_some());
             it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
         };
+        let controls = program.controls_in(function.start..function.end);
+        let reads_as_code = || match function.has_type {
+            true => {
+                controls.iter().any(leaves)
+                    || ends_as_code(program, function, function.start)
+                        && (!only_ends_program(program, function, function.start)
+                            || starts_as_function(program, function, function.start))
+            }
+            // Zero reads as a trap, and other floats as a branch or a call.
+            false => {
+                self.run.contains(&function.start)
+                    || starts_as_function(program, function, function.start)
+                    || controls.iter().any(|it| it.flow == Flow::IndirectJump)
+            }
+        };
         function.kind == Kind::Device
             && !function.is_nameless()
             && (function.is_address_taken || self.loaded.contains(&index))
             && !function.is_entered_by_code
-            && (!ends_as_code(program, function, function.start)
-                || only_ends_program(program, function, function.start)
-                    && !starts_as_function(program, function, function.start))
-            && !program.controls_in(function.start..function.end).iter().any(leaves)
+            && !reads_as_code()
     }
 }

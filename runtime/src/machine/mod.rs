@@ -240,6 +240,8 @@ pub struct ScalarRoles {
     pub scratch: Scalars,
     /// The calling convention lets a callee overwrite these.
     pub call_clobbered: Scalars,
+    /// It may overwrite these too, and they hold neither arguments nor results.
+    pub temporaries: Scalars,
     /// Where the calling convention puts the return address.
     pub return_address: Scalars,
     /// If any of these is used, a kernel's metadata counts all of them on top of the others.

@@ -131,6 +131,7 @@ impl Spec<'_, '_> {
             exec: EXEC,
             return_address: machine.scalars.return_address.0.trailing_zeros() as u16,
             call_clobbered: machine.scalars.call_clobbered.0,
+            spare_scalars: machine.scalars.temporaries.0,
             spare_vectors: (0..Banks::REGISTERS)
                 .filter(|&it| machine.vectors.call_clobbered.contains(it))
                 .collect(),

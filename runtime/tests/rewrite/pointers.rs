@@ -479,3 +479,58 @@ fn a_constant_after_two_opposite_branches_is_kept_if_its_address_is_saved() {
     );
     assert!(!is_rewritten(&kernel, ""));
 }
+
+#[test]
+fn a_function_plus_an_index_stays_true_when_it_is_passed_on() {
+    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
+    let steps = format!("{SITE}\n v_add_nc_u32 v8, 0x1234, v8\n").repeat(2);
+    let rest =
+        format!("{thunk}\n.p2align 5\n.type steps,@function\nsteps: {steps} s_set_pc_i64 s[30:31]");
+    for index in
+        ["s_add_co_u32 s20, s20, s8\n s_add_co_ci_u32 s21, s21, 0", "s_or_b32 s20, s20, s8"]
+    {
+        let kernel =
+            format!("{}\n s_and_b32 s8, s2, 16\n {index}\n {call}\n {END}", address("steps"));
+        assert!(is_rewritten(&kernel, &rest));
+    }
+}
+
+#[test]
+fn indexed_constants_that_read_as_padding_stay() {
+    let load = "s_get_pc_i64 s[20:21]\n .Lbase: s_and_b32 s8, s2, 4
+        s_add_co_u32 s8, s8, .Lconstants-.Lbase\n s_load_b32 s4, s[20:21], s8
+        s_wait_kmcnt 0\n v_mov_b32 v8, s4";
+    let function = format!(".type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
+    for constants in [
+        ".size f, .-f\n.Lconstants: .long 0, 0, 0, 0, 1",
+        ".size f, .-f\n.Lconstants: .long 0xbf800000, 0xbf800000, 1",
+        ".size f, .-f\n.Lconstants: .long 0, 0, 0, 0, 0, 0, 0, 0",
+        &format!(".Lconstants: {}.size f, .-f", "s_nop 0\n".repeat(16)),
+    ] {
+        assert!(is_rewritten(&format!("{load}\n {END}"), &format!("{function}\n{constants}")));
+    }
+}
+
+#[test]
+fn a_table_under_a_symbol_without_a_type_is_not_patched() {
+    let load = "s_and_b32 s8, s2, 4\n s_load_b32 s4, s[20:21], s8\n s_wait_kmcnt 0";
+    let kernel = format!("{}\n {load}\n v_mov_b32 v8, s4\n {END}", address("table"));
+    // The first reads as a clause, and the second as a trap or a branch.
+    for second in ["0", "0xbfa00000"] {
+        let table = format!(".globl table\n.protected table\ntable: .long 0xbf850001, {second}, 1");
+        assert!(!is_rewritten(&kernel, &table));
+    }
+}
+
+#[test]
+fn the_cases_of_a_switch_may_run_on() {
+    for end_of_first in ["s_branch .Ljoin", ""] {
+        let kernel = format!(
+            "{}\n s_and_b32 s8, s2, 8\n s_load_b64 s[22:23], s[20:21], s8\n s_wait_kmcnt 0
+             s_set_pc_i64 s[22:23]\n .Lfirst: {SITE}\n v_not_b32 v8, v8\n {end_of_first}
+             .Lsecond: {SITE}\n .Ljoin: {END}",
+            address(".Ltable")
+        );
+        assert!(is_rewritten(&kernel, ".data\n.Ltable: .quad .Lfirst, .Lsecond"));
+    }
+}

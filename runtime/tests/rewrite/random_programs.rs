@@ -41,7 +41,9 @@ impl Writer {
             4 => work(self.random.below(70) as usize),
             5 => {
                 let place = self.random.pick(&["table", "pointer0", "f0", "f3"]);
-                format!("{}\n {}", self.address(place), note_scalars(20..22))
+                // A sum with a function's address could be meant for a jump.
+                let store = "v_mov_b32 v9, s20\n global_store_b32 v0, v9, s[0:1]\n s_wait_xcnt 0";
+                format!("{}\n {store}\n {}", self.address(place), store.replace("s20", "s21"))
             }
             6 if level > 0 => self.call(level),
             6 | 7 => note(self.random.below(64)),

@@ -171,7 +171,7 @@ fn a_function_with_unknown_callers_takes_what_the_convention_leaves_it() {
     assert_eq!(count(&body, "v_bfe_u32"), 1);
     assert!(body.iter().any(|it| it.to_string().starts_with("v_bfe_u32 v32, v2")), "{body:?}");
 
-    let full = String::from_iter((32..136).map(|at| format!("v_mov_b32 v{at}, 0\n")));
+    let full = String::from_iter((32..248).map(|at| format!("v_mov_b32 v{at}, 0\n")));
     let reason = &refusals(&alone(&format!("{full} {site}")))[0].reason;
     assert!(
         reason.contains("too few") && reason.contains("outside the object may call"),

@@ -92,6 +92,8 @@ pub struct Processor {
     pub return_address: u16,
     /// The SGPRs that the convention lets a callee overwrite, a bit for each.
     pub call_clobbered: u128,
+    /// Those that it gives up too, and that hold no arguments.
+    pub spare_scalars: u128,
     /// The VGPRs that it gives up too, which a function has without naming them.
     pub spare_vectors: Vec<u16>,
     /// How many VGPRs, from the first on, it uses for arguments and results.

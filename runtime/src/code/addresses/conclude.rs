@@ -147,6 +147,12 @@ impl Walk<'_> {
                     self.outcome.references.push((value, Reference::LeftOver { is_called }));
                     continue;
                 }
+                // It may mean a place in that function, or in the next.
+                Use::EscapeNear | Use::LeftOverNear
+                    if address.class == Class::Function && self.values.indexed.contains(&id) =>
+                {
+                    Reference::EscapeNear
+                }
                 Use::LeftOver | Use::LeftOverNear if is_spent => {
                     // A table can start with data, and code can be read before it is run.
                     let is_built = matches!(address.origin, Origin::Sum(_) | Origin::Table(_));
@@ -167,6 +173,9 @@ impl Walk<'_> {
                 }
                 Use::EscapeNear | Use::LeftOverNear if address.class == Class::Label => {
                     Reference::EscapeNear
+                }
+                Use::EscapeNear | Use::LeftOverNear if address.class == Class::Function => {
+                    Reference::EscapeAltered
                 }
                 Use::Escape | Use::EscapeNear | Use::LeftOver | Use::LeftOverNear => {
                     Reference::Escape

@@ -90,7 +90,14 @@ impl Walk<'_> {
         };
         if is_followed.is_none() {
             let is_sum = matches!(role, Some(role) if role.is_sum());
-            self.values.mixed.extend(is_sum.then_some(address));
+            if is_sum {
+                self.values.mixed.insert(address);
+                let sources = operands.iter().filter(|it| it.access != Access::Write);
+                let sources = sources.flat_map(|it| locations(it, state.banks));
+                for content in sources.flat_map(|source| current(source, state)) {
+                    self.values.indexed.extend(self.values.place_in(content));
+                }
+            }
             let is_total = matches!(role, Some(Role::Adds | Role::AddsLow | Role::SubtractsLow));
             self.execute_unknown(instruction, is_total && self.follows_everything(), state);
         }

@@ -129,8 +129,10 @@ impl Walk<'_> {
                 .uses
                 .extend((content == Content::Low(id)).then_some((id, Use::Load(offset, size))));
         }
-        if id.is_none() || !self.values.is_label(content) {
-            self.escape(content);
+        match id {
+            None => self.escape(content),
+            Some(_) if self.values.is_label(content) => {}
+            Some(id) => _ = self.values.uses.insert((id, Use::Escape)),
         }
     }
 }

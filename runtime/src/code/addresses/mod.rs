@@ -269,6 +269,9 @@ impl Program<'_> {
                 references.has_pointer_goto |=
                     !self.controls_in(at..at + 1).iter().any(Control::is_call);
             }
+            references
+                .callers
+                .extend(outcome.calls.iter().any(|it| it.passed_from.is_none()).then_some(index));
             references.may_index_data |= outcome.may_index_data;
             references.loads_through_table |= outcome.loads_through_table;
             references.call_pairs |= outcome.call_pairs;

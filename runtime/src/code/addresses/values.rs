@@ -174,6 +174,8 @@ pub struct Values {
     pub passed_links: BTreeSet<AddressId>,
     /// The addresses of the unit's own subroutines.
     pub called: BTreeSet<AddressId>,
+    /// The addresses to which something is added that is not known.
+    pub indexed: BTreeSet<AddressId>,
     /// The additions that meet more than one address, or something else on another path.
     pub mixed: BTreeSet<u64>,
     /// The values that the constants of some instructions can take without turning a branch.

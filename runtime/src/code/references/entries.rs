@@ -38,7 +38,8 @@ impl References {
                 && (is_compiled()
                     || (is_stored || function.is_nameless())
                         && self.may_be_jumped_to(program, function, target)
-                        && self.ends_by_itself(program, function, target));
+                        && (self.ends_by_itself(program, function, target)
+                            || is_stored && self.is_open_case(program, function, target)));
             if !is_likely && !self.run.contains(&target) {
                 continue;
             }

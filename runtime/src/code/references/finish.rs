@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use super::{POINTED_INTO, Reference, References, make_opaque};
 use crate::code::unreached::{
-    ends_as_code, ends_with_data, follows_control, follows_terminator, is_prefix, is_small,
-    may_hold_data, unreached_runs,
+    ends_as_code, ends_with_data, follows_control, follows_terminator, has_odd_padding, is_prefix,
+    is_small, may_hold_data, unreached_runs,
 };
 use crate::code::{Function, Kind, Program, Unreached};
 
@@ -41,7 +41,7 @@ impl References {
             let is_base = || {
                 function.is_callee() && function.is_called && self.may_be_base(program, function)
             };
-            if self.has_near_load && is_nameless
+            if self.has_near_load && (is_nameless || has_odd_padding(program, index))
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
                 || has_loose_address && may_hold_data(program, function, is_hidden, &distances)

@@ -6,7 +6,7 @@ mod finish;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::unreached::ends_as_code;
+use super::unreached::{ends_as_code, is_small};
 use super::{Function, Kind, Program, ranges, within};
 use crate::machine::{Scalars, WORD};
 
@@ -37,6 +37,8 @@ pub enum Reference {
     Escape,
     /// An address at a distance that is not known does.
     EscapeNear,
+    /// A function's address does, after other arithmetic than a sum. That may be a tag or an index.
+    EscapeAltered,
     /// It has served a jump or a call, and a register still holds it when other code takes over.
     LeftOver { is_called: bool },
     /// The same, but it has only served loads.
@@ -53,8 +55,9 @@ pub struct References {
     /// Those of them that a table of distances may lead to.
     pub guessed: BTreeSet<u64>,
     /// Those of them that are taken to be code, and whether any code may go there.
-    accepted: BTreeMap<u64, bool>,
-    run: BTreeSet<u64>,
+    pub accepted: BTreeMap<u64, bool>,
+    /// The addresses that a jump or call is seen to go to.
+    pub run: BTreeSet<u64>,
     /// The entries that no walk has been told of.
     pub new_entries: Vec<u64>,
     /// The functions that a pointer may lead into the middle of.
@@ -85,6 +88,8 @@ pub struct References {
     pub has_offset_pointer: bool,
     /// Whether something goes to a pointer without leaving a return address.
     pub has_pointer_goto: bool,
+    /// The units that call others.
+    pub callers: BTreeSet<usize>,
     /// The units that go to a pointer, and whether each does so other than to call or to return.
     pub pointer_jumps: BTreeMap<usize, bool>,
 }
@@ -154,6 +159,13 @@ impl References {
                 program.pin(index, POINTED_INTO);
             }
             Reference::Escape => self.take(program, target, false),
+            Reference::EscapeAltered => {
+                self.take(program, target, false);
+                // Unoptimised code splits each pointer with a shift, and must not be refused.
+                if is_small(program, &program.functions[index]) {
+                    make_opaque(program, index);
+                }
+            }
             Reference::LoadOnwards => self.load(program, target, end),
             Reference::LoadBlock => _ = self.loaded_blocks.insert(target),
             _ => {

@@ -85,13 +85,14 @@ pub static MACHINE: Machine = Machine {
     scalars: ScalarRoles {
         scratch: Scalars(0x33fffffffffffffffffffffffff),
         call_clobbered: Scalars(0x3fffffff),
+        temporaries: Scalars(0xff00ff00ff00ff0000000000),
         return_address: Scalars(0xc0000000),
         counted_apart: Scalars(0xc00000000000000000000000000),
     },
     vectors: VectorRoles {
         results: Vectors::in_first_bank([0xffffffff, 0x0, 0x0, 0x0]),
         call_clobbered: Vectors::in_first_bank([
-            0xff00ff00000000, 0xff00ff00ff00ff, 0xff, 0x0,
+            0xff00ff00000000, 0xff00ff00ff00ff, 0xff00ff00ff00ff, 0xff00ff00ff00ff,
         ]),
     },
     line: 128u64,

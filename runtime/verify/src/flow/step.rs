@@ -8,7 +8,6 @@ use gfxpatch_isa::{Access, File, Instruction, Operand, Slot, Value};
 
 use super::state::{ACTIVE, Place, State, tuple};
 use super::value::{Atom, Known, MOST, Pair, Values, Wide, values, wide};
-use crate::image::Symbol;
 use crate::{Case, Role, WORD};
 
 /// A value that the program depends on.
@@ -51,24 +50,6 @@ impl Case<'_> {
     pub fn simplified(&self, known: Known) -> Known {
         match known {
             Known::Address(at) if !at.differs() && !self.old.is_text(at.old) => Known::DATA,
-            other => other,
-        }
-    }
-
-    /// What is computed from a function's address and then stored or passed on is a hash or a tagged
-    /// pointer, which leads to nothing inside the function.
-    pub fn handed_on(&self, used: Use) -> Use {
-        let has_lost_symbol = |at| {
-            let first = self.decode(&self.old, at, self.processor.isa.waves[0]);
-            self.old.function_at(at).is_some_and(|it| self.old.functions[it].symbol == Symbol::None)
-                && first.is_some_and(|first| self.role(&first) == Some(Role::WaitsForCaller))
-        };
-        match used {
-            Use::Indexed(base @ Known::Address(at))
-                if self.old.starts_function(at.old) || has_lost_symbol(at.old) =>
-            {
-                Use::Escape(base)
-            }
             other => other,
         }
     }
@@ -416,9 +397,6 @@ impl Step<'_> {
                     outcome.push(Atom::Derived(known))
                 }
                 Some(Use::Escape(known)) if compares => self.uses.push(Use::Compare(known)),
-                Some(used) if is_memory && results == 0 => {
-                    self.uses.push(self.case.handed_on(used))
-                }
                 other => self.uses.extend(other),
             }
             if is_pointer {

@@ -7,6 +7,9 @@ use std::ops::Range;
 
 use gfxpatch_isa::File;
 
+use crate::code::JUMPED_TO;
+use crate::flow::step::Use;
+use crate::flow::value::Known;
 use crate::flow::{Flow, Kernel};
 use crate::image::{Descriptor, Symbol};
 use crate::{Fault, Kind, RegisterFile};
@@ -24,6 +27,8 @@ pub struct Launches<'a> {
     named: OnceCell<Vec<OnceCell<u16>>>,
     /// The functions that exported ones without a kernel lead to.
     from_outside: OnceCell<HashSet<usize>>,
+    /// The addresses that are stored or passed on.
+    callbacks: OnceCell<HashSet<u64>>,
 }
 
 impl<'a> Launches<'a> {
@@ -38,6 +43,7 @@ impl<'a> Launches<'a> {
             most_private_before,
             named,
             from_outside: OnceCell::new(),
+            callbacks: OnceCell::new(),
         }
     }
 
@@ -131,6 +137,23 @@ impl<'a> Launches<'a> {
         });
         reached.contains(&function) && flow.case.old.functions[function].symbol != Symbol::Kernel
             || flow.kernels.is_empty()
+    }
+
+    /// Whether the address of a function is stored or passed on, so that any code may call it.
+    pub fn is_callback(&self, function: usize) -> bool {
+        let flow = self.flow;
+        let all = self.callbacks.get_or_init(|| {
+            let passed = flow.blocks.iter().flat_map(|it| it.passed()).map(|it| it.1);
+            let passed = passed.filter(|it| !matches!(it, Use::Escape(Known::Address(at)) if flow.code.has(at.old, JUMPED_TO)));
+            let used = flow.blocks.iter().flat_map(|it| it.uses()).map(|it| it.1);
+            let escaped = used.chain(passed).filter_map(|used| match used {
+                Use::Escape(Known::Address(at)) => Some(at.old),
+                _ => None,
+            });
+            escaped.collect()
+        });
+        let function = &flow.case.old.functions[function];
+        function.symbol == Symbol::Device && all.contains(&function.range.start)
     }
 
     /// Whether the old program may have had a VGPR in a block.

@@ -354,11 +354,15 @@ impl<'a> Search<'a> {
             self.push(Node::AfterUnknownCall, stale, false);
             let processor = flow.case.processor;
             let is_given_up = match stale {
-                Stale::Scalar(code) => processor.call_clobbered & bits(code..code + 1) != 0,
+                Stale::Scalar(code) => {
+                    (processor.call_clobbered | processor.spare_scalars) & bits(code..code + 1) != 0
+                }
                 Stale::Condition => true,
                 _ => stale.vector().is_some_and(|number| processor.spare_vectors.contains(&number)),
             };
-            if !is_given_up && self.launches.has_outside_callers(function) {
+            let is_kept = self.launches.has_outside_callers(function)
+                || !self.is_argument(stale) && self.launches.is_callback(function);
+            if !is_given_up && is_kept {
                 return Err(Reader::Outside);
             }
         }
