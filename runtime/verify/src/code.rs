@@ -204,6 +204,13 @@ impl<'a> Code<'a> {
         self.names_of_marked(range, wave, SCALAR)
     }
 
+    /// Whether those instructions may name one of some registers.
+    pub fn may_name(&self, range: Range<u64>, wave: WaveSize, some: &Names) -> bool {
+        let only_scalars =
+            some.vectors == 0 && !some.condition && some.scalars >> self.case.processor.exec == 0;
+        self.names_of_marked(range, wave, if only_scalars { SCALAR } else { LENGTH }).meets(some)
+    }
+
     fn names_of_marked(&self, range: Range<u64>, wave: WaveSize, mark: Marks) -> Names {
         let (case, known) = (self.case, &mut *self.names.borrow_mut());
         let (bytes, marks) = (case.old.code(range.start), self.marks(range.start));

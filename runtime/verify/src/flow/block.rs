@@ -128,9 +128,15 @@ impl Run<'_, '_> {
                 .take(LONGEST_SKIP)
         };
         let (mut size, wave) = (ends().last().unwrap_or(0), self.state.wave);
-        let names = || self.flow.code.names(self.at.old..self.at.old + size as u64, wave);
+        let is_named = || {
+            self.flow.code.may_name(
+                self.at.old..self.at.old + size as u64,
+                wave,
+                &self.state.names(),
+            )
+        };
         let mut written = Written::default();
-        if self.keeps_numbers || !self.state.held.is_empty() && names().meets(&self.state.names()) {
+        if self.keeps_numbers || !self.state.held.is_empty() && is_named() {
             let listed = self.state.listed();
             size = 0;
             for end in ends() {
@@ -198,20 +204,19 @@ impl Run<'_, '_> {
         let (patch, old) =
             found.ok_or_else(|| self.fault("a patch replaces no one instruction"))?;
         let role = case.role(&old);
-        let code = case.instructions(&case.new, patch.new.clone(), wave);
-        let mut placed = code.filter(|(_, new)| new.flow() != Next::Next || *new == old);
         self.at = Pair { old: patch.old.end, new: patch.new.end };
         // An instruction that depends on its address must be the last, and the only such one.
         let mut target = None;
         if old.flow() != Next::Next || role == Some(Role::ReadsPc) {
-            let last = placed.next().filter(|(address, new)| {
-                code::end(*address, new) == patch.new.end && differ_in_constants(&old, new)
-            });
+            let mut code = case.instructions(&case.new, patch.new.clone(), wave);
+            let last = code.find(|(_, new)| new.flow() != Next::Next || *new == old).filter(
+                |(address, new)| {
+                    code::end(*address, new) == patch.new.end && differ_in_constants(&old, new)
+                },
+            );
             let (address, new) = last.ok_or_else(|| self.fault("its patch has lost a jump"))?;
             let both = code::target(at.old, &old).zip(code::target(address, &new));
             target = both.map(|(old, new)| Pair { old, new });
-        } else if placed.any(|(_, new)| new.flow() != Next::Next) {
-            return Err(self.fault("its patch holds a jump"));
         }
         if self.execute(&old, &old, role, target)? {
             self.edge(self.at, Way::Next)?;

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use gfxpatch_isa::{File, Instruction};
+use gfxpatch_isa::{File, Flow as Next, Instruction};
 
 use super::allocation::Launches;
 use super::approach::{Approach, Approaches};
@@ -96,7 +96,12 @@ fn of_patch(case: &Case, block: &Block, new: Range<u64>) -> Result<Needs, Fault>
     if end != new.end {
         return Err(Kind::Legality.at(block.start, end, "its patch does not decode"));
     }
-    needs(case, block, case.decode(&case.old, block.start, block.before.wave).as_ref(), &code)
+    let site = case.decode(&case.old, block.start, block.before.wave);
+    let goes_on = |instruction: &Instruction| instruction.flow() == Next::Next;
+    if site.as_ref().is_some_and(goes_on) && !code.iter().all(|it| goes_on(&it.1)) {
+        return Err(Kind::Claim.at(block.start, new.start, "its patch holds a jump"));
+    }
+    needs(case, block, site.as_ref(), &code)
 }
 
 /// `code` stands for the one instruction of a block, or with no `site` runs before the block.

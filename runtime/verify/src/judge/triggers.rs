@@ -1,5 +1,8 @@
 //! Checks that no trigger is left in anything that may run.
 
+use std::ops::Range;
+
+use foldhash::HashMap;
 use gfxpatch_isa::{Flow as Next, WaveSize};
 
 use super::approach::Approaches;
@@ -10,11 +13,19 @@ use crate::{Fault, Kind, Piece, Trigger};
 /// Gives the instructions that it has asked about.
 pub fn check(flow: &Flow, approaches: &Approaches) -> Result<Vec<u64>, Fault> {
     let case = flow.case;
-    let mut suspects = Vec::new();
+    // Real code repeats most of its patches.
+    let (mut suspects, mut by_patch) = (Vec::new(), HashMap::default());
     for block in &flow.blocks {
         if let Some(patch) = flow.patch_of(block) {
-            let code = case.instructions(&case.new, patch.new.clone(), block.before.wave);
-            suspects.extend(code.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0));
+            let (Range { start, end }, wave) = (patch.new.clone(), block.before.wave);
+            let bytes = case.new.code(start).get(..(end - start) as usize);
+            let offsets = by_patch.entry((bytes, wave)).or_insert_with(|| {
+                let code = case.instructions(&case.new, start..end, wave);
+                Vec::from_iter(
+                    code.filter(|it| case.facts.may_trigger(&it.1)).map(|it| it.0 - start),
+                )
+            });
+            suspects.extend(offsets.iter().map(|offset| start + offset));
             continue;
         }
         let kept = Piece {
