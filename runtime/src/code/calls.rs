@@ -119,6 +119,10 @@ impl Program<'_> {
             (unit.is_run_by_kernel, unit.has_outside_callers) =
                 (is_run_by_kernel, is_reached(&from_outside));
             unit.keeps_convention = is_reached(&from_open) || unit.has_outside_callers;
+            #[cfg(test)]
+            if crate::verify::tests::Sabotage::Callbacks.is_on() {
+                unit.keeps_convention = false;
+            }
         }
         self.find_wave_sizes(&graph);
     }

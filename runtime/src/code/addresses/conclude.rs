@@ -147,6 +147,10 @@ impl Walk<'_> {
                     self.outcome.references.push((value, Reference::LeftOver { is_called }));
                     continue;
                 }
+                #[cfg(test)]
+                Use::LeftOverNear if crate::verify::tests::Sabotage::Indexes.is_on() => {
+                    Reference::Escape
+                }
                 // It may mean a place in that function, or in the next.
                 Use::EscapeNear | Use::LeftOverNear
                     if address.class == Class::Function && self.values.indexed.contains(&id) =>

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use gfxpatch_testkit::{Builder, kernel, object_of};
+use gfxpatch_testkit::{Builder, address_of, kernel, object_of};
 
 use crate::{Error, Rewriter, Verifier};
 
@@ -20,6 +20,10 @@ pub enum Sabotage {
     Allocation,
     /// No data reads as distances to the code.
     Tables,
+    /// A function's address means its start, whatever has been added to it.
+    Indexes,
+    /// No other object calls a function back.
+    Callbacks,
 }
 
 thread_local!(static CHOSEN: Cell<Option<Sabotage>> = const { Cell::new(None) });
@@ -87,6 +91,31 @@ fn a_table_of_distances_is_missed() {
          .amdhsa_next_free_vgpr 16\n.amdhsa_next_free_sgpr 32\n.end_amdhsa_kernel",
     );
     Sabotage::Tables.assert_is_caught(&input, "ds2", "in a table, the address");
+}
+
+#[test]
+fn an_index_into_a_function_is_missed() {
+    let site = "ds_store_2addr_b32 v0, v1, v2 offset1:1";
+    let text = format!(
+        "{}\n s_add_nc_u64 s[20:21], s[20:21], s[2:3]\n {}\n s_swap_pc_i64 s[30:31], s[22:23]\n s_endpgm",
+        address_of(20, "steps"),
+        address_of(22, "thunk")
+    );
+    let input = Builder::named("gfx1250")
+        .kernel("k", text)
+        .function("thunk", "s_set_pc_i64 s[20:21]")
+        .function("steps", format!("{site}\n {site}\n s_set_pc_i64 s[30:31]"));
+    Sabotage::Indexes.assert_is_caught(&input.build(), "ds2", "may land here");
+}
+
+#[test]
+fn a_callback_takes_a_register_of_its_caller() {
+    let text =
+        format!("{}\n s_swap_pc_i64 s[30:31], s[0:1]\n s_endpgm", address_of(12, "callback"));
+    let input = Builder::named("gfx1250")
+        .kernel("k", text)
+        .function("callback", format!("{TENSOR}\n s_set_pc_i64 s[30:31]"));
+    Sabotage::Callbacks.assert_is_caught(&input.build(), "tensor", "code outside the object");
 }
 
 #[test]

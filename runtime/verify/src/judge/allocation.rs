@@ -10,7 +10,7 @@ use gfxpatch_isa::File;
 use crate::code::JUMPED_TO;
 use crate::flow::step::Use;
 use crate::flow::value::Known;
-use crate::flow::{Flow, Kernel};
+use crate::flow::{Block, Flow, Kernel};
 use crate::image::{Descriptor, Symbol};
 use crate::{Fault, Kind, RegisterFile};
 
@@ -27,7 +27,7 @@ pub struct Launches<'a> {
     named: OnceCell<Vec<OnceCell<u16>>>,
     /// The functions that exported ones without a kernel lead to.
     from_outside: OnceCell<HashSet<usize>>,
-    /// The addresses that are stored or passed on.
+    /// The addresses that calls through a pointer get.
     callbacks: OnceCell<HashSet<u64>>,
 }
 
@@ -139,18 +139,20 @@ impl<'a> Launches<'a> {
             || flow.kernels.is_empty()
     }
 
-    /// Whether the address of a function is stored or passed on, so that any code may call it.
+    /// Whether a call through a pointer gets the address of a function, and so may call it back.
     pub fn is_callback(&self, function: usize) -> bool {
         let flow = self.flow;
         let all = self.callbacks.get_or_init(|| {
-            let passed = flow.blocks.iter().flat_map(|it| it.passed()).map(|it| it.1);
-            let passed = passed.filter(|it| !matches!(it, Use::Escape(Known::Address(at)) if flow.code.has(at.old, JUMPED_TO)));
-            let used = flow.blocks.iter().flat_map(|it| it.uses()).map(|it| it.1);
-            let escaped = used.chain(passed).filter_map(|used| match used {
-                Use::Escape(Known::Address(at)) => Some(at.old),
+            let is_unknown_call = |block: &&Block| {
+                block.exits().calls && block.exits().is_unknown && !block.has_known_callee()
+            };
+            let passed = flow.blocks.iter().filter(is_unknown_call).flat_map(Block::passed);
+            HashSet::from_iter(passed.filter_map(|&(_, used)| match used {
+                Use::Escape(Known::Address(at)) if !flow.code.has(at.old, JUMPED_TO) => {
+                    Some(at.old)
+                }
                 _ => None,
-            });
-            escaped.collect()
+            }))
         });
         let function = &flow.case.old.functions[function];
         function.symbol == Symbol::Device && all.contains(&function.range.start)
