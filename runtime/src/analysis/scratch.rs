@@ -10,8 +10,8 @@ use crate::machine::{Banks, Scalars, Vectors};
 
 const UNKNOWN_CALLERS: &str = "code outside the object may call the function, so it can have only \
     the registers that the calling convention leaves it";
-const DYNAMIC_STACK: &str = "a kernel's dynamic stack leaves no place to save any, and with more of \
-    them its workgroup would not fit; a lower launch bound may make room";
+const DYNAMIC_STACK: &str = "a kernel's dynamic stack leaves no place to save any, and its workgroup \
+    size limits how many it can have; a lower launch bound may make room";
 
 #[derive(Debug, Clone, Copy)]
 pub struct Scratch {

@@ -59,6 +59,12 @@ pub fn is_prefix(program: &Program, index: usize) -> bool {
         && !ends_as_code(program, words, words.start)
 }
 
+/// Whether words without a symbol, which are no code, follow a function.
+pub fn has_suffix(program: &Program, index: usize) -> bool {
+    let next = program.functions.get(index + 1);
+    next.is_some_and(|it| it.kind == Kind::Unnamed && !ends_as_code(program, it, it.start))
+}
+
 /// Whether no label lies between the last terminator and `address`, so that no known path comes there.
 pub fn follows_terminator(program: &Program, function: &Function, address: u64) -> bool {
     let last_label = program.texts[function.text].labels(function.start..address + 1).last();
@@ -134,13 +140,14 @@ pub fn ends_with_data(program: &Program, function: &Function) -> bool {
 }
 
 /// Whether the words that read as padding after a function's code may be more than alignment. Zero
-/// and the float -1 read as padding.
+/// and the float -1 read as padding. In a large section, to doubt all alignment would cause refusals.
 pub fn has_odd_padding(program: &Program, index: usize) -> bool {
     let (function, machine) = (&program.functions[index], program.machine);
     let mut words = program.texts[function.text].words(function.end..function.limit).peekable();
     let no_ops = WORD * std::iter::from_fn(|| words.next_if_eq(&machine.no_op)).count() as u64;
     let next = program.functions.get(index + 1).filter(|next| next.text == function.text);
     function.spare_start < function.end
+        || no_ops > 0 && is_small(program, function)
         || function.end < function.limit && next.is_some_and(Function::is_nameless)
         || no_ops.checked_ilog2() >= Some((function.end + no_ops).trailing_zeros())
         || words.any(|word| word != machine.filler)
@@ -173,7 +180,7 @@ impl References {
     pub fn is_open_case(&self, program: &Program, function: &Function, address: u64) -> bool {
         let next = program.texts[function.text].labels(address + WORD..function.end).next();
         let own = program.controls_in(address..next.unwrap_or(function.end));
-        !self.guessed.contains(&address)
+        !(self.guessed.contains(&address) || self.escaped.contains(&address))
             && self.accepted.range(function.start..function.end).next().is_some()
             && !self.callers.contains(&function.unit)
             && own.iter().all(|it| it.flow != Flow::Trap)

@@ -503,6 +503,7 @@ fn indexed_constants_that_read_as_padding_stay() {
     let function = format!(".type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
     for constants in [
         ".size f, .-f\n.Lconstants: .long 0, 0, 0, 0, 1",
+        ".size f, .-f\n.Lconstants: s_nop 0\n s_nop 0\n.p2align 8\n.type g,@function\ng: s_endpgm",
         ".size f, .-f\n.Lconstants: .long 0xbf800000, 0xbf800000, 1",
         ".size f, .-f\n.Lconstants: .long 0, 0, 0, 0, 0, 0, 0, 0",
         &format!(".Lconstants: {}.size f, .-f", "s_nop 0\n".repeat(16)),
@@ -533,4 +534,33 @@ fn the_cases_of_a_switch_may_run_on() {
         );
         assert!(is_rewritten(&kernel, ".data\n.Ltable: .quad .Lfirst, .Lsecond"));
     }
+}
+
+#[test]
+fn constants_among_the_cases_of_a_switch_are_not_taken_for_one() {
+    let (wait, load) = ("s_wait_kmcnt 0", store_from("s[26:27]"));
+    let [indexed, exact] =
+        ["s8 offset:8", "8"].map(|at| format!("s_load_b64 s[26:27], s[20:21], {at}\n {wait}"));
+    let saved = format!("{exact}\n {}", through_memory(26));
+    for (before, after) in [(&*indexed, ""), ("", &*indexed), (&*saved, "")] {
+        let kernel = format!(
+            "{}\n s_and_b32 s8, s2, 16\n s_load_b64 s[22:23], s[20:21], s8\n {wait}\n {before}
+             s_set_pc_i64 s[22:23]\n .Lcase: {SITE}\n s_branch .Ljoin
+             .Lconstant: .long 0xbf850001\n .Ljoin: {after}\n {load}\n s_endpgm",
+            address(".Ltable")
+        );
+        let table = ".data\n.Ltable: .quad .Lcase, .Lconstant, .Lcase, .Lconstant";
+        assert!(!is_rewritten(&kernel, table));
+    }
+}
+
+#[test]
+fn a_callee_finds_the_constant_after_its_end() {
+    let call = format!("{}\n s_swap_pc_i64 s[30:31], s[20:21]\n s_endpgm", address("f"));
+    let load = store_from("s[20:21]").replacen(", 0\n", ", .Lconstant-f\n", 1);
+    let rest = format!(
+        ".type f,@function\nf: {SITE}\n {load}\n s_set_pc_i64 s[30:31]\n.size f, .-f
+         .Lconstant: .long 0x3f800000\n.p2align 8\n.type g,@function\ng: s_set_pc_i64 s[30:31]"
+    );
+    assert!(is_rewritten(&call, &rest));
 }

@@ -262,6 +262,9 @@ impl Walk<'_> {
         }
         to.exit = Exit::Unknown;
         self.has_pointer_goto |= !control.is_call();
+        if others.contains(&Content::TableEntry) && !self.is_foreign(context) {
+            self.flow_to_cases(state);
+        }
         let pair = locations(source, state.banks).first().and_then(|first| first.scalar());
         self.outcome.has_pointer_tail_call |= !control.is_call()
             && others.contains(&Content::Unknown)

@@ -9,7 +9,7 @@ use gfxpatch_isa::{Flow, OpcodeId};
 
 use super::search::VectorSearch;
 use super::state::{Content, Entry, Location, State};
-use super::values::{Address, AddressId, Interner, Origin, Use, Values};
+use super::values::{Address, AddressId, Class, Interner, Origin, Use, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::code::uses::{Used, Uses};
 use crate::code::{Control, Ending, Function, Kind, Program, Unit};
@@ -283,6 +283,26 @@ impl<'p> Walk<'p> {
         });
         let (known, is_new) = self.anywhere.get_or_insert_with(|| (state.clone(), true));
         *is_new |= known.join(&state);
+    }
+
+    /// A jump through a table takes along what else it has from there, which may lead to constants.
+    pub fn flow_to_cases(&mut self, state: &State) {
+        let is_from_table = |content: Content| {
+            let address = self.values.address_in(content).map(|id| self.values.addresses[id]);
+            matches!(content, Content::TableEntry | Content::Derived)
+                || address.is_some_and(|it| {
+                    it.class == Class::Data || matches!(it.origin, Origin::Table(_))
+                })
+        };
+        let kept = Vec::from_iter(state.entries().iter().filter(|it| is_from_table(it.1)).copied());
+        for &entry in self.inputs.entries.iter().take_while(|_| !kept.is_empty()) {
+            let mut state = self.at_entry(entry);
+            let taken = state.scalars;
+            let is_free =
+                |at: Location| at.scalar().is_none_or(|it| !taken.meets(Scalars::range(it, 1)));
+            kept.iter().filter(|it| is_free(it.0)).for_each(|it| state.add(it.0, &[it.1]));
+            self.join(entry, 0, &state);
+        }
     }
 
     /// The next block to follow. Code after a terminator may be reached by such a jump alone.

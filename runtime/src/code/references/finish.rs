@@ -6,17 +6,19 @@ use std::ops::Range;
 
 use super::{POINTED_INTO, Reference, References, make_opaque};
 use crate::code::unreached::{
-    ends_as_code, ends_with_data, follows_control, follows_terminator, has_odd_padding, is_prefix,
-    is_small, may_hold_data, unreached_runs,
+    ends_as_code, ends_with_data, follows_control, follows_terminator, has_odd_padding, has_suffix,
+    is_prefix, is_small, may_hold_data, starts_as_function, unreached_runs,
 };
 use crate::code::{Function, Kind, Program, Unreached};
+use crate::machine::WORD;
 
 const NEAR_JUMP: &str = "a computed jump may lead into it";
 
 impl References {
     pub fn finish(mut self, program: &mut Program) {
         self.add_operands(program);
-        let blocks = self.blocks_fallen_into(program);
+        let mut blocks = self.blocks_fallen_into(program);
+        blocks.extend(self.doubtful_cases(program));
         program.merge_loaded();
         let answer = OnceCell::new();
         let runs_pointer_jump = |program: &Program| {
@@ -41,7 +43,9 @@ impl References {
             let is_base = || {
                 function.is_callee() && function.is_called && self.may_be_base(program, function)
             };
-            if self.has_near_load && (is_nameless || has_odd_padding(program, index))
+            if has_suffix(program, index) && is_base() {
+                (index..=index + 1).for_each(|index| self.mark_loaded(program, index));
+            } else if self.has_near_load && (is_nameless || has_odd_padding(program, index))
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
                 || has_loose_address && may_hold_data(program, function, is_hidden, &distances)
@@ -119,6 +123,18 @@ impl References {
                 && !follows_terminator(program, function, start);
             (is_fallen_into && (is_loaded || follows_control(program, function, start)))
                 .then_some(start..end)
+        }))
+    }
+
+    /// The entries that were taken for code before a load through their table was found.
+    fn doubtful_cases(&self, program: &Program) -> Vec<Range<u64>> {
+        let all = self.accepted.keys().take_while(|_| self.loads_through_table);
+        Vec::from_iter(all.filter(|it| !self.run.contains(it)).filter_map(|&start| {
+            let function = &program.functions[program.function_at(start)?];
+            let next = program.texts[function.text].labels(start + WORD..function.end).next();
+            let is_compiled =
+                function.is_nameless() && starts_as_function(program, function, start);
+            (!is_compiled).then_some(start..next.unwrap_or(function.end))
         }))
     }
 

@@ -52,6 +52,8 @@ pub struct References {
     /// The addresses inside functions that have escaped or that a relocation stores, and whether one
     /// does. They may be those of code or of data.
     pub taken: BTreeMap<u64, bool>,
+    /// Those of them that some code singles out and passes on.
+    pub escaped: BTreeSet<u64>,
     /// Those of them that a table of distances may lead to.
     pub guessed: BTreeSet<u64>,
     /// Those of them that are taken to be code, and whether any code may go there.
@@ -158,7 +160,10 @@ impl References {
                 program.functions[index].is_padding_used |= target >= end;
                 program.pin(index, POINTED_INTO);
             }
-            Reference::Escape => self.take(program, target, false),
+            Reference::Escape => {
+                self.escaped.insert(target);
+                self.take(program, target, false);
+            }
             Reference::EscapeAltered => {
                 self.take(program, target, false);
                 // Unoptimised code splits each pointer with a shift, and must not be refused.

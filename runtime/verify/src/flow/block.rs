@@ -468,7 +468,7 @@ impl Run<'_, '_> {
             // What a computed jump starts from is code, whose addresses are checked one by one.
             let uses = uses.map(|used| match used {
                 Use::Indexed(base) if self.rare.exits.is_computed => Use::Escape(base),
-                other => other,
+                other => self.flow.case.handed_on(other),
             });
             let uses = uses.filter(|&used| !self.flow.case.is_harmless(used));
             self.rare.passed.extend(uses.map(|used| (*place, used)));

@@ -8,6 +8,7 @@ use gfxpatch_isa::{Access, File, Instruction, Operand, Slot, Value};
 
 use super::state::{ACTIVE, Place, State, tuple};
 use super::value::{Atom, Known, MOST, Pair, Values, Wide, values, wide};
+use crate::image::Symbol;
 use crate::{Case, Role, WORD};
 
 /// A value that the program depends on.
@@ -51,6 +52,26 @@ impl Case<'_> {
         match known {
             Known::Address(at) if !at.differs() && !self.old.is_text(at.old) => Known::DATA,
             other => other,
+        }
+    }
+
+    /// What is computed from a function's address and then stored or passed on may be a hash or a tagged
+    /// pointer. In a large section, or without a symbol, it is taken to lead to nothing inside the function.
+    pub fn handed_on(&self, used: Use) -> Use {
+        const LARGE: usize = 1 << 16;
+        let Use::Indexed(base @ Known::Address(Pair { old, .. })) = used else { return used };
+        let is_large = self.old.locate(old).is_some_and(|it| self.old.texts[it.0].1.len() > LARGE);
+        let has_lost_symbol = || {
+            let first = self.decode(&self.old, old, self.processor.isa.waves[0]);
+            self.old
+                .function_at(old)
+                .is_some_and(|it| self.old.functions[it].symbol == Symbol::None)
+                && first.is_some_and(|first| self.role(&first) == Some(Role::WaitsForCaller))
+        };
+        if is_large && self.old.starts_function(old) || has_lost_symbol() {
+            Use::Escape(base)
+        } else {
+            used
         }
     }
 }
@@ -397,6 +418,9 @@ impl Step<'_> {
                     outcome.push(Atom::Derived(known))
                 }
                 Some(Use::Escape(known)) if compares => self.uses.push(Use::Compare(known)),
+                Some(used) if is_memory && results == 0 => {
+                    self.uses.push(self.case.handed_on(used))
+                }
                 other => self.uses.extend(other),
             }
             if is_pointer {
