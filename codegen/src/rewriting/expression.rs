@@ -154,8 +154,11 @@ fn neighbours(query: &Query) -> TokenStream {
                 (Some(_), true) => quote!(PassesIfOwnAndIndependent),
                 (Some(_), false) => quote!(Stops),
             };
-            let operands =
-                finds.is_some().then(|| independent_of.as_ref().map_or(quote!(NO_USES), operands));
+            let rest = finds.as_ref().map(|finds| {
+                let forms = finds.iter().map(|goal| Literal::u16_unsuffixed(goal.shape.form().0));
+                let operands = independent_of.as_ref().map_or(quote!(NO_USES), operands);
+                quote!(&[#(#forms),*], #operands)
+            });
             quote!(site.#search(|instruction| {
                 let site = operands::Fields::of(instruction);
                 Ok(match instruction.form().0 {
@@ -164,7 +167,7 @@ fn neighbours(query: &Query) -> TokenStream {
                     #(#passes => Meets::Passes,)*
                     _ => Meets::#others,
                 })
-            }, #operands)?)
+            }, #rest)?)
         }
     }
 }

@@ -179,7 +179,7 @@ impl Graph {
         let blocks = 0..self.blocks.len();
         let edges = blocks.flat_map(|from| self.successors(from).map(move |to| (to, from)));
         let mut edges: Vec<_> = edges.collect();
-        edges.sort_unstable();
+        edges.sort_by_key(|edge| edge.0);
         edges
     }
 

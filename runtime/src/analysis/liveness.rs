@@ -7,8 +7,8 @@ use super::{Analysis, Whole};
 use crate::code::{Exit, Kind, Used, Uses};
 use crate::machine::Scalars;
 
-/// How many bytes of code a question may have to look at again. Fewer would take more memory.
-const STRETCH: usize = 256;
+/// How many instructions a question may have to look at again. Fewer would take more memory.
+const STRETCH: usize = 16;
 
 pub struct Liveness {
     /// In address order.
@@ -240,29 +240,29 @@ impl Analysis<'_> {
         let graph = &self.graph().blocks;
         let (mut stretches, mut blocks) =
             (Vec::with_capacity(graph.len()), Vec::with_capacity(graph.len()));
-        let (mut named, mut in_flight, mut uses) =
-            (Scalars::NONE, Scalars::NONE, Uses::new(self.program));
+        let (mut in_flight, mut uses) = (Scalars::NONE, Uses::new(self.program));
         for block in graph {
             let (first, function) = (stretches.len(), self.function_at(block.start));
-            for start in (block.start..block.end).step_by(STRETCH) {
-                let (range, mut effect) =
-                    (start..block.end.min(start + STRETCH as u64), Effect::default());
-                uses.visit(
-                    function,
-                    range,
-                    #[inline(always)]
-                    |_, used| {
-                        effect = effect.then(Effect::of(used));
-                        if used.is_late {
-                            in_flight |= used.reads | used.writes;
-                        }
-                    },
-                );
-                named |= effect.reads | effect.overwrites;
-                stretches.push(Stretch { start, effect, live_before: Scalars::NONE });
-            }
+            let (mut start, mut effect, mut count) = (block.start, Effect::default(), 0);
+            uses.visit(
+                function,
+                block.start..block.end,
+                #[inline(always)]
+                |address, used| {
+                    if count == STRETCH {
+                        stretches.push(Stretch { start, effect, live_before: Scalars::NONE });
+                        (start, effect, count) = (address, Effect::default(), 0);
+                    }
+                    (effect, count) = (effect.then(Effect::of(used)), count + 1);
+                    if used.is_late {
+                        in_flight |= used.reads | used.writes;
+                    }
+                },
+            );
+            stretches.push(Stretch { start, effect, live_before: Scalars::NONE });
             blocks.push((first..stretches.len(), Scalars::NONE));
         }
-        Liveness { stretches, blocks, named, in_flight }
+        let all = stretches.iter().map(|it| it.effect).fold(Effect::default(), Effect::then);
+        Liveness { stretches, blocks, named: all.reads | all.overwrites, in_flight }
     }
 }

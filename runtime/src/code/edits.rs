@@ -54,6 +54,11 @@ pub struct Edits {
 }
 
 impl Edits {
+    pub fn reserve(&mut self, edits: usize) {
+        self.list.reserve(edits);
+        self.words.reserve(edits * gfxpatch_isa::MAX_WORDS);
+    }
+
     #[inline]
     pub fn push<'i>(
         &mut self,

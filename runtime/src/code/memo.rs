@@ -162,18 +162,18 @@ impl<T, K: Key> Memo<T, K> {
     #[inline(always)]
     fn search(&self, key: K) -> Result<usize, usize> {
         let (hash, mask) = (key.hash(), self.slots.len() - 1);
-        let mut slot = hash as usize & mask;
-        for _ in 0..MOST_PROBES {
+        let (mut slot, last) =
+            (hash as usize & mask, (hash as usize).wrapping_add(MOST_PROBES) & mask);
+        loop {
             let position = (self.slots[slot] ^ tag(hash)) as usize;
             if self.entries.get(position).is_some_and(|entry| entry.0 == key) {
                 return Ok(position);
             }
-            if self.slots[slot] == EMPTY {
-                break;
+            if self.slots[slot] == EMPTY || slot == last {
+                return Err(slot);
             }
             slot = (slot + 1) & mask;
         }
-        Err(slot)
     }
 
     #[inline]
@@ -194,7 +194,8 @@ impl<T, K: Key> Memo<T, K> {
             return self.clear();
         }
         self.slots = vec![EMPTY; (8 * self.slots.len()).min(2 * self.most.next_power_of_two())];
-        self.entries.reserve_exact(self.slots.len() / 2 - self.entries.len());
+        // Memory that is never touched costs nothing, while a copy into fresh pages does.
+        self.entries.reserve_exact(self.room());
         for (position, &(key, _)) in (0..).zip(&self.entries) {
             if let Err(slot) = self.search(key) {
                 self.slots[slot] = tag(key.hash()) | position;

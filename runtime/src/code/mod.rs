@@ -388,7 +388,7 @@ impl<'a> Program<'a> {
     }
 
     /// Decodes the instruction at an address of `function`.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
         let bytes = self.texts[function.text].bytes(address..function.limit);
         self.machine.isa.decode(bytes, function.wave)

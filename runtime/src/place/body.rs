@@ -125,6 +125,7 @@ impl Layout<'_> {
             Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
         });
         changes.clear();
+        changes.reserve(self.own_edits.len());
         changes.extend(edited);
         let in_order = changes.len();
         changes.extend(steps);
@@ -158,6 +159,7 @@ fn add_pieces(
     pieces: &mut Vec<Piece>,
 ) -> u64 {
     let mut new = analysis.unit.start;
+    pieces.reserve(2 * changes.len());
     let mut add = |piece: Piece| {
         pieces.push(Piece { new, ..piece });
         new += piece.size;

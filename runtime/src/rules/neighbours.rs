@@ -3,8 +3,7 @@
 use gfxpatch_isa::{Flow, Instruction, Slot};
 
 use super::Site;
-use super::site::Origin;
-
+use super::site::{Origin, Reliance};
 use crate::code::Kind;
 use crate::machine::{Banks, Planned, Port, Reason, Vectors};
 
@@ -24,7 +23,7 @@ pub enum Meets {
 
 /// Sites of one rule that follow each other and share the goal of their searches. Sites are seen
 /// last first, so each only has to ask whether it can become the new head.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Run {
     head: Option<Head>,
     /// What the others read, if there are any. It may hold what the head reads too.
@@ -32,7 +31,20 @@ pub(super) struct Run {
     has_others: bool,
 }
 
+impl Run {
+    pub fn starts_at(&self, address: u64) -> bool {
+        self.head.is_some_and(|head| head.address == address)
+    }
+
+    /// Becomes a copy of `other` that starts at `address`.
+    pub fn resume(&mut self, other: &Self, address: u64) {
+        *self = *other;
+        self.head.iter_mut().for_each(|head| head.address = address);
+    }
+}
+
 /// The first site of a run. Most stay alone, so what it reads is worked out only when another asks.
+#[derive(Clone, Copy)]
 struct Head {
     rule: usize,
     address: u64,
@@ -100,28 +112,34 @@ impl Site<'_> {
         }
     }
 
-    /// Whether straight-line code after the site comes to a goal.
+    /// Whether straight-line code after the site comes to a goal. Of any instruction whose form is
+    /// not among `goals`, `meets` reads only the form.
     #[inline(always)]
     pub fn reaches<const WRITES: usize>(
         &self,
         meets: impl Fn(&Instruction) -> Result<Meets, Reason>,
+        goals: &[u16],
         uses: Option<Uses<WRITES>>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
             let first = self.first_from(self.origin().address, &meets)?;
             return Ok(first.is_some_and(|found| found.1 == Meets::Goal));
         }
-        let (mut run, mut end) = (self.stream().run.borrow_mut(), Ok(None));
-        self.stream().visit_later(
-            self.origin(),
+        let (origin, stream) = self.for_search();
+        let (mut run, mut end, mut last) = (stream.run.borrow_mut(), Ok(None), u64::MAX);
+        stream.visit_later(
+            origin,
             #[inline(always)]
             |Planned { instruction, .. }, address| {
+                if address > origin.address && goals.contains(&instruction.form().0) {
+                    origin.reliance.set(Reliance::Surroundings);
+                }
                 let is_head = |head: &Head| {
                     (head.rule, head.address) == (self.rule, address)
                         && head.planned.instruction == *instruction
                 };
                 match meets(instruction) {
-                    Ok(Meets::Passes) => return instruction.flow() == Flow::Next,
+                    Ok(Meets::Passes) if instruction.flow() == Flow::Next => return true,
                     Ok(Meets::Goal) => end = Ok(Some((address, false))),
                     Ok(Meets::PassesIfOwnAndIndependent)
                         if run.head.as_ref().is_some_and(is_head) =>
@@ -131,21 +149,19 @@ impl Site<'_> {
                     Ok(_) => {}
                     Err(reason) => end = Err(reason),
                 }
+                last = address;
                 false
             },
         );
+        origin.searched_to.set(origin.searched_to.get().max(last));
         let Some((address, joins)) = end? else { return Ok(false) };
         if joins && uses.as_ref().and_then(|uses| self.join(&mut run, uses.writes)).is_none() {
             return Ok(false);
         }
         let (rule, planned) = (self.rule, *self.planned);
         run.has_others = joins;
-        run.head = uses.map(|Uses { reads, .. }| Head {
-            rule,
-            address: self.origin().address,
-            planned,
-            reads,
-        });
+        run.head =
+            uses.map(|Uses { reads, .. }| Head { rule, address: origin.address, planned, reads });
         self.rely_on(address);
         Ok(true)
     }
@@ -157,7 +173,10 @@ impl Site<'_> {
         if !std::mem::replace(&mut run.has_others, true) {
             run.reads = Vectors::NONE;
         }
-        let banks = self.origin().analysis.banks_at(*address);
+        // If it is another site's, its banks are part of its record.
+        let origin = self.for_search().0;
+        let is_own = *address == origin.address;
+        let banks = if is_own { origin.banks() } else { origin.analysis.banks_at(*address) };
         reads(&planned.instruction, planned.banks_where(banks), &mut run.reads)?;
         for port in writes {
             (!run.reads.meets(port.tuple(self.instruction(), self.banks())?)).then_some(())?;

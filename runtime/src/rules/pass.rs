@@ -43,6 +43,7 @@ impl<'p> Pass<'p> {
     pub fn run(mut self) -> Demand {
         let (program, function) = (self.analysis.program, self.function);
         self.stream.begin_function(std::mem::take(&mut self.out.edits), self.for_trampolines);
+        self.forget_from(function.end);
         let mut candidates = Cow::from(program.candidates_in(function.start..function.end));
         let hidden = self.hidden_starts();
         if !self.cures.is_empty() || !hidden.is_empty() {
@@ -51,7 +52,8 @@ impl<'p> Pass<'p> {
             all.sort();
             all.dedup();
         }
-        self.stream.edits.list.reserve(candidates.len());
+        self.stream.edits.reserve(candidates.len());
+        self.out.sites.reserve(candidates.len());
         let prologue = self.prologue_address();
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
@@ -119,6 +121,7 @@ impl<'p> Pass<'p> {
             seen,
             searches,
             reliance,
+            searched_to: Cell::new(address),
             forbids_spills: self.selection.forbids_spills,
         }
     }
@@ -148,6 +151,7 @@ impl<'p> Pass<'p> {
         self.demand =
             self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
         self.record(&origin, outcome);
+        self.forget_from(address);
         if address == function.start {
             return None;
         }
@@ -171,13 +175,12 @@ impl<'p> Pass<'p> {
         };
         let is_plain = cures.is_empty() && trailer.is_empty();
         if is_plain
-            && let Some(repeats) = &self.repeats
-            && let Some((end, changed_by, words)) =
-                repeats.find(self.analysis, self.function, address)
+            && let Some(repeats) = &mut self.repeats
+            && let Some(changed_by) =
+                repeats.repeat(self.analysis, self.function, address, self.stream)
         {
             if changed_by != 0 {
                 self.out.sites.push((address, changed_by));
-                self.stream.edits.push_words(address..end, false, words);
             }
             return;
         }
@@ -277,25 +280,28 @@ impl<'p> Pass<'p> {
                 || self.stream.done.iter().map(|item| size_of(&item.instruction)).sum::<u64>();
             if !(sees_outside && self.for_trampolines && outcome.is_ok() && size() != end - address)
             {
-                let may_repeat = cures.is_empty()
-                    && trailer.is_empty()
-                    && origin.reliance.get() != Reliance::Surroundings;
+                let may_repeat = cures.is_empty() && trailer.is_empty();
                 let changed_by = outcome
                     .as_ref()
                     .ok()
                     .filter(|it| may_repeat && it.is_plain())
                     .map(|it| it.changed_by);
-                let is_edited = self.record(&origin, outcome);
-                if let (Some(changed_by), Some(is_edited), Some(repeats)) =
-                    (changed_by, is_edited, &mut self.repeats)
-                {
-                    let edits = &self.stream.edits;
-                    let own = edits.list.last().filter(|_| is_edited);
-                    repeats.add(&origin, changed_by, own.map_or(&[], |edit| edits.words(edit)));
+                match (changed_by, self.record(&origin, outcome), &mut self.repeats) {
+                    (Some(changed_by), Some(is_edited), Some(repeats)) => {
+                        let Stream { edits, run, .. } = self.stream;
+                        let own = edits.list.last().filter(|_| is_edited);
+                        let words = own.map_or(&[][..], |edit| edits.words(edit));
+                        repeats.add(&origin, changed_by, words, run.get_mut());
+                    }
+                    _ => self.forget_from(address),
                 }
                 return;
             }
         }
+    }
+
+    fn forget_from(&mut self, address: u64) {
+        self.repeats.iter_mut().for_each(|repeats| repeats.forget_from(address));
     }
 
     /// Takes the settled instructions of the stream as the replacement of `origin`, and tells

@@ -57,6 +57,7 @@ impl Probe {
             seen: Cell::new((address, address)),
             searches: &self.searches.1,
             reliance: Cell::new(Reliance::Nothing),
+            searched_to: Cell::new(address),
             forbids_spills: self.selection.forbids_spills,
         };
         self.sequence.wave = function.wave;

@@ -31,10 +31,12 @@ pub(super) struct Origin<'s> {
     pub seen: Cell<(u64, u64)>,
     pub searches: &'s Searches,
     pub reliance: Cell<Reliance>,
+    /// The last address at which a search has looked for the form of an instruction.
+    pub searched_to: Cell<u64>,
     pub forbids_spills: bool,
 }
 
-/// What the rules have learnt of a site, besides its instruction and its banks.
+/// What the rules have learnt of a site, besides its instruction, its banks and the forms after it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Reliance {
     Nothing,
@@ -91,6 +93,12 @@ impl<'s> Site<'s> {
     /// anything of the code around the site.
     pub(super) fn for_trial(&self) -> (&'s RefCell<Option<Box<Held>>>, &'s Legal) {
         (&self.origin.held, &self.stream.legal)
+    }
+
+    /// For a search that sets [`Origin::searched_to`], and learns no more than that says.
+    #[inline(always)]
+    pub(super) fn for_search(&self) -> (&'s Origin<'s>, &'s Stream) {
+        (self.origin, self.stream)
     }
 
     /// See [`Stream::visit_earlier`].
@@ -171,12 +179,11 @@ impl<'s> Site<'s> {
 
     /// How many operands read some part of a register.
     pub fn readers(&self, register: Value) -> Result<i64, Reason> {
-        let mut sources = self.slots_that(|access| access != Access::Write);
         if !is_vector(register) {
-            let reads = |&slot: &Slot| overlaps(self.instruction().get(slot), register);
-            return Ok(sources.filter(reads).count() as i64);
+            let sources = self.instruction().operands().filter(|it| it.access != Access::Write);
+            return Ok(sources.filter(|it| overlaps(it.value, register)).count() as i64);
         }
-        sources.try_fold(0, |count, slot| {
+        self.slots_that(|access| access != Access::Write).try_fold(0, |count, slot| {
             Ok(count + i64::from(overlaps(self.value_in(slot)?, register)))
         })
     }

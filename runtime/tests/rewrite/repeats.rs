@@ -39,3 +39,27 @@ fn more_kinds_than_are_remembered_stay_apart() {
     let text: String = (0..3000).chain(0..3000).map(site).collect();
     assert_eq!(patch_both_ways(&text).report.sites, [("ds2", 6000)]);
 }
+
+#[test]
+fn one_with_other_instructions_after_it_gets_its_own_wait() {
+    // The second reads the result of the first, and the third does so only in some banks.
+    let lines = [
+        "v_wmma_f32_16x16x64_fp8_fp8 v[0:7], v[16:23], v[24:31], v[0:7]",
+        "v_wmma_f32_16x16x64_fp8_fp8 v[8:15], v[0:7], v[24:31], v[8:15]",
+        "v_wmma_f32_16x16x64_fp8_fp8 v[32:39], v[16:23], v[8:15], v[32:39]",
+        "v_wmma_f32_32x16x128_f4 v[40:55], v[56:71], v[0:7], v[40:55]",
+        "s_set_vgpr_msb 0",
+        "s_set_vgpr_msb 4",
+        "s_wait_alu depctr_va_vdst(0)",
+        "s_wait_alu depctr_va_vdst(1)",
+        "s_wait_xcnt 0",
+        "v_nop",
+        "s_cbranch_scc1 0",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..20 {
+        let some = random.choose_multiple(lines, 6);
+        let text = Vec::from_iter((0..3000).map(|_| some[random.usize(..some.len())]));
+        patch_both_ways(&text.join("\n"));
+    }
+}

@@ -9605,6 +9605,7 @@ fn apply_wmma_wait_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
+            &[831],
             Some(Uses {
                 reads: |instruction, banks, set| {
                     set.insert(
@@ -9653,6 +9654,7 @@ fn apply_wmma_wait_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
+            &[831],
             Some(Uses {
                 reads: |instruction, banks, set| {
                     set.insert(
@@ -9701,6 +9703,7 @@ fn apply_wmma_wait_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
+            &[831],
             Some(Uses {
                 reads: |instruction, banks, set| {
                     set.insert(
@@ -9758,6 +9761,7 @@ fn apply_wmma_wait_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason>
                     },
                 )
             },
+            &[831],
             Some(Uses {
                 reads: |instruction, banks, set| {
                     set.insert(
@@ -9982,6 +9986,7 @@ fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     },
                 )
             },
+            &[540, 525, 525],
             NO_USES,
         )?
     {

@@ -716,6 +716,7 @@ fn apply_entry_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     },
                 )
             },
+            &[540, 525, 525],
             NO_USES,
         )?
     {
