@@ -108,6 +108,7 @@ enum RoleKind {
     BranchesIfClear,
     Loads,
     ExtendsAddress,
+    SplitsAddress,
     Copies,
     WritesLane,
     ReadsLane,

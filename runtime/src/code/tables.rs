@@ -23,20 +23,38 @@ impl Program<'_> {
     /// The places in functions that the data from `first` on leads to, if it is read as distances of
     /// 32 or of 64 bits, either from `table` or from each entry.
     pub(super) fn table_targets(&self, table: u64, first: u64) -> impl Iterator<Item = u64> {
-        let bytes = self.section_at(first).map_or(&[][..], |section| section.1);
-        #[cfg(test)]
-        let bytes = if crate::verify::tests::Sabotage::Tables.is_on() { &[] } else { bytes };
-        let words = bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word)).enumerate();
+        let words = self.words_from(first).enumerate();
         // The high half of a distance is its sign.
         let entries = words.filter(|&(at, word)| at % 2 == 0 || !matches!(word, 0 | -1));
         [false, true].into_iter().flat_map(move |is_from_entry| {
             entries.clone().map_while(move |(index, distance)| {
                 let base = if is_from_entry { first + index as u64 * WORD } else { table };
-                let target = base.wrapping_add_signed(distance.into());
-                let function = &self.functions[self.function_at(target)?];
-                (function.kind != Kind::Data && target < function.end).then_some(target)
+                self.code_at(base.wrapping_add_signed(distance.into()))
             })
         })
+    }
+
+    /// The places in functions that the words of a table lead to, as distances from its start. It
+    /// ends where an entry's worth of words leads to none.
+    pub(super) fn field_targets(&self, table: u64) -> impl Iterator<Item = u64> {
+        const LARGEST_ENTRY: usize = 8;
+        let mut words = self.words_from(table);
+        std::iter::from_fn(move || {
+            let mut entry = words.by_ref().take(LARGEST_ENTRY);
+            entry.find_map(|distance| self.code_at(table.wrapping_add_signed(distance.into())))
+        })
+    }
+
+    fn words_from(&self, address: u64) -> impl Iterator<Item = i32> + Clone {
+        let bytes = self.section_at(address).map_or(&[][..], |section| section.1);
+        #[cfg(test)]
+        let bytes = if crate::verify::tests::Sabotage::Tables.is_on() { &[] } else { bytes };
+        bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word))
+    }
+
+    fn code_at(&self, address: u64) -> Option<u64> {
+        let function = &self.functions[self.function_at(address)?];
+        (function.kind != Kind::Data && address < function.end).then_some(address)
     }
 
     /// The addresses that some word of data leads to, if it is read as a distance from itself or from

@@ -109,7 +109,12 @@ pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<I
 /// trampolines are within reach.
 pub fn is_small(program: &Program, function: &Function) -> bool {
     let text = &program.texts[function.text];
-    text.end() - text.start <= WORD << (program.machine.branch_offset.width - 2)
+    is_within_reach(program, text.end() - text.start)
+}
+
+/// Whether so many bytes of code leave half of a branch's reach for their trampolines.
+pub fn is_within_reach(program: &Program, size: u64) -> bool {
+    size <= WORD << (program.machine.branch_offset.width - 2)
 }
 
 /// Whether a function has words that no path reaches, which may be data. If a jump `may_run`
@@ -139,18 +144,12 @@ pub fn ends_with_data(program: &Program, function: &Function) -> bool {
     last.is_some_and(|run| !ends_as_code(program, function, run.start))
 }
 
-/// Whether the words that read as padding after a function's code may be more than alignment. Zero
-/// and the float -1 read as padding. In a large section, to doubt all alignment would cause refusals.
-pub fn has_odd_padding(program: &Program, index: usize) -> bool {
-    let (function, machine) = (&program.functions[index], program.machine);
-    let mut words = program.texts[function.text].words(function.end..function.limit).peekable();
-    let no_ops = WORD * std::iter::from_fn(|| words.next_if_eq(&machine.no_op)).count() as u64;
-    let next = program.functions.get(index + 1).filter(|next| next.text == function.text);
-    function.spare_start < function.end
-        || no_ops > 0 && is_small(program, function)
-        || function.end < function.limit && next.is_some_and(Function::is_nameless)
-        || no_ops.checked_ilog2() >= Some((function.end + no_ops).trailing_zeros())
-        || words.any(|word| word != machine.filler)
+/// Whether a function has words that read as padding and that would move along with it. Zero and the
+/// float -1 read as padding.
+pub fn has_inner_padding(program: &Program, index: usize) -> bool {
+    let function = &program.functions[index];
+    let is_last = program.units[function.unit].functions.end == index + 1;
+    function.spare_start < function.end || function.end < function.limit && !is_last
 }
 
 impl References {

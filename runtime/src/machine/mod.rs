@@ -162,6 +162,8 @@ pub enum Role {
     Loads,
     /// Extends the high half of an address, which stays the same address.
     ExtendsAddress,
+    /// Shifts an address to the right, as unoptimised code does to get its high half.
+    SplitsAddress,
     /// Copies its source, or selects one of its first two.
     Copies,
     /// Copies a scalar into the lane of a vector register that its last operand names.

@@ -8,7 +8,7 @@ use super::body::Body;
 use super::map::Piece;
 use super::space::Space;
 use super::trampoline::Trampoline;
-use crate::code::{Ending, Kind, Program, Text, Unit};
+use crate::code::{Ending, Function, Kind, Program, Text, Unit};
 use crate::machine::WORD;
 use crate::object::Descriptor;
 
@@ -47,8 +47,10 @@ impl Arranger<'_> {
     pub fn arrange(&self, bodies: &mut [Body], detoured: &[usize]) -> Arrangement {
         let units = &self.program.units;
         let mut arrangement = Arrangement { annex_end: self.annex_start, ..Arrangement::default() };
+        let limit = |unit: &Unit| self.used_padding(unit).map_or(unit.limit, |it| it.start);
         let mut all = units.iter().zip(&*bodies);
-        if detoured.is_empty() && all.all(|(unit, body)| self.fits_before(unit, body, unit.limit)) {
+        if detoured.is_empty() && all.all(|(unit, body)| self.fits_before(unit, body, limit(unit)))
+        {
             return arrangement;
         }
         let (holes, moving) = self.claim(bodies, &mut arrangement.forwarded);
@@ -126,6 +128,11 @@ impl Arranger<'_> {
         self.program.members(unit).iter().any(|member| member.kind == kind)
     }
 
+    /// The padding after a unit, if it may be data. It stays even if the unit moves.
+    fn used_padding(&self, unit: &Unit) -> Option<Range<u64>> {
+        self.program.members(unit).last()?.is_padding_used.then_some(unit.end..unit.limit)
+    }
+
     /// Code ends here at the latest, so that instruction fetch stays inside the section.
     fn usable_end(&self, text: &Text) -> u64 {
         let end = text.end().saturating_sub(self.program.machine.end_padding);
@@ -166,11 +173,12 @@ impl Arranger<'_> {
                 lowest = unit.start;
                 let is_free = self.evicted[index]
                     || self.has(unit, Kind::Kernel) && !self.has(unit, Kind::Device);
-                let keeps_padding = |last: &crate::code::Function| {
-                    last.ending == Ending::Traps || last.is_padding_used
-                };
+                if let Some(padding) = self.used_padding(unit) {
+                    claim(padding, &mut next_claim);
+                }
+                let traps = |last: &Function| last.ending == Ending::Traps;
                 if is_fixed[index] || !body.resized && (!is_free || body.end > usable_end) {
-                    let end = if program.members(unit).last().is_some_and(keeps_padding) {
+                    let end = if program.members(unit).last().is_some_and(traps) {
                         unit.limit
                     } else {
                         unit.end

@@ -259,8 +259,8 @@ impl<'p> Attempt<'_, 'p> {
         let Some(text) = case.text(code.start) else { return fault("no code lies there") };
         let padding = function.end..function.limit;
         let keeps_padding = || {
-            let old = &case.old.texts[function.text];
-            code.end == function.end && text.bytes(padding.clone()) == old.bytes(padding.clone())
+            let old = case.old.texts[function.text].bytes(padding.clone());
+            case.text(function.start).is_some_and(|new| new.bytes(padding.clone()) == old)
         };
         if function.is_padding_used && !keeps_padding() {
             return fault("something points at the bytes after it, and they have changed");
@@ -274,7 +274,7 @@ impl<'p> Attempt<'_, 'p> {
                     false => fault("it no longer runs on into the next function"),
                 }
             }
-            Ending::Traps if keeps_padding() => Ok(()),
+            Ending::Traps if code.end == function.end && keeps_padding() => Ok(()),
             Ending::Traps => match text.word(case.jumps.past_no_ops(text, code.end, text.end())) {
                 Some(word) if word == machine.trap || word == machine.filler => Ok(()),
                 _ => fault("it has no terminator, and no trap follows it any more"),

@@ -134,9 +134,10 @@ fn scc_is_live_where_a_hardware_register_shows_it() {
 fn a_callback_takes_only_what_the_convention_gives_up() {
     let load = "s_load_b64 s[28:29], s[0:1], 0\n s_wait_kmcnt 0";
     let text = format!("{}\n {load}\n s_swap_pc_i64 s[30:31], s[28:29]", address_of(4, "back"));
+    let back = format!("s_wait_loadcnt_dscnt 0\n {NEEDS_SGPR}\n {NEEDS_VGPR}\n {RETURN}");
     let object = gfx1250()
         .with(kernel("k", format!("{text}\n {}s_endpgm", read_vectors(40))).vgprs(64))
-        .with(function("back", format!("{NEEDS_SGPR}\n {NEEDS_VGPR}\n {RETURN}")).local());
+        .with(function("back", back).local());
     let body = patch(&object.build()).after.body("back");
     assert!(written(&body, File::Scalar).contains(&40), "{:#?}", listing(&body));
     assert!(written(&body, File::Vector).contains(&48), "{:#?}", listing(&body));

@@ -564,3 +564,93 @@ fn a_callee_finds_the_constant_after_its_end() {
     );
     assert!(is_rewritten(&call, &rest));
 }
+
+/// A function that takes its section past 64 KiB.
+fn large() -> String {
+    let body = "v_not_b32 v8, v8\n".repeat(17_000);
+    format!(".p2align 8\n.type large,@function\nlarge: {body} s_set_pc_i64 s[30:31]\n")
+}
+
+/// A function with a second entry 32 bytes in. `first` takes 4 bytes.
+fn two_entries(first: &str) -> String {
+    let step = format!("{SITE}\n v_add_nc_u32 v8, 0x1234, v8\n");
+    format!(
+        ".p2align 6\n.type steps,@function\nsteps: {first}\n {step} {} {step} s_set_pc_i64 s[30:31]\n",
+        "v_not_b32 v8, v8\n".repeat(3)
+    )
+}
+
+const OPENING_WAIT: &str = "s_wait_loadcnt_dscnt 0";
+
+#[test]
+fn any_arithmetic_may_index_a_function_in_a_large_section() {
+    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
+    let rest = format!("{thunk}{}{}", two_entries(OPENING_WAIT), large());
+    for index in [
+        "s_or_b32 s20, s20, 32",
+        "s_add_co_i32 s20, s20, 32",
+        "s_lshr_b64 s[22:23], s[20:21], 5\n s_or_b32 s22, s22, 1\n s_lshl_b32 s20, s22, 5",
+        "v_lshl_add_u64 v[4:5], 4, 3, s[20:21]
+         v_readfirstlane_b32 s20, v4\n v_readfirstlane_b32 s21, v5",
+    ] {
+        assert!(is_rewritten(&format!("{}\n {index}\n {call}\n {END}", address("steps")), &rest));
+    }
+}
+
+#[test]
+fn a_constant_may_be_added_to_a_pointer_that_a_relocation_stores() {
+    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
+    let kernel = format!(
+        "{}\n s_load_b64 s[20:21], s[20:21], 0\n s_wait_kmcnt 0
+         s_add_nc_u64 s[20:21], s[20:21], 32\n {call}\n {END}",
+        address(".Lpointer")
+    );
+    let rest = format!("{thunk}{}.data\n.Lpointer: .quad steps", two_entries(OPENING_WAIT));
+    assert!(is_rewritten(&kernel, &rest));
+}
+
+#[test]
+fn anything_may_be_added_to_a_pointer_to_a_hand_written_function() {
+    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
+    let indexed = "s_and_b32 s8, s2, 8\n s_load_b64 s[20:21], s[20:21], s8\n s_wait_kmcnt 0";
+    let in_vectors = "v_mov_b64 v[4:5], s[20:21]\n v_add_nc_u64 v[4:5], 32, v[4:5]
+        v_readfirstlane_b32 s20, v4\n v_readfirstlane_b32 s21, v5\n s_swap_pc_i64 s[30:31], s[20:21]";
+    for pointer in [
+        format!("{}\n {indexed}", address(".Ltable")),
+        format!("{}\n {}", address("steps"), through_memory(20)),
+    ] {
+        for jump in [&format!("s_add_co_i32 s20, s20, 32\n {call}"), in_vectors] {
+            for more in [String::new(), large()] {
+                let table = ".data\n.Ltable: .quad steps, steps";
+                let rest = format!("{thunk}{}{more}{table}", two_entries("v_nop"));
+                assert!(is_rewritten(&format!("{pointer}\n {jump}\n {END}"), &rest));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_table_may_hold_keys_beside_its_distances() {
+    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
+    let entries = "7, steps+4-.Ltable, 9, steps+32-.Ltable";
+    let rest = format!("{thunk}{}.rodata\n.Ltable: .long {entries}", two_entries(OPENING_WAIT));
+    for load in ["s_load_b32 s23, s[20:21], s8 offset:4", "s_load_b64 s[22:23], s[20:21], s8"] {
+        let kernel = format!(
+            "{}\n s_and_b32 s8, s2, 8\n s_or_b32 s8, s8, 8\n {load}\n s_wait_kmcnt 0
+             s_ashr_i32 s24, s23, 31\n s_add_co_u32 s20, s20, s23\n s_add_co_ci_u32 s21, s21, s24
+             {call}\n {END}",
+            address(".Ltable")
+        );
+        assert!(is_rewritten(&kernel, &rest));
+    }
+}
+
+#[test]
+fn indexed_constants_that_read_as_alignment_stay_in_a_large_section() {
+    let load = "s_get_pc_i64 s[20:21]\n .Lbase: s_and_b32 s8, s2, 4
+        s_add_co_u32 s8, s8, .Lconstants-.Lbase\n s_load_b32 s4, s[20:21], s8
+        s_wait_kmcnt 0\n v_mov_b32 v8, s4";
+    let function = format!(".p2align 8\n.type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
+    let rest = format!("{function}\n.size f, .-f\n.Lconstants: s_nop 0\n s_nop 0\n{}", large());
+    assert!(is_rewritten(&format!("{load}\n {END}"), &rest));
+}

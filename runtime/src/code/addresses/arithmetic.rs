@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{File, Operand, Slot, Value};
 
-use super::execute::Dwords;
+use super::execute::{Dwords, locations};
 use super::state::{Content, Location, State};
 use super::values::{Address, AddressId, Class, Constant, Distance, Immediate, Origin, Sum};
 use super::walk::{Precision, Walk};
@@ -33,6 +33,7 @@ impl Walk<'_> {
                 }
                 self.write(result, vec![contents], state)
             }
+            (Role::SplitsAddress, [result, source, by]) => self.split([result, source, by], state),
             (Role::Adds | Role::Subtracts, [result, first, second, ..]) => {
                 let by = second.value.integer().and_then(|by| i32::try_from(by).ok());
                 let by = by.and_then(|by| if subtracts { by.checked_neg() } else { Some(by) });
@@ -87,6 +88,21 @@ impl Walk<'_> {
             }
             _ => None,
         }
+    }
+
+    /// No shift to the right leads from a function's start to a place inside it, so unlike other
+    /// arithmetic it is no use of that address.
+    fn split(&mut self, [result, source, by]: [&Operand; 3], state: &mut State) -> Option<()> {
+        let mut contents = self.blur_all(&locations(by, state.banks), state);
+        for content in self.read(source, None, state).concat() {
+            contents.extend(match self.values.is_function(content) {
+                true => self.values.address_in(content).map(Content::Offset),
+                false => self.blur(content),
+            });
+        }
+        self.write(result, vec![contents; 2], state)?;
+        state.set(Location::SCC, Vec::new());
+        Some(())
     }
 
     /// Arithmetic on two constants.

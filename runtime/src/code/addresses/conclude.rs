@@ -140,6 +140,13 @@ impl Walk<'_> {
                 }
                 Use::JumpNear => Reference::JumpNear,
                 Use::Arithmetic => Reference::Number,
+                Use::AddsOwnEntry => {
+                    let targets = Vec::from_iter(self.field_targets(id));
+                    self.outcome
+                        .references
+                        .extend(targets.iter().map(|&it| (it, Reference::Guess)));
+                    continue;
+                }
                 Use::LeftOver
                     if uses.contains(&Use::Branch) && self.values.passed.contains(&id) =>
                 {
@@ -178,7 +185,9 @@ impl Walk<'_> {
                 Use::EscapeNear | Use::LeftOverNear if address.class == Class::Label => {
                     Reference::EscapeNear
                 }
-                Use::EscapeNear | Use::LeftOverNear if address.class == Class::Function => {
+                Use::EscapeNear | Use::LeftOverNear
+                    if address.class == Class::Function && uses.contains(&Use::Arithmetic) =>
+                {
                     Reference::EscapeAltered
                 }
                 Use::Escape | Use::EscapeNear | Use::LeftOver | Use::LeftOverNear => {

@@ -231,12 +231,9 @@ impl Walk<'_> {
             let mut loaded = vec![Content::Unknown];
             for source in sources {
                 for content in current(source, state) {
-                    if let Content::Low(id) | Content::Offset(id) = content
-                        && self.table_targets(id, offset).next().is_some()
-                    {
-                        loaded.push(Content::Distance(id));
+                    if size > 0 {
+                        self.load_from(content, offset, &mut loaded);
                     }
-                    loaded.extend((size > 0).then(|| self.load_from(content)).flatten());
                     match source.is_vector() {
                         true => self.access_through_vector(content, offset, size),
                         false => self.access_near(content, offset),
@@ -253,6 +250,7 @@ impl Walk<'_> {
                 if let Content::Distance(id) = content
                     && (read.contains(&Content::Low(id)) || read.contains(&Content::Offset(id)))
                 {
+                    self.values.uses.insert((id, Use::AddsOwnEntry));
                     for target in Vec::from_iter(self.table_targets(id, 0)) {
                         let origin = self.values.loaded_through(id);
                         contents.push(Content::Offset(self.label(origin, target)));
@@ -261,6 +259,7 @@ impl Walk<'_> {
             }
             // It may go into EXEC or a hardware register.
             if results.is_empty() {
+                contents.retain(|&content| !(is_vector && self.values.is_function(content)));
                 contents.iter().for_each(|&content| self.escape(content));
             }
             contents
@@ -297,7 +296,7 @@ impl Walk<'_> {
         };
         self.values.uses.insert((id, Use::Arithmetic));
         match self.values.addresses[id].class {
-            Class::Data if self.table_targets(id, 0).next().is_none() => derived,
+            Class::Data if !self.may_be_table(id, 0) => derived,
             _ => Some(Content::Offset(id)),
         }
     }

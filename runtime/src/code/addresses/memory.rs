@@ -24,7 +24,7 @@ impl Walk<'_> {
         let mut offset = instruction.get(immediate?).integer()?;
         let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
         let (addresses, others) = self.addresses_in(base, state);
-        let is_table = |id| self.table_targets(id, offset).next().is_some();
+        let is_table = |id| self.may_be_table(id, offset);
         if addresses
             .iter()
             .any(|&id| self.values.addresses[id].class == Class::Label || is_table(id))
@@ -51,23 +51,23 @@ impl Walk<'_> {
             let from = self.values.addresses[id].value.wrapping_add_signed(offset);
             let slack = (from % WORD != 0 || offset % WORD as i64 != 0) as u16 * 2 * WORD as u16;
             self.values.uses.insert((id, Use::Load(offset - i64::from(slack), size + 2 * slack)));
-            let is_known = self.follows_everything()
-                && slack == 0
-                && self.values.caller_in(Content::Low(id)).is_none();
+            let is_known = slack == 0 && self.values.caller_in(Content::Low(id)).is_none();
             for (contents, at) in
                 result.iter_mut().zip((0..).map(|it| from.wrapping_add(it * WORD)))
             {
-                contents.extend(if is_known {
-                    self.stored_at(at, id)
-                } else {
-                    vec![Content::Unknown]
-                });
+                contents.extend(
+                    if is_known && (self.follows_everything() || self.stores_function(at)) {
+                        self.stored_at(at, id)
+                    } else {
+                        vec![Content::Unknown]
+                    },
+                );
             }
         }
         if !others.is_empty() {
             others.iter().for_each(|&content| self.access_near(content, offset));
             let mut loaded = vec![Content::Unknown];
-            loaded.extend(others.iter().filter_map(|&content| self.load_from(content)));
+            others.iter().for_each(|&content| self.load_from(content, offset, &mut loaded));
             result.iter_mut().for_each(|contents| contents.extend(&loaded));
         }
         self.write(data, result, state)
@@ -78,10 +78,30 @@ impl Walk<'_> {
         let (program, Address { value, class, .. }) = (self.program, self.values.addresses[id]);
         let all = (class == Class::Data)
             .then(|| program.table_targets(value, value.wrapping_add_signed(offset)));
-        let is_landing = move |&target: &u64| {
-            self.function_at(target).is_some_and(|it| program.is_landing(it, target))
-        };
-        all.into_iter().flatten().filter(is_landing)
+        all.into_iter().flatten().filter(|&target| self.is_landing(target))
+    }
+
+    /// The same if the entries may have other fields too, such as keys. Many plain numbers read as
+    /// such distances, so these count only once the table's address is seen to be added to one.
+    pub fn field_targets(&self, id: AddressId) -> impl Iterator<Item = u64> {
+        let (program, Address { value, class, .. }) = (self.program, self.values.addresses[id]);
+        let all = (class == Class::Data).then(|| program.field_targets(value));
+        all.into_iter().flatten().filter(|&target| self.is_landing(target))
+    }
+
+    /// Whether the data at an address may hold distances to the code, in any of these layouts.
+    pub fn may_be_table(&self, id: AddressId, offset: i64) -> bool {
+        self.table_targets(id, offset).chain(self.field_targets(id)).next().is_some()
+    }
+
+    fn is_landing(&self, target: u64) -> bool {
+        self.function_at(target).is_some_and(|it| self.program.is_landing(it, target))
+    }
+
+    /// Whether the dword at `address` is half of a pointer to a function, as in the GOT.
+    fn stores_function(&self, address: u64) -> bool {
+        let pointer = self.program.relocation_over(address).and_then(|it| it.pointer());
+        pointer.is_some_and(|(_, value)| self.class_of(value) == Class::Function)
     }
 
     /// What the loaded object holds in the dword at `address`, which is read through `base`.
@@ -105,10 +125,15 @@ impl Walk<'_> {
     }
 
     /// Notes a load from a place that depends on a dword. It may give an entry of a table.
-    pub fn load_from(&mut self, content: Content) -> Option<Content> {
+    pub fn load_from(&mut self, content: Content, offset: i64, loaded: &mut Vec<Content>) {
+        if let Content::Low(id) | Content::Offset(id) = content
+            && self.may_be_table(id, offset)
+        {
+            loaded.push(Content::Distance(id));
+        }
         self.outcome.loads_through_table |= content == Content::TableEntry;
         let is_own = matches!(content, Content::Low(_) | Content::Offset(_) | Content::Derived);
-        (is_own && self.inputs.has_stored_labels).then_some(Content::TableEntry)
+        loaded.extend((is_own && self.inputs.has_stored_labels).then_some(Content::TableEntry));
     }
 
     /// A memory instruction adds `offset` to a dword, and something that is not known.

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use super::{POINTED_INTO, Reference, References, make_opaque};
 use crate::code::unreached::{
-    ends_as_code, ends_with_data, follows_control, follows_terminator, has_odd_padding, has_suffix,
-    is_prefix, is_small, may_hold_data, starts_as_function, unreached_runs,
+    ends_as_code, ends_with_data, follows_control, follows_terminator, has_inner_padding,
+    has_suffix, is_prefix, is_small, is_within_reach, may_hold_data, starts_as_function,
+    unreached_runs,
 };
 use crate::code::{Function, Kind, Program, Unreached};
 use crate::machine::WORD;
@@ -27,6 +28,7 @@ impl References {
         self.settle_taken(program, runs_pointer_jump);
         blocks.into_iter().for_each(|block| self.load(program, block.start, block.end));
         program.merge_loaded();
+        self.keep_pointees(program, runs_pointer_jump);
         let mut is_hidden = self.find_opaque(program, runs_pointer_jump);
         // Code that no walk has come to may run in such a function, and then build any address.
         if self.unread.iter().any(|&index| program.functions[index].is_opaque) {
@@ -45,7 +47,7 @@ impl References {
             };
             if has_suffix(program, index) && is_base() {
                 (index..=index + 1).for_each(|index| self.mark_loaded(program, index));
-            } else if self.has_near_load && (is_nameless || has_odd_padding(program, index))
+            } else if self.has_near_load && (is_nameless || has_inner_padding(program, index))
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
                 || has_loose_address && may_hold_data(program, function, is_hidden, &distances)
@@ -55,6 +57,7 @@ impl References {
             {
                 self.mark_loaded(program, index);
             }
+            program.functions[index].is_padding_used |= self.has_near_load;
             if self.may_be_table(program, index) {
                 let Function { start, end, .. } = program.functions[index];
                 self.load(program, start, end);
@@ -77,6 +80,26 @@ impl References {
         program.pointers.sort_unstable();
     }
 
+    /// Once a pointer has been in memory or in another function, anything may have been added to it.
+    /// Only hand-written code has further entries that this could lead to.
+    fn keep_pointees(&self, program: &mut Program, runs_pointer_jump: impl Fn(&Program) -> bool) {
+        let may_have_entries = |&index: &usize| {
+            let function = &program.functions[index];
+            function.is_address_taken && !starts_as_function(program, function, function.start)
+        };
+        let all = Vec::from_iter((0..program.functions.len()).filter(may_have_entries));
+        let sizes = all.iter().map(|&index| &program.functions[index]).map(|it| it.end - it.start);
+        if all.is_empty() || !is_within_reach(program, sizes.sum()) || !runs_pointer_jump(program) {
+            return;
+        }
+        for index in all {
+            match self.has_offset_pointer {
+                true => make_opaque(program, index),
+                false => program.pin(index, NEAR_JUMP),
+            }
+        }
+    }
+
     /// Marks the functions in which a jump may land anywhere. Gives for each whether that is because
     /// it has code that only a table of an unknown layout could lead to.
     fn find_opaque(
@@ -92,6 +115,7 @@ impl References {
             if is_hidden
                 || self.has_near_jump && program.functions[index].is_callee()
                 || self.has_offset_pointer && self.entered.contains(&index)
+                || self.guessed_into.contains(&index) && runs_pointer_jump(program)
             {
                 make_opaque(program, index);
             }

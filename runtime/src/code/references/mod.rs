@@ -6,7 +6,7 @@ mod finish;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::unreached::{ends_as_code, is_small};
+use super::unreached::ends_as_code;
 use super::{Function, Kind, Program, ranges, within};
 use crate::machine::{Scalars, WORD};
 
@@ -39,6 +39,8 @@ pub enum Reference {
     EscapeNear,
     /// A function's address does, after other arithmetic than a sum. That may be a tag or an index.
     EscapeAltered,
+    /// A word of a table leads there if it is a distance, which it need not be.
+    Guess,
     /// It has served a jump or a call, and a register still holds it when other code takes over.
     LeftOver { is_called: bool },
     /// The same, but it has only served loads.
@@ -64,6 +66,8 @@ pub struct References {
     pub new_entries: Vec<u64>,
     /// The functions that a pointer may lead into the middle of.
     entered: BTreeSet<usize>,
+    /// Those that a [`Reference::Guess`] leads into the middle of.
+    guessed_into: BTreeSet<usize>,
     /// The functions that data may be loaded from.
     pub loaded: BTreeSet<usize>,
     /// The relocated words that read as an instruction's operand, each with its target.
@@ -166,11 +170,12 @@ impl References {
             }
             Reference::EscapeAltered => {
                 self.take(program, target, false);
-                // Unoptimised code splits each pointer with a shift, and must not be refused.
-                if is_small(program, &program.functions[index]) {
-                    make_opaque(program, index);
-                }
+                make_opaque(program, index);
             }
+            Reference::Guess if (kind, start) == (Kind::Device, target) => {
+                self.take(program, target, true)
+            }
+            Reference::Guess => _ = self.guessed_into.insert(index),
             Reference::LoadOnwards => self.load(program, target, end),
             Reference::LoadBlock => _ = self.loaded_blocks.insert(target),
             _ => {

@@ -175,6 +175,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             570 => Some(Role::AddsOffsets),
             721 => Some(Role::Multiplies),
             703 => Some(Role::ShiftsLeft),
+            706 => Some(Role::SplitsAddress),
             568 => Some(Role::TakesMagnitude),
             649 => Some(Role::IsAtLeast),
             658 => Some(Role::IsLess),

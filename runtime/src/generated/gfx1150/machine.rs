@@ -175,6 +175,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             572 => Some(Role::AddsOffsets),
             773 => Some(Role::Multiplies),
             749 => Some(Role::ShiftsLeft),
+            752 => Some(Role::SplitsAddress),
             568 => Some(Role::TakesMagnitude),
             657 => Some(Role::IsAtLeast),
             674 => Some(Role::IsLess),

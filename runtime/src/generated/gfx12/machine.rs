@@ -188,6 +188,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             513 => Some(Role::AddsOffsets),
             730 => Some(Role::Multiplies),
             702 => Some(Role::ShiftsLeft),
+            705 => Some(Role::SplitsAddress),
             510 => Some(Role::TakesMagnitude),
             613 => Some(Role::IsAtLeast),
             630 => Some(Role::IsLess),

@@ -293,6 +293,7 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             545 => Some(Role::AddsOffsets),
             765 => Some(Role::Multiplies),
             736 => Some(Role::ShiftsLeft),
+            739 => Some(Role::SplitsAddress),
             542 => Some(Role::TakesMagnitude),
             646 => Some(Role::IsAtLeast),
             663 => Some(Role::IsLess),
