@@ -109,6 +109,7 @@ enum RoleKind {
     Loads,
     ExtendsAddress,
     SplitsAddress,
+    TagsAddress,
     Copies,
     WritesLane,
     ReadsLane,

@@ -29,20 +29,29 @@ impl Program<'_> {
         [false, true].into_iter().flat_map(move |is_from_entry| {
             entries.clone().map_while(move |(index, distance)| {
                 let base = if is_from_entry { first + index as u64 * WORD } else { table };
-                self.code_at(base.wrapping_add_signed(distance.into()))
+                let target = base.wrapping_add_signed(distance.into());
+                let function = &self.functions[self.function_at(target)?];
+                (function.kind != Kind::Data && target < function.end).then_some(target)
             })
         })
     }
 
-    /// The places in functions that the words of a table lead to, as distances from its start. It
-    /// ends where an entry's worth of words leads to none.
-    pub(super) fn field_targets(&self, table: u64) -> impl Iterator<Item = u64> {
-        const LARGEST_ENTRY: usize = 8;
-        let mut words = self.words_from(table);
-        std::iter::from_fn(move || {
-            let mut entry = words.by_ref().take(LARGEST_ENTRY);
-            entry.find_map(|distance| self.code_at(table.wrapping_add_signed(distance.into())))
-        })
+    /// The words among the code that those of a table lead to, each with the index of its function.
+    /// An entry may have other fields too, so the table ends only after a long run that leads to none.
+    pub(super) fn field_targets(&self, table: u64) -> impl Iterator<Item = (usize, u64)> {
+        const LONGEST_RUN: usize = 64;
+        const MOST_WORDS: usize = 4096;
+        let mut words = self.words_from(table).zip(0..).take(MOST_WORDS);
+        let targets = move |(distance, index): (i32, u64)| {
+            let all = [table, table + index * WORD].map(|base| {
+                let target = base.wrapping_add_signed(distance.into());
+                Some((self.function_at(target).filter(|_| target.is_multiple_of(WORD))?, target))
+            });
+            all.iter().any(Option::is_some).then_some(all)
+        };
+        std::iter::from_fn(move || words.by_ref().take(LONGEST_RUN).find_map(targets))
+            .flatten()
+            .flatten()
     }
 
     fn words_from(&self, address: u64) -> impl Iterator<Item = i32> + Clone {
@@ -50,11 +59,6 @@ impl Program<'_> {
         #[cfg(test)]
         let bytes = if crate::verify::tests::Sabotage::Tables.is_on() { &[] } else { bytes };
         bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word))
-    }
-
-    fn code_at(&self, address: u64) -> Option<u64> {
-        let function = &self.functions[self.function_at(address)?];
-        (function.kind != Kind::Data && address < function.end).then_some(address)
     }
 
     /// The addresses that some word of data leads to, if it is read as a distance from itself or from

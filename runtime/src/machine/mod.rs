@@ -164,6 +164,8 @@ pub enum Role {
     ExtendsAddress,
     /// Shifts an address to the right, as unoptimised code does to get its high half.
     SplitsAddress,
+    /// Sets or clears bits, so that a small constant changes only the tag of a pointer.
+    TagsAddress,
     /// Copies its source, or selects one of its first two.
     Copies,
     /// Copies a scalar into the lane of a vector register that its last operand names.

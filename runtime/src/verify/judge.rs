@@ -165,6 +165,8 @@ impl Facts for Spec<'_, '_> {
             Role::BranchesIfClear => BranchesIf(false),
             Role::Loads => Loads,
             Role::ExtendsAddress => ExtendsAddress,
+            Role::SplitsAddress => SplitsAddress,
+            Role::TagsAddress => TagsAddress,
             Role::Copies => Copies,
             Role::WritesLane => WritesLane,
             Role::ReadsLane => ReadsLane,

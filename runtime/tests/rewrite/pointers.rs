@@ -2,7 +2,9 @@
 
 use gfxpatch_prove::Nans;
 use gfxpatch_prove::whole::Original;
-use gfxpatch_testkit::object_of;
+use gfxpatch_testkit::{address_of, function, kernel, object_of};
+
+use crate::support::{gfx1250, patch};
 
 const SITE: &str = "ds_store_2addr_b32 v0, v8, v2 offset1:1";
 const END: &str = "global_store_b32 v3, v8, s[0:1]\n s_endpgm";
@@ -653,4 +655,53 @@ fn indexed_constants_that_read_as_alignment_stay_in_a_large_section() {
     let function = format!(".p2align 8\n.type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
     let rest = format!("{function}\n.size f, .-f\n.Lconstants: s_nop 0\n s_nop 0\n{}", large());
     assert!(is_rewritten(&format!("{load}\n {END}"), &rest));
+}
+
+#[test]
+fn a_helper_may_read_a_table_of_any_layout() {
+    let lookup = "s_load_b32 s22, s[20:21], s8 offset:68\n s_wait_kmcnt 0\n s_mov_b32 s23, 0
+        s_add_nc_u64 s[20:21], s[20:21], s[22:23]";
+    let header = "0, ".repeat(16);
+    let table = format!(".rodata\n.Ltable: .long {header}1, .Lfirst-.Ltable, 2, .Lsecond-.Ltable");
+    let jump = "s_set_pc_i64 s[20:21]";
+    for (in_helper, in_kernel) in [("s_set_pc_i64 s[30:31]", jump), (jump, "")] {
+        let (call, helper) = callee(&format!("{OPENING_WAIT}\n {lookup}\n {in_helper}"));
+        let kernel = format!(
+            "{SITE}\n s_bitcmp1_b32 s3, 1\n s_cbranch_scc1 .Lfirst\n {}\n s_and_b32 s8, s2, 8
+             {call}\n {in_kernel}\n .Lfirst: {SITE}\n v_not_b32 v8, v8\n .Lsecond: {SITE}\n {END}",
+            address(".Ltable")
+        );
+        let other = ".p2align 8\n.type other,@function\nother: s_endpgm\n";
+        assert!(is_rewritten(&kernel, &format!("{helper}{other}{}{table}", large())));
+    }
+}
+
+#[test]
+fn a_distance_in_data_may_lead_to_constants_that_read_as_padding() {
+    let kernel = format!(
+        "{SITE}\n {}\n s_load_b64 s[22:23], s[20:21], 0\n s_wait_kmcnt 0
+         s_add_nc_u64 s[20:21], s[20:21], s[22:23]\n s_load_b64 s[4:5], s[20:21], 0
+         s_wait_kmcnt 0\n v_mov_b32 v8, s4\n v_xor_b32 v8, s5, v8\n {END}",
+        address(".Ltable")
+    );
+    for constants in ["0, 0", "0xbf800000, 0xbf800000", "0xbf800000, 0x3f000000"] {
+        let table = ".rodata\n.p2align 3\n.Ltable: .quad .Lconstants-.Ltable";
+        let rest = format!(".Lconstants: .long {constants}\n{}{table}", large());
+        assert!(is_rewritten(&kernel, &rest));
+    }
+}
+
+#[test]
+fn a_compiled_function_still_moves_if_its_address_is_split_or_tagged() {
+    for change in [
+        "s_mov_b32 s8, 32\n s_lshr_b64 s[22:23], s[20:21], s8",
+        "s_or_b32 s20, s20, 1",
+        "s_mov_b64 s[8:9], 1\n s_or_b64 s[20:21], s[20:21], s[8:9]",
+    ] {
+        let call = "s_swap_pc_i64 s[30:31], s[0:1]\n s_endpgm";
+        let object = gfx1250()
+            .with(kernel("k", format!("{}\n {change}\n {call}", address_of(20, "f"))))
+            .with(function("f", format!("{OPENING_WAIT}\n {SITE}\n s_set_pc_i64 s[30:31]")));
+        assert_eq!(patch(&object.build()).report.trampolines, 0, "{change}");
+    }
 }

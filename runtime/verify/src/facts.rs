@@ -58,6 +58,10 @@ pub enum Role {
     Loads,
     /// Extends the high half of an address, which stays the same address.
     ExtendsAddress,
+    /// Shifts an address to the right.
+    SplitsAddress,
+    /// Sets or clears the bits that a mask names.
+    TagsAddress,
     /// Its result is one of its sources.
     Copies,
     /// Copies a scalar into the VGPR lane that its last operand names.

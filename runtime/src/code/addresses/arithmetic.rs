@@ -2,12 +2,12 @@
 
 use gfxpatch_isa::{File, Operand, Slot, Value};
 
-use super::execute::{Dwords, locations};
+use super::execute::Dwords;
 use super::state::{Content, Location, State};
 use super::values::{Address, AddressId, Class, Constant, Distance, Immediate, Origin, Sum};
 use super::walk::{Precision, Walk};
 use crate::code::{Kind, Part};
-use crate::machine::Role;
+use crate::machine::{Role, WORD};
 
 /// An address that goes through more additions, as in a loop, is no longer followed exactly.
 const MOST_SUMS: usize = 6;
@@ -33,7 +33,6 @@ impl Walk<'_> {
                 }
                 self.write(result, vec![contents], state)
             }
-            (Role::SplitsAddress, [result, source, by]) => self.split([result, source, by], state),
             (Role::Adds | Role::Subtracts, [result, first, second, ..]) => {
                 let by = second.value.integer().and_then(|by| i32::try_from(by).ok());
                 let by = by.and_then(|by| if subtracts { by.checked_neg() } else { Some(by) });
@@ -90,19 +89,22 @@ impl Walk<'_> {
         }
     }
 
-    /// No shift to the right leads from a function's start to a place inside it, so unlike other
-    /// arithmetic it is no use of that address.
-    fn split(&mut self, [result, source, by]: [&Operand; 3], state: &mut State) -> Option<()> {
-        let mut contents = self.blur_all(&locations(by, state.banks), state);
-        for content in self.read(source, None, state).concat() {
-            contents.extend(match self.values.is_function(content) {
-                true => self.values.address_in(content).map(Content::Offset),
-                false => self.blur(content),
-            });
+    /// Whether an instruction cannot lead from a function's start to another instruction in it.
+    pub fn stays_at_start(&mut self, role: Role, operands: &[Operand], state: &State) -> bool {
+        let sources = operands.iter().skip(1);
+        let contents = Vec::from_iter(sources.flat_map(|it| self.read(it, None, state).concat()));
+        if role != Role::TagsAddress || !contents.iter().any(|&it| self.values.is_function(it)) {
+            return role == Role::SplitsAddress;
         }
-        self.write(result, vec![contents; 2], state)?;
-        state.set(Location::SCC, Vec::new());
-        Some(())
+        let is_tag = |value: i64| (-(WORD as i64)..WORD as i64).contains(&value);
+        operands.iter().any(|it| it.value.integer().is_some_and(is_tag))
+            || self.require(Precision::Everything)
+                && operands.iter().skip(1).any(|source| {
+                    let contents = self.read(source, None, state).concat();
+                    let constants = self.constants(&contents);
+                    constants
+                        .is_some_and(|all| all.iter().all(|it| is_tag((it.value as i32).into())))
+                })
     }
 
     /// Arithmetic on two constants.

@@ -114,7 +114,8 @@ impl Walk<'_> {
         let (value, mut moves_along) = (address.value, true);
         for &usage in uses {
             let is_exact = matches!(usage, Use::Load(..)) || usage == Use::LeftOver && is_spent;
-            self.outcome.may_index_data |= address.class == Class::Data && !is_exact;
+            let is_indexed = address.class == Class::Data && !is_exact;
+            self.outcome.indexed_data.extend(is_indexed.then_some(value));
             if address.class == Class::Data && !matches!(usage, Use::Load(..) | Use::Arithmetic) {
                 let offset = if let Use::LoadNear(offset) = usage { offset } else { 0 };
                 let first = value.wrapping_add_signed(offset);
@@ -140,13 +141,6 @@ impl Walk<'_> {
                 }
                 Use::JumpNear => Reference::JumpNear,
                 Use::Arithmetic => Reference::Number,
-                Use::AddsOwnEntry => {
-                    let targets = Vec::from_iter(self.field_targets(id));
-                    self.outcome
-                        .references
-                        .extend(targets.iter().map(|&it| (it, Reference::Guess)));
-                    continue;
-                }
                 Use::LeftOver
                     if uses.contains(&Use::Branch) && self.values.passed.contains(&id) =>
                 {

@@ -11,6 +11,16 @@ use crate::machine::{Banks, Role, Scalars, WORD, size_of};
 /// The contents of each dword of an operand.
 pub type Dwords = Vec<Vec<Content>>;
 
+/// What is known of the result of an instruction that is not followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Derivation {
+    /// It is the sum of its sources.
+    Total,
+    /// If it comes from a function's address, it names no other instruction.
+    SameFunction,
+    Other,
+}
+
 /// A VGPR by its physical number. One in a bank that is not known is taken to be in the first.
 fn physical(mut register: Register, slot: Option<u8>, banks: Banks) -> Register {
     if register.file == File::Vector {
@@ -98,8 +108,16 @@ impl Walk<'_> {
                     self.values.indexed.extend(self.values.place_in(content));
                 }
             }
-            let is_total = matches!(role, Some(Role::Adds | Role::AddsLow | Role::SubtractsLow));
-            self.execute_unknown(instruction, is_total && self.follows_everything(), state);
+            let result = match role {
+                Some(Role::Adds | Role::AddsLow | Role::SubtractsLow) => Derivation::Total,
+                Some(role @ (Role::SplitsAddress | Role::TagsAddress))
+                    if self.stays_at_start(role, &operands, state) =>
+                {
+                    Derivation::SameFunction
+                }
+                _ => Derivation::Other,
+            };
+            self.execute_unknown(instruction, result, state);
         }
     }
 
@@ -217,7 +235,12 @@ impl Walk<'_> {
     }
 
     /// An instruction that is not followed makes something unknown of all that it reads.
-    fn execute_unknown(&mut self, instruction: &Instruction, is_total: bool, state: &mut State) {
+    fn execute_unknown(
+        &mut self,
+        instruction: &Instruction,
+        derivation: Derivation,
+        state: &mut State,
+    ) {
         let (mut sources, mut results, mut is_vector) = (Vec::new(), Vec::new(), false);
         instruction.for_each_register(|register, access, slot| {
             let register = physical(register, slot, state.banks);
@@ -242,15 +265,22 @@ impl Walk<'_> {
             }
             loaded
         } else {
-            let mut contents = self.blur_all(&sources, state);
+            let mut contents = vec![self.computed()];
+            let is_total = derivation == Derivation::Total && self.follows_everything();
             contents.extend(is_total.then_some(Content::Total));
             let read = Vec::from_iter(sources.iter().flat_map(|&source| current(source, state)));
             for &content in &read {
+                // Blurring would record arithmetic, which may lead anywhere in the function.
+                let is_same =
+                    derivation == Derivation::SameFunction && self.values.is_function(content);
+                contents.extend(match is_same {
+                    true => self.values.address_in(content).map(Content::Offset),
+                    false => self.blur(content),
+                });
                 // A table plus one of its own entries is an address of code, wherever that is used.
                 if let Content::Distance(id) = content
                     && (read.contains(&Content::Low(id)) || read.contains(&Content::Offset(id)))
                 {
-                    self.values.uses.insert((id, Use::AddsOwnEntry));
                     for target in Vec::from_iter(self.table_targets(id, 0)) {
                         let origin = self.values.loaded_through(id);
                         contents.push(Content::Offset(self.label(origin, target)));
@@ -296,7 +326,7 @@ impl Walk<'_> {
         };
         self.values.uses.insert((id, Use::Arithmetic));
         match self.values.addresses[id].class {
-            Class::Data if !self.may_be_table(id, 0) => derived,
+            Class::Data if self.table_targets(id, 0).next().is_none() => derived,
             _ => Some(Content::Offset(id)),
         }
     }

@@ -24,7 +24,7 @@ impl Walk<'_> {
         let mut offset = instruction.get(immediate?).integer()?;
         let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
         let (addresses, others) = self.addresses_in(base, state);
-        let is_table = |id| self.may_be_table(id, offset);
+        let is_table = |id| self.table_targets(id, offset).next().is_some();
         if addresses
             .iter()
             .any(|&id| self.values.addresses[id].class == Class::Label || is_table(id))
@@ -78,24 +78,10 @@ impl Walk<'_> {
         let (program, Address { value, class, .. }) = (self.program, self.values.addresses[id]);
         let all = (class == Class::Data)
             .then(|| program.table_targets(value, value.wrapping_add_signed(offset)));
-        all.into_iter().flatten().filter(|&target| self.is_landing(target))
-    }
-
-    /// The same if the entries may have other fields too, such as keys. Many plain numbers read as
-    /// such distances, so these count only once the table's address is seen to be added to one.
-    pub fn field_targets(&self, id: AddressId) -> impl Iterator<Item = u64> {
-        let (program, Address { value, class, .. }) = (self.program, self.values.addresses[id]);
-        let all = (class == Class::Data).then(|| program.field_targets(value));
-        all.into_iter().flatten().filter(|&target| self.is_landing(target))
-    }
-
-    /// Whether the data at an address may hold distances to the code, in any of these layouts.
-    pub fn may_be_table(&self, id: AddressId, offset: i64) -> bool {
-        self.table_targets(id, offset).chain(self.field_targets(id)).next().is_some()
-    }
-
-    fn is_landing(&self, target: u64) -> bool {
-        self.function_at(target).is_some_and(|it| self.program.is_landing(it, target))
+        let is_landing = move |&target: &u64| {
+            self.function_at(target).is_some_and(|it| program.is_landing(it, target))
+        };
+        all.into_iter().flatten().filter(is_landing)
     }
 
     /// Whether the dword at `address` is half of a pointer to a function, as in the GOT.
@@ -127,7 +113,7 @@ impl Walk<'_> {
     /// Notes a load from a place that depends on a dword. It may give an entry of a table.
     pub fn load_from(&mut self, content: Content, offset: i64, loaded: &mut Vec<Content>) {
         if let Content::Low(id) | Content::Offset(id) = content
-            && self.may_be_table(id, offset)
+            && self.table_targets(id, offset).next().is_some()
         {
             loaded.push(Content::Distance(id));
         }

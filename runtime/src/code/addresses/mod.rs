@@ -133,7 +133,7 @@ struct Outcome {
     /// See [`References`].
     call_pairs: Scalars,
     own_starts: Vec<u64>,
-    may_index_data: bool,
+    indexed_data: Vec<u64>,
     loads_through_table: bool,
     /// Whether a jump that is no call goes to an address that was passed in or loaded.
     has_pointer_tail_call: bool,
@@ -272,7 +272,7 @@ impl Program<'_> {
             references
                 .callers
                 .extend(outcome.calls.iter().any(|it| it.passed_from.is_none()).then_some(index));
-            references.may_index_data |= outcome.may_index_data;
+            references.indexed_data.extend(&outcome.indexed_data);
             references.loads_through_table |= outcome.loads_through_table;
             references.call_pairs |= outcome.call_pairs;
             references.own_starts.extend(&outcome.own_starts);

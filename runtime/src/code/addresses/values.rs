@@ -113,8 +113,6 @@ pub enum Use {
     JumpNear,
     /// Something else depends on its value.
     Arithmetic,
-    /// Something that was loaded through it is added to it.
-    AddsOwnEntry,
     /// It goes where it cannot be followed.
     Escape,
     /// The result of arithmetic on it does.

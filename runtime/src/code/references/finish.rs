@@ -4,16 +4,14 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::{POINTED_INTO, Reference, References, make_opaque};
+use super::unseen::open_table_targets;
+use super::{NEAR_JUMP, POINTED_INTO, Reference, References, make_opaque};
 use crate::code::unreached::{
     ends_as_code, ends_with_data, follows_control, follows_terminator, has_inner_padding,
-    has_suffix, is_prefix, is_small, is_within_reach, may_hold_data, starts_as_function,
-    unreached_runs,
+    has_suffix, is_prefix, is_small, may_hold_data, starts_as_function, unreached_runs,
 };
 use crate::code::{Function, Kind, Program, Unreached};
 use crate::machine::WORD;
-
-const NEAR_JUMP: &str = "a computed jump may lead into it";
 
 impl References {
     pub fn finish(mut self, program: &mut Program) {
@@ -28,17 +26,21 @@ impl References {
         self.settle_taken(program, runs_pointer_jump);
         blocks.into_iter().for_each(|block| self.load(program, block.start, block.end));
         program.merge_loaded();
+        let (mut may_index_data, distances) = (!self.indexed_data.is_empty(), OnceCell::new());
+        self.keep_constants(program);
         self.keep_pointees(program, runs_pointer_jump);
-        let mut is_hidden = self.find_opaque(program, runs_pointer_jump);
+        if may_index_data && self.has_hand_written_flow(program) && runs_pointer_jump(program) {
+            open_table_targets(program, distances.get_or_init(|| program.targets_of_any_table()));
+        }
+        let mut is_hidden = self.find_opaque(program, may_index_data, runs_pointer_jump);
         // Code that no walk has come to may run in such a function, and then build any address.
         if self.unread.iter().any(|&index| program.functions[index].is_opaque) {
-            (self.has_near_jump, self.has_near_load, self.may_index_data) = (true, true, true);
-            is_hidden = self.find_opaque(program, |_| true);
+            (self.has_near_jump, self.has_near_load, may_index_data) = (true, true, true);
+            is_hidden = self.find_opaque(program, true, |_| true);
         }
-        let has_loose_address = self.may_index_data
+        let has_loose_address = may_index_data
             || !self.taken.is_empty()
             || program.functions.iter().any(|function| function.is_address_taken);
-        let distances = OnceCell::new();
         for (index, is_hidden) in is_hidden.into_iter().enumerate() {
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
@@ -51,7 +53,7 @@ impl References {
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
                 || has_loose_address && may_hold_data(program, function, is_hidden, &distances)
-                || self.may_index_data && ends_with_data(program, function)
+                || may_index_data && ends_with_data(program, function)
                 || is_prefix(program, index)
                 || function.has_cut_instruction
             {
@@ -80,42 +82,22 @@ impl References {
         program.pointers.sort_unstable();
     }
 
-    /// Once a pointer has been in memory or in another function, anything may have been added to it.
-    /// Only hand-written code has further entries that this could lead to.
-    fn keep_pointees(&self, program: &mut Program, runs_pointer_jump: impl Fn(&Program) -> bool) {
-        let may_have_entries = |&index: &usize| {
-            let function = &program.functions[index];
-            function.is_address_taken && !starts_as_function(program, function, function.start)
-        };
-        let all = Vec::from_iter((0..program.functions.len()).filter(may_have_entries));
-        let sizes = all.iter().map(|&index| &program.functions[index]).map(|it| it.end - it.start);
-        if all.is_empty() || !is_within_reach(program, sizes.sum()) || !runs_pointer_jump(program) {
-            return;
-        }
-        for index in all {
-            match self.has_offset_pointer {
-                true => make_opaque(program, index),
-                false => program.pin(index, NEAR_JUMP),
-            }
-        }
-    }
-
     /// Marks the functions in which a jump may land anywhere. Gives for each whether that is because
     /// it has code that only a table of an unknown layout could lead to.
     fn find_opaque(
         &self,
         program: &mut Program,
+        may_index_data: bool,
         runs_pointer_jump: impl Fn(&Program) -> bool,
     ) -> Vec<bool> {
         Vec::from_iter((0..program.functions.len()).map(|index| {
             let is_hidden = program.has_pointer_jump
-                && self.may_index_data
+                && may_index_data
                 && self.has_unexplained_code(program, index)
                 && runs_pointer_jump(program);
             if is_hidden
                 || self.has_near_jump && program.functions[index].is_callee()
                 || self.has_offset_pointer && self.entered.contains(&index)
-                || self.guessed_into.contains(&index) && runs_pointer_jump(program)
             {
                 make_opaque(program, index);
             }

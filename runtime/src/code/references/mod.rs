@@ -2,16 +2,18 @@
 
 mod entries;
 mod finish;
+mod unseen;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::unreached::ends_as_code;
+use super::unreached::{ends_as_code, is_small};
 use super::{Function, Kind, Program, ranges, within};
 use crate::machine::{Scalars, WORD};
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
+const NEAR_JUMP: &str = "a computed jump may lead into it";
 const OPAQUE: &str = "a jump that cannot be followed may land anywhere in it";
 
 /// What is done with an address.
@@ -39,8 +41,6 @@ pub enum Reference {
     EscapeNear,
     /// A function's address does, after other arithmetic than a sum. That may be a tag or an index.
     EscapeAltered,
-    /// A word of a table leads there if it is a distance, which it need not be.
-    Guess,
     /// It has served a jump or a call, and a register still holds it when other code takes over.
     LeftOver { is_called: bool },
     /// The same, but it has only served loads.
@@ -66,8 +66,8 @@ pub struct References {
     pub new_entries: Vec<u64>,
     /// The functions that a pointer may lead into the middle of.
     entered: BTreeSet<usize>,
-    /// Those that a [`Reference::Guess`] leads into the middle of.
-    guessed_into: BTreeSet<usize>,
+    /// Those whose address has been through other arithmetic than a sum.
+    altered: BTreeSet<usize>,
     /// The functions that data may be loaded from.
     pub loaded: BTreeSet<usize>,
     /// The relocated words that read as an instruction's operand, each with its target.
@@ -84,8 +84,8 @@ pub struct References {
     pub call_pairs: Scalars,
     /// The functions whose own code lets their address escape.
     pub own_starts: BTreeSet<u64>,
-    /// Whether an address of data is used other than to load from known places.
-    pub may_index_data: bool,
+    /// The addresses of data that are used other than to load from known places.
+    pub indexed_data: BTreeSet<u64>,
     /// Whether something loads through a pointer that it took from a table at an unknown index.
     pub loads_through_table: bool,
     has_near_load: bool,
@@ -109,7 +109,7 @@ impl References {
                 let operand = relocation.words().find(|&word| is_operand(program, word));
                 references.operands.extend(operand.map(|word| (word, target)));
                 let is_data = program.function_at(target).is_none();
-                references.may_index_data |= is_data;
+                references.indexed_data.extend(is_data.then_some(target));
                 let is_table = is_data && program.table_targets(target, target).next().is_some();
                 references
                     .pending
@@ -170,12 +170,11 @@ impl References {
             }
             Reference::EscapeAltered => {
                 self.take(program, target, false);
-                make_opaque(program, index);
+                self.altered.insert(index);
+                if is_small(program, &program.functions[index]) {
+                    make_opaque(program, index);
+                }
             }
-            Reference::Guess if (kind, start) == (Kind::Device, target) => {
-                self.take(program, target, true)
-            }
-            Reference::Guess => _ = self.guessed_into.insert(index),
             Reference::LoadOnwards => self.load(program, target, end),
             Reference::LoadBlock => _ = self.loaded_blocks.insert(target),
             _ => {

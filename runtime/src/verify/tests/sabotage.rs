@@ -104,7 +104,10 @@ fn an_index_into_a_function_is_missed() {
     let input = Builder::named("gfx1250")
         .kernel("k", text)
         .function("thunk", "s_set_pc_i64 s[20:21]")
-        .function("steps", format!("{site}\n {site}\n s_set_pc_i64 s[30:31]"));
+        .function(
+            "steps",
+            format!("s_wait_loadcnt_dscnt 0\n {site}\n {site}\n s_set_pc_i64 s[30:31]"),
+        );
     Sabotage::Indexes.assert_is_caught(&input.build(), "ds2", "may land here");
 }
 

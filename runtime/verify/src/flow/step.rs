@@ -61,18 +61,19 @@ impl Case<'_> {
         const LARGE: usize = 1 << 16;
         let Use::Indexed(base @ Known::Address(Pair { old, .. })) = used else { return used };
         let is_large = self.old.locate(old).is_some_and(|it| self.old.texts[it.0].1.len() > LARGE);
-        let has_lost_symbol = || {
-            let first = self.decode(&self.old, old, self.processor.isa.waves[0]);
-            self.old
-                .function_at(old)
-                .is_some_and(|it| self.old.functions[it].symbol == Symbol::None)
-                && first.is_some_and(|first| self.role(&first) == Some(Role::WaitsForCaller))
-        };
-        if is_large && self.old.starts_function(old) || has_lost_symbol() {
+        if is_large && self.old.starts_function(old) || self.has_lost_symbol(old) {
             Use::Escape(base)
         } else {
             used
         }
+    }
+
+    /// Whether words without a symbol start here as a compiled function does.
+    fn has_lost_symbol(&self, address: u64) -> bool {
+        let first = self.decode(&self.old, address, self.processor.isa.waves[0]);
+        let function = self.old.function_at(address);
+        function.is_some_and(|it| self.old.functions[it].symbol == Symbol::None)
+            && first.is_some_and(|first| self.role(&first) == Some(Role::WaitsForCaller))
     }
 }
 
@@ -387,6 +388,16 @@ impl Step<'_> {
         self.write(0, atoms);
     }
 
+    /// Whether it shifts a source to the right, or changes only the bits below a dword's.
+    fn splits_or_tags(&self) -> bool {
+        let is_tag = |number: &Pair| (-4..4).contains(&(number.old as i32)) && !number.differs();
+        let holds_tag = |index| self.numbers(index).is_some_and(|all| all.iter().all(is_tag));
+        match self.case.role(self.old) {
+            Some(Role::TagsAddress) => holds_tag(1) || holds_tag(2),
+            role => role == Some(Role::SplitsAddress),
+        }
+    }
+
     /// Any other instruction. Its results are derived from its sources, unless they are loaded.
     fn other(&mut self) {
         let (is_memory, is_dual) = (self.old.accesses_memory(), self.old.second_opcode().is_some());
@@ -409,7 +420,8 @@ impl Step<'_> {
         sources.retain_mut(|(_, atom)| {
             // Compilers compare function pointers in VGPRs, and move them with dual instructions.
             let is_pointer = matches!(Use::of(*atom), Some(Use::Escape(Known::Address(at)))
-                if names_vector && self.case.old.starts_function(at.old));
+                if (names_vector || self.splits_or_tags())
+                    && (self.case.old.starts_function(at.old) || self.case.has_lost_symbol(at.old)));
             let has_result = !is_memory && results > 0;
             let used = Use::of(*atom).filter(|_| is_pointer || !has_result);
             match used {

@@ -1,0 +1,93 @@
+//! Keeps what an address may lead to after it has left the analysis's sight, as in memory or in
+//! another function. Only hand-written code has such entries and constants.
+
+use std::ops::Range;
+
+use gfxpatch_isa::Flow;
+
+use super::{NEAR_JUMP, References, make_opaque};
+use crate::code::ranges::overlaps;
+use crate::code::unreached::{
+    ends_as_code, has_inner_padding, is_within_reach, starts_as_function,
+};
+use crate::code::{Control, Exit, Function, Kind, Program};
+use crate::machine::WORD;
+
+fn is_compiled(program: &Program, function: &Function) -> bool {
+    starts_as_function(program, function, function.start)
+}
+
+/// Makes each function opaque that one of these distances leads into the middle of.
+pub fn open_table_targets(program: &mut Program, distances: &[Range<u64>]) {
+    for index in 0..program.functions.len() {
+        let Function { kind, start, end, .. } = program.functions[index];
+        if kind != Kind::Data && overlaps(distances, &(start + WORD..end)) {
+            make_opaque(program, index);
+        }
+    }
+}
+
+impl References {
+    /// Anything may have been added to a pointer to a function.
+    pub(super) fn keep_pointees(
+        &self,
+        program: &mut Program,
+        runs_pointer_jump: impl Fn(&Program) -> bool,
+    ) {
+        let may_have_entries = |index: &usize| {
+            let function = &program.functions[*index];
+            self.altered.contains(index)
+                || function.is_address_taken && !is_compiled(program, function)
+        };
+        let all = Vec::from_iter((0..program.functions.len()).filter(may_have_entries));
+        let sizes = all.iter().map(|&index| &program.functions[index]).map(|it| it.end - it.start);
+        if all.is_empty() || !is_within_reach(program, sizes.sum()) || !runs_pointer_jump(program) {
+            return;
+        }
+        for index in all {
+            match self.has_offset_pointer && !is_compiled(program, &program.functions[index]) {
+                true => make_opaque(program, index),
+                false => program.pin(index, NEAR_JUMP),
+            }
+        }
+    }
+
+    /// A distance in data may lead to constants between the functions.
+    pub(super) fn keep_constants(&mut self, program: &mut Program) {
+        let targets = self.indexed_data.iter().flat_map(|&table| program.field_targets(table));
+        for (index, target) in Vec::from_iter(targets) {
+            let is_padding = target >= program.functions[index].end;
+            if is_padding && has_inner_padding(program, index) {
+                self.mark_loaded(program, index);
+            }
+            program.functions[index].is_padding_used |= is_padding;
+            // Constants that start with zeros seem to start after their padding.
+            let words = index + usize::from(is_padding);
+            let is_data =
+                |it: &Function| it.kind == Kind::Unnamed && !ends_as_code(program, it, it.start);
+            if program.functions.get(words).is_some_and(is_data) {
+                self.mark_loaded(program, words);
+            }
+        }
+    }
+
+    /// Whether the object jumps through a pointer, and passes control in a way that no compiler does.
+    pub(super) fn has_hand_written_flow(&self, program: &Program) -> bool {
+        let is_goto = |it: &Control| it.flow == Flow::IndirectJump;
+        let is_hand_written = |function: &Function| match function.kind {
+            Kind::Device => function.is_called && !is_compiled(program, function),
+            Kind::Kernel => {
+                let mut controls = program.controls_in(function.start..function.end).iter();
+                controls.any(|it| is_goto(it) && program.exit_of(it) == Exit::Unknown)
+            }
+            _ => false,
+        };
+        program.has_pointer_jump
+            && (program.edges.iter().any(|edge| edge.to.1 != 0)
+                || program
+                    .computed_jumps
+                    .iter()
+                    .any(|&at| program.controls_in(at..at + 1).iter().any(is_goto))
+                || program.functions.iter().any(is_hand_written))
+    }
+}
