@@ -1,6 +1,6 @@
 //! Device functions keep their addresses, whatever happens to their bodies.
 
-use gfxpatch_testkit::{Builder, Function, call, function};
+use gfxpatch_testkit::{Builder, Function, address_of, call, function};
 
 use crate::support::*;
 
@@ -136,4 +136,19 @@ fn an_object_without_kernels_is_rewritten() {
     let patched = patch(&gfx1250().with_all([growing(), growing().renamed("g")]).build());
     assert!(patched.keeps_address("f") && patched.keeps_address("g"));
     assert_eq!(count(&patched.after.code(), "ds_store_b32"), 120);
+}
+
+#[test]
+fn the_jump_that_a_compiled_function_leaves_is_not_taken_for_hand_written_code() {
+    let pointer_call = "v_readfirstlane_b32 s20, v1\n v_readfirstlane_b32 s21, v2
+        s_swap_pc_i64 s[30:31], s[20:21]\n s_endpgm";
+    for next in [function("next", RETURN), wall("next")] {
+        let f = function("f", format!("s_wait_loadcnt_dscnt 0\n {}\n {RETURN}", sites(30)));
+        let input = gfx1250().with_all([wall("before"), f, next]);
+        let input = input.kernel("k", format!("{}\n {pointer_call}", address_of(4, "f"))).build();
+        let patched = patch(&input);
+        assert!(patched.after.symbol("f.moved").is_function);
+        let found = gfxpatch::check::check(&patched.bytes).unwrap().findings;
+        assert!(found.iter().all(|finding| finding.kind != "unchecked"), "{found:#?}");
+    }
 }

@@ -13,8 +13,15 @@ use crate::code::unreached::{
 use crate::code::{Control, Exit, Function, Kind, Program};
 use crate::machine::WORD;
 
+/// A function that has moved leaves only a jump, so its body decides.
 fn is_compiled(program: &Program, function: &Function) -> bool {
-    starts_as_function(program, function, function.start)
+    let moved_to = || {
+        let [jump] = program.controls_in(function.start..function.end) else { return None };
+        let body = program.function_starting_at(program.only_target(jump)?)?;
+        (!jump.continues()).then_some(&program.functions[body])
+    };
+    let body = moved_to().unwrap_or(function);
+    starts_as_function(program, body, body.start)
 }
 
 /// Makes each function opaque that one of these distances leads into the middle of.
@@ -75,7 +82,11 @@ impl References {
     pub(super) fn has_hand_written_flow(&self, program: &Program) -> bool {
         let is_goto = |it: &Control| it.flow == Flow::IndirectJump;
         let is_hand_written = |function: &Function| match function.kind {
-            Kind::Device => function.is_called && !is_compiled(program, function),
+            Kind::Device => {
+                function.is_called
+                    && !is_compiled(program, function)
+                    && program.is_called_at(function, function.start)
+            }
             Kind::Kernel => {
                 let mut controls = program.controls_in(function.start..function.end).iter();
                 controls.any(|it| is_goto(it) && program.exit_of(it) == Exit::Unknown)
