@@ -1,12 +1,10 @@
 //! What the shape of a function says of whether its words are code or data.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gfxpatch_isa::Flow;
 
-use super::ranges::overlaps;
 use super::references::References;
 use super::{Control, Function, Kind, Program, Uses};
 use crate::machine::{Role, WORD};
@@ -105,36 +103,37 @@ pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<I
     })
 }
 
-/// Whether a function lies in a section so small that it can stay put at little risk of a refusal, as
-/// trampolines are within reach.
+/// So much code can stay put at little risk of a refusal, as its trampolines are within reach.
+fn most_pinned(program: &Program) -> u64 {
+    WORD << (program.machine.branch_offset.width - 2)
+}
+
+/// Whether all of a function's section can.
 pub fn is_small(program: &Program, function: &Function) -> bool {
     let text = &program.texts[function.text];
-    is_within_reach(program, text.end() - text.start)
+    text.end() - text.start <= most_pinned(program)
 }
 
-/// Whether so many bytes of code leave half of a branch's reach for their trampolines.
-pub fn is_within_reach(program: &Program, size: u64) -> bool {
-    size <= WORD << (program.machine.branch_offset.width - 2)
+/// Whether all of these functions can.
+pub fn is_within_reach<'f>(program: &Program, all: impl Iterator<Item = &'f Function<'f>>) -> bool {
+    all.map(|function| function.end - function.start).sum::<u64>() <= most_pinned(program)
 }
 
-/// Whether a function has words that no path reaches, which may be data. If a jump `may_run`
-/// them, those that end as code do not count. In a large section dead code would cause refusals, so
-/// there the words must be among those that data may lead to.
+/// Whether a function has words that no path reaches and that `may_be_read`. If a jump `may_run`
+/// them, those that end as code do not count.
 pub fn may_hold_data(
     program: &Program,
     function: &Function,
     may_run: bool,
-    distances: &OnceCell<Vec<Range<u64>>>,
+    may_be_read: impl Fn(&Range<u64>) -> bool,
 ) -> bool {
     #[cfg(test)]
     if crate::verify::tests::Sabotage::Tables.is_on() {
         return false;
     }
     let has_end = |run| program.controls_in(run).iter().any(|it: &Control| !it.continues());
-    let is_led_to =
-        |run: &Range<u64>| overlaps(distances.get_or_init(|| program.targets_of_any_table()), run);
     unreached_runs(program, function)
-        .filter(|run| is_small(program, function) || is_led_to(run))
+        .filter(|run| is_small(program, function) || may_be_read(run))
         .any(|run| !(may_run && ends_as_code(program, function, run.start) && has_end(run)))
 }
 

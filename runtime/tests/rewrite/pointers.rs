@@ -705,3 +705,57 @@ fn a_compiled_function_still_moves_if_its_address_is_split_or_tagged() {
         assert_eq!(patch(&object.build()).report.trampolines, 0, "{change}");
     }
 }
+
+#[test]
+fn constants_stay_at_their_distance_from_a_function_whose_address_was_saved() {
+    let (body, back) = (format!("{SITE}\n {SITE}"), "s_set_pc_i64 s[30:31]");
+    for word in ["0xbf800000", "0", "0x3f000000"] {
+        let constant = format!(".Lconstant: .long {word}");
+        let skipped = format!("s_branch .Lpast\n {constant}\n .Lpast:");
+        let places = [
+            (String::new(), format!("{skipped} {body}\n {back}"), String::new()),
+            (String::new(), format!("{body}\n {back}\n {constant}"), String::new()),
+            (String::new(), format!("{body}\n {back}"), constant.clone()),
+            (constant.clone(), format!("{body}\n {back}"), String::new()),
+        ];
+        for (before, inside, after) in places {
+            let sum = "s_add_nc_u64 s[20:21], s[20:21], .Lconstant-g";
+            let load = format!("{sum}\n {}", store_from("s[20:21]"));
+            let kernel =
+                format!("{SITE}\n {}\n {}\n {load}\n s_endpgm", address("g"), through_memory(20));
+            let g = format!(".type g,@function\ng: {inside}\n.size g, .-g");
+            assert!(is_rewritten(&kernel, &format!("{before}\n{g}\n{after}\n{}", large())));
+        }
+    }
+}
+
+#[test]
+fn a_kernel_whose_address_is_in_a_table_stays_with_its_constants() {
+    let load = store_from("s[20:21]").replacen(", 0\n", ", .Lconstant-k\n", 1);
+    let kernel = format!(
+        "{}{}\n s_and_b32 s8, s2, 8\n s_load_b64 s[20:21], s[20:21], s8\n s_wait_kmcnt 0\n {load}
+         s_endpgm",
+        format!("{SITE}\n").repeat(20),
+        address(".Ltable")
+    );
+    for word in ["0xbf800000", "0x3f000000"] {
+        assert!(is_rewritten(
+            &kernel,
+            &format!(".Lconstant: .long {word}\n.data\n.Ltable: .quad k, k")
+        ));
+    }
+}
+
+#[test]
+fn the_address_of_one_pool_of_constants_may_lead_to_another() {
+    let sum = "s_add_nc_u64 s[20:21], s[20:21], .Lsecond-.Lfirst";
+    let kernel = format!(
+        "{}\n {}\n {sum}\n {}\n s_endpgm\n .Lfirst: .long 1",
+        address(".Lfirst"),
+        through_memory(20),
+        store_from("s[20:21]")
+    );
+    let pool = "s_branch .Lpast\n .Lsecond: .long 0x3f000000\n .Lpast:";
+    let other = format!(".type g,@function\ng: {SITE}\n {pool}\n s_set_pc_i64 s[30:31]\n");
+    assert!(is_rewritten(&kernel, &(other + &large())));
+}

@@ -5,13 +5,17 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::unseen::open_table_targets;
-use super::{NEAR_JUMP, POINTED_INTO, Reference, References, make_opaque};
+use super::{POINTED_INTO, Reference, References, make_opaque};
+use crate::code::ranges::overlaps;
 use crate::code::unreached::{
     ends_as_code, ends_with_data, follows_control, follows_terminator, has_inner_padding,
-    has_suffix, is_prefix, is_small, may_hold_data, starts_as_function, unreached_runs,
+    has_suffix, is_prefix, is_small, is_within_reach, may_hold_data, starts_as_function,
+    unreached_runs,
 };
 use crate::code::{Function, Kind, Program, Unreached};
 use crate::machine::WORD;
+
+const NEAR_JUMP: &str = "a computed jump may lead into it";
 
 impl References {
     pub fn finish(mut self, program: &mut Program) {
@@ -41,19 +45,29 @@ impl References {
         let has_loose_address = may_index_data
             || !self.taken.is_empty()
             || program.functions.iter().any(|function| function.is_address_taken);
+        let has_loose_constant = self.taken.keys().any(|it| !self.accepted.contains_key(it));
+        let are_few = OnceCell::new();
         for (index, is_hidden) in is_hidden.into_iter().enumerate() {
             let function = &program.functions[index];
             let is_nameless = function.is_nameless();
             let is_base = || {
                 function.is_callee() && function.is_called && self.may_be_base(program, function)
             };
-            if has_suffix(program, index) && is_base() {
+            // Dead code in many large functions would cause refusals, so there it takes more.
+            let may_be_read = |run: &Range<u64>| {
+                let all = program.functions.iter();
+                let with_runs = all.filter(|it| unreached_runs(program, it).next().is_some());
+                (has_loose_constant || function.is_address_taken)
+                    && *are_few.get_or_init(|| is_within_reach(program, with_runs))
+                    || overlaps(distances.get_or_init(|| program.targets_of_any_table()), run)
+            };
+            if has_suffix(program, index) && (function.is_address_taken || is_base()) {
                 (index..=index + 1).for_each(|index| self.mark_loaded(program, index));
             } else if self.has_near_load && (is_nameless || has_inner_padding(program, index))
                 || unreached_runs(program, function).next().is_some()
                     && (self.has_near_load || is_base())
-                || has_loose_address && may_hold_data(program, function, is_hidden, &distances)
-                || may_index_data && ends_with_data(program, function)
+                || has_loose_address && may_hold_data(program, function, is_hidden, may_be_read)
+                || has_loose_address && ends_with_data(program, function)
                 || is_prefix(program, index)
                 || function.has_cut_instruction
             {

@@ -13,7 +13,6 @@ use crate::machine::{Scalars, WORD};
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
-const NEAR_JUMP: &str = "a computed jump may lead into it";
 const OPAQUE: &str = "a jump that cannot be followed may land anywhere in it";
 
 /// What is done with an address.

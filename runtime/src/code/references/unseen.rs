@@ -1,11 +1,12 @@
 //! Keeps what an address may lead to after it has left the analysis's sight, as in memory or in
 //! another function. Only hand-written code has such entries and constants.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gfxpatch_isa::Flow;
 
-use super::{NEAR_JUMP, References, make_opaque};
+use super::{POINTED_INTO, References, make_opaque};
 use crate::code::ranges::overlaps;
 use crate::code::unreached::{
     ends_as_code, has_inner_padding, is_within_reach, starts_as_function,
@@ -24,6 +25,19 @@ fn is_compiled(program: &Program, function: &Function) -> bool {
     starts_as_function(program, body, body.start)
 }
 
+/// Whether a function ends with more no-ops than a pool of constants would have floats of -1.
+fn has_room(function: &Function) -> bool {
+    function.end - function.spare_start >= 8 * WORD
+}
+
+/// Whether a function has other words that no path reaches, even if they read as no-ops.
+fn has_skipped_words(program: &Program, function: &Function) -> bool {
+    let end = if has_room(function) { function.spare_start } else { function.end };
+    let (text, controls) =
+        (&program.texts[function.text], program.controls_in(function.start..end));
+    controls.iter().any(|it| !it.continues() && it.end() < end && !text.is_label(it.end()))
+}
+
 /// Makes each function opaque that one of these distances leads into the middle of.
 pub fn open_table_targets(program: &mut Program, distances: &[Range<u64>]) {
     for index in 0..program.functions.len() {
@@ -35,28 +49,48 @@ pub fn open_table_targets(program: &mut Program, distances: &[Range<u64>]) {
 }
 
 impl References {
-    /// Anything may have been added to a pointer to a function.
+    /// Anything may have been added to a pointer to a function, before a jump or a load.
     pub(super) fn keep_pointees(
         &self,
         program: &mut Program,
         runs_pointer_jump: impl Fn(&Program) -> bool,
     ) {
-        let may_have_entries = |index: &usize| {
-            let function = &program.functions[*index];
-            self.altered.contains(index)
-                || function.is_address_taken && !is_compiled(program, function)
+        let all = 0..program.functions.len();
+        let taken = Vec::from_iter(all.filter(|&index| program.functions[index].is_address_taken));
+        for index in taken.iter().flat_map(|&index| index.saturating_sub(1)..=index) {
+            program.functions[index].is_padding_used |= !has_room(&program.functions[index]);
+        }
+        let in_tables = self.targets_in_tables(program);
+        let must_stay = |&index: &usize| {
+            let function = &program.functions[index];
+            // The pointer to a kernel follows it, and the words around it do not.
+            let may_find_words = has_skipped_words(program, function)
+                || function.kind == Kind::Kernel && in_tables.contains(&function.start);
+            match is_compiled(program, function) {
+                true => self.altered.contains(&index) && runs_pointer_jump(program),
+                false => may_find_words || runs_pointer_jump(program),
+            }
         };
-        let all = Vec::from_iter((0..program.functions.len()).filter(may_have_entries));
-        let sizes = all.iter().map(|&index| &program.functions[index]).map(|it| it.end - it.start);
-        if all.is_empty() || !is_within_reach(program, sizes.sum()) || !runs_pointer_jump(program) {
+        let staying = Vec::from_iter(taken.into_iter().filter(must_stay));
+        if !is_within_reach(program, staying.iter().map(|&index| &program.functions[index])) {
             return;
         }
-        for index in all {
+        for index in staying {
             match self.has_offset_pointer && !is_compiled(program, &program.functions[index]) {
                 true => make_opaque(program, index),
-                false => program.pin(index, NEAR_JUMP),
+                false => program.pin(index, POINTED_INTO),
             }
         }
+    }
+
+    /// What the relocations point to that follow an indexed address in its section.
+    fn targets_in_tables(&self, program: &Program) -> BTreeSet<u64> {
+        let pointers = program.object.relocations.iter().filter_map(|it| it.pointer());
+        let is_in_table = |place: u64| {
+            let table = *self.indexed_data.range(..=place).next_back()?;
+            Some(program.section_at(table)?.1.len() as u64 > place - table)
+        };
+        pointers.filter(|it| is_in_table(it.0) == Some(true)).map(|it| it.1).collect()
     }
 
     /// A distance in data may lead to constants between the functions.
