@@ -163,7 +163,11 @@ impl Instruction {
             for spec in self.isa.operands_of(form) {
                 let is_vector = spec.kind == Kind::Vector
                     || spec.kind == Kind::Source && spec.bits.get(&self.words) >= FIRST_VECTOR;
-                if is_vector && !VECTORS || matches!(spec.kind, Kind::Immediate(_)) {
+                let is_scalar = !is_vector && spec.kind != Kind::Opposite && !spec.switch.exists();
+                if is_vector && !VECTORS
+                    || is_scalar && !SCALARS
+                    || matches!(spec.kind, Kind::Immediate(_))
+                {
                     continue;
                 }
                 match self.value(spec) {

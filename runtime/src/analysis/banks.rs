@@ -134,8 +134,12 @@ impl Analysis<'_> {
     }
 
     /// The banks at the start of each block that is seen to run.
-    fn solve_banks<'c>(&self, calls: impl Fn() -> &'c BankCalls) -> Vec<Option<Banks>> {
-        let (plain, set_last) = (self.graph(), self.banks_set_by_blocks());
+    fn solve_banks<'c>(
+        &self,
+        calls: impl Fn() -> &'c BankCalls,
+        set_last: &[Option<Banks>],
+    ) -> Vec<Option<Banks>> {
+        let plain = self.graph();
         if self.unit.is_opaque && self.switches_banks() {
             return vec![Some(Banks::OPEN); plain.blocks.len()];
         }
@@ -168,7 +172,8 @@ impl Analysis<'_> {
 
     /// Each control that may leave the unit, with the banks that it hands on.
     pub(super) fn banks_at_exits(&self, calls: &BankCalls) -> Vec<(Control, Banks)> {
-        let states = self.solve_banks(|| calls).into_iter().zip(self.banks_set_by_blocks());
+        let set_last = self.banks_set_by_blocks();
+        let states = self.solve_banks(|| calls, &set_last).into_iter().zip(set_last);
         let blocks = self.graph().blocks.iter().zip(states).filter(|(block, _)| block.leaves);
         let exit = |(block, (before, set)): (&Block, (Option<Banks>, Option<Banks>))| {
             Some((block.control?, set.unwrap_or(before?)))
@@ -181,7 +186,7 @@ impl Analysis<'_> {
         let calls = || self.whole.bank_calls.get_or_init(|| BankCalls::solve(self.whole));
         let (blocks, set_last) = (&self.graph().blocks, self.banks_set_by_blocks());
         let mut falling_in = None;
-        let complete = self.solve_banks(calls).into_iter().zip(blocks).zip(set_last);
+        let complete = self.solve_banks(calls, &set_last).into_iter().zip(blocks).zip(set_last);
         let complete = complete.map(|((state, block), set)| {
             let state = state.or(falling_in).unwrap_or_else(|| match block.start == block.end {
                 true => Banks::OPEN,

@@ -134,6 +134,7 @@ impl<'p> Pass<'p> {
         outcome: &'s mut Outcome,
     ) -> Settler<'s> {
         self.stream.begin_site(sees_outside);
+        self.repeats.iter_mut().for_each(|repeats| repeats.catch_up(self.stream.run.get_mut()));
         let (stream, sequence) = (&mut *self.stream, &mut *self.sequence);
         Settler { book: self.book, selection: &self.selection, origin, stream, sequence, outcome }
     }
@@ -177,7 +178,7 @@ impl<'p> Pass<'p> {
         if is_plain
             && let Some(repeats) = &mut self.repeats
             && let Some(changed_by) =
-                repeats.repeat(self.analysis, self.function, address, self.stream)
+                repeats.repeat(self.analysis, self.function, address, &mut self.stream.edits)
         {
             if changed_by != 0 {
                 self.out.sites.push((address, changed_by));

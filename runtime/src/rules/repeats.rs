@@ -7,9 +7,8 @@ use std::ops::Range;
 
 use super::neighbours::Run;
 use super::site::{Origin, Reliance};
-use super::stream::Stream;
 use crate::analysis::Analysis;
-use crate::code::{Function, InContext, Memo};
+use crate::code::{Edits, Function, InContext, Memo};
 use crate::machine::{Banks, size_of};
 
 const MOST_NODES: usize = 4096;
@@ -31,6 +30,8 @@ pub(super) struct Repeats {
     misses: u32,
     /// The site that was expanded last, which is the next in the code, and its leaf if it has one.
     next_site: (u64, Option<NodeId>),
+    /// The run of the last repeated site that has one, and that site, until a rule may ask for it.
+    last_run: Option<(u16, u64)>,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +82,7 @@ impl Repeats {
             runs: Vec::with_capacity(USUAL_NODES / 2),
             misses: 0,
             next_site: (0, None),
+            last_run: None,
         }
     }
 
@@ -121,7 +123,7 @@ impl Repeats {
         analysis: &Analysis,
         function: &Function,
         address: u64,
-        stream: &mut Stream,
+        edits: &mut Edits,
     ) -> Option<u128> {
         self.misses = Some(self.misses + 1).filter(|&misses| misses <= PATIENCE)?;
         let (key, end) = key(analysis, function, address)?;
@@ -136,14 +138,20 @@ impl Repeats {
         };
         (!starts_block || analysis.program.texts[function.text].is_label(address)).then_some(())?;
         if *changed_by != 0 {
-            stream.edits.push_words(address..end, false, &self.words[words.clone()]);
+            edits.push_words(address..end, false, &self.words[words.clone()]);
         }
-        stream.edits.keep_together(address, address + together);
-        if let Some(run) = run {
-            stream.run.get_mut().resume(&self.runs[usize::from(*run)], address);
-        }
+        edits.keep_together(address, address + together);
+        self.last_run = run.map(|run| (run, address)).or(self.last_run);
         (self.misses, self.next_site) = (0, (address, Some(node)));
         Some(*changed_by)
+    }
+
+    /// Makes `run` what it would be if the rules had seen each repeated site.
+    #[inline(always)]
+    pub fn catch_up(&mut self, run: &mut Run) {
+        if let Some((last, address)) = self.last_run.take() {
+            run.resume(&self.runs[usize::from(last)], address);
+        }
     }
 
     /// Records the site that was just expanded, if the tree can hold all that its rules relied on.

@@ -50,10 +50,13 @@ impl VectorSearch {
 
 /// The instructions of a function that may name one of `vectors`.
 fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64> {
-    let mut any_bank = Vectors::NONE;
-    for number in vectors.members().map(|number| number % Banks::SIZE) {
-        // A tuple can reach from one bank into the next.
-        [number, number + Banks::SIZE].into_iter().for_each(|it| any_bank.insert(it..it + 1));
+    // For each number in a field, how far the next of them is. A tuple can reach into the next bank.
+    let mut gaps = [u8::MAX; Banks::SIZE as usize];
+    for (number, gap) in
+        vectors.members().flat_map(|it| (0..LONGEST_TUPLE).map(move |gap| (it, gap)))
+    {
+        let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
+        *nearest = (gap as u8).min(*nearest);
     }
     let (mut known, mut found) = (Memo::<bool>::new(1 << 13), Vec::new());
     let mut visit = |address, key: Option<u128>| {
@@ -61,7 +64,7 @@ fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64>
             let instruction = program.decode(function, address)?;
             let mut meets = instruction.is_indexed();
             instruction.for_each_vector(|Register { index, count, .. }, _, _| {
-                meets |= any_bank.meets(index..index + u16::from(count));
+                meets |= gaps[usize::from(index % Banks::SIZE)] < count;
             });
             Some(meets)
         };
