@@ -759,3 +759,30 @@ fn the_address_of_one_pool_of_constants_may_lead_to_another() {
     let other = format!(".type g,@function\ng: {SITE}\n {pool}\n s_set_pc_i64 s[30:31]\n");
     assert!(is_rewritten(&kernel, &(other + &large())));
 }
+
+#[test]
+fn a_large_hand_written_function_keeps_its_entries_and_those_of_others() {
+    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
+    let steps = two_entries("v_nop");
+    let body = "v_not_b32 v8, v8\n".repeat(17_000);
+    let saved = through_memory(20);
+    for rest in [steps.replace("s_set_pc", &(body + "s_set_pc")), steps + &large()] {
+        let other = if rest.contains("large:") { "large" } else { "steps" };
+        let rest = format!("{thunk}{rest}.data\n.Lpointer: .quad {other}");
+        for index in
+            [format!("s_or_b32 s20, s20, 32\n {saved}"), format!("{saved}\n s_or_b32 s20, s20, 32")]
+        {
+            assert!(is_rewritten(
+                &format!("{}\n {index}\n {call}\n {END}", address("steps")),
+                &rest
+            ));
+        }
+    }
+}
+
+#[test]
+fn a_table_of_labels_that_nothing_reads_makes_no_data_of_them() {
+    let kernel =
+        format!("s_cmp_eq_u32 s2, 0\n s_cbranch_scc0 .Lend\n .Lcase: {SITE}\n .Lend: {END}");
+    assert!(is_rewritten(&kernel, ".data\n.Ltable: .quad .Lcase, .Lend"));
+}

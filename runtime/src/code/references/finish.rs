@@ -132,7 +132,10 @@ impl References {
     /// The words that may be constants, though execution seems to fall into them, as after a branch
     /// that is always taken.
     fn blocks_fallen_into(&self, program: &Program) -> Vec<Range<u64>> {
-        let taken = self.taken.keys().filter(|it| !self.accepted.contains_key(it));
+        // A computed `goto` that was optimised away leaves a table of labels that nothing reads.
+        let may_be_read = |it: &u64| self.escaped.contains(it) || !self.indexed_data.is_empty();
+        let taken =
+            self.taken.keys().filter(|it| !self.accepted.contains_key(it) && may_be_read(it));
         let starts =
             taken.map(|&it| (it, false)).chain(self.loaded_blocks.iter().map(|&it| (it, true)));
         Vec::from_iter(starts.filter_map(|(start, is_loaded)| {

@@ -170,7 +170,8 @@ impl References {
             Reference::EscapeAltered => {
                 self.take(program, target, false);
                 self.altered.insert(index);
-                if is_small(program, &program.functions[index]) {
+                let function = &program.functions[index];
+                if is_small(program, function) || !unseen::is_compiled(program, function) {
                     make_opaque(program, index);
                 }
             }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use gfxpatch_isa::Flow;
 
 use super::{POINTED_INTO, References, make_opaque};
+use crate::code::addresses::Transfer;
 use crate::code::ranges::overlaps;
 use crate::code::unreached::{
     ends_as_code, has_inner_padding, is_within_reach, starts_as_function,
@@ -14,8 +15,11 @@ use crate::code::unreached::{
 use crate::code::{Control, Exit, Function, Kind, Program};
 use crate::machine::WORD;
 
+/// More functions than this come from a generator, and may leave no room for trampolines.
+const MOST_BY_HAND: usize = 1000;
+
 /// A function that has moved leaves only a jump, so its body decides.
-fn is_compiled(program: &Program, function: &Function) -> bool {
+pub fn is_compiled(program: &Program, function: &Function) -> bool {
     let moved_to = || {
         let [jump] = program.controls_in(function.start..function.end) else { return None };
         let body = program.function_starting_at(program.only_target(jump)?)?;
@@ -61,25 +65,30 @@ impl References {
             program.functions[index].is_padding_used |= !has_room(&program.functions[index]);
         }
         let in_tables = self.targets_in_tables(program);
-        let must_stay = |&index: &usize| {
+        let (mut compiled, mut by_hand): (Vec<_>, Vec<_>) =
+            taken.iter().partition(|&&index| is_compiled(program, &program.functions[index]));
+        compiled.retain(|index| self.altered.contains(index) && runs_pointer_jump(program));
+        by_hand.retain(|&index| {
             let function = &program.functions[index];
             // The pointer to a kernel follows it, and the words around it do not.
-            let may_find_words = has_skipped_words(program, function)
-                || function.kind == Kind::Kernel && in_tables.contains(&function.start);
-            match is_compiled(program, function) {
-                true => self.altered.contains(&index) && runs_pointer_jump(program),
-                false => may_find_words || runs_pointer_jump(program),
-            }
-        };
-        let staying = Vec::from_iter(taken.into_iter().filter(must_stay));
-        if !is_within_reach(program, staying.iter().map(|&index| &program.functions[index])) {
-            return;
+            function.kind == Kind::Kernel && in_tables.contains(&function.start)
+                || has_skipped_words(program, function)
+                || runs_pointer_jump(program)
+        });
+        let can_stay =
+            |all: &[usize]| is_within_reach(program, all.iter().map(|&it| &program.functions[it]));
+        if !can_stay(&compiled) {
+            compiled.clear();
         }
-        for index in staying {
-            match self.has_offset_pointer && !is_compiled(program, &program.functions[index]) {
-                true => make_opaque(program, index),
-                false => program.pin(index, POINTED_INTO),
-            }
+        // A pointer that comes straight from where a relocation stores it has its target known too.
+        let is_blind = |it: &(u64, Transfer)| it.1.exit == Exit::Unknown && it.1.targets.is_empty();
+        let may_be_offset = self.has_offset_pointer || program.transfers.iter().any(is_blind);
+        if !(can_stay(&by_hand) || may_be_offset && by_hand.len() <= MOST_BY_HAND) {
+            by_hand.clear();
+        }
+        compiled.iter().chain(&by_hand).for_each(|&index| program.pin(index, POINTED_INTO));
+        if self.has_offset_pointer {
+            by_hand.into_iter().for_each(|index| make_opaque(program, index));
         }
     }
 
