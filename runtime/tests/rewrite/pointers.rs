@@ -786,3 +786,17 @@ fn a_table_of_labels_that_nothing_reads_makes_no_data_of_them() {
         format!("s_cmp_eq_u32 s2, 0\n s_cbranch_scc0 .Lend\n .Lcase: {SITE}\n .Lend: {END}");
     assert!(is_rewritten(&kernel, ".data\n.Ltable: .quad .Lcase, .Lend"));
 }
+
+#[test]
+fn a_callee_may_load_through_a_return_address_that_it_has_saved() {
+    let (saved, back) = (through_memory(30), "s_set_pc_i64 s[30:31]");
+    let load = store_from("s[30:31]");
+    let (call, far) =
+        callee(&format!("{saved}\n {}\n {back}", load.replacen(", 0\n", ", 12\n", 1)));
+    assert!(is_rewritten(&format!("{call}\n {SITE}\n s_endpgm\n .long 0x40200000"), &far));
+
+    let skips = format!("{saved}\n {load}\n s_add_nc_u64 s[30:31], s[30:31], 4\n {back}");
+    let rest = format!(".long 0xbf850001\n {END}");
+    assert!(!is_rewritten(&format!("{call}\n {rest}"), &callee(&skips).1));
+    assert!(!is_rewritten(&format!("s_call_i64 s[30:31], .Lsub\n {rest}\n .Lsub: {skips}"), ""));
+}

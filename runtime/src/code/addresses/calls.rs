@@ -6,7 +6,7 @@ use gfxpatch_isa::Flow;
 
 use super::{Call, Inputs, OffsetUse, Outcomes};
 use crate::code::references::{Reference, References};
-use crate::code::{Function, Kind, Program};
+use crate::code::{Control, Function, Kind, Program};
 
 /// So many controls of a unit are searched for the return of a function that has none of its own.
 const NEAREST_CONTROLS: usize = 256;
@@ -27,7 +27,8 @@ impl Program<'_> {
             let own = new.entry(self.unit_at(entry)).or_insert_with(|| usual.clone());
             own.return_pairs.entry(entry).or_default().extend(pairs);
         }
-        for (call, _) in self.calls_with_offset_returns(outcomes) {
+        let calls = self.calls_with_offset_returns(outcomes).into_iter();
+        for (call, _) in calls.filter(|it| !matches!(it.1, OffsetUse::Stored(_))) {
             let own = new.entry(self.unit_at(call.address)).or_insert_with(|| usual.clone());
             own.follows_callees = true;
         }
@@ -138,7 +139,15 @@ impl Program<'_> {
     /// A call through a pointer cannot be followed into such a callee, which may then return anywhere.
     pub(super) fn distrust_callers(&mut self, outcomes: &Outcomes, references: &mut References) {
         for (call, usage) in self.calls_with_offset_returns(outcomes) {
-            if call.callee.is_none() && usage != OffsetUse::Copy {
+            if let OffsetUse::Stored(may_skip) = usage {
+                let link =
+                    self.controls_in(call.address..call.address + 1).first().map(Control::end);
+                references.add(
+                    self,
+                    link.unwrap_or(call.address),
+                    Reference::StoredLink { may_skip },
+                );
+            } else if call.callee.is_none() && usage != OffsetUse::Copy {
                 references.add(self, call.address, Reference::JumpNear);
                 if usage == OffsetUse::Load {
                     references.add(self, call.address, Reference::LoadOnwards);

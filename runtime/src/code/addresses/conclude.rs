@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
-use super::{Exit, OffsetUse, Outcome, Transfer};
-use crate::code::references::Reference;
+use super::{Computed, Exit, OffsetUse, Outcome, Transfer};
+use crate::code::references::{Reference, is_compiled};
 use crate::code::{Aim, Builder, Part, Step};
 
 impl Walk<'_> {
@@ -54,6 +54,13 @@ impl Walk<'_> {
                         }) && self.outcome.has_computed_jump();
                     let usage = if loads { OffsetUse::Load } else { OffsetUse::Jump };
                     self.outcome.offset_returns.extend((loads || jumps).then_some((pair, usage)));
+                    let is_by_hand = |it| !is_compiled(self.program, it);
+                    if own.contains(&Use::Escape) {
+                        let may_skip = self.has_computed_return();
+                        if may_skip || self.program.members(self.unit).iter().any(is_by_hand) {
+                            self.outcome.offset_returns.insert((pair, OffsetUse::Stored(may_skip)));
+                        }
+                    }
                     continue;
                 }
                 // It is a callee's own.
@@ -174,6 +181,8 @@ impl Walk<'_> {
                     if matches!(address.origin, Origin::Call(_))
                         && (self.has_pointer_goto || self.is_returned_to(id)) =>
                 {
+                    let may_skip = self.has_computed_return();
+                    self.outcome.references.push((value, Reference::StoredLink { may_skip }));
                     Reference::Call
                 }
                 Use::EscapeNear | Use::LeftOverNear if address.class == Class::Label => {
@@ -196,6 +205,12 @@ impl Walk<'_> {
             self.outcome.references.push((value, reference));
         }
         moves_along
+    }
+
+    /// Whether a jump that is no call goes to the result of arithmetic that is not followed.
+    fn has_computed_return(&self) -> bool {
+        let jumps = self.outcome.computed.iter().filter(|it| it.1 == Computed::Anywhere);
+        jumps.flat_map(|it| self.program.controls_in(it.0..it.0 + 1)).any(|it| !it.is_call())
     }
 
     /// Whether an address is just that of the instruction which runs next.

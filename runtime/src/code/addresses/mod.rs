@@ -86,6 +86,9 @@ enum OffsetUse {
     Copy,
     Jump,
     Load,
+    /// Hand-written code stores it, and may then load through it. The flag tells whether that code
+    /// also has a jump that cannot be followed, with which it may return past what it loads.
+    Stored(bool),
 }
 
 /// How other code enters a unit, besides at its functions and with the usual return address.

@@ -52,6 +52,7 @@ impl References {
             let is_nameless = function.is_nameless();
             let is_base = || {
                 function.is_callee() && function.is_called && self.may_be_base(program, function)
+                    || self.with_stored_links.contains(&index)
             };
             // Dead code in many large functions would cause refusals, so there it takes more.
             let may_be_read = |run: &Range<u64>| {

@@ -10,6 +10,7 @@ use std::ops::Range;
 use super::unreached::{ends_as_code, is_small};
 use super::{Function, Kind, Program, ranges, within};
 use crate::machine::{Scalars, WORD};
+pub use unseen::is_compiled;
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
@@ -40,6 +41,8 @@ pub enum Reference {
     EscapeNear,
     /// A function's address does, after other arithmetic than a sum. That may be a tag or an index.
     EscapeAltered,
+    /// A call leaves it, and its callee stores it. That may then return past the words there.
+    StoredLink { may_skip: bool },
     /// It has served a jump or a call, and a register still holds it when other code takes over.
     LeftOver { is_called: bool },
     /// The same, but it has only served loads.
@@ -67,6 +70,8 @@ pub struct References {
     entered: BTreeSet<usize>,
     /// Those whose address has been through other arithmetic than a sum.
     altered: BTreeSet<usize>,
+    /// Those that hold a [`Reference::StoredLink`].
+    with_stored_links: BTreeSet<usize>,
     /// The functions that data may be loaded from.
     pub loaded: BTreeSet<usize>,
     /// The relocated words that read as an instruction's operand, each with its target.
@@ -171,9 +176,15 @@ impl References {
                 self.take(program, target, false);
                 self.altered.insert(index);
                 let function = &program.functions[index];
-                if is_small(program, function) || !unseen::is_compiled(program, function) {
+                if is_small(program, function) || !is_compiled(program, function) {
                     make_opaque(program, index);
                 }
+            }
+            Reference::StoredLink { may_skip } => {
+                if may_skip {
+                    self.load(program, target, end);
+                }
+                self.with_stored_links.insert(index);
             }
             Reference::LoadOnwards => self.load(program, target, end),
             Reference::LoadBlock => _ = self.loaded_blocks.insert(target),
