@@ -175,8 +175,7 @@ impl References {
             Reference::EscapeAltered => {
                 self.take(program, target, false);
                 self.altered.insert(index);
-                let function = &program.functions[index];
-                if is_small(program, function) || !is_compiled(program, function) {
+                if is_small(program, &program.functions[index]) {
                     make_opaque(program, index);
                 }
             }

@@ -68,6 +68,9 @@ impl References {
         let (mut compiled, mut by_hand): (Vec<_>, Vec<_>) =
             taken.iter().partition(|&&index| is_compiled(program, &program.functions[index]));
         compiled.retain(|index| self.altered.contains(index) && runs_pointer_jump(program));
+        for &index in by_hand.iter().filter(|index| self.altered.contains(index)) {
+            make_opaque(program, index);
+        }
         by_hand.retain(|&index| {
             let function = &program.functions[index];
             // The pointer to a kernel follows it, and the words around it do not.
