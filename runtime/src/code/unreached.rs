@@ -47,12 +47,9 @@ pub fn only_ends_program(program: &Program, function: &Function, address: u64) -
     flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
 }
 
-/// Whether words without a symbol or a terminator lead up to a function whose address is taken. They
-/// may be loaded through that address.
-pub fn is_prefix(program: &Program, index: usize) -> bool {
-    let [words, next, ..] = &program.functions[index..] else { return false };
+/// Whether a function is only words without a symbol or a terminator, which no code runs into.
+pub fn is_pool(program: &Program, words: &Function) -> bool {
     words.kind == Kind::Unnamed
-        && next.is_address_taken
         && !words.is_entered_by_code
         && !ends_as_code(program, words, words.start)
 }
@@ -104,7 +101,7 @@ pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<I
 }
 
 /// So much code can stay put at little risk of a refusal, as its trampolines are within reach.
-fn most_pinned(program: &Program) -> u64 {
+pub fn most_pinned(program: &Program) -> u64 {
     WORD << (program.machine.branch_offset.width - 2)
 }
 

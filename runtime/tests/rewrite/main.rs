@@ -24,6 +24,7 @@ mod kernels;
 mod legality;
 mod neighbours;
 mod objects;
+mod offsets;
 mod pinned;
 mod pointers;
 mod random_programs;

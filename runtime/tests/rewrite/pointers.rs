@@ -2,12 +2,10 @@
 
 use gfxpatch_prove::Nans;
 use gfxpatch_prove::whole::Original;
-use gfxpatch_testkit::{address_of, function, kernel, object_of};
+use gfxpatch_testkit::object_of;
 
-use crate::support::{gfx1250, patch};
-
-const SITE: &str = "ds_store_2addr_b32 v0, v8, v2 offset1:1";
-const END: &str = "global_store_b32 v3, v8, s[0:1]\n s_endpgm";
+pub const SITE: &str = "ds_store_2addr_b32 v0, v8, v2 offset1:1";
+pub const END: &str = "global_store_b32 v3, v8, s[0:1]\n s_endpgm";
 /// The kernel loads these words, which read as a clause. So those that no path reaches may be data.
 const CONSTANT: &str = "s_get_pc_i64 s[40:41]
     s_add_nc_u64 s[40:41], s[40:41], .Lconstant@rel64+4
@@ -18,12 +16,12 @@ const CONSTANT: &str = "s_get_pc_i64 s[40:41]
     .Lconstant: .long 0xbf850001
     .Lpast:";
 
-fn address(label: &str) -> String {
+pub fn address(label: &str) -> String {
     format!("s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], {label}@rel64+4")
 }
 
 /// Saves the pair at `first` in private memory, and loads it again.
-fn through_memory(first: u32) -> String {
+pub fn through_memory(first: u32) -> String {
     let second = first + 1;
     format!(
         "v_mov_b32 v4, s{first}\n v_mov_b32 v5, s{second}\n scratch_store_b64 off, v[4:5], off
@@ -34,7 +32,7 @@ fn through_memory(first: u32) -> String {
 
 /// Whether a kernel and what follows it are rewritten. An output must pass the differential test.
 #[track_caller]
-fn is_rewritten(kernel: &str, rest: &str) -> bool {
+pub fn is_rewritten(kernel: &str, rest: &str) -> bool {
     let source = format!(
         "; gfx1250\n.text\n.globl k\n.p2align 8\n.type k,@function\nk:\n{kernel}\n.size k, .-k\n{rest}
          .rodata\n.p2align 6\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 272\n.amdhsa_next_free_sgpr 64
@@ -65,7 +63,7 @@ fn a_table_of_distances_whose_address_was_saved_may_lead_anywhere() {
 }
 
 /// A call of `f`, and its definition.
-fn callee(body: &str) -> (&'static str, String) {
+pub fn callee(body: &str) -> (&'static str, String) {
     let call = "s_get_pc_i64 s[28:29]\n s_add_nc_u64 s[28:29], s[28:29], f@rel64+4
         s_swap_pc_i64 s[30:31], s[28:29]";
     (call, format!(".type f,@function\nf: {body}\n.size f, .-f\n"))
@@ -398,7 +396,7 @@ fn words_just_before_a_function_stay_with_its_address() {
 }
 
 /// Stores the word that a pair points at.
-fn store_from(pair: &str) -> String {
+pub fn store_from(pair: &str) -> String {
     format!(
         "s_load_b32 s4, {pair}, 0\n s_wait_kmcnt 0\n v_mov_b32 v8, s4\n global_store_b32 v3, v8, s[0:1]"
     )
@@ -565,238 +563,4 @@ fn a_callee_finds_the_constant_after_its_end() {
          .Lconstant: .long 0x3f800000\n.p2align 8\n.type g,@function\ng: s_set_pc_i64 s[30:31]"
     );
     assert!(is_rewritten(&call, &rest));
-}
-
-/// A function that takes its section past 64 KiB.
-fn large() -> String {
-    let body = "v_not_b32 v8, v8\n".repeat(17_000);
-    format!(".p2align 8\n.type large,@function\nlarge: {body} s_set_pc_i64 s[30:31]\n")
-}
-
-/// A function with a second entry 32 bytes in. `first` takes 4 bytes.
-fn two_entries(first: &str) -> String {
-    let step = format!("{SITE}\n v_add_nc_u32 v8, 0x1234, v8\n");
-    format!(
-        ".p2align 6\n.type steps,@function\nsteps: {first}\n {step} {} {step} s_set_pc_i64 s[30:31]\n",
-        "v_not_b32 v8, v8\n".repeat(3)
-    )
-}
-
-const OPENING_WAIT: &str = "s_wait_loadcnt_dscnt 0";
-
-#[test]
-fn any_arithmetic_may_index_a_function_in_a_large_section() {
-    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
-    let rest = format!("{thunk}{}{}", two_entries(OPENING_WAIT), large());
-    for index in [
-        "s_or_b32 s20, s20, 32",
-        "s_add_co_i32 s20, s20, 32",
-        "s_lshr_b64 s[22:23], s[20:21], 5\n s_or_b32 s22, s22, 1\n s_lshl_b32 s20, s22, 5",
-        "v_lshl_add_u64 v[4:5], 4, 3, s[20:21]
-         v_readfirstlane_b32 s20, v4\n v_readfirstlane_b32 s21, v5",
-    ] {
-        assert!(is_rewritten(&format!("{}\n {index}\n {call}\n {END}", address("steps")), &rest));
-    }
-}
-
-#[test]
-fn a_constant_may_be_added_to_a_pointer_that_a_relocation_stores() {
-    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
-    let kernel = format!(
-        "{}\n s_load_b64 s[20:21], s[20:21], 0\n s_wait_kmcnt 0
-         s_add_nc_u64 s[20:21], s[20:21], 32\n {call}\n {END}",
-        address(".Lpointer")
-    );
-    let rest = format!("{thunk}{}.data\n.Lpointer: .quad steps", two_entries(OPENING_WAIT));
-    assert!(is_rewritten(&kernel, &rest));
-}
-
-#[test]
-fn anything_may_be_added_to_a_pointer_to_a_hand_written_function() {
-    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
-    let indexed = "s_and_b32 s8, s2, 8\n s_load_b64 s[20:21], s[20:21], s8\n s_wait_kmcnt 0";
-    let in_vectors = "v_mov_b64 v[4:5], s[20:21]\n v_add_nc_u64 v[4:5], 32, v[4:5]
-        v_readfirstlane_b32 s20, v4\n v_readfirstlane_b32 s21, v5\n s_swap_pc_i64 s[30:31], s[20:21]";
-    for pointer in [
-        format!("{}\n {indexed}", address(".Ltable")),
-        format!("{}\n {}", address("steps"), through_memory(20)),
-    ] {
-        for jump in [&format!("s_add_co_i32 s20, s20, 32\n {call}"), in_vectors] {
-            for more in [String::new(), large()] {
-                let table = ".data\n.Ltable: .quad steps, steps";
-                let rest = format!("{thunk}{}{more}{table}", two_entries("v_nop"));
-                assert!(is_rewritten(&format!("{pointer}\n {jump}\n {END}"), &rest));
-            }
-        }
-    }
-}
-
-#[test]
-fn a_table_may_hold_keys_beside_its_distances() {
-    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
-    let entries = "7, steps+4-.Ltable, 9, steps+32-.Ltable";
-    let rest = format!("{thunk}{}.rodata\n.Ltable: .long {entries}", two_entries(OPENING_WAIT));
-    for load in ["s_load_b32 s23, s[20:21], s8 offset:4", "s_load_b64 s[22:23], s[20:21], s8"] {
-        let kernel = format!(
-            "{}\n s_and_b32 s8, s2, 8\n s_or_b32 s8, s8, 8\n {load}\n s_wait_kmcnt 0
-             s_ashr_i32 s24, s23, 31\n s_add_co_u32 s20, s20, s23\n s_add_co_ci_u32 s21, s21, s24
-             {call}\n {END}",
-            address(".Ltable")
-        );
-        assert!(is_rewritten(&kernel, &rest));
-    }
-}
-
-#[test]
-fn indexed_constants_that_read_as_alignment_stay_in_a_large_section() {
-    let load = "s_get_pc_i64 s[20:21]\n .Lbase: s_and_b32 s8, s2, 4
-        s_add_co_u32 s8, s8, .Lconstants-.Lbase\n s_load_b32 s4, s[20:21], s8
-        s_wait_kmcnt 0\n v_mov_b32 v8, s4";
-    let function = format!(".p2align 8\n.type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
-    let rest = format!("{function}\n.size f, .-f\n.Lconstants: s_nop 0\n s_nop 0\n{}", large());
-    assert!(is_rewritten(&format!("{load}\n {END}"), &rest));
-}
-
-#[test]
-fn a_helper_may_read_a_table_of_any_layout() {
-    let lookup = "s_load_b32 s22, s[20:21], s8 offset:68\n s_wait_kmcnt 0\n s_mov_b32 s23, 0
-        s_add_nc_u64 s[20:21], s[20:21], s[22:23]";
-    let header = "0, ".repeat(16);
-    let table = format!(".rodata\n.Ltable: .long {header}1, .Lfirst-.Ltable, 2, .Lsecond-.Ltable");
-    let jump = "s_set_pc_i64 s[20:21]";
-    for (in_helper, in_kernel) in [("s_set_pc_i64 s[30:31]", jump), (jump, "")] {
-        let (call, helper) = callee(&format!("{OPENING_WAIT}\n {lookup}\n {in_helper}"));
-        let kernel = format!(
-            "{SITE}\n s_bitcmp1_b32 s3, 1\n s_cbranch_scc1 .Lfirst\n {}\n s_and_b32 s8, s2, 8
-             {call}\n {in_kernel}\n .Lfirst: {SITE}\n v_not_b32 v8, v8\n .Lsecond: {SITE}\n {END}",
-            address(".Ltable")
-        );
-        let other = ".p2align 8\n.type other,@function\nother: s_endpgm\n";
-        assert!(is_rewritten(&kernel, &format!("{helper}{other}{}{table}", large())));
-    }
-}
-
-#[test]
-fn a_distance_in_data_may_lead_to_constants_that_read_as_padding() {
-    let kernel = format!(
-        "{SITE}\n {}\n s_load_b64 s[22:23], s[20:21], 0\n s_wait_kmcnt 0
-         s_add_nc_u64 s[20:21], s[20:21], s[22:23]\n s_load_b64 s[4:5], s[20:21], 0
-         s_wait_kmcnt 0\n v_mov_b32 v8, s4\n v_xor_b32 v8, s5, v8\n {END}",
-        address(".Ltable")
-    );
-    for constants in ["0, 0", "0xbf800000, 0xbf800000", "0xbf800000, 0x3f000000"] {
-        let table = ".rodata\n.p2align 3\n.Ltable: .quad .Lconstants-.Ltable";
-        let rest = format!(".Lconstants: .long {constants}\n{}{table}", large());
-        assert!(is_rewritten(&kernel, &rest));
-    }
-}
-
-#[test]
-fn a_compiled_function_still_moves_if_its_address_is_split_or_tagged() {
-    for change in [
-        "s_mov_b32 s8, 32\n s_lshr_b64 s[22:23], s[20:21], s8",
-        "s_or_b32 s20, s20, 1",
-        "s_mov_b64 s[8:9], 1\n s_or_b64 s[20:21], s[20:21], s[8:9]",
-    ] {
-        let call = "s_swap_pc_i64 s[30:31], s[0:1]\n s_endpgm";
-        let object = gfx1250()
-            .with(kernel("k", format!("{}\n {change}\n {call}", address_of(20, "f"))))
-            .with(function("f", format!("{OPENING_WAIT}\n {SITE}\n s_set_pc_i64 s[30:31]")));
-        assert_eq!(patch(&object.build()).report.trampolines, 0, "{change}");
-    }
-}
-
-#[test]
-fn constants_stay_at_their_distance_from_a_function_whose_address_was_saved() {
-    let (body, back) = (format!("{SITE}\n {SITE}"), "s_set_pc_i64 s[30:31]");
-    for word in ["0xbf800000", "0", "0x3f000000"] {
-        let constant = format!(".Lconstant: .long {word}");
-        let skipped = format!("s_branch .Lpast\n {constant}\n .Lpast:");
-        let places = [
-            (String::new(), format!("{skipped} {body}\n {back}"), String::new()),
-            (String::new(), format!("{body}\n {back}\n {constant}"), String::new()),
-            (String::new(), format!("{body}\n {back}"), constant.clone()),
-            (constant.clone(), format!("{body}\n {back}"), String::new()),
-        ];
-        for (before, inside, after) in places {
-            let sum = "s_add_nc_u64 s[20:21], s[20:21], .Lconstant-g";
-            let load = format!("{sum}\n {}", store_from("s[20:21]"));
-            let kernel =
-                format!("{SITE}\n {}\n {}\n {load}\n s_endpgm", address("g"), through_memory(20));
-            let g = format!(".type g,@function\ng: {inside}\n.size g, .-g");
-            assert!(is_rewritten(&kernel, &format!("{before}\n{g}\n{after}\n{}", large())));
-        }
-    }
-}
-
-#[test]
-fn a_kernel_whose_address_is_in_a_table_stays_with_its_constants() {
-    let load = store_from("s[20:21]").replacen(", 0\n", ", .Lconstant-k\n", 1);
-    let kernel = format!(
-        "{}{}\n s_and_b32 s8, s2, 8\n s_load_b64 s[20:21], s[20:21], s8\n s_wait_kmcnt 0\n {load}
-         s_endpgm",
-        format!("{SITE}\n").repeat(20),
-        address(".Ltable")
-    );
-    for word in ["0xbf800000", "0x3f000000"] {
-        assert!(is_rewritten(
-            &kernel,
-            &format!(".Lconstant: .long {word}\n.data\n.Ltable: .quad k, k")
-        ));
-    }
-}
-
-#[test]
-fn the_address_of_one_pool_of_constants_may_lead_to_another() {
-    let sum = "s_add_nc_u64 s[20:21], s[20:21], .Lsecond-.Lfirst";
-    let kernel = format!(
-        "{}\n {}\n {sum}\n {}\n s_endpgm\n .Lfirst: .long 1",
-        address(".Lfirst"),
-        through_memory(20),
-        store_from("s[20:21]")
-    );
-    let pool = "s_branch .Lpast\n .Lsecond: .long 0x3f000000\n .Lpast:";
-    let other = format!(".type g,@function\ng: {SITE}\n {pool}\n s_set_pc_i64 s[30:31]\n");
-    assert!(is_rewritten(&kernel, &(other + &large())));
-}
-
-#[test]
-fn a_large_hand_written_function_keeps_its_entries_and_those_of_others() {
-    let (call, thunk) = callee("s_set_pc_i64 s[20:21]");
-    let steps = two_entries("v_nop");
-    let body = "v_not_b32 v8, v8\n".repeat(17_000);
-    let saved = through_memory(20);
-    for rest in [steps.replace("s_set_pc", &(body + "s_set_pc")), steps + &large()] {
-        let other = if rest.contains("large:") { "large" } else { "steps" };
-        let rest = format!("{thunk}{rest}.data\n.Lpointer: .quad {other}");
-        for index in
-            [format!("s_or_b32 s20, s20, 32\n {saved}"), format!("{saved}\n s_or_b32 s20, s20, 32")]
-        {
-            assert!(is_rewritten(
-                &format!("{}\n {index}\n {call}\n {END}", address("steps")),
-                &rest
-            ));
-        }
-    }
-}
-
-#[test]
-fn a_table_of_labels_that_nothing_reads_makes_no_data_of_them() {
-    let kernel =
-        format!("s_cmp_eq_u32 s2, 0\n s_cbranch_scc0 .Lend\n .Lcase: {SITE}\n .Lend: {END}");
-    assert!(is_rewritten(&kernel, ".data\n.Ltable: .quad .Lcase, .Lend"));
-}
-
-#[test]
-fn a_callee_may_load_through_a_return_address_that_it_has_saved() {
-    let (saved, back) = (through_memory(30), "s_set_pc_i64 s[30:31]");
-    let load = store_from("s[30:31]");
-    let (call, far) =
-        callee(&format!("{saved}\n {}\n {back}", load.replacen(", 0\n", ", 12\n", 1)));
-    assert!(is_rewritten(&format!("{call}\n {SITE}\n s_endpgm\n .long 0x40200000"), &far));
-
-    let skips = format!("{saved}\n {load}\n s_add_nc_u64 s[30:31], s[30:31], 4\n {back}");
-    let rest = format!(".long 0xbf850001\n {END}");
-    assert!(!is_rewritten(&format!("{call}\n {rest}"), &callee(&skips).1));
-    assert!(!is_rewritten(&format!("s_call_i64 s[30:31], .Lsub\n {rest}\n .Lsub: {skips}"), ""));
 }

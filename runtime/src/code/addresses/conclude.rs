@@ -201,6 +201,10 @@ impl Walk<'_> {
             self.outcome
                 .own_starts
                 .extend((is_own && reference == Reference::Escape).then_some(value));
+            let is_base = matches!(reference, Reference::JumpNear | Reference::EscapeNear);
+            if is_base && address.class == Class::Function && !is_own {
+                self.outcome.references.push((value, Reference::Escape));
+            }
             moves_along &= reference == Reference::Branch;
             self.outcome.references.push((value, reference));
         }

@@ -4,12 +4,12 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::unseen::open_table_targets;
+use super::unseen::{keep_kernels_near_pointees, open_table_targets};
 use super::{POINTED_INTO, Reference, References, make_opaque};
 use crate::code::ranges::overlaps;
 use crate::code::unreached::{
     ends_as_code, ends_with_data, follows_control, follows_terminator, has_inner_padding,
-    has_suffix, is_prefix, is_small, is_within_reach, may_hold_data, starts_as_function,
+    has_suffix, is_pool, is_small, is_within_reach, may_hold_data, starts_as_function,
     unreached_runs,
 };
 use crate::code::{Function, Kind, Program, Unreached};
@@ -42,6 +42,9 @@ impl References {
             (self.has_near_jump, self.has_near_load, may_index_data) = (true, true, true);
             is_hidden = self.find_opaque(program, true, |_| true);
         }
+        if self.has_near_jump {
+            keep_kernels_near_pointees(program);
+        }
         let has_loose_address = may_index_data
             || !self.taken.is_empty()
             || program.functions.iter().any(|function| function.is_address_taken);
@@ -69,7 +72,7 @@ impl References {
                     && (self.has_near_load || is_base())
                 || has_loose_address && may_hold_data(program, function, is_hidden, may_be_read)
                 || has_loose_address && ends_with_data(program, function)
-                || is_prefix(program, index)
+                || has_loose_address && is_pool(program, function)
                 || function.has_cut_instruction
             {
                 self.mark_loaded(program, index);

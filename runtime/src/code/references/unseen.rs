@@ -10,9 +10,9 @@ use super::{POINTED_INTO, References, make_opaque};
 use crate::code::addresses::Transfer;
 use crate::code::ranges::overlaps;
 use crate::code::unreached::{
-    ends_as_code, has_inner_padding, is_within_reach, starts_as_function,
+    ends_as_code, has_inner_padding, is_within_reach, most_pinned, starts_as_function,
 };
-use crate::code::{Control, Exit, Function, Kind, Program};
+use crate::code::{Control, Exit, Function, Kind, Program, within};
 use crate::machine::WORD;
 
 /// More functions than this come from a generator, and may leave no room for trampolines.
@@ -48,6 +48,20 @@ pub fn open_table_targets(program: &mut Program, distances: &[Range<u64>]) {
         let Function { kind, start, end, .. } = program.functions[index];
         if kind != Kind::Data && overlaps(distances, &(start + WORD..end)) {
             make_opaque(program, index);
+        }
+    }
+}
+
+/// A computed jump from the address of one kernel may be meant for another.
+pub fn keep_kernels_near_pointees(program: &mut Program) {
+    let (near, mut done) = (most_pinned(program), 0);
+    for index in 0..program.functions.len() {
+        let Function { kind, start, is_address_taken, .. } = program.functions[index];
+        if kind == Kind::Kernel && is_address_taken {
+            let around = start.saturating_sub(near)..start.saturating_add(near);
+            let all = within(&program.functions, around, |function| function.start);
+            (all.start.max(done)..all.end).for_each(|index| program.pin(index, POINTED_INTO));
+            done = all.end;
         }
     }
 }
