@@ -269,3 +269,20 @@ fn an_index_may_lead_from_one_kernel_to_the_next() {
         assert!(is_rewritten(&kernel, &(large() + &kernels(&["first", "second"]))));
     }
 }
+
+#[test]
+fn a_hand_written_callee_may_add_to_an_address_that_its_caller_holds() {
+    let adds =
+        |pair: &str, by| format!("s_add_nc_u64 {pair}, {pair}, {by}\n s_set_pc_i64 s[30:31]");
+    let (call, helper) = callee(&adds("s[20:21]", 32));
+    let kernel =
+        format!("{}\n {call}\n s_swap_pc_i64 s[30:31], s[20:21]\n {END}", address("steps"));
+    assert!(is_rewritten(&kernel, &(helper + &two_entries("v_nop"))));
+
+    let (call_inner, call_outer) = (call.replace("f@", "inner@"), call);
+    let outer =
+        callee(&format!("s_mov_b64 s[34:35], s[30:31]\n {call_inner}\n s_set_pc_i64 s[34:35]"));
+    let inner = format!(".type inner,@function\ninner: {}", adds("s[34:35]", 12));
+    let kernel = format!("{call_outer}\n {SITE}\n v_not_b32 v8, v8\n {END}");
+    assert!(is_rewritten(&kernel, &(outer.1 + &inner)));
+}

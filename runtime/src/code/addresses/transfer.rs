@@ -8,7 +8,8 @@ use super::values::{Address, AddressId, Class, Origin, Use};
 use super::walk::{Context, Frame, Precision, Walk};
 use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::code::references::Reference;
-use crate::code::{Control, Function, Kind};
+use crate::code::unreached::starts_as_function;
+use crate::code::{Control, Function, Kind, Uses};
 use crate::machine::{Banks, Role, Scalars, WORD};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
@@ -114,6 +115,9 @@ impl Walk<'_> {
         for target in local {
             self.go_to(control, link.as_ref(), target, context, state);
         }
+        if external.iter().any(|&callee| self.may_use_address(callee, state)) {
+            self.require(Precision::Callees);
+        }
         let mut is_followed =
             |&it: &u64| self.enter_callee(control, link.as_ref(), it, context, state);
         let mut outside =
@@ -146,6 +150,29 @@ impl Walk<'_> {
         };
         // Compilers put nothing after such a call, so the next function would seem to follow it.
         control.end() < function.end || !outside.iter().all(never_returns)
+    }
+
+    /// Whether a hand-written callee reads an SGPR that holds our return address or another function's.
+    fn may_use_address(&self, callee: u64, state: &State) -> bool {
+        let is_by_hand = |it: &&Function| !starts_as_function(self.program, it, it.start);
+        let (mut held, link) = (Scalars::NONE, self.program.machine.scalars.return_address);
+        for &(location, content) in state.entries() {
+            if let (Some(code), Content::Low(id)) = (location.scalar(), content)
+                && self.values.is_function(content)
+                && self.values.addresses[id].value != callee
+            {
+                held |= Scalars::range(code, 1) - link;
+            }
+        }
+        let function = self.function_at(callee).filter(|_| !held.is_empty()).filter(is_by_hand);
+        function.is_some_and(|function| {
+            let mut is_read = false;
+            Uses::new(self.program).visit(function, function.start..function.end, |_, used| {
+                is_read |= used.reads.meets(held);
+                held = held - used.writes;
+            });
+            is_read
+        })
     }
 
     /// Notes where one of the unit's own transfers goes.

@@ -76,7 +76,10 @@ impl References {
         let all = 0..program.functions.len();
         let taken = Vec::from_iter(all.filter(|&index| program.functions[index].is_address_taken));
         for index in taken.iter().flat_map(|&index| index.saturating_sub(1)..=index) {
-            program.functions[index].is_padding_used |= !has_room(&program.functions[index]);
+            // Padding inside a unit is laid out again with it.
+            let is_last = program.units[program.functions[index].unit].functions.end == index + 1;
+            program.functions[index].is_padding_used |=
+                is_last && !has_room(&program.functions[index]);
         }
         let in_tables = self.targets_in_tables(program);
         let (mut compiled, mut by_hand): (Vec<_>, Vec<_>) =
