@@ -108,6 +108,7 @@ enum RoleKind {
     BranchesIfClear,
     Loads,
     ExtendsAddress,
+    AddsIndex,
     SplitsAddress,
     TagsAddress,
     Copies,

@@ -162,6 +162,8 @@ pub enum Role {
     Loads,
     /// Extends the high half of an address, which stays the same address.
     ExtendsAddress,
+    /// Adds in VGPRs, in a way that is not followed.
+    AddsIndex,
     /// Shifts an address to the right, as unoptimised code does to get its high half.
     SplitsAddress,
     /// Sets or clears bits, so that a small constant changes only the tag of a pointer.

@@ -286,3 +286,15 @@ fn a_hand_written_callee_may_add_to_an_address_that_its_caller_holds() {
     let kernel = format!("{call_outer}\n {SITE}\n v_not_b32 v8, v8\n {END}");
     assert!(is_rewritten(&kernel, &(outer.1 + &inner)));
 }
+
+#[test]
+fn a_jump_to_a_sum_in_vgprs_may_land_in_any_function() {
+    for sum in ["v_add_nc_u32 v4, 32, v4", "v_lshl_add_u64 v[4:5], 4, 3, v[4:5]"] {
+        let kernel = format!(
+            "{}\n {}\n {sum}\n v_readfirstlane_b32 s20, v4\n s_swap_pc_i64 s[30:31], s[20:21]\n {END}",
+            address("steps"),
+            through_memory(20)
+        );
+        assert!(is_rewritten(&kernel, &two_entries(OPENING_WAIT)));
+    }
+}

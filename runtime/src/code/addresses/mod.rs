@@ -10,6 +10,7 @@ mod conclude;
 mod copies;
 mod execute;
 mod memory;
+mod pointer;
 mod search;
 mod state;
 mod transfer;

@@ -10,14 +10,12 @@ use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::code::references::Reference;
 use crate::code::unreached::starts_as_function;
 use crate::code::{Control, Function, Kind, Uses};
-use crate::machine::{Banks, Role, Scalars, WORD};
+use crate::machine::{Banks, Scalars, WORD};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
 const DEEPEST_CONTEXT: usize = 6;
 /// A callee at this depth is not followed.
 const DEEPEST_CALLEE: usize = 8;
-/// So many instructions before a call are searched for the load of its pointer.
-const NEAREST_LOAD: usize = 32;
 
 /// What a jump or call may go to.
 #[derive(Default)]
@@ -325,6 +323,7 @@ impl Walk<'_> {
                 }
                 // Compilers call pointers that they have unpacked or untagged.
                 (Content::Computed, _) if control.is_call() => Computed::NearPointer,
+                (Content::Adjusted, _) if self.is_vector_sum(control, source) => Computed::Anywhere,
                 (Content::Adjusted, _) => Computed::NearPointer,
                 (
                     Content::Computed | Content::Shifted(_) | Content::Total | Content::Derived,
@@ -337,22 +336,6 @@ impl Walk<'_> {
             };
             to.computed = to.computed.max(Some(computed));
         }
-    }
-
-    /// Whether a scalar load gives a call its pointer, with no label or branch in between.
-    fn is_just_loaded(&self, call: &Control, source: &Operand) -> bool {
-        let (program, pair) = (self.program, Scalars::of(source.value));
-        let Some(function) = self.function_at(call.address) else { return false };
-        let text = &program.texts[function.text];
-        let before = |&at: &u64| text.instruction_before(at).filter(|_| !text.is_label(at));
-        let earlier = std::iter::successors(before(&call.address), before).take(NEAREST_LOAD);
-        let earlier = earlier.take_while(|&at| at >= function.start);
-        let mut code = earlier.map_while(|at| program.decode(function, at));
-        let last = code.find(|it| it.flow() != Flow::Next || Scalars::used_by(it).1.meets(pair));
-        last.is_some_and(|last| {
-            program.role(&last) == Some(Role::Loads)
-                && (pair - Scalars::used_by(&last).1).is_empty()
-        })
     }
 
     fn resolve_address(
