@@ -59,7 +59,7 @@ fn cure(gfxpatch: &Path, input: &Path, target: &str) -> Result<()> {
         let is_same = std::fs::read(once)? == std::fs::read(twice)?;
         ensure!(is_same, "a second run changes {}", once.display());
     }
-    println!("  cured: clean, proved, and unchanged by a second run");
+    println!("  cured: clean, verified, and unchanged by a second run");
 
     if target == MAIN_TARGET {
         capture(&mut command("rewrite -o", &[ported, input]))?;
