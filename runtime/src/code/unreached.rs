@@ -47,17 +47,20 @@ pub fn only_ends_program(program: &Program, function: &Function, address: u64) -
     flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
 }
 
-/// Whether a function is only words without a symbol or a terminator, which no code runs into.
+/// Whether a function is only words without a symbol or a terminator.
+pub fn is_unnamed_data(program: &Program, words: &Function) -> bool {
+    words.kind == Kind::Unnamed && !ends_as_code(program, words, words.start)
+}
+
+/// The same, if no code runs into them either.
 pub fn is_pool(program: &Program, words: &Function) -> bool {
-    words.kind == Kind::Unnamed
-        && !words.is_entered_by_code
-        && !ends_as_code(program, words, words.start)
+    !words.is_entered_by_code && is_unnamed_data(program, words)
 }
 
 /// Whether words without a symbol, which are no code, follow a function.
 pub fn has_suffix(program: &Program, index: usize) -> bool {
     let next = program.functions.get(index + 1);
-    next.is_some_and(|it| it.kind == Kind::Unnamed && !ends_as_code(program, it, it.start))
+    next.is_some_and(|it| is_unnamed_data(program, it))
 }
 
 /// Whether no label lies between the last terminator and `address`, so that no known path comes there.
@@ -144,8 +147,12 @@ pub fn ends_with_data(program: &Program, function: &Function) -> bool {
 /// float -1 read as padding.
 pub fn has_inner_padding(program: &Program, index: usize) -> bool {
     let function = &program.functions[index];
-    let is_last = program.units[function.unit].functions.end == index + 1;
-    function.spare_start < function.end || function.end < function.limit && !is_last
+    function.spare_start < function.end
+        || function.end < function.limit && !ends_unit(program, index)
+}
+
+pub fn ends_unit(program: &Program, index: usize) -> bool {
+    program.units[program.functions[index].unit].functions.end == index + 1
 }
 
 impl References {

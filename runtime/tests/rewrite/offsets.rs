@@ -2,7 +2,9 @@
 
 use gfxpatch_testkit::{address_of, function, kernel};
 
-use crate::pointers::{END, SITE, address, callee, is_rewritten, store_from, through_memory};
+use crate::pointers::{
+    END, INDEXED_LOAD, SITE, address, callee, is_rewritten, store_from, through_memory,
+};
 use crate::support::{gfx1250, patch};
 
 /// A function that takes its section past 64 KiB.
@@ -87,12 +89,9 @@ fn a_table_may_hold_keys_beside_its_distances() {
 
 #[test]
 fn indexed_constants_that_read_as_alignment_stay_in_a_large_section() {
-    let load = "s_get_pc_i64 s[20:21]\n .Lbase: s_and_b32 s8, s2, 4
-        s_add_co_u32 s8, s8, .Lconstants-.Lbase\n s_load_b32 s4, s[20:21], s8
-        s_wait_kmcnt 0\n v_mov_b32 v8, s4";
     let function = format!(".p2align 8\n.type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
     let rest = format!("{function}\n.size f, .-f\n.Lconstants: s_nop 0\n s_nop 0\n{}", large());
-    assert!(is_rewritten(&format!("{load}\n {END}"), &rest));
+    assert!(is_rewritten(&format!("{INDEXED_LOAD}\n {END}"), &rest));
 }
 
 #[test]

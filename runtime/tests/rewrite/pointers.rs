@@ -15,6 +15,10 @@ const CONSTANT: &str = "s_get_pc_i64 s[40:41]
     s_branch .Lpast
     .Lconstant: .long 0xbf850001
     .Lpast:";
+/// Loads one of `.Lconstants`, at a distance from the PC that is not known.
+pub const INDEXED_LOAD: &str = "s_get_pc_i64 s[20:21]\n .Lbase: s_and_b32 s8, s2, 4
+    s_add_co_u32 s8, s8, .Lconstants-.Lbase\n s_load_b32 s4, s[20:21], s8
+    s_wait_kmcnt 0\n v_mov_b32 v8, s4";
 
 pub fn address(label: &str) -> String {
     format!("s_get_pc_i64 s[20:21]\n s_add_nc_u64 s[20:21], s[20:21], {label}@rel64+4")
@@ -497,9 +501,6 @@ fn a_function_plus_an_index_stays_true_when_it_is_passed_on() {
 
 #[test]
 fn indexed_constants_that_read_as_padding_stay() {
-    let load = "s_get_pc_i64 s[20:21]\n .Lbase: s_and_b32 s8, s2, 4
-        s_add_co_u32 s8, s8, .Lconstants-.Lbase\n s_load_b32 s4, s[20:21], s8
-        s_wait_kmcnt 0\n v_mov_b32 v8, s4";
     let function = format!(".type f,@function\nf: {SITE}\n s_set_pc_i64 s[30:31]");
     for constants in [
         ".size f, .-f\n.Lconstants: .long 0, 0, 0, 0, 1",
@@ -508,7 +509,10 @@ fn indexed_constants_that_read_as_padding_stay() {
         ".size f, .-f\n.Lconstants: .long 0, 0, 0, 0, 0, 0, 0, 0",
         &format!(".Lconstants: {}.size f, .-f", "s_nop 0\n".repeat(16)),
     ] {
-        assert!(is_rewritten(&format!("{load}\n {END}"), &format!("{function}\n{constants}")));
+        assert!(is_rewritten(
+            &format!("{INDEXED_LOAD}\n {END}"),
+            &format!("{function}\n{constants}")
+        ));
     }
 }
 

@@ -10,7 +10,7 @@ use super::{POINTED_INTO, References, make_opaque};
 use crate::code::addresses::Transfer;
 use crate::code::ranges::overlaps;
 use crate::code::unreached::{
-    ends_as_code, has_inner_padding, is_within_reach, most_pinned, starts_as_function,
+    ends_unit, has_inner_padding, is_unnamed_data, is_within_reach, most_pinned, starts_as_function,
 };
 use crate::code::{Control, Exit, Function, Kind, Program, within};
 use crate::machine::WORD;
@@ -75,11 +75,13 @@ impl References {
     ) {
         let all = 0..program.functions.len();
         let taken = Vec::from_iter(all.filter(|&index| program.functions[index].is_address_taken));
+        if taken.is_empty() {
+            return;
+        }
         for index in taken.iter().flat_map(|&index| index.saturating_sub(1)..=index) {
             // Padding inside a unit is laid out again with it.
-            let is_last = program.units[program.functions[index].unit].functions.end == index + 1;
             program.functions[index].is_padding_used |=
-                is_last && !has_room(&program.functions[index]);
+                ends_unit(program, index) && !has_room(&program.functions[index]);
         }
         let in_tables = self.targets_in_tables(program);
         let (mut compiled, mut by_hand): (Vec<_>, Vec<_>) =
@@ -133,9 +135,7 @@ impl References {
             program.functions[index].is_padding_used |= is_padding;
             // Constants that start with zeros seem to start after their padding.
             let words = index + usize::from(is_padding);
-            let is_data =
-                |it: &Function| it.kind == Kind::Unnamed && !ends_as_code(program, it, it.start);
-            if program.functions.get(words).is_some_and(is_data) {
+            if program.functions.get(words).is_some_and(|it| is_unnamed_data(program, it)) {
                 self.mark_loaded(program, words);
             }
         }
