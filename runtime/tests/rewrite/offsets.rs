@@ -228,9 +228,12 @@ fn a_table_of_labels_that_nothing_reads_makes_no_data_of_them() {
 fn a_callee_may_load_through_a_return_address_that_it_has_saved() {
     let (saved, back) = (through_memory(30), "s_set_pc_i64 s[30:31]");
     let load = store_from("s[30:31]");
-    let (call, far) =
-        callee(&format!("{saved}\n {}\n {back}", load.replacen(", 0\n", ", 12\n", 1)));
-    assert!(is_rewritten(&format!("{call}\n {SITE}\n s_endpgm\n .long 0x40200000"), &far));
+    let (call, _) = callee("");
+    for first in ["", OPENING_WAIT] {
+        let far = load.replacen(", 0\n", ", 12\n", 1);
+        let (_, far) = callee(&format!("{first}\n {saved}\n {far}\n {back}"));
+        assert!(is_rewritten(&format!("{call}\n {SITE}\n s_endpgm\n .long 0x40200000"), &far));
+    }
 
     let skips = format!("{saved}\n {load}\n s_add_nc_u64 s[30:31], s[30:31], 4\n {back}");
     let rest = format!(".long 0xbf850001\n {END}");
@@ -279,11 +282,14 @@ fn a_hand_written_callee_may_add_to_an_address_that_its_caller_holds() {
     assert!(is_rewritten(&kernel, &(helper + &two_entries("v_nop"))));
 
     let (call_inner, call_outer) = (call.replace("f@", "inner@"), call);
-    let outer =
-        callee(&format!("s_mov_b64 s[34:35], s[30:31]\n {call_inner}\n s_set_pc_i64 s[34:35]"));
-    let inner = format!(".type inner,@function\ninner: {}", adds("s[34:35]", 12));
-    let kernel = format!("{call_outer}\n {SITE}\n v_not_b32 v8, v8\n {END}");
-    assert!(is_rewritten(&kernel, &(outer.1 + &inner)));
+    for first in ["", OPENING_WAIT] {
+        let outer = callee(&format!(
+            "{first}\n s_mov_b64 s[34:35], s[30:31]\n {call_inner}\n s_set_pc_i64 s[34:35]"
+        ));
+        let inner = format!(".type inner,@function\ninner: {first}\n {}", adds("s[34:35]", 12));
+        let kernel = format!("{call_outer}\n {SITE}\n v_not_b32 v8, v8\n {END}");
+        assert!(is_rewritten(&kernel, &(outer.1 + &inner)));
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
 use super::{Computed, Exit, OffsetUse, Outcome, Transfer};
-use crate::code::references::{Reference, is_compiled};
+use crate::code::references::Reference;
 use crate::code::{Aim, Builder, Part, Step};
 
 impl Walk<'_> {
@@ -54,12 +54,9 @@ impl Walk<'_> {
                         }) && self.outcome.has_computed_jump();
                     let usage = if loads { OffsetUse::Load } else { OffsetUse::Jump };
                     self.outcome.offset_returns.extend((loads || jumps).then_some((pair, usage)));
-                    let is_by_hand = |it| !is_compiled(self.program, it);
                     if own.contains(&Use::Escape) {
                         let may_skip = self.has_computed_return();
-                        if may_skip || self.program.members(self.unit).iter().any(is_by_hand) {
-                            self.outcome.offset_returns.insert((pair, OffsetUse::Stored(may_skip)));
-                        }
+                        self.outcome.offset_returns.insert((pair, OffsetUse::Stored(may_skip)));
                     }
                     continue;
                 }

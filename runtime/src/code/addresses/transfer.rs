@@ -1,5 +1,7 @@
 //! Where jumps, calls and returns go, and what the code on their other side can see.
 
+use std::cell::LazyCell;
+
 use gfxpatch_isa::{Access, File, Flow, Operand, Register};
 
 use super::execute::locations;
@@ -10,7 +12,7 @@ use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::code::references::Reference;
 use crate::code::unreached::starts_as_function;
 use crate::code::{Control, Function, Kind, Uses};
-use crate::machine::{Banks, Scalars, WORD};
+use crate::machine::{Banks, Role, Scalars, WORD};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
 const DEEPEST_CONTEXT: usize = 6;
@@ -150,27 +152,31 @@ impl Walk<'_> {
         control.end() < function.end || !outside.iter().all(never_returns)
     }
 
-    /// Whether a hand-written callee reads an SGPR that holds our return address or another function's.
+    /// Whether a callee reads an SGPR that holds our return address or another function's. Compiled
+    /// code passes function pointers and saves SGPRs in lanes so often that neither counts there.
     fn may_use_address(&self, callee: u64, state: &State) -> bool {
-        let is_by_hand = |it: &&Function| !starts_as_function(self.program, it, it.start);
+        let Some(function) = self.function_at(callee) else { return false };
+        let is_by_hand =
+            LazyCell::new(|| !starts_as_function(self.program, function, function.start));
         let (mut held, link) = (Scalars::NONE, self.program.machine.scalars.return_address);
         for &(location, content) in state.entries() {
             if let (Some(code), Content::Low(id)) = (location.scalar(), content)
                 && self.values.is_function(content)
                 && self.values.addresses[id].value != callee
+                && (self.values.caller_in(content).is_some() || *is_by_hand)
             {
                 held |= Scalars::range(code, 1) - link;
             }
         }
-        let function = self.function_at(callee).filter(|_| !held.is_empty()).filter(is_by_hand);
-        function.is_some_and(|function| {
-            let mut is_read = false;
+        let mut is_read = false;
+        if !held.is_empty() {
             Uses::new(self.program).visit(function, function.start..function.end, |_, used| {
-                is_read |= used.reads.meets(held);
+                is_read |=
+                    used.reads.meets(held) && (used.role != Some(Role::WritesLane) || *is_by_hand);
                 held = held - used.writes;
             });
-            is_read
-        })
+        }
+        is_read
     }
 
     /// Notes where one of the unit's own transfers goes.

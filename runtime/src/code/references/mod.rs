@@ -10,7 +10,6 @@ use std::ops::Range;
 use super::unreached::{ends_as_code, is_small};
 use super::{Function, Kind, Program, ranges, within};
 use crate::machine::{Scalars, WORD};
-pub use unseen::is_compiled;
 
 const POINTED_INTO: &str = "something points into its middle";
 const LOADED_FROM: &str = "data may be read from it";
