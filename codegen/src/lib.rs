@@ -1,4 +1,4 @@
-//! Turns a checked [`Spec`] into the `generated` module of the runtime crate, and its features.
+//! Turns a checked [`Spec`] into the `generated` module of `gfxpatch-targets`, and the cargo features.
 //! It also writes the C header.
 
 mod descriptor;
@@ -19,7 +19,7 @@ pub use rewriting::manual::page as rules_page;
 
 /// Generates everything that belongs in the crate at `runtime`. Nothing is written yet.
 pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
-    let mut output = Output::new(runtime.join("src/generated"));
+    let mut output = Output::new(runtime.join("targets/src/generated"));
     output.add_rust("mod.rs", registry::targets(spec))?;
     for target in &spec.targets {
         let module = registry::module_name(target);
@@ -45,8 +45,11 @@ pub fn generate(spec: &Spec, runtime: &Path) -> Result<Output> {
     let read = |path: &Path| {
         std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     };
-    let manifest = runtime.join("Cargo.toml");
-    output.add(manifest.clone(), registry::with_features(spec, &read(&manifest)?)?);
+    for (manifest, is_library) in [("Cargo.toml", true), ("targets/Cargo.toml", false)] {
+        let manifest = runtime.join(manifest);
+        let text = registry::with_features(spec, &read(&manifest)?, is_library)?;
+        output.add(manifest, text);
+    }
     let interface = read(&runtime.join("c/src/lib.rs"))?;
     output.add(runtime.join("c/include/gfxpatch.h"), header::declarations(&interface)?);
     Ok(output)

@@ -80,16 +80,19 @@ pub fn processors(target: &Target) -> TokenStream {
     }
 }
 
-/// The runtime's manifest, with a default feature for each family.
-pub fn with_features(spec: &Spec, manifest: &str) -> Result<String> {
+/// A manifest with a default feature for each family. The library passes them on to its targets.
+pub fn with_features(spec: &Spec, manifest: &str, is_library: bool) -> Result<String> {
     let families: BTreeSet<_> = spec.targets.iter().map(|target| target.family).collect();
     let mut features = Table::new();
-    features.decor_mut().set_prefix("\n# Written by `cargo xtask gen`: one feature per family, and one for compressed containers.\n");
-    features["default"] =
-        value(["compression"].iter().chain(&families).copied().collect::<Array>());
-    features["compression"] = value(Array::from_iter(["dep:flate2", "dep:md-5", "dep:zstd"]));
+    features.decor_mut().set_prefix("\n# Written by `cargo xtask gen`.\n");
+    let compression = is_library.then_some("compression");
+    features["default"] = value(compression.iter().chain(&families).copied().collect::<Array>());
+    if is_library {
+        features["compression"] = value(Array::from_iter(["gfxpatch-container/compression"]));
+    }
     for family in families {
-        features[family] = value(Array::new());
+        let passed_on = is_library.then(|| format!("gfxpatch-targets/{family}"));
+        features[family] = value(Array::from_iter(passed_on));
     }
     let mut document: DocumentMut = manifest.parse()?;
     document.remove("features");

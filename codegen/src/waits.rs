@@ -50,8 +50,8 @@ pub fn timing(isa: &Isa, waits: &Waits) -> TokenStream {
         use gfxpatch_isa::{Instruction, Slot, WaveSize};
 
         use crate::machine::{Port, Reason, Sequence};
-        use crate::rules::operands;
-        use crate::waits::timing::*;
+        use crate::operands;
+        use crate::timing::*;
 
         const _: () = assert!(TIMING.clocks.len() <= CLOCKS);
 

@@ -5,9 +5,9 @@
 
 use std::fmt;
 
+use gfxpatch_object::{CodeObject, LE};
 use object::read::elf::SectionHeader;
 
-use crate::object::{CodeObject, LE};
 use crate::{Error, HotswapRequest, Rewriter, Rewritten, RuleSet, Target};
 
 /// The flag that asks for the kernel entry fix.
@@ -176,7 +176,7 @@ fn check_input(input: &[u8], processor: &Target) -> Result<(), Failure> {
 
 fn lists_kernels(object: &CodeObject) -> Result<bool, Error> {
     let mut found = false;
-    crate::object::metadata::for_each_kernel(object, [], |[]| {
+    gfxpatch_object::metadata::for_each_kernel(object, [], |[]| {
         found = true;
         Ok(())
     })?;

@@ -21,48 +21,39 @@
 //! Each GPU family is a cargo feature, and so is `compression`, which compressed containers need.
 //! All are on by default.
 
-// The generated rules use much of the engine, so a build without some of them leaves parts idle.
-#![cfg_attr(not(feature = "default"), allow(dead_code, unused_imports))]
-
 mod address_map;
 mod analysis;
 pub mod assembly;
 mod budget;
 pub mod check;
-mod code;
 pub mod container;
-mod doubts;
-mod error;
-#[rustfmt::skip]
-mod generated;
 pub mod hotswap;
-mod lines;
-mod machine;
-mod object;
+mod idempotence;
+mod ir;
+mod layout;
+mod marks;
 mod output;
+mod passes;
 mod pipeline;
-mod place;
 pub mod read;
 mod report;
 mod rewriter;
-mod rules;
-mod source;
-mod target;
+#[cfg(test)]
+mod sabotage;
 mod verify;
-mod waits;
 mod write;
 
 pub use address_map::{AddressMap, Span, SpanKind};
 pub use budget::{Budget, Reservation};
+pub use gfxpatch_isa as isa;
+pub use gfxpatch_object::{Error, Mismatch, Refusal};
+pub use gfxpatch_targets::Target;
+pub use gfxpatch_targets::rules::{Agents, Example, HotswapRequest, Rule, RuleSet};
 // For the command line, which remembers the text of instructions.
 #[doc(hidden)]
-pub use code::{BATCH, InContext, Memo};
-pub use error::{Error, Refusal};
-pub use gfxpatch_isa as isa;
+pub use ir::{BATCH, InContext, Memo};
+pub use marks::{AsyncMarks, Mark, MarkError};
 pub use output::Output;
 pub use report::{Added, Growth, Patch, Report};
 pub use rewriter::{Rewriter, Rewritten};
-pub use rules::{Agents, Example, HotswapRequest, Rule, RuleSet};
-pub use target::Target;
-pub use verify::{Change, Mismatch, Proof, Verifier};
-pub use waits::{AsyncMarks, Mark, MarkError};
+pub use verify::{Change, Proof, Verifier};

@@ -1,10 +1,12 @@
 //! A rewritten object that is yet to be written.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gfxpatch_object::Image;
 
 use crate::budget::Budget;
-use crate::object::Image;
 
 /// The bytes of a rewritten object. They are made as they are written, so they are never held
 /// whole. [`Rewriter::rewrite_with`](crate::Rewriter::rewrite_with) lends one.

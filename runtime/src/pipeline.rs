@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
+use gfxpatch_object::{CodeObject, Image};
+use gfxpatch_targets::rules::RuleBook;
+
+use crate::analysis::hazards::Finder;
 use crate::analysis::{Demand, Whole, read_program};
 use crate::budget::{Budget, keep_freed_memory};
-use crate::code::Program;
-use crate::doubts::{Treatment, doubt};
-use crate::object::{CodeObject, Image};
-use crate::place::{self, Obstacle, Placement, Request};
-use crate::rules::{Expander, Expansion, RuleBook, Selection};
-use crate::waits::Finder;
+use crate::idempotence::{Treatment, doubt};
+use crate::ir::Program;
+use crate::layout::{self, Obstacle, Placement, Request};
+use crate::passes::{Expander, Expansion, Selection};
 use crate::write::{Annex, Changes, Writer};
 use crate::{Error, Refusal, Report, check};
 
@@ -202,13 +204,13 @@ impl Pipeline<'_> {
             let must_stay = stuck.binary_search(&index).is_ok()
                 || grows
                     && (analysis.pinned().is_some()
-                        || place::runs_into_prologue(program, unit, &one.edits));
-            if must_stay || place::has_room(program, unit, &one.edits) {
+                        || layout::runs_into_prologue(program, unit, &one.edits));
+            if must_stay || layout::has_room(program, unit, &one.edits) {
                 let mut apart = Expansion::default();
                 let demand_apart = expander.expand(&analysis, true, &mut apart);
                 if must_stay
                     || apart.refused.is_empty()
-                        && place::fit_in_room(program, unit, &apart.edits).is_some()
+                        && layout::fit_in_room(program, unit, &apart.edits).is_some()
                 {
                     (one, demand) = (apart, demand_apart);
                     expanded.out_of_line.push(index);

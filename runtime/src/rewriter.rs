@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use gfxpatch_object::Image;
+use gfxpatch_targets::rules::{RuleBook, RuleSet};
+
 use crate::budget::Budget;
-use crate::object::Image;
+use crate::passes::Selection;
 use crate::pipeline::Pipeline;
-use crate::rules::{RuleBook, RuleSet, Selection};
 use crate::{Error, Output, Report, Target};
 
 /// Rewrites code objects by a choice of rules.
@@ -145,7 +147,7 @@ impl Rewriter {
         let named = |names: &[&str]| {
             let (mut mask, mut singles) = (0, 0);
             for &name in names {
-                match target.sets.iter().find(|set| set.name == name) {
+                match target.rule_sets().iter().find(|set| set.name == name) {
                     Some(set) => mask |= set.mask,
                     None => {
                         singles |= book
@@ -172,7 +174,7 @@ impl Selection {
     }
 
     pub(crate) fn whole_sets(self, target: &Target) -> impl Iterator<Item = &'static RuleSet> {
-        target.sets.iter().copied().filter(move |set| set.mask & !self.enabled == 0)
+        target.rule_sets().iter().copied().filter(move |set| set.mask & !self.enabled == 0)
     }
 }
 

@@ -39,7 +39,7 @@ pub fn machine(machine: &Machine) -> TokenStream {
         use gfxpatch_isa::{Bits, Instruction, Slot, Value};
 
         use crate::machine::*;
-        use crate::rules::operands::{self, Fields};
+        use crate::operands::{self, Fields};
 
         pub static MACHINE: Machine = Machine {
             isa: &super::isa::ISA,

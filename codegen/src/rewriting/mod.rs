@@ -53,6 +53,7 @@ pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
         use gfxpatch_isa::{Instruction, Slot};
 
         use crate::machine::{Port, Reason, Sequence};
+        use crate::operands;
         use crate::rules::*;
 
         pub static BOOK: RuleBook = RuleBook {

@@ -83,7 +83,7 @@ pub fn functions(rule: &Rule) -> TokenStream {
         let (pattern, about) = match &matcher.trigger {
             Trigger::Instruction(shape) => (arm(shape, None), shape.sample.mnemonic()),
             Trigger::Source { forms, .. } => (form_pattern(forms), "a source operand"),
-            Trigger::KernelEntry(_) => (quote!(_ if site.is_entry()), "a kernel's entry"),
+            Trigger::KernelEntry(_) => (quote!(_ if site.is_entry), "a kernel's entry"),
         };
         if index == bodies.len() {
             let doc = format!(" Rule `{}`, for {about}.", rule.name);

@@ -161,7 +161,7 @@ impl<'a> Limits<'a> {
             }
         });
         let results = limit.distinct_results.then_some(Rule::DistinctResults);
-        let whole = [limit.wave.map(|wave| Rule::Wave(wave.into())), bus, banks, results, apart];
+        let whole = [limit.wave.map(Rule::Wave), bus, banks, results, apart];
         let mut rules = Vec::from_iter(whole.into_iter().flatten().map(|rule| (None, rule)));
         for (keys, is_only) in [(&limit.only, true), (&limit.never, false)] {
             for &(slots, values) in keys.iter() {

@@ -1,6 +1,7 @@
 //! The RON files as they are written. `docs/spec-isa.md` explains every key.
 #![allow(missing_docs)]
 
+use gfxpatch_isa::{Flow, WaveSize};
 use serde::Deserialize;
 
 use crate::source::{Name, Pairs};
@@ -35,7 +36,7 @@ borrowing! {
     #[derive(Default)]
     #[serde(default)]
     pub struct Registers {
-        pub waves: Option<Vec<Wave>>,
+        pub waves: Option<Vec<WaveSize>>,
         pub vector_count: Option<u16>,
         pub vector_alignment: Option<u8>,
         pub remove: Vec<Name>,
@@ -218,7 +219,7 @@ borrowing! {
         pub only: Pairs<Text, Text>,
         #[serde(default)]
         pub never: Pairs<Text, Text>,
-        pub wave: Option<Wave>,
+        pub wave: Option<WaveSize>,
         pub constant_bus: Option<ConstantBus>,
         pub banks: Option<Banks>,
         #[serde(default)]
@@ -242,12 +243,6 @@ borrowing! {
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
-pub enum Wave {
-    Wave32,
-    Wave64,
-}
-
-#[derive(Debug, Clone, Copy, Deserialize)]
 pub enum Bank {
     Src0,
     Src1,
@@ -260,43 +255,4 @@ pub enum Presence {
     Optional,
     Shown,
     Required,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-pub enum Flow {
-    #[default]
-    Next,
-    Branch,
-    Jump,
-    Call,
-    IndirectJump,
-    IndirectCall,
-    OffsetJump,
-    End,
-    Trap,
-}
-
-impl From<Wave> for gfxpatch_isa::WaveSize {
-    fn from(wave: Wave) -> Self {
-        match wave {
-            Wave::Wave32 => Self::Wave32,
-            Wave::Wave64 => Self::Wave64,
-        }
-    }
-}
-
-impl From<Flow> for gfxpatch_isa::Flow {
-    fn from(flow: Flow) -> Self {
-        match flow {
-            Flow::Next => Self::Next,
-            Flow::Branch => Self::Branch,
-            Flow::Jump => Self::Jump,
-            Flow::Call => Self::Call,
-            Flow::IndirectJump => Self::IndirectJump,
-            Flow::IndirectCall => Self::IndirectCall,
-            Flow::OffsetJump => Self::OffsetJump,
-            Flow::End => Self::End,
-            Flow::Trap => Self::Trap,
-        }
-    }
 }

@@ -45,8 +45,8 @@ impl RegisterSet {
             .iter()
             .rev()
             .find_map(|file| file.waves.as_deref())
-            .unwrap_or(&[model::Wave::Wave32]);
-        let waves = waves.iter().map(|&wave| wave.into());
+            .unwrap_or(&[gfxpatch_isa::WaveSize::Wave32]);
+        let waves = waves.iter().copied();
         let literal = |wide: bool| {
             codes.iter().find_map(|(_, code)| match *code {
                 model::Code::Literal(code) if !wide => Some(code),

@@ -137,7 +137,7 @@ impl Builder<'_> {
             &name,
             first_form,
             entries.len() as u8,
-            entries[0].row.group.flow.into(),
+            entries[0].row.group.flow,
             [0; 3],
         );
         for entry in entries {

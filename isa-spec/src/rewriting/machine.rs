@@ -88,44 +88,7 @@ struct WrittenRole {
     role: RoleKind,
 }
 
-/// The runtime's roles, under the same names.
-#[derive(Debug, Clone, Copy, Deserialize)]
-enum RoleKind {
-    ReadsPc,
-    Adds,
-    Subtracts,
-    AddsLow,
-    AddsHigh,
-    SubtractsLow,
-    SubtractsHigh,
-    AddsOffsets,
-    Multiplies,
-    ShiftsLeft,
-    TakesMagnitude,
-    IsAtLeast,
-    IsLess,
-    BranchesIfSet,
-    BranchesIfClear,
-    Loads,
-    ExtendsAddress,
-    AddsIndex,
-    SplitsAddress,
-    TagsAddress,
-    Copies,
-    WritesLane,
-    ReadsLane,
-    PrefetchesCode,
-    OpensClause(&'static str),
-    SetsBanks(&'static str),
-    LoadsBanks(&'static str),
-    LosesBanks,
-    SchedulesByHand,
-    Aborts,
-    /// Reads SCC as a field of a hardware register.
-    ReadsCondition,
-    /// The wait with which compilers start a function. It tells one without a symbol from data.
-    WaitsForCaller,
-}
+type RoleKind = gfxpatch_isa::vocabulary::Role<&'static str>;
 
 /// What some instructions mean to the engine.
 pub struct Role {
@@ -287,7 +250,7 @@ impl Layers<'_> {
                 other => (
                     matches!(
                         other,
-                        RoleKind::ReadsPc | RoleKind::LosesBanks | RoleKind::SchedulesByHand
+                        RoleKind::ReadsPc | RoleKind::LosesBanks | RoleKind::EntersExpertMode
                     ),
                     None,
                 ),

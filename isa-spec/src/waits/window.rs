@@ -1,6 +1,8 @@
 //! The `windows` of a rule: hazards between a first instruction and a second one.
 
 use gfxpatch_isa::Isa;
+use gfxpatch_isa::WaveSize;
+use gfxpatch_isa::vocabulary::{Calls, Place};
 use serde::Deserialize;
 
 use super::{Class, Lowering};
@@ -54,7 +56,7 @@ pub(crate) struct WrittenWindow {
     only_held_by: Option<Name>,
     #[serde(default)]
     calls: Calls,
-    lanes: Option<Lanes>,
+    lanes: Option<WaveSize>,
     cure: Option<&'static str>,
     #[serde(default)]
     cure_at: Place,
@@ -78,66 +80,8 @@ struct WrittenRun {
     wave64: u8,
 }
 
-/// Which of an instruction's registers are meant. The runtime has the same variants.
-#[derive(Debug, Clone, Default, Deserialize)]
-pub enum Touch {
-    /// None in particular: the instruction itself counts.
-    #[default]
-    Itself,
-    /// Those that it reads.
-    Reads,
-    /// Those that it writes.
-    Writes,
-    /// Both.
-    Uses,
-    /// The vector registers of the operands at these positions.
-    Operands(Vec<u8>),
-    /// The vector registers that it reads through one of these ports.
-    Ports(Vec<u8>),
-    /// The last pair of scalar registers that it reads.
-    LastPair,
-    /// The result of a dual instruction's first half, if the second half reads it.
-    Crossing,
-    /// Like `Itself`, if it leaves the function.
-    Leaves,
-    /// Like `Itself`, if a source holds one of these special codes.
-    Names(Vec<u8>),
-}
-
-/// What the calling convention says of a window. The runtime has the same variants.
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
-pub enum Calls {
-    /// It is closed at a function's entry and after a call.
-    #[default]
-    Closed,
-    /// It may be open at a function's entry, and is closed after a call.
-    CalleeWaits,
-    /// It may be open at both.
-    Unknown,
-    /// A call leaves it as it is.
-    Kept,
-}
-
-/// Where a cure must stand. The runtime has the same variants.
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
-pub enum Place {
-    /// Before the second instruction.
-    #[default]
-    BeforeSecond,
-    /// Before the first.
-    BeforeFirst,
-    /// Between the two, which are neighbours, and with no branch after the first.
-    AfterFirst,
-}
-
-/// A wave size.
-#[derive(Debug, Clone, Copy, Deserialize)]
-pub enum Lanes {
-    /// 32 lanes.
-    Wave32,
-    /// 64 lanes.
-    Wave64,
-}
+/// Which of an instruction's registers are meant.
+pub type Touch = gfxpatch_isa::vocabulary::Touch<Vec<u8>>;
 
 /// The registers that a window is about.
 #[derive(Clone, Copy)]
@@ -192,7 +136,7 @@ pub struct Window {
     /// What calls do to it.
     pub calls: Calls,
     /// The only wave size that has it.
-    pub lanes: Option<Lanes>,
+    pub lanes: Option<WaveSize>,
     /// What closes it.
     pub cure: Cure,
     /// Where it goes.

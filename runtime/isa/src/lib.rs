@@ -4,7 +4,7 @@
 //! serves the generator, which builds them in memory, and the library, which compiles them in.
 //! An [`Instruction`] is a small `Copy` value over its raw words; operands are extracted on demand.
 //!
-//! The modules `table` and `scan` are public only for the generator and the library.
+//! The modules `table`, `scan` and `vocabulary` are public only for the generator and the library.
 
 mod bits;
 mod constant;
@@ -26,6 +26,8 @@ mod syntax;
 pub mod table;
 mod token;
 mod value;
+#[doc(hidden)]
+pub mod vocabulary;
 
 pub use bits::{Bit, Bits, Field, MAX_WORDS, Words};
 pub use encode::EncodeError;

@@ -4,6 +4,7 @@ use crate::Bits;
 
 /// The number of lanes in a wave, which decides the width of lane masks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize))]
 pub enum WaveSize {
     /// A lane mask takes one scalar register.
     Wave32,
@@ -37,6 +38,7 @@ pub enum Slot {
 
 /// Where execution goes after an instruction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize))]
 pub enum Flow {
     /// To the next instruction.
     #[default]

@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use gfxpatch_isa::{Value, WaveSize};
+use gfxpatch_object::metadata::{self, Encoded};
+use gfxpatch_targets::machine::{Banks, Scalars, Vectors};
+use gfxpatch_targets::operands::{count, is_vector, number};
+
 use super::vectors::Named;
 use super::{Analysis, Whole};
 use crate::Target;
 use crate::budget::Budget;
-use crate::code::{Function, Kind, within};
-use crate::machine::{Banks, Scalars, Vectors};
-use crate::object::metadata::{self, Encoded};
+use crate::ir::{Function, Kind, within};
 
 /// Without metadata, a workgroup may be as large as the runtime allows.
 pub const LARGEST_WORKGROUP: u64 = 1024;
@@ -174,7 +177,7 @@ impl<'p> Analysis<'p> {
     /// `None` if no kernel of the object can run the unit, so that its callers are not known.
     pub fn allocation(&self) -> Option<Allocation> {
         #[cfg(test)]
-        if crate::verify::tests::Sabotage::Allocation.is_on() {
+        if crate::sabotage::Sabotage::Allocation.is_on() {
             return self.whole.allocation_of(self.kernels()).map(|it| Allocation {
                 limit: 256,
                 private_end: Some(0),
@@ -231,5 +234,18 @@ impl<'p> Analysis<'p> {
         sizes
             .try_fold(0, |most, size| Some(most.max(size?)))
             .filter(|_| self.is_entered_as_kernel())
+    }
+}
+
+impl Analysis<'_> {
+    /// Whether an operand holds the last VGPR of some wave that may run it. Waves own whole granules.
+    pub fn may_be_last_vgpr(&self, wave: WaveSize, banks: Banks, operand: Value) -> bool {
+        let granule = i64::from(self.program.machine.vector_file(wave).granule);
+        let allocation = self.allocation().filter(|_| banks.mode().is_some());
+        let (least, most) =
+            allocation.map_or((0, Banks::REGISTERS), |it| (it.allocated, it.most_allocated));
+        let mut ends = number(operand) + 1..=number(operand) + count(operand);
+        is_vector(operand)
+            && ends.any(|end| end % granule == 0 && (least.into()..=most.into()).contains(&end))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use gfxpatch_targets::machine::Banks;
+
 use super::{Analysis, Whole};
-use crate::code::{Control, Exit};
-use crate::machine::Banks;
+use crate::ir::{Control, Exit};
 
 pub struct BankCalls {
     /// By the address that is entered.

@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 
-use super::graph::Block;
+use gfxpatch_targets::machine::{Banks, Role};
+
 use super::{Analysis, BankCalls, Whole};
-use crate::code::{Control, within};
-use crate::machine::{Banks, Role};
+use crate::ir::{Block, Control, within};
 
 /// Whether any of these instructions may select a bank other than the first.
 pub fn leaves_zero(roles: &[(u64, Role)]) -> bool {
-    roles.iter().any(|&(_, role)| role.banks().is_some_and(|banks| banks != Banks::ZERO))
+    roles.iter().any(|&(_, role)| Banks::set_by(role).is_some_and(|banks| banks != Banks::ZERO))
 }
 
 impl<'p> Whole<'p> {
@@ -84,7 +84,7 @@ impl Analysis<'_> {
     pub(super) fn banks_after(&self, role: Role) -> Option<Banks> {
         match role {
             Role::LosesBanks if self.has_one_bank() => Some(Banks::ZERO),
-            other => other.banks(),
+            other => Banks::set_by(other),
         }
     }
 
@@ -95,7 +95,7 @@ impl Analysis<'_> {
         let selects = |&(address, _): &(u64, Role)| {
             let function = program.function_at(address).map(|index| &program.functions[index]);
             let role = function.and_then(|it| program.role(&program.decode(it, address)?));
-            role.and_then(|role| role.banks()?.mode()).is_some_and(|mode| mode != 0)
+            role.and_then(|role| Banks::set_by(role)?.mode()).is_some_and(|mode| mode != 0)
         };
         match self.allocation() {
             Some(allocation) => allocation.most_allocated <= Banks::SIZE,
@@ -111,7 +111,7 @@ impl Analysis<'_> {
     /// Whether the unit neither writes the banks, nor hands control to any code but its caller.
     pub(super) fn keeps_banks(&self) -> bool {
         let (program, range) = (self.program, self.unit.range());
-        program.roles_in(range.clone()).iter().all(|role| role.1.banks().is_none())
+        program.roles_in(range.clone()).iter().all(|role| Banks::set_by(role.1).is_none())
             && program.controls_in(range).iter().all(|control| {
                 !program.leaves(self.unit, control) || program.callees(control).next().is_none()
             })

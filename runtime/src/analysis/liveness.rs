@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::graph::Block;
+use gfxpatch_targets::machine::Scalars;
+
 use super::{Analysis, Whole};
-use crate::code::{Exit, Kind, Used, Uses};
-use crate::machine::Scalars;
+use crate::ir::{Block, Exit, Kind, Used, Uses};
 
 /// How many instructions a question may have to look at again. Fewer would take more memory.
 const STRETCH: usize = 16;
@@ -99,7 +99,7 @@ impl Analysis<'_> {
     /// What is live just before the instruction at `address`.
     pub fn live_before(&self, address: u64) -> Scalars {
         #[cfg(test)]
-        if crate::verify::tests::Sabotage::ScalarLiveness.is_on() {
+        if crate::sabotage::Sabotage::ScalarLiveness.is_on() {
             return Scalars::ALL - self.tracked();
         }
         self.live_in(self.liveness(), address)

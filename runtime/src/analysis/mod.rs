@@ -3,7 +3,7 @@
 mod allocation;
 mod bank_calls;
 mod banks;
-mod graph;
+pub mod hazards;
 mod liveness;
 mod reading;
 mod scratch;
@@ -13,18 +13,17 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use gfxpatch_isa::Instruction;
-
-use crate::code::{Function, Kind, Program, Unit, within};
-use crate::machine::{Role, Scalars};
 use allocation::{Allocation, Launch};
 pub use allocation::{Demand, LARGEST_WORKGROUP};
 use bank_calls::BankCalls;
-pub use graph::{Block, Graph};
+use gfxpatch_isa::Instruction;
+use gfxpatch_targets::machine::{Role, Scalars};
 use liveness::Liveness;
 pub use reading::read_program;
 pub use scratch::{Lanes, Scratch, span};
 use vectors::{Named, VectorLiveness};
+
+use crate::ir::{Block, Function, Graph, Kind, Program, Unit, within};
 
 /// What holds across all the units of a program.
 pub struct Whole<'p> {
@@ -44,7 +43,7 @@ pub struct Whole<'p> {
 }
 
 fn schedules_by_hand(roles: &[(u64, Role)]) -> bool {
-    roles.iter().any(|role| role.1 == Role::SchedulesByHand)
+    roles.iter().any(|role| role.1 == Role::EntersExpertMode)
 }
 
 impl<'p> Whole<'p> {
@@ -222,7 +221,7 @@ impl<'p> Analysis<'p> {
 
     pub fn is_reachable(&self, address: u64) -> bool {
         #[cfg(test)]
-        if crate::verify::tests::Sabotage::Reachability.is_on() {
+        if crate::sabotage::Sabotage::Reachability.is_on() {
             return false;
         }
         self.reachable.get_or_init(|| self.find_reachable())[self.graph().block_at(address)]

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use gfxpatch_object::CodeObject;
+use gfxpatch_targets::machine::{Machine, WORD, size_of};
+
 use super::Whole;
 use crate::Error;
 use crate::budget::Budget;
-use crate::code::{Kind, Program, Starts, continues, relative_target};
-use crate::machine::{Machine, WORD, size_of};
-use crate::object::CodeObject;
+use crate::ir::{Kind, Program, Starts, continues, relative_target};
 
 /// Each reading can show jumps through registers that the last one hid. A jump that still misses
 /// after so many is refused.

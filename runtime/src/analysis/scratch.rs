@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use gfxpatch_isa::Register;
+use gfxpatch_targets::machine::{Banks, Scalars, Vectors};
 
 use super::allocation::Allocation;
 use super::{Analysis, Demand};
-use crate::machine::{Banks, Scalars, Vectors};
 
 const UNKNOWN_CALLERS: &str = "code outside the object may call the function, so it can have only \
     the registers that the calling convention leaves it";

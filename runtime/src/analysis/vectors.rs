@@ -6,11 +6,10 @@
 use std::cell::RefCell;
 
 use gfxpatch_isa::{Access, Instruction};
+use gfxpatch_targets::machine::{Banks, Scalars, Vectors, for_each_vector};
 
 use super::Analysis;
-use super::graph::Block;
-use crate::code::within;
-use crate::machine::{Banks, Scalars, Vectors, for_each_vector};
+use crate::ir::{Block, within};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Live {
@@ -125,7 +124,7 @@ impl Analysis<'_> {
     /// What is live after the instruction at `site`, which some rule may match.
     pub(super) fn vectors_live_after(&self, site: u64) -> Live {
         #[cfg(test)]
-        if crate::verify::tests::Sabotage::VectorLiveness.is_on() {
+        if crate::sabotage::Sabotage::VectorLiveness.is_on() {
             return Live::default();
         }
         if self.keeps_all_registers() {

@@ -3,7 +3,7 @@
 use gfxpatch_isa::SyntaxError;
 
 use super::{Place, fault};
-use crate::source::without_comment;
+use crate::assembly::source::without_comment;
 
 /// They speak only of symbols and source lines, so pasted compiler output may keep them.
 const IGNORED: &[&str] = &[

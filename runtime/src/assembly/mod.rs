@@ -11,6 +11,8 @@
 //! ```
 
 mod directive;
+pub(crate) mod lines;
+pub(crate) mod source;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -18,10 +20,9 @@ use std::ops::Range;
 use gfxpatch_isa::{Flow, Instruction, Isa, MAX_WORDS, Slot, SyntaxError, Value, WaveSize, Words};
 
 use crate::Target;
-use crate::code::Memo;
-pub use crate::lines::lines;
-use crate::source;
-pub use crate::source::is_plain_name;
+pub use crate::assembly::lines::lines;
+pub use crate::assembly::source::is_plain_name;
+use crate::ir::Memo;
 
 /// Keeps the table of repeated instructions in the processor's cache.
 const MOST_SEEN: usize = 1 << 15;
@@ -54,7 +55,7 @@ impl Assembly {
     pub fn new(target: &Target, wave: WaveSize, text: &str) -> Self {
         let (text, open_comment) = source::without_block_comments(text);
         let mut assembler = Assembler {
-            isa: target.isa,
+            isa: target.isa(),
             wave,
             out: Self::default(),
             labels: HashMap::new(),

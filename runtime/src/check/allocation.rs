@@ -7,7 +7,7 @@ use gfxpatch_isa::Flow;
 use super::unit::locate;
 use super::{ALLOCATION, Cure, Finding};
 use crate::analysis::{Analysis, Whole};
-use crate::code::Kind;
+use crate::ir::Kind;
 
 const REASON: &str = "The kernel's descriptor allocates fewer vector registers than its code uses";
 

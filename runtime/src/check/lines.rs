@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use gfxpatch_object::{CodeObject, LE};
 use gimli::{Dwarf, EndianSlice, LittleEndian};
 use object::read::elf::SectionHeader;
-
-use crate::object::{CodeObject, LE};
 
 /// The `file:line` of each of `addresses` that the object's debug data knows. Data that is missing
 /// or damaged gives none.

@@ -18,16 +18,16 @@ use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use allocation::Needs;
 use gfxpatch_isa::Instruction;
+use gfxpatch_object::CodeObject;
+pub use lines::source_lines;
+use unit::Checker;
 
 use crate::analysis::{Whole, read_program};
 use crate::budget::Budget;
-use crate::code::Program;
-use crate::object::CodeObject;
+use crate::ir::Program;
 use crate::{Error, Target};
-use allocation::Needs;
-pub use lines::source_lines;
-use unit::Checker;
 
 /// The kind of a finding about a kernel that allocates fewer vector registers than it uses.
 pub const ALLOCATION: &str = "vgpr-count";

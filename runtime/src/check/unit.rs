@@ -1,14 +1,15 @@
 //! Runs the checked rules over one unit, and turns what they would change into findings.
 
 use gfxpatch_isa::{File, Isa, Register};
+use gfxpatch_targets::machine::Planned;
+use gfxpatch_targets::rules::RuleBook;
 
 use super::{Checked, Cure, Finding, Located, UNCHECKED};
 use crate::Target;
 use crate::analysis::Analysis;
-use crate::code::Program;
-use crate::machine::Planned;
-use crate::rules::{Expander, Expansion, RuleBook, Selection};
-use crate::waits::{Finder, Found, Remedy};
+use crate::analysis::hazards::{Finder, Found, Remedy};
+use crate::ir::Program;
+use crate::passes::{Expander, Expansion, Selection};
 
 const UNDECIDED: &str = "This code could not be decided";
 const VAGUE: &str = "a register index or bank is not known here, and something is pending";

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use gfxpatch_isa::{Instruction, Isa, WaveSize};
+use gfxpatch_object::{CodeObject, LE};
+use gfxpatch_targets::machine::WORD;
 use object::read::elf::SectionHeader;
 
 use super::{Descriptor, Symbol, SymbolKind};
-use crate::code::{relative_target, within};
-use crate::machine::WORD;
-use crate::object::{CodeObject, LE};
+use crate::ir::{relative_target, within};
 use crate::{Error, Target};
 
 /// How a piece of an executable section is known.
@@ -65,7 +65,7 @@ impl<'a> Function<'a> {
             }
             let piece = |name, kind, address: u64, size| {
                 let bytes = &data[(address - start) as usize..];
-                Self { name, kind, address, size, wave: usual_wave, bytes, isa: target.isa }
+                Self { name, kind, address, size, wave: usual_wave, bytes, isa: target.isa() }
             };
             let named = symbols[within(symbols, range.clone(), |symbol| symbol.address)].iter();
             let named = named.filter(|symbol| symbol.section == index.0).filter_map(|symbol| {

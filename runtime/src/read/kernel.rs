@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use gfxpatch_isa::{Bits, WaveSize};
+use gfxpatch_object::{self as object, metadata as keys};
+use gfxpatch_targets::machine::DescriptorFields;
 
 use super::{KernelOutline, Metadata, Object};
-use crate::machine::DescriptorFields;
-use crate::object::{self, metadata as keys};
 use crate::{Error, Target};
 
 /// The workgroup size that the runtime allows where the metadata states none.

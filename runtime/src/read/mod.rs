@@ -20,17 +20,17 @@
 
 mod function;
 mod kernel;
-mod metadata;
 mod outline;
 mod symbol;
 
-use crate::object::CodeObject;
-use crate::{Error, Target};
 pub use function::{Function, FunctionKind, Instructions, Line};
+use gfxpatch_object::CodeObject;
+pub use gfxpatch_object::{Metadata, MetadataValue};
 pub use kernel::{Argument, Descriptor, Kernel, Limit, Occupancy};
-pub use metadata::{Metadata, MetadataValue};
 pub use outline::{KernelOutline, Outline};
 pub use symbol::{Symbol, SymbolKind};
+
+use crate::{Error, Target};
 
 /// A linked code object.
 pub struct Object<'a> {

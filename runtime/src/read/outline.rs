@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
+use gfxpatch_object::{CodeObject, Descriptor, metadata as keys};
+
 use super::{Metadata, Symbol};
 use crate::Error;
-use crate::object::{CodeObject, Descriptor, metadata as keys};
 
 /// The symbols and metadata of a linked code object for any GPU, known or not.
 #[derive(Debug, Clone)]

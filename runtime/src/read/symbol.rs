@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
+use gfxpatch_object::{CodeObject, LE, section_of};
 use object::elf;
 
 use crate::Error;
-use crate::object::{CodeObject, LE, section_of};
 
 /// What a symbol says that it names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use gfxpatch_isa::Value;
+use gfxpatch_object::LE;
+use gfxpatch_targets::machine::WORD;
 
 use super::Mismatch;
 use super::case::Case;
 use super::trail::Trail;
 use crate::Error;
-use crate::code::{Builder, Part, Text};
-use crate::machine::WORD;
-use crate::object::LE;
+use crate::ir::{Builder, Part, Text};
 
 impl<'p> Case<'p> {
     pub fn check_builders(&self, trail: &Trail) -> Result<(), Error> {
@@ -115,7 +115,7 @@ impl<'p> Case<'p> {
         trail.claims.sort_unstable_by_key(|claim| claim.start);
         let claims = &trail.claims;
         self.new.texts.iter().flat_map(move |text| {
-            let own = crate::code::within(claims, text.start..text.end(), |claim| claim.start);
+            let own = crate::ir::within(claims, text.start..text.end(), |claim| claim.start);
             let own = claims[own].iter();
             let starts = [text.start].into_iter().chain(own.clone().map(|claim| claim.end));
             let ends = own.map(|claim| claim.start).chain([text.end()]);

@@ -1,12 +1,14 @@
 //! The two programs, and the steps of the proof.
 
+use gfxpatch_object::Descriptor;
+use gfxpatch_targets::machine::WORD;
+use gfxpatch_targets::rules::RuleBook;
+
 use super::jumps::Jumps;
 use super::{Mismatch, Proof};
 use crate::analysis::Whole;
-use crate::code::{Function, Program, Text, within};
-use crate::machine::WORD;
-use crate::object::Descriptor;
-use crate::rules::{Expander, Expansion, RuleBook, Selection};
+use crate::ir::{Function, Program, Text, within};
+use crate::passes::{Expander, Expansion, Selection};
 use crate::{Error, Target};
 
 pub struct Case<'p> {
@@ -113,7 +115,7 @@ impl<'p> Case<'p> {
                 asked = &asked[asked.iter().take_while(|&&it| it < address).count()..];
                 let found = || self.new.decode(analysis.function_at(address), address);
                 asked.first() == Some(&address)
-                    || found().is_some_and(|it| self.book.rules_for(&it, &selection) == 0)
+                    || found().is_some_and(|it| self.book.rules_for(&it, selection.enabled) == 0)
             };
             if expander.finder.is_some()
                 || self.book.at_entry & selection.enabled != 0
@@ -159,13 +161,13 @@ impl<'p> Case<'p> {
 
     pub fn mismatch(&self, old: u64, new: Option<u64>, what: impl Into<String>) -> Error {
         let function = self.old.function_at(old).map(|at| self.old.name(&self.old.functions[at]));
-        Mismatch { function, old_address: Some(old), new_address: new, what: what.into() }.into()
+        Mismatch::of_file(what).at(function, Some(old), new).into()
     }
 
     /// A fault in the new code, for which no old address stands.
     pub fn stray(&self, new: u64, what: impl Into<String>) -> Error {
         let function = self.new.function_at(new).map(|at| self.new.name(&self.new.functions[at]));
-        Mismatch { function, old_address: None, new_address: Some(new), what: what.into() }.into()
+        Mismatch::of_file(what).at(function, None, Some(new)).into()
     }
 
     /// What lies at a new address, for a message.

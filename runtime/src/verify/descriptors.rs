@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use gfxpatch_isa::Bits;
+use gfxpatch_object::Descriptor;
 
 use super::Change;
 use super::case::Case;
 use super::trail::Trail;
 use crate::Error;
 use crate::analysis::Demand;
-use crate::code::Function;
-use crate::object::Descriptor;
+use crate::ir::Function;
 
 /// A field that a rewrite may change, and the value that it must have.
 struct Field {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use gfxpatch_object::{CodeObject, Header, LE, Section, Segment, has_flag, stored_size};
 use object::pod::bytes_of;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{U64, elf};
@@ -9,7 +10,6 @@ use object::{U64, elf};
 use super::case::Case;
 use super::{Mismatch, loader};
 use crate::Error;
-use crate::object::{CodeObject, Header, LE, Section, Segment, has_flag, stored_size};
 
 /// How the proof treats a section.
 #[derive(Clone, Copy, PartialEq, Eq)]

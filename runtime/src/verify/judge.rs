@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{File, Instruction, Register, Value, WaveSize};
+use gfxpatch_object::metadata::{self, Encoded};
+use gfxpatch_targets::machine::{Banks, EXEC, Role, Sequence, Transfers};
 use gfxpatch_verify::{self as judge, Claim, Facts, Fault, Piece, Processor, Trigger};
 
 use super::Mismatch;
@@ -12,9 +14,7 @@ use super::case::Case;
 use super::trail::Trail;
 use crate::Error;
 use crate::analysis::{LARGEST_WORKGROUP, Whole};
-use crate::machine::{Banks, EXEC, Role, Sequence, Transfers};
-use crate::object::metadata::{self, Encoded};
-use crate::rules::{Probe, Selection};
+use crate::passes::{Probe, Selection};
 
 struct Spec<'c, 'p> {
     case: &'c Case<'p>,
@@ -181,14 +181,14 @@ impl Facts for Spec<'_, '_> {
     }
 
     fn may_trigger(&self, instruction: &Instruction) -> bool {
-        self.case.book.rules_for(instruction, &self.selection) != 0
+        self.case.book.rules_for(instruction, self.selection.enabled) != 0
     }
 
     fn triggers(&self, addresses: &[u64]) -> Vec<(u64, Trigger)> {
         let (program, mut found) = (self.case.new, Vec::new());
         let (whole, mut probe) = (Whole::new(program), Probe::new(self.case.book, self.selection));
         for unit in &program.units {
-            let own = &addresses[crate::code::within(addresses, unit.range(), |&address| address)];
+            let own = &addresses[crate::ir::within(addresses, unit.range(), |&address| address)];
             if !own.is_empty() {
                 let analysis = whole.analyse(unit);
                 own.iter().rev().for_each(|&address| probe.ask(&analysis, address, &mut found));

@@ -1,9 +1,9 @@
 //! Reads jumps out of the new code.
 
 use gfxpatch_isa::{Bits, Flow, Instruction, Register, Value, WaveSize};
+use gfxpatch_targets::machine::{Machine, Sequence, WORD, size_of};
 
-use crate::code::Text;
-use crate::machine::{Machine, Sequence, WORD, size_of};
+use crate::ir::Text;
 
 /// No spec's long jump has more instructions.
 const LONGEST: usize = 16;

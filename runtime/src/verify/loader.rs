@@ -2,10 +2,9 @@
 //!
 //! Its other demands are on symbols and relocations, which the proof shows to keep their kinds.
 
+use gfxpatch_object::{CodeObject, LE, Section, Segment, are_apart, has_flag, stored_size};
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader};
-
-use crate::object::{CodeObject, LE, Section, Segment, are_apart, has_flag, stored_size};
 
 type Demand = (&'static str, fn(&CodeObject) -> bool);
 

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use gfxpatch_targets::machine::{Scalars, WORD};
+
 use super::case::{Case, old_address};
 use super::trail::{Body, Trail};
 use super::walk::{Findings, Walk};
 use crate::Error;
 use crate::analysis::{Analysis, Demand};
-use crate::code::{Ending, Function, Kind, within};
-use crate::machine::{Scalars, WORD};
-use crate::rules::{Expander, Expansion, Selection};
+use crate::ir::{Ending, Function, Kind, within};
+use crate::passes::{Expander, Expansion, Selection};
 
 /// How many runs of unaccounted code are tried for a unit that nothing points to.
 const MOST_GUESSES: usize = 256;

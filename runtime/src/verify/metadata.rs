@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use gfxpatch_object::metadata::{self, Encoded, for_each_kernel};
+use gfxpatch_object::{CodeObject, Header, LE};
 use object::read::elf::{Note, SectionHeader};
 use rmp::decode;
 
@@ -10,8 +12,6 @@ use super::Mismatch;
 use super::case::Case;
 use crate::Error;
 use crate::analysis::Demand;
-use crate::object::metadata::{self, Encoded, for_each_kernel};
-use crate::object::{CodeObject, Header, LE};
 
 /// A value of the old metadata, and what it must now be.
 struct Expected<'a> {
@@ -103,7 +103,7 @@ impl Case<'_> {
             Value::Text(text) => format!("its metadata's `{key}` must be {text:?}"),
             Value::Count(count) => format!("its metadata's `{key}` must be {count}"),
         };
-        Mismatch { function, ..Mismatch::of_file(what) }.into()
+        Mismatch::of_file(what).at(function, None, None).into()
     }
 
     /// In file order.

@@ -16,17 +16,17 @@ mod metadata;
 mod proof;
 mod symbols;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod trail;
 mod walk;
 
+use case::Case;
+use gfxpatch_object::CodeObject;
+pub use proof::{Change, Proof};
+
 use crate::analysis::{Whole, read_program};
 use crate::budget::Budget;
-use crate::object::CodeObject;
-use crate::rules::RuleSet;
-use crate::{Error, Rewriter, Target};
-use case::Case;
-pub use proof::{Change, Mismatch, Proof};
+use crate::{Error, Mismatch, Rewriter, RuleSet, Target};
 
 /// Checks a rewrite from its input and its output alone.
 ///
@@ -111,7 +111,7 @@ impl Verifier {
             case.prove(choice?.selection(target, book))
         };
         let (defaults, others): (Vec<&RuleSet>, Vec<_>) =
-            target.sets.iter().partition(|set| set.is_default);
+            target.rule_sets().iter().partition(|set| set.is_default);
         let mut furthest = match prove(&defaults) {
             Ok(proof) => return Ok(proof),
             Err(failure) => failure,

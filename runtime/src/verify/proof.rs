@@ -1,11 +1,10 @@
 //! What a verification gives, and why one fails.
 
-use std::fmt;
 use std::sync::Arc;
 
 use gfxpatch_isa::Instruction;
 
-use crate::{Error, Refusal, Target};
+use crate::{Refusal, Target};
 
 /// A rewrite that has been verified.
 #[derive(Debug, Clone)]
@@ -56,42 +55,4 @@ pub struct Change {
     pub before: Option<Instruction>,
     /// The instructions that run in its place.
     pub after: Vec<Instruction>,
-}
-
-/// The first thing that keeps a new object from being a faithful rewrite of an old one.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Mismatch {
-    /// The symbol of the function that it concerns, or else the section's name.
-    pub function: Option<Arc<str>>,
-    /// The address in the old object.
-    pub old_address: Option<u64>,
-    /// The address in the new one.
-    pub new_address: Option<u64>,
-    /// What differs.
-    pub what: String,
-}
-
-impl Mismatch {
-    pub(super) fn of_file(what: impl Into<String>) -> Self {
-        Self { function: None, old_address: None, new_address: None, what: what.into() }
-    }
-}
-
-impl From<Mismatch> for Error {
-    fn from(mismatch: Mismatch) -> Self {
-        Self::Unfaithful(Box::new(mismatch))
-    }
-}
-
-impl fmt::Display for Mismatch {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = [
-            self.function.as_ref().map(|name| format!("in {}", name.escape_debug())),
-            self.old_address.map(|address| format!("old {address:#x}")),
-            self.new_address.map(|address| format!("new {address:#x}")),
-        ];
-        let place = Vec::from_iter(place.into_iter().flatten()).join(", ");
-        write!(formatter, "{place}{}{}", if place.is_empty() { "" } else { ": " }, self.what)
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gfxpatch_object::{LE, Symbol, SymbolTable, section_of};
 use object::elf;
 use object::pod::bytes_of;
 
@@ -9,8 +10,7 @@ use super::Mismatch;
 use super::case::Case;
 use super::trail::Trail;
 use crate::Error;
-use crate::code::Kind;
-use crate::object::{LE, Symbol, SymbolTable, section_of};
+use crate::ir::Kind;
 
 /// Names the body of a device function whose own symbol stays on a jump.
 const MOVED_SUFFIX: &[u8] = b".moved";
@@ -22,12 +22,9 @@ fn name<'a>(table: &SymbolTable<'a>, symbol: &Symbol) -> &'a [u8] {
 fn fault(table: &SymbolTable, old: Option<&Symbol>, new: &Symbol, what: &str) -> Error {
     let name = String::from_utf8_lossy(name(table, old.unwrap_or(new)));
     let (size, section) = (new.st_size.get(LE), new.st_shndx.get(LE).0);
-    Mismatch {
-        old_address: old.map(|old| old.st_value.get(LE)),
-        new_address: Some(new.st_value.get(LE)),
-        ..Mismatch::of_file(format!("the symbol {name:?} ({size} bytes, section {section}) {what}"))
-    }
-    .into()
+    Mismatch::of_file(format!("the symbol {name:?} ({size} bytes, section {section}) {what}"))
+        .at(None, old.map(|old| old.st_value.get(LE)), Some(new.st_value.get(LE)))
+        .into()
 }
 
 impl Case<'_> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Change;
 use crate::Refusal;
 use crate::analysis::Demand;
-use crate::code::{Kind, Program};
+use crate::ir::{Kind, Program};
 
 /// From here on, old and new code are in step.
 #[derive(Clone, Copy)]

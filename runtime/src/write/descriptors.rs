@@ -1,9 +1,10 @@
 //! Updates kernel descriptors.
 
+use gfxpatch_object::Descriptor;
+
 use super::Writer;
 use crate::analysis::Demand;
-use crate::code::Function;
-use crate::object::Descriptor;
+use crate::ir::Function;
 use crate::{Growth, Report};
 
 impl<'a> Writer<'a> {

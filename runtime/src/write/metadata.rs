@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use gfxpatch_object::metadata::{self, Encoded, for_each_kernel};
+use gfxpatch_object::{CodeObject, Image, LE, Section};
 use object::read::elf::SectionHeader;
 use object::{elf, pod};
 
@@ -11,8 +13,6 @@ use super::Writer;
 use super::tail::Tail;
 use crate::Error;
 use crate::analysis::Demand;
-use crate::object::metadata::{self, Encoded, for_each_kernel};
-use crate::object::{CodeObject, Image, LE, Section};
 
 /// The place of a value in the file, and its new encoding.
 pub type NewValue = (Range<usize>, Rc<[u8]>);

@@ -11,16 +11,16 @@ mod tail;
 
 use std::collections::HashMap;
 
+use gfxpatch_object::Image;
 use object::SectionIndex;
+pub use tail::Annex;
+use tail::Tail;
 
 use crate::analysis::Demand;
 use crate::budget::Budget;
-use crate::code::Program;
-use crate::object::Image;
-use crate::place::Placement;
+use crate::ir::Program;
+use crate::layout::Placement;
 use crate::{Error, Report};
-pub use tail::Annex;
-use tail::Tail;
 
 /// What changes besides the code. Kernels go by the old address of their entry.
 pub struct Changes<'a> {

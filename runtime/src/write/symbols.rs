@@ -1,12 +1,12 @@
 //! Updates symbols and relocations after code has moved.
 
+use gfxpatch_object::{Base, Image, LE, Relocation, Symbol, SymbolTable, section_of};
 use object::read::elf::SectionHeader;
 use object::{U16, U32, U64, elf, pod};
 
 use super::tail::Tail;
 use super::{Writer, overwrite};
 use crate::Error;
-use crate::object::{Base, Image, LE, Relocation, Symbol, SymbolTable, section_of};
 
 /// Names the body of a device function whose own symbol stays on a jump.
 const MOVED_SUFFIX: &[u8] = b".moved";

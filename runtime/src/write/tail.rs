@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use gfxpatch_object::{
+    ADDRESS_LIMIT, CodeObject, Descriptor, Header, Image, LE, Section, Segment, has_flag,
+    stored_size,
+};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{SectionIndex, U32, U64, elf, pod};
 
 use crate::Error;
-use crate::object::{
-    ADDRESS_LIMIT, CodeObject, Descriptor, Header, Image, LE, Section, Segment, has_flag,
-    stored_size,
-};
 
 const PAGE: u64 = 0x1000;
 const ANNEX_NAME: &str = ".text.moved";

@@ -1,7 +1,7 @@
 //! What LLVM's MC layer does not say, or says wrongly. Only this part of the importer knows names.
 
 use gfxpatch_isa::Access;
-use gfxpatch_spec::isa::model::Flow;
+use gfxpatch_isa::Flow;
 use gfxpatch_spec::isa::{Element, Family, Type};
 use gfxpatch_spec::source::Name;
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use gfxpatch_spec::isa::model::{Flow, Group};
+use gfxpatch_isa::Flow;
+use gfxpatch_spec::isa::model::Group;
 use gfxpatch_spec::isa::{Family, Signature};
 use gfxpatch_spec::source::Name;
 

@@ -3,5 +3,3 @@
 mod sabotage;
 mod sound_outputs;
 mod wrong_outputs;
-
-pub use sabotage::Sabotage;

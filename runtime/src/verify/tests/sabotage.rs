@@ -1,38 +1,11 @@
 //! Breaks the engine's analyses on purpose. The walk shares them, so it agrees with the rewrite.
 
-use std::cell::Cell;
-
 use gfxpatch_testkit::{Builder, address_of, kernel, object_of};
 
+use crate::sabotage::{CHOSEN, Sabotage};
 use crate::{Error, Rewriter, Verifier};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sabotage {
-    /// No SGPR is live, nor is SCC.
-    ScalarLiveness,
-    /// No VGPR is.
-    VectorLiveness,
-    /// Nothing can be reached.
-    Reachability,
-    /// Each instruction runs only after the one before it.
-    Entries,
-    /// Any kernel may grow to 256 VGPRs, and none uses its private memory.
-    Allocation,
-    /// No data reads as distances to the code.
-    Tables,
-    /// A function's address means its start, whatever has been added to it.
-    Indexes,
-    /// No other object calls a function back.
-    Callbacks,
-}
-
-thread_local!(static CHOSEN: Cell<Option<Sabotage>> = const { Cell::new(None) });
-
 impl Sabotage {
-    pub fn is_on(self) -> bool {
-        CHOSEN.get() == Some(self)
-    }
-
     /// The sound engine's output must pass. The broken one's must fail with this in its message.
     #[track_caller]
     fn assert_is_caught(self, input: &[u8], rules: &str, part: &str) {

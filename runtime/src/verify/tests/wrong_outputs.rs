@@ -1,10 +1,10 @@
 //! Outputs of an earlier version, which its walk accepted. No walk takes part here.
 
+use gfxpatch_object::CodeObject;
 use gfxpatch_verify::{Claim, Kind, Piece};
 
 use crate::analysis::{Whole, read_program};
 use crate::budget::Budget;
-use crate::object::CodeObject;
 use crate::verify::case::Case;
 use crate::{Rewriter, Target};
 

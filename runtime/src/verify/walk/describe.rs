@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use gfxpatch_targets::machine::size_of;
+
 use super::Walk;
 use crate::Error;
-use crate::code::{Edit, within};
-use crate::machine::size_of;
+use crate::ir::{Edit, within};
 use crate::verify::Change;
 use crate::verify::jumps::holds;
 

@@ -3,16 +3,16 @@
 mod describe;
 
 use gfxpatch_isa::Flow;
+use gfxpatch_object::Descriptor;
+use gfxpatch_targets::machine::{Scalars, WORD, size_of};
 
 use super::case::Case;
 use super::jumps::{Jump, holds};
 use super::trail::{Span, Trail};
 use crate::Error;
 use crate::analysis::Analysis;
-use crate::code::{Control, Edit, Function, Kind, Step, Text, within};
-use crate::machine::{Scalars, WORD, size_of};
-use crate::object::Descriptor;
-use crate::rules::Expansion;
+use crate::ir::{Control, Edit, Function, Kind, Step, Text, within};
+use crate::passes::Expansion;
 
 /// What the walk over a unit meets.
 #[derive(Default)]

@@ -16,14 +16,14 @@ mod unwind;
 
 use std::collections::BTreeMap;
 
+use gfxpatch_object::{CodeObject, Image, LE, has_flag, stored_size};
 use gimli::SectionId;
+use moves::Moves;
 use object::read::elf::SectionHeader;
 use object::{SectionIndex, elf};
 
 use super::Writer;
 use super::tail::Tail;
-use crate::object::{CodeObject, Image, LE, has_flag, stored_size};
-use moves::Moves;
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 type Converted<T = ()> = Result<T, Unconvertible>;

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::{Converted, Unconvertible};
-use crate::code::{Program, within};
-use crate::place::Placement;
+use crate::ir::{Program, within};
+use crate::layout::Placement;
 
 /// Entries may share lists and overlap, so the work is not bounded by their size. The budget is in
 /// bytes of output, and an attribute that is read counts as one.

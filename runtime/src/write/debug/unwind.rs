@@ -1,5 +1,6 @@
 //! The call frame information that is loaded, and its search table.
 
+use gfxpatch_object::{Image, LE};
 use gimli::{EhFrame, SectionId};
 use object::elf;
 
@@ -7,7 +8,6 @@ use super::bytes::{ADDRESS, Append};
 use super::frames::{self, Frames};
 use super::moves::Moves;
 use super::{Converted, Sections, Unconvertible};
-use crate::object::{Image, LE};
 use crate::write::tail::Tail;
 
 const TABLE_VERSION: u8 = 1;

@@ -1,0 +1,353 @@
+//! The dataflow over one unit of code.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use gfxpatch_isa::scan::positions;
+use gfxpatch_targets::machine::Role;
+use gfxpatch_targets::timing::{Calls, Timing, Window, mask_of};
+
+use super::calls::Boundaries;
+use super::clause::illegal_member;
+use super::cure::{After, Site};
+use super::reader::Reader;
+use super::state::{self, Joiner, LAUNCH, OUTSIDE, State};
+use super::steps::{Pool, Step};
+use super::survey::{Found, Remedy, Survey, merge};
+use super::tracker::Tracker;
+use crate::analysis::Analysis;
+use crate::ir::{Block, Control, Kind, Unreached, within};
+
+/// How many times over the dataflow may read a unit. Compiled code settles in two or three, and a
+/// chain of loops that overlap in about one for each loop.
+const MOST_PASSES: usize = 1024;
+/// A thread does not keep the buffers of a unit that is longer than this.
+const MOST_KEPT_STEPS: usize = 1 << 17;
+
+const COMPUTED_JUMP: &str =
+    "the function has a computed jump, and the paths through it are not known";
+const OPAQUE: &str = "a computed jump may land anywhere in the function";
+
+/// Finds the sites of some rules' windows and clauses, in one program. Its copies share their work.
+#[derive(Clone)]
+pub struct Finder {
+    timing: &'static Timing,
+    rules: u128,
+    /// Whether each cure counts as made, so that one missing wait is found once. If not, it is
+    /// found for every instruction and register that lacks it.
+    pub assumes_cures: bool,
+    boundaries: Arc<OnceLock<Boundaries>>,
+}
+
+thread_local! {
+    /// Functions, and the objects of one library, repeat each other's instructions.
+    static KEPT: Cell<Option<Box<Dataflow>>> = const { Cell::new(None) };
+}
+
+/// Keeps its buffers, and the instructions that it has seen, from one unit to the next.
+pub(super) struct Dataflow {
+    pub(super) timing: &'static Timing,
+    rules: u128,
+    pub(super) assumes_cures: bool,
+    reader: Reader,
+    pub(super) pool: Pool,
+    pub(super) tracker: Tracker,
+    pub(super) steps: Vec<Step>,
+    /// The steps of each block.
+    pub(super) blocks: Vec<Range<usize>>,
+    /// Each block with each of its predecessors, in order, once a search has asked for them.
+    pub(super) edges: OnceCell<Vec<(usize, usize)>>,
+}
+
+impl Finder {
+    /// `None` if none of the `rules` has a window or a clause.
+    pub fn new(timing: Option<&'static Timing>, rules: u128) -> Option<Self> {
+        let timing = timing?;
+        let own = timing.windows.iter().map(|window| window.rule);
+        let own = own.chain(timing.clause.iter().map(|clause| clause.rule));
+        let rules = rules & own.fold(0, |mask, rule| mask | 1 << rule);
+        (rules != 0).then(|| Self {
+            timing,
+            rules,
+            assumes_cures: true,
+            boundaries: Arc::default(),
+        })
+    }
+
+    /// The rule that answers for code which cannot be decided.
+    pub fn first_rule(&self) -> usize {
+        self.rules.trailing_zeros() as usize
+    }
+
+    pub fn survey(&self, analysis: &Analysis) -> Survey {
+        let kept = KEPT.try_with(Cell::take).ok().flatten();
+        let kept = kept.filter(|kept| std::ptr::eq(kept.timing, self.timing));
+        let mut dataflow = kept.unwrap_or_else(|| Box::new(Dataflow::new(self.timing)));
+        (dataflow.rules, dataflow.assumes_cures) = (self.rules, self.assumes_cures);
+        let none = Boundaries::default();
+        let boundaries = match analysis.stands_alone() {
+            true => &none,
+            false => self.boundaries.get_or_init(|| {
+                Boundaries::solve(analysis.whole, self.timing, |unit, so_far| {
+                    dataflow.solve(unit, so_far, true).exits.into_values().collect()
+                })
+            }),
+        };
+        let survey = dataflow.survey(analysis, boundaries);
+        if dataflow.steps.len() <= MOST_KEPT_STEPS {
+            // A thread that is ending has nowhere to keep it.
+            let _ = KEPT.try_with(|kept| kept.set(Some(dataflow)));
+        }
+        survey
+    }
+}
+
+/// What the dataflow has settled on. Each map goes by a block, or by a copy of one.
+#[derive(Default)]
+struct Solution {
+    found: BTreeMap<usize, Vec<Found>>,
+    /// The state after each control that leaves the unit.
+    exits: BTreeMap<usize, (Control, State)>,
+    /// For each block, whether some path comes to it.
+    is_reached: Vec<bool>,
+    is_settled: bool,
+}
+
+impl Dataflow {
+    fn new(timing: &'static Timing) -> Self {
+        Self {
+            timing,
+            rules: 0,
+            assumes_cures: true,
+            reader: Reader::new(),
+            pool: Pool::new(timing),
+            tracker: Tracker::new(timing),
+            steps: Vec::new(),
+            blocks: Vec::new(),
+            edges: OnceCell::new(),
+        }
+    }
+
+    /// With `needs_exits`, it also follows the windows that only other units can find open.
+    fn solve(
+        &mut self,
+        analysis: &Analysis,
+        boundaries: &Boundaries,
+        needs_exits: bool,
+    ) -> Solution {
+        let (timing, program, plain) = (self.timing, analysis.program, analysis.graph());
+        let copied = plain.with_subroutines_copied(program.edges_in(analysis.unit));
+        let graph = copied.as_ref().map_or(plain, |copied| &copied.0);
+        let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
+        self.read(analysis, boundaries.windows, needs_exits);
+        let enabled = self.tracker.enabled;
+        let open = |source, is_open: fn(&Window) -> bool| {
+            state::all_open(timing, self.tracker.enabled & mask_of(timing.windows, is_open), source)
+        };
+        let at_start = open(LAUNCH, |window| window.at_start);
+        let at_entry = open(OUTSIDE, Window::is_open_at_entry);
+        let after_call = open(OUTSIDE, |window| window.calls == Calls::Unknown);
+        let kept = mask_of(timing.windows, |window| window.calls == Calls::Kept);
+        let joiner = RefCell::new(Joiner::default());
+        let join = |old, new| joiner.borrow_mut().join(old, new);
+        // The way back from a trampoline does not bring dead code to life.
+        let is_live = |&(address, _): &(u64, bool)| {
+            !analysis.is_only_detoured_to(address) || boundaries.enters(address)
+        };
+        let entries = analysis.entries().filter(is_live).map(|(address, is_kernel)| {
+            let state = match is_kernel {
+                true => return (plain.block_at(address), at_start.clone()),
+                false if program.is_called_at(analysis.function_at(address), address) => {
+                    at_entry.clone()
+                }
+                false => State::default(),
+            };
+            (
+                plain.block_at(address),
+                boundaries.at_entry(analysis, address, enabled).fold(state, join),
+            )
+        });
+        // Any block of an opaque function may run.
+        let opaque = analysis.members().iter().filter(|it| it.is_opaque);
+        let opaque = opaque.filter(|it| it.unreached == Unreached::Code && it.kind != Kind::Data);
+        let blocks = opaque.flat_map(|it| within(&plain.blocks, it.start..it.end, |one| one.start));
+        let entries = entries.chain(blocks.map(|block| (block, State::default())));
+        let mut solution = Solution::default();
+        let size = |block| self.blocks[original(block)].len() + 1;
+        let mut budget = Some(MOST_PASSES * (0..graph.blocks.len()).map(size).sum::<usize>());
+        let transfer = |block: usize, before: State| {
+            budget =
+                budget.and_then(|left| left.checked_sub(self.blocks[original(block)].len() + 1));
+            if budget.is_none() {
+                return Default::default();
+            }
+            // The last visit has the final state, so what it finds stands.
+            match self.run(analysis, original(block), before) {
+                found if found.is_empty() => solution.found.remove(&block),
+                found => solution.found.insert(block, found),
+            };
+            let (after, Block { control, leaves, .. }) =
+                (self.tracker.save(), &graph.blocks[block]);
+            if let Some(control) = control.filter(|_| needs_exits && *leaves) {
+                solution.exits.insert(block, (control, after.clone()));
+            }
+            let Some(call) = control.filter(Control::is_call) else {
+                return [after.clone(), after];
+            };
+            let (left, spared) = boundaries.after_call(program, &call, enabled);
+            self.tracker.close(!(kept | spared));
+            let resumed = join(join(after_call.clone(), self.tracker.save()), left);
+            // A callee may return to another place than the next instruction.
+            [
+                resumed.clone(),
+                if *leaves && !graph.targets(block).is_empty() {
+                    join(after, resumed)
+                } else {
+                    after
+                },
+            ]
+        };
+        let states = graph.forward(entries, transfer, join);
+        solution.is_reached.resize(plain.blocks.len(), false);
+        for block in (0..states.len()).filter(|&block| states[block].is_some()) {
+            solution.is_reached[original(block)] = true;
+        }
+        Solution { is_settled: budget.is_some(), ..solution }
+    }
+
+    fn survey(&mut self, analysis: &Analysis, boundaries: &Boundaries) -> Survey {
+        let (graph, unit) = (analysis.graph(), analysis.unit);
+        let Solution { found, is_reached, is_settled, .. } =
+            self.solve(analysis, boundaries, false);
+        let (mut by_address, mut survey) = (BTreeMap::new(), Survey::default());
+        if found.last_key_value().is_some_and(|last| *last.0 >= graph.blocks.len()) {
+            found.into_values().for_each(|found| merge(&mut by_address, found));
+            survey.found.extend(by_address.into_values().flatten());
+            survey.found.sort_by_key(|found| (found.address, found.remedy.replaces()));
+        } else {
+            survey.found.extend(found.into_values().flatten());
+        }
+        if !is_settled {
+            survey.undecided.push((unit.start, "its branches are too tangled to follow"));
+        }
+        if unit.has_both_wave_sizes {
+            survey.undecided.push((unit.start, "kernels of both wave sizes run this code"));
+        }
+        let jumps = &analysis.program.computed_jumps;
+        for function in analysis.members().iter().filter(|member| member.is_opaque) {
+            match jumps[within(jumps, function.start..function.end, |&address| address)] {
+                [jump, ..] => survey.undecided.push((jump, COMPUTED_JUMP)),
+                [] if analysis.program.trampoline_at(function.start).is_some() => {}
+                [] => survey.undecided.push((function.start, OPAQUE)),
+            }
+        }
+        let mut roles = analysis.program.roles_in(analysis.unit.range());
+        for block in (0..is_reached.len()).filter(|&block| is_reached[block]) {
+            let Block { start, end, .. } = graph.blocks[block];
+            let before = |address| roles.iter().take_while(|role| role.0 < address).count();
+            let (passed, own) = (before(start), before(end));
+            self.sum_up(block, &roles[passed..own], &mut survey);
+            roles = &roles[own..];
+        }
+        survey.found.sort_by_key(|found| found.address);
+        survey
+    }
+
+    /// Decodes the unit, and chooses the windows that can matter in it. Other units may have opened
+    /// the `incoming` ones.
+    fn read(&mut self, analysis: &Analysis, incoming: u64, watches_all: bool) {
+        self.reader.read(&mut self.pool, analysis, &mut self.steps, &mut self.blocks);
+        self.edges.take();
+        let behaviours = self.steps.iter().map(|step| self.pool.behaviour(step));
+        let (opened, watched) = behaviours
+            .fold((incoming, if watches_all { u64::MAX } else { 0 }), |(opened, watched), it| {
+                (opened | it.opens, watched | it.watches)
+            });
+        let windows = self.timing.windows;
+        let has_wave = |wave| analysis.members().iter().any(|member| member.wave == wave);
+        let may_open =
+            mask_of(windows, |it| it.first.is_none() || it.at_start || it.is_open_at_entry());
+        let mut possible = (opened | may_open)
+            & mask_of(windows, |it| self.rules >> it.rule & 1 == 1 && it.wave.is_none_or(has_wave));
+        possible &=
+            mask_of(windows, |window| window.gate().is_none_or(|it| possible >> it & 1 == 1));
+        let needed = positions(possible & watched).filter_map(|index| windows[index].gate());
+        self.tracker.enable(needed.fold(possible & watched, |all, index| all | 1 << index));
+    }
+
+    #[inline(never)]
+    fn run(&mut self, analysis: &Analysis, block: usize, before: State) -> Vec<Found> {
+        let mut found = Vec::new();
+        self.tracker.load(before);
+        for index in self.blocks[block].clone() {
+            let step = &self.steps[index];
+            self.tracker.wait(self.pool.waits(step));
+            let watched = self.tracker.watched(&self.pool, step);
+            let suspects =
+                if watched == 0 { 0 } else { self.tracker.suspects(&self.pool, step, watched) };
+            if suspects != 0 {
+                let step = *step;
+                let decode =
+                    || analysis.program.decode(analysis.function_at(step.address), step.address);
+                let mut site =
+                    Site { analysis, block, index: index as u32, found: &mut found, cures: 0 };
+                if self.meet(&mut site, &step, [watched, suspects], &decode) == After::Replaced {
+                    continue;
+                }
+            }
+            let step = &self.steps[index];
+            self.tracker.issue(&self.pool, step, index as u32);
+            for window in positions(self.pool.behaviour(step).may_end_run) {
+                self.end_by_run(analysis, window, self.blocks[block].start..index + 1);
+            }
+        }
+        found
+    }
+
+    /// Closes a window, and those on its registers, if these steps end with the run that ends it.
+    #[cold]
+    fn end_by_run(&mut self, analysis: &Analysis, window: usize, steps: Range<usize>) {
+        let (Some(run), steps) = (&self.timing.windows[window].ended_by_run, &self.steps[steps])
+        else {
+            return;
+        };
+        let length = run.lengths[analysis.function_at(steps[0].address).wave as usize].into();
+        let last = steps.iter().rev().take(length);
+        if last.filter(|step| self.pool.behaviour(step).classes & run.of != 0).count() == length {
+            let held = mask_of(self.timing.windows, |other| other.only_held_by == Some(window));
+            self.tracker.close(1 << window | held);
+        }
+    }
+
+    /// Adds what does not depend on the path, for a block that can be reached.
+    fn sum_up(&self, block: usize, roles: &[(u64, Role)], survey: &mut Survey) {
+        let steps = &self.steps[self.blocks[block].clone()];
+        survey.instructions += steps.len();
+        let highest = steps.iter().rev().max_by_key(|step| step.vectors_end);
+        survey.highest_vectors.extend(
+            highest.and_then(|step| Some((step.vectors_end.checked_sub(1)?, step.address))),
+        );
+        let clause = self.timing.clause.as_ref().filter(|it| self.rules >> it.rule & 1 == 1);
+        let Some(clause) = clause else { return };
+        for &(address, role) in roles {
+            let Role::OpensClause(count) = role else { continue };
+            let later =
+                self.blocks[block].start + steps.partition_point(|it| it.address <= address);
+            let members = &self.steps[later..self.steps.len().min(later + count as usize)];
+            survey.found.extend(illegal_member(clause, &self.pool, members).map(|position| {
+                Found {
+                    rule: clause.rule,
+                    address,
+                    other: Some(members[position].address),
+                    is_across_call: false,
+                    register: None,
+                    is_vague: false,
+                    is_tied: false,
+                    remedy: Remedy::Remove,
+                }
+            }));
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! What must lie between two instructions: waits on counters, and distances.
+//!
+//! The spec describes each such need as a *window*. A first instruction opens it on some registers,
+//! waits and other instructions close it, and a second instruction must not find it open. One forward
+//! dataflow finds every place where that can happen, for `check` to report and the rules to cure.
+
+mod calls;
+mod clause;
+mod cure;
+mod find;
+mod held;
+mod log;
+mod masks;
+mod reader;
+mod split;
+mod state;
+mod steps;
+mod straddle;
+mod survey;
+mod tracker;
+
+pub use find::Finder;
+pub use survey::{Found, Remedy};

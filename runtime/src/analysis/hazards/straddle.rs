@@ -1,0 +1,133 @@
+//! Looks back from an instruction for two of its sources that were computed on either side of a
+//! window's first instruction.
+//!
+//! The dataflow keeps the least age of each register over all paths, which loses how far apart two
+//! writes are on any one of them. So this walks the few instructions of each path.
+
+use std::collections::HashSet;
+
+use gfxpatch_targets::timing::{Straddle, Touch, Window};
+
+use super::cure::Site;
+use super::find::Dataflow;
+use super::steps::{Step, Use, is_about};
+use super::tracker::Conflict;
+
+/// A search that passes more instructions than this takes the hazard to be there.
+const MOST_STEPS: usize = 8192;
+
+/// How far a search has come on one path.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Trail {
+    /// A bit for each use of the second instruction whose newest write has been passed.
+    passed: u64,
+    /// Whether a first instruction has been passed after such a write.
+    is_across: bool,
+    /// How many more instructions of the class can come before the next write.
+    left: u8,
+}
+
+enum Sight {
+    Nothing,
+    End,
+    /// The earlier write, of this cell.
+    Found(u16),
+}
+
+impl Dataflow {
+    /// The conflict, unless its window asks for a straddle and no path has one.
+    #[inline]
+    pub(super) fn confirm(&self, site: &Site, step: &Step, conflict: Conflict) -> Option<Conflict> {
+        match &self.timing.windows[conflict.window].straddled {
+            Some(straddle) => self.search(site, self.pool.uses(step), straddle, conflict),
+            None => Some(conflict),
+        }
+    }
+
+    fn search(
+        &self,
+        site: &Site,
+        uses: &[Use],
+        straddle: &Straddle,
+        conflict: Conflict,
+    ) -> Option<Conflict> {
+        uses.iter().filter(|used| is_source(used)).nth(1)?;
+        let window = &self.timing.windows[conflict.window];
+        let edges = self.edges.get_or_init(|| site.analysis.graph().edges());
+        let start = Trail { passed: 0, is_across: false, left: straddle.ahead };
+        let mut paths = vec![(site.block, site.index as usize, start)];
+        let (mut seen, mut work) = (HashSet::new(), 0);
+        'paths: while let Some((block, end, mut trail)) = paths.pop() {
+            for index in (self.blocks[block].start..end).rev() {
+                work += 1;
+                match self.look(window, straddle, uses, &self.steps[index], &mut trail) {
+                    Sight::Nothing if work > MOST_STEPS => return Some(conflict),
+                    Sight::Nothing => {}
+                    Sight::End => continue 'paths,
+                    Sight::Found(cell) => {
+                        return Some(Conflict { source: Some(index as u32), cell, ..conflict });
+                    }
+                }
+            }
+            let incoming = edges[edges.partition_point(|edge| edge.0 < block)..].iter();
+            for &(_, from) in incoming.take_while(|edge| edge.0 == block) {
+                work += 1;
+                if work > MOST_STEPS {
+                    return Some(conflict);
+                }
+                if seen.insert((from, trail)) {
+                    paths.push((from, self.blocks[from].end, trail));
+                }
+            }
+        }
+        None
+    }
+
+    /// Takes a trail back over one step.
+    fn look(
+        &self,
+        window: &Window,
+        straddle: &Straddle,
+        uses: &[Use],
+        step: &Step,
+        trail: &mut Trail,
+    ) -> Sight {
+        let classes = self.pool.behaviour(step).classes;
+        let drains =
+            |&(counter, count): &(u8, u8)| count == 0 && window.drained_by >> counter & 1 == 1;
+        if step.leaves
+            || window.ends.iter().any(|end| end.0 & classes != 0)
+            || self.pool.waits(step).iter().any(drains)
+        {
+            return Sight::End;
+        }
+        let mut results = self.pool.uses(step).iter().filter(|used| used.is(Touch::Writes));
+        if classes & straddle.by == 0 {
+            trail.is_across |= trail.passed != 0
+                && window.first.is_some_and(|first| first & classes != 0)
+                && results.any(|result| is_about(window, result.cells().start));
+            return Sight::Nothing;
+        }
+        let is_first_write = trail.passed == 0;
+        for (position, source) in (0..u64::BITS).zip(uses).filter(|(_, used)| is_source(used)) {
+            let Some(result) = results.clone().find(|result| result.overlaps(source, window))
+            else {
+                continue;
+            };
+            if trail.is_across && trail.passed >> position & 1 == 0 {
+                return Sight::Found(result.cells().start.max(source.cells().start));
+            }
+            trail.passed |= 1 << position;
+        }
+        trail.left = match trail.left {
+            _ if is_first_write && trail.passed != 0 => straddle.apart,
+            0 => return Sight::End,
+            left => left - 1,
+        };
+        Sight::Nothing
+    }
+}
+
+fn is_source(used: &Use) -> bool {
+    used.is_vector() && used.is(Touch::Reads)
+}

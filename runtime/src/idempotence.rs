@@ -1,0 +1,60 @@
+//! Finds code that may read differently once it is rewritten.
+//!
+//! A patch can change where a function seems to end, or which of its words seem to run. In what
+//! compilers write it does not. For the shapes here it is tried: a second run must leave the output
+//! alone, and the checker must find nothing new in it. A cure depends on every path through its
+//! function, so with cures more shapes count.
+
+use crate::Refusal;
+use crate::ir::{Ending, Function, Kind, Program, Unit, within};
+
+/// What is done to a unit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Treatment {
+    Kept,
+    Edited,
+    /// It cannot move, and gets trampolines.
+    Detoured,
+}
+
+/// What to say of a unit of such a shape, if the output fails that test.
+pub fn doubt(
+    program: &Program,
+    unit: &Unit,
+    treatment: Treatment,
+    may_cure: bool,
+) -> Option<Refusal> {
+    if treatment == Treatment::Kept && !may_cure {
+        return None;
+    }
+    let members = program.members(unit);
+    let shape = |function: &Function| {
+        let (extent, is_sized) =
+            (function.start..function.limit, function.declared_end > function.start);
+        if !within(&program.faults, extent, |fault| fault.0).is_empty() {
+            Some("has words that do not decode, or a branch that leads nowhere")
+        } else if function.ending != Ending::Terminated && !is_sized {
+            Some("has neither a size nor a last instruction that ends it")
+        } else if is_sized && function.declared_end < function.end {
+            Some("has a size that ends inside an instruction")
+        } else if unit.is_opaque && treatment != Treatment::Kept {
+            Some("may be entered anywhere")
+        } else if treatment == Treatment::Detoured {
+            Some("cannot move")
+        } else if program.has_unusual_calls && treatment != Treatment::Kept {
+            Some("is called in an unusual way")
+        } else if !may_cure {
+            None
+        } else if function.kind == Kind::Data {
+            Some("lies among data")
+        } else {
+            let is_shared = treatment != Treatment::Kept && members.len() > 1;
+            is_shared.then_some("shares its paths with another function")
+        }
+    };
+    let (function, shape) = members.iter().find_map(|it| Some((it, shape(it)?)))?;
+    let reason = format!(
+        "the output would need more changes or have new findings, perhaps because this code {shape}"
+    );
+    Some(program.refusal(function, function.start, "placement", reason))
+}

@@ -1,0 +1,374 @@
+//! The analysis of code addresses. It follows each value that comes from the PC through SGPRs, VGPRs,
+//! lanes and constant arithmetic, to the jumps, calls and loads that use it.
+//!
+//! Each unit is walked on its own, and again if another turns out to enter it in a new way.
+//! `docs/architecture.md` lists what is taken on trust.
+
+mod arithmetic;
+mod calls;
+mod conclude;
+mod copies;
+mod execute;
+mod memory;
+mod pointer;
+mod search;
+mod state;
+mod transfer;
+mod values;
+mod walk;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gfxpatch_isa::Flow;
+use gfxpatch_targets::machine::{Role, Scalars};
+pub use walk::Context;
+use walk::Walk;
+
+use super::references::{Reference, References};
+use super::unreached::unreached_runs;
+use super::uses::Uses;
+use super::{Builder, Control, Function, Kind, Program, Unit, within};
+use crate::budget::Budget;
+
+/// A unit that is still found to be entered in new ways after so many rounds is opaque.
+const MOST_ROUNDS: usize = 32;
+
+/// Where a call, or a jump through registers, may go.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Transfer {
+    pub targets: BTreeSet<u64>,
+    /// Those of them at which it leaves its unit, or calls a function of its own.
+    pub callees: BTreeSet<u64>,
+    pub exit: Exit,
+    /// For a call, whether code outside the unit may return to the next instruction.
+    pub resumes: bool,
+    /// Whether it may go to the unit's own return address. The call of a coroutine does.
+    pub goes_back: bool,
+}
+
+/// Where else a transfer may go than to its targets.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    #[default]
+    Nowhere,
+    /// To the address that a caller outside the unit left.
+    Return,
+    /// Through a pointer: to any function, to an address that was taken, or back to a caller.
+    Unknown,
+}
+
+static RETURN: Transfer = Transfer {
+    targets: BTreeSet::new(),
+    callees: BTreeSet::new(),
+    exit: Exit::Return,
+    resumes: false,
+    goes_back: true,
+};
+
+/// A transfer inside a unit, with the calls that are open on either side of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
+    pub from: (u64, Context),
+    pub to: (u64, Context),
+}
+
+/// Where a jump or call may land whose address comes from arithmetic that is not followed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Computed {
+    /// At some distance from a pointer that was passed in or loaded.
+    NearPointer,
+    Anywhere,
+}
+
+/// What a function does with its return address, besides returning there.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum OffsetUse {
+    /// It leaves a copy for its caller.
+    Copy,
+    Jump,
+    Load,
+    /// Hand-written code stores it, and may then load through it. The flag tells whether that code
+    /// also has a jump that cannot be followed, with which it may return past what it loads.
+    Stored(bool),
+}
+
+/// How other code enters a unit, besides at its functions and with the usual return address.
+#[derive(Clone, Default, PartialEq)]
+struct Inputs {
+    entries: BTreeSet<u64>,
+    /// The pairs in which its callers leave their address, for each entry where that is not usual.
+    return_pairs: BTreeMap<u64, BTreeSet<u16>>,
+    /// Whether a callee does more with its return address than return.
+    follows_callees: bool,
+    has_stored_labels: bool,
+    /// Whether the object has calls through registers, and every word of its code has a symbol and a
+    /// path. Then it does not matter which function a loaded pointer leads to.
+    reaches_all_words: bool,
+}
+
+/// A call that leaves its unit, or a jump that hands a return address on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Call {
+    address: u64,
+    callee: Option<u64>,
+    /// The first SGPR of the return address.
+    pair: u16,
+    /// For such a jump, the pair in which the unit got that address.
+    passed_from: Option<u16>,
+}
+
+/// What the walk over one unit has found.
+#[derive(Default)]
+struct Outcome {
+    /// The reads of the PC that it has come to.
+    reads: BTreeSet<u64>,
+    builders: Vec<Builder>,
+    references: Vec<(u64, Reference)>,
+    transfers: BTreeMap<u64, Transfer>,
+    edges: BTreeSet<Edge>,
+    calls: BTreeSet<Call>,
+    /// The calls that it has not come to.
+    dead_calls: Vec<Control>,
+    computed: BTreeSet<(u64, Computed)>,
+    /// Jumps that land where no instruction was seen to start, each with its target.
+    misses: BTreeSet<(u64, u64)>,
+    /// The pairs whose return address it does more with than return.
+    offset_returns: BTreeSet<(u16, OffsetUse)>,
+    /// See [`References`].
+    call_pairs: Scalars,
+    own_starts: Vec<u64>,
+    indexed_data: Vec<u64>,
+    loads_through_table: bool,
+    /// Whether a jump that is no call goes to an address that was passed in or loaded.
+    has_pointer_tail_call: bool,
+    is_unsettled: bool,
+}
+
+impl Outcome {
+    fn has_computed_jump(&self) -> bool {
+        self.computed.iter().any(|jump| jump.1 == Computed::Anywhere)
+    }
+}
+
+/// By the index of the unit.
+type Outcomes = BTreeMap<usize, Box<Outcome>>;
+
+impl Program<'_> {
+    /// `None` for a control whose target is in the instruction, unless it is a call.
+    pub fn transfer(&self, control: &Control) -> Option<&Transfer> {
+        control.needs_analysis().then_some(())?;
+        // Plain returns are so many that they are left out.
+        let found = self.transfers.binary_search_by_key(&control.address, |transfer| transfer.0);
+        Some(found.map_or(&RETURN, |index| &self.transfers[index].1))
+    }
+
+    /// Where a control may go besides to its known targets. In an opaque function, no register is known.
+    pub fn exit_of(&self, control: &Control) -> Exit {
+        let Some(transfer) = self.transfer(control) else { return Exit::Nowhere };
+        let is_opaque =
+            self.function_at(control.address).is_some_and(|it| self.functions[it].is_opaque);
+        if is_opaque && control.flow != Flow::Call { Exit::Unknown } else { transfer.exit }
+    }
+
+    /// Whether code outside its unit may run after a control.
+    pub fn leaves(&self, unit: &Unit, control: &Control) -> bool {
+        match self.transfer(control) {
+            Some(transfer) => {
+                !transfer.callees.is_empty() || self.exit_of(control) != Exit::Nowhere
+            }
+            None => {
+                let stays = |target| {
+                    (unit.start..unit.limit).contains(&target)
+                        || target == unit.end && self.function_at(target).is_none()
+                };
+                !matches!(control.flow, Flow::End | Flow::Trap)
+                    && !control.target().is_some_and(stays)
+            }
+        }
+    }
+
+    pub(super) fn follow_addresses(&mut self, budget: &Budget) {
+        let mut references = References::of_relocations(self);
+        let has_stored_labels = references.has_stored_labels(self);
+        let is_reached =
+            |it: &Function| !it.is_nameless() && unreached_runs(self, it).next().is_none();
+        let reaches_all_words =
+            self.unresolved.iter().any(|&index| self.controls[index].flow == Flow::IndirectCall)
+                && self.functions.iter().all(is_reached);
+        let usual = Inputs { has_stored_labels, reaches_all_words, ..Inputs::default() };
+        let mut inputs = BTreeMap::<usize, Inputs>::new();
+        let (mut outcomes, mut fresh) = (Outcomes::new(), BTreeSet::new());
+        let mut waiting = self.units_with_addresses();
+        for round in 0..=MOST_ROUNDS {
+            let walk = |index: &usize| {
+                let (unit, inputs) = (&self.units[*index], inputs.get(index).unwrap_or(&usual));
+                (*inputs != usual || !self.only_returns(unit))
+                    .then(|| Box::new(Walk::analyse(self, unit, inputs)))
+            };
+            for (&index, outcome) in waiting.iter().zip(budget.map_many(&waiting, walk)) {
+                fresh.extend(outcome.is_some().then_some(index));
+                match outcome {
+                    Some(outcome) => outcomes.insert(index, outcome),
+                    None => outcomes.remove(&index),
+                };
+            }
+            // What a walk finds counts only once it has had the right return addresses.
+            let may_forget = round < MOST_ROUNDS / 4;
+            waiting = match round < MOST_ROUNDS / 2 {
+                true => self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget),
+                false => Vec::new(),
+            };
+            if waiting.is_empty() {
+                for index in std::mem::take(&mut fresh) {
+                    let own = outcomes.get_mut(&index).map(|it| std::mem::take(&mut it.references));
+                    own.into_iter().flatten().for_each(|it| references.add(self, it.0, it.1));
+                }
+                waiting = self.add_entries(&mut references, &usual, &mut inputs);
+                // A walk that lacked an entry has taken the return from there for a jump to a pointer.
+                if waiting.is_empty() {
+                    self.add_pointer_uses(&outcomes, &mut references);
+                    references.take_entries(self);
+                    waiting = self.add_entries(&mut references, &usual, &mut inputs);
+                }
+                waiting.extend(self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget));
+                waiting.sort_unstable();
+                waiting.dedup();
+            }
+            if waiting.is_empty() {
+                break;
+            }
+        }
+        if !waiting.is_empty() {
+            self.add_pointer_uses(&outcomes, &mut references);
+        }
+        waiting.iter().for_each(|&index| self.give_up_on(index, &mut references));
+        self.has_unusual_calls |= !inputs.is_empty();
+        self.distrust_callers(&outcomes, &mut references);
+        self.take_in(outcomes, &mut references);
+        self.find_kernel_bodies();
+        references.finish(self);
+    }
+
+    /// Brings `inputs` up to date with the entries that have been found, and gives their units.
+    fn add_entries(
+        &self,
+        references: &mut References,
+        usual: &Inputs,
+        inputs: &mut BTreeMap<usize, Inputs>,
+    ) -> Vec<usize> {
+        let entries = references.new_entries.drain(..);
+        Vec::from_iter(entries.filter_map(|entry| {
+            let index = self.unit_at(entry);
+            let known = inputs.entry(index).or_insert_with(|| usual.clone());
+            known.entries.insert(entry).then_some(index)
+        }))
+    }
+
+    /// Notes what the object does with values that are not followed.
+    fn add_pointer_uses(&mut self, outcomes: &Outcomes, references: &mut References) {
+        for (&index, outcome) in outcomes {
+            for (&at, _) in outcome.transfers.iter().filter(|it| it.1.exit == Exit::Unknown) {
+                self.has_pointer_jump = true;
+                references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
+                references.has_pointer_goto |=
+                    !self.controls_in(at..at + 1).iter().any(Control::is_call);
+            }
+            references
+                .callers
+                .extend(outcome.calls.iter().any(|it| it.passed_from.is_none()).then_some(index));
+            references.indexed_data.extend(&outcome.indexed_data);
+            references.loads_through_table |= outcome.loads_through_table;
+            references.call_pairs |= outcome.call_pairs;
+            references.own_starts.extend(&outcome.own_starts);
+            references.has_offset_pointer |= !outcome.computed.is_empty();
+        }
+    }
+
+    /// Gives every function of a unit the worst case.
+    fn give_up_on(&mut self, unit: usize, references: &mut References) {
+        for index in self.units[unit].functions.clone() {
+            references.add(self, self.functions[index].start, Reference::EscapeNear);
+        }
+    }
+
+    fn units_with_addresses(&self) -> Vec<usize> {
+        let reads = self.roles.iter().filter(|role| role.1 == Role::ReadsPc).map(|role| role.0);
+        let controls = self.unresolved.iter().map(|&index| self.controls[index]);
+        let transfers = controls.filter(Control::needs_analysis).map(|control| control.address);
+        let mut units = Vec::from_iter(reads.chain(transfers).map(|address| self.unit_at(address)));
+        // One that never returns may still use its return address.
+        units.extend(self.functions.iter().filter(|it| it.kind == Kind::Device).map(|it| it.unit));
+        units.sort();
+        units.dedup();
+        units
+    }
+
+    /// Whether it is one function that uses no address but its return address, and that only to
+    /// return. Most are, and need no walk.
+    fn only_returns(&self, unit: &Unit) -> bool {
+        let [function @ Function { kind: Kind::Device, .. }] = self.members(unit) else {
+            return false;
+        };
+        let (link, mut returns, mut is_plain) = (self.machine.scalars.return_address, 0, true);
+        let mut controls = self.controls_in(unit.range()).iter().filter(|it| it.needs_analysis());
+        Uses::new(self).visit(function, function.start..function.end, |address, used| {
+            if (used.reads | used.writes).meets(link) {
+                let is_jump = |it: &Control| (it.address, it.flow) == (address, Flow::IndirectJump);
+                is_plain &= controls.next().is_some_and(is_jump) && used.reads == link;
+                returns += 1;
+            }
+            is_plain &= used.role != Some(Role::ReadsPc);
+        });
+        is_plain && controls.next().is_none() && returns > 0
+    }
+
+    fn take_in(&mut self, outcomes: Outcomes, references: &mut References) {
+        self.builders.clear();
+        self.transfers.clear();
+        self.edges.clear();
+        for (index, outcome) in outcomes {
+            let Outcome {
+                reads,
+                dead_calls,
+                mut builders,
+                transfers,
+                edges,
+                computed,
+                misses,
+                is_unsettled,
+                ..
+            } = *outcome;
+            let roles = self.roles_in(self.units[index].range()).iter();
+            let unread = roles.filter(|role| role.1 == Role::ReadsPc && !reads.contains(&role.0));
+            let unread = unread.map(|role| role.0).chain(dead_calls.iter().map(|it| it.address));
+            references.unread.extend(unread.filter_map(|address| self.function_at(address)));
+            builders.sort_by_key(|builder| builder.address);
+            self.builders.append(&mut builders);
+            self.transfers.extend(transfers.into_iter().filter(|transfer| transfer.1 != RETURN));
+            self.edges.extend(edges);
+            misses.into_iter().for_each(|(jump, target)| self.record_miss(jump, target));
+            if is_unsettled {
+                self.give_up_on(index, references);
+            }
+            for (address, computed) in computed {
+                if computed == Computed::Anywhere {
+                    self.computed_jumps.push(address);
+                    references.add(self, address, Reference::JumpNear);
+                }
+            }
+        }
+        let steps = self.builders.iter().flat_map(|builder| &builder.steps);
+        self.steps = steps.map(|step| step.address).collect();
+        self.steps.sort_unstable();
+    }
+
+    /// Whether layout has to refit the instruction at `address` as part of a builder.
+    pub fn is_step(&self, address: u64) -> bool {
+        self.steps.binary_search(&address).is_ok()
+    }
+
+    /// The transfers inside a unit, in order.
+    pub fn edges_in(&self, unit: &Unit) -> &[Edge] {
+        &self.edges[within(&self.edges, unit.range(), |edge| edge.from.0)]
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds the next instruction that uses one of some VGPRs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gfxpatch_isa::Register;
+use gfxpatch_targets::machine::{Banks, Vectors, for_each_vector};
+
+use crate::ir::{Function, Memo, Program, within};
+
+const LONGEST_TUPLE: u16 = 32;
+
+/// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
+#[derive(Default)]
+pub struct VectorSearch {
+    /// By the start of a function: the VGPRs that were asked for, and the instructions that name them.
+    suspects: BTreeMap<u64, (Vectors, Vec<u64>)>,
+}
+
+impl VectorSearch {
+    /// The first instruction in `range` that may use one of `vectors`, or else the end. `banks` hold
+    /// at its start.
+    pub fn first(
+        &mut self,
+        program: &Program,
+        function: &Function,
+        range: Range<u64>,
+        vectors: &Vectors,
+        mut banks: Banks,
+    ) -> u64 {
+        let (asked, suspects) = self.suspects.entry(function.start).or_default();
+        let wanted = vectors.or(asked);
+        if wanted != *asked {
+            (*asked, *suspects) = (wanted, naming(program, function, &wanted));
+        }
+        let mut roles = program.roles_in(range.clone()).iter().peekable();
+        let mut own = suspects[within(suspects, range.clone(), |&at| at)].iter().copied();
+        let found = own.find(|&address| {
+            while let Some((_, role)) = roles.next_if(|role| role.0 < address) {
+                banks = Banks::set_by(*role).unwrap_or(banks);
+            }
+            program.decode(function, address).is_some_and(|found| {
+                let mut meets = false;
+                !for_each_vector(&found, banks, |tuple, _| meets |= vectors.meets(tuple)) || meets
+            })
+        });
+        found.unwrap_or(range.end)
+    }
+}
+
+/// The instructions of a function that may name one of `vectors`.
+fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64> {
+    // For each number in a field, how far the next of them is. A tuple can reach into the next bank.
+    let mut gaps = [u8::MAX; Banks::SIZE as usize];
+    for (number, gap) in
+        vectors.members().flat_map(|it| (0..LONGEST_TUPLE).map(move |gap| (it, gap)))
+    {
+        let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
+        *nearest = (gap as u8).min(*nearest);
+    }
+    let (mut known, mut found) = (Memo::<bool>::new(1 << 13), Vec::new());
+    let mut visit = |address, key: Option<u128>| {
+        let work = || {
+            let instruction = program.decode(function, address)?;
+            let mut meets = instruction.is_indexed();
+            instruction.for_each_vector(|Register { index, count, .. }, _, _| {
+                meets |= gaps[usize::from(index % Banks::SIZE)] < count;
+            });
+            Some(meets)
+        };
+        let is_named = key.map_or_else(work, |key| known.get(key, work).copied()) == Some(true);
+        found.extend(is_named.then_some(address));
+        false
+    };
+    let (text, mut start) = (&program.texts[function.text], function.start);
+    for skipped in in_other_banks(program, function, vectors) {
+        text.find(start..skipped.start, false, &mut visit);
+        start = skipped.end;
+    }
+    text.find(start..function.end, false, visit);
+    found
+}
+
+/// The straight runs of a function that start with a switch to banks which hold none of `vectors`.
+fn in_other_banks(program: &Program, function: &Function, vectors: &Vectors) -> Vec<Range<u64>> {
+    // A tuple reaches from the bank before, and an operand without a slot is in the first bank.
+    let banks = vectors.members().flat_map(|it| [it, it.saturating_sub(LONGEST_TUPLE)]);
+    let wanted = banks.fold(0, |all, number| all | 1 << (number / Banks::SIZE));
+    let is_other = |mode: u8| (0..4).all(|slot| wanted >> (mode >> (2 * slot) & 3) & 1 == 0);
+    let (code, mut runs) = (function.start..function.end, Vec::new());
+    let mut labels = program.texts[function.text].labels(code.clone()).peekable();
+    let mut controls = program.controls_in(code.clone()).iter().map(|it| it.address).peekable();
+    let mut roles = program.roles_in(code).iter().take_while(|_| wanted & 1 == 0).peekable();
+    while let Some(&(start, role)) = roles.next() {
+        if Banks::set_by(role).and_then(Banks::mode).is_some_and(is_other) {
+            while labels.next_if(|&at| at <= start).is_some() {}
+            while controls.next_if(|&at| at <= start).is_some() {}
+            let ends = [labels.peek(), controls.peek(), roles.peek().map(|role| &role.0)];
+            runs.push(start..ends.into_iter().flatten().fold(function.end, |a, &b| a.min(b)));
+        }
+    }
+    runs
+}

@@ -1,0 +1,241 @@
+//! What each register and lane may hold at one point of the code.
+
+use std::ops::Range;
+
+use gfxpatch_isa::{File, Register};
+use gfxpatch_targets::machine::{Banks, EXEC, Scalars, Vectors};
+
+use super::values::{AddressId, ConstantId, SumId};
+
+/// One of the things that a dword may be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    /// It was passed in or loaded, and then at most copied.
+    Unknown,
+    /// A callee may have put it there, or it is an unknown SGPR's copy in a VGPR.
+    Returned,
+    /// An unknown pair plus this constant, which may yet be taken off again.
+    Shifted(i32),
+    /// An unknown value to which more was added, or to which a vector instruction may have done more.
+    Adjusted,
+    /// In a lane: whatever its VGPR holds as a whole.
+    Inherited,
+    /// In a whole VGPR: EXEC has changed since its last write, which other lanes may have missed.
+    Missed,
+    /// The result of arithmetic in which no address of the object took part.
+    Computed,
+    /// The sum of such values, as of a table's address and a distance from that table.
+    Total,
+    /// The result of arithmetic on an address that is not kept track of.
+    Derived,
+    /// Some part of this address of code, after arithmetic that was not followed.
+    Offset(AddressId),
+    Low(AddressId),
+    High(AddressId),
+    /// It was loaded from the data at this address, which reads as a table of distances to code.
+    Distance(AddressId),
+    /// It was loaded from the object's data at an unknown index, so it may be a stored label.
+    TableEntry,
+    /// The low half of a sum whose high half is yet to be added.
+    PartialSum(SumId),
+    Carry(SumId),
+    Constant(ConstantId),
+    /// In SCC: the result of a comparison of constants.
+    Condition(bool),
+}
+
+/// An SGPR, SCC, or a part of a VGPR.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location(u32);
+
+impl Location {
+    pub const SCC: Self = Self(127);
+    const VECTORS: u32 = 256;
+    const WHOLE: u32 = 64;
+    /// Marks what a VGPR held before a write, which spares the lanes that are off.
+    const OVERWRITTEN: u32 = 128;
+
+    /// Its dwords. A VGPR must come with its physical number. EXEC is never followed.
+    pub fn of(register: Register) -> impl Iterator<Item = Self> {
+        let indexes = register.index..register.index + u16::from(register.count);
+        indexes.filter_map(move |index| match register.file {
+            File::Scalar => (index < EXEC).then_some(Self(index.into())),
+            File::Condition => Some(Self::SCC),
+            _ => Some(Self((u32::from(index) + 1) * Self::VECTORS + Self::WHOLE)),
+        })
+    }
+
+    pub fn is_vector(self) -> bool {
+        self.0 >= Self::VECTORS
+    }
+
+    /// The physical number of its VGPR.
+    pub fn vector(self) -> Option<u16> {
+        (self.0 / Self::VECTORS).checked_sub(1).map(|number| number as u16)
+    }
+
+    pub fn scalar(self) -> Option<u16> {
+        (!self.is_vector()).then_some(self.0 as u16)
+    }
+
+    pub fn lane(self, lane: u32) -> Self {
+        Self(self.0 - self.0 % Self::VECTORS + lane % Self::WHOLE)
+    }
+
+    pub fn is_lane(self) -> bool {
+        self.is_vector() && self.0 % Self::OVERWRITTEN < Self::WHOLE
+    }
+
+    /// The whole of its VGPR.
+    pub fn whole(self) -> Self {
+        Self(self.lane(0).0 + Self::WHOLE)
+    }
+
+    /// The same part of another VGPR.
+    pub fn moved_to(self, other: Self) -> Self {
+        Self(other.0 - other.0 % Self::VECTORS + self.0 % Self::VECTORS)
+    }
+
+    pub fn overwritten(self) -> Self {
+        Self(self.0 | Self::OVERWRITTEN)
+    }
+
+    pub fn is_overwritten(self) -> bool {
+        self.is_vector() && self.0 & Self::OVERWRITTEN != 0
+    }
+
+    /// All the locations of its register.
+    fn register(self) -> Range<Self> {
+        match self.is_vector() {
+            true => self.lane(0)..Self(self.lane(0).0 + Self::VECTORS),
+            false => self..Self(self.0 + 1),
+        }
+    }
+
+    /// What it holds if the state has no entry for it.
+    fn default(self) -> Option<Content> {
+        let content = if self.is_lane() { Content::Inherited } else { Content::Unknown };
+        (!self.is_overwritten()).then_some(content)
+    }
+}
+
+pub type Entry = (Location, Content);
+
+#[derive(Clone, PartialEq)]
+pub struct State {
+    /// In order. A location without any holds its default.
+    entries: Vec<Entry>,
+    /// The SGPRs that have entries.
+    pub scalars: Scalars,
+    pub banks: Banks,
+}
+
+impl State {
+    pub const EMPTY: Self =
+        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO };
+
+    /// Whether it holds nothing but high halves of addresses, which are the same for all the code.
+    pub fn tells_no_place(&self) -> bool {
+        self.entries.iter().all(|entry| matches!(entry.1, Content::High(_) | Content::Unknown))
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn in_vectors(&self) -> &[Entry] {
+        &self.entries[self.entries.partition_point(|entry| !entry.0.is_vector())..]
+    }
+
+    /// The VGPRs whose last write left something that is followed.
+    pub fn followed_vectors(&self) -> Vectors {
+        let mut vectors = Vectors::NONE;
+        let current = self.in_vectors().iter().filter(|entry| !entry.0.is_overwritten());
+        let mut last = None;
+        let numbers = current.filter_map(|entry| entry.0.vector());
+        numbers
+            .filter(|&it| last.replace(it) != Some(it))
+            .for_each(|it| vectors.insert(it..it + 1));
+        vectors
+    }
+
+    fn positions(&self, locations: Range<Location>) -> Range<usize> {
+        let first = self.entries.partition_point(|entry| entry.0 < locations.start);
+        first..first + self.entries[first..].iter().take_while(|it| it.0 < locations.end).count()
+    }
+
+    /// The entries for all parts of a register.
+    pub fn in_register(&self, location: Location) -> &[Entry] {
+        &self.entries[self.positions(location.register())]
+    }
+
+    pub fn get(&self, location: Location) -> Vec<Content> {
+        let own = &self.entries[self.positions(location..Location(location.0 + 1))];
+        match own {
+            [] => Vec::from_iter(location.default()),
+            _ => own.iter().map(|entry| entry.1).collect(),
+        }
+    }
+
+    pub fn set(&mut self, location: Location, mut contents: Vec<Content>) {
+        contents.sort_unstable();
+        contents.dedup();
+        if contents[..] == *location.default().as_slice() {
+            contents.clear();
+        }
+        if let Some(code) = location.scalar() {
+            let own = Scalars::range(code, 1);
+            self.scalars =
+                if contents.is_empty() { self.scalars - own } else { self.scalars | own };
+        }
+        let old = self.positions(location..Location(location.0 + 1));
+        self.entries.splice(old, contents.into_iter().map(|content| (location, content)));
+    }
+
+    pub fn add(&mut self, location: Location, contents: &[Content]) {
+        self.set(location, [&self.get(location), contents].concat());
+    }
+
+    /// Replaces the entries for all parts of a register.
+    pub fn set_register(&mut self, location: Location, mut entries: Vec<Entry>) {
+        entries.sort_unstable();
+        entries.dedup();
+        self.entries.splice(self.positions(location.register()), entries);
+    }
+
+    /// Gives each location the contents that `change` makes of its own.
+    pub fn update(&mut self, mut change: impl FnMut(Location, &mut Vec<Content>)) {
+        let old = std::mem::replace(self, Self { banks: self.banks, ..Self::EMPTY });
+        for own in old.entries.chunk_by(|a, b| a.0 == b.0) {
+            let mut contents = own.iter().map(|entry| entry.1).collect();
+            change(own[0].0, &mut contents);
+            self.set(own[0].0, contents);
+        }
+    }
+
+    /// Takes in the state of another path. False if that adds nothing.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let (mut ours, mut theirs, mut more) = (&self.entries[..], &other.entries[..], Vec::new());
+        while let Some(location) = [ours, theirs].iter().filter_map(|it| Some(it.first()?.0)).min()
+        {
+            let [one, other] = [&mut ours, &mut theirs].map(|rest| {
+                let count = rest.iter().take_while(|entry| entry.0 == location).count();
+                rest.split_off(..count).unwrap_or_default()
+            });
+            if one != other {
+                let default = location.default().filter(|_| one.is_empty() || other.is_empty());
+                let all = other.iter().copied().chain(default.map(|content| (location, content)));
+                more.extend(all.filter(|entry| !one.contains(entry)));
+            }
+        }
+        let (old, has_grown) = (self.banks, !more.is_empty());
+        if has_grown {
+            self.entries.append(&mut more);
+            self.entries.sort();
+            self.entries.dedup();
+        }
+        self.scalars |= other.scalars;
+        self.banks = old.join(other.banks);
+        has_grown || self.banks != old
+    }
+}

@@ -1,0 +1,567 @@
+//! Where jumps, calls and returns go, and what the code on their other side can see.
+
+use std::cell::LazyCell;
+
+use gfxpatch_isa::{Access, File, Flow, Operand, Register};
+use gfxpatch_targets::machine::{Banks, Role, Scalars, WORD};
+
+use super::execute::locations;
+use super::state::{Content, Location, State};
+use super::values::{Address, AddressId, Class, Origin, Use};
+use super::walk::{Context, Frame, Precision, Walk};
+use super::{Call, Computed, Edge, Exit, OffsetUse};
+use crate::ir::references::Reference;
+use crate::ir::unreached::starts_as_function;
+use crate::ir::{Control, Function, Kind, Uses};
+
+/// Calls that nest deeper share the state of the one around them, which only costs precision.
+const DEEPEST_CONTEXT: usize = 6;
+/// A callee at this depth is not followed.
+const DEEPEST_CALLEE: usize = 8;
+
+/// What a jump or call may go to.
+#[derive(Default)]
+struct Destinations {
+    /// Each with the calls that are still open there.
+    local: Vec<(u64, Context)>,
+    external: Vec<u64>,
+    /// From a callee: the call that it returns from, to where, and in which context.
+    returns: Vec<(u64, u64, Context)>,
+    exit: Exit,
+    has_return_address: bool,
+    computed: Option<Computed>,
+    /// Where no instruction was seen to start.
+    misses: Vec<u64>,
+}
+
+impl Walk<'_> {
+    /// The state in which other code enters at `address`.
+    pub fn at_entry(&mut self, address: u64) -> State {
+        let (mut state, usual) = (State::EMPTY, self.program.machine.scalars.usual_pair());
+        state.banks = self.banks_from_outside(address);
+        let stated = self.inputs.return_pairs.get(&address);
+        let pairs = stated.map_or(Vec::from_iter(usual), |it| Vec::from_iter(it.iter().copied()));
+        for &pair in &pairs {
+            let (origin, class) = (Origin::Caller(pair), Class::Function);
+            let id = self.values.addresses.add(Address { value: 0, origin, class, distance: None });
+            let halves = Location::of(Register::new(File::Scalar, pair, 2));
+            for (location, half) in halves.zip([Content::Low(id), Content::High(id)]) {
+                // With several pairs, each holds something else in the calls that use another.
+                let others = if pairs.len() == 1 { Vec::new() } else { state.get(location) };
+                state.set(location, [others, vec![half]].concat());
+            }
+        }
+        state
+    }
+
+    fn is_inside(&self, address: u64) -> bool {
+        self.unit.range().contains(&address)
+            || address == self.unit.end && self.program.function_at(address).is_none()
+    }
+
+    /// A branch whose target is in the instruction. It leaves the unit only for another section.
+    pub fn branch(&mut self, control: &Control, target: u64, context: Context, state: &State) {
+        if self.is_inside(target) || self.is_foreign(context) {
+            return self.flow_to(target, context, state);
+        }
+        match self.program.trampoline_of(control).zip(self.function_at(target)) {
+            Some(((body, back), function)) => {
+                let mut state = state.clone();
+                self.run_straight(function, body, &mut state);
+                self.flow_to(back, context, &state);
+            }
+            None => {
+                self.hand_on_return(control.address, Some(target), context, state);
+                if !self.enter_callee(control, None, target, context, state) {
+                    self.leave(control, &[Some(target)], context, state);
+                }
+            }
+        }
+    }
+
+    /// A call, or a jump whose target is in registers. True if code outside may return after it.
+    pub fn transfer(
+        &mut self,
+        function: &Function,
+        control: &Control,
+        context: Context,
+        state: &mut State,
+    ) -> bool {
+        let Some(instruction) = self.program.decode(function, control.address) else {
+            return false;
+        };
+        let link = instruction.operand(0).filter(|_| control.is_call());
+        let source = instruction.operands().find(|operand| operand.access == Access::Read);
+        let (mut to, is_foreign) = (Destinations::default(), self.is_foreign(context));
+        match (control.flow, control.target(), source) {
+            (Flow::Call, Some(target), _) if self.is_inside(target) => {
+                to.local.push((target, self.context_at(target, context)))
+            }
+            (Flow::Call, target, _) => to.external.extend(target),
+            (Flow::IndirectJump | Flow::IndirectCall, _, Some(source)) => {
+                self.resolve(control, &source, context, state, &mut to)
+            }
+            // It leads nowhere, which is on record as a fault.
+            (Flow::OffsetJump, _, Some(source)) if source.value.integer().is_some() => {}
+            _ => (to.exit, to.computed) = (Exit::Unknown, Some(Computed::Anywhere)),
+        }
+        if !is_foreign {
+            self.record(control, link.as_ref(), &to, context, state);
+        }
+        let Destinations { local, external, returns, exit, computed, .. } = to;
+        for (call, target, outer) in returns {
+            self.come_back(call, target, outer, state);
+        }
+        for target in local {
+            self.go_to(control, link.as_ref(), target, context, state);
+        }
+        if external.iter().any(|&callee| self.may_use_address(callee, state)) {
+            self.require(Precision::Callees);
+        }
+        let mut is_followed =
+            |&it: &u64| self.enter_callee(control, link.as_ref(), it, context, state);
+        let mut outside =
+            Vec::from_iter(external.into_iter().filter(|it| !is_followed(it)).map(Some));
+        outside.extend((exit == Exit::Unknown).then_some(None));
+        if outside.is_empty() && exit == Exit::Nowhere {
+            return false;
+        }
+        match (exit, computed) {
+            _ if is_foreign => {}
+            (_, Some(Computed::Anywhere)) => self.note_copies(source, OffsetUse::Jump, state),
+            (Exit::Return, _) => self.note_copies(source, OffsetUse::Copy, state),
+            _ => {}
+        }
+        let link = link.map(|link| locations(&link, state.banks));
+        link.iter().flatten().for_each(|&location| state.set(location, Vec::new()));
+        self.leave(control, &outside, context, state);
+        let Some(link) = link else { return false };
+        if !is_foreign {
+            self.resume(control.address);
+        }
+        self.after_call(control.end(), state);
+        // The callee may have kept its return address, which is then as good as a read of the PC.
+        let id = self.label(Origin::Call(control.address), control.end());
+        for (location, half) in link.into_iter().zip([Content::Low(id), Content::High(id)]) {
+            state.set(location, vec![half, Content::Returned]);
+        }
+        let never_returns = |callee: &Option<u64>| {
+            callee.is_some_and(|callee| self.program.never_returns_from(callee))
+        };
+        // Compilers put nothing after such a call, so the next function would seem to follow it.
+        control.end() < function.end || !outside.iter().all(never_returns)
+    }
+
+    /// Whether a callee reads an SGPR that holds our return address or another function's. Compiled
+    /// code passes function pointers and saves SGPRs in lanes so often that neither counts there.
+    fn may_use_address(&self, callee: u64, state: &State) -> bool {
+        let Some(function) = self.function_at(callee) else { return false };
+        let is_by_hand =
+            LazyCell::new(|| !starts_as_function(self.program, function, function.start));
+        let (mut held, link) = (Scalars::NONE, self.program.machine.scalars.return_address);
+        for &(location, content) in state.entries() {
+            if let (Some(code), Content::Low(id)) = (location.scalar(), content)
+                && self.values.is_function(content)
+                && self.values.addresses[id].value != callee
+                && (self.values.caller_in(content).is_some() || *is_by_hand)
+            {
+                held |= Scalars::range(code, 1) - link;
+            }
+        }
+        let mut is_read = false;
+        if !held.is_empty() {
+            Uses::new(self.program).visit(function, function.start..function.end, |_, used| {
+                is_read |=
+                    used.reads.meets(held) && (used.role != Some(Role::WritesLane) || *is_by_hand);
+                held = held - used.writes;
+            });
+        }
+        is_read
+    }
+
+    /// Notes where one of the unit's own transfers goes.
+    fn record(
+        &mut self,
+        control: &Control,
+        link: Option<&Operand>,
+        to: &Destinations,
+        context: Context,
+        state: &State,
+    ) {
+        let address = control.address;
+        self.outcome.computed.extend(to.computed.map(|computed| (address, computed)));
+        self.outcome.misses.extend(to.misses.iter().map(|&target| (address, target)));
+        if to.computed == Some(Computed::Anywhere) {
+            self.flow_anywhere(state);
+        }
+        if !to.local.is_empty() && control.is_call() {
+            self.require(Precision::AllPaths);
+        }
+        let known = self.outcome.transfers.entry(address).or_default();
+        known.targets.extend(to.local.iter().map(|it| &it.0).chain(&to.external));
+        known.callees.extend(&to.external);
+        known.exit = known.exit.max(to.exit);
+        known.goes_back |= to.has_return_address;
+        let outside = to.external.iter().copied().map(Some);
+        let callees = Vec::from_iter(outside.chain((to.exit == Exit::Unknown).then_some(None)));
+        if let Some(pair) = link.and_then(|link| locations(link, state.banks).first()?.scalar()) {
+            let call = |callee| Call { address, callee, pair, passed_from: None };
+            return self.outcome.calls.extend(callees.into_iter().map(call));
+        }
+        for callee in callees {
+            self.hand_on_return(address, callee, context, state);
+        }
+    }
+
+    /// Code at `address` goes on in a function without a call, which thus gets its return address.
+    pub fn hand_on_return(
+        &mut self,
+        address: u64,
+        callee: Option<u64>,
+        context: Context,
+        state: &State,
+    ) {
+        // The walk itself follows a function of the unit that returns from an outer call.
+        let is_local = callee.is_some_and(|callee| self.is_inside(callee));
+        let innermost = self.frames(context).next().filter(|_| is_local);
+        let innermost = innermost.filter(|_| self.frames(context).count() < DEEPEST_CONTEXT);
+        for &(location, content) in state.entries() {
+            let (Some(pair), Content::Low(id)) = (location.scalar(), content) else { continue };
+            if innermost.is_some_and(|it| it.resumes_at != Some(self.values.addresses[id].value)) {
+                continue;
+            }
+            let (address, passed_from) = match self.values.addresses[id].origin {
+                Origin::Caller(own) => (address, Some(own)),
+                Origin::Call(call) if self.is_open(self.values.addresses[id].value, context) => {
+                    (call, None)
+                }
+                _ => continue,
+            };
+            self.outcome.calls.insert(Call { address, callee, pair, passed_from });
+        }
+    }
+
+    /// Notes the return addresses that other registers hold at a return, or at a jump that cannot be
+    /// followed, which may have been made from one.
+    fn note_copies(&mut self, source: Option<Operand>, usage: OffsetUse, state: &State) {
+        let used = source.map_or(Vec::new(), |source| locations(&source, state.banks));
+        for &(location, content) in state.entries() {
+            let Some(pair) = self.values.caller_in(content) else { continue };
+            let is_own = location.scalar().is_some_and(|code| (pair..pair + 2).contains(&code));
+            let is_parked =
+                usage == OffsetUse::Copy && (location.is_lane() || location.is_overwritten());
+            if !(is_own || is_parked || used.contains(&location)) {
+                self.outcome.offset_returns.insert((pair, usage));
+            }
+        }
+    }
+
+    /// Notes that code outside the unit may return after a call.
+    fn resume(&mut self, call: u64) {
+        if let Some(transfer) = self.outcome.transfers.get_mut(&call) {
+            transfer.resumes = true;
+        }
+    }
+
+    fn resolve(
+        &mut self,
+        control: &Control,
+        source: &Operand,
+        context: Context,
+        state: &State,
+        to: &mut Destinations,
+    ) {
+        let (mut addresses, mut others) = self.addresses_in(source, state);
+        // A tagged pointer may linger in the lanes that were off when its tag was removed.
+        if others.iter().any(|other| matches!(other, Content::Offset(_))) {
+            let is_tagged =
+                |id: &mut AddressId| !self.values.addresses[*id].value.is_multiple_of(WORD);
+            others.extend(addresses.extract_if(.., is_tagged).map(Content::Offset));
+        }
+        let is_label = |&id: &AddressId| {
+            self.values.is_label(Content::Low(id)) && !self.values.is_return_address(id)
+        };
+        // A callee may have added to it.
+        if others.contains(&Content::Returned) && addresses.iter().any(is_label) {
+            self.require(Precision::Callees);
+        }
+        for id in addresses {
+            self.resolve_address(control, id, context, to);
+        }
+        if others.is_empty() {
+            return;
+        }
+        to.exit = Exit::Unknown;
+        self.has_pointer_goto |= !control.is_call();
+        if others.contains(&Content::TableEntry) && !self.is_foreign(context) {
+            self.flow_to_cases(state);
+        }
+        let pair = locations(source, state.banks).first().and_then(|first| first.scalar());
+        self.outcome.has_pointer_tail_call |= !control.is_call()
+            && others.contains(&Content::Unknown)
+            && pair != self.program.machine.scalars.usual_pair();
+        let is_partial = self.precision == Precision::FromReads;
+        // Nothing more can be learnt of what a callee may have put there.
+        let is_enough = is_partial || others.iter().all(|&other| other == Content::Returned);
+        let is_enough = is_enough
+            || control.is_call()
+                && self.inputs.reaches_all_words
+                && self.is_just_loaded(control, source);
+        self.require(if is_enough { Precision::AllPaths } else { Precision::Everything });
+        // An address that is a plain number reaches this object if it is loaded at zero.
+        let numbers = self.read(source, Some((control.address, 0)), state).swap_remove(0);
+        for content in numbers {
+            if let Content::Constant(id) = content {
+                let target = self.values.constants[id].value.into();
+                let function = self.function_at(target);
+                let is_code = function.is_some_and(|it| self.program.is_landing(it, target));
+                let call = [Reference::Call].into_iter().filter(|_| is_code);
+                self.outcome
+                    .references
+                    .extend(call.chain([Reference::Number]).map(|it| (target, it)));
+            }
+        }
+        for content in others {
+            let computed = match (content, self.values.address_in(content)) {
+                (_, Some(id)) => {
+                    self.values.uses.insert((id, Use::JumpNear));
+                    Computed::Anywhere
+                }
+                // Compilers call pointers that they have unpacked or untagged.
+                (Content::Computed, _) if control.is_call() => Computed::NearPointer,
+                (Content::Adjusted, _) if self.is_vector_sum(control, source) => Computed::Anywhere,
+                (Content::Adjusted, _) => Computed::NearPointer,
+                (
+                    Content::Computed | Content::Shifted(_) | Content::Total | Content::Derived,
+                    _,
+                ) => Computed::Anywhere,
+                _ => {
+                    self.escape(content);
+                    continue;
+                }
+            };
+            to.computed = to.computed.max(Some(computed));
+        }
+    }
+
+    fn resolve_address(
+        &mut self,
+        control: &Control,
+        id: AddressId,
+        context: Context,
+        to: &mut Destinations,
+    ) {
+        let Address { value, origin, class, .. } = self.values.addresses[id];
+        let landing = self.function_at(value);
+        let is_callee = control.is_call()
+            && landing.is_some_and(|it| it.kind == Kind::Device && class == Class::Function);
+        let usage = match self.values.root(id) {
+            Origin::Caller(_) => {
+                let is_return = matches!(origin, Origin::Caller(_)) && !control.is_call();
+                to.has_return_address = true;
+                to.exit = to.exit.max(if is_return { Exit::Return } else { Exit::Unknown });
+                if matches!(origin, Origin::Caller(_)) { return } else { Use::JumpNear }
+            }
+            _ if class == Class::Data => {
+                self.require(Precision::AllPaths);
+                to.exit = Exit::Unknown;
+                Use::Call
+            }
+            _ if landing.is_none_or(|it| !self.program.is_landing(it, value)) => {
+                // A callee may return past data.
+                let jump = self.call_behind(id, context).map_or(control.address, |call| call.0);
+                let is_foreign = self.is_foreign(context);
+                self.outcome.misses.extend(is_foreign.then_some((jump, value)));
+                to.misses.push(value);
+                Use::Arithmetic
+            }
+            _ if self.is_foreign(context) => match self.call_behind(id, context) {
+                Some((call, outer)) => {
+                    to.returns.push((call, value, outer));
+                    Use::Branch
+                }
+                None => {
+                    self.foreign_jumps.insert((control.address, id));
+                    return to.external.push(value);
+                }
+            },
+            _ if self.is_inside(value) && !is_callee => {
+                // A return may pass over the data that follows its call.
+                let returned = self.call_behind(id, context).filter(|_| !control.is_call());
+                let outer = returned.map_or(context, |call| call.1);
+                to.local.push((value, self.context_at(value, outer)));
+                self.values.called.extend(control.is_call().then_some(id));
+                Use::Branch
+            }
+            _ => {
+                to.external.push(value);
+                Use::Call
+            }
+        };
+        self.values.uses.insert((id, usage));
+    }
+
+    pub fn frames(&self, context: Context) -> impl Iterator<Item = Frame> {
+        let frame = |context: Context| context.checked_sub(1).map(|index| self.contexts[index]);
+        std::iter::successors(frame(context), move |inner| frame(inner.outer))
+    }
+
+    /// Whether the call that left this address may not have returned yet. Its address can stay in a
+    /// register long after it has.
+    fn is_open(&self, resumes_at: u64, context: Context) -> bool {
+        self.frames(context).any(|frame| frame.resumes_at == Some(resumes_at))
+            || self.frames(context).count() >= DEEPEST_CONTEXT
+    }
+
+    pub fn is_foreign(&self, context: Context) -> bool {
+        self.frames(context).next().is_some_and(|frame| frame.is_foreign)
+    }
+
+    /// The context after a jump, which is a return if it goes to where a call has left off.
+    fn context_at(&self, target: u64, context: Context) -> Context {
+        let frame = self.frames(context).find(|frame| frame.resumes_at == Some(target));
+        frame.map_or(context, |frame| frame.outer)
+    }
+
+    /// The call that left an address, or the one that it was made from, and the context of that call.
+    fn call_behind(&self, id: AddressId, context: Context) -> Option<(u64, Context)> {
+        let root = self.values.addresses[self.values.lineage(id).last()?];
+        let Origin::Call(call) = root.origin else { return None };
+        Some((call, self.context_at(root.value, context)))
+    }
+
+    /// Follows a call or a jump into another unit, if the walk does that and has not gone too deep.
+    fn enter_callee(
+        &mut self,
+        control: &Control,
+        link: Option<&Operand>,
+        target: u64,
+        context: Context,
+        state: &State,
+    ) -> bool {
+        if self.precision < Precision::Callees || self.frames(context).count() >= DEEPEST_CALLEE {
+            return false;
+        }
+        let (mut state, resumes_at) = (state.clone(), link.map(|_| control.end()));
+        if let Some(link) = link {
+            let id = self.label(Origin::Call(control.address), control.end());
+            self.write_address(link, id, &mut state);
+        }
+        let inner = match link.is_none() && self.is_foreign(context) {
+            true => context,
+            false => 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign: true }),
+        };
+        self.flow_to(target, inner, &state);
+        true
+    }
+
+    /// A callee returns from a call, to the next instruction or elsewhere.
+    fn come_back(&mut self, call: u64, target: u64, context: Context, state: &State) {
+        if !self.is_foreign(context) {
+            match self.program.controls_in(call..call + 1) {
+                [control] if control.end() == target => self.resume(call),
+                _ => {
+                    self.outcome.transfers.entry(call).or_default().targets.insert(target);
+                    self.outcome
+                        .edges
+                        .insert(Edge { from: (call, context), to: (target, context) });
+                }
+            }
+        }
+        self.flow_to(target, context, state);
+    }
+
+    fn go_to(
+        &mut self,
+        control: &Control,
+        link: Option<&Operand>,
+        (target, mut inner): (u64, Context),
+        context: Context,
+        state: &State,
+    ) {
+        let mut state = state.clone();
+        if let Some(link) = link {
+            let id = self.label(Origin::Call(control.address), control.end());
+            self.write_address(link, id, &mut state);
+            let is_new = inner == context && target != control.end();
+            if is_new && self.frames(context).count() < DEEPEST_CONTEXT {
+                let (resumes_at, is_foreign) = (Some(control.end()), self.is_foreign(context));
+                inner = 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign });
+            }
+        }
+        if !self.is_foreign(context) {
+            self.outcome
+                .edges
+                .insert(Edge { from: (control.address, context), to: (target, inner) });
+        }
+        self.flow_to(target, inner, &state);
+    }
+
+    /// Code outside the unit takes over. `targets` has `None` for one that is not known, and is
+    /// empty for a return.
+    fn leave(
+        &mut self,
+        control: &Control,
+        targets: &[Option<u64>],
+        context: Context,
+        state: &State,
+    ) {
+        let is_tail_call = !control.is_call() && !targets.is_empty();
+        for &(location, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
+            if let Content::Constant(id) = content {
+                let written = self.values.constants[id].written;
+                self.values.left_over.extend(written.map(|operand| operand.address));
+            }
+            let Some(id) = self.values.address_in(content) else { continue };
+            let Address { value, origin, class, .. } = self.values.addresses[id];
+            if let Some(code) = location.scalar().filter(|_| targets.contains(&Some(value))) {
+                self.outcome.call_pairs |= Scalars::range(code, 1);
+            }
+            self.values.passed.extend((class == Class::Label).then_some(id));
+            let is_unseen = class == Class::Label && control.is_call() && targets.contains(&None);
+            self.values.passed_to_pointer.extend(is_unseen.then_some(id));
+            match (origin, content) {
+                (Origin::Call(call), Content::Low(_))
+                    if is_tail_call && self.is_open(value, context) =>
+                {
+                    self.resume(call);
+                    let mut returned = state.clone();
+                    self.after_call(value, &mut returned);
+                    self.flow_to(value, self.context_at(value, context), &returned);
+                }
+                (Origin::Call(_), Content::Low(_)) => _ = self.values.passed_links.insert(id),
+                (Origin::Call(_), Content::High(_)) => {}
+                (_, Content::Offset(_)) => _ = self.values.uses.insert((id, Use::LeftOverNear)),
+                _ => _ = self.values.uses.insert((id, Use::LeftOver)),
+            }
+        }
+    }
+
+    /// A callee may have kept any register or replaced it. It is taken to keep its caller's own
+    /// return address, and to put nothing but its results into the VGPRs that are meant for them.
+    fn after_call(&mut self, resumes_at: u64, state: &mut State) {
+        let results = self.program.machine.vectors.results;
+        state.update(|location, contents| {
+            if location.vector().is_some_and(|it| results.contains(it)) && !location.is_lane() {
+                contents.retain(|&content| {
+                    self.values.is_label(content) || self.values.caller_in(content).is_some()
+                });
+            }
+            let is_return_address = |&content: &Content| {
+                self.values.address_in(content).is_some_and(|id| self.values.is_return_address(id))
+            };
+            if !location.is_overwritten()
+                && !contents.is_empty()
+                && !contents.iter().any(is_return_address)
+            {
+                contents.push(Content::Returned);
+            }
+        });
+        state.banks = self.banks_from_outside(resumes_at);
+    }
+
+    fn banks_from_outside(&self, address: u64) -> Banks {
+        let all = &self.program.unusual_banks;
+        all.binary_search_by_key(&address, |it| it.0).map_or(Banks::ZERO, |index| all[index].1)
+    }
+}

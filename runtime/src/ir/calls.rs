@@ -1,0 +1,129 @@
+//! The call graph.
+
+use std::collections::BTreeSet;
+
+use gfxpatch_isa::Value;
+use gfxpatch_targets::machine::WORD;
+
+use super::{Control, Ending, Exit, Function, Kind, Program};
+
+/// Clang exports each OpenCL kernel's body under such a name too, for the other kernels of its program.
+const OPENCL_KERNEL_COPY: &[u8] = b"__clang_ocl_kern_imp_";
+
+/// Which functions call, jump or run into which. One more node stands for every target of a pointer.
+pub(super) struct CallGraph {
+    /// In order.
+    edges: Vec<(usize, usize)>,
+    pub pointer: usize,
+}
+
+impl CallGraph {
+    fn new(program: &Program) -> Self {
+        let (pointer, mut edges) = (program.functions.len(), Vec::new());
+        let is_after_call = |target: u64| {
+            let before = program.controls_in(target.saturating_sub(WORD)..target);
+            before.iter().any(Control::is_call) && program.function_starting_at(target).is_none()
+        };
+        for control in program.unresolved.iter().map(|&index| &program.controls[index]) {
+            let Some(from) = program.function_at(control.address) else { continue };
+            let known = program.transfer(control).into_iter().flat_map(|it| &it.targets);
+            let targets = known.copied().filter(|&it| !is_after_call(it)).chain(control.target());
+            edges.extend(targets.filter_map(|target| Some((from, program.function_at(target)?))));
+            edges.extend((program.exit_of(control) == Exit::Unknown).then_some((from, pointer)));
+        }
+        for (index, function) in program.functions.iter().enumerate() {
+            edges.extend((function.ending == Ending::RunsOn).then_some((index, index + 1)));
+            let is_target = function.is_address_taken || function.is_opaque;
+            edges.extend((is_target && function.kind != Kind::Kernel).then_some((pointer, index)));
+        }
+        edges.sort_unstable();
+        Self { edges, pointer }
+    }
+
+    /// For each node, whether it is one of the functions that pass `test`, or they lead to it.
+    pub fn reached_from(
+        &self,
+        functions: &[Function],
+        test: impl Fn(usize, &Function) -> bool,
+    ) -> Vec<bool> {
+        let roots = (0..functions.len()).filter(|&index| test(index, &functions[index]));
+        let (mut reached, mut waiting) = (vec![false; self.pointer + 1], Vec::from_iter(roots));
+        while let Some(node) = waiting.pop() {
+            if !std::mem::replace(&mut reached[node], true) {
+                let own = self.edges[self.edges.partition_point(|edge| edge.0 < node)..].iter();
+                waiting.extend(own.take_while(|edge| edge.0 == node).map(|edge| edge.1));
+            }
+        }
+        reached
+    }
+}
+
+impl Program<'_> {
+    /// Where a control that leaves its unit may enter another. `None` stands for a pointer.
+    pub fn callees(&self, control: &Control) -> impl Iterator<Item = Option<u64>> {
+        let transfer = self.transfer(control);
+        let known = transfer.into_iter().flat_map(|transfer| transfer.callees.iter().copied());
+        let stated = control.target().filter(|_| transfer.is_none());
+        let has_pointer = self.exit_of(control) == Exit::Unknown;
+        known.chain(stated).map(Some).chain(has_pointer.then_some(None))
+    }
+
+    /// The first SGPR of the pair that a call links in, or that a jump goes through.
+    pub(super) fn pair_of(&self, control: &Control) -> Option<u16> {
+        let function = &self.functions[self.function_at(control.address)?];
+        match self.decode(function, control.address)?.operand(0)?.value {
+            Value::Register(register) => Some(register.index),
+            _ => None,
+        }
+    }
+
+    /// Whether a function that may run jumps to, or calls, a pointer of which nothing is known.
+    pub(super) fn runs_pointer_jump(&self) -> bool {
+        let is_root =
+            |it: &Function| it.kind == Kind::Kernel || it.is_exported || it.is_address_taken;
+        let reached = CallGraph::new(self).reached_from(&self.functions, |_, it| is_root(it));
+        let calls = self.controls.iter().filter(|control| control.is_call());
+        let links = BTreeSet::from_iter(calls.filter_map(|call| self.pair_of(call)));
+        self.controls.iter().any(|control| {
+            // A function that only dead code calls returns through a pair that is not known.
+            let may_return = || {
+                !control.is_call() && self.pair_of(control).is_some_and(|it| links.contains(&it))
+            };
+            self.transfer(control).is_some_and(|it| {
+                it.exit == Exit::Unknown && it.targets.is_empty() && !it.goes_back
+            }) && self.function_at(control.address).is_some_and(|index| reached[index])
+                && !may_return()
+        })
+    }
+
+    /// Finds out who may run each unit.
+    pub(super) fn find_callers(&mut self) {
+        let graph = CallGraph::new(self);
+        let by_kernels = graph.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
+        let has_kernel = by_kernels.contains(&true);
+        let is_open = |function: &Function| {
+            let is_copy =
+                || function.name().is_some_and(|name| name.starts_with(OPENCL_KERNEL_COPY));
+            let is_open =
+                function.is_exported && !is_copy() || function.is_address_taken || !has_kernel;
+            function.kind != Kind::Data && is_open
+        };
+        let from_outside =
+            graph.reached_from(&self.functions, |index, it| is_open(it) && !by_kernels[index]);
+        let from_open = graph
+            .reached_from(&self.functions, |_, it| (is_open(it) || it.is_opaque) && it.is_callee());
+        for unit in &mut self.units {
+            let is_reached = |reached: &[bool]| reached[unit.functions.clone()].contains(&true);
+            // The host can hand a kernel the address of any function.
+            let is_run_by_kernel = is_reached(&by_kernels) || by_kernels[graph.pointer];
+            (unit.is_run_by_kernel, unit.has_outside_callers) =
+                (is_run_by_kernel, is_reached(&from_outside));
+            unit.keeps_convention = is_reached(&from_open) || unit.has_outside_callers;
+            #[cfg(test)]
+            if crate::sabotage::Sabotage::Callbacks.is_on() {
+                unit.keeps_convention = false;
+            }
+        }
+        self.find_wave_sizes(&graph);
+    }
+}

@@ -1,0 +1,246 @@
+//! What the shape of a function says of whether its words are code or data.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use gfxpatch_isa::Flow;
+use gfxpatch_targets::machine::{Role, WORD};
+
+use super::references::References;
+use super::{Control, Function, Kind, Program, Uses};
+
+/// Whether a terminator follows `address` in its function. A float can read as a jump, so one counts
+/// only if it stays in a function that has a symbol, or is that of a function that has moved.
+pub fn ends_as_code(program: &Program, function: &Function, address: u64) -> bool {
+    let mut controls = program.controls_in(address..function.end).iter().rev();
+    let stays =
+        |target| !function.is_nameless() && (function.start..function.end).contains(&target);
+    let has_moved = |target| {
+        program
+            .function_starting_at(target)
+            .is_some_and(|it| program.functions[it].text != function.text)
+    };
+    controls.any(|control| match control.flow {
+        Flow::Jump if control.address == address && control.target().is_some_and(has_moved) => true,
+        Flow::Jump => control.target().is_some_and(stays),
+        flow => matches!(flow, Flow::End | Flow::IndirectJump),
+    })
+}
+
+/// Whether words without a symbol start as a compiled function does, or as one that has moved.
+pub fn starts_as_function(program: &Program, function: &Function, address: u64) -> bool {
+    let mut roles = program.instructions(function, address).map(|it| program.role(&it.1));
+    let first = roles.find(|&role| role != Some(Role::EntersExpertMode));
+    let jump = program
+        .controls_in(address..function.end)
+        .first()
+        .filter(|it| it.flow == Flow::Jump && it.address == address);
+    first == Some(Some(Role::WaitsForCaller))
+        || jump
+            .and_then(Control::target)
+            .is_some_and(|to| program.text_at(to).is_some_and(|it| it != function.text))
+}
+
+/// A function that is called through a pointer has a way back, or else starts with a jump to one.
+pub fn only_ends_program(program: &Program, function: &Function, address: u64) -> bool {
+    let flows = || program.controls_in(address..function.end).iter().map(|control| control.flow);
+    flows().any(|flow| flow == Flow::End) && flows().all(|flow| flow != Flow::IndirectJump)
+}
+
+/// Whether a function is only words without a symbol or a terminator.
+pub fn is_unnamed_data(program: &Program, words: &Function) -> bool {
+    words.kind == Kind::Unnamed && !ends_as_code(program, words, words.start)
+}
+
+/// The same, if no code runs into them either.
+pub fn is_pool(program: &Program, words: &Function) -> bool {
+    !words.is_entered_by_code && is_unnamed_data(program, words)
+}
+
+/// Whether words without a symbol, which are no code, follow a function.
+pub fn has_suffix(program: &Program, index: usize) -> bool {
+    let next = program.functions.get(index + 1);
+    next.is_some_and(|it| is_unnamed_data(program, it))
+}
+
+/// Whether no label lies between the last terminator and `address`, so that no known path comes there.
+pub fn follows_terminator(program: &Program, function: &Function, address: u64) -> bool {
+    let last_label = program.texts[function.text].labels(function.start..address + 1).last();
+    let mut since = program.controls_in(last_label.unwrap_or(function.start)..address).iter();
+    since.any(|control| !control.continues())
+        || function.kind == Kind::Unnamed && last_label.is_none()
+}
+
+/// Whether only no-ops lie between a branch or a call and `address`.
+pub fn follows_control(program: &Program, function: &Function, address: u64) -> bool {
+    let last = program.controls_in(function.start..address).last();
+    last.is_some_and(|last| {
+        let mut between = program.texts[function.text].words(last.end()..address);
+        between.all(|word| word == program.machine.no_op)
+    })
+}
+
+/// Whether an end of the program is all the evidence that some words are code. The float -1.375 reads
+/// as one, and real code would access memory before it.
+fn only_seems_to_end(program: &Program, function: &Function, address: u64) -> bool {
+    let mut code = program.instructions(function, address).map(|it| it.1);
+    let first = code.find(|it| it.flow() != Flow::Next || it.accesses_memory());
+    first.is_some_and(|it| it.flow() == Flow::End)
+}
+
+/// The words that follow a terminator, with no jump to them. Each run starts past its no-ops.
+pub fn unreached_runs(program: &Program, function: &Function) -> impl Iterator<Item = Range<u64>> {
+    let text = &program.texts[function.text];
+    let ends =
+        program.controls_in(function.start..function.end).iter().filter(|it| !it.continues());
+    let mut covered = 0;
+    ends.filter_map(move |control| {
+        (control.address >= covered).then_some(())?;
+        covered = text.labels(control.end()..function.end).next().unwrap_or(function.end);
+        let first =
+            text.words(control.end()..covered).position(|it| it != program.machine.no_op)?;
+        Some(control.end() + first as u64 * WORD..covered)
+    })
+}
+
+/// So much code can stay put at little risk of a refusal, as its trampolines are within reach.
+pub fn most_pinned(program: &Program) -> u64 {
+    WORD << (program.machine.branch_offset.width - 2)
+}
+
+/// Whether all of a function's section can.
+pub fn is_small(program: &Program, function: &Function) -> bool {
+    let text = &program.texts[function.text];
+    text.end() - text.start <= most_pinned(program)
+}
+
+/// Whether all of these functions can.
+pub fn is_within_reach<'f>(program: &Program, all: impl Iterator<Item = &'f Function<'f>>) -> bool {
+    all.map(|function| function.end - function.start).sum::<u64>() <= most_pinned(program)
+}
+
+/// Whether a function has words that no path reaches and that `may_be_read`. If a jump `may_run`
+/// them, those that end as code do not count.
+pub fn may_hold_data(
+    program: &Program,
+    function: &Function,
+    may_run: bool,
+    may_be_read: impl Fn(&Range<u64>) -> bool,
+) -> bool {
+    #[cfg(test)]
+    if crate::sabotage::Sabotage::Tables.is_on() {
+        return false;
+    }
+    let has_end = |run| program.controls_in(run).iter().any(|it: &Control| !it.continues());
+    unreached_runs(program, function)
+        .filter(|run| is_small(program, function) || may_be_read(run))
+        .any(|run| !(may_run && ends_as_code(program, function, run.start) && has_end(run)))
+}
+
+/// Whether a function ends with words that no path reaches, and that are no code.
+pub fn ends_with_data(program: &Program, function: &Function) -> bool {
+    let last = unreached_runs(program, function).last().filter(|run| run.end == function.end);
+    last.is_some_and(|run| !ends_as_code(program, function, run.start))
+}
+
+/// Whether a function has words that read as padding and that would move along with it. Zero and the
+/// float -1 read as padding.
+pub fn has_inner_padding(program: &Program, index: usize) -> bool {
+    let function = &program.functions[index];
+    function.spare_start < function.end
+        || function.end < function.limit && !ends_unit(program, index)
+}
+
+pub fn ends_unit(program: &Program, index: usize) -> bool {
+    program.units[program.functions[index].unit].functions.end == index + 1
+}
+
+impl References {
+    /// Whether the words at `address` come to a terminator before other code joins them. Data that
+    /// lies before some code does not.
+    pub fn ends_by_itself(&self, program: &Program, function: &Function, address: u64) -> bool {
+        let later = program.controls_in(address..function.end);
+        let Some(last) = later.iter().position(|control| !control.continues()) else {
+            return false;
+        };
+        if only_seems_to_end(program, function, address) {
+            return false;
+        }
+        let (own, inside) = (&later[..=last], address + WORD..later[last].end());
+        let targets = BTreeSet::from_iter(own.iter().filter_map(Control::target));
+        let skip = program.controls_in(function.start..address).last().and_then(Control::target);
+        let mut labels = program.texts[function.text].labels(inside.clone());
+        // A table is read in several layouts, and the wrong ones lead anywhere.
+        let is_guess = |at| self.guessed.contains(at) && self.guessed.contains(&address);
+        labels.all(|label| {
+            targets.contains(&label) && Some(label) != skip || program.is_way_back(label)
+        }) && self.taken.range(inside).all(|it| is_guess(it.0))
+    }
+
+    /// Whether the words at `address` are a case of a switch that runs on into the code after it.
+    /// Constants look the same, so a table must lead to other code here, and no callee may use it.
+    pub fn is_open_case(&self, program: &Program, function: &Function, address: u64) -> bool {
+        let next = program.texts[function.text].labels(address + WORD..function.end).next();
+        let own = program.controls_in(address..next.unwrap_or(function.end));
+        !(self.guessed.contains(&address) || self.escaped.contains(&address))
+            && self.accepted.range(function.start..function.end).next().is_some()
+            && !self.callers.contains(&function.unit)
+            && own.iter().all(|it| it.flow != Flow::Trap)
+    }
+
+    /// Whether a function has words that no known path reaches, and that may be code. A jump through
+    /// a pointer may lead there, by way of a table that is not recognised.
+    pub fn has_unexplained_code(&self, program: &Program, index: usize) -> bool {
+        let function = &program.functions[index];
+        let is_orphan = function.kind == Kind::Unnamed
+            && !(function.is_called || function.is_entered_by_code)
+            && ends_as_code(program, function, function.start);
+        let runs = unreached_runs(program, function).take_while(|_| function.kind <= Kind::Device);
+        runs.chain(is_orphan.then_some(function.start..function.end)).any(|run| {
+            let has_end = program.controls_in(run.clone()).iter().any(|it| !it.continues());
+            !program.is_loaded(run.start..run.start + WORD)
+                && (has_end || !self.loaded.contains(&index))
+        })
+    }
+
+    /// Whether a function may find its data from the address that it was called through, or hands
+    /// that address to others.
+    pub fn may_be_base(&self, program: &Program, function: &Function) -> bool {
+        let (mut unwritten, mut is_read) = (self.call_pairs, false);
+        Uses::new(program).visit(function, function.start..function.end, |_, used| {
+            is_read |= used.reads.meets(unwritten) && used.role != Some(Role::WritesLane);
+            unwritten = unwritten - used.writes;
+        });
+        is_read || self.own_starts.contains(&function.start)
+    }
+
+    /// Whether only its symbol says that a function is code, while something may load from it.
+    pub fn may_be_table(&self, program: &Program, index: usize) -> bool {
+        let function = &program.functions[index];
+        let leaves = |it: &Control| {
+            let is_tail_call =
+                it.target().is_some_and(|to| program.function_starting_at(to).is_some());
+            it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
+        };
+        let controls = program.controls_in(function.start..function.end);
+        let reads_as_code = || match function.has_type {
+            true => {
+                controls.iter().any(leaves)
+                    || ends_as_code(program, function, function.start)
+                        && (!only_ends_program(program, function, function.start)
+                            || starts_as_function(program, function, function.start))
+            }
+            // Zero reads as a trap, and other floats as a branch or a call.
+            false => {
+                self.run.contains(&function.start)
+                    || starts_as_function(program, function, function.start)
+                    || controls.iter().any(|it| it.flow == Flow::IndirectJump)
+            }
+        };
+        function.kind == Kind::Device
+            && !function.is_nameless()
+            && (function.is_address_taken || self.loaded.contains(&index))
+            && !function.is_entered_by_code
+            && !reads_as_code()
+    }
+}

@@ -1,0 +1,49 @@
+//! The wave size of device functions, which no symbol states.
+
+use gfxpatch_isa::{File, WaveSize};
+
+use super::calls::CallGraph;
+use super::{Function, Kind, Program};
+
+impl Program<'_> {
+    /// A function runs with the wave size of the kernels that reach it. If none does, its use of EXEC
+    /// tells.
+    pub(super) fn find_wave_sizes(&mut self, graph: &CallGraph) {
+        if self.machine.isa.waves.len() < 2 {
+            return;
+        }
+        let reached = [WaveSize::Wave32, WaveSize::Wave64].map(|wave| {
+            graph.reached_from(&self.functions, |_, it| (it.kind, it.wave) == (Kind::Kernel, wave))
+        });
+        for index in 0..self.functions.len() {
+            let function = &self.functions[index];
+            let (unit, mut own) = (function.unit, reached.each_ref().map(|it| it[index]));
+            if own == [false; 2] && function.is_exported {
+                own = reached.each_ref().map(|it| it[graph.pointer]);
+            }
+            self.units[unit].has_both_wave_sizes |= own == [true; 2];
+            let wave = match own {
+                _ if function.kind == Kind::Kernel => continue,
+                [true, false] => WaveSize::Wave32,
+                [_, true] => WaveSize::Wave64,
+                _ => self.wave_by_exec(function).unwrap_or(function.wave),
+            };
+            self.functions[index].wave = wave;
+        }
+    }
+
+    /// The wave size that the width of the first operand to name EXEC shows.
+    fn wave_by_exec(&self, function: &Function) -> Option<WaveSize> {
+        let code = self.scalar_instructions(function, function.start..function.end);
+        let mut values = code.flat_map(|(_, instruction)| instruction.operands());
+        values.find_map(|operand| match operand.value {
+            gfxpatch_isa::Value::Register(register)
+                if (register.file, register.index)
+                    == (File::Scalar, gfxpatch_targets::machine::EXEC) =>
+            {
+                Some(if register.count == 2 { WaveSize::Wave64 } else { WaveSize::Wave32 })
+            }
+            _ => None,
+        })
+    }
+}

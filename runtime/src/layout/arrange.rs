@@ -1,0 +1,208 @@
+//! Decides where each body and each trampoline goes.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use gfxpatch_object::Descriptor;
+use gfxpatch_targets::machine::WORD;
+
+use super::Edits;
+use super::body::Body;
+use super::map::Piece;
+use super::space::Space;
+use super::trampoline::Trampoline;
+use crate::ir::{Ending, Function, Kind, Program, Text, Unit};
+
+#[derive(Default)]
+pub struct Arrangement {
+    /// The device functions that moved, each with the room that is kept for a jump at its address.
+    pub forwarded: Vec<(usize, u64)>,
+    pub trampolines: Vec<Trampoline>,
+    /// The edits for which no free space is in reach.
+    pub homeless: Vec<usize>,
+    /// The end of what went to the new segment.
+    pub annex_end: u64,
+}
+
+pub struct Arranger<'a> {
+    pub program: &'a Program<'a>,
+    pub edits: &'a Edits,
+    pub pieces: &'a [Vec<Piece>],
+    /// Works out for each unit whether it must stay where it is.
+    pub find_fixed: &'a dyn Fn() -> Vec<bool>,
+    /// For each unit, whether it is to make way for trampolines.
+    pub evicted: &'a [bool],
+    pub annex_start: u64,
+}
+
+impl Arrangement {
+    pub fn take_from_annex(&mut self, size: u64, alignment: u64) -> u64 {
+        let address = self.annex_end.next_multiple_of(alignment);
+        self.annex_end = address + size;
+        address
+    }
+}
+
+impl Arranger<'_> {
+    /// Sets the shift of each body, and finds a trampoline for each of the `detoured` edits.
+    pub fn arrange(&self, bodies: &mut [Body], detoured: &[usize]) -> Arrangement {
+        let units = &self.program.units;
+        let mut arrangement = Arrangement { annex_end: self.annex_start, ..Arrangement::default() };
+        let limit = |unit: &Unit| self.used_padding(unit).map_or(unit.limit, |it| it.start);
+        let mut all = units.iter().zip(&*bodies);
+        if detoured.is_empty() && all.all(|(unit, body)| self.fits_before(unit, body, limit(unit)))
+        {
+            return arrangement;
+        }
+        let (holes, moving) = self.claim(bodies, &mut arrangement.forwarded);
+        // Whatever a short branch should reach goes first, and kernels take the rest.
+        let mut holes = self.place_trampolines(holes, detoured, &mut arrangement);
+        let (mut kernels, functions): (Vec<_>, Vec<_>) =
+            moving.into_iter().rev().partition(|&index| self.has(&units[index], Kind::Kernel));
+        // A large kernel that comes too late leaves as large a hole, so small ones are to spill.
+        let size = |&index: &usize| bodies[index].end - units[index].start;
+        let needed =
+            kernels.iter().map(|at| size(at).next_multiple_of(Descriptor::ENTRY_ALIGNMENT));
+        if needed.sum::<u64>() > holes.iter().map(|hole| hole.end - hole.start).sum() {
+            kernels.sort_by_key(|index| Reverse(size(index)));
+        }
+        for (group, alignment) in [(functions, WORD), (kernels, Descriptor::ENTRY_ALIGNMENT)] {
+            let mut space = Space::new(holes, alignment);
+            for index in group {
+                let (unit, body) = (&units[index], &mut bodies[index]);
+                let start = unit.start - unit.start % alignment;
+                let (size, near) =
+                    (body.end - start, if self.has(unit, Kind::Device) { start } else { 0 });
+                let address = space.take(size, [near, 0], |_| true);
+                body.shift = address
+                    .unwrap_or_else(|| arrangement.take_from_annex(size, alignment))
+                    .wrapping_sub(start);
+            }
+            holes = space.into_holes();
+        }
+        arrangement
+    }
+
+    fn place_trampolines(
+        &self,
+        holes: Vec<Range<u64>>,
+        detoured: &[usize],
+        arrangement: &mut Arrangement,
+    ) -> Vec<Range<u64>> {
+        if detoured.is_empty() {
+            return holes;
+        }
+        let machine = self.program.machine;
+        // Space is taken from the start of a hole, which for a large one may be far from the site.
+        let (reach, part) = (machine.reach() as u64, machine.reach() as u64 / 16);
+        let parts = holes.into_iter().flat_map(|hole| {
+            hole.clone()
+                .step_by(part.max(WORD) as usize)
+                .map(move |start| start..hole.end.min(start + part))
+        });
+        let mut space = Space::new(parts.collect(), WORD);
+        for &index in detoured {
+            let edit = &self.edits.list[index];
+            let (size, reaches) = (Trampoline::size(edit), |address| {
+                Trampoline::branches(machine, edit, address).is_some()
+            });
+            let starts =
+                [0, part, 4 * part, reach - part].map(|back| edit.address.saturating_sub(back));
+            let in_annex = |arrangement: &mut Arrangement| {
+                reaches(arrangement.annex_end).then(|| arrangement.take_from_annex(size, WORD))
+            };
+            match space.take(size, starts, reaches).or_else(|| in_annex(arrangement)) {
+                Some(address) => arrangement.trampolines.push(Trampoline { edit: index, address }),
+                None => arrangement.homeless.push(index),
+            }
+        }
+        let mut holes = space.into_holes();
+        holes.dedup_by(|next, hole| {
+            let touches = hole.end == next.start;
+            hole.end = if touches { next.end } else { hole.end };
+            touches
+        });
+        holes
+    }
+
+    fn has(&self, unit: &Unit, kind: Kind) -> bool {
+        self.program.members(unit).iter().any(|member| member.kind == kind)
+    }
+
+    /// The padding after a unit, if it may be data. It stays even if the unit moves.
+    fn used_padding(&self, unit: &Unit) -> Option<Range<u64>> {
+        self.program.members(unit).last()?.is_padding_used.then_some(unit.end..unit.limit)
+    }
+
+    /// Code ends here at the latest, so that instruction fetch stays inside the section.
+    fn usable_end(&self, text: &Text) -> u64 {
+        let end = text.end().saturating_sub(self.program.machine.end_padding);
+        end - end % self.program.machine.line
+    }
+
+    /// Whether a body can stay, with each device function at its old address, and end by `limit`.
+    fn fits_before(&self, unit: &Unit, body: &Body, limit: u64) -> bool {
+        let map = body.map(self.pieces);
+        let mut devices =
+            self.program.members(unit).iter().filter(|member| member.kind == Kind::Device);
+        let limit = limit.min(self.usable_end(&self.program.texts[unit.text]).max(unit.end));
+        !body.resized
+            || body.end <= limit && devices.all(|member| map.start(member.start) == member.start)
+    }
+
+    /// Lets everything that keeps its address claim its bytes, from the last unit to the first.
+    /// Gives the holes that remain, and the units that need one, last first.
+    fn claim(
+        &self,
+        bodies: &[Body],
+        forwarded: &mut Vec<(usize, u64)>,
+    ) -> (Vec<Range<u64>>, Vec<usize>) {
+        let (program, is_fixed) = (self.program, (self.find_fixed)());
+        let jump_size = program.machine.far_jump_size(true);
+        let (mut holes, mut moving) = (Vec::new(), Vec::new());
+        let mut units = program.units.iter().zip(bodies).enumerate().rev().peekable();
+        for (text_index, text) in program.texts.iter().enumerate().rev() {
+            let usable_end = self.usable_end(text);
+            let (mut next_claim, mut lowest) = (text.end(), text.end());
+            let mut claim = |range: Range<u64>, next_claim: &mut u64| {
+                holes.push(range.end..usable_end.min(*next_claim));
+                *next_claim = range.start;
+            };
+            while let Some((index, (unit, body))) =
+                units.next_if(|(_, (unit, _))| unit.text == text_index)
+            {
+                lowest = unit.start;
+                let is_free = self.evicted[index]
+                    || self.has(unit, Kind::Kernel) && !self.has(unit, Kind::Device);
+                if let Some(padding) = self.used_padding(unit) {
+                    claim(padding, &mut next_claim);
+                }
+                let traps = |last: &Function| last.ending == Ending::Traps;
+                if is_fixed[index] || !body.resized && (!is_free || body.end > usable_end) {
+                    let end = if program.members(unit).last().is_some_and(traps) {
+                        unit.limit
+                    } else {
+                        unit.end
+                    };
+                    claim(unit.start..end, &mut next_claim);
+                } else if !is_free && self.fits_before(unit, body, next_claim) {
+                    claim(unit.start..body.end, &mut next_claim);
+                } else {
+                    moving.push(index);
+                    let members = unit.functions.clone().rev();
+                    for member in members.filter(|&at| program.functions[at].kind == Kind::Device) {
+                        let start = program.functions[member].start;
+                        let room = jump_size.min(next_claim - start);
+                        forwarded.push((member, room));
+                        claim(start..start + room, &mut next_claim);
+                    }
+                }
+            }
+            claim(lowest..lowest, &mut next_claim);
+        }
+        holes.retain(|hole| !hole.is_empty());
+        holes.reverse();
+        forwarded.reverse();
+        (holes, moving)
+    }
+}

@@ -1,0 +1,200 @@
+//! Where each byte of the old code went.
+
+use super::Placement;
+use crate::ir::Ending;
+
+const SIGNPOST_SPACING: usize = 16;
+
+/// A run of old bytes, and the run of new ones that stands for it.
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    pub old: u64,
+    pub old_size: u64,
+    /// Before its unit is moved.
+    pub new: u64,
+    pub size: u64,
+    pub content: Content,
+}
+
+impl Piece {
+    /// A piece that has yet to get its new address.
+    pub fn new(old: u64, old_size: u64, size: u64, content: Content) -> Self {
+        Self { old, old_size, new: 0, size, content }
+    }
+
+    fn holds(&self, old: u64) -> bool {
+        old.wrapping_sub(self.old) < self.old_size.max(1)
+    }
+
+    pub fn is_edit(&self) -> bool {
+        matches!(self.content, Content::Edited(_) | Content::Lead(_))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// The old bytes.
+    Kept,
+    /// The words of the edit with this index.
+    Edited(usize),
+    /// The same, where they go before an instruction and take the branches to it.
+    Lead(usize),
+    /// A branch to a trampoline.
+    Detoured,
+    /// Other words that depend on the final addresses.
+    Linked,
+    /// What follows a function that ends in this way.
+    Padding(Ending),
+}
+
+/// The pieces of one unit, in the order of their old addresses. An address outside them has not
+/// moved.
+#[derive(Clone, Copy)]
+pub struct UnitMap<'p> {
+    pub pieces: &'p [Piece],
+    signposts: &'p [u64],
+    /// What is added to each new address. It wraps.
+    pub shift: u64,
+}
+
+impl<'p> UnitMap<'p> {
+    pub fn unmoved(pieces: &'p [Piece], signposts: &'p [u64]) -> Self {
+        Self { pieces, signposts, shift: 0 }
+    }
+
+    fn up_to(&self, old: u64) -> &'p [Piece] {
+        // Symbols and pointers ask for the ends of the unit.
+        let count = match self.pieces {
+            [first, second, ..] if old < second.old => usize::from(first.old <= old),
+            [rest @ .., last, padding] if last.old <= old => {
+                rest.len() + 1 + usize::from(padding.old <= old)
+            }
+            all if self.signposts.is_empty() => all.partition_point(|piece| piece.old <= old),
+            all => {
+                let first = self.signposts.partition_point(|&post| post <= old) * SIGNPOST_SPACING;
+                // Unlike those of a search, these loads do not wait for each other.
+                let near = all[first..].iter().take(SIGNPOST_SPACING);
+                first + near.filter(|piece| piece.old <= old).count()
+            }
+        };
+        &self.pieces[..count]
+    }
+
+    pub fn piece(&self, old: u64) -> Option<&'p Piece> {
+        self.up_to(old).last().filter(|piece| piece.holds(old))
+    }
+
+    pub fn start_of(&self, piece: &Piece) -> u64 {
+        piece.new.wrapping_add(self.shift)
+    }
+
+    /// Where a branch to the instruction at `old` now lands. For a site, that is the start of its
+    /// replacement or of its lead.
+    pub fn start(&self, old: u64) -> u64 {
+        match self.up_to(old) {
+            [.., lead, _] if lead.old == old && matches!(lead.content, Content::Lead(_)) => {
+                self.start_of(lead)
+            }
+            all => self.follow(all.last(), old),
+        }
+    }
+
+    /// Like [`Self::start`], but where the instruction itself is if it has a lead.
+    pub fn after_lead(&self, old: u64) -> u64 {
+        self.follow(self.up_to(old).last(), old)
+    }
+
+    /// `last` is the last piece that does not start after `old`.
+    fn follow(&self, last: Option<&Piece>, old: u64) -> u64 {
+        // Padding that stays as it is may hold data, such as a table that relocations fill.
+        let is_kept = |piece: &Piece| match piece.content {
+            Content::Padding(_) => piece.size == piece.old_size,
+            other => other == Content::Kept,
+        };
+        match last.filter(|piece| piece.holds(old)) {
+            Some(piece) if is_kept(piece) => self.start_of(piece) + (old - piece.old),
+            Some(piece) => self.start_of(piece),
+            None => old,
+        }
+    }
+
+    /// Like [`Self::start`], but before anything that was inserted there, such as a prologue.
+    pub fn entry(&self, old: u64) -> u64 {
+        // It is mostly the unit's own start.
+        let before = match self.pieces.first() {
+            Some(first) if first.old == old => 0,
+            _ => old.checked_sub(1).map_or(0, |before| self.up_to(before).len()),
+        };
+        let here = self.pieces[before..].iter().take_while(|piece| piece.old == old);
+        let mut code = here.filter(|piece| !matches!(piece.content, Content::Padding(_)));
+        code.next().map_or_else(|| self.start(old), |piece| self.start_of(piece))
+    }
+
+    /// Where the code that ended at `old` now ends.
+    pub fn end(&self, old: u64) -> u64 {
+        match old.checked_sub(1).and_then(|last| self.piece(last)) {
+            Some(piece) if piece.content == Content::Kept => {
+                self.start_of(piece) + (old - piece.old)
+            }
+            Some(piece) => self.start_of(piece) + piece.size,
+            None => old,
+        }
+    }
+}
+
+/// The old address of every few pieces of a huge function, and nothing for a smaller one. A search
+/// of the pieces themselves would miss the cache at most steps.
+pub fn signposts(pieces: &[Piece]) -> Box<[u64]> {
+    let posted = if pieces.len() > SIGNPOST_SPACING.pow(2) { pieces } else { &[] };
+    posted.iter().step_by(SIGNPOST_SPACING).skip(1).map(|piece| piece.old).collect()
+}
+
+/// The same questions, for any address of the object.
+impl Placement<'_> {
+    pub(super) fn map_of(&self, unit: usize) -> UnitMap<'_> {
+        self.bodies.get(unit).map_or(UnitMap::unmoved(&[], &[]), |body| UnitMap {
+            shift: body.shift,
+            ..body.map(&self.pieces)
+        })
+    }
+
+    pub fn map_at(&self, old: u64) -> UnitMap<'_> {
+        self.map_of(self.program.unit_at(old))
+    }
+
+    /// See [`UnitMap::start`].
+    pub fn start(&self, old: u64) -> u64 {
+        self.map_at(old).start(old)
+    }
+
+    /// See [`UnitMap::entry`].
+    pub fn entry(&self, old: u64) -> u64 {
+        self.map_at(old).entry(old)
+    }
+
+    /// See [`UnitMap::end`].
+    pub fn end(&self, old: u64) -> u64 {
+        self.map_at(old.saturating_sub(1)).end(old)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Content, Piece, UnitMap, signposts};
+
+    #[test]
+    fn uneven_pieces_are_found() {
+        let spreads: [fn(u64) -> u64; 3] =
+            [|at| at * at, |at| at.isqrt(), |at| at + at / 900 * 9999];
+        for spread in spreads {
+            let piece = |at| Piece::new(8 + spread(at), 0, 0, Content::Kept);
+            let pieces = Vec::from_iter((0..1000).map(piece));
+            let signposts = signposts(&pieces);
+            let around = pieces.iter().flat_map(|piece| piece.old - 1..=piece.old + 1);
+            for old in around.chain([0, u64::MAX]) {
+                let expected = pieces.iter().filter(|piece| piece.old <= old).count();
+                assert_eq!(UnitMap::unmoved(&pieces, &signposts).up_to(old).len(), expected);
+            }
+        }
+    }
+}

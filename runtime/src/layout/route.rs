@@ -1,0 +1,238 @@
+//! Gets a branch to a target that is out of its reach.
+//!
+//! With a free register pair it becomes a long jump. Without one it hops along islands: groups of
+//! plain branches that are inserted into the code, behind a branch that skips them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use gfxpatch_isa::Flow;
+use gfxpatch_targets::machine::{Scalars, WORD};
+
+use super::map::{Content, Piece, UnitMap};
+use super::{Edits, Obstacle};
+use crate::analysis::{Analysis, Scratch};
+use crate::ir::{Control, within};
+
+/// Islands are at least this many old bytes apart.
+const SPACING: u64 = 64;
+/// Hops end on a grid of this many new bytes where they can, so that branches share islands.
+const GRID: u64 = 4096;
+
+/// Where a short branch goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Aim {
+    /// The instruction that was at this address.
+    Old(u64),
+    /// A branch of the island that stands before the instruction that was at this address.
+    Island(u64, usize),
+}
+
+impl Aim {
+    pub fn address(self, map: UnitMap) -> u64 {
+        match self {
+            Self::Old(old) => map.start(old),
+            Self::Island(before, slot) => map.entry(before) + (1 + slot as u64) * WORD,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Route {
+    Short(Aim),
+    Long { pair: Scratch, size: u64 },
+}
+
+/// The branches of a unit that do not simply keep their instruction.
+#[derive(Default)]
+pub struct Routes {
+    pub branches: BTreeMap<u64, (Control, Route)>,
+    pub islands: BTreeMap<u64, Vec<Aim>>,
+    /// The slot of each island that leads to some aim.
+    slots: HashMap<(u64, Aim), usize>,
+    /// The instructions before which an island may stand.
+    shores: Option<Vec<u64>>,
+    /// Where they lie in this round, once a hop has asked.
+    new_shores: Option<Vec<u64>>,
+}
+
+/// The words before a long jump that has a condition or makes a call: the branch itself, aimed at
+/// the jump, and a branch over the jump.
+pub fn lead_in(control: &Control) -> u64 {
+    if control.continues() { control.end() - control.address + WORD } else { 0 }
+}
+
+impl Routes {
+    /// Replaces a jump by an offset in bytes with a short branch, which is then routed like any other.
+    pub fn rejump(&mut self, control: Control) {
+        if let (Flow::OffsetJump, Some(target)) = (control.flow, control.target()) {
+            self.branches.insert(control.address, (control, Route::Short(Aim::Old(target))));
+        }
+    }
+
+    pub fn relaxed(&self) -> usize {
+        self.branches
+            .values()
+            .filter(|(_, route)| !matches!(route, Route::Short(Aim::Old(_))))
+            .count()
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = Piece> {
+        let islands = self
+            .islands
+            .iter()
+            .map(|(&before, slots)| (before, 0, (1 + slots.len() as u64) * WORD));
+        let branches = self.branches.values().map(|(control, route)| {
+            let old_size = control.end() - control.address;
+            (
+                control.address,
+                old_size,
+                if let Route::Long { size, .. } = route { *size } else { old_size },
+            )
+        });
+        islands
+            .chain(branches)
+            .map(|(old, old_size, size)| Piece::new(old, old_size, size, Content::Linked))
+    }
+
+    /// Routes the branches that are out of reach, and with them those within `margin` of it. False
+    /// if all reach.
+    pub fn extend(
+        &mut self,
+        analysis: &Analysis,
+        edits: &Edits,
+        map: UnitMap,
+        margin: i64,
+    ) -> Result<bool, Obstacle> {
+        let reach = analysis.program.machine.reach();
+        self.new_shores = None;
+        let slack = |from: u64, aim: Aim| {
+            let distance = aim.address(map).wrapping_sub(from + WORD) as i64;
+            (reach - WORD as i64 - distance).min(reach + distance)
+        };
+        // A branch grows by no more than all that was inserted, which rules most out at a glance.
+        let growth = map.pieces.iter().map(|piece| piece.size.saturating_sub(piece.old_size));
+        let near = reach - growth.sum::<u64>() as i64 - margin - 2 * WORD as i64;
+        let may_be_tight = |control: &&Control| {
+            control.target().is_some_and(|to| to.abs_diff(control.address) as i64 >= near)
+        };
+        let controls = analysis.program.controls_in(analysis.unit.range()).iter();
+        let branches = controls.filter(may_be_tight).filter_map(|control| {
+            let aim = match self.branches.get(&control.address) {
+                Some((_, Route::Short(aim))) => *aim,
+                Some((_, Route::Long { .. })) => return None,
+                None => Aim::Old(control.short_target()?),
+            };
+            Some((*control, aim, slack(map.after_lead(control.address), aim)))
+        });
+        let tight: Vec<_> = branches.filter(|branch| branch.2 < margin).collect();
+        let slots = self.islands.iter().flat_map(|(&before, aims)| {
+            aims.iter().enumerate().map(move |(slot, &aim)| (before, slot, aim))
+        });
+        let stranded: Vec<_> = slots
+            .filter(|&(before, slot, aim)| slack(Aim::Island(before, slot).address(map), aim) < 0)
+            .collect();
+        if stranded.is_empty() && tight.iter().all(|branch| branch.2 >= 0) {
+            return Ok(false);
+        }
+        let lost = |address| {
+            Obstacle::new(
+                address,
+                "its target is out of reach, no register pair is free, and no island fits between",
+            )
+        };
+        for (control, aim, slack) in tight {
+            let route = match long_jump(analysis, &control).filter(|_| matches!(aim, Aim::Old(_))) {
+                Some(route) => route,
+                None if slack >= 0 => continue,
+                None => Route::Short(
+                    self.hop(analysis, edits, map, map.after_lead(control.address), aim)
+                        .ok_or(lost(control.address))?,
+                ),
+            };
+            self.branches.insert(control.address, (control, route));
+        }
+        for (before, slot, aim) in stranded {
+            let next =
+                self.hop(analysis, edits, map, map.entry(before), aim).ok_or(lost(before))?;
+            self.islands.entry(before).and_modify(|aims| aims[slot] = next);
+        }
+        Ok(true)
+    }
+
+    /// The first of a chain of islands that leads from the new address `from` to `aim`.
+    fn hop(
+        &mut self,
+        analysis: &Analysis,
+        edits: &Edits,
+        map: UnitMap,
+        mut from: u64,
+        aim: Aim,
+    ) -> Option<Aim> {
+        // The rest of the reach is left for the islands that are yet to come between.
+        let stride = analysis.program.machine.reach() as u64 / 4 * 3;
+        let shores = self.shores.get_or_insert_with(|| shores(analysis, edits));
+        let new_shores = (self.new_shores)
+            .get_or_insert_with(|| shores.iter().map(|&shore| map.start(shore)).collect());
+        let (to, mut chain) = (aim.address(map), Vec::new());
+        while from.abs_diff(to) > stride {
+            let first_from = |address: u64| new_shores.partition_point(|&shore| shore < address);
+            let shore = match to > from {
+                true => (first_from((from + stride) / GRID * GRID).checked_sub(1))
+                    .filter(|&shore| new_shores[shore] > from)?,
+                false => Some(first_from((from - stride).next_multiple_of(GRID)))
+                    .filter(|&shore| new_shores.get(shore).is_some_and(|&new| new < from))?,
+            };
+            chain.push(shores[shore]);
+            from = new_shores[shore];
+        }
+        Some(chain.into_iter().rev().fold(aim, |next, before| {
+            let aims = self.islands.entry(before).or_default();
+            let slot = self.slots.entry((before, next)).or_insert_with(|| {
+                aims.push(next);
+                aims.len() - 1
+            });
+            Aim::Island(before, *slot)
+        }))
+    }
+}
+
+fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
+    let branch = analysis.program.decode(analysis.function_at(control.address), control.address)?;
+    let target = control.target()?;
+    let live = || analysis.live_before(target);
+    if analysis.program.machine.far_jump_harms(live) {
+        return None;
+    }
+    let pair = analysis.borrow_scalars(2, live, Scalars::used_by(&branch).1)?;
+    Some(Route::Long {
+        pair,
+        size: lead_in(control) + analysis.program.machine.far_jump_size(pair.needs_drain),
+    })
+}
+
+/// Instructions before which a branch parts nothing that belongs together.
+fn shores(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
+    let (program, range) = (analysis.program, analysis.unit.range());
+    let guards = &edits.together[within(&edits.together, range, |run| run.0)];
+    let mut runs = guards.to_vec();
+    runs.sort_unstable();
+    let (mut runs, mut busy_until) = (runs.into_iter().peekable(), 0);
+    let mut shores: Vec<u64> = Vec::new();
+    for function in analysis.members() {
+        for address in (function.start..function.end).step_by(WORD as usize).skip(1) {
+            while let Some(run) = runs.next_if(|run| run.0 < address) {
+                busy_until = busy_until.max(run.1);
+            }
+            if address > busy_until
+                && shores.last().is_none_or(|last| last + SPACING <= address)
+                && program.texts[function.text].starts_instruction(address)
+                && program.controls_in(address..address + 1).is_empty()
+                && !program.is_step(address)
+                && program.clause_over(function, address, |start| edits.touches(start)).is_none()
+            {
+                shores.push(address);
+            }
+        }
+    }
+    shores
+}

@@ -1,0 +1,225 @@
+//! Answers what a rule asks about the code around its site.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use gfxpatch_isa::{Illegal, Instruction, OpcodeId, Value};
+use gfxpatch_targets::machine::{Banks, Planned, Port, Reason, Scalars, Sequence};
+use gfxpatch_targets::rules::{self, Context, Expected, Meets, Need, Reads, RuleBook, Verdict};
+
+use super::scratch::Held;
+use super::stream::Stream;
+use crate::analysis::Analysis;
+use crate::ir::Function;
+
+/// The answers of [`Site::function_holds`] for the function at hand.
+pub(super) type Searches = RefCell<Vec<(&'static [u16], bool)>>;
+
+/// An instruction of the input, and what all the instructions that replace it have in common.
+pub(super) struct Origin<'s> {
+    pub analysis: &'s Analysis<'s>,
+    pub function: &'s Function<'s>,
+    pub instruction: &'s Instruction,
+    pub address: u64,
+    pub end: u64,
+    pub banks: Cell<Option<Banks>>,
+    pub held: RefCell<Option<Box<Held>>>,
+    /// The stretch of the input on which guards have relied.
+    pub seen: Cell<(u64, u64)>,
+    pub searches: &'s Searches,
+    pub reliance: Cell<Reliance>,
+    /// The last address at which a search has looked for the form of an instruction.
+    pub searched_to: Cell<u64>,
+    pub forbids_spills: bool,
+}
+
+/// What the rules have learnt of a site, besides its instruction, its banks and the forms after it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reliance {
+    Nothing,
+    /// Only that no instruction is sure to run before it.
+    BlockStart,
+    Surroundings,
+}
+
+impl Origin<'_> {
+    #[inline(always)]
+    pub fn banks(&self) -> Banks {
+        let banks = self.banks.get().unwrap_or_else(|| self.analysis.banks_at(self.address));
+        self.banks.set(Some(banks));
+        banks
+    }
+}
+
+/// An instruction of the input or of a replacement, or the point at which a prologue would go.
+pub struct Site<'s> {
+    pub(super) planned: &'s Planned,
+    pub(super) is_entry: bool,
+    /// The index of the rule that is asking.
+    pub(super) rule: usize,
+    /// These two are private, so that no rule looks around unnoticed.
+    origin: &'s Origin<'s>,
+    stream: &'s Stream,
+    /// The scratch registers that were taken before the rule first asked for some.
+    held_before: OnceCell<Option<Box<Held>>>,
+}
+
+impl<'s> Site<'s> {
+    /// The last pending instruction of `stream`.
+    #[inline(always)]
+    pub(super) fn new(
+        origin: &'s Origin<'s>,
+        stream: &'s Stream,
+        rule: usize,
+        is_entry: bool,
+    ) -> Option<Self> {
+        Some(Self {
+            planned: stream.pending.last()?,
+            is_entry,
+            rule,
+            origin,
+            stream,
+            held_before: OnceCell::new(),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn origin(&self) -> &'s Origin<'s> {
+        self.origin.reliance.set(Reliance::Surroundings);
+        self.origin
+    }
+
+    #[inline(always)]
+    pub(super) fn stream(&self) -> &'s Stream {
+        self.origin();
+        self.stream
+    }
+
+    /// For a search that sets [`Origin::searched_to`], and learns no more than that says.
+    #[inline(always)]
+    pub(super) fn for_search(&self) -> (&'s Origin<'s>, &'s Stream) {
+        (self.origin, self.stream)
+    }
+
+    /// See [`Stream::visit_earlier`].
+    pub(super) fn visit_earlier(&self, goes_on: impl FnMut(&Planned, u64) -> bool) {
+        let Origin { analysis, function, address, ref reliance, .. } = *self.origin;
+        let starts_block = analysis.program.texts[function.text].is_label(address);
+        let learnt = if starts_block { Reliance::BlockStart } else { Reliance::Surroundings };
+        reliance.set(reliance.get().max(learnt));
+        self.stream.visit_earlier(self.origin, goes_on);
+    }
+
+    /// Notes that a guard holds only while nothing is inserted between the site and `address`.
+    pub(super) fn rely_on(&self, address: u64) {
+        let (first, last) = self.origin.seen.get();
+        self.origin.seen.set((first.min(address), last.max(address)));
+    }
+
+    #[inline(always)]
+    pub fn instruction(&self) -> &Instruction {
+        &self.planned.instruction
+    }
+
+    pub(super) fn live_later(&self) -> Scalars {
+        let uses = self.stream().done.iter().map(|item| Scalars::used_by(&item.instruction));
+        uses.fold(self.origin().analysis.live_before(self.origin().end), |live, (reads, writes)| {
+            reads | (live - writes)
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn apply(&self, book: &RuleBook, out: &mut Sequence) -> Result<Verdict, Reason> {
+        let Self { planned, is_entry, rule, .. } = *self;
+        (book.rules[rule].apply)(&rules::Site { planned, is_entry, context: self }, out)
+    }
+}
+
+impl Context for Site<'_> {
+    #[inline(always)]
+    fn banks(&self) -> Banks {
+        self.planned.banks_where(self.origin.banks())
+    }
+
+    fn live_after(&self, value: Value) -> bool {
+        let registers = Scalars::of(value);
+        registers.is_empty() || self.live_later().meets(registers)
+    }
+
+    fn condition_live_after(&self) -> bool {
+        self.live_later().meets(Scalars::CONDITION)
+    }
+
+    fn may_be_last(&self, operand: Value) -> bool {
+        self.origin().analysis.may_be_last_vgpr(self.instruction().wave(), self.banks(), operand)
+    }
+
+    fn schedules_by_hand(&self) -> bool {
+        self.origin().analysis.schedules_by_hand()
+    }
+
+    fn cluster_size(&self) -> i64 {
+        self.origin().analysis.cluster_size().and_then(|size| size.try_into().ok()).unwrap_or(-1)
+    }
+
+    fn count_before(&self, lines: &[Expected]) -> i64 {
+        let mut count = 0;
+        self.visit_earlier(self.matcher(lines.iter().rev(), &mut count));
+        (count / lines.len().max(1)) as i64
+    }
+
+    fn count_after(&self, lines: &[Expected]) -> i64 {
+        let mut count = 0;
+        self.stream().visit_later(self.origin(), self.matcher(lines.iter(), &mut count));
+        (count / lines.len().max(1)) as i64
+    }
+
+    fn follows_entry(
+        &self,
+        meets: fn(&Instruction) -> Result<Meets, Reason>,
+    ) -> Result<bool, Reason> {
+        Ok(self.first_of_kernel(meets)? == Some(self.origin().address))
+    }
+
+    fn search(
+        &self,
+        meets: &dyn Fn(&Instruction) -> Result<Meets, Reason>,
+        goals: &[u16],
+        uses: Option<(Reads, &[Port])>,
+    ) -> Result<bool, Reason> {
+        self.reaches(meets, goals, uses)
+    }
+
+    fn allocate(
+        &self,
+        needs: &[Need],
+        values: &mut [Value],
+        may_save: bool,
+        out: &mut Sequence,
+    ) -> Result<bool, Reason> {
+        self.held_before.get_or_init(|| self.origin.held.borrow().clone());
+        self.take_scratch(needs, values, may_save, out)
+    }
+
+    fn reject_illegal(&self, replacement: &Sequence) -> Option<(Instruction, Illegal)> {
+        let made = replacement.items.iter().map(|item| &item.instruction);
+        let mut new = made.filter(|&instruction| instruction != self.instruction());
+        let fault = new.find_map(|it| Some((*it, self.stream.legal.fault_of(it)?)))?;
+        self.held_before.get().map(|before| self.origin.held.replace(before.clone()));
+        Some(fault)
+    }
+
+    fn function_holds(&self, opcodes: &'static [u16]) -> bool {
+        let Origin { analysis, function, searches, .. } = self.origin();
+        if let Some(search) = searches.borrow().iter().find(|search| search.0 == opcodes) {
+            return search.1;
+        }
+        let text = &analysis.program.texts[function.text];
+        let addresses = (function.start..function.end).step_by(4);
+        let holds = addresses
+            .filter(|&address| text.starts_instruction(address))
+            .filter_map(|address| analysis.program.decode(function, address))
+            .any(|found| opcodes.iter().any(|&opcode| found.opcode() == OpcodeId(opcode)));
+        searches.borrow_mut().push((opcodes, holds));
+        holds
+    }
+}

@@ -1,0 +1,178 @@
+//! The final instructions of a function, as they take shape from its end to its start.
+//!
+//! Going backwards lets a guard see what follows its site as it will finally be. What comes before
+//! it sees as input, and it relies only on instructions that no rule changes.
+
+use std::cell::{Cell, RefCell};
+
+use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence, size_of};
+use gfxpatch_targets::rules::UNKNOWN_BANKS;
+
+use super::neighbours::Run;
+use super::site::Origin;
+use super::trial::Legal;
+use crate::ir::{Edit, Edits};
+
+type Question = (u64, usize);
+
+#[derive(Default)]
+pub(super) struct Stream {
+    pub legal: Legal,
+    /// The instructions of the site at hand that the rules have yet to see. They see the last one now.
+    pub pending: Vec<Planned>,
+    /// Those that follow them, and that no rule changes any more, last first.
+    pub done: Vec<Planned>,
+    /// Whether guards may rely on the code around the site. They may not in a trampoline.
+    pub sees_outside: bool,
+    /// The edits so far. From `first_edit` on, they are the later sites of the function, last first.
+    pub edits: Edits,
+    first_edit: usize,
+    /// Whether an edit that changes size goes to a trampoline, where no neighbour can rely on it.
+    for_trampolines: bool,
+    pub run: RefCell<Run>,
+    /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
+    pub opening: Cell<Option<(Question, Option<u64>)>>,
+}
+
+impl Stream {
+    pub fn begin_function(&mut self, edits: Edits, for_trampolines: bool) {
+        (self.first_edit, self.for_trampolines) = (edits.list.len(), for_trampolines);
+        self.edits = edits;
+    }
+
+    /// Gives the edits back in address order, and the position of the function's first.
+    pub fn end_function(&mut self) -> (Edits, usize) {
+        self.edits.list[self.first_edit..].reverse();
+        (std::mem::take(&mut self.edits), std::mem::take(&mut self.first_edit))
+    }
+
+    #[inline(always)]
+    pub fn begin_site(&mut self, sees_outside: bool) {
+        self.pending.clear();
+        self.done.clear();
+        self.sees_outside = sees_outside;
+    }
+
+    /// The later sites of the function, last first.
+    #[inline(always)]
+    pub fn replaced(&self) -> &[Edit] {
+        &self.edits.list[self.first_edit..]
+    }
+
+    /// Takes back the edit of the site at hand, and gives its instructions, last first.
+    pub fn withdraw(&mut self) -> Vec<Planned> {
+        self.edits.list.pop();
+        std::mem::take(&mut self.done)
+    }
+
+    /// Visits the instructions that run just before the one at hand on every path, nearest first,
+    /// until `goes_on` says no. Each comes with the address of the input that it stands for.
+    pub fn visit_earlier(
+        &self,
+        origin: &Origin,
+        mut goes_on: impl FnMut(&Planned, u64) -> bool,
+    ) -> Option<()> {
+        let program = origin.analysis.program;
+        let (text, mut address) = (&program.texts[origin.function.text], origin.address);
+        self.pending.iter().rev().skip(1).all(|planned| goes_on(planned, address)).then_some(())?;
+        while self.sees_outside && !program.may_be_entered(origin.function, address) {
+            address = text.instruction_before(address)?;
+            let instruction = program.decode(origin.function, address)?;
+            goes_on(&Planned { instruction, banks: None }, address).then_some(())?;
+        }
+        None
+    }
+
+    /// The same for those that follow it in the same block.
+    #[inline(always)]
+    pub fn visit_later(
+        &self,
+        origin: &Origin,
+        mut goes_on: impl FnMut(&Planned, u64) -> bool,
+    ) -> Option<()> {
+        let (program, function) = (origin.analysis.program, origin.function);
+        for planned in self.done.iter().rev() {
+            goes_on(planned, origin.address).then_some(())?;
+        }
+        let (text, mut address, mut replaced) =
+            (&program.texts[function.text], origin.end, self.replaced());
+        while self.sees_outside && address < function.end && !text.is_label(address) {
+            if let Some((site, rest)) = replaced.split_last().filter(|it| it.0.address == address) {
+                (!(self.for_trampolines && site.resizes())).then_some(())?;
+                let mut words = self.edits.words(site);
+                while !words.is_empty() {
+                    let instruction = program.machine.decode(words, function.wave)?;
+                    goes_on(&Planned { instruction, banks: None }, address).then_some(())?;
+                    words = &words[instruction.words().len()..];
+                }
+                (replaced, address) = (rest, site.old().end);
+            } else {
+                let own = Planned { instruction: program.decode(function, address)?, banks: None };
+                goes_on(&own, address).then_some(())?;
+                address += size_of(&own.instruction);
+            }
+        }
+        None
+    }
+
+    /// Completes the instructions of the site at hand with the bank switches that they need, and
+    /// makes them its edit.
+    #[inline(always)]
+    pub fn finish(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
+        for item in &self.done {
+            if item.banks.is_some_and(|it| it != Banks::OPEN && !origin.banks().satisfies(it)) {
+                self.switch_banks(origin, spare)?;
+                break;
+            }
+        }
+        let instructions = self.done.iter().rev().map(|item| &item.instruction);
+        self.edits.push(origin.address..origin.end, false, instructions);
+        Ok(())
+    }
+
+    /// Each switch comes as early as it can, so that it parts no guard from its site.
+    fn switch_banks(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
+        self.pending.append(&mut self.done);
+        let (at_site, mut free_from) = (origin.banks(), 0);
+        let mut current = at_site;
+        loop {
+            let required = self.pending.last().and_then(|next| next.banks);
+            if !current.satisfies(required.unwrap_or(at_site)) {
+                let wanted = at_site.overlaid(self.required_next(at_site));
+                let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
+                (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
+                self.done.splice(free_from..free_from, spare.items.drain(..));
+                current = wanted;
+            }
+            if self.pending.is_empty() {
+                self.done.reverse();
+                return Ok(());
+            }
+            move_last(&mut self.pending, &mut self.done);
+            if required != Some(Banks::OPEN) {
+                free_from = self.done.len();
+            }
+        }
+    }
+
+    /// Banks that suit as many of the next instructions as can be.
+    fn required_next(&self, at_site: Banks) -> Banks {
+        let mut all = Banks::OPEN;
+        for required in self.pending.iter().rev().map(|item| item.banks.unwrap_or(at_site)) {
+            if !all.overlaid(required).satisfies(all) {
+                break;
+            }
+            all = all.overlaid(required);
+        }
+        all
+    }
+}
+
+/// A `pop` would take the item apart to wrap it in an `Option`, which costs more than this copy.
+#[inline(always)]
+pub(super) fn move_last(from: &mut Vec<Planned>, to: &mut Vec<Planned>) {
+    if let [rest @ .., last] = &from[..] {
+        to.push(*last);
+        from.truncate(rest.len());
+    }
+}
