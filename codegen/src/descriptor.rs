@@ -7,7 +7,7 @@ use quote::{format_ident, quote};
 
 use crate::rewriting::option;
 
-/// Defines `LAYOUT`, and `FIELDS` and `VECTOR_FILES` for the rewriter if the spec gives them.
+/// Defines `LAYOUT`, and `FIELDS` and `VGPR_FILES` for the rewriter if the spec gives them.
 pub fn layout(isa: &Isa, descriptor: &Descriptor) -> TokenStream {
     let [words, fields] = [&descriptor.words, &descriptor.fields].map(|list| {
         list.iter().map(|&Field { name, bits }| {
@@ -32,7 +32,7 @@ pub fn layout(isa: &Isa, descriptor: &Descriptor) -> TokenStream {
         pub static LAYOUT: DescriptorLayout =
             DescriptorLayout { words: &[#(#words),*], fields: &[#(#fields),*], roles: #role_fields };
         #roles
-        #(pub const VECTOR_FILES: [VectorFile; 2] = #files;)*
+        #(pub const VGPR_FILES: [VgprFile; 2] = #files;)*
     }
 }
 
@@ -41,7 +41,7 @@ pub fn unit(isa: &Isa, unit: Option<Unit>) -> TokenStream {
     option(unit.map(|unit| {
         let (files, scalars) = (vector_files(isa, &unit), option(unit.scalars));
         let Unit { simds, shared_bytes, .. } = unit;
-        quote!(Unit { simds: #simds, vector_files: #files, scalars: #scalars, shared_bytes: #shared_bytes })
+        quote!(ComputeUnit { simds: #simds, vgpr_files: #files, sgprs: #scalars, shared_bytes: #shared_bytes })
     }))
 }
 
@@ -57,7 +57,7 @@ fn vector_files(isa: &Isa, unit: &Unit) -> TokenStream {
         let (most, most_waves) = (isa.registers.vector_count, unit.waves);
         let [lanes_per_round, on_cu] = [unit.simds, unit.simds_of_cu].map(|simds| lanes * simds);
         quote! {
-            VectorFile {
+            VgprFile {
                 granule: #granule,
                 allocation: #allocation,
                 pool: #pool,

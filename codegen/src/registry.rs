@@ -60,7 +60,7 @@ pub fn processors(target: &Target) -> TokenStream {
                 machine: #machine,
                 isa: &isa::ISA,
                 descriptor: &descriptor::LAYOUT,
-                unit: #unit,
+                compute_unit: #unit,
                 book: #book,
                 timing: #timing,
                 sets: &[#(&#sets),*],
@@ -73,7 +73,7 @@ pub fn processors(target: &Target) -> TokenStream {
         #modules
         #waits
 
-        use crate::machine::{Unit, VectorFile};
+        use crate::machine::{ComputeUnit, VgprFile};
         use crate::target::Target;
 
         pub static TARGETS: &[Target] = &[#(#rows),*];

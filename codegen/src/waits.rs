@@ -49,7 +49,7 @@ pub fn timing(isa: &Isa, waits: &Waits) -> TokenStream {
     quote! {
         use gfxpatch_isa::{Instruction, Slot, WaveSize};
 
-        use crate::machine::{Port, Reason, Sequence};
+        use crate::machine::{OperandAccessor, Reason, Sequence};
         use crate::operands;
         use crate::timing::*;
 
@@ -141,7 +141,7 @@ fn window(window: &Window) -> TokenStream {
             first: #first,
             at_start: #at_start,
             holds: #holds,
-            among: Among { vectors: #vectors, scalars: #scalars, condition: #condition },
+            among: Among { vgprs: #vectors, sgprs: #scalars, scc: #condition },
             in_pairs: #in_pairs,
             by_halves: #by_halves,
             second: #second,

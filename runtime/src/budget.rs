@@ -161,23 +161,23 @@ impl Budget {
 
     /// Splits `0..count` into runs that are worth a thread each. `offset` tells where in the code an
     /// item starts. With no thread to spare, there is one run.
-    pub(crate) fn shares(&self, count: usize, offset: impl Fn(usize) -> u64) -> Vec<Range<usize>> {
+    pub(crate) fn shards(&self, count: usize, offset: impl Fn(usize) -> u64) -> Vec<Range<usize>> {
         /// What is made of a larger run does not stay in the cache until it is joined to the rest.
         const BYTES: (u64, u64) = (1 << 18, 1 << 21);
-        let mut shares = Vec::from_iter(std::iter::once(0..count));
+        let mut shards = Vec::from_iter(std::iter::once(0..count));
         if self.has_spare_thread() && count > 0 {
             let size = (offset(count - 1) - offset(0)) / self.threads as u64 / 8;
             let size = size.clamp(BYTES.0, BYTES.1);
             for item in 1..count {
                 if let Some(last) =
-                    shares.last_mut().filter(|last| offset(item) - offset(last.start) >= size)
+                    shards.last_mut().filter(|last| offset(item) - offset(last.start) >= size)
                 {
                     last.end = item;
-                    shares.push(item..count);
+                    shards.push(item..count);
                 }
             }
         }
-        shares
+        shards
     }
 
     fn take_thread(&self) -> bool {

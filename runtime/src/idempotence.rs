@@ -6,28 +6,28 @@
 //! function, so with cures more shapes count.
 
 use crate::Refusal;
-use crate::ir::{Ending, Function, Kind, Program, Unit, within};
+use crate::ir::{Ending, Function, FunctionGroup, Kind, Program, within};
 
-/// What is done to a unit.
+/// What is done to a group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Treatment {
     Kept,
     Edited,
     /// It cannot move, and gets trampolines.
-    Detoured,
+    OutOfLine,
 }
 
-/// What to say of a unit of such a shape, if the output fails that test.
+/// What to say of a group of such a shape, if the output fails that test.
 pub fn doubt(
     program: &Program,
-    unit: &Unit,
+    group: &FunctionGroup,
     treatment: Treatment,
     may_cure: bool,
 ) -> Option<Refusal> {
     if treatment == Treatment::Kept && !may_cure {
         return None;
     }
-    let members = program.members(unit);
+    let members = program.members(group);
     let shape = |function: &Function| {
         let (extent, is_sized) =
             (function.start..function.limit, function.declared_end > function.start);
@@ -37,9 +37,9 @@ pub fn doubt(
             Some("has neither a size nor a last instruction that ends it")
         } else if is_sized && function.declared_end < function.end {
             Some("has a size that ends inside an instruction")
-        } else if unit.is_opaque && treatment != Treatment::Kept {
+        } else if group.is_opaque && treatment != Treatment::Kept {
             Some("may be entered anywhere")
-        } else if treatment == Treatment::Detoured {
+        } else if treatment == Treatment::OutOfLine {
             Some("cannot move")
         } else if program.has_unusual_calls && treatment != Treatment::Kept {
             Some("is called in an unusual way")

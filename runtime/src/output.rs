@@ -29,18 +29,18 @@ impl Output<'_> {
     fn write(&self, writer: &mut (dyn Write + Send)) -> io::Result<()> {
         let Self { image, budget } = self;
         let (has_failed, mut result) = (AtomicBool::new(false), Ok(()));
-        let render = |&window: &usize| {
-            let buffer = (image.plain(window).is_none() && !has_failed.load(Relaxed)).then(|| {
+        let render = |&chunk: &usize| {
+            let buffer = (image.plain(chunk).is_none() && !has_failed.load(Relaxed)).then(|| {
                 let mut buffer = budget.take_buffer();
                 buffer.clear();
-                image.render(window, &mut buffer);
+                image.render(chunk, &mut buffer);
                 buffer
             });
-            (window, buffer)
+            (chunk, buffer)
         };
-        budget.in_order(&Vec::from_iter(image.windows()), render, |(window, buffer)| {
+        budget.in_order(&Vec::from_iter(image.chunks()), render, |(chunk, buffer)| {
             if result.is_ok() {
-                let bytes = buffer.as_deref().or(image.plain(window));
+                let bytes = buffer.as_deref().or(image.plain(chunk));
                 result = writer.write_all(bytes.unwrap_or_default());
                 has_failed.store(result.is_err(), Relaxed);
             }
@@ -54,7 +54,7 @@ impl Output<'_> {
         match self.budget.has_spare_thread() {
             // A vector takes all that it is given.
             true => _ = self.write(bytes),
-            false => self.image.windows().for_each(|window| self.image.render(window, bytes)),
+            false => self.image.chunks().for_each(|chunk| self.image.render(chunk, bytes)),
         }
     }
 }

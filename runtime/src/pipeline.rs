@@ -6,13 +6,13 @@ use gfxpatch_object::{CodeObject, Image};
 use gfxpatch_targets::rules::RuleBook;
 
 use crate::analysis::hazards::Finder;
-use crate::analysis::{Demand, Whole, read_program};
+use crate::analysis::{Demand, ModuleAnalyses, read_program};
 use crate::budget::{Budget, keep_freed_memory};
 use crate::idempotence::{Treatment, doubt};
 use crate::ir::Program;
-use crate::layout::{self, Obstacle, Placement, Request};
+use crate::layout::{self, Layout, Obstacle, Request};
 use crate::passes::{Expander, Expansion, Selection};
-use crate::write::{Annex, Changes, Writer};
+use crate::write::{Changes, NewSegment, Writer};
 use crate::{Error, Refusal, Report, check};
 
 /// How often functions that can leave no jump are given trampolines instead. Each round frees less
@@ -35,10 +35,10 @@ struct Expanded {
     all: Expansion,
     /// For each rule, how many sites it changed.
     counts: Vec<usize>,
-    /// The units that get trampolines.
+    /// The groups that get trampolines.
     out_of_line: Vec<usize>,
     demands: Vec<(usize, Demand)>,
-    /// The units for whose sake the output is to be tried.
+    /// The groups for whose sake the output is to be tried.
     doubts: Vec<Refusal>,
 }
 
@@ -73,7 +73,7 @@ impl Pipeline<'_> {
             };
             // An output in which nothing has moved reads most like its input.
             attempt(Vec::new())?.or_else(|doubts| {
-                attempt(Vec::from_iter(0..program.units.len())).flatten().map_err(|_| doubts)
+                attempt(Vec::from_iter(0..program.groups.len())).flatten().map_err(|_| doubts)
             })
         })
     }
@@ -81,7 +81,7 @@ impl Pipeline<'_> {
     #[cold]
     fn passes(&self, old: &Program, image: &Image, &Report { target, .. }: &Report) -> bool {
         let mut output = Vec::with_capacity(image.len());
-        image.windows().for_each(|window| image.render(window, &mut output));
+        image.chunks().for_each(|chunk| image.render(chunk, &mut output));
         let passes = |new: &Program| {
             let is_changed =
                 self.rewrite(new, Vec::new(), Report::new(target), |again, _, _| again.changed)?;
@@ -103,7 +103,7 @@ impl Pipeline<'_> {
         then(&program)
     }
 
-    /// The `stuck` units get trampolines.
+    /// The `stuck` groups get trampolines.
     fn rewrite<R>(
         &self,
         program: &Program,
@@ -111,26 +111,27 @@ impl Pipeline<'_> {
         mut report: Report,
         deliver: impl FnOnce(Report, Image, Vec<Refusal>) -> R,
     ) -> Result<R, Error> {
-        let (budget, whole, annex) = (self.budget, Whole::new(program), Annex::of(program.object));
+        let (budget, module, segment) =
+            (self.budget, ModuleAnalyses::new(program), NewSegment::of(program.object));
         let mut round = 1;
         loop {
-            let mut expanded = self.expand(&whole, &stuck, false);
+            let mut expanded = self.expand(&module, &stuck, false);
             let edits = &std::mem::take(&mut expanded.all.edits);
             let out_of_line = &std::mem::take(&mut expanded.out_of_line);
-            let annex_start = annex.code_address;
-            match (Request { budget, whole: &whole, edits, out_of_line, annex_start }).place() {
-                Ok(placement) if expanded.all.refused.is_empty() => {
-                    let changes = self.changes(&whole, &placement, &expanded, !edits.is_empty());
-                    let placement = &placement;
-                    let writer = Writer { budget, program, placement, annex: &annex, changes };
+            let segment_start = segment.code_address;
+            match (Request { budget, module: &module, edits, out_of_line, segment_start }).place() {
+                Ok(layout) if expanded.all.refused.is_empty() => {
+                    let changes = self.changes(&module, &layout, &expanded, !edits.is_empty());
+                    let layout = &layout;
+                    let writer = Writer { budget, program, layout, segment: &segment, changes };
                     let image = writer.write(&mut report)?;
                     if self.records_addresses {
-                        let map = placement.address_map();
-                        report.added = Some(placement.added(&map, &image, annex.code_offset));
+                        let map = layout.address_map();
+                        report.added = Some(layout.added(&map, &image, segment.code_offset));
                         report.addresses = Some(map);
                     }
                     let doubts = std::mem::take(&mut expanded.doubts);
-                    self.describe(placement, expanded, &mut report);
+                    self.describe(layout, expanded, &mut report);
                     return Ok(deliver(report, image, doubts));
                 }
                 Err(failure) if !failure.stuck.is_empty() && round < MOST_ROUNDS => {
@@ -140,7 +141,7 @@ impl Pipeline<'_> {
                 }
                 other => {
                     let obstacles = other.err().unwrap_or_default().obstacles;
-                    return Err(self.refuse(&whole, &stuck, expanded.all.refused, obstacles));
+                    return Err(self.refuse(&module, &stuck, expanded.all.refused, obstacles));
                 }
             }
         }
@@ -148,69 +149,74 @@ impl Pipeline<'_> {
 
     fn changes<'p>(
         &self,
-        whole: &'p Whole<'p>,
-        placement: &Placement,
+        module: &'p ModuleAnalyses<'p>,
+        layout: &Layout,
         expanded: &Expanded,
         has_edits: bool,
     ) -> Changes<'_> {
         let fit_prefetch = expanded.all.fit_prefetch.iter().map(|kernel| kernel.0).collect();
-        let demands = whole.demands_by_kernel(expanded.demands.iter().chain(&placement.demands));
+        let demands = module.demands_by_kernel(expanded.demands.iter().chain(&layout.demands));
         Changes { tags: &self.tags, demands, fit_prefetch, has_edits }
     }
 
     fn refuse<'p>(
         &self,
-        whole: &'p Whole<'p>,
+        module: &'p ModuleAnalyses<'p>,
         stuck: &[usize],
         mut refused: Vec<Refusal>,
         obstacles: Vec<Obstacle>,
     ) -> Error {
         if !obstacles.is_empty() {
             // Only here is the list of sites needed, and it is too large to keep just in case.
-            let mut sites = self.expand(whole, stuck, true).all.sites;
+            let mut sites = self.expand(module, stuck, true).all.sites;
             sites.sort_unstable();
-            let refusal = |obstacle| self.refusal(whole.program, &sites, obstacle);
+            let refusal = |obstacle| self.refusal(module.program, &sites, obstacle);
             refused.extend(obstacles.into_iter().filter_map(refusal));
         }
         refused.sort_by_key(|refusal| refusal.address);
         Error::Refused(refused)
     }
 
-    fn expand<'p>(&self, whole: &'p Whole<'p>, stuck: &[usize], lists_sites: bool) -> Expanded {
-        let finder = Finder::new(self.book.timing, self.selection.enabled);
-        let work = |share: &Range<_>| {
-            let mut expander = Expander::new(self.book, self.selection).with_repeats();
-            expander.finder.clone_from(&finder);
-            self.expand_share(whole, expander, share.clone(), stuck, lists_sites)
-        };
-        self.budget.joined(&whole.program.shares(self.budget), work, Expanded::append)
-    }
-
-    fn expand_share<'p>(
+    fn expand<'p>(
         &self,
-        whole: &'p Whole<'p>,
-        mut expander: Expander,
-        share: Range<usize>,
+        module: &'p ModuleAnalyses<'p>,
         stuck: &[usize],
         lists_sites: bool,
     ) -> Expanded {
-        let program = whole.program;
+        let finder = Finder::new(self.book.timing, self.selection.enabled);
+        let work = |shard: &Range<_>| {
+            let mut expander = Expander::new(self.book, self.selection).with_repeats();
+            expander.finder.clone_from(&finder);
+            self.expand_shard(module, expander, shard.clone(), stuck, lists_sites)
+        };
+        self.budget.joined(&module.program.shards(self.budget), work, Expanded::append)
+    }
+
+    fn expand_shard<'p>(
+        &self,
+        module: &'p ModuleAnalyses<'p>,
+        mut expander: Expander,
+        shard: Range<usize>,
+        stuck: &[usize],
+        lists_sites: bool,
+    ) -> Expanded {
+        let program = module.program;
         let (mut expanded, mut one) = (Expanded::default(), Expansion::default());
         expanded.counts.resize(self.book.rules.len(), 0);
-        for (index, unit) in share.clone().zip(&program.units[share]) {
-            let analysis = whole.analyse(unit);
+        for (index, group) in shard.clone().zip(&program.groups[shard]) {
+            let analysis = module.analyse(group);
             let mut demand = expander.expand(&analysis, false, &mut one);
-            let grows = one.edits.resizing(unit.range()).next().is_some();
+            let grows = one.edits.resizing(group.range()).next().is_some();
             let must_stay = stuck.binary_search(&index).is_ok()
                 || grows
                     && (analysis.pinned().is_some()
-                        || layout::runs_into_prologue(program, unit, &one.edits));
-            if must_stay || layout::has_room(program, unit, &one.edits) {
+                        || layout::runs_into_prologue(program, group, &one.edits));
+            if must_stay || layout::has_room(program, group, &one.edits) {
                 let mut apart = Expansion::default();
                 let demand_apart = expander.expand(&analysis, true, &mut apart);
                 if must_stay
                     || apart.refused.is_empty()
-                        && layout::fit_in_room(program, unit, &apart.edits).is_some()
+                        && layout::fit_in_room(program, group, &apart.edits).is_some()
                 {
                     (one, demand) = (apart, demand_apart);
                     expanded.out_of_line.push(index);
@@ -220,9 +226,9 @@ impl Pipeline<'_> {
             let treatment = match (one.edits.is_empty(), must_stay) {
                 (true, _) => Treatment::Kept,
                 (false, false) => Treatment::Edited,
-                (false, true) => Treatment::Detoured,
+                (false, true) => Treatment::OutOfLine,
             };
-            expanded.doubts.extend(doubt(program, unit, treatment, expander.finder.is_some()));
+            expanded.doubts.extend(doubt(program, group, treatment, expander.finder.is_some()));
             for &(_, mut rules) in &one.sites {
                 while rules != 0 {
                     expanded.counts[rules.trailing_zeros() as usize] += 1;
@@ -257,16 +263,16 @@ impl Pipeline<'_> {
         ))
     }
 
-    fn describe(&self, placement: &Placement, expanded: Expanded, report: &mut Report) {
+    fn describe(&self, layout: &Layout, expanded: Expanded, report: &mut Report) {
         let Expanded { mut all, counts, .. } = expanded;
         report.sites = self.book.rules.iter().map(|rule| rule.name).zip(counts).collect();
         if let Some(&(_, rule)) = all.fit_prefetch.first() {
             report.sites[rule].1 += report.prefetch_sizes_set;
         }
         report.sites.retain(|&(_, count)| count > 0);
-        report.trampolines = placement.trampolines().len();
-        report.moved_functions = placement.moved_functions();
-        report.relaxed_branches = placement.relaxed_branches();
+        report.trampolines = layout.trampolines().len();
+        report.moved_functions = layout.moved_functions();
+        report.relaxed_branches = layout.relaxed_branches();
         all.allowed.sort_by_key(|refusal| refusal.address);
         all.patches.sort_by_key(|patch| (patch.address, patch.before.is_some()));
         (report.allowed, report.patches) = (all.allowed, all.patches);

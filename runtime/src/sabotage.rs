@@ -5,9 +5,9 @@ use std::cell::Cell;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sabotage {
     /// No SGPR is live, nor is SCC.
-    ScalarLiveness,
+    SgprLiveness,
     /// No VGPR is.
-    VectorLiveness,
+    VgprLiveness,
     /// Nothing can be reached.
     Reachability,
     /// Each instruction runs only after the one before it.

@@ -38,19 +38,19 @@ fn port(sample: &Instruction, place: Slot, varying: Words) -> TokenStream {
     );
     let slot = slot(place);
     match sample.plain(place, varying) {
-        None => quote!(Port::other(#slot, #bank)),
+        None => quote!(OperandAccessor::other(#slot, #bank)),
         Some(Plain::Number(bits)) => {
             let bits = [bits.offset(), bits.width].map(|part| number(part.into()));
-            quote!(Port::number(#slot, #(#bits),*))
+            quote!(OperandAccessor::number(#slot, #(#bits),*))
         }
         Some(Plain::Scalar { bits, limit, count }) => {
             let parts = [bits.offset(), bits.width, limit, count].map(|part| number(part.into()));
-            quote!(Port::scalar(#slot, #(#parts),*))
+            quote!(OperandAccessor::scalar(#slot, #(#parts),*))
         }
         Some(Plain::Vector { bits, first, count, alignment }) => {
             let parts = [bits.offset().into(), first, count.into(), alignment.into()].map(number);
             let sizes = (count == 0).then(|| sizes(sample, index));
-            quote!(Port::vector(#slot, #bank, #(#parts),*) #sizes)
+            quote!(OperandAccessor::vector(#slot, #bank, #(#parts),*) #sizes)
         }
     }
 }

@@ -45,17 +45,17 @@ pub fn machine(machine: &Machine) -> TokenStream {
             isa: &super::isa::ISA,
             scan: &super::scan::SCAN,
             descriptor: super::descriptor::FIELDS,
-            vector_files: super::descriptor::VECTOR_FILES,
+            vgpr_files: super::descriptor::VGPR_FILES,
             save: #save,
             restore: #restore,
-            scalars: ScalarRoles {
+            sgprs: SgprRoles {
                 scratch: #scratch,
                 call_clobbered: #call_clobbered,
                 temporaries: #temporaries,
                 return_address: #return_address,
                 counted_apart: #counted_apart,
             },
-            vectors: VectorRoles { results: #results, call_clobbered: #clobbered_vectors },
+            vgprs: VgprRoles { results: #results, call_clobbered: #clobbered_vectors },
             line: #cache_line,
             end_padding: #end_padding,
             no_op: #no_op,
@@ -106,7 +106,7 @@ fn transfers(transfers: &Transfers) -> TokenStream {
 fn registers(ranges: &[RangeInclusive<u8>]) -> TokenStream {
     let codes = ranges.iter().cloned().flatten();
     let mask = hex(codes.fold(0, |mask, code| mask | 1u128.unbounded_shl(code.into())));
-    quote!(Scalars(#mask))
+    quote!(SgprSet(#mask))
 }
 
 fn vectors(ranges: &[RangeInclusive<u8>]) -> TokenStream {
@@ -115,7 +115,7 @@ fn vectors(ranges: &[RangeInclusive<u8>]) -> TokenStream {
         chunks[usize::from(number / 64)] |= 1 << (number % 64);
     }
     let chunks = chunks.map(hex);
-    quote!(Vectors::in_first_bank([#(#chunks),*]))
+    quote!(VgprSet::in_first_bank([#(#chunks),*]))
 }
 
 fn role(role: &Role) -> TokenStream {

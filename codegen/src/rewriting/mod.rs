@@ -52,7 +52,7 @@ pub fn rules(rewriting: &Rewriting, has_timing: bool) -> TokenStream {
     quote! {
         use gfxpatch_isa::{Instruction, Slot};
 
-        use crate::machine::{Port, Reason, Sequence};
+        use crate::machine::{OperandAccessor, Reason, Sequence};
         use crate::operands;
         use crate::rules::*;
 

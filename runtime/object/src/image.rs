@@ -1,17 +1,17 @@
-//! A new file as a recipe: parts in order, and what is painted over them.
+//! A new file as a recipe: parts in order, and what is written over them.
 //!
-//! It is rendered in windows that stay in the cache, so each byte goes to memory once, and a file
+//! It is rendered in chunks that stay in the cache, so each byte goes to memory once, and a file
 //! can be written without ever being held whole.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-const WINDOW: usize = 1 << 17;
+const CHUNK: usize = 1 << 17;
 
 /// Content that is cheaper to make when it is needed than to store.
-pub trait Drawings: Sync {
-    /// Paints what `window` shows of the drawing with this number, which starts at `offset`.
-    fn draw(&self, number: usize, offset: usize, window: &mut Window);
+pub trait Overlays: Sync {
+    /// Writes what `chunk` shows of the overlay with this number, which starts at `offset`.
+    fn emit_overlay(&self, number: usize, offset: usize, chunk: &mut Chunk);
 }
 
 #[derive(Default)]
@@ -19,24 +19,24 @@ pub struct Image<'a> {
     /// With their offsets, in order. Zeros lie between them.
     parts: Vec<(usize, Cow<'a, [u8]>)>,
     len: usize,
-    windows: Vec<Changes>,
+    chunks: Vec<Changes>,
     stored: Vec<u8>,
-    drawings: Option<&'a dyn Drawings>,
+    overlays: Option<&'a dyn Overlays>,
 }
 
-/// What reaches into one window, with the offsets in the file.
+/// What reaches into one chunk, with the offsets in the file.
 #[derive(Default)]
 struct Changes {
     /// A word that is repeated in place of the parts.
     fills: Vec<(Range<usize>, u32)>,
-    /// What is painted over both. Later strokes cover earlier ones.
-    strokes: Vec<(usize, Ink)>,
+    /// What is written over both. Later writes cover earlier ones.
+    writes: Vec<(usize, Source)>,
 }
 
 #[derive(Clone)]
-enum Ink {
+enum Source {
     Stored(Range<usize>),
-    Drawing(usize),
+    Overlay(usize),
 }
 
 impl<'a> Image<'a> {
@@ -58,55 +58,55 @@ impl<'a> Image<'a> {
 
     pub fn pad_to(&mut self, len: usize) {
         self.len = self.len.max(len);
-        self.windows.resize_with(self.len.div_ceil(WINDOW), Changes::default);
+        self.chunks.resize_with(self.len.div_ceil(CHUNK), Changes::default);
     }
 
     pub fn overwrite(&mut self, offset: usize, bytes: &[u8]) {
         let first = self.stored.len();
         self.stored.extend_from_slice(bytes);
-        self.paint(offset..offset + bytes.len(), Ink::Stored(first..self.stored.len()));
+        self.emit(offset..offset + bytes.len(), Source::Stored(first..self.stored.len()));
     }
 
     pub fn overwrite_words(&mut self, offset: usize, words: &[u32]) {
         let first = self.stored.len();
         self.stored.extend(words.iter().flat_map(|word| word.to_le_bytes()));
-        self.paint(offset..offset + size_of_val(words), Ink::Stored(first..self.stored.len()));
+        self.emit(offset..offset + size_of_val(words), Source::Stored(first..self.stored.len()));
     }
 
-    /// Replaces bytes of the parts. Whatever is painted there shows, even if it came first.
+    /// Replaces bytes of the parts. Whatever is written there shows, even if it came first.
     pub fn fill(&mut self, range: Range<usize>, word: u32) {
         self.windows_at(&range).iter_mut().for_each(|it| it.fills.push((range.clone(), word)));
     }
 
-    /// Paints each numbered drawing into its range. An image has one source of drawings.
-    pub fn draw(
+    /// Writes each numbered overlay into its range. An image has one source of overlays.
+    pub fn add_overlays(
         &mut self,
-        drawings: &'a dyn Drawings,
+        overlays: &'a dyn Overlays,
         places: impl Iterator<Item = (usize, Range<usize>)>,
     ) {
-        self.drawings = Some(drawings);
-        places.for_each(|(number, range)| self.paint(range, Ink::Drawing(number)));
+        self.overlays = Some(overlays);
+        places.for_each(|(number, range)| self.emit(range, Source::Overlay(number)));
     }
 
-    fn paint(&mut self, range: Range<usize>, ink: Ink) {
+    fn emit(&mut self, range: Range<usize>, source: Source) {
         self.windows_at(&range)
             .iter_mut()
-            .for_each(|it| it.strokes.push((range.start, ink.clone())));
+            .for_each(|it| it.writes.push((range.start, source.clone())));
     }
 
     fn windows_at(&mut self, range: &Range<usize>) -> &mut [Changes] {
         match range.is_empty() {
             true => &mut [],
-            false => &mut self.windows[range.start / WINDOW..range.end.div_ceil(WINDOW)],
+            false => &mut self.chunks[range.start / CHUNK..range.end.div_ceil(CHUNK)],
         }
     }
 
-    pub fn windows(&self) -> Range<usize> {
-        0..self.windows.len()
+    pub fn chunks(&self) -> Range<usize> {
+        0..self.chunks.len()
     }
 
-    fn range_of(&self, window: usize) -> Range<usize> {
-        window * WINDOW..self.len.min((window + 1) * WINDOW)
+    fn range_of(&self, chunk: usize) -> Range<usize> {
+        chunk * CHUNK..self.len.min((chunk + 1) * CHUNK)
     }
 
     /// The parts from the first that ends after `offset`.
@@ -114,13 +114,13 @@ impl<'a> Image<'a> {
         &self.parts[self.parts.partition_point(|(start, bytes)| start + bytes.len() <= offset)..]
     }
 
-    /// The bytes of a window that needs no rendering.
-    pub fn plain(&self, window: usize) -> Option<&[u8]> {
-        let range = self.range_of(window);
+    /// The bytes of a chunk that needs no rendering.
+    pub fn plain(&self, chunk: usize) -> Option<&[u8]> {
+        let range = self.range_of(chunk);
         let (start, bytes) = self.parts_from(range.start).first()?;
         let bytes = bytes.get(range.start.checked_sub(*start)?..range.end - start);
-        let Changes { fills, strokes } = &self.windows[window];
-        bytes.filter(|_| fills.is_empty() && strokes.is_empty())
+        let Changes { fills, writes } = &self.chunks[chunk];
+        bytes.filter(|_| fills.is_empty() && writes.is_empty())
     }
 
     fn append_parts(&self, Range { start, end }: Range<usize>, buffer: &mut Vec<u8>) {
@@ -133,11 +133,11 @@ impl<'a> Image<'a> {
         buffer.resize(first + end - start, 0);
     }
 
-    /// Appends the bytes of a window to `buffer`.
-    pub fn render(&self, window: usize, buffer: &mut Vec<u8>) {
-        let (Range { start, end }, first) = (self.range_of(window), buffer.len());
+    /// Appends the bytes of a chunk to `buffer`.
+    pub fn render(&self, chunk: usize, buffer: &mut Vec<u8>) {
+        let (Range { start, end }, first) = (self.range_of(chunk), buffer.len());
         buffer.reserve(end - start);
-        let Changes { fills, strokes } = &self.windows[window];
+        let Changes { fills, writes } = &self.chunks[chunk];
         let (mut fills, mut done) = (Vec::from_iter(fills), start);
         fills.sort_by_key(|fill| fill.0.start);
         for (range, word) in fills {
@@ -148,13 +148,14 @@ impl<'a> Image<'a> {
             done = to;
         }
         self.append_parts(done..end, buffer);
-        let mut shown = Window { start, bytes: &mut buffer[first..] };
-        for &(offset, ref ink) in strokes {
-            match *ink {
-                Ink::Stored(ref range) => shown.put(offset, &self.stored[range.clone()]),
-                Ink::Drawing(number) => {
-                    self.drawings.iter().for_each(|all| all.draw(number, offset, &mut shown))
-                }
+        let mut shown = Chunk { start, bytes: &mut buffer[first..] };
+        for &(offset, ref source) in writes {
+            match *source {
+                Source::Stored(ref range) => shown.put(offset, &self.stored[range.clone()]),
+                Source::Overlay(number) => self
+                    .overlays
+                    .iter()
+                    .for_each(|all| all.emit_overlay(number, offset, &mut shown)),
             }
         }
     }
@@ -167,13 +168,13 @@ impl<'a> Image<'a> {
     ) {
         let (mut held, mut buffer) = (0..0, Vec::new());
         for (range, item) in ranges {
-            let needed = range.start / WINDOW..range.end.div_ceil(WINDOW);
+            let needed = range.start / CHUNK..range.end.div_ceil(CHUNK);
             if needed.start < held.start || needed.end > held.end {
                 buffer.clear();
-                needed.clone().for_each(|window| self.render(window, &mut buffer));
+                needed.clone().for_each(|chunk| self.render(chunk, &mut buffer));
                 held = needed;
             }
-            read(&buffer[range.start - held.start * WINDOW..][..range.len()], item);
+            read(&buffer[range.start - held.start * CHUNK..][..range.len()], item);
         }
     }
 }
@@ -187,13 +188,13 @@ fn append_repeated(word: u32, size: usize, buffer: &mut Vec<u8>) {
     }
 }
 
-/// A part of the file. What is painted outside it is lost.
-pub struct Window<'b> {
+/// A part of the file. What is written outside it is lost.
+pub struct Chunk<'b> {
     start: usize,
     bytes: &'b mut [u8],
 }
 
-impl Window<'_> {
+impl Chunk<'_> {
     pub fn range(&self) -> Range<usize> {
         self.start..self.start + self.bytes.len()
     }
@@ -235,47 +236,47 @@ impl Window<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Drawings, Image, WINDOW, Window};
+    use super::{CHUNK, Chunk, Image, Overlays};
 
     const WORDS: [u32; 3] = [0x0403_0201, 0x0807_0605, 0x0c0b_0a09];
 
     struct Counting;
 
-    impl Drawings for Counting {
-        fn draw(&self, number: usize, offset: usize, window: &mut Window) {
+    impl Overlays for Counting {
+        fn emit_overlay(&self, number: usize, offset: usize, chunk: &mut Chunk) {
             match number {
-                0 => window.put_words(offset, &WORDS),
-                _ => window.repeat(offset..offset + 11, [1, 2, 3, 4]),
+                0 => chunk.put_words(offset, &WORDS),
+                _ => chunk.repeat(offset..offset + 11, [1, 2, 3, 4]),
             }
         }
     }
 
     #[test]
     fn the_edges_of_windows_do_not_show() {
-        let old = Vec::from_iter((0..5 * WINDOW + 7).map(|at| (at % 251) as u8));
+        let old = Vec::from_iter((0..5 * CHUNK + 7).map(|at| (at % 251) as u8));
         for back in 0..14 {
             let (mut image, mut expected) = (Image::of(&old), old.clone());
-            image.pad_to(7 * WINDOW - back);
-            expected.resize(7 * WINDOW - back, 0);
+            image.pad_to(7 * CHUNK - back);
+            expected.resize(7 * CHUNK - back, 0);
             image.push(vec![9; 9]);
             expected.extend([9; 9]);
-            let [filled, stored, drawn] = [1, 2, 3].map(|edge| edge * WINDOW - back);
+            let [filled, stored, drawn] = [1, 2, 3].map(|edge| edge * CHUNK - back);
             image.fill(filled + 8..filled + 20, WORDS[0]);
             image.fill(filled..stored + 3, WORDS[0]);
             (filled..stored + 3).for_each(|at| expected[at] = 1 + ((at - filled) % 4) as u8);
             image.overwrite(stored, b"over the fill");
             expected[stored..][..13].copy_from_slice(b"over the fill");
-            image.draw(&Counting, [(0, drawn..drawn + 12)].into_iter());
+            image.add_overlays(&Counting, [(0, drawn..drawn + 12)].into_iter());
             (0..12).for_each(|at| expected[drawn + at] = 1 + at as u8);
-            let repeated = 6 * WINDOW - back;
-            image.draw(&Counting, [(1, repeated..repeated + 11)].into_iter());
+            let repeated = 6 * CHUNK - back;
+            image.add_overlays(&Counting, [(1, repeated..repeated + 11)].into_iter());
             (0..11).for_each(|at| expected[repeated + at] = 1 + at as u8 % 4);
 
             let mut rendered = Vec::new();
-            image.windows().for_each(|window| image.render(window, &mut rendered));
+            image.chunks().for_each(|chunk| image.render(chunk, &mut rendered));
             assert!(rendered == expected);
-            for (window, bytes) in expected.chunks(WINDOW).enumerate() {
-                assert!(image.plain(window).is_none_or(|plain| plain == bytes));
+            for (chunk, bytes) in expected.chunks(CHUNK).enumerate() {
+                assert!(image.plain(chunk).is_none_or(|plain| plain == bytes));
             }
             assert!(image.plain(4).is_some());
             let ranges = [3..3, filled..filled + 9, stored..drawn + 12];

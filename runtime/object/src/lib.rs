@@ -20,7 +20,7 @@ pub use consistency::are_apart;
 pub use descriptor::Descriptor;
 pub use error::{Error, Mismatch, Refusal};
 pub use identify::{HOST_SECTIONS, OBJECT_START, described_length, machine_number};
-pub use image::{Drawings, Image, Window};
+pub use image::{Chunk, Image, Overlays};
 pub use message_pack::{Metadata, MetadataValue};
 pub use names::has_sane_section_names;
 use object::read::elf::{FileHeader, SectionHeader};

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use gfxpatch_isa::{Value, WaveSize};
 use gfxpatch_object::metadata::{self, Encoded};
-use gfxpatch_targets::machine::{Banks, Scalars, Vectors};
+use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
 use gfxpatch_targets::operands::{count, is_vector, number};
 
-use super::vectors::Named;
-use super::{Analysis, Whole};
+use super::vgprs::Named;
+use super::{Analysis, ModuleAnalyses};
 use crate::Target;
 use crate::budget::Budget;
 use crate::ir::{Function, Kind, within};
@@ -20,9 +20,9 @@ pub const LARGEST_WORKGROUP: u64 = 1024;
 /// What patches need from the kernels that run them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Demand {
-    /// Scalar registers, as the metadata counts them.
-    pub scalars: u16,
-    pub vectors: u16,
+    /// SGPRs, as the metadata counts them.
+    pub sgprs: u16,
+    pub vgprs: u16,
     /// Bytes of private memory per lane.
     pub private: u32,
 }
@@ -30,8 +30,8 @@ pub struct Demand {
 impl Demand {
     pub fn max(self, other: Self) -> Self {
         Self {
-            scalars: self.scalars.max(other.scalars),
-            vectors: self.vectors.max(other.vectors),
+            sgprs: self.sgprs.max(other.sgprs),
+            vgprs: self.vgprs.max(other.vgprs),
             private: self.private.max(other.private),
         }
     }
@@ -40,7 +40,7 @@ impl Demand {
 /// What holds for each of some kernels.
 #[derive(Clone, Copy)]
 pub struct Allocation {
-    /// All have this many vector registers.
+    /// All have this many VGPRs.
     pub allocated: u16,
     /// None has more.
     pub most_allocated: u16,
@@ -68,7 +68,7 @@ pub struct Launch {
     cluster: Option<u64>,
 }
 
-impl<'p> Whole<'p> {
+impl<'p> ModuleAnalyses<'p> {
     /// Metadata that cannot be read says nothing, which is the careful answer.
     fn launch(&self, descriptor: usize) -> Launch {
         let launches = self.launches.get_or_init(|| {
@@ -100,7 +100,8 @@ impl<'p> Whole<'p> {
 
     fn allocation_of(&self, kernels: impl Iterator<Item = &'p Function<'p>>) -> Option<Allocation> {
         let (object, machine) = (self.program.object, self.program.machine);
-        let processor = Target::of(object.bytes).ok().and_then(|target| target.unit.as_ref());
+        let processor =
+            Target::of(object.bytes).ok().and_then(|target| target.compute_unit.as_ref());
         let descriptors = kernels.flat_map(|kernel| {
             let found =
                 within(&object.descriptors, kernel.start..kernel.start + 1, |found| found.entry());
@@ -109,7 +110,7 @@ impl<'p> Whole<'p> {
         let allocations = descriptors.map(|(index, wave)| {
             let descriptor = &object.descriptors[index];
             let fields = &machine.descriptor;
-            let file = processor.map_or(machine.vector_file(wave), |it| it.vector_file(wave));
+            let file = processor.map_or(machine.vgpr_file(wave), |it| it.vgpr_file(wave));
             let allocated = file.allocated(descriptor.get(fields.vector_blocks));
             let workgroup = self.launch(index).workgroup.unwrap_or(LARGEST_WORKGROUP);
             let private_end = (descriptor.get(fields.dynamic_stack) == 0)
@@ -130,13 +131,13 @@ impl<'p> Whole<'p> {
         allocations.reduce(Allocation::join)
     }
 
-    /// The most vector registers that a kernel can have.
-    pub fn most_vectors(&self, kernel: &Function) -> Option<u16> {
+    /// The most VGPRs that a kernel can have.
+    pub fn most_vgprs(&self, kernel: &Function) -> Option<u16> {
         let (object, machine) = (self.program.object, self.program.machine);
         let own = &object.descriptors
             [within(&object.descriptors, kernel.start..kernel.start + 1, |it| it.entry())];
         let allocations = own.iter().map(|descriptor| {
-            let (fields, file) = (&machine.descriptor, machine.vector_file(kernel.wave));
+            let (fields, file) = (&machine.descriptor, machine.vgpr_file(kernel.wave));
             match fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
                 true => Banks::REGISTERS,
                 false => file.allocated(descriptor.get(fields.vector_blocks)),
@@ -145,21 +146,21 @@ impl<'p> Whole<'p> {
         allocations.max()
     }
 
-    /// The units that call or can be called. One wave may run any of them.
+    /// The groups that call or can be called. One wave may run any of them.
     pub fn sharing(&'p self) -> impl Iterator<Item = Analysis<'p>> {
-        self.units().filter(|analysis| !analysis.stands_alone())
+        self.groups().filter(|analysis| !analysis.stands_alone())
     }
 
-    /// The scalar registers that those units name. It takes a pass over them all, so one who will
+    /// The SGPRs that those groups name. It takes a pass over them all, so one who will
     /// need it can have that done ahead, on more threads.
-    pub fn survey_scalars(&'p self, budget: &Budget) -> Scalars {
-        let survey = |share: &Range<usize>| {
-            let units = self.program.units[share.clone()].iter().map(|unit| self.analyse(unit));
-            let sharing = units.filter(|analysis| !analysis.stands_alone());
-            sharing.fold(Scalars::NONE, |named, analysis| named | analysis.named_scalars())
+    pub fn survey_sgprs(&'p self, budget: &Budget) -> SgprSet {
+        let survey = |shard: &Range<usize>| {
+            let groups = self.program.groups[shard.clone()].iter().map(|group| self.analyse(group));
+            let sharing = groups.filter(|analysis| !analysis.stands_alone());
+            sharing.fold(SgprSet::NONE, |named, analysis| named | analysis.named_sgprs())
         };
-        *self.shared_scalars.get_or_init(|| {
-            budget.joined(&self.program.shares(budget), survey, |named, more| *named |= more)
+        *self.shared_sgprs.get_or_init(|| {
+            budget.joined(&self.program.shards(budget), survey, |named, more| *named |= more)
         })
     }
 
@@ -174,50 +175,50 @@ impl<'p> Analysis<'p> {
         self.members().iter().filter(|member| member.kind == Kind::Kernel)
     }
 
-    /// `None` if no kernel of the object can run the unit, so that its callers are not known.
+    /// `None` if no kernel of the object can run the group, so that its callers are not known.
     pub fn allocation(&self) -> Option<Allocation> {
         #[cfg(test)]
         if crate::sabotage::Sabotage::Allocation.is_on() {
-            return self.whole.allocation_of(self.kernels()).map(|it| Allocation {
+            return self.module.allocation_of(self.kernels()).map(|it| Allocation {
                 limit: 256,
                 private_end: Some(0),
                 ..it
             });
         }
         match self.is_entered_as_kernel() {
-            true => *self.allocation.get_or_init(|| self.whole.allocation_of(self.kernels())),
-            false if !self.unit.is_run_by_kernel => None,
+            true => *self.allocation.get_or_init(|| self.module.allocation_of(self.kernels())),
+            false if !self.group.is_run_by_kernel => None,
             false => *self
-                .whole
+                .module
                 .shared_allocation
-                .get_or_init(|| self.whole.allocation_of(self.whole.callers())),
+                .get_or_init(|| self.module.allocation_of(self.module.callers())),
         }
     }
 
-    /// Whether code of this object may run the unit.
+    /// Whether code of this object may run the group.
     fn may_be_called(&self) -> bool {
-        self.unit.is_run_by_kernel || self.members().iter().any(|member| member.is_called)
+        self.group.is_run_by_kernel || self.members().iter().any(|member| member.is_called)
     }
 
-    /// The scalar registers that a wave may use while it also runs this unit.
-    pub(super) fn scalars_in_use(&self) -> Scalars {
+    /// The SGPRs that a wave may use while it also runs this group.
+    pub(super) fn sgprs_in_use(&self) -> SgprSet {
         if self.stands_alone() {
-            return self.named_scalars();
+            return self.named_sgprs();
         }
-        let known = self.whole.shared_scalars.get().copied();
-        known.unwrap_or_else(|| self.whole.survey_scalars(&Budget::alone()))
+        let known = self.module.shared_sgprs.get().copied();
+        known.unwrap_or_else(|| self.module.survey_sgprs(&Budget::alone()))
     }
 
-    pub(super) fn vectors_in_use(&self) -> &Named {
+    pub(super) fn vgprs_in_use(&self) -> &Named {
         if self.stands_alone() || !self.may_be_called() {
-            return self.named_vectors();
+            return self.named_vgprs();
         }
-        self.whole.shared_vectors.get_or_init(|| {
+        self.module.shared_vectors.get_or_init(|| {
             // A callee outside the object may take arguments and give results that nothing here names.
-            let (passed, is_partial) = (self.program.machine.vectors.results, false);
-            let registers = if self.program.has_pointer_jump { passed } else { Vectors::NONE };
-            self.whole.sharing().fold(Named { registers, is_partial }, |all, analysis| {
-                let named = analysis.named_vectors();
+            let (passed, is_partial) = (self.program.machine.vgprs.results, false);
+            let registers = if self.program.has_pointer_jump { passed } else { VgprSet::NONE };
+            self.module.sharing().fold(Named { registers, is_partial }, |all, analysis| {
+                let named = analysis.named_vgprs();
                 Named {
                     registers: all.registers.or(&named.registers),
                     is_partial: all.is_partial || named.is_partial,
@@ -226,11 +227,11 @@ impl<'p> Analysis<'p> {
         })
     }
 
-    /// The most workgroups that a cluster of the unit's kernels holds, if the metadata says.
+    /// The most workgroups that a cluster of the group's kernels holds, if the metadata says.
     pub fn cluster_size(&self) -> Option<u64> {
         let descriptors = &self.program.object.descriptors;
-        let own = within(descriptors, self.unit.range(), |found| found.entry());
-        let mut sizes = own.map(|descriptor| self.whole.launch(descriptor).cluster);
+        let own = within(descriptors, self.group.range(), |found| found.entry());
+        let mut sizes = own.map(|descriptor| self.module.launch(descriptor).cluster);
         sizes
             .try_fold(0, |most, size| Some(most.max(size?)))
             .filter(|_| self.is_entered_as_kernel())
@@ -240,7 +241,7 @@ impl<'p> Analysis<'p> {
 impl Analysis<'_> {
     /// Whether an operand holds the last VGPR of some wave that may run it. Waves own whole granules.
     pub fn may_be_last_vgpr(&self, wave: WaveSize, banks: Banks, operand: Value) -> bool {
-        let granule = i64::from(self.program.machine.vector_file(wave).granule);
+        let granule = i64::from(self.program.machine.vgpr_file(wave).granule);
         let allocation = self.allocation().filter(|_| banks.mode().is_some());
         let (least, most) =
             allocation.map_or((0, Banks::REGISTERS), |it| (it.allocated, it.most_allocated));

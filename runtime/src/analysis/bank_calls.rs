@@ -1,18 +1,18 @@
-//! The VGPR banks where control passes from one unit to another.
+//! The VGPR banks where control passes from one group to another.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use gfxpatch_targets::machine::Banks;
 
-use super::{Analysis, Whole};
+use super::{Analysis, ModuleAnalyses};
 use crate::ir::{Control, Exit};
 
 pub struct BankCalls {
     /// By the address that is entered.
     entries: HashMap<u64, Banks>,
-    /// By the index of the unit that returns, itself or through a tail call.
+    /// By the index of the group that returns, itself or through a tail call.
     returns: HashMap<usize, Banks>,
-    /// The units that return with the banks that they were called with.
+    /// The groups that return with the banks that they were called with.
     keeping: HashSet<usize>,
     /// At every return and every jump through a pointer. It also covers code outside the object,
     /// which keeps to the calling convention.
@@ -26,24 +26,24 @@ fn join<K: std::hash::Hash + Eq>(all: &mut HashMap<K, Banks>, key: K, banks: Ban
 }
 
 impl BankCalls {
-    pub fn solve<'p>(whole: &'p Whole<'p>) -> Self {
-        let (program, (entries, returns, keeping)) = (whole.program, Default::default());
+    pub fn solve<'p>(module: &'p ModuleAnalyses<'p>) -> Self {
+        let (program, (entries, returns, keeping)) = (module.program, Default::default());
         let mut all = Self { entries, returns, keeping, anywhere: Banks::ZERO };
-        if !whole.sharing().any(|analysis| analysis.switches_banks()) {
+        if !module.sharing().any(|analysis| analysis.switches_banks()) {
             return all;
         }
-        let sharing = Vec::from_iter(whole.sharing().map(|it| program.unit_at(it.unit.start)));
-        let keeps = |&unit: &usize| whole.analyse(&program.units[unit]).keeps_banks();
+        let sharing = Vec::from_iter(module.sharing().map(|it| program.group_at(it.group.start)));
+        let keeps = |&group: &usize| module.analyse(&program.groups[group]).keeps_banks();
         all.keeping = sharing.iter().copied().filter(keeps).collect();
         let mut callers = HashMap::<usize, BTreeSet<usize>>::new();
         let (mut waiting, mut assumed) = (BTreeSet::from_iter(sharing.clone()), all.anywhere);
         while let Some(index) = waiting.pop_first() {
-            let (analysis, mut has_returned) = (whole.analyse(&program.units[index]), false);
+            let (analysis, mut has_returned) = (module.analyse(&program.groups[index]), false);
             for (control, banks) in analysis.banks_at_exits(&all) {
                 for callee in program.callees(&control).flatten() {
-                    let unit = program.unit_at(callee);
-                    callers.entry(unit).or_default().insert(index);
-                    waiting.extend(join(&mut all.entries, callee, banks).then_some(unit));
+                    let group = program.group_at(callee);
+                    callers.entry(group).or_default().insert(index);
+                    waiting.extend(join(&mut all.entries, callee, banks).then_some(group));
                 }
                 let exit = program.exit_of(&control);
                 if exit != Exit::Nowhere {
@@ -71,18 +71,18 @@ impl BankCalls {
         let (function, known) = (analysis.function_at(address), self.entries.get(&address));
         let is_only_called = analysis.is_only_detoured_to(address)
             || function.start == address
-                && !(function.is_address_taken || analysis.unit.has_outside_callers)
-                && analysis.unit.is_run_by_kernel
+                && !(function.is_address_taken || analysis.group.has_outside_callers)
+                && analysis.group.is_run_by_kernel
                 && (function.is_called || !analysis.program.has_pointer_jump);
         let others = (!is_only_called).then_some(self.anywhere);
         known.copied().into_iter().chain(others).reduce(Banks::join)
     }
 
-    /// Where code outside the unit returns from a call. `None` if none is seen to.
+    /// Where code outside the group returns from a call. `None` if none is seen to.
     pub fn after_call(&self, analysis: &Analysis, call: &Control, banks: Banks) -> Option<Banks> {
         let program = analysis.program;
         let is_local = program.transfer(call).is_some_and(|it| it.targets != it.callees);
-        let own = self.returns.get(&program.unit_at(call.address)).filter(|_| is_local);
+        let own = self.returns.get(&program.group_at(call.address)).filter(|_| is_local);
         self.left_by_callees(analysis, call, banks).chain(own.copied()).reduce(Banks::join)
     }
 
@@ -94,8 +94,8 @@ impl BankCalls {
     ) -> impl Iterator<Item = Banks> {
         let program = caller.program;
         program.callees(call).filter_map(move |callee| match callee {
-            Some(callee) if self.keeping.contains(&program.unit_at(callee)) => Some(banks),
-            Some(callee) => self.returns.get(&program.unit_at(callee)).copied(),
+            Some(callee) if self.keeping.contains(&program.group_at(callee)) => Some(banks),
+            Some(callee) => self.returns.get(&program.group_at(callee)).copied(),
             None => Some(self.anywhere),
         })
     }

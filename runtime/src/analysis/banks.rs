@@ -1,23 +1,23 @@
-//! Which vector register banks are selected at each instruction.
+//! Which VGPR banks are selected at each instruction.
 
 use std::cell::Cell;
 
 use gfxpatch_targets::machine::{Banks, Role};
 
-use super::{Analysis, BankCalls, Whole};
-use crate::ir::{Block, Control, within};
+use super::{Analysis, BankCalls, ModuleAnalyses};
+use crate::ir::{BasicBlock, Control, within};
 
 /// Whether any of these instructions may select a bank other than the first.
 pub fn leaves_zero(roles: &[(u64, Role)]) -> bool {
     roles.iter().any(|&(_, role)| Banks::set_by(role).is_some_and(|banks| banks != Banks::ZERO))
 }
 
-impl<'p> Whole<'p> {
+impl<'p> ModuleAnalyses<'p> {
     /// The places where code is entered or resumes after a call with other banks than zero.
     pub(super) fn unusual_banks(&'p self) -> Vec<(u64, Banks)> {
         let mut all = Vec::new();
         for analysis in self.sharing().take_while(|_| self.uses_banks) {
-            let calls = self.program.controls_in(analysis.unit.range()).iter();
+            let calls = self.program.controls_in(analysis.group.range()).iter();
             let ends = calls.filter(|control| control.is_call()).map(Control::end);
             let places = analysis.entries().map(|entry| entry.0).chain(ends);
             let banks = places.map(|place| (place, analysis.banks_at(place)));
@@ -28,7 +28,7 @@ impl<'p> Whole<'p> {
     }
 }
 
-/// The banks of a unit, from each address on at which they may change.
+/// The banks of a group, from each address on at which they may change.
 pub struct Timeline {
     changes: Vec<(u64, Banks)>,
     /// The entry that was found last. Sites are visited in order, so the next is near it.
@@ -60,7 +60,7 @@ impl Analysis<'_> {
     /// The banks just before the instruction at `address`.
     #[inline]
     pub fn banks_at(&self, address: u64) -> Banks {
-        if !self.whole.uses_banks {
+        if !self.module.uses_banks {
             return Banks::ZERO;
         }
         self.banks.get_or_init(|| self.timeline()).at(address)
@@ -69,7 +69,7 @@ impl Analysis<'_> {
     fn timeline(&self) -> Timeline {
         let states = self.banks_of_blocks();
         let mut changes =
-            Vec::with_capacity(states.len() + self.program.roles_in(self.unit.range()).len());
+            Vec::with_capacity(states.len() + self.program.roles_in(self.group.range()).len());
         for ((block, roles), state) in self.roles_by_block().zip(states) {
             changes.push((block.start, state));
             changes.extend(
@@ -99,27 +99,27 @@ impl Analysis<'_> {
         };
         match self.allocation() {
             Some(allocation) => allocation.most_allocated <= Banks::SIZE,
-            None => !*self.whole.selects_banks.get_or_init(|| program.roles.iter().any(selects)),
+            None => !*self.module.selects_banks.get_or_init(|| program.roles.iter().any(selects)),
         }
     }
 
     pub(super) fn switches_banks(&self) -> bool {
-        let mut roles = self.program.roles_in(self.unit.range()).iter();
+        let mut roles = self.program.roles_in(self.group.range()).iter();
         roles.any(|&(_, role)| self.banks_after(role).is_some_and(|banks| banks != Banks::ZERO))
     }
 
-    /// Whether the unit neither writes the banks, nor hands control to any code but its caller.
+    /// Whether the group neither writes the banks, nor hands control to any code but its caller.
     pub(super) fn keeps_banks(&self) -> bool {
-        let (program, range) = (self.program, self.unit.range());
+        let (program, range) = (self.program, self.group.range());
         program.roles_in(range.clone()).iter().all(|role| Banks::set_by(role.1).is_none())
             && program.controls_in(range).iter().all(|control| {
-                !program.leaves(self.unit, control) || program.callees(control).next().is_none()
+                !program.leaves(self.group, control) || program.callees(control).next().is_none()
             })
     }
 
-    fn roles_by_block(&self) -> impl Iterator<Item = (&Block, &[(u64, Role)])> {
-        let mut roles = self.program.roles_in(self.unit.range());
-        self.graph().blocks.iter().map(move |block| {
+    fn roles_by_block(&self) -> impl Iterator<Item = (&BasicBlock, &[(u64, Role)])> {
+        let mut roles = self.program.roles_in(self.group.range());
+        self.cfg().blocks.iter().map(move |block| {
             let own = within(roles, 0..block.end, |role| role.0).end;
             (block, roles.split_off(..own).unwrap_or_default())
         })
@@ -139,23 +139,23 @@ impl Analysis<'_> {
         calls: impl Fn() -> &'c BankCalls,
         set_last: &[Option<Banks>],
     ) -> Vec<Option<Banks>> {
-        let plain = self.graph();
-        if self.unit.is_opaque && self.switches_banks() {
+        let plain = self.cfg();
+        if self.group.is_opaque && self.switches_banks() {
             return vec![Some(Banks::OPEN); plain.blocks.len()];
         }
-        let copied = plain.with_subroutines_copied(self.program.edges_in(self.unit));
-        let graph = copied.as_ref().map_or(plain, |copied| &copied.0);
+        let copied = plain.with_subroutines_copied(self.program.edges_in(self.group));
+        let cfg = copied.as_ref().map_or(plain, |copied| &copied.0);
         let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
         let entries = self.entries().map(|(address, is_kernel)| {
             let banks = if is_kernel { Some(Banks::ZERO) } else { calls().at_entry(self, address) };
             (plain.block_at(address), banks)
         });
-        let opaque = 0..if self.unit.is_opaque { graph.blocks.len() } else { 0 };
+        let opaque = 0..if self.group.is_opaque { cfg.blocks.len() } else { 0 };
         let entries = entries.chain(opaque.map(|block| (block, Some(calls().anywhere))));
         let join = |a: Option<Banks>, b| a.into_iter().chain(b).reduce(Banks::join);
         let transfer = |index: usize, before: Option<Banks>| {
             let after = before.map(|before| set_last[original(index)].unwrap_or(before));
-            let Block { control, next, leaves, .. } = graph.blocks[index];
+            let BasicBlock { control, next, leaves, .. } = cfg.blocks[index];
             let Some(call) = control.filter(|it| it.is_call() && (leaves || next.is_some())) else {
                 return [after; 2];
             };
@@ -164,18 +164,18 @@ impl Analysis<'_> {
             [returned, if leaves { join(after, returned) } else { after }]
         };
         let mut all = vec![None; plain.blocks.len()];
-        for (index, banks) in graph.forward(entries, transfer, join).into_iter().enumerate() {
+        for (index, banks) in cfg.forward(entries, transfer, join).into_iter().enumerate() {
             all[original(index)] = join(all[original(index)], banks.flatten());
         }
         all
     }
 
-    /// Each control that may leave the unit, with the banks that it hands on.
+    /// Each control that may leave the group, with the banks that it hands on.
     pub(super) fn banks_at_exits(&self, calls: &BankCalls) -> Vec<(Control, Banks)> {
         let set_last = self.banks_set_by_blocks();
         let states = self.solve_banks(|| calls, &set_last).into_iter().zip(set_last);
-        let blocks = self.graph().blocks.iter().zip(states).filter(|(block, _)| block.leaves);
-        let exit = |(block, (before, set)): (&Block, (Option<Banks>, Option<Banks>))| {
+        let blocks = self.cfg().blocks.iter().zip(states).filter(|(block, _)| block.leaves);
+        let exit = |(block, (before, set)): (&BasicBlock, (Option<Banks>, Option<Banks>))| {
             Some((block.control?, set.unwrap_or(before?)))
         };
         blocks.filter_map(exit).collect()
@@ -183,8 +183,8 @@ impl Analysis<'_> {
 
     /// A block that nothing is seen to reach may be a function that has lost its symbol.
     fn banks_of_blocks(&self) -> Vec<Banks> {
-        let calls = || self.whole.bank_calls.get_or_init(|| BankCalls::solve(self.whole));
-        let (blocks, set_last) = (&self.graph().blocks, self.banks_set_by_blocks());
+        let calls = || self.module.bank_calls.get_or_init(|| BankCalls::solve(self.module));
+        let (blocks, set_last) = (&self.cfg().blocks, self.banks_set_by_blocks());
         let mut falling_in = None;
         let complete = self.solve_banks(calls, &set_last).into_iter().zip(blocks).zip(set_last);
         let complete = complete.map(|((state, block), set)| {

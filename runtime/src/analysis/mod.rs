@@ -1,4 +1,4 @@
-//! Facts about one unit of code. Each is worked out when a site first asks for it.
+//! Facts about one group of code. Each is worked out when a site first asks for it.
 
 mod allocation;
 mod bank_calls;
@@ -7,7 +7,7 @@ pub mod hazards;
 mod liveness;
 mod reading;
 mod scratch;
-mod vectors;
+mod vgprs;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -17,88 +17,88 @@ use allocation::{Allocation, Launch};
 pub use allocation::{Demand, LARGEST_WORKGROUP};
 use bank_calls::BankCalls;
 use gfxpatch_isa::Instruction;
-use gfxpatch_targets::machine::{Role, Scalars};
+use gfxpatch_targets::machine::{Role, SgprSet};
 use liveness::Liveness;
 pub use reading::read_program;
 pub use scratch::{Lanes, Scratch, span};
-use vectors::{Named, VectorLiveness};
+use vgprs::{Named, VgprLiveness};
 
-use crate::ir::{Block, Function, Graph, Kind, Program, Unit, within};
+use crate::ir::{BasicBlock, Cfg, Function, FunctionGroup, Kind, Program, within};
 
-/// What holds across all the units of a program.
-pub struct Whole<'p> {
+/// What holds across all the groups of a program.
+pub struct ModuleAnalyses<'p> {
     pub program: &'p Program<'p>,
     uses_banks: bool,
-    schedules_by_hand: bool,
+    may_be_in_expert_mode: bool,
     selects_banks: OnceLock<bool>,
     bank_calls: OnceLock<BankCalls>,
-    read_by_callees: OnceLock<Scalars>,
-    live_after_calls: OnceLock<Scalars>,
+    read_by_callees: OnceLock<SgprSet>,
+    live_after_calls: OnceLock<SgprSet>,
     /// One for each descriptor.
     launches: OnceLock<Vec<Launch>>,
-    /// These three cover the units that call or can be called.
+    /// These three cover the groups that call or can be called.
     shared_allocation: OnceLock<Option<Allocation>>,
-    shared_scalars: OnceLock<Scalars>,
+    shared_sgprs: OnceLock<SgprSet>,
     shared_vectors: OnceLock<Named>,
 }
 
-fn schedules_by_hand(roles: &[(u64, Role)]) -> bool {
+fn may_be_in_expert_mode(roles: &[(u64, Role)]) -> bool {
     roles.iter().any(|role| role.1 == Role::EntersExpertMode)
 }
 
-impl<'p> Whole<'p> {
+impl<'p> ModuleAnalyses<'p> {
     pub fn new(program: &'p Program<'p>) -> Self {
         Self {
             program,
             uses_banks: banks::leaves_zero(&program.roles),
-            schedules_by_hand: schedules_by_hand(&program.roles),
+            may_be_in_expert_mode: may_be_in_expert_mode(&program.roles),
             selects_banks: OnceLock::new(),
             read_by_callees: OnceLock::new(),
             bank_calls: OnceLock::new(),
             live_after_calls: OnceLock::new(),
             launches: OnceLock::new(),
             shared_allocation: OnceLock::new(),
-            shared_scalars: OnceLock::new(),
+            shared_sgprs: OnceLock::new(),
             shared_vectors: OnceLock::new(),
         }
     }
 
-    pub fn analyse(&'p self, unit: &'p Unit) -> Analysis<'p> {
+    pub fn analyse(&'p self, group: &'p FunctionGroup) -> Analysis<'p> {
         Analysis {
-            whole: self,
+            module: self,
             program: self.program,
-            unit,
-            graph: OnceCell::new(),
+            group,
+            cfg: OnceCell::new(),
             kind: OnceCell::new(),
             reachable: OnceCell::new(),
 
-            schedules_by_hand: OnceCell::new(),
+            may_be_in_expert_mode: OnceCell::new(),
             allocation: OnceCell::new(),
             banks: OnceCell::new(),
             liveness: OnceCell::new(),
-            named_scalars: OnceCell::new(),
-            named_vectors: OnceCell::new(),
-            vector_ends: OnceCell::new(),
-            vector_liveness: OnceCell::new(),
+            named_sgprs: OnceCell::new(),
+            named_vgprs: OnceCell::new(),
+            vgpr_ends: OnceCell::new(),
+            vgpr_liveness: OnceCell::new(),
         }
     }
 
-    fn units(&'p self) -> impl Iterator<Item = Analysis<'p>> {
-        self.program.units.iter().map(|unit| self.analyse(unit))
+    fn groups(&'p self) -> impl Iterator<Item = Analysis<'p>> {
+        self.program.groups.iter().map(|group| self.analyse(group))
     }
 
-    /// What each kernel must provide, by its entry, given what patches need in some units.
+    /// What each kernel must provide, by its entry, given what patches need in some groups.
     pub fn demands_by_kernel<'d>(
         &'p self,
-        by_unit: impl Iterator<Item = &'d (usize, Demand)>,
+        by_group: impl Iterator<Item = &'d (usize, Demand)>,
     ) -> HashMap<u64, Demand> {
         let mut merged = std::collections::BTreeMap::<usize, Demand>::new();
-        by_unit.for_each(|&(unit, demand)| {
-            _ = merged.entry(unit).and_modify(|known| *known = known.max(demand)).or_insert(demand)
+        by_group.for_each(|&(group, demand)| {
+            _ = merged.entry(group).and_modify(|known| *known = known.max(demand)).or_insert(demand)
         });
         let (mut by_kernel, mut shared) = (HashMap::new(), Demand::default());
-        for (unit, demand) in merged {
-            let analysis = self.analyse(&self.program.units[unit]);
+        for (group, demand) in merged {
+            let analysis = self.analyse(&self.program.groups[group]);
             if analysis.is_entered_as_kernel() {
                 by_kernel.extend(analysis.kernels().map(|kernel| (kernel.start, demand)));
             } else if analysis.allocation().is_some() {
@@ -115,10 +115,10 @@ impl<'p> Whole<'p> {
     }
 }
 
-/// How a unit is entered and left.
+/// How a group is entered and left.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum UnitKind {
-    /// Kernels that call nothing outside the unit.
+enum GroupKind {
+    /// Kernels that call nothing outside the group.
     Alone,
     /// Kernels that do.
     Caller,
@@ -127,26 +127,26 @@ enum UnitKind {
 }
 
 pub struct Analysis<'p> {
-    pub whole: &'p Whole<'p>,
+    pub module: &'p ModuleAnalyses<'p>,
     pub program: &'p Program<'p>,
-    pub unit: &'p Unit,
-    graph: OnceCell<Graph>,
-    kind: OnceCell<UnitKind>,
+    pub group: &'p FunctionGroup,
+    cfg: OnceCell<Cfg>,
+    kind: OnceCell<GroupKind>,
     reachable: OnceCell<Vec<bool>>,
 
-    schedules_by_hand: OnceCell<bool>,
+    may_be_in_expert_mode: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
     banks: OnceCell<banks::Timeline>,
     liveness: OnceCell<Liveness>,
-    named_scalars: OnceCell<Scalars>,
-    named_vectors: OnceCell<Box<Named>>,
-    vector_ends: OnceCell<Vec<u16>>,
-    vector_liveness: OnceCell<VectorLiveness>,
+    named_sgprs: OnceCell<SgprSet>,
+    named_vgprs: OnceCell<Box<Named>>,
+    vgpr_ends: OnceCell<Vec<u16>>,
+    vgpr_liveness: OnceCell<VgprLiveness>,
 }
 
 impl<'p> Analysis<'p> {
     pub fn members(&self) -> &'p [Function<'p>] {
-        self.program.members(self.unit)
+        self.program.members(self.group)
     }
 
     /// The member that holds `address`.
@@ -158,15 +158,15 @@ impl<'p> Analysis<'p> {
         self.members().partition_point(|member| member.start <= address).saturating_sub(1)
     }
 
-    pub fn graph(&self) -> &Graph {
-        self.graph.get_or_init(|| Graph::build(self.program, self.unit))
+    pub fn cfg(&self) -> &Cfg {
+        self.cfg.get_or_init(|| Cfg::build(self.program, self.group))
     }
 
     /// Where execution can enter, and whether it then starts a kernel.
     pub fn entries(&self) -> impl Iterator<Item = (u64, bool)> {
         let named = self.members().iter().filter(|member| member.kind <= Kind::Device);
         let pointers = &self.program.pointers;
-        let pointers = &pointers[within(pointers, self.unit.range(), |&address| address)];
+        let pointers = &pointers[within(pointers, self.group.range(), |&address| address)];
         let starts = named.map(|member| (member.start, member.kind == Kind::Kernel));
         starts.chain(pointers.iter().map(|&address| (address, false)))
     }
@@ -181,42 +181,45 @@ impl<'p> Analysis<'p> {
             && !(is_named && function.start == address)
     }
 
-    fn instructions_of(&self, block: &Block) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
+    fn instructions_of(
+        &self,
+        block: &BasicBlock,
+    ) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
         let (code, end) =
             (self.program.instructions(self.function_at(block.start), block.start), block.end);
         code.take_while(move |(address, _)| *address < end)
     }
 
-    fn kind(&self) -> UnitKind {
-        let calls_out = |control| self.program.leaves(self.unit, control);
+    fn kind(&self) -> GroupKind {
+        let calls_out = |control| self.program.leaves(self.group, control);
         *self.kind.get_or_init(|| {
             if self.entries().next().is_none()
-                || self.unit.is_opaque
+                || self.group.is_opaque
                 || !self.entries().all(|(_, is_kernel)| is_kernel)
             {
-                UnitKind::Callee
-            } else if self.program.controls_in(self.unit.range()).iter().any(calls_out) {
-                UnitKind::Caller
+                GroupKind::Callee
+            } else if self.program.controls_in(self.group.range()).iter().any(calls_out) {
+                GroupKind::Caller
             } else {
-                UnitKind::Alone
+                GroupKind::Alone
             }
         })
     }
 
-    /// Whether no other code shares the unit's registers.
+    /// Whether no other code shares the group's registers.
     pub fn stands_alone(&self) -> bool {
-        self.kind() == UnitKind::Alone
+        self.kind() == GroupKind::Alone
     }
 
     fn is_entered_as_kernel(&self) -> bool {
-        self.kind() != UnitKind::Callee
+        self.kind() != GroupKind::Callee
     }
 
-    /// Whether the interlocks between vector and memory instructions may be off anywhere in the unit.
-    pub fn schedules_by_hand(&self) -> bool {
-        let own = || schedules_by_hand(self.program.roles_in(self.unit.range()));
-        self.whole.schedules_by_hand
-            && *self.schedules_by_hand.get_or_init(|| !self.stands_alone() || own())
+    /// Whether the interlocks between vector and memory instructions may be off anywhere in the group.
+    pub fn may_be_in_expert_mode(&self) -> bool {
+        let own = || may_be_in_expert_mode(self.program.roles_in(self.group.range()));
+        self.module.may_be_in_expert_mode
+            && *self.may_be_in_expert_mode.get_or_init(|| !self.stands_alone() || own())
     }
 
     pub fn is_reachable(&self, address: u64) -> bool {
@@ -224,32 +227,32 @@ impl<'p> Analysis<'p> {
         if crate::sabotage::Sabotage::Reachability.is_on() {
             return false;
         }
-        self.reachable.get_or_init(|| self.find_reachable())[self.graph().block_at(address)]
+        self.reachable.get_or_init(|| self.find_reachable())[self.cfg().block_at(address)]
     }
 
     /// The way back from a trampoline counts only if the way there can be reached.
     fn find_reachable(&self) -> Vec<bool> {
-        let (program, graph) = (self.program, self.graph());
+        let (program, cfg) = (self.program, self.cfg());
         let possible = &program.possible_entries;
-        let possible = &possible[within(possible, self.unit.range(), |&address| address)];
+        let possible = &possible[within(possible, self.group.range(), |&address| address)];
         let entries = self.entries().map(|entry| entry.0);
         let entries =
             entries.filter(|&it| !(self.is_only_detoured_to(it) && program.is_way_back(it)));
-        let entries = entries.chain(possible.iter().copied()).map(|entry| graph.block_at(entry));
-        let (mut waiting, mut reached) = (Vec::from_iter(entries), vec![false; graph.blocks.len()]);
+        let entries = entries.chain(possible.iter().copied()).map(|entry| cfg.block_at(entry));
+        let (mut waiting, mut reached) = (Vec::from_iter(entries), vec![false; cfg.blocks.len()]);
         while let Some(block) = waiting.pop() {
             if !std::mem::replace(&mut reached[block], true) {
-                let Block { control, leaves, .. } = graph.blocks[block];
+                let BasicBlock { control, leaves, .. } = cfg.blocks[block];
                 let trampoline =
                     control.filter(|_| leaves).and_then(|it| program.trampoline_of(&it));
-                waiting.extend(graph.successors(block));
-                waiting.extend(trampoline.map(|(_, back)| graph.block_at(back)));
+                waiting.extend(cfg.successors(block));
+                waiting.extend(trampoline.map(|(_, back)| cfg.block_at(back)));
             }
         }
         reached
     }
 
-    /// Why the unit's instructions must keep their addresses.
+    /// Why the group's instructions must keep their addresses.
     pub fn pinned(&self) -> Option<&'static str> {
         self.members().iter().find_map(|member| member.pinned)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gfxpatch_object::CodeObject;
 use gfxpatch_targets::machine::{Machine, WORD, size_of};
 
-use super::Whole;
+use super::ModuleAnalyses;
 use crate::Error;
 use crate::budget::Budget;
 use crate::ir::{Kind, Program, Starts, continues, relative_target};
@@ -26,9 +26,9 @@ pub fn read_program<'a>(
         found
             .functions
             .extend(unnamed_functions(&program).chain(program.bodies_in_padding.clone()));
-        let whole = Whole::new(&program);
-        found.instructions.extend(hidden_instructions(&whole));
-        found.banks = whole.unusual_banks();
+        let module = ModuleAnalyses::new(&program);
+        found.instructions.extend(hidden_instructions(&module));
+        found.banks = module.unusual_banks();
         for list in [&mut found.functions, &mut found.instructions] {
             list.sort_unstable();
             list.dedup();
@@ -48,20 +48,20 @@ fn unnamed_functions(program: &Program) -> impl Iterator<Item = u64> {
     program.pointers.iter().copied().filter(move |&address| {
         let function = program.function_at(address).map(|index| &program.functions[index]);
         function.is_some_and(|function| address != function.start && function.is_nameless())
-            && !program.units[program.unit_at(address)].is_opaque
+            && !program.groups[program.group_at(address)].is_opaque
             && !is_for_trampoline(address)
     })
 }
 
 /// The scan takes data among the code for instructions, of which the last may cover the start of a
 /// real one. This finds those starts, by decoding from where a jump has missed.
-fn hidden_instructions<'p>(whole: &'p Whole<'p>) -> BTreeSet<u64> {
-    let (program, mut analyses) = (whole.program, std::collections::HashMap::new());
+fn hidden_instructions<'p>(module: &'p ModuleAnalyses<'p>) -> BTreeSet<u64> {
+    let (program, mut analyses) = (module.program, std::collections::HashMap::new());
     let mut is_reachable = |address| {
-        let unit = program.unit_at(address);
+        let group = program.group_at(address);
         analyses
-            .entry(unit)
-            .or_insert_with(|| whole.analyse(&program.units[unit]))
+            .entry(group)
+            .or_insert_with(|| module.analyse(&program.groups[group]))
             .is_reachable(address)
     };
     let function_at = |address| program.function_at(address).map(|it| &program.functions[it]);

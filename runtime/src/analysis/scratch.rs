@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gfxpatch_isa::Register;
-use gfxpatch_targets::machine::{Banks, Scalars, Vectors};
+use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
 
 use super::allocation::Allocation;
 use super::{Analysis, Demand};
@@ -21,7 +21,7 @@ pub struct Scratch {
     pub demand: Demand,
 }
 
-/// Which lanes of a vector register a patch writes.
+/// Which lanes of a VGPR a patch writes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lanes {
     Active,
@@ -33,27 +33,27 @@ pub fn span(register: Register) -> Range<u16> {
 }
 
 impl Analysis<'_> {
-    /// An aligned tuple of scalar registers that is outside `taken`, and either outside `live` or
+    /// An aligned tuple of SGPRs that is outside `taken`, and either outside `live` or
     /// never used.
-    pub fn borrow_scalars(
+    pub fn borrow_sgprs(
         &self,
         count: u8,
-        live: impl Fn() -> Scalars,
-        taken: Scalars,
+        live: impl Fn() -> SgprSet,
+        taken: SgprSet,
     ) -> Option<Scratch> {
-        let unused = || self.unused_scalars(count, taken).map(|found| self.after_callers(found));
+        let unused = || self.unused_sgprs(count, taken).map(|found| self.after_callers(found));
         let dead = || {
             let liveness = self.liveness();
-            let dead = self.program.machine.scalars.scratch - taken - live();
+            let dead = self.program.machine.sgprs.scratch - taken - live();
             match self.stands_alone() {
                 true => self
-                    .take_scalars(dead - liveness.in_flight, count, false)
-                    .or_else(|| self.take_scalars(dead, count, true)),
+                    .take_sgprs(dead - liveness.in_flight, count, false)
+                    .or_else(|| self.take_sgprs(dead, count, true)),
                 // The loads of a caller or a callee may still be pending.
                 false if !self.is_entered_as_kernel() && self.allocation().is_some() => {
-                    self.take_scalars(dead & liveness.named, count, true)
+                    self.take_sgprs(dead & liveness.named, count, true)
                 }
-                false => self.take_scalars(dead, count, true),
+                false => self.take_sgprs(dead, count, true),
             }
         };
         if self.stands_alone() { unused().or_else(dead) } else { dead().or_else(unused) }
@@ -65,94 +65,94 @@ impl Analysis<'_> {
         Scratch { needs_drain: scratch.needs_drain || !self.is_entered_as_kernel(), ..scratch }
     }
 
-    /// A tuple outside `taken` that no wave uses while it also runs this unit.
-    pub fn unused_scalars(&self, count: u8, taken: Scalars) -> Option<Scratch> {
-        let roles = &self.program.machine.scalars;
-        let mut free = roles.scratch - taken - Scalars::range(0, self.unit.user_scalars);
-        if self.unit.keeps_convention {
+    /// A tuple outside `taken` that no wave uses while it also runs this group.
+    pub fn unused_sgprs(&self, count: u8, taken: SgprSet) -> Option<Scratch> {
+        let roles = &self.program.machine.sgprs;
+        let mut free = roles.scratch - taken - SgprSet::range(0, self.group.user_scalars);
+        if self.group.keeps_convention {
             free = free & (roles.call_clobbered | roles.temporaries);
         }
         // A callee outside the object may take arguments that nothing here names.
         if self.program.has_pointer_jump && !self.stands_alone() {
             free = free - roles.call_clobbered;
         }
-        let is_known = self.unit.is_run_by_kernel || !self.unit.has_outside_callers;
-        let in_use = is_known.then(|| self.scalars_in_use())?;
-        self.take_scalars(free - in_use, count, false)
+        let is_known = self.group.is_run_by_kernel || !self.group.has_outside_callers;
+        let in_use = is_known.then(|| self.sgprs_in_use())?;
+        self.take_sgprs(free - in_use, count, false)
     }
 
-    fn take_scalars(&self, free: Scalars, count: u8, needs_drain: bool) -> Option<Scratch> {
+    fn take_sgprs(&self, free: SgprSet, count: u8, needs_drain: bool) -> Option<Scratch> {
         let register = free.first_tuple(count)?;
         Some(Scratch {
             register,
             needs_drain,
-            demand: self.scalar_demand(Scalars::of_register(register)),
+            demand: self.sgpr_demand(SgprSet::of_register(register)),
         })
     }
 
     /// What it takes for the metadata to count `written`.
-    pub fn scalar_demand(&self, written: Scalars) -> Demand {
-        let roles = &self.program.machine.scalars;
+    pub fn sgpr_demand(&self, written: SgprSet) -> Demand {
+        let roles = &self.program.machine.sgprs;
         let Some(highest) = (written & roles.scratch).0.checked_ilog2() else {
             return Demand::default();
         };
-        let apart = if self.scalars_in_use().meets(roles.counted_apart) {
+        let apart = if self.sgprs_in_use().meets(roles.counted_apart) {
             roles.counted_apart.len()
         } else {
             0
         };
-        Demand { scalars: highest as u16 + 1 + apart, ..Demand::default() }
+        Demand { sgprs: highest as u16 + 1 + apart, ..Demand::default() }
     }
 
-    /// A tuple of vector registers outside `taken`, for the patch of the instruction at `site`.
-    pub fn borrow_vectors(
+    /// A tuple of VGPRs outside `taken`, for the patch of the instruction at `site`.
+    pub fn borrow_vgprs(
         &self,
         count: u8,
         site: u64,
         lanes: Lanes,
-        taken: &Vectors,
+        taken: &VgprSet,
     ) -> Option<Scratch> {
-        let (allocation, roles) = (self.allocation(), &self.program.machine.vectors);
-        let take = |free: Vectors, needs_drain| {
+        let (allocation, roles) = (self.allocation(), &self.program.machine.vgprs);
+        let take = |free: VgprSet, needs_drain| {
             let register = self.vector_tuple(&free.without(taken), count)?;
             Some(Scratch {
                 register,
                 needs_drain,
-                demand: Demand { vectors: span(register).end, ..Demand::default() },
+                demand: Demand { vgprs: span(register).end, ..Demand::default() },
             })
         };
-        let unused_among = |among: Vectors| {
-            let in_use = self.vectors_in_use();
+        let unused_among = |among: VgprSet| {
+            let in_use = self.vgprs_in_use();
             let first = if in_use.is_partial { allocation?.most_allocated } else { 0 };
-            take(among.without(&Vectors::range(0..first)).without(&in_use.registers), false)
+            take(among.without(&VgprSet::range(0..first)).without(&in_use.registers), false)
         };
-        let unused_below = |end: u16| unused_among(Vectors::range(0..end));
+        let unused_below = |end: u16| unused_among(VgprSet::range(0..end));
         // The convention gives up only the lanes that are on.
-        let given_up = |among: Vectors| unused_among(among).filter(|_| lanes == Lanes::Active);
+        let given_up = |among: VgprSet| unused_among(among).filter(|_| lanes == Lanes::Active);
         let dead_below = |end: u16| {
-            let live = self.vectors_live_after(site);
+            let live = self.vgprs_live_after(site);
             let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
-            take(Vectors::range(0..end).without(&live), true)
+            take(VgprSet::range(0..end).without(&live), true)
         };
-        let of_all_callers = allocation.filter(|_| !self.unit.has_outside_callers);
+        let of_all_callers = allocation.filter(|_| !self.group.has_outside_callers);
         let Some(Allocation { allocated, limit, .. }) = of_all_callers else {
             let limit = allocation.map_or(Banks::REGISTERS, |allocation| allocation.limit);
-            let beyond = Vectors::range(limit..Banks::REGISTERS);
+            let beyond = VgprSet::range(limit..Banks::REGISTERS);
             let given_up = || given_up(roles.call_clobbered.without(&beyond));
-            let never_runs = || unused_below(limit).filter(|_| !self.unit.keeps_convention);
-            let present = self.vectors_end(site).min(limit);
+            let never_runs = || unused_below(limit).filter(|_| !self.group.keeps_convention);
+            let present = self.vgprs_end(site).min(limit);
             let found = dead_below(present).or_else(given_up).or_else(never_runs)?;
             return Some(self.after_callers(found));
         };
         // A kernel that calls a function has all that the function names, or is made to.
         let present = || match self.is_entered_as_kernel() {
             true => allocated,
-            false => allocated.max(self.vectors_end(site)).min(limit),
+            false => allocated.max(self.vgprs_end(site)).min(limit),
         };
-        let never_named = || match self.unit.keeps_convention {
+        let never_named = || match self.group.keeps_convention {
             true => {
                 let all = roles.call_clobbered.or(&roles.results);
-                given_up(all.without(&Vectors::range(limit..Banks::REGISTERS)))
+                given_up(all.without(&VgprSet::range(limit..Banks::REGISTERS)))
             }
             false => unused_below(limit),
         };
@@ -163,12 +163,12 @@ impl Analysis<'_> {
             .or_else(|| dead_below(limit))
     }
 
-    /// Live vector registers that a patch could save and restore, and where it can save them.
-    pub fn spillable(&self, count: u8, taken: &Vectors) -> Option<(Register, u32)> {
-        let allocation = self.allocation().filter(|_| !self.unit.has_outside_callers)?;
-        let present = Vectors::range(0..allocation.allocated);
+    /// Live VGPRs that a patch could save and restore, and where it can save them.
+    pub fn spillable(&self, count: u8, taken: &VgprSet) -> Option<(Register, u32)> {
+        let allocation = self.allocation().filter(|_| !self.group.has_outside_callers)?;
+        let present = VgprSet::range(0..allocation.allocated);
         // The others are second best, since some calling kernel must first be given them.
-        let victims = [present, Vectors::range(0..allocation.limit)]
+        let victims = [present, VgprSet::range(0..allocation.limit)]
             .iter()
             .find_map(|among| self.vector_tuple(&among.without(taken), count))?;
         Some((victims, allocation.private_end?))
@@ -177,14 +177,14 @@ impl Analysis<'_> {
     /// Why neither new registers nor a place for old ones can be had, if the rule cannot know.
     pub fn shortage(&self) -> Option<&'static str> {
         match self.allocation() {
-            _ if self.unit.has_outside_callers => Some(UNKNOWN_CALLERS),
+            _ if self.group.has_outside_callers => Some(UNKNOWN_CALLERS),
             None => Some(UNKNOWN_CALLERS),
             Some(allocation) if allocation.private_end.is_none() => Some(DYNAMIC_STACK),
             _ => None,
         }
     }
 
-    fn vector_tuple(&self, free: &Vectors, count: u8) -> Option<Register> {
+    fn vector_tuple(&self, free: &VgprSet, count: u8) -> Option<Register> {
         free.first_tuple(count, self.program.machine.isa.registers.vector_alignment)
     }
 }

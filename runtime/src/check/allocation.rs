@@ -1,39 +1,39 @@
-//! Compares the vector registers that a kernel allocates with those that its code names.
+//! Compares the VGPRs that a kernel allocates with those that its code names.
 
 use std::collections::HashMap;
 
 use gfxpatch_isa::Flow;
 
-use super::unit::locate;
+use super::group::locate;
 use super::{ALLOCATION, Cure, Finding};
-use crate::analysis::{Analysis, Whole};
+use crate::analysis::{Analysis, ModuleAnalyses};
 use crate::ir::Kind;
 
 const REASON: &str = "The kernel's descriptor allocates fewer vector registers than its code uses";
 
-/// What each part of the code needs, and where it goes on. A part is a basic block, or a whole unit
+/// What each part of the code needs, and where it goes on. A part is a basic block, or a whole group
 /// if that has only one entry.
 #[derive(Default)]
 pub struct Needs {
-    /// Its highest vector register, and the instruction that names it.
+    /// Its highest VGPR, and the instruction that names it.
     highest: Vec<Option<(u16, u64)>>,
     /// Pairs of a part and one that leads to it.
     links: Vec<(usize, usize)>,
-    /// The same, where the first is known by its address in another unit.
+    /// The same, where the first is known by its address in another group.
     calls: Vec<(u64, usize)>,
     entries: HashMap<u64, usize>,
 }
 
 impl Needs {
-    /// `named` holds vector registers of the unit, each with an instruction that names it. A call
+    /// `named` holds VGPRs of the group, each with an instruction that names it. A call
     /// through a pointer names no callee, and is not counted.
     pub fn add(&mut self, analysis: &Analysis, named: &[(u16, u64)]) {
-        let (program, graph, first) = (analysis.program, analysis.graph(), self.highest.len());
+        let (program, cfg, first) = (analysis.program, analysis.cfg(), self.highest.len());
         let (blocks, mut entries) =
-            (&graph.blocks, Vec::from_iter(analysis.entries().map(|it| it.0)));
+            (&cfg.blocks, Vec::from_iter(analysis.entries().map(|it| it.0)));
         entries.dedup();
         let is_whole = entries.len() == 1;
-        let part_at = |address| first + if is_whole { 0 } else { graph.block_at(address) };
+        let part_at = |address| first + if is_whole { 0 } else { cfg.block_at(address) };
         self.highest.resize(first + if is_whole { 1 } else { blocks.len() }, None);
         self.entries.extend(entries.iter().map(|&entry| (entry, part_at(entry))));
         for &(register, address) in named {
@@ -49,7 +49,7 @@ impl Needs {
         }
         let follows_call =
             |it: usize| it > 0 && blocks[it - 1].control.is_some_and(|it| it.is_call());
-        for (to, from) in if is_whole { Vec::new() } else { graph.edges() } {
+        for (to, from) in if is_whole { Vec::new() } else { cfg.edges() } {
             // A subroutine goes back only to the code that called it.
             let is_jump = blocks[from].control.is_some_and(|it| it.flow == Flow::IndirectJump);
             let from = if is_jump && follows_call(to) { to - 1 } else { from };
@@ -57,8 +57,8 @@ impl Needs {
         }
     }
 
-    pub fn check<'p>(self, whole: &'p Whole<'p>, out: &mut Vec<Finding>) {
-        let (Self { mut highest, mut links, calls, entries }, program) = (self, whole.program);
+    pub fn check<'p>(self, module: &'p ModuleAnalyses<'p>, out: &mut Vec<Finding>) {
+        let (Self { mut highest, mut links, calls, entries }, program) = (self, module.program);
         links
             .extend(calls.iter().filter_map(|(callee, from)| Some((*entries.get(callee)?, *from))));
         links.sort_unstable();
@@ -77,7 +77,7 @@ impl Needs {
         for kernel in program.functions.iter().filter(|function| function.kind == Kind::Kernel) {
             let highest = entries.get(&kernel.start).and_then(|&part| highest[part]);
             let Some((register, address)) = highest else { continue };
-            if let Some(allocated) = whole.most_vectors(kernel).filter(|&most| register >= most) {
+            if let Some(allocated) = module.most_vgprs(kernel).filter(|&most| register >= most) {
                 let cure = Cure::Manual(format!(
                     "allocate at least {}, and not {allocated}",
                     register + 1

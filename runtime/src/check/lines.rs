@@ -30,7 +30,7 @@ fn search(
         let data = section.and_then(|(_, section)| section.data(LE, object.bytes).ok());
         gimli::Result::Ok(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
     })?;
-    // Many units can name one table, so the rows that are read are bounded by the file's size.
+    // Many groups can name one table, so the rows that are read are bounded by the file's size.
     let (mut units, mut budget) = (dwarf.units(), object.bytes.len());
     while let Some(header) = units.next()?.filter(|_| !wanted.is_empty()) {
         let unit = dwarf.unit(header)?;

@@ -11,8 +11,8 @@
 //! ```
 
 mod allocation;
+mod group;
 mod lines;
-mod unit;
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
@@ -21,15 +21,15 @@ use std::sync::Arc;
 use allocation::Needs;
 use gfxpatch_isa::Instruction;
 use gfxpatch_object::CodeObject;
+use group::Checker;
 pub use lines::source_lines;
-use unit::Checker;
 
-use crate::analysis::{Whole, read_program};
+use crate::analysis::{ModuleAnalyses, read_program};
 use crate::budget::Budget;
 use crate::ir::Program;
 use crate::{Error, Target};
 
-/// The kind of a finding about a kernel that allocates fewer vector registers than it uses.
+/// The kind of a finding about a kernel that allocates fewer VGPRs than it uses.
 pub const ALLOCATION: &str = "vgpr-count";
 /// The kind of a finding about code that could not be decided.
 pub const UNCHECKED: &str = "unchecked";
@@ -69,7 +69,7 @@ pub struct Finding {
     pub other: Option<Located>,
     /// Whether it conflicts with what a caller or callee may have left pending instead.
     pub is_across_call: bool,
-    /// The register that they share. A vector register has its physical number.
+    /// The register that they share. A VGPR has its physical number.
     pub register: Option<String>,
     /// What to do about it.
     pub cure: Cure,
@@ -196,16 +196,16 @@ fn check_program(
     let Some(mut checker) = Checker::new(target, assumes_cures) else { return checked };
     checked.is_covered = true;
     checked.not_covered = target.timing.map_or(&[], |timing| timing.unchecked);
-    let whole = Whole::new(program);
+    let module = ModuleAnalyses::new(program);
     let mut needs = Needs::default();
-    for unit in &program.units {
-        let mut names = program.members(unit).iter().map(|member| program.name(member));
+    for group in &program.groups {
+        let mut names = program.members(group).iter().map(|member| program.name(member));
         if wanted.is_none_or(|wanted| names.any(|name| wanted(&name))) {
-            let analysis = whole.analyse(unit);
+            let analysis = module.analyse(group);
             needs.add(&analysis, &checker.check(&analysis, &mut checked));
         }
     }
-    needs.check(&whole, &mut checked.findings);
+    needs.check(&module, &mut checked.findings);
     checked.findings.sort_by_key(|finding| finding.at.address);
     checked
 }

@@ -60,7 +60,7 @@ impl Program<'_> {
             };
             self.land(landing, target);
             let same_section = self.functions[own].text == self.functions[landing].text;
-            // A trampoline joins nothing, so that an output has the units of its input.
+            // A trampoline joins nothing, so that an output has the groups of its input.
             if !same_section || landing != own && self.is_trampoline_jump(&control) {
                 let source = &self.functions[own];
                 let is_forwarding = source.start == control.address

@@ -59,7 +59,7 @@ impl CallGraph {
 }
 
 impl Program<'_> {
-    /// Where a control that leaves its unit may enter another. `None` stands for a pointer.
+    /// Where a control that leaves its group may enter another. `None` stands for a pointer.
     pub fn callees(&self, control: &Control) -> impl Iterator<Item = Option<u64>> {
         let transfer = self.transfer(control);
         let known = transfer.into_iter().flat_map(|transfer| transfer.callees.iter().copied());
@@ -96,10 +96,10 @@ impl Program<'_> {
         })
     }
 
-    /// Finds out who may run each unit.
+    /// Finds out who may run each group.
     pub(super) fn find_callers(&mut self) {
-        let graph = CallGraph::new(self);
-        let by_kernels = graph.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
+        let cfg = CallGraph::new(self);
+        let by_kernels = cfg.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
         let has_kernel = by_kernels.contains(&true);
         let is_open = |function: &Function| {
             let is_copy =
@@ -109,21 +109,21 @@ impl Program<'_> {
             function.kind != Kind::Data && is_open
         };
         let from_outside =
-            graph.reached_from(&self.functions, |index, it| is_open(it) && !by_kernels[index]);
-        let from_open = graph
+            cfg.reached_from(&self.functions, |index, it| is_open(it) && !by_kernels[index]);
+        let from_open = cfg
             .reached_from(&self.functions, |_, it| (is_open(it) || it.is_opaque) && it.is_callee());
-        for unit in &mut self.units {
-            let is_reached = |reached: &[bool]| reached[unit.functions.clone()].contains(&true);
+        for group in &mut self.groups {
+            let is_reached = |reached: &[bool]| reached[group.functions.clone()].contains(&true);
             // The host can hand a kernel the address of any function.
-            let is_run_by_kernel = is_reached(&by_kernels) || by_kernels[graph.pointer];
-            (unit.is_run_by_kernel, unit.has_outside_callers) =
+            let is_run_by_kernel = is_reached(&by_kernels) || by_kernels[cfg.pointer];
+            (group.is_run_by_kernel, group.has_outside_callers) =
                 (is_run_by_kernel, is_reached(&from_outside));
-            unit.keeps_convention = is_reached(&from_open) || unit.has_outside_callers;
+            group.keeps_convention = is_reached(&from_open) || group.has_outside_callers;
             #[cfg(test)]
             if crate::sabotage::Sabotage::Callbacks.is_on() {
-                unit.keeps_convention = false;
+                group.keeps_convention = false;
             }
         }
-        self.find_wave_sizes(&graph);
+        self.find_wave_sizes(&cfg);
     }
 }

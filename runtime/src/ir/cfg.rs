@@ -1,20 +1,20 @@
-//! The control-flow graph of a unit, and dataflow over it.
+//! The control-flow graph of a group, and dataflow over it.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ops::Range;
 
-use super::{Context, Control, Edge, Ending, Kind, Program, Unit};
+use super::{Context, Control, Edge, Ending, FunctionGroup, Kind, Program};
 
 #[derive(Default)]
-pub struct Graph {
+pub struct Cfg {
     /// In address order. Each function ends with an empty block, on which a branch may land.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     targets: Vec<usize>,
 }
 
 #[derive(Clone)]
-pub struct Block {
+pub struct BasicBlock {
     pub start: u64,
     pub end: u64,
     /// Its last instruction, if that is one.
@@ -22,19 +22,19 @@ pub struct Block {
     /// The block after it, if execution can go on there. After a call, that is if code outside the
     /// graph can return there.
     pub next: Option<usize>,
-    /// Its part of [`Graph::targets`]: the blocks that it can branch to, call or return to.
+    /// Its part of [`Cfg::targets`]: the blocks that it can branch to, call or return to.
     targets: Range<u32>,
     /// Whether code outside the graph may run after it: a callee, a caller or an unknown target.
     pub leaves: bool,
 }
 
-impl Graph {
-    pub fn build(program: &Program, unit: &Unit) -> Self {
-        let mut graph = Self::default();
-        for function in program.members(unit) {
+impl Cfg {
+    pub fn build(program: &Program, group: &FunctionGroup) -> Self {
+        let mut cfg = Self::default();
+        for function in program.members(group) {
             let end = if function.kind == Kind::Data { function.start } else { function.end };
             let mut controls = program.controls_in(function.start..end).iter().peekable();
-            let mut labels = program.texts[unit.text].labels(function.start..end).peekable();
+            let mut labels = program.texts[group.text].labels(function.start..end).peekable();
             let mut start = function.start;
             while start < end {
                 while labels.next_if(|&label| label <= start).is_some() {}
@@ -44,31 +44,31 @@ impl Graph {
                     true => program.transfer(&last).is_some_and(|transfer| transfer.resumes),
                     false => last.continues(),
                 });
-                let leaves = control.is_some_and(|last| program.leaves(unit, &last));
+                let leaves = control.is_some_and(|last| program.leaves(group, &last));
                 let stop = control.map_or(stop, |last| last.end());
-                graph.push(start..stop, control, goes_on, leaves);
+                cfg.push(start..stop, control, goes_on, leaves);
                 start = stop;
             }
-            let runs_on = function.ending == Ending::RunsOn && function.limit < unit.limit;
-            graph.push(end..end, None, runs_on, false);
+            let runs_on = function.ending == Ending::RunsOn && function.limit < group.limit;
+            cfg.push(end..end, None, runs_on, false);
         }
-        graph.targets.reserve(graph.blocks.len());
-        for index in 0..graph.blocks.len() {
-            let Block { control: Some(control), leaves, .. } = graph.blocks[index] else {
+        cfg.targets.reserve(cfg.blocks.len());
+        for index in 0..cfg.blocks.len() {
+            let BasicBlock { control: Some(control), leaves, .. } = cfg.blocks[index] else {
                 continue;
             };
             match program.transfer(&control) {
                 Some(transfer) => {
                     let local = transfer.targets.difference(&transfer.callees);
-                    graph.set_targets(index, Vec::from_iter(local.map(|&at| graph.block_at(at))));
+                    cfg.set_targets(index, Vec::from_iter(local.map(|&at| cfg.block_at(at))));
                 }
                 None => {
                     let target = control.target().filter(|_| !leaves);
-                    graph.set_targets(index, target.map(|target| graph.block_at(target)));
+                    cfg.set_targets(index, target.map(|target| cfg.block_at(target)));
                 }
             }
         }
-        graph
+        cfg
     }
 
     /// Adds a block without targets. With `goes_on`, execution can pass from it to the next one.
@@ -81,7 +81,7 @@ impl Graph {
         leaves: bool,
     ) {
         let (Range { start, end }, next) = (code, goes_on.then_some(self.blocks.len() + 1));
-        self.blocks.push(Block { start, end, control, next, targets: 0..0, leaves });
+        self.blocks.push(BasicBlock { start, end, control, next, targets: 0..0, leaves });
     }
 
     pub fn set_targets(&mut self, block: usize, targets: impl IntoIterator<Item = usize>) {

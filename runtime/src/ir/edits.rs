@@ -8,12 +8,12 @@ use gfxpatch_targets::machine::WORD;
 use super::within;
 
 /// Replaces whole instructions with words that do not depend on their own address. One that
-/// replaces nothing is a lead, or else stands at a kernel's start and branches there land after it.
+/// replaces nothing is an insertion, or else stands at a kernel's start and branches there land after it.
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub address: u64,
-    /// Whether it goes before an instruction that stays as it is. Branches there land on the lead.
-    pub is_lead: bool,
+    /// Whether it goes before an instruction that stays as it is. Branches there land on the insertion.
+    pub is_insertion: bool,
     // One site is small, and a large library has millions of them.
     old_size: u16,
     words: u32,
@@ -34,7 +34,7 @@ impl Edit {
     }
 
     pub fn is_prologue(&self) -> bool {
-        self.old_size == 0 && !self.is_lead
+        self.old_size == 0 && !self.is_insertion
     }
 
     pub fn resizes(&self) -> bool {
@@ -49,7 +49,7 @@ pub struct Edits {
     words: Vec<u32>,
     /// The first and last instruction of each run into which nothing may be inserted.
     pub together: Vec<(u64, u64)>,
-    /// Jumps that are to be made anew, with the instructions that placement itself uses.
+    /// Jumps that are to be made anew, with the instructions that layout itself uses.
     pub rejumps: Vec<u64>,
 }
 
@@ -63,7 +63,7 @@ impl Edits {
     pub fn push<'i>(
         &mut self,
         old: Range<u64>,
-        is_lead: bool,
+        is_insertion: bool,
         instructions: impl Iterator<Item = &'i Instruction>,
     ) {
         let first_word = self.words.len();
@@ -72,21 +72,21 @@ impl Edits {
             self.words.extend_from_slice(instruction.padded_words());
             self.words.truncate(end);
         }
-        self.add(old, is_lead, first_word);
+        self.add(old, is_insertion, first_word);
     }
 
     #[inline]
-    pub fn push_words(&mut self, old: Range<u64>, is_lead: bool, words: &[u32]) {
+    pub fn push_words(&mut self, old: Range<u64>, is_insertion: bool, words: &[u32]) {
         let first_word = self.words.len();
         self.words.extend_from_slice(words);
-        self.add(old, is_lead, first_word);
+        self.add(old, is_insertion, first_word);
     }
 
     #[inline]
-    fn add(&mut self, old: Range<u64>, is_lead: bool, first_word: usize) {
+    fn add(&mut self, old: Range<u64>, is_insertion: bool, first_word: usize) {
         let (old_size, words) =
             ((old.end - old.start) as u16, (self.words.len() - first_word) as u32);
-        self.list.push(Edit { address: old.start, is_lead, old_size, words, first_word });
+        self.list.push(Edit { address: old.start, is_insertion, old_size, words, first_word });
     }
 
     /// Replaces one word, which may lie before the last few edits.
@@ -94,8 +94,10 @@ impl Edits {
         let position = self.list.partition_point(|edit| edit.address <= address);
         let (old_size, first_word) = (WORD as u16, self.words.len());
         self.words.push(word);
-        self.list
-            .insert(position, Edit { address, is_lead: false, old_size, words: 1, first_word });
+        self.list.insert(
+            position,
+            Edit { address, is_insertion: false, old_size, words: 1, first_word },
+        );
     }
 
     #[inline]

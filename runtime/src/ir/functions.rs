@@ -9,7 +9,7 @@ use gfxpatch_object::{Descriptor, LE, SymbolTable, section_of};
 use gfxpatch_targets::machine::{Banks, Machine, WORD};
 use object::elf;
 
-use super::{Directory, Program, Text, within};
+use super::{Directory, Program, TextSection, within};
 use crate::Error;
 use crate::budget::Budget;
 
@@ -61,7 +61,7 @@ pub struct Function<'a> {
     pub spare_start: u64,
     pub ending: Ending,
     pub wave: WaveSize,
-    /// How many scalar registers hold a kernel's arguments.
+    /// How many SGPRs hold a kernel's arguments.
     pub user_scalars: u16,
     /// Why its instructions must keep their addresses.
     pub pinned: Option<&'static str>,
@@ -69,7 +69,7 @@ pub struct Function<'a> {
     pub unreached: Unreached,
     /// Whether something points into the padding after it, which may then be data.
     pub is_padding_used: bool,
-    /// Whether code outside its unit is seen to call it, or something takes its address.
+    /// Whether code outside its group is seen to call it, or something takes its address.
     pub is_called: bool,
     pub is_address_taken: bool,
     /// Whether other objects can see one of its symbols.
@@ -84,8 +84,8 @@ pub struct Function<'a> {
     pub is_entered_by_code: bool,
     /// Whether a kernel in another section jumps to it, as the prologue of a pinned kernel does.
     pub(super) is_kernel_body: bool,
-    /// The index of its unit.
-    pub(super) unit: usize,
+    /// The index of its group.
+    pub(super) group: usize,
     /// Where its parts of the program's lists start.
     pub(super) first_control: usize,
     pub(super) first_role: usize,
@@ -172,7 +172,7 @@ impl<'a> Function<'a> {
             has_cut_instruction: false,
             is_entered_by_code: false,
             is_kernel_body: false,
-            unit: 0,
+            group: 0,
             first_control: program.controls.len(),
             first_role: program.roles.len(),
             first_candidate: program.candidates.len(),
@@ -204,31 +204,31 @@ impl<'a> Program<'a> {
     pub(super) fn find_functions(&mut self, known: &Starts, budget: &Budget) -> Result<(), Error> {
         let starts = self.find_starts(&known.functions)?;
         // The scan fills our own, while other threads read these.
-        let texts: Vec<_> = self.texts.iter().map(Text::outline).collect();
+        let texts: Vec<_> = self.texts.iter().map(TextSection::outline).collect();
         let limit_of = |index: usize| {
             let next = starts.get(index + 1).filter(|next| next.text == starts[index].text);
             next.map_or(texts[starts[index].text].end(), |next| next.address)
         };
-        let scan = |program: &mut Self, share: Range<usize>, first_text: usize| {
+        let scan = |program: &mut Self, shard: Range<usize>, first_text: usize| {
             let walker = &mut Walker::new(program.machine.scan);
-            for index in share {
+            for index in shard {
                 let start = Start { text: starts[index].text - first_text, ..starts[index] };
                 program.add_region(walker, start, limit_of(index), &known.instructions);
             }
         };
         self.functions.reserve(starts.len());
         let (object, machine) = (self.object, self.machine);
-        match &budget.shares(starts.len(), |index| starts[index].address)[..] {
+        match &budget.shards(starts.len(), |index| starts[index].address)[..] {
             [all] => scan(self, all.clone(), 0),
-            shares => budget.in_order(
-                shares,
-                |share| {
-                    let (first, last) = (starts[share.start], starts[share.end - 1]);
-                    let range = first.address..limit_of(share.end - 1);
+            shards => budget.in_order(
+                shards,
+                |shard| {
+                    let (first, last) = (starts[shard.start], starts[shard.end - 1]);
+                    let range = first.address..limit_of(shard.end - 1);
                     let parts = texts[first.text..=last.text].iter();
                     let parts = parts.map(|text| text.part(range.clone())).collect();
                     let mut part = Self::unread(object, machine, parts);
-                    scan(&mut part, share.clone(), first.text);
+                    scan(&mut part, shard.clone(), first.text);
                     (part, first.text)
                 },
                 |(part, first_text)| self.append(part, first_text),
@@ -303,7 +303,7 @@ impl<'a> Program<'a> {
         // A kernel that can never run may be empty, and then can lie at the very end of its section.
         let is_empty = |entry| {
             self.text_at(entry).is_none()
-                && self.texts.binary_search_by_key(&entry, Text::end).is_ok()
+                && self.texts.binary_search_by_key(&entry, TextSection::end).is_ok()
         };
         self.object
             .descriptors

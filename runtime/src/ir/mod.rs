@@ -5,7 +5,6 @@
 
 mod addresses;
 mod branches;
-mod builders;
 mod calls;
 mod cfg;
 mod control;
@@ -13,13 +12,14 @@ mod directory;
 mod edits;
 mod endings;
 mod functions;
+mod groups;
 mod memo;
+mod pc_relatives;
 mod ranges;
 mod references;
 mod scan;
 mod tables;
 mod text;
-mod units;
 mod unreached;
 mod uses;
 mod waves;
@@ -30,8 +30,7 @@ use std::sync::{Arc, OnceLock};
 
 use addresses::Transfer;
 pub use addresses::{Context, Edge, Exit};
-pub use builders::{Aim, Builder, Part, Step, rebuild_step};
-pub use cfg::{Block, Graph};
+pub use cfg::{BasicBlock, Cfg};
 pub use control::Control;
 use control::ShortBranches;
 use directory::Directory;
@@ -40,10 +39,11 @@ pub use functions::{Ending, Function, Kind, Starts, Unreached};
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 use gfxpatch_object::{CodeObject, Relocation};
 use gfxpatch_targets::machine::{Banks, Machine, Role, WORD, size_of};
+pub use groups::FunctionGroup;
 pub use memo::{BATCH, InContext, Memo};
+pub use pc_relatives::{Aim, Part, PcRelativeAddress, Step, rebuild_step};
 pub use scan::UNDECODABLE;
-pub use text::Text;
-pub use units::Unit;
+pub use text::TextSection;
 pub use uses::{Used, Uses};
 
 use crate::budget::Budget;
@@ -53,15 +53,15 @@ use crate::{Error, Refusal};
 pub struct Program<'a> {
     pub object: &'a CodeObject<'a>,
     pub machine: &'static Machine,
-    pub texts: Vec<Text<'a>>,
+    pub texts: Vec<TextSection<'a>>,
     pub functions: Vec<Function<'a>>,
-    pub units: Vec<Unit>,
+    pub groups: Vec<FunctionGroup>,
     pub controls: Vec<Control>,
     /// The instructions that some rule may match.
     pub candidates: Vec<u64>,
     /// The instructions that read the PC, open a clause, index registers, or change the banks or the interlocks.
     pub roles: Vec<(u64, Role)>,
-    pub builders: Vec<Builder>,
+    pub pc_relatives: Vec<PcRelativeAddress>,
     /// The instructions that hold their constants.
     steps: Vec<u64>,
     /// The calls and the jumps through registers, but for plain returns.
@@ -155,15 +155,15 @@ impl<'a> Program<'a> {
         known: &Starts,
         budget: &Budget,
     ) -> Result<Self, Error> {
-        let mut program = Self::unread(object, machine, Text::find_all(object)?);
+        let mut program = Self::unread(object, machine, TextSection::find_all(object)?);
         program.find_functions(known, budget)?;
         program.unusual_banks.clone_from(&known.banks);
         program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
         let joined = program.resolve_branches();
         program.find_endings(budget);
-        // A jump may turn out to land past a function's end, so that its unit is larger.
+        // A jump may turn out to land past a function's end, so that its group is larger.
         loop {
-            program.group_units(&joined);
+            program.form_groups(&joined);
             program.follow_addresses(budget);
             if program.edges.is_empty()
                 && program.pointers.is_empty()
@@ -175,7 +175,7 @@ impl<'a> Program<'a> {
             }
         }
         program.end_at_last_calls();
-        program.group_units(&joined);
+        program.form_groups(&joined);
         program.find_callers();
         program.faults.sort_unstable();
         program.faults.dedup();
@@ -185,10 +185,10 @@ impl<'a> Program<'a> {
         Ok(program)
     }
 
-    fn group_units(&mut self, joined: &[(usize, usize)]) {
-        self.units = Unit::group(self, joined);
-        for (index, unit) in self.units.iter().enumerate() {
-            self.functions[unit.functions.clone()].iter_mut().for_each(|it| it.unit = index);
+    fn form_groups(&mut self, joined: &[(usize, usize)]) {
+        self.groups = FunctionGroup::find_all(self, joined);
+        for (index, group) in self.groups.iter().enumerate() {
+            self.functions[group.functions.clone()].iter_mut().for_each(|it| it.group = index);
         }
     }
 
@@ -243,17 +243,21 @@ impl<'a> Program<'a> {
         self.faults.append(&mut later.faults);
     }
 
-    fn unread(object: &'a CodeObject<'a>, machine: &'static Machine, texts: Vec<Text<'a>>) -> Self {
+    fn unread(
+        object: &'a CodeObject<'a>,
+        machine: &'static Machine,
+        texts: Vec<TextSection<'a>>,
+    ) -> Self {
         Self {
             object,
             machine,
             texts,
             functions: Vec::new(),
-            units: Vec::new(),
+            groups: Vec::new(),
             controls: Vec::new(),
             candidates: Vec::new(),
             roles: Vec::new(),
-            builders: Vec::new(),
+            pc_relatives: Vec::new(),
             pointers: Vec::new(),
             steps: Vec::new(),
             transfers: Vec::new(),
@@ -278,9 +282,9 @@ impl<'a> Program<'a> {
         }
     }
 
-    /// Runs of units that are worth a thread each.
-    pub fn shares(&self, budget: &Budget) -> Vec<Range<usize>> {
-        budget.shares(self.units.len(), |index| self.units[index].start)
+    /// Runs of groups that are worth a thread each.
+    pub fn shards(&self, budget: &Budget) -> Vec<Range<usize>> {
+        budget.shards(self.groups.len(), |index| self.groups[index].start)
     }
 
     /// The index of the function whose code or trailing padding holds `address`.
@@ -300,7 +304,8 @@ impl<'a> Program<'a> {
             return false;
         }
         let is_detour = self.detours_to(address) > 0 && function.name().is_none();
-        let is_built = !within(&self.builders, address..address + 1, |it| it.address).is_empty();
+        let is_built =
+            !within(&self.pc_relatives, address..address + 1, |it| it.address).is_empty();
         let first = self.controls_in(address..function.end).first().filter(|it| !it.continues());
         let only_jumps = |jump: &&Control| {
             let mut before =
@@ -322,9 +327,9 @@ impl<'a> Program<'a> {
         within(&self.detours, address..address + 1, |detour| detour.0).len()
     }
 
-    /// The index of the unit that holds an address of some function.
-    pub fn unit_at(&self, address: u64) -> usize {
-        self.directory.last_up_to(address).map_or(0, |index| self.functions[index].unit)
+    /// The index of the group that holds an address of some function.
+    pub fn group_at(&self, address: u64) -> usize {
+        self.directory.last_up_to(address).map_or(0, |index| self.functions[index].group)
     }
 
     /// The start of the clause that covers the instruction at `address`, unless that one `is_gone`.
@@ -356,8 +361,8 @@ impl<'a> Program<'a> {
         words.get(&address).map(|&index| &all[index])
     }
 
-    pub fn members(&self, unit: &Unit) -> &[Function<'a>] {
-        &self.functions[unit.functions.clone()]
+    pub fn members(&self, group: &FunctionGroup) -> &[Function<'a>] {
+        &self.functions[group.functions.clone()]
     }
 
     pub fn controls_in(&self, range: Range<u64>) -> &[Control] {
@@ -428,7 +433,7 @@ impl<'a> Program<'a> {
         control.end() >= function.end || self.instructions(function, control.end()).any(is_last)
     }
 
-    /// Those among the instructions in `range` of `function` that may use scalar registers or change the flow.
+    /// Those among the instructions in `range` of `function` that may use SGPRs or change the flow.
     pub fn scalar_instructions(
         &self,
         function: &Function,

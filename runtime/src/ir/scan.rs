@@ -28,7 +28,7 @@ impl Program<'_> {
         let end = walker.walk(words, range_of_words, &decode, &mut |found| {
             let (section, chunk, bit) = (&mut self.texts[text], found.first / 64, found.first % 64);
             section.starts[chunk] |= found.starts << bit;
-            section.scalars[chunk] |= found.scalars << bit;
+            section.scalar_starts[chunk] |= found.scalars << bit;
             for offset in positions(found.flagged) {
                 let (position, flags) = (found.first + offset, found.flags(offset));
                 let address = start + position as u64 * WORD;
@@ -141,7 +141,7 @@ fn scanned_role(machine: &Machine, instruction: &Instruction) -> Option<Role> {
 mod tests {
     use gfxpatch_isa::scan::{Flags, Walker, positions};
     use gfxpatch_isa::{Flow, Isa};
-    use gfxpatch_targets::machine::Scalars;
+    use gfxpatch_targets::machine::SgprSet;
 
     use crate::Target;
 
@@ -191,8 +191,8 @@ mod tests {
                             );
                             continue;
                         };
-                        let (reads, writes) = Scalars::used_by(&it);
-                        let uses_scalars = !((reads | writes) - Scalars::LANES).is_empty();
+                        let (reads, writes) = SgprSet::used_by(&it);
+                        let uses_sgprs = !((reads | writes) - SgprSet::EXEC).is_empty();
                         assert!(
                             flags.has(Flags::UNSURE) || flags.dwords() == it.words().len(),
                             "{it}"
@@ -201,7 +201,7 @@ mod tests {
                             is_flagged && flags.has(Flags::FLOW) || it.flow() == Flow::Next,
                             "{it}"
                         );
-                        assert!(found.scalars >> at & 1 == 1 || !uses_scalars, "{it}");
+                        assert!(found.scalars >> at & 1 == 1 || !uses_sgprs, "{it}");
                     }
                 });
                 assert!(end == next && end >= range.end);

@@ -11,7 +11,7 @@ use object::read::elf::SectionHeader;
 use super::memo::first_dwords;
 use crate::Error;
 
-pub struct Text<'a> {
+pub struct TextSection<'a> {
     pub index: SectionIndex,
     pub header: &'a Section,
     pub start: u64,
@@ -20,11 +20,11 @@ pub struct Text<'a> {
     pub(super) starts: Vec<u64>,
     /// A bit per word: execution can arrive there other than from the instruction before.
     labels: Vec<u64>,
-    /// A bit per word: an instruction starts there that may use scalar registers or change the flow.
-    pub(super) scalars: Vec<u64>,
+    /// A bit per word: an instruction starts there that may use SGPRs or change the flow.
+    pub(super) scalar_starts: Vec<u64>,
 }
 
-impl<'a> Text<'a> {
+impl<'a> TextSection<'a> {
     pub(super) fn find_all(object: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
         let mut texts = Vec::new();
         for (index, header) in object.code_sections() {
@@ -42,8 +42,8 @@ impl<'a> Text<'a> {
     }
 
     fn new(index: SectionIndex, header: &'a Section, words: &'a [[u8; 4]]) -> Self {
-        let [starts, scalars, labels] = [(); 3].map(|()| vec![0; words.len() / 64 + 1]);
-        Self { index, header, start: header.sh_addr(LE), words, starts, scalars, labels }
+        let [starts, scalar_starts, labels] = [(); 3].map(|()| vec![0; words.len() / 64 + 1]);
+        Self { index, header, start: header.sh_addr(LE), words, starts, scalar_starts, labels }
     }
 
     /// A copy that only serves to make [parts](Self::part).
@@ -65,7 +65,7 @@ impl<'a> Text<'a> {
         let first = self.position(part.start) / 64;
         for (all, some) in [
             (&mut self.starts, &part.starts),
-            (&mut self.scalars, &part.scalars),
+            (&mut self.scalar_starts, &part.scalar_starts),
             (&mut self.labels, &part.labels),
         ] {
             // Only the first is shared with an earlier part. To read fresh memory before writing
@@ -128,9 +128,9 @@ impl<'a> Text<'a> {
         self.set_bits(&self.starts, range)
     }
 
-    /// The instructions that may use scalar registers or change the flow. Most do neither.
+    /// The instructions that may use SGPRs or change the flow. Most do neither.
     pub fn scalar_instructions(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
-        self.set_bits(&self.scalars, range)
+        self.set_bits(&self.scalar_starts, range)
     }
 
     fn set_bits(&self, bits: &[u64], range: Range<u64>) -> impl Iterator<Item = u64> {
@@ -158,7 +158,7 @@ impl<'a> Text<'a> {
         mut test: impl FnMut(u64, Option<u128>) -> bool,
     ) -> Option<u64> {
         let (first, end) = (self.position(range.start), self.position(range.end));
-        let bits = if only_scalars { &self.scalars } else { &self.starts };
+        let bits = if only_scalars { &self.scalar_starts } else { &self.starts };
         for (chunk, &bits) in bits.iter().enumerate().take(end.div_ceil(64)).skip(first / 64) {
             let below = |position: usize| below(position.saturating_sub(64 * chunk));
             let later = self.later_starts(chunk);

@@ -148,11 +148,11 @@ pub fn ends_with_data(program: &Program, function: &Function) -> bool {
 pub fn has_inner_padding(program: &Program, index: usize) -> bool {
     let function = &program.functions[index];
     function.spare_start < function.end
-        || function.end < function.limit && !ends_unit(program, index)
+        || function.end < function.limit && !ends_group(program, index)
 }
 
-pub fn ends_unit(program: &Program, index: usize) -> bool {
-    program.units[program.functions[index].unit].functions.end == index + 1
+pub fn ends_group(program: &Program, index: usize) -> bool {
+    program.groups[program.functions[index].group].functions.end == index + 1
 }
 
 impl References {
@@ -184,7 +184,7 @@ impl References {
         let own = program.controls_in(address..next.unwrap_or(function.end));
         !(self.guessed.contains(&address) || self.escaped.contains(&address))
             && self.accepted.range(function.start..function.end).next().is_some()
-            && !self.callers.contains(&function.unit)
+            && !self.callers.contains(&function.group)
             && own.iter().all(|it| it.flow != Flow::Trap)
     }
 

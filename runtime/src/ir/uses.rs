@@ -4,19 +4,19 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use gfxpatch_isa::{Isa, WaveSize};
-use gfxpatch_targets::machine::{Role, Scalars};
+use gfxpatch_targets::machine::{Role, SgprSet};
 
 use super::{Function, Memo, Program};
 
 #[derive(Clone, Copy, Default)]
 pub struct Used {
-    pub reads: Scalars,
-    pub writes: Scalars,
+    pub reads: SgprSet,
+    pub writes: SgprSet,
     /// Whether it is a memory instruction, which may read or write them at any later time.
     pub is_late: bool,
     pub role: Option<Role>,
     /// Whether it copies from a VGPR into an SGPR.
-    pub reads_vector: bool,
+    pub reads_vgpr: bool,
 }
 
 /// The instruction set and the wave size for which the answers hold.
@@ -52,7 +52,7 @@ impl<'p> Uses<'p> {
         &mut self.known.get_or_insert_with(|| (scope, Memo::new(1 << 15))).1
     }
 
-    /// Visits the instructions in a part of a function that may use scalar registers, in order.
+    /// Visits the instructions in a part of a function that may use SGPRs, in order.
     #[inline(always)]
     pub fn visit(
         &mut self,
@@ -98,14 +98,14 @@ impl<'p> Uses<'p> {
 #[inline(never)]
 fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
     let found = program.decode(function, address)?;
-    let (mut reads, writes) = Scalars::used_by(&found);
+    let (mut reads, writes) = SgprSet::used_by(&found);
     let role = program.role(&found);
     if role == Some(Role::ReadsCondition) {
-        reads |= Scalars::CONDITION;
+        reads |= SgprSet::SCC;
     }
-    let mut reads_vector = false;
+    let mut reads_vgpr = false;
     if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
-        found.for_each_vector(|_, _, _| reads_vector = true);
+        found.for_each_vector(|_, _, _| reads_vgpr = true);
     }
-    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vector })
+    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vgpr })
 }

@@ -8,20 +8,20 @@ use super::{Function, Kind, Program};
 impl Program<'_> {
     /// A function runs with the wave size of the kernels that reach it. If none does, its use of EXEC
     /// tells.
-    pub(super) fn find_wave_sizes(&mut self, graph: &CallGraph) {
+    pub(super) fn find_wave_sizes(&mut self, cfg: &CallGraph) {
         if self.machine.isa.waves.len() < 2 {
             return;
         }
         let reached = [WaveSize::Wave32, WaveSize::Wave64].map(|wave| {
-            graph.reached_from(&self.functions, |_, it| (it.kind, it.wave) == (Kind::Kernel, wave))
+            cfg.reached_from(&self.functions, |_, it| (it.kind, it.wave) == (Kind::Kernel, wave))
         });
         for index in 0..self.functions.len() {
             let function = &self.functions[index];
-            let (unit, mut own) = (function.unit, reached.each_ref().map(|it| it[index]));
+            let (group, mut own) = (function.group, reached.each_ref().map(|it| it[index]));
             if own == [false; 2] && function.is_exported {
-                own = reached.each_ref().map(|it| it[graph.pointer]);
+                own = reached.each_ref().map(|it| it[cfg.pointer]);
             }
-            self.units[unit].has_both_wave_sizes |= own == [true; 2];
+            self.groups[group].has_both_wave_sizes |= own == [true; 2];
             let wave = match own {
                 _ if function.kind == Kind::Kernel => continue,
                 [true, false] => WaveSize::Wave32,

@@ -3,13 +3,13 @@
 use gfxpatch_object::Image;
 use gfxpatch_targets::machine::{WORD, size_of};
 
-use super::Placement;
+use super::Layout;
 use super::map::Content;
 use crate::{Added, AddressMap, Span, SpanKind};
 
-impl Placement<'_> {
+impl Layout<'_> {
     pub fn address_map(&self) -> AddressMap {
-        let maps = (0..self.bodies.len()).map(|unit| self.map_of(unit));
+        let maps = (0..self.bodies.len()).map(|group| self.map_of(group));
         let pieces = maps.flat_map(|map| map.pieces.iter().map(move |it| (it, map.start_of(it))));
         let inline = pieces.filter_map(|(piece, new)| {
             let kind = match piece.content {
@@ -26,13 +26,13 @@ impl Placement<'_> {
         AddressMap::new(inline.collect(), apart.collect())
     }
 
-    /// `file` is the output, which has the new segment at `annex_offset`.
-    pub fn added(&self, map: &AddressMap, file: &Image, annex_offset: u64) -> Added {
+    /// `file` is the output, which has the new segment at `segment_offset`.
+    pub fn added(&self, map: &AddressMap, file: &Image, segment_offset: u64) -> Added {
         let (program, mut added) = (self.program, Added::default());
         let filler = program.machine.filler.to_le_bytes();
         let spans = map.spans().filter(|span| span.kind != SpanKind::Kept);
         let mut spans = Vec::from_iter(
-            spans.map(|span| (self.offsets_of(span.new.clone(), annex_offset), span)),
+            spans.map(|span| (self.offsets_of(span.new.clone(), segment_offset), span)),
         );
         spans.sort_unstable_by_key(|(offsets, _)| offsets.start);
         file.read(spans, |new, span| {

@@ -11,7 +11,7 @@ use super::body::Body;
 use super::map::Piece;
 use super::space::Space;
 use super::trampoline::Trampoline;
-use crate::ir::{Ending, Function, Kind, Program, Text, Unit};
+use crate::ir::{Ending, Function, FunctionGroup, Kind, Program, TextSection};
 
 #[derive(Default)]
 pub struct Arrangement {
@@ -19,26 +19,26 @@ pub struct Arrangement {
     pub forwarded: Vec<(usize, u64)>,
     pub trampolines: Vec<Trampoline>,
     /// The edits for which no free space is in reach.
-    pub homeless: Vec<usize>,
+    pub unplaced: Vec<usize>,
     /// The end of what went to the new segment.
-    pub annex_end: u64,
+    pub segment_end: u64,
 }
 
 pub struct Arranger<'a> {
     pub program: &'a Program<'a>,
     pub edits: &'a Edits,
     pub pieces: &'a [Vec<Piece>],
-    /// Works out for each unit whether it must stay where it is.
+    /// Works out for each group whether it must stay where it is.
     pub find_fixed: &'a dyn Fn() -> Vec<bool>,
-    /// For each unit, whether it is to make way for trampolines.
+    /// For each group, whether it is to make way for trampolines.
     pub evicted: &'a [bool],
-    pub annex_start: u64,
+    pub segment_start: u64,
 }
 
 impl Arrangement {
-    pub fn take_from_annex(&mut self, size: u64, alignment: u64) -> u64 {
-        let address = self.annex_end.next_multiple_of(alignment);
-        self.annex_end = address + size;
+    pub fn take_from_segment(&mut self, size: u64, alignment: u64) -> u64 {
+        let address = self.segment_end.next_multiple_of(alignment);
+        self.segment_end = address + size;
         address
     }
 }
@@ -46,11 +46,14 @@ impl Arrangement {
 impl Arranger<'_> {
     /// Sets the shift of each body, and finds a trampoline for each of the `detoured` edits.
     pub fn arrange(&self, bodies: &mut [Body], detoured: &[usize]) -> Arrangement {
-        let units = &self.program.units;
-        let mut arrangement = Arrangement { annex_end: self.annex_start, ..Arrangement::default() };
-        let limit = |unit: &Unit| self.used_padding(unit).map_or(unit.limit, |it| it.start);
-        let mut all = units.iter().zip(&*bodies);
-        if detoured.is_empty() && all.all(|(unit, body)| self.fits_before(unit, body, limit(unit)))
+        let groups = &self.program.groups;
+        let mut arrangement =
+            Arrangement { segment_end: self.segment_start, ..Arrangement::default() };
+        let limit =
+            |group: &FunctionGroup| self.used_padding(group).map_or(group.limit, |it| it.start);
+        let mut all = groups.iter().zip(&*bodies);
+        if detoured.is_empty()
+            && all.all(|(group, body)| self.fits_before(group, body, limit(group)))
         {
             return arrangement;
         }
@@ -58,24 +61,24 @@ impl Arranger<'_> {
         // Whatever a short branch should reach goes first, and kernels take the rest.
         let mut holes = self.place_trampolines(holes, detoured, &mut arrangement);
         let (mut kernels, functions): (Vec<_>, Vec<_>) =
-            moving.into_iter().rev().partition(|&index| self.has(&units[index], Kind::Kernel));
+            moving.into_iter().rev().partition(|&index| self.has(&groups[index], Kind::Kernel));
         // A large kernel that comes too late leaves as large a hole, so small ones are to spill.
-        let size = |&index: &usize| bodies[index].end - units[index].start;
+        let size = |&index: &usize| bodies[index].end - groups[index].start;
         let needed =
             kernels.iter().map(|at| size(at).next_multiple_of(Descriptor::ENTRY_ALIGNMENT));
         if needed.sum::<u64>() > holes.iter().map(|hole| hole.end - hole.start).sum() {
             kernels.sort_by_key(|index| Reverse(size(index)));
         }
-        for (group, alignment) in [(functions, WORD), (kernels, Descriptor::ENTRY_ALIGNMENT)] {
+        for (batch, alignment) in [(functions, WORD), (kernels, Descriptor::ENTRY_ALIGNMENT)] {
             let mut space = Space::new(holes, alignment);
-            for index in group {
-                let (unit, body) = (&units[index], &mut bodies[index]);
-                let start = unit.start - unit.start % alignment;
+            for index in batch {
+                let (group, body) = (&groups[index], &mut bodies[index]);
+                let start = group.start - group.start % alignment;
                 let (size, near) =
-                    (body.end - start, if self.has(unit, Kind::Device) { start } else { 0 });
+                    (body.end - start, if self.has(group, Kind::Device) { start } else { 0 });
                 let address = space.take(size, [near, 0], |_| true);
                 body.shift = address
-                    .unwrap_or_else(|| arrangement.take_from_annex(size, alignment))
+                    .unwrap_or_else(|| arrangement.take_from_segment(size, alignment))
                     .wrapping_sub(start);
             }
             holes = space.into_holes();
@@ -108,12 +111,12 @@ impl Arranger<'_> {
             });
             let starts =
                 [0, part, 4 * part, reach - part].map(|back| edit.address.saturating_sub(back));
-            let in_annex = |arrangement: &mut Arrangement| {
-                reaches(arrangement.annex_end).then(|| arrangement.take_from_annex(size, WORD))
+            let in_segment = |arrangement: &mut Arrangement| {
+                reaches(arrangement.segment_end).then(|| arrangement.take_from_segment(size, WORD))
             };
-            match space.take(size, starts, reaches).or_else(|| in_annex(arrangement)) {
+            match space.take(size, starts, reaches).or_else(|| in_segment(arrangement)) {
                 Some(address) => arrangement.trampolines.push(Trampoline { edit: index, address }),
-                None => arrangement.homeless.push(index),
+                None => arrangement.unplaced.push(index),
             }
         }
         let mut holes = space.into_holes();
@@ -125,33 +128,33 @@ impl Arranger<'_> {
         holes
     }
 
-    fn has(&self, unit: &Unit, kind: Kind) -> bool {
-        self.program.members(unit).iter().any(|member| member.kind == kind)
+    fn has(&self, group: &FunctionGroup, kind: Kind) -> bool {
+        self.program.members(group).iter().any(|member| member.kind == kind)
     }
 
-    /// The padding after a unit, if it may be data. It stays even if the unit moves.
-    fn used_padding(&self, unit: &Unit) -> Option<Range<u64>> {
-        self.program.members(unit).last()?.is_padding_used.then_some(unit.end..unit.limit)
+    /// The padding after a group, if it may be data. It stays even if the group moves.
+    fn used_padding(&self, group: &FunctionGroup) -> Option<Range<u64>> {
+        self.program.members(group).last()?.is_padding_used.then_some(group.end..group.limit)
     }
 
     /// Code ends here at the latest, so that instruction fetch stays inside the section.
-    fn usable_end(&self, text: &Text) -> u64 {
+    fn usable_end(&self, text: &TextSection) -> u64 {
         let end = text.end().saturating_sub(self.program.machine.end_padding);
         end - end % self.program.machine.line
     }
 
     /// Whether a body can stay, with each device function at its old address, and end by `limit`.
-    fn fits_before(&self, unit: &Unit, body: &Body, limit: u64) -> bool {
+    fn fits_before(&self, group: &FunctionGroup, body: &Body, limit: u64) -> bool {
         let map = body.map(self.pieces);
         let mut devices =
-            self.program.members(unit).iter().filter(|member| member.kind == Kind::Device);
-        let limit = limit.min(self.usable_end(&self.program.texts[unit.text]).max(unit.end));
+            self.program.members(group).iter().filter(|member| member.kind == Kind::Device);
+        let limit = limit.min(self.usable_end(&self.program.texts[group.text]).max(group.end));
         !body.resized
             || body.end <= limit && devices.all(|member| map.start(member.start) == member.start)
     }
 
-    /// Lets everything that keeps its address claim its bytes, from the last unit to the first.
-    /// Gives the holes that remain, and the units that need one, last first.
+    /// Lets everything that keeps its address claim its bytes, from the last group to the first.
+    /// Gives the holes that remain, and the groups that need one, last first.
     fn claim(
         &self,
         bodies: &[Body],
@@ -160,7 +163,7 @@ impl Arranger<'_> {
         let (program, is_fixed) = (self.program, (self.find_fixed)());
         let jump_size = program.machine.far_jump_size(true);
         let (mut holes, mut moving) = (Vec::new(), Vec::new());
-        let mut units = program.units.iter().zip(bodies).enumerate().rev().peekable();
+        let mut groups = program.groups.iter().zip(bodies).enumerate().rev().peekable();
         for (text_index, text) in program.texts.iter().enumerate().rev() {
             let usable_end = self.usable_end(text);
             let (mut next_claim, mut lowest) = (text.end(), text.end());
@@ -168,28 +171,28 @@ impl Arranger<'_> {
                 holes.push(range.end..usable_end.min(*next_claim));
                 *next_claim = range.start;
             };
-            while let Some((index, (unit, body))) =
-                units.next_if(|(_, (unit, _))| unit.text == text_index)
+            while let Some((index, (group, body))) =
+                groups.next_if(|(_, (group, _))| group.text == text_index)
             {
-                lowest = unit.start;
+                lowest = group.start;
                 let is_free = self.evicted[index]
-                    || self.has(unit, Kind::Kernel) && !self.has(unit, Kind::Device);
-                if let Some(padding) = self.used_padding(unit) {
+                    || self.has(group, Kind::Kernel) && !self.has(group, Kind::Device);
+                if let Some(padding) = self.used_padding(group) {
                     claim(padding, &mut next_claim);
                 }
                 let traps = |last: &Function| last.ending == Ending::Traps;
                 if is_fixed[index] || !body.resized && (!is_free || body.end > usable_end) {
-                    let end = if program.members(unit).last().is_some_and(traps) {
-                        unit.limit
+                    let end = if program.members(group).last().is_some_and(traps) {
+                        group.limit
                     } else {
-                        unit.end
+                        group.end
                     };
-                    claim(unit.start..end, &mut next_claim);
-                } else if !is_free && self.fits_before(unit, body, next_claim) {
-                    claim(unit.start..body.end, &mut next_claim);
+                    claim(group.start..end, &mut next_claim);
+                } else if !is_free && self.fits_before(group, body, next_claim) {
+                    claim(group.start..body.end, &mut next_claim);
                 } else {
                     moving.push(index);
-                    let members = unit.functions.clone().rev();
+                    let members = group.functions.clone().rev();
                     for member in members.filter(|&at| program.functions[at].kind == Kind::Device) {
                         let start = program.functions[member].start;
                         let room = jump_size.min(next_claim - start);

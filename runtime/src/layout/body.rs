@@ -1,11 +1,11 @@
-//! Lays one unit out with its edits, as if it still began at its old address.
+//! Lays one group out with its edits, as if it still began at its old address.
 
 use std::ops::Range;
 
 use gfxpatch_object::Descriptor;
 use gfxpatch_targets::machine::{WORD, size_of};
 
-use super::map::{Content, Piece, UnitMap, signposts};
+use super::map::{Content, GroupMap, Piece, sparse_index};
 use super::route::Routes;
 use super::{Edits, Obstacle};
 use crate::analysis::Analysis;
@@ -16,9 +16,9 @@ const MOST_ROUNDS: usize = 24;
 
 pub struct Body {
     /// The list that holds its pieces, and its part of that.
-    share: usize,
+    shard: usize,
     pieces: Range<usize>,
-    signposts: Box<[u64]>,
+    sparse_index: Box<[u64]>,
     pub is_edited: bool,
     /// Its end, before it is moved.
     pub end: u64,
@@ -29,13 +29,13 @@ pub struct Body {
     pub routes: Option<Box<Routes>>,
 }
 
-/// What a unit is laid out with.
-pub struct Layout<'a> {
+/// What a group is laid out with.
+pub struct GroupLayout<'a> {
     pub analysis: &'a Analysis<'a>,
     pub edits: &'a Edits,
-    /// The indexes of the unit's own.
+    /// The indexes of the group's own.
     pub own_edits: Range<usize>,
-    /// For each builder, whether it gets long constants.
+    /// For each PC-relative address, whether it gets long constants.
     pub wide: &'a [bool],
     /// Whether the edits that change size go to trampolines.
     pub is_out_of_line: bool,
@@ -43,8 +43,8 @@ pub struct Layout<'a> {
 
 impl Body {
     /// Its pieces, before it is moved.
-    pub fn map<'p>(&'p self, lists: &'p [Vec<Piece>]) -> UnitMap<'p> {
-        UnitMap::unmoved(&lists[self.share][self.pieces.clone()], &self.signposts)
+    pub fn map<'p>(&'p self, lists: &'p [Vec<Piece>]) -> GroupMap<'p> {
+        GroupMap::unmoved(&lists[self.shard][self.pieces.clone()], &self.sparse_index)
     }
 
     pub fn is_rewritten(&self) -> bool {
@@ -52,25 +52,25 @@ impl Body {
     }
 }
 
-impl Layout<'_> {
-    /// Appends the unit's pieces to `pieces`, which is the list with the index `share`. `edited` is
+impl GroupLayout<'_> {
+    /// Appends the group's pieces to `pieces`, which is the list with the index `shard`. `edited` is
     /// only a buffer.
     pub fn lay_out(
         &self,
-        share: usize,
+        shard: usize,
         pieces: &mut Vec<Piece>,
         edited: &mut Vec<Piece>,
     ) -> Result<Body, Obstacle> {
         let Self { analysis, edits, .. } = *self;
-        let (program, unit, first) = (analysis.program, analysis.unit, pieces.len());
+        let (program, group, first) = (analysis.program, analysis.group, pieces.len());
         self.list_changes(edited);
         let resizes =
             |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
-        let has_rejump = !within(&edits.rejumps, unit.range(), |&address| address).is_empty();
+        let has_rejump = !within(&edits.rejumps, group.range(), |&address| address).is_empty();
         let mut routes = None;
         if has_rejump || program.has_offset_jumps && resizes(edited) {
             let routes: &mut Box<Routes> = routes.get_or_insert_default();
-            program.controls_in(unit.range()).iter().for_each(|&control| routes.rejump(control));
+            program.controls_in(group.range()).iter().for_each(|&control| routes.rejump(control));
         }
         let (mut margin, mut merged) = (0, Vec::new());
         for _ in 0..MOST_ROUNDS {
@@ -82,17 +82,17 @@ impl Layout<'_> {
             pieces.truncate(first);
             let end = add_pieces(analysis, changes, resized, pieces);
             let may_not_reach =
-                (resized || has_rejump) && end - unit.start >= program.machine.reach() as u64;
-            let signposts = signposts(&pieces[first..]);
-            let map = UnitMap::unmoved(&pieces[first..], &signposts);
+                (resized || has_rejump) && end - group.start >= program.machine.reach() as u64;
+            let sparse_index = sparse_index(&pieces[first..]);
+            let map = GroupMap::unmoved(&pieces[first..], &sparse_index);
             if !may_not_reach
                 || !routes.get_or_insert_default().extend(analysis, edits, map, margin)?
             {
                 let (pieces, is_edited) = (first..pieces.len(), !edited.is_empty());
                 return Ok(Body {
-                    share,
+                    shard,
                     pieces,
-                    signposts,
+                    sparse_index,
                     is_edited,
                     end,
                     resized,
@@ -104,26 +104,27 @@ impl Layout<'_> {
             // along keeps the number of rounds logarithmic.
             margin = (margin * 4).max(WORD as i64);
         }
-        Err(Obstacle::new(unit.start, "too many branches of this function are out of reach"))
+        Err(Obstacle::new(group.start, "too many branches of this function are out of reach"))
     }
 
     fn list_changes(&self, changes: &mut Vec<Piece>) {
-        let (program, range) = (self.analysis.program, self.analysis.unit.range());
+        let (program, range) = (self.analysis.program, self.analysis.group.range());
         let edited = self.own_edits.clone().filter_map(|index| {
             let edit = &self.edits.list[index];
             let (size, content) = match self.is_out_of_line && edit.resizes() {
-                true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::Detoured),
-                false if edit.is_lead => (edit.size(), Content::Lead(index)),
+                true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::OutOfLine),
+                false if edit.is_insertion => (edit.size(), Content::Inserted(index)),
                 false => (edit.size(), Content::Edited(index)),
             };
             Some(Piece::new(edit.address, edit.old_size(), size, content))
         });
-        let widened =
-            within(&program.builders, range, |builder| builder.address).filter(|&at| self.wide[at]);
-        let steps = widened.flat_map(|index| &program.builders[index].steps).filter_map(|step| {
-            let size = size_of(&rebuild_step(step, 0, true)?);
-            Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
-        });
+        let widened = within(&program.pc_relatives, range, |pc_relative| pc_relative.address)
+            .filter(|&at| self.wide[at]);
+        let steps =
+            widened.flat_map(|index| &program.pc_relatives[index].steps).filter_map(|step| {
+                let size = size_of(&rebuild_step(step, 0, true)?);
+                Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
+            });
         changes.clear();
         changes.reserve(self.own_edits.len());
         changes.extend(edited);
@@ -138,7 +139,7 @@ impl Layout<'_> {
 /// Puts both lists into `merged`, in the order in which they are laid out. The edits are many and
 /// nearly in order, so they are not sorted along with the rest in each round.
 fn merge(edited: &mut [Piece], mut routed: Vec<Piece>, merged: &mut Vec<Piece>) {
-    let key = |it: &Piece| (it.old, it.old_size, matches!(it.content, Content::Lead(_)));
+    let key = |it: &Piece| (it.old, it.old_size, matches!(it.content, Content::Inserted(_)));
     edited.sort_by_key(key);
     routed.sort_by_key(key);
     merged.clear();
@@ -151,14 +152,14 @@ fn merge(edited: &mut [Piece], mut routed: Vec<Piece>, merged: &mut Vec<Piece>) 
     merged.extend(routed);
 }
 
-/// Gives the new end of the unit.
+/// Gives the new end of the group.
 fn add_pieces(
     analysis: &Analysis,
     changes: &[Piece],
     resized: bool,
     pieces: &mut Vec<Piece>,
 ) -> u64 {
-    let mut new = analysis.unit.start;
+    let mut new = analysis.group.start;
     pieces.reserve(2 * changes.len());
     let mut add = |piece: Piece| {
         pieces.push(Piece { new, ..piece });
@@ -166,7 +167,7 @@ fn add_pieces(
         new
     };
     let mut changes = changes.iter().peekable();
-    let (members, mut end) = (analysis.members(), analysis.unit.start);
+    let (members, mut end) = (analysis.members(), analysis.group.start);
     for (index, function) in members.iter().enumerate() {
         let mut old = function.start;
         if let Some(prologue) = changes.next_if(|change| change.old == old && change.old_size == 0)

@@ -6,21 +6,21 @@ use gfxpatch_isa::Flow;
 use gfxpatch_object::Relocation;
 use gfxpatch_targets::machine::{Reason, WORD};
 
-use super::map::{Content, Piece, UnitMap};
-use super::route::{Aim, Route, Routes, lead_in};
-use super::{Failure, Obstacle, Placement};
-use crate::analysis::{Demand, Whole};
+use super::map::{Content, GroupMap, Piece};
+use super::route::{Aim, Route, Routes, prefix_size};
+use super::{Failure, Layout, Obstacle};
+use crate::analysis::{Demand, ModuleAnalyses};
 use crate::budget::Budget;
 use crate::ir::{Control, rebuild_step};
 
 pub const OUT_OF_REACH: &str = "this branch cannot be made to reach its target";
 
-/// Why an attempt at placement did not work.
+/// Why an attempt at layout did not work.
 pub enum Shortfall {
-    /// These builders need longer constants.
+    /// These PC-relative addresses need longer constants.
     Narrow(Vec<usize>),
     /// No space is in reach for the trampolines of these edits.
-    Homeless(Vec<usize>),
+    Unplaced(Vec<usize>),
     Failed(Failure),
 }
 
@@ -31,7 +31,7 @@ pub struct Links {
     pub demands: Vec<(usize, Demand)>,
     pub forwarded: Vec<(usize, u64)>,
     pub failure: Failure,
-    /// The builders whose constants do not fit.
+    /// The PC-relative addresses whose constants do not fit.
     narrow: Vec<usize>,
 }
 
@@ -50,25 +50,29 @@ impl Links {
     }
 }
 
-impl<'p> Placement<'p> {
+impl<'p> Layout<'p> {
     pub(super) fn link(
         self,
-        whole: &'p Whole<'p>,
+        module: &'p ModuleAnalyses<'p>,
         wide: &[bool],
         budget: &Budget,
     ) -> Result<Self, Shortfall> {
         let program = self.program;
-        let shares = budget.shares(program.builders.len(), |at| program.builders[at].address);
-        let mut links =
-            budget.joined(&shares, |share| self.link_builders(share.clone(), wide), Links::append);
+        let shards =
+            budget.shards(program.pc_relatives.len(), |at| program.pc_relatives[at].address);
+        let mut links = budget.joined(
+            &shards,
+            |shard| self.link_pc_relatives(shard.clone(), wide),
+            Links::append,
+        );
         if !links.narrow.is_empty() {
             return Err(Shortfall::Narrow(links.narrow));
         }
         for place in program.object.relocations.iter().flat_map(Relocation::words) {
             refuse_if_replaced(self.map_at(place), place, &mut links);
         }
-        for (unit, body) in self.bodies.iter().enumerate() {
-            body.routes.iter().for_each(|routes| self.link_routes(unit, routes, &mut links));
+        for (group, body) in self.bodies.iter().enumerate() {
+            body.routes.iter().for_each(|routes| self.link_routes(group, routes, &mut links));
         }
         for trampoline in &self.trampolines {
             let site = self.edits.list[trampoline.edit].address;
@@ -79,8 +83,8 @@ impl<'p> Placement<'p> {
                 None => links.refuse(site, OUT_OF_REACH),
             }
         }
-        self.link_porches(whole, &mut links);
-        links.append(self.link_forwarding(whole, budget));
+        self.link_entry_thunks(module, &mut links);
+        links.append(self.link_forwarding(module, budget));
         let Links { words, demands, forwarded, failure, .. } = links;
         match failure.obstacles.is_empty() {
             true => Ok(Self { links: words, demands, forwarded, ..self }),
@@ -88,25 +92,32 @@ impl<'p> Placement<'p> {
         }
     }
 
-    fn link_builders(&self, share: Range<usize>, wide: &[bool]) -> Links {
+    fn link_pc_relatives(&self, shard: Range<usize>, wide: &[bool]) -> Links {
         let (program, mut links) = (self.program, Links::default());
-        for (index, builder) in share.clone().zip(&program.builders[share]) {
-            let unit = program.unit_at(builder.address);
-            let map = self.map_of(unit);
-            for address in builder.steps.iter().map(|step| step.address).chain([builder.address]) {
+        for (index, pc_relative) in shard.clone().zip(&program.pc_relatives[shard]) {
+            let group = program.group_at(pc_relative.address);
+            let map = self.map_of(group);
+            for address in
+                pc_relative.steps.iter().map(|step| step.address).chain([pc_relative.address])
+            {
                 refuse_if_replaced(map, address, &mut links);
             }
-            let base = map.after_lead(builder.address) + (builder.base - builder.address);
-            let target = builder.new_target(|label| map.start(label), |old| self.pointer(old));
+            let base =
+                map.after_insertion(pc_relative.address) + (pc_relative.base - pc_relative.address);
+            let target = pc_relative.new_target(|label| map.start(label), |old| self.pointer(old));
             let distance = target.wrapping_sub(base) as i64;
-            if distance == builder.target.wrapping_sub(builder.base) as i64 && !wide[index] {
+            if distance == pc_relative.target.wrapping_sub(pc_relative.base) as i64 && !wide[index]
+            {
                 continue;
             }
-            let steps = builder.steps.iter().map(|step| {
+            let steps = pc_relative.steps.iter().map(|step| {
                 let instruction = rebuild_step(step, distance, wide[index])?;
-                Some((map.after_lead(step.address), instruction.words().to_vec()))
+                Some((map.after_insertion(step.address), instruction.words().to_vec()))
             });
-            match steps.collect::<Option<Vec<_>>>().filter(|_| builder.reach.contains(&distance)) {
+            match steps
+                .collect::<Option<Vec<_>>>()
+                .filter(|_| pc_relative.reach.contains(&distance))
+            {
                 Some(steps) => links.words.extend(steps),
                 None => links.narrow.push(index),
             }
@@ -114,14 +125,14 @@ impl<'p> Placement<'p> {
         links
     }
 
-    fn link_routes(&self, unit: usize, routes: &Routes, links: &mut Links) {
-        let (machine, map) = (self.program.machine, self.map_of(unit));
+    fn link_routes(&self, group: usize, routes: &Routes, links: &mut Links) {
+        let (machine, map) = (self.program.machine, self.map_of(group));
         for (&address, (control, route)) in &routes.branches {
             if let Route::Long { pair, .. } = route {
-                links.demands.push((unit, pair.demand));
+                links.demands.push((group, pair.demand));
             }
             match self.routed_branch(map, control, *route) {
-                Ok(words) => links.words.push((map.after_lead(address), words)),
+                Ok(words) => links.words.push((map.after_insertion(address), words)),
                 Err(reason) => links.refuse(address, reason),
             }
         }
@@ -140,16 +151,16 @@ impl<'p> Placement<'p> {
 
     fn routed_branch(
         &self,
-        map: UnitMap,
+        map: GroupMap,
         control: &Control,
         route: Route,
     ) -> Result<Vec<u32>, Reason> {
         let (program, machine) = (self.program, self.program.machine);
-        let (start, end) = (map.after_lead(control.address), map.end(control.end()));
+        let (start, end) = (map.after_insertion(control.address), map.end(control.end()));
         let aimed_at = |target: u64| match control.flow {
             Flow::OffsetJump => machine.short_jump(start, target),
             _ => machine.refit(
-                program.texts[program.units[program.unit_at(control.address)].text]
+                program.texts[program.groups[program.group_at(control.address)].text]
                     .word(control.address)?,
                 start,
                 target,
@@ -159,7 +170,7 @@ impl<'p> Placement<'p> {
         match route {
             Route::Short(aim) => words.push(aimed_at(aim.address(map)).ok_or(OUT_OF_REACH)?),
             Route::Long { pair, .. } => {
-                let jump = start + lead_in(control);
+                let jump = start + prefix_size(control);
                 if jump > start {
                     words.push(aimed_at(jump).ok_or(OUT_OF_REACH)?);
                     words.push(machine.short_jump(jump - WORD, end).ok_or(OUT_OF_REACH)?);
@@ -179,9 +190,9 @@ impl<'p> Placement<'p> {
 }
 
 /// An edit must not have replaced an instruction that is to be updated.
-fn refuse_if_replaced(map: UnitMap, address: u64, links: &mut Links) {
+fn refuse_if_replaced(map: GroupMap, address: u64, links: &mut Links) {
     let is_replaced =
-        |piece: &&Piece| matches!(piece.content, Content::Edited(_) | Content::Detoured);
+        |piece: &&Piece| matches!(piece.content, Content::Edited(_) | Content::OutOfLine);
     if let Some(piece) = map.piece(address).filter(is_replaced) {
         links.refuse(
             piece.old,

@@ -1,16 +1,16 @@
 //! Where each byte of the old code went.
 
-use super::Placement;
+use super::Layout;
 use crate::ir::Ending;
 
-const SIGNPOST_SPACING: usize = 16;
+const INDEX_SPACING: usize = 16;
 
 /// A run of old bytes, and the run of new ones that stands for it.
 #[derive(Debug, Clone, Copy)]
 pub struct Piece {
     pub old: u64,
     pub old_size: u64,
-    /// Before its unit is moved.
+    /// Before its group is moved.
     pub new: u64,
     pub size: u64,
     pub content: Content,
@@ -27,7 +27,7 @@ impl Piece {
     }
 
     pub fn is_edit(&self) -> bool {
-        matches!(self.content, Content::Edited(_) | Content::Lead(_))
+        matches!(self.content, Content::Edited(_) | Content::Inserted(_))
     }
 }
 
@@ -38,42 +38,42 @@ pub enum Content {
     /// The words of the edit with this index.
     Edited(usize),
     /// The same, where they go before an instruction and take the branches to it.
-    Lead(usize),
+    Inserted(usize),
     /// A branch to a trampoline.
-    Detoured,
+    OutOfLine,
     /// Other words that depend on the final addresses.
     Linked,
     /// What follows a function that ends in this way.
     Padding(Ending),
 }
 
-/// The pieces of one unit, in the order of their old addresses. An address outside them has not
+/// The pieces of one group, in the order of their old addresses. An address outside them has not
 /// moved.
 #[derive(Clone, Copy)]
-pub struct UnitMap<'p> {
+pub struct GroupMap<'p> {
     pub pieces: &'p [Piece],
-    signposts: &'p [u64],
+    sparse_index: &'p [u64],
     /// What is added to each new address. It wraps.
     pub shift: u64,
 }
 
-impl<'p> UnitMap<'p> {
-    pub fn unmoved(pieces: &'p [Piece], signposts: &'p [u64]) -> Self {
-        Self { pieces, signposts, shift: 0 }
+impl<'p> GroupMap<'p> {
+    pub fn unmoved(pieces: &'p [Piece], sparse_index: &'p [u64]) -> Self {
+        Self { pieces, sparse_index, shift: 0 }
     }
 
     fn up_to(&self, old: u64) -> &'p [Piece] {
-        // Symbols and pointers ask for the ends of the unit.
+        // Symbols and pointers ask for the ends of the group.
         let count = match self.pieces {
             [first, second, ..] if old < second.old => usize::from(first.old <= old),
             [rest @ .., last, padding] if last.old <= old => {
                 rest.len() + 1 + usize::from(padding.old <= old)
             }
-            all if self.signposts.is_empty() => all.partition_point(|piece| piece.old <= old),
+            all if self.sparse_index.is_empty() => all.partition_point(|piece| piece.old <= old),
             all => {
-                let first = self.signposts.partition_point(|&post| post <= old) * SIGNPOST_SPACING;
+                let first = self.sparse_index.partition_point(|&post| post <= old) * INDEX_SPACING;
                 // Unlike those of a search, these loads do not wait for each other.
-                let near = all[first..].iter().take(SIGNPOST_SPACING);
+                let near = all[first..].iter().take(INDEX_SPACING);
                 first + near.filter(|piece| piece.old <= old).count()
             }
         };
@@ -89,18 +89,18 @@ impl<'p> UnitMap<'p> {
     }
 
     /// Where a branch to the instruction at `old` now lands. For a site, that is the start of its
-    /// replacement or of its lead.
+    /// replacement or of its insertion.
     pub fn start(&self, old: u64) -> u64 {
         match self.up_to(old) {
-            [.., lead, _] if lead.old == old && matches!(lead.content, Content::Lead(_)) => {
+            [.., lead, _] if lead.old == old && matches!(lead.content, Content::Inserted(_)) => {
                 self.start_of(lead)
             }
             all => self.follow(all.last(), old),
         }
     }
 
-    /// Like [`Self::start`], but where the instruction itself is if it has a lead.
-    pub fn after_lead(&self, old: u64) -> u64 {
+    /// Like [`Self::start`], but where the instruction itself is if it has an insertion.
+    pub fn after_insertion(&self, old: u64) -> u64 {
         self.follow(self.up_to(old).last(), old)
     }
 
@@ -120,7 +120,7 @@ impl<'p> UnitMap<'p> {
 
     /// Like [`Self::start`], but before anything that was inserted there, such as a prologue.
     pub fn entry(&self, old: u64) -> u64 {
-        // It is mostly the unit's own start.
+        // It is mostly the group's own start.
         let before = match self.pieces.first() {
             Some(first) if first.old == old => 0,
             _ => old.checked_sub(1).map_or(0, |before| self.up_to(before).len()),
@@ -144,35 +144,35 @@ impl<'p> UnitMap<'p> {
 
 /// The old address of every few pieces of a huge function, and nothing for a smaller one. A search
 /// of the pieces themselves would miss the cache at most steps.
-pub fn signposts(pieces: &[Piece]) -> Box<[u64]> {
-    let posted = if pieces.len() > SIGNPOST_SPACING.pow(2) { pieces } else { &[] };
-    posted.iter().step_by(SIGNPOST_SPACING).skip(1).map(|piece| piece.old).collect()
+pub fn sparse_index(pieces: &[Piece]) -> Box<[u64]> {
+    let posted = if pieces.len() > INDEX_SPACING.pow(2) { pieces } else { &[] };
+    posted.iter().step_by(INDEX_SPACING).skip(1).map(|piece| piece.old).collect()
 }
 
 /// The same questions, for any address of the object.
-impl Placement<'_> {
-    pub(super) fn map_of(&self, unit: usize) -> UnitMap<'_> {
-        self.bodies.get(unit).map_or(UnitMap::unmoved(&[], &[]), |body| UnitMap {
+impl Layout<'_> {
+    pub(super) fn map_of(&self, group: usize) -> GroupMap<'_> {
+        self.bodies.get(group).map_or(GroupMap::unmoved(&[], &[]), |body| GroupMap {
             shift: body.shift,
             ..body.map(&self.pieces)
         })
     }
 
-    pub fn map_at(&self, old: u64) -> UnitMap<'_> {
-        self.map_of(self.program.unit_at(old))
+    pub fn map_at(&self, old: u64) -> GroupMap<'_> {
+        self.map_of(self.program.group_at(old))
     }
 
-    /// See [`UnitMap::start`].
+    /// See [`GroupMap::start`].
     pub fn start(&self, old: u64) -> u64 {
         self.map_at(old).start(old)
     }
 
-    /// See [`UnitMap::entry`].
+    /// See [`GroupMap::entry`].
     pub fn entry(&self, old: u64) -> u64 {
         self.map_at(old).entry(old)
     }
 
-    /// See [`UnitMap::end`].
+    /// See [`GroupMap::end`].
     pub fn end(&self, old: u64) -> u64 {
         self.map_at(old.saturating_sub(1)).end(old)
     }
@@ -180,7 +180,7 @@ impl Placement<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Content, Piece, UnitMap, signposts};
+    use super::{Content, GroupMap, Piece, sparse_index};
 
     #[test]
     fn uneven_pieces_are_found() {
@@ -189,11 +189,11 @@ mod tests {
         for spread in spreads {
             let piece = |at| Piece::new(8 + spread(at), 0, 0, Content::Kept);
             let pieces = Vec::from_iter((0..1000).map(piece));
-            let signposts = signposts(&pieces);
+            let sparse_index = sparse_index(&pieces);
             let around = pieces.iter().flat_map(|piece| piece.old - 1..=piece.old + 1);
             for old in around.chain([0, u64::MAX]) {
                 let expected = pieces.iter().filter(|piece| piece.old <= old).count();
-                assert_eq!(UnitMap::unmoved(&pieces, &signposts).up_to(old).len(), expected);
+                assert_eq!(GroupMap::unmoved(&pieces, &sparse_index).up_to(old).len(), expected);
             }
         }
     }

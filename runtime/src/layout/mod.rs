@@ -8,10 +8,10 @@
 mod account;
 mod arrange;
 mod body;
+mod emit;
 mod forward;
 mod link;
 mod map;
-mod paint;
 mod request;
 mod route;
 mod space;
@@ -29,7 +29,7 @@ pub use trampoline::{fit_in_room, has_room, runs_into_prologue};
 use crate::analysis::Demand;
 use crate::ir::{Edits, Kind, Program};
 
-/// An instruction that stands in the way of placement.
+/// An instruction that stands in the way of layout.
 pub struct Obstacle {
     pub address: u64,
     pub reason: Reason,
@@ -44,7 +44,7 @@ impl Obstacle {
 #[derive(Default)]
 pub struct Failure {
     pub obstacles: Vec<Obstacle>,
-    /// The units that had to move, but could leave no jump or reach no address from there.
+    /// The groups that had to move, but could leave no jump or reach no address from there.
     /// They may yet do with trampolines.
     pub stuck: Vec<usize>,
 }
@@ -56,12 +56,12 @@ impl From<Vec<Obstacle>> for Failure {
 }
 
 /// The new place of all code.
-pub struct Placement<'p> {
+pub struct Layout<'p> {
     program: &'p Program<'p>,
     edits: &'p Edits,
-    /// One for each unit.
+    /// One for each group.
     bodies: Vec<Body>,
-    /// One list for each share of the units.
+    /// One list for each shard of the groups.
     pieces: Vec<Vec<Piece>>,
     /// Words that depend on the final addresses, by their new address.
     links: Vec<(u64, Vec<u32>)>,
@@ -69,14 +69,14 @@ pub struct Placement<'p> {
     pub forwarded: Vec<(usize, u64)>,
     trampolines: Vec<Trampoline>,
     /// The prologues of pinned kernels, in order. Each ends in a jump to its kernel.
-    porches: Vec<Trampoline>,
+    entry_thunks: Vec<Trampoline>,
     /// The new segment with its end padding. Empty if all fits in the old ones.
-    pub annex: Range<u64>,
-    /// What long jumps need from the kernels that run the unit with this index.
+    pub segment: Range<u64>,
+    /// What long jumps need from the kernels that run the group with this index.
     pub demands: Vec<(usize, Demand)>,
 }
 
-impl Placement<'_> {
+impl Layout<'_> {
     /// What an address becomes where it is held as a value. A device function keeps its own.
     pub fn pointer(&self, old: u64) -> u64 {
         let function = self.program.function_at(old).map(|index| &self.program.functions[index]);
@@ -90,11 +90,15 @@ impl Placement<'_> {
     }
 
     /// Where the prologue of the pinned kernel at `start` lies, if it has been given one.
-    pub fn porch(&self, start: u64) -> Option<Range<u64>> {
-        let found =
-            self.porches.binary_search_by_key(&start, |porch| self.edits.list[porch.edit].address);
-        let porch = self.porches[found.ok()?];
-        Some(porch.address..porch.address + Trampoline::size(&self.edits.list[porch.edit]))
+    pub fn entry_thunk(&self, start: u64) -> Option<Range<u64>> {
+        let found = self
+            .entry_thunks
+            .binary_search_by_key(&start, |entry_thunk| self.edits.list[entry_thunk.edit].address);
+        let entry_thunk = self.entry_thunks[found.ok()?];
+        Some(
+            entry_thunk.address
+                ..entry_thunk.address + Trampoline::size(&self.edits.list[entry_thunk.edit]),
+        )
     }
 
     /// The old address of each site whose patch lies out of line, and where that patch is.
@@ -108,16 +112,16 @@ impl Placement<'_> {
     /// The new code that lies away from the old address that it serves: trampolines, the prologues
     /// of pinned kernels, and the jumps of functions that have moved.
     pub fn apart(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
-        let porches = self.porches.iter().map(|porch| {
-            let edit = &self.edits.list[porch.edit];
+        let entry_thunks = self.entry_thunks.iter().map(|entry_thunk| {
+            let edit = &self.edits.list[entry_thunk.edit];
             let size = edit.size() + self.program.machine.far_jump_size(false);
-            (edit.address, porch.address..porch.address + size)
+            (edit.address, entry_thunk.address..entry_thunk.address + size)
         });
         let jumps = self.forwarded.iter().map(|&(function, size)| {
             let start = self.program.functions[function].start;
             (start, start..start + size)
         });
-        self.trampolines().chain(porches).chain(jumps)
+        self.trampolines().chain(entry_thunks).chain(jumps)
     }
 
     /// Whether any instruction has a new address.
@@ -130,10 +134,10 @@ impl Placement<'_> {
     }
 
     pub fn moved_functions(&self) -> usize {
-        let units = self.program.units.iter().zip(&self.bodies).enumerate();
+        let groups = self.program.groups.iter().zip(&self.bodies).enumerate();
         let moved =
-            units.filter(|(_, (_, body))| body.is_rewritten()).map(|(index, (unit, body))| {
-                let others = self.program.members(unit)[1..].iter();
+            groups.filter(|(_, (_, body))| body.is_rewritten()).map(|(index, (group, body))| {
+                let others = self.program.members(group)[1..].iter();
                 let others = others.filter(|it| self.map_of(index).entry(it.start) != it.start);
                 usize::from(body.shift != 0) + others.count()
             });

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use gfxpatch_isa::Flow;
-use gfxpatch_targets::machine::{Scalars, WORD};
+use gfxpatch_targets::machine::{SgprSet, WORD};
 
-use super::map::{Content, Piece, UnitMap};
+use super::map::{Content, GroupMap, Piece};
 use super::{Edits, Obstacle};
 use crate::analysis::{Analysis, Scratch};
 use crate::ir::{Control, within};
@@ -28,7 +28,7 @@ pub enum Aim {
 }
 
 impl Aim {
-    pub fn address(self, map: UnitMap) -> u64 {
+    pub fn address(self, map: GroupMap) -> u64 {
         match self {
             Self::Old(old) => map.start(old),
             Self::Island(before, slot) => map.entry(before) + (1 + slot as u64) * WORD,
@@ -42,7 +42,7 @@ pub enum Route {
     Long { pair: Scratch, size: u64 },
 }
 
-/// The branches of a unit that do not simply keep their instruction.
+/// The branches of a group that do not simply keep their instruction.
 #[derive(Default)]
 pub struct Routes {
     pub branches: BTreeMap<u64, (Control, Route)>,
@@ -50,14 +50,14 @@ pub struct Routes {
     /// The slot of each island that leads to some aim.
     slots: HashMap<(u64, Aim), usize>,
     /// The instructions before which an island may stand.
-    shores: Option<Vec<u64>>,
+    island_points: Option<Vec<u64>>,
     /// Where they lie in this round, once a hop has asked.
-    new_shores: Option<Vec<u64>>,
+    new_island_points: Option<Vec<u64>>,
 }
 
 /// The words before a long jump that has a condition or makes a call: the branch itself, aimed at
 /// the jump, and a branch over the jump.
-pub fn lead_in(control: &Control) -> u64 {
+pub fn prefix_size(control: &Control) -> u64 {
     if control.continues() { control.end() - control.address + WORD } else { 0 }
 }
 
@@ -100,11 +100,11 @@ impl Routes {
         &mut self,
         analysis: &Analysis,
         edits: &Edits,
-        map: UnitMap,
+        map: GroupMap,
         margin: i64,
     ) -> Result<bool, Obstacle> {
         let reach = analysis.program.machine.reach();
-        self.new_shores = None;
+        self.new_island_points = None;
         let slack = |from: u64, aim: Aim| {
             let distance = aim.address(map).wrapping_sub(from + WORD) as i64;
             (reach - WORD as i64 - distance).min(reach + distance)
@@ -115,14 +115,14 @@ impl Routes {
         let may_be_tight = |control: &&Control| {
             control.target().is_some_and(|to| to.abs_diff(control.address) as i64 >= near)
         };
-        let controls = analysis.program.controls_in(analysis.unit.range()).iter();
+        let controls = analysis.program.controls_in(analysis.group.range()).iter();
         let branches = controls.filter(may_be_tight).filter_map(|control| {
             let aim = match self.branches.get(&control.address) {
                 Some((_, Route::Short(aim))) => *aim,
                 Some((_, Route::Long { .. })) => return None,
                 None => Aim::Old(control.short_target()?),
             };
-            Some((*control, aim, slack(map.after_lead(control.address), aim)))
+            Some((*control, aim, slack(map.after_insertion(control.address), aim)))
         });
         let tight: Vec<_> = branches.filter(|branch| branch.2 < margin).collect();
         let slots = self.islands.iter().flat_map(|(&before, aims)| {
@@ -145,7 +145,7 @@ impl Routes {
                 Some(route) => route,
                 None if slack >= 0 => continue,
                 None => Route::Short(
-                    self.hop(analysis, edits, map, map.after_lead(control.address), aim)
+                    self.hop(analysis, edits, map, map.after_insertion(control.address), aim)
                         .ok_or(lost(control.address))?,
                 ),
             };
@@ -164,26 +164,28 @@ impl Routes {
         &mut self,
         analysis: &Analysis,
         edits: &Edits,
-        map: UnitMap,
+        map: GroupMap,
         mut from: u64,
         aim: Aim,
     ) -> Option<Aim> {
         // The rest of the reach is left for the islands that are yet to come between.
         let stride = analysis.program.machine.reach() as u64 / 4 * 3;
-        let shores = self.shores.get_or_insert_with(|| shores(analysis, edits));
-        let new_shores = (self.new_shores)
-            .get_or_insert_with(|| shores.iter().map(|&shore| map.start(shore)).collect());
+        let island_points =
+            self.island_points.get_or_insert_with(|| island_points(analysis, edits));
+        let new_island_points = (self.new_island_points)
+            .get_or_insert_with(|| island_points.iter().map(|&point| map.start(point)).collect());
         let (to, mut chain) = (aim.address(map), Vec::new());
         while from.abs_diff(to) > stride {
-            let first_from = |address: u64| new_shores.partition_point(|&shore| shore < address);
-            let shore = match to > from {
+            let first_from =
+                |address: u64| new_island_points.partition_point(|&point| point < address);
+            let point = match to > from {
                 true => (first_from((from + stride) / GRID * GRID).checked_sub(1))
-                    .filter(|&shore| new_shores[shore] > from)?,
+                    .filter(|&point| new_island_points[point] > from)?,
                 false => Some(first_from((from - stride).next_multiple_of(GRID)))
-                    .filter(|&shore| new_shores.get(shore).is_some_and(|&new| new < from))?,
+                    .filter(|&point| new_island_points.get(point).is_some_and(|&new| new < from))?,
             };
-            chain.push(shores[shore]);
-            from = new_shores[shore];
+            chain.push(island_points[point]);
+            from = new_island_points[point];
         }
         Some(chain.into_iter().rev().fold(aim, |next, before| {
             let aims = self.islands.entry(before).or_default();
@@ -203,36 +205,36 @@ fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
     if analysis.program.machine.far_jump_harms(live) {
         return None;
     }
-    let pair = analysis.borrow_scalars(2, live, Scalars::used_by(&branch).1)?;
+    let pair = analysis.borrow_sgprs(2, live, SgprSet::used_by(&branch).1)?;
     Some(Route::Long {
         pair,
-        size: lead_in(control) + analysis.program.machine.far_jump_size(pair.needs_drain),
+        size: prefix_size(control) + analysis.program.machine.far_jump_size(pair.needs_drain),
     })
 }
 
 /// Instructions before which a branch parts nothing that belongs together.
-fn shores(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
-    let (program, range) = (analysis.program, analysis.unit.range());
+fn island_points(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
+    let (program, range) = (analysis.program, analysis.group.range());
     let guards = &edits.together[within(&edits.together, range, |run| run.0)];
     let mut runs = guards.to_vec();
     runs.sort_unstable();
     let (mut runs, mut busy_until) = (runs.into_iter().peekable(), 0);
-    let mut shores: Vec<u64> = Vec::new();
+    let mut island_points: Vec<u64> = Vec::new();
     for function in analysis.members() {
         for address in (function.start..function.end).step_by(WORD as usize).skip(1) {
             while let Some(run) = runs.next_if(|run| run.0 < address) {
                 busy_until = busy_until.max(run.1);
             }
             if address > busy_until
-                && shores.last().is_none_or(|last| last + SPACING <= address)
+                && island_points.last().is_none_or(|last| last + SPACING <= address)
                 && program.texts[function.text].starts_instruction(address)
                 && program.controls_in(address..address + 1).is_empty()
                 && !program.is_step(address)
                 && program.clause_over(function, address, |start| edits.touches(start)).is_none()
             {
-                shores.push(address);
+                island_points.push(address);
             }
         }
     }
-    shores
+    island_points
 }

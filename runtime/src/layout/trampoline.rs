@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use gfxpatch_targets::machine::{Machine, WORD};
 
 use super::Edits;
-use crate::ir::{Edit, Ending, Function, Program, Unit};
+use crate::ir::{Edit, Ending, Function, FunctionGroup, Program};
 
 /// The words of an edit, and a branch back to the instruction after its site.
 #[derive(Debug, Clone, Copy)]
@@ -42,8 +42,8 @@ fn room(function: &Function) -> std::ops::Range<u64> {
 }
 
 /// Whether trampolines in reserved room are worth trying: something grows, and only where there is room.
-pub fn has_room(program: &Program, unit: &Unit, edits: &Edits) -> bool {
-    let members = program.members(unit).iter();
+pub fn has_room(program: &Program, group: &FunctionGroup, edits: &Edits) -> bool {
+    let members = program.members(group).iter();
     let mut growing =
         members.filter(|function| edits.resizing(function.start..function.end).next().is_some());
     let is_roomy = |function: &Function| !room(function).is_empty();
@@ -53,9 +53,13 @@ pub fn has_room(program: &Program, unit: &Unit, edits: &Edits) -> bool {
 
 /// A trampoline for each edit that changes size, in the room of its own function. `None` if some
 /// room is too small or out of reach.
-pub fn fit_in_room(program: &Program, unit: &Unit, edits: &Edits) -> Option<Vec<Trampoline>> {
+pub fn fit_in_room(
+    program: &Program,
+    group: &FunctionGroup,
+    edits: &Edits,
+) -> Option<Vec<Trampoline>> {
     let mut trampolines = Vec::new();
-    for function in program.members(unit) {
+    for function in program.members(group) {
         let mut room = room(function);
         for index in edits.resizing(function.start..function.limit) {
             let (edit, address) = (&edits.list[index], room.start);
@@ -69,11 +73,11 @@ pub fn fit_in_room(program: &Program, unit: &Unit, edits: &Edits) -> Option<Vec<
 }
 
 /// Whether code would run on into a prologue that stood inline. Only a launch may run one.
-pub fn runs_into_prologue(program: &Program, unit: &Unit, edits: &Edits) -> bool {
+pub fn runs_into_prologue(program: &Program, group: &FunctionGroup, edits: &Edits) -> bool {
     let has_prologue =
         |start| edits.list[edits.within(start..start + 1)].iter().any(Edit::is_prologue);
     program
-        .members(unit)
+        .members(group)
         .windows(2)
         .any(|pair| pair[0].ending == Ending::RunsOn && has_prologue(pair[1].start))
 }

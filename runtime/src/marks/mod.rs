@@ -9,7 +9,7 @@ use gfxpatch_targets::machine::{Sequence, size_of};
 use gfxpatch_targets::timing::{Classes, Marks, Timing};
 
 use crate::Target;
-use crate::ir::{Block, Graph, relative_target};
+use crate::ir::{BasicBlock, Cfg, relative_target};
 
 /// Even straight-line code keeps no more marks than this, which bounds the work for each.
 const LONGEST_LIST: usize = 256;
@@ -210,13 +210,13 @@ impl AsyncMarks {
         items: &[Item],
         wave: WaveSize,
     ) -> Result<Vec<(u64, Instruction)>, (u64, String)> {
-        let (graph, cap) = (graph_of(items), self.marks.cap);
+        let (cfg, cap) = (cfg_of(items), self.marks.cap);
         let last = vec![DONE; self.marks.operations.len()];
         let empty = Rc::new(State { last, marks: Vec::new(), is_cut: false });
-        let mut results = vec![Ok(Vec::new()); graph.blocks.len()];
+        let mut results = vec![Ok(Vec::new()); cfg.blocks.len()];
         let mut budget = MOST_PASSES * items.len();
         let transfer = |index: usize, mut state: Rc<State>| {
-            let Block { start, end, .. } = graph.blocks[index];
+            let BasicBlock { start, end, .. } = cfg.blocks[index];
             budget = budget.saturating_sub((end - start) as usize);
             if budget == 0 {
                 let reason = "the branches around this are too tangled to follow";
@@ -236,11 +236,11 @@ impl AsyncMarks {
             if new == old { old } else { Rc::new(old.join(&new, cap)) }
         };
         // Any block that nothing leads to may start a function.
-        let mut is_entry = vec![true; graph.blocks.len()];
-        let successors = (0..graph.blocks.len()).flat_map(|block| graph.successors(block));
+        let mut is_entry = vec![true; cfg.blocks.len()];
+        let successors = (0..cfg.blocks.len()).flat_map(|block| cfg.successors(block));
         successors.for_each(|block| is_entry[block] = block == 0);
-        let entries = (0..graph.blocks.len()).filter(|&block| is_entry[block]);
-        graph.forward(entries.map(|block| (block, empty.clone())), transfer, join);
+        let entries = (0..cfg.blocks.len()).filter(|&block| is_entry[block]);
+        cfg.forward(entries.map(|block| (block, empty.clone())), transfer, join);
         Ok(results.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
     }
 
@@ -328,34 +328,34 @@ impl AsyncMarks {
 }
 
 /// The blocks of `items`, with their indexes as addresses.
-fn graph_of(items: &[Item]) -> Graph {
+fn cfg_of(items: &[Item]) -> Cfg {
     let flow = |item: &Item| match item.kind {
         Kind::Instruction { flow, .. } => flow,
         _ => Flow::Next,
     };
     let runs =
         items.chunk_by(|a, b| flow(a) == Flow::Next && !matches!(b.kind, Kind::Label { .. }));
-    let mut graph = Graph::default();
+    let mut cfg = Cfg::default();
     for run in runs {
-        let start = graph.blocks.last().map_or(0, |block| block.end);
+        let start = cfg.blocks.last().map_or(0, |block| block.end);
         let end = start + run.len() as u64;
         let next = items.get(end as usize).map(|item| &item.kind);
         let continues = run.last().is_some_and(|last| crate::ir::continues(flow(last)))
             && !matches!(next, None | Some(Kind::Label { starts_function: true }));
-        graph.push(start..end, None, continues, false);
+        cfg.push(start..end, None, continues, false);
     }
-    for index in 0..graph.blocks.len() {
+    for index in 0..cfg.blocks.len() {
         // A callee's marks are its own, so no call is followed.
         if let Kind::Instruction { flow, target: Some(place), .. } =
-            items[graph.blocks[index].end as usize - 1].kind
+            items[cfg.blocks[index].end as usize - 1].kind
             && !matches!(flow, Flow::Call | Flow::IndirectCall)
         {
             let first = items.partition_point(|item| item.place < place);
             let stays = items
                 .get(first)
                 .is_some_and(|item| matches!(item.kind, Kind::Label { starts_function: false }));
-            graph.set_targets(index, stays.then(|| graph.block_at(first as u64)));
+            cfg.set_targets(index, stays.then(|| cfg.block_at(first as u64)));
         }
     }
-    graph
+    cfg
 }

@@ -8,7 +8,7 @@ use crate::analysis::Analysis;
 use crate::analysis::hazards::{Found, Remedy};
 use crate::ir::{Edits, Function, Program, Unreached};
 
-/// Whether placement has to refit the instruction, which therefore cannot become part of an edit.
+/// Whether layout has to refit the instruction, which therefore cannot become part of an edit.
 fn holds_address(program: &Program, address: u64, instruction: &Instruction) -> bool {
     matches!(instruction.flow(), Flow::Branch | Flow::Jump | Flow::Call | Flow::OffsetJump)
         || program.role(instruction) == Some(Role::ReadsPc)

@@ -1,4 +1,4 @@
-//! Turns the sites of a unit into edits.
+//! Turns the sites of a group into edits.
 
 use gfxpatch_isa::WaveSize;
 use gfxpatch_targets::machine::Sequence;
@@ -39,7 +39,7 @@ impl Expansion {
     }
 }
 
-/// Keeps its buffers from one unit to the next.
+/// Keeps its buffers from one group to the next.
 pub struct Expander {
     book: &'static RuleBook,
     selection: Selection,
@@ -63,7 +63,7 @@ impl Expander {
         Self { repeats: (!self.selection.records_patches).then(Repeats::new), ..self }
     }
 
-    /// Adds the edits of one unit to `out`, and gives what they need from its kernels. With
+    /// Adds the edits of one group to `out`, and gives what they need from its kernels. With
     /// `for_trampolines`, an edit that changes size relies on nothing outside itself.
     pub fn expand(
         &mut self,
@@ -125,7 +125,7 @@ impl Expander {
             return;
         }
         let faults =
-            &program.faults[within(&program.faults, analysis.unit.range(), |fault| fault.0)];
+            &program.faults[within(&program.faults, analysis.group.range(), |fault| fault.0)];
         if faults.is_empty() {
             return;
         }

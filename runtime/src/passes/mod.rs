@@ -1,4 +1,4 @@
-//! Rules as the generator compiles them, and the engine that applies them to a unit of code.
+//! Rules as the generator compiles them, and the engine that applies them to a group of code.
 
 mod cures;
 mod expand;

@@ -1,7 +1,7 @@
 //! Guards on the instructions around a site.
 
 use gfxpatch_isa::{Flow, Instruction};
-use gfxpatch_targets::machine::{Planned, Port, Reason, Vectors};
+use gfxpatch_targets::machine::{OperandAccessor, Planned, Reason, VgprSet};
 use gfxpatch_targets::rules::{Context, Expected, Meets, Reads};
 
 use super::Site;
@@ -17,7 +17,7 @@ const MOST: usize = 32;
 pub(super) struct Run {
     head: Option<Head>,
     /// What the others read, if there are any. It may hold what the head reads too.
-    reads: Vectors,
+    reads: VgprSet,
     has_others: bool,
 }
 
@@ -80,7 +80,7 @@ impl Site<'_> {
         &self,
         meets: &dyn Fn(&Instruction) -> Result<Meets, Reason>,
         goals: &[u16],
-        uses: Option<(Reads, &[Port])>,
+        uses: Option<(Reads, &[OperandAccessor])>,
     ) -> Result<bool, Reason> {
         if self.is_entry {
             let first = self.first_from(self.origin().address, meets)?;
@@ -128,10 +128,10 @@ impl Site<'_> {
 
     /// Makes the head one of the others, if none of them reads what this site writes.
     #[inline(always)]
-    fn join(&self, run: &mut Run, writes: &[Port]) -> Option<()> {
+    fn join(&self, run: &mut Run, writes: &[OperandAccessor]) -> Option<()> {
         let Head { address, planned, reads, .. } = run.head.as_ref()?;
         if !std::mem::replace(&mut run.has_others, true) {
-            run.reads = Vectors::NONE;
+            run.reads = VgprSet::NONE;
         }
         // If it is another site's, its banks are part of its record.
         let origin = self.for_search().0;

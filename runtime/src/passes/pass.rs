@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 
 use gfxpatch_isa::Instruction;
-use gfxpatch_targets::machine::{Planned, Scalars, Sequence, WORD, size_of};
+use gfxpatch_targets::machine::{Planned, Sequence, SgprSet, WORD, size_of};
 
 use super::cures::{carrier_of, needs_lead, open_clauses, opens_clause};
 use super::repeats::Repeats;
@@ -148,15 +148,18 @@ impl<'p> Pass<'p> {
         let outcome = &mut Outcome::default();
         let mut settler = self.settler(&origin, true, outcome);
         let outcome = settler.offer_entry().and_then(|()| settler.settle()).map(|()| outcome);
-        let writes = self.stream.done.iter().map(|item| Scalars::used_by(&item.instruction).1);
+        let writes = self.stream.done.iter().map(|item| SgprSet::used_by(&item.instruction).1);
         self.demand =
-            self.demand.max(self.analysis.scalar_demand(writes.fold(Scalars::NONE, |a, b| a | b)));
+            self.demand.max(self.analysis.sgpr_demand(writes.fold(SgprSet::NONE, |a, b| a | b)));
         self.record(&origin, outcome);
         self.forget_from(address);
         if address == function.start {
             return None;
         }
-        self.stream.replaced().last().filter(|site| site.old().end == address && !site.is_lead)?;
+        self.stream
+            .replaced()
+            .last()
+            .filter(|site| site.old().end == address && !site.is_insertion)?;
         let prologue = self.stream.withdraw();
         let carrier = program.texts[function.text].instruction_before(address)?;
         self.expand_site(carrier, &prologue);
@@ -253,7 +256,7 @@ impl<'p> Pass<'p> {
             self.expand_site(carrier, &trailer);
             self.carried_from = self.carried_from.min(carrier);
         } else if let Some(lead) = self.stream.edits.list.last_mut() {
-            lead.is_lead = true;
+            lead.is_insertion = true;
         }
     }
 

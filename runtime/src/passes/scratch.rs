@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{File, Register, Value};
 use gfxpatch_targets::machine::{
-    Reason, Scalars, Sequence, Transfers, Vectors, WORD, for_each_vector,
+    Reason, Sequence, SgprSet, Transfers, VgprSet, WORD, for_each_vector,
 };
 use gfxpatch_targets::rules::{Context, Need};
 
@@ -15,8 +15,8 @@ const UNKNOWN_BANKS: &str = "the VGPRs that it names differ from path to path, o
 /// What the replacement of one instruction of the input has taken so far.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Held {
-    scalars: Scalars,
-    vectors: Vectors,
+    sgprs: SgprSet,
+    vgprs: VgprSet,
     /// The bytes of private memory that hold saved registers.
     spilled: u32,
     pub demand: Demand,
@@ -41,13 +41,13 @@ struct Spilled {
 }
 
 /// Scratch registers in the making.
-struct Loan<'s> {
+struct ScratchRequest<'s> {
     site: &'s Site<'s>,
     held: Held,
     may_save: bool,
     needs_drain: bool,
-    /// Whether it holds a vector register that the program also uses.
-    shares_vectors: bool,
+    /// Whether it holds a VGPR that the program also uses.
+    shares_vgprs: bool,
     parked: Vec<Parked>,
     spilled: Vec<Spilled>,
 }
@@ -65,30 +65,30 @@ impl Site<'_> {
         out: &mut Sequence,
     ) -> Result<bool, Reason> {
         let held = self.origin().held.borrow().as_deref().copied().unwrap_or_default();
-        let mut loan = Loan {
+        let mut request = ScratchRequest {
             site: self,
             held,
             may_save,
             needs_drain: false,
-            shares_vectors: false,
+            shares_vgprs: false,
             parked: Vec::new(),
             spilled: Vec::new(),
         };
         for (value, &need) in values.iter_mut().zip(needs) {
             let register = match need {
-                Need::Scalar(count) => loan.scalars(count),
-                Need::Vector(count) => loan.vectors(count, Lanes::Active),
+                Need::Scalar(count) => request.sgprs(count),
+                Need::Vector(count) => request.vgprs(count, Lanes::Active),
             };
             let Some(register) = register else {
                 self.origin().held.replace(Some(
-                    Held { has_failed: true, lacks_spill: loan.held.lacks_spill, ..held }.into(),
+                    Held { has_failed: true, lacks_spill: request.held.lacks_spill, ..held }.into(),
                 ));
                 return Ok(false);
             };
             *value = Value::Register(register);
         }
-        self.origin().held.replace(Some(Held { has_failed: false, ..loan.held }.into()));
-        loan.emit(out)?;
+        self.origin().held.replace(Some(Held { has_failed: false, ..request.held }.into()));
+        request.emit(out)?;
         Ok(true)
     }
 
@@ -109,37 +109,37 @@ impl Site<'_> {
     }
 }
 
-impl Loan<'_> {
+impl ScratchRequest<'_> {
     fn accept(&mut self, scratch: Scratch) -> Register {
         self.needs_drain |= scratch.needs_drain;
-        self.shares_vectors |= scratch.needs_drain && scratch.register.file == File::Vector;
+        self.shares_vgprs |= scratch.needs_drain && scratch.register.file == File::Vector;
         self.held.demand = self.held.demand.max(scratch.demand);
         scratch.register
     }
 
-    fn scalars(&mut self, count: u8) -> Option<Register> {
+    fn sgprs(&mut self, count: u8) -> Option<Register> {
         let (site, origin) = (self.site, self.site.origin());
-        let (reads, writes) = Scalars::used_by(site.instruction());
-        let taken = self.held.scalars | reads | writes;
+        let (reads, writes) = SgprSet::used_by(site.instruction());
+        let taken = self.held.sgprs | reads | writes;
         let live = || origin.analysis.live_before(origin.address) | site.live_later();
-        let register = match origin.analysis.borrow_scalars(count, live, taken) {
+        let register = match origin.analysis.borrow_sgprs(count, live, taken) {
             Some(found) => self.accept(found),
             None => self.park(count, taken)?,
         };
-        self.held.scalars |= Scalars::of_register(register);
+        self.held.sgprs |= SgprSet::of_register(register);
         Some(register)
     }
 
-    /// Frees live scalar registers by keeping them in the lanes of a vector register.
-    fn park(&mut self, count: u8, taken: Scalars) -> Option<Register> {
+    /// Frees live SGPRs by keeping them in the lanes of a VGPR.
+    fn park(&mut self, count: u8, taken: SgprSet) -> Option<Register> {
         let analysis = self.site.origin().analysis;
-        let victims = (analysis.program.machine.scalars.scratch - taken)
+        let victims = (analysis.program.machine.sgprs.scratch - taken)
             .first_tuple(count)
             .filter(|_| self.may_save)?;
-        let keeper = self.vectors(1, Lanes::Any)?;
-        (self.needs_drain, self.shares_vectors) = (true, true);
+        let keeper = self.vgprs(1, Lanes::Any)?;
+        (self.needs_drain, self.shares_vgprs) = (true, true);
         self.held.demand =
-            self.held.demand.max(analysis.scalar_demand(Scalars::of_register(victims)));
+            self.held.demand.max(analysis.sgpr_demand(SgprSet::of_register(victims)));
         let lanes = singles(victims).zip(0..);
         self.parked.extend(lanes.map(|(scalar, lane)| Parked {
             scalar,
@@ -150,8 +150,8 @@ impl Loan<'_> {
     }
 
     /// The registers of the site and of the input's instruction, and those that are held already.
-    fn taken_vectors(&self) -> Option<Vectors> {
-        let (site, mut taken) = (self.site, self.held.vectors);
+    fn taken_vgprs(&self) -> Option<VgprSet> {
+        let (site, mut taken) = (self.site, self.held.vgprs);
         let named = [
             (site.instruction(), site.banks()),
             (site.origin().instruction, site.origin().banks()),
@@ -162,25 +162,24 @@ impl Loan<'_> {
         is_known.then_some(taken)
     }
 
-    fn vectors(&mut self, count: u8, lanes: Lanes) -> Option<Register> {
-        let (origin, taken) = (self.site.origin(), self.taken_vectors()?);
-        let register = match origin.analysis.borrow_vectors(count, origin.address, lanes, &taken) {
+    fn vgprs(&mut self, count: u8, lanes: Lanes) -> Option<Register> {
+        let (origin, taken) = (self.site.origin(), self.taken_vgprs()?);
+        let register = match origin.analysis.borrow_vgprs(count, origin.address, lanes, &taken) {
             Some(found) => self.accept(found),
             None => self.spill(count, lanes, &taken)?,
         };
-        self.held.vectors.insert(span(register));
+        self.held.vgprs.insert(span(register));
         Some(register)
     }
 
-    /// Frees live vector registers by keeping them in private memory.
-    fn spill(&mut self, count: u8, lanes: Lanes, taken: &Vectors) -> Option<Register> {
+    /// Frees live VGPRs by keeping them in private memory.
+    fn spill(&mut self, count: u8, lanes: Lanes, taken: &VgprSet) -> Option<Register> {
         // The restore must reach the lanes that were saved.
-        let changes_lanes =
-            Scalars::used_by(self.site.origin().instruction).1.meets(Scalars::LANES);
+        let writes_exec = SgprSet::used_by(self.site.origin().instruction).1.meets(SgprSet::EXEC);
         let analysis = self.site.origin().analysis;
         let reaches = lanes == Lanes::Active || analysis.program.machine.invert_exec.is_some();
         let found = analysis.spillable(count, taken);
-        let (victims, start) = found.filter(|_| self.may_save && reaches && !changes_lanes)?;
+        let (victims, start) = found.filter(|_| self.may_save && reaches && !writes_exec)?;
         if self.site.origin().forbids_spills {
             self.held.lacks_spill = true;
             return None;
@@ -193,8 +192,8 @@ impl Loan<'_> {
         }
         let demand = Demand {
             private: start.checked_add(self.held.spilled)?,
-            vectors: span(victims).end,
-            scalars: 0,
+            vgprs: span(victims).end,
+            sgprs: 0,
         };
         Some(self.accept(Scratch { register: victims, needs_drain: true, demand }))
     }
@@ -227,7 +226,7 @@ impl Loan<'_> {
         drain_if(uses_memory && !self.parked.is_empty(), out)?;
         in_memory(&machine.restore, out)?;
         // Without interlocks, the program's next use of the register would not wait for ours.
-        drain_if(uses_memory || self.shares_vectors && self.site.schedules_by_hand(), out)?;
+        drain_if(uses_memory || self.shares_vgprs && self.site.schedules_by_hand(), out)?;
         out.defer_from(restore_start);
         Ok(())
     }

@@ -30,7 +30,7 @@ pub(super) struct Outcome {
     pub changed_by: u128,
     /// The first of them.
     pub first: Option<usize>,
-    /// The rule that asked placement to make the jump anew.
+    /// The rule that asked layout to make the jump anew.
     pub rejump: Option<usize>,
     /// The rule that asked for the exact prefetch size.
     pub fit_prefetch: Option<usize>,

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 
 use gfxpatch_isa::{Illegal, Instruction, OpcodeId, Value};
-use gfxpatch_targets::machine::{Banks, Planned, Port, Reason, Scalars, Sequence};
+use gfxpatch_targets::machine::{Banks, OperandAccessor, Planned, Reason, Sequence, SgprSet};
 use gfxpatch_targets::rules::{self, Context, Expected, Meets, Need, Reads, RuleBook, Verdict};
 
 use super::scratch::Held;
@@ -120,8 +120,8 @@ impl<'s> Site<'s> {
         &self.planned.instruction
     }
 
-    pub(super) fn live_later(&self) -> Scalars {
-        let uses = self.stream().done.iter().map(|item| Scalars::used_by(&item.instruction));
+    pub(super) fn live_later(&self) -> SgprSet {
+        let uses = self.stream().done.iter().map(|item| SgprSet::used_by(&item.instruction));
         uses.fold(self.origin().analysis.live_before(self.origin().end), |live, (reads, writes)| {
             reads | (live - writes)
         })
@@ -141,12 +141,12 @@ impl Context for Site<'_> {
     }
 
     fn live_after(&self, value: Value) -> bool {
-        let registers = Scalars::of(value);
+        let registers = SgprSet::of(value);
         registers.is_empty() || self.live_later().meets(registers)
     }
 
     fn condition_live_after(&self) -> bool {
-        self.live_later().meets(Scalars::CONDITION)
+        self.live_later().meets(SgprSet::SCC)
     }
 
     fn may_be_last(&self, operand: Value) -> bool {
@@ -154,7 +154,7 @@ impl Context for Site<'_> {
     }
 
     fn schedules_by_hand(&self) -> bool {
-        self.origin().analysis.schedules_by_hand()
+        self.origin().analysis.may_be_in_expert_mode()
     }
 
     fn cluster_size(&self) -> i64 {
@@ -184,7 +184,7 @@ impl Context for Site<'_> {
         &self,
         meets: &dyn Fn(&Instruction) -> Result<Meets, Reason>,
         goals: &[u16],
-        uses: Option<(Reads, &[Port])>,
+        uses: Option<(Reads, &[OperandAccessor])>,
     ) -> Result<bool, Reason> {
         self.reaches(meets, goals, uses)
     }

@@ -66,9 +66,9 @@ impl<'a> Descriptor<'a> {
         }
     }
 
-    /// How many vector registers it asks for: its blocks times their size.
+    /// How many VGPRs it asks for: its blocks times their size.
     pub fn vector_registers(&self) -> Option<u16> {
-        let file = self.target.unit.as_ref()?.vector_file(self.wave());
+        let file = self.target.compute_unit.as_ref()?.vgpr_file(self.wave());
         Some(file.allocated(self.role(|fields| Some(fields.vector_blocks))?))
     }
 
@@ -77,7 +77,7 @@ impl<'a> Descriptor<'a> {
         self.role(|fields| Some(fields.private_size))
     }
 
-    /// The bytes of local data share per workgroup, without those that a launch adds.
+    /// The bytes of LDS per workgroup, without those that a launch adds.
     pub fn shared_bytes(&self) -> Option<u32> {
         self.role(|fields| Some(fields.shared_size))
     }
@@ -143,11 +143,11 @@ pub struct Occupancy {
 pub enum Limit {
     /// The SIMD holds no more, however small they are.
     WaveSlots,
-    /// The vector register file.
+    /// The VGPR file.
     VectorRegisters,
-    /// The scalar register file.
+    /// The SGPR file.
     ScalarRegisters,
-    /// The local data share.
+    /// The LDS.
     SharedMemory,
 }
 
@@ -173,14 +173,14 @@ impl<'a> Kernel<'a> {
         Argument::list(self.metadata)
     }
 
-    /// The bound that its registers and its fixed local data share set, with workgroups of the
+    /// The bound that its registers and its fixed LDS set, with workgroups of the
     /// largest size that it allows. Absent if the spec does not give the processor's resources.
     pub fn occupancy(&self) -> Option<Occupancy> {
         let descriptor = &self.descriptor;
-        let unit = descriptor.target.unit.as_ref()?;
-        let file = unit.vector_file(descriptor.wave());
+        let unit = descriptor.target.compute_unit.as_ref()?;
+        let file = unit.vgpr_file(descriptor.wave());
         let by_scalars = unit
-            .scalars
+            .sgprs
             .and_then(|pool| u64::from(pool).checked_div(self.number(keys::SCALAR_COUNT)?));
         let by_shared = unit.shared_bytes.checked_div(descriptor.shared_bytes()?).map(|groups| {
             let size = self.number(keys::WORKGROUP_SIZE).unwrap_or(LARGEST_WORKGROUP);

@@ -8,34 +8,36 @@ use gfxpatch_targets::machine::WORD;
 
 use super::Mismatch;
 use super::case::Case;
-use super::trail::Trail;
+use super::locations::Locations;
 use crate::Error;
-use crate::ir::{Builder, Part, Text};
+use crate::ir::{Part, PcRelativeAddress, TextSection};
 
 impl<'p> Case<'p> {
-    pub fn check_builders(&self, trail: &Trail) -> Result<(), Error> {
-        for builder in &self.old.builders {
-            let expected = builder.new_target(|label| trail.start(label), |old| trail.pointer(old));
-            let new = trail.after_cure(builder.address);
-            let base = new + (builder.base - builder.address);
-            let built = self.distance(builder, trail).map(|by| base.wrapping_add_signed(by));
+    pub fn check_pc_relatives(&self, locations: &Locations) -> Result<(), Error> {
+        for pc_relative in &self.old.pc_relatives {
+            let expected = pc_relative
+                .new_target(|label| locations.start(label), |old| locations.pointer(old));
+            let new = locations.after_cure(pc_relative.address);
+            let base = new + (pc_relative.base - pc_relative.address);
+            let built =
+                self.distance(pc_relative, locations).map(|by| base.wrapping_add_signed(by));
             if built != Some(expected) {
                 let built = built.map_or("is not certain".into(), |built| format!("is {built:#x}"));
                 let what = format!(
                     "the address that this builds {built}, but {:#x} now lies at {expected:#x}",
-                    builder.target
+                    pc_relative.target
                 );
-                return Err(self.mismatch(builder.address, Some(new), what));
+                return Err(self.mismatch(pc_relative.address, Some(new), what));
             }
         }
         Ok(())
     }
 
-    /// What the new constants of a builder add up to.
-    fn distance(&self, builder: &Builder, trail: &Trail) -> Option<i64> {
+    /// What the new constants of a PC-relative address add up to.
+    fn distance(&self, pc_relative: &PcRelativeAddress, locations: &Locations) -> Option<i64> {
         let mut distance = 0;
-        for step in &builder.steps {
-            let address = trail.after_cure(step.address);
+        for step in &pc_relative.steps {
+            let address = locations.after_cure(step.address);
             let value = self.jumps.decode(self.text(address)?, address)?.get(step.slot);
             let constant = value.integer()?;
             // How a 32-bit literal is extended depends on the opcode.
@@ -45,15 +47,15 @@ impl<'p> Case<'p> {
                 Part::Whole | Part::Negated if is_open => return None,
                 Part::Negated => constant.wrapping_neg(),
                 Part::Whole => constant,
-                // Without a high half, the builder subtracts the magnitude of this one.
+                // Without a high half, the PC-relative address subtracts the magnitude of this one.
                 Part::Low => (constant.wrapping_add(step.bias) as i32).into(),
                 Part::High => constant << 32 | i64::from(distance as u32),
             };
         }
-        builder.reach.contains(&distance).then_some(distance)
+        pc_relative.reach.contains(&distance).then_some(distance)
     }
 
-    pub fn check_relocations(&self, trail: &Trail) -> Result<(), Error> {
+    pub fn check_relocations(&self, locations: &Locations) -> Result<(), Error> {
         let (old, new) = (&self.old.object.relocations, &self.new.object.relocations);
         if old.len() != new.len() {
             let what = format!("{} relocations have become {}", old.len(), new.len());
@@ -61,9 +63,11 @@ impl<'p> Case<'p> {
         }
         for (old, new) in old.iter().zip(new) {
             let (place, new_place) = (old.entry.r_offset.get(LE), new.entry.r_offset.get(LE));
-            let expected = old.target().map(|target| trail.pointer(target));
+            let expected = old.target().map(|target| locations.pointer(target));
             let what = match (new.target(), expected) {
-                _ if new_place != trail.start(place) => "the relocation has left its place".into(),
+                _ if new_place != locations.start(place) => {
+                    "the relocation has left its place".into()
+                }
                 _ if new.entry.r_info != old.entry.r_info => {
                     "the relocation has another type or symbol".into()
                 }
@@ -82,17 +86,17 @@ impl<'p> Case<'p> {
     }
 
     /// Each word of the new code is padding or has one purpose, and none is too near the end.
-    pub fn check_space(&self, trail: &mut Trail) -> Result<(), Error> {
-        if let Some(gap) = self.unclaimed(trail).next() {
+    pub fn check_space(&self, locations: &mut Locations) -> Result<(), Error> {
+        if let Some(gap) = self.unclaimed(locations).next() {
             let what = format!("nothing in the old code accounts for {}", self.new_code(gap.start));
             return Err(self.stray(gap.start, what));
         }
-        if let Some(pair) = trail.claims.windows(2).find(|pair| pair[0].end > pair[1].start) {
+        if let Some(pair) = locations.claims.windows(2).find(|pair| pair[0].end > pair[1].start) {
             return Err(self.stray(pair[1].start, "this stands for two parts of the old code"));
         }
         for text in &self.new.texts {
-            let before_end = trail.claims.partition_point(|claim| claim.start < text.end());
-            let Some(last) = trail.claims[..before_end].last() else { continue };
+            let before_end = locations.claims.partition_point(|claim| claim.start < text.end());
+            let Some(last) = locations.claims[..before_end].last() else { continue };
             let old_last = self.old.function_at(text.end().saturating_sub(WORD));
             let old_end = old_last.map_or(0, |index| self.old.functions[index].end);
             let fetched = last.end + self.book.machine.end_padding;
@@ -100,7 +104,7 @@ impl<'p> Case<'p> {
             let is_left_behind = self
                 .old
                 .function_starting_at(last.start)
-                .is_some_and(|index| trail.bodies[index].approach.as_ref() == Some(last));
+                .is_some_and(|index| locations.bodies[index].approach.as_ref() == Some(last));
             let is_new = last.start >= text.start && last.end > old_end && !is_left_behind;
             if is_new && fetched > text.end() {
                 return Err(self.stray(last.start, "instruction fetch can run past the section"));
@@ -110,10 +114,13 @@ impl<'p> Case<'p> {
     }
 
     /// The gaps between the claims that hold more than padding, each from its first such word.
-    pub fn unclaimed<'t>(&'t self, trail: &'t mut Trail) -> impl Iterator<Item = Range<u64>> + 't {
-        trail.claims.retain(|claim| !claim.is_empty());
-        trail.claims.sort_unstable_by_key(|claim| claim.start);
-        let claims = &trail.claims;
+    pub fn unclaimed<'t>(
+        &'t self,
+        locations: &'t mut Locations,
+    ) -> impl Iterator<Item = Range<u64>> + 't {
+        locations.claims.retain(|claim| !claim.is_empty());
+        locations.claims.sort_unstable_by_key(|claim| claim.start);
+        let claims = &locations.claims;
         self.new.texts.iter().flat_map(move |text| {
             let own = crate::ir::within(claims, text.start..text.end(), |claim| claim.start);
             let own = claims[own].iter();
@@ -126,7 +133,7 @@ impl<'p> Case<'p> {
     }
 
     /// The first word in `range` that is not padding.
-    pub fn first_code(&self, text: &Text, range: Range<u64>) -> Option<u64> {
+    pub fn first_code(&self, text: &TextSection, range: Range<u64>) -> Option<u64> {
         let machine = self.book.machine;
         let padding = [machine.filler, machine.no_op, machine.trap];
         let position = text.words(range.clone()).position(|word| !padding.contains(&word))?;

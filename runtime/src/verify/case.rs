@@ -6,8 +6,8 @@ use gfxpatch_targets::rules::RuleBook;
 
 use super::jumps::Jumps;
 use super::{Mismatch, Proof};
-use crate::analysis::Whole;
-use crate::ir::{Function, Program, Text, within};
+use crate::analysis::ModuleAnalyses;
+use crate::ir::{Function, Program, TextSection, within};
 use crate::passes::{Expander, Expansion, Selection};
 use crate::{Error, Target};
 
@@ -15,7 +15,7 @@ pub struct Case<'p> {
     pub target: &'static Target,
     pub book: &'static RuleBook,
     /// The analyses of the old program.
-    pub whole: &'p Whole<'p>,
+    pub module: &'p ModuleAnalyses<'p>,
     pub old: &'p Program<'p>,
     pub new: &'p Program<'p>,
     pub jumps: Jumps,
@@ -56,17 +56,27 @@ impl<'p> Case<'p> {
     pub fn new(
         target: &'static Target,
         book: &'static RuleBook,
-        whole: &'p Whole<'p>,
+        module: &'p ModuleAnalyses<'p>,
         new: &'p Program<'p>,
         records_changes: bool,
     ) -> Self {
         let mut descriptors: Vec<_> = new.object.descriptors.iter().collect();
         descriptors.sort_unstable_by_key(|descriptor| descriptor.address);
-        let (old, jumps) = (whole.program, Jumps::new(book.machine));
+        let (old, jumps) = (module.program, Jumps::new(book.machine));
         let live = old.object.descriptors.iter().filter(|it| old.function_at(it.entry()).is_some());
         let mut old_descriptors = Vec::from_iter(live.map(|descriptor| descriptor.address));
         old_descriptors.sort_unstable();
-        Self { target, book, whole, old, new, jumps, records_changes, old_descriptors, descriptors }
+        Self {
+            target,
+            book,
+            module,
+            old,
+            new,
+            jumps,
+            records_changes,
+            old_descriptors,
+            descriptors,
+        }
     }
 
     pub fn has_descriptor_at(&self, old: u64) -> bool {
@@ -76,41 +86,42 @@ impl<'p> Case<'p> {
     pub fn prove(&self, selection: Selection) -> Result<Proof, Failure> {
         let after = |steps| move |error| Failure { steps, error };
         self.check_file()?;
-        let mut trail = self.locate_all(selection).map_err(after(1))?;
-        self.check_builders(&trail).map_err(after(2))?;
-        self.check_space(&mut trail).map_err(after(3))?;
-        self.check_symbols(&trail).map_err(after(4))?;
-        self.check_relocations(&trail).map_err(after(5))?;
-        let demands = self.whole.demands_by_kernel(trail.demands.iter());
-        self.check_descriptors(&mut trail, &demands).map_err(after(6))?;
+        let mut locations = self.locate_all(selection).map_err(after(1))?;
+        self.check_pc_relatives(&locations).map_err(after(2))?;
+        self.check_space(&mut locations).map_err(after(3))?;
+        self.check_symbols(&locations).map_err(after(4))?;
+        self.check_relocations(&locations).map_err(after(5))?;
+        let demands = self.module.demands_by_kernel(locations.demands.iter());
+        self.check_descriptors(&mut locations, &demands).map_err(after(6))?;
         self.check_metadata(&selection.tags(self.target), &demands).map_err(after(7))?;
-        let judged = self.judge(&self.claim(&mut trail), selection);
+        let judged = self.judge(&self.claim(&mut locations), selection);
         let asked = judged.as_deref().unwrap_or_default();
         self.check_no_site_is_left(selection, asked).map_err(after(8))?;
         judged.map_err(after(9))?;
 
-        trail.changes.sort_by_key(|change| change.old_address);
-        trail.allowed.sort_by_key(|refusal| refusal.address);
+        locations.changes.sort_by_key(|change| change.old_address);
+        locations.allowed.sort_by_key(|refusal| refusal.address);
         Ok(Proof {
             target: self.target,
             rule_sets: selection.whole_sets(self.target).map(|set| set.name).collect(),
             functions: self.old.functions.len(),
-            sites: trail.sites,
-            allowed: trail.allowed,
-            changes: trail.changes,
+            sites: locations.sites,
+            allowed: locations.allowed,
+            changes: locations.changes,
         })
     }
 
-    /// This judges the guards on the final stream, with whatever placement has put into it. The rules
+    /// This judges the guards on the final stream, with whatever layout has put into it. The rules
     /// have already been `asked` about some instructions, and leave those alone.
     fn check_no_site_is_left(&self, selection: Selection, asked: &[u64]) -> Result<(), Error> {
-        let (whole, mut expander) = (Whole::new(self.new), Expander::new(self.book, selection));
+        let (module, mut expander) =
+            (ModuleAnalyses::new(self.new), Expander::new(self.book, selection));
         // The dataflow has been over this very code, and any cure would have changed it.
         expander.finder.take_if(|_| self.has_the_same_code());
         let mut found = Expansion::default();
-        for unit in &self.new.units {
-            let analysis = whole.analyse(unit);
-            let mut asked = &asked[within(asked, unit.range(), |&address| address)];
+        for group in &self.new.groups {
+            let analysis = module.analyse(group);
+            let mut asked = &asked[within(asked, group.range(), |&address| address)];
             let is_settled = |&address: &u64| {
                 asked = &asked[asked.iter().take_while(|&&it| it < address).count()..];
                 let found = || self.new.decode(analysis.function_at(address), address);
@@ -119,8 +130,8 @@ impl<'p> Case<'p> {
             };
             if expander.finder.is_some()
                 || self.book.at_entry & selection.enabled != 0
-                || unit.is_opaque
-                || !self.new.candidates_in(unit.range()).iter().all(is_settled)
+                || group.is_opaque
+                || !self.new.candidates_in(group.range()).iter().all(is_settled)
             {
                 expander.expand(&analysis, false, &mut found);
             }
@@ -139,7 +150,7 @@ impl<'p> Case<'p> {
 
     /// Whether both programs have the same words, and are entered in the same places and ways.
     fn has_the_same_code(&self) -> bool {
-        let words = |text: &Text<'p>| (text.start, text.bytes(text.start..text.end()));
+        let words = |text: &TextSection<'p>| (text.start, text.bytes(text.start..text.end()));
         let outline = |it: &Function| (it.kind, it.start, it.end, it.limit, it.wave);
         let Self { old, new, .. } = self;
         old.texts.iter().map(words).eq(new.texts.iter().map(words))
@@ -148,7 +159,7 @@ impl<'p> Case<'p> {
     }
 
     /// The new section that holds an instruction at `address`.
-    pub fn text(&self, address: u64) -> Option<&'p Text<'p>> {
+    pub fn text(&self, address: u64) -> Option<&'p TextSection<'p>> {
         let index = self.new.text_at(address).filter(|_| address.is_multiple_of(WORD))?;
         Some(&self.new.texts[index])
     }

@@ -7,7 +7,7 @@ use gfxpatch_object::Descriptor;
 
 use super::Change;
 use super::case::Case;
-use super::trail::Trail;
+use super::locations::Locations;
 use crate::Error;
 use crate::analysis::Demand;
 use crate::ir::Function;
@@ -24,13 +24,13 @@ impl Case<'_> {
     /// `demands` goes by each kernel's old entry.
     pub fn check_descriptors(
         &self,
-        trail: &mut Trail,
+        locations: &mut Locations,
         demands: &HashMap<u64, Demand>,
     ) -> Result<(), Error> {
-        trail.fit_prefetch.sort_unstable();
+        locations.fit_prefetch.sort_unstable();
         for old in &self.old.object.descriptors {
             let Some(index) = self.old.function_at(old.entry()) else { continue };
-            let (kernel, body) = (&self.old.functions[index], &trail.bodies[index]);
+            let (kernel, body) = (&self.old.functions[index], &locations.bodies[index]);
             let new = self.new_descriptor(old)?;
             let entry = body.approach.as_ref().unwrap_or(&body.code).start;
             let fault = |what: String| Err(self.mismatch(kernel.start, Some(entry), what));
@@ -45,7 +45,7 @@ impl Case<'_> {
             expected.set_entry(entry);
             let resources =
                 demands.get(&kernel.start).map(|&demand| self.resources(kernel, old, demand));
-            let prefetch = self.prefetch(trail, index, old);
+            let prefetch = self.prefetch(locations, index, old);
             for Field { name, bits, value, rule } in resources.into_iter().flatten().chain(prefetch)
             {
                 expected.set_saturating(bits, value);
@@ -56,7 +56,7 @@ impl Case<'_> {
                     ));
                 }
                 if self.records_changes && found != before {
-                    trail.changes.push(Change {
+                    locations.changes.push(Change {
                         function: self.old.name(kernel),
                         old_address: kernel.start,
                         new_address: entry,
@@ -78,8 +78,8 @@ impl Case<'_> {
 
     fn resources(&self, kernel: &Function, old: &Descriptor, demand: Demand) -> [Field; 3] {
         let (fields, file) =
-            (&self.old.machine.descriptor, self.old.machine.vector_file(kernel.wave));
-        let blocks = demand.vectors.div_ceil(file.granule).saturating_sub(1);
+            (&self.old.machine.descriptor, self.old.machine.vgpr_file(kernel.wave));
+        let blocks = demand.vgprs.div_ceil(file.granule).saturating_sub(1);
         [
             ("count of extra vector register blocks", fields.vector_blocks, blocks.into()),
             ("private memory size", fields.private_size, demand.private),
@@ -95,16 +95,16 @@ impl Case<'_> {
 
     /// The prefetch size is exact if a rule asks for that, or if the kernel's size has changed and
     /// its author has not turned prefetching off. It never reaches past the section.
-    fn prefetch(&self, trail: &Trail, index: usize, old: &Descriptor) -> Option<Field> {
+    fn prefetch(&self, locations: &Locations, index: usize, old: &Descriptor) -> Option<Field> {
         let (machine, kernel) = (self.old.machine, &self.old.functions[index]);
-        let (bits, body) = (machine.descriptor.prefetch_lines?, &trail.bodies[index]);
+        let (bits, body) = (machine.descriptor.prefetch_lines?, &locations.bodies[index]);
         let old_end = kernel.end.max(kernel.declared_end);
-        let end = trail.end(old_end).filter(|_| old_end > kernel.end);
+        let end = locations.end(old_end).filter(|_| old_end > kernel.end);
         let end = end.unwrap_or(body.code.end + (old_end - kernel.end));
         let code = body.approach.clone().unwrap_or(body.code.start..end);
         let size = code.end.saturating_sub(code.start);
-        let asked = trail.fit_prefetch.binary_search_by_key(&kernel.start, |asked| asked.0);
-        let rule = asked.ok().map(|at| self.book.rules[trail.fit_prefetch[at].1].name);
+        let asked = locations.fit_prefetch.binary_search_by_key(&kernel.start, |asked| asked.0);
+        let rule = asked.ok().map(|at| self.book.rules[locations.fit_prefetch[at].1].name);
         let (stated, resized) = (old.get(bits).into(), size != old_end - kernel.start);
         let lines = match rule {
             None if !resized && code.start == kernel.start => return None,

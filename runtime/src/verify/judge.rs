@@ -11,9 +11,9 @@ use gfxpatch_verify::{self as judge, Claim, Facts, Fault, Piece, Processor, Trig
 
 use super::Mismatch;
 use super::case::Case;
-use super::trail::Trail;
+use super::locations::Locations;
 use crate::Error;
-use crate::analysis::{LARGEST_WORKGROUP, Whole};
+use crate::analysis::{LARGEST_WORKGROUP, ModuleAnalyses};
 use crate::passes::{Probe, Selection};
 
 struct Spec<'c, 'p> {
@@ -25,10 +25,10 @@ struct Spec<'c, 'p> {
 
 impl Case<'_> {
     /// Where the walk has found each old instruction.
-    pub fn claim(&self, trail: &mut Trail) -> Claim {
-        let mut runs = Vec::with_capacity(trail.spans.len());
-        for (function, body) in self.old.functions.iter().zip(&trail.bodies) {
-            let spans = &trail.spans[body.spans.clone()];
+    pub fn claim(&self, locations: &mut Locations) -> Claim {
+        let mut runs = Vec::with_capacity(locations.spans.len());
+        for (function, body) in self.old.functions.iter().zip(&locations.bodies) {
+            let spans = &locations.spans[body.spans.clone()];
             // Trampolines may have taken the place of reserved room.
             let ends = spans.iter().skip(1).map(|next| next.old).chain([function.spare_start]);
             runs.extend(spans.iter().zip(ends).map(|(span, end)| Piece {
@@ -36,7 +36,7 @@ impl Case<'_> {
                 new: span.new..span.new + end.saturating_sub(span.old),
             }));
         }
-        Claim::new(runs, std::mem::take(&mut trail.patches))
+        Claim::new(runs, std::mem::take(&mut locations.patches))
     }
 
     /// Gives the new instructions that it has asked the rules about, in order.
@@ -94,8 +94,8 @@ impl Case<'_> {
 impl Spec<'_, '_> {
     fn processor(&self) -> Processor {
         let (target, machine) = (self.case.target, self.case.book.machine);
-        let (fields, unit) = (&machine.descriptor, target.unit.as_ref());
-        let files = unit.map_or(machine.vector_files, |unit| unit.vector_files);
+        let (fields, group) = (&machine.descriptor, target.compute_unit.as_ref());
+        let files = group.map_or(machine.vgpr_files, |group| group.vgpr_files);
         let simds = [files[0].lanes_per_round_on_cu, files[0].lanes_per_round];
         let opcode = |transfers: &Transfers| {
             let mut code = Sequence::new(machine.isa, WaveSize::Wave32);
@@ -129,13 +129,13 @@ impl Spec<'_, '_> {
             }),
             simds: simds.map(|lanes| lanes / u16::from(WaveSize::Wave32.lanes())),
             exec: EXEC,
-            return_address: machine.scalars.return_address.0.trailing_zeros() as u16,
-            call_clobbered: machine.scalars.call_clobbered.0,
-            spare_scalars: machine.scalars.temporaries.0,
+            return_address: machine.sgprs.return_address.0.trailing_zeros() as u16,
+            call_clobbered: machine.sgprs.call_clobbered.0,
+            spare_scalars: machine.sgprs.temporaries.0,
             spare_vectors: (0..Banks::REGISTERS)
-                .filter(|&it| machine.vectors.call_clobbered.contains(it))
+                .filter(|&it| machine.vgprs.call_clobbered.contains(it))
                 .collect(),
-            argument_vectors: machine.vectors.results.end(),
+            argument_vectors: machine.vgprs.results.end(),
             replay_waits,
             no_op: machine.no_op,
             spill: opcode(&machine.save).zip(opcode(&machine.restore)).map(Into::into),
@@ -186,11 +186,12 @@ impl Facts for Spec<'_, '_> {
 
     fn triggers(&self, addresses: &[u64]) -> Vec<(u64, Trigger)> {
         let (program, mut found) = (self.case.new, Vec::new());
-        let (whole, mut probe) = (Whole::new(program), Probe::new(self.case.book, self.selection));
-        for unit in &program.units {
-            let own = &addresses[crate::ir::within(addresses, unit.range(), |&address| address)];
+        let (module, mut probe) =
+            (ModuleAnalyses::new(program), Probe::new(self.case.book, self.selection));
+        for group in &program.groups {
+            let own = &addresses[crate::ir::within(addresses, group.range(), |&address| address)];
             if !own.is_empty() {
-                let analysis = whole.analyse(unit);
+                let analysis = module.analyse(group);
                 own.iter().rev().for_each(|&address| probe.ask(&analysis, address, &mut found));
             }
         }

@@ -3,7 +3,7 @@
 use gfxpatch_isa::{Bits, Flow, Instruction, Register, Value, WaveSize};
 use gfxpatch_targets::machine::{Machine, Sequence, WORD, size_of};
 
-use crate::ir::Text;
+use crate::ir::TextSection;
 
 /// No spec's long jump has more instructions.
 const LONGEST: usize = 16;
@@ -41,7 +41,7 @@ impl Jumps {
     }
 
     /// Where the word at `address` goes, if it is the short branch `like` with any offset.
-    pub fn branch(&self, text: &Text, address: u64, like: u32) -> Option<u64> {
+    pub fn branch(&self, text: &TextSection, address: u64, like: u32) -> Option<u64> {
         let (word, Bits { shift, width, .. }) = (text.word(address)?, self.offset);
         let words = (word << (32 - shift - width)) as i32 >> (32 - width);
         ((word ^ like) & !(self.offset.max() << shift) == 0)
@@ -49,11 +49,11 @@ impl Jumps {
     }
 
     /// Where the word at `address` goes, if it is an unconditional short branch.
-    pub fn short(&self, text: &Text, address: u64) -> Option<u64> {
+    pub fn short(&self, text: &TextSection, address: u64) -> Option<u64> {
         self.branch(text, address, self.machine.jump)
     }
 
-    pub fn any(&self, text: &Text, address: u64) -> Option<Jump> {
+    pub fn any(&self, text: &TextSection, address: u64) -> Option<Jump> {
         match self.short(text, address) {
             Some(target) => Some(Jump { end: address + WORD, target, long: None }),
             None => self.long(text, address),
@@ -61,7 +61,7 @@ impl Jumps {
     }
 
     /// The spec's long jump, word for word. Its constant suggests the distance.
-    pub fn long(&self, text: &Text, address: u64) -> Option<Jump> {
+    pub fn long(&self, text: &TextSection, address: u64) -> Option<Jump> {
         let drains = holds(text, address, &self.drain);
         let start = address + if drains { self.drain.len() as u64 * WORD } else { 0 };
         let mut at = start;
@@ -99,13 +99,13 @@ impl Jumps {
         })
     }
 
-    pub fn decode(&self, text: &Text, address: u64) -> Option<Instruction> {
+    pub fn decode(&self, text: &TextSection, address: u64) -> Option<Instruction> {
         let isa = self.machine.isa;
         isa.decode(text.bytes(address..text.end()), isa.waves[0])
     }
 
     /// The end of the no-ops from `address` on, or `limit` if they reach it.
-    pub fn past_no_ops(&self, text: &Text, address: u64, limit: u64) -> u64 {
+    pub fn past_no_ops(&self, text: &TextSection, address: u64, limit: u64) -> u64 {
         let words = text.words(address..limit.min(text.end()));
         address + words.take_while(|&word| word == self.machine.no_op).count() as u64 * WORD
     }
@@ -117,6 +117,6 @@ fn sequence(machine: &Machine) -> Sequence {
 }
 
 /// Whether `words` lie at `address`.
-pub fn holds(text: &Text, address: u64, words: &[u32]) -> bool {
+pub fn holds(text: &TextSection, address: u64, words: &[u32]) -> bool {
     text.words(address..address + words.len() as u64 * WORD).eq(words.iter().copied())
 }

@@ -2,21 +2,21 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use gfxpatch_targets::machine::{Scalars, WORD};
+use gfxpatch_targets::machine::{SgprSet, WORD};
 
 use super::case::{Case, old_address};
-use super::trail::{Body, Trail};
+use super::locations::{Body, Locations};
 use super::walk::{Findings, Walk};
 use crate::Error;
 use crate::analysis::{Analysis, Demand};
 use crate::ir::{Ending, Function, Kind, within};
 use crate::passes::{Expander, Expansion, Selection};
 
-/// How many runs of unaccounted code are tried for a unit that nothing points to.
+/// How many runs of unaccounted code are tried for a group that nothing points to.
 const MOST_GUESSES: usize = 256;
 const MOST_TURNS: usize = 4;
 
-/// A way in which a unit may have been placed.
+/// A way in which a group may have been placed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shape {
     /// Its patches are inline, and its device functions have kept their addresses.
@@ -27,7 +27,7 @@ enum Shape {
     Apart,
 }
 
-/// One guess at how a unit was placed.
+/// One guess at how a group was placed.
 struct Attempt<'a, 'p> {
     case: &'a Case<'p>,
     analysis: &'a Analysis<'p>,
@@ -38,22 +38,23 @@ struct Attempt<'a, 'p> {
 }
 
 impl<'p> Case<'p> {
-    pub fn locate_all(&self, selection: Selection) -> Result<Trail<'p>, Error> {
-        let (mut trail, mut expander) = (Trail::new(self.old), Expander::new(self.book, selection));
+    pub fn locate_all(&self, selection: Selection) -> Result<Locations<'p>, Error> {
+        let (mut locations, mut expander) =
+            (Locations::new(self.old), Expander::new(self.book, selection));
         let mut lost = Vec::new();
-        for (index, unit) in self.old.units.iter().enumerate() {
-            match self.locate(index, &[unit.start], &mut expander, &mut trail) {
-                Err(error) if self.old.members(unit)[0].kind == Kind::Unnamed => {
+        for (index, group) in self.old.groups.iter().enumerate() {
+            match self.locate(index, &[group.start], &mut expander, &mut locations) {
+                Err(error) if self.old.members(group)[0].kind == Kind::Unnamed => {
                     lost.push((index, error));
                 }
                 other => other?,
             }
         }
         if lost.is_empty() {
-            return Ok(trail);
+            return Ok(locations);
         }
         // Nothing says where code without a name went, so it is looked for among what is left.
-        let mut free: BTreeSet<_> = self.unclaimed(&mut trail).map(|gap| gap.start).collect();
+        let mut free: BTreeSet<_> = self.unclaimed(&mut locations).map(|gap| gap.start).collect();
         // One that lies right behind another shows only once that is found, so it gets a few turns.
         let mut lost =
             VecDeque::from_iter(lost.into_iter().map(|(index, error)| (index, error, 1)));
@@ -61,20 +62,20 @@ impl<'p> Case<'p> {
             let starts = free.iter().take(MOST_GUESSES);
             // A replacement may begin with a no-op, which looks like padding.
             let guesses: Vec<_> = starts.flat_map(|&at| [at, at.wrapping_sub(WORD)]).collect();
-            if self.locate(index, &guesses, &mut expander, &mut trail).is_err() {
+            if self.locate(index, &guesses, &mut expander, &mut locations).is_err() {
                 if turn == MOST_TURNS {
                     return Err(error);
                 }
                 lost.push_back((index, error, turn + 1));
                 continue;
             }
-            let bodies = &trail.bodies[self.old.units[index].functions.clone()];
+            let bodies = &locations.bodies[self.old.groups[index].functions.clone()];
             let (start, end) = (bodies[0].code.start, bodies[bodies.len() - 1].code.end);
             free.remove(&start);
             free.remove(&(start + WORD));
             free.extend(self.text(end).and_then(|text| self.first_code(text, end..text.end())));
         }
-        Ok(trail)
+        Ok(locations)
     }
 
     /// Tries each shape. If none fits, the likeliest one gives the error.
@@ -83,10 +84,10 @@ impl<'p> Case<'p> {
         index: usize,
         guesses: &[u64],
         expander: &mut Expander,
-        trail: &mut Trail<'p>,
+        locations: &mut Locations<'p>,
     ) -> Result<(), Error> {
-        let unit = &self.old.units[index];
-        let analysis = &self.whole.analyse(unit);
+        let group = &self.old.groups[index];
+        let analysis = &self.module.analyse(group);
         let mut likeliest = None;
         let mut note = |shape, findings: &Findings, error: Error| {
             let rank = likelihood(shape, findings, &error);
@@ -108,18 +109,20 @@ impl<'p> Case<'p> {
             {
                 let attempt = Attempt { case: self, analysis, expansion: &expansion, shape, guess };
                 let mut findings = Findings::default();
-                if let Err(error) = trail.tentatively(|trail| attempt.run(trail, &mut findings)) {
+                if let Err(error) =
+                    locations.tentatively(|locations| attempt.run(locations, &mut findings))
+                {
                     note(shape, &findings, error);
                     continue;
                 }
-                trail.demands.extend((demand != Demand::default()).then_some((index, demand)));
-                trail.sites += expansion.sites.len();
-                trail.allowed.append(&mut expansion.allowed);
-                trail.fit_prefetch.append(&mut expansion.fit_prefetch);
+                locations.demands.extend((demand != Demand::default()).then_some((index, demand)));
+                locations.sites += expansion.sites.len();
+                locations.allowed.append(&mut expansion.allowed);
+                locations.fit_prefetch.append(&mut expansion.fit_prefetch);
                 return Ok(());
             }
         }
-        let gone = || self.mismatch(unit.start, None, "this code is gone");
+        let gone = || self.mismatch(group.start, None, "this code is gone");
         Err(likeliest.map_or_else(gone, |(_, error)| error))
     }
 }
@@ -132,28 +135,29 @@ fn likelihood(shape: Shape, findings: &Findings, error: &Error) -> impl Ord + us
 }
 
 impl<'p> Attempt<'_, 'p> {
-    fn run(&self, trail: &mut Trail<'p>, findings: &mut Findings) -> Result<(), Error> {
-        let (functions, members) = (&self.case.old.functions, self.analysis.unit.functions.clone());
+    fn run(&self, locations: &mut Locations<'p>, findings: &mut Findings) -> Result<(), Error> {
+        let (functions, members) =
+            (&self.case.old.functions, self.analysis.group.functions.clone());
         for index in members.clone() {
-            let entry = self.entry(index, trail)?;
-            trail.bodies[index] = self.walk(&functions[index], entry, trail, findings)?;
+            let entry = self.entry(index, locations)?;
+            locations.bodies[index] = self.walk(&functions[index], entry, locations, findings)?;
         }
         findings.is_walked = true;
-        self.check_branches(findings, trail)?;
-        members.clone().try_for_each(|index| self.check_ending(index, trail))?;
-        if let Some(moved) = members.into_iter().find(|&index| !trail.is_unmoved(index))
+        self.check_branches(findings, locations)?;
+        members.clone().try_for_each(|index| self.check_ending(index, locations))?;
+        if let Some(moved) = members.into_iter().find(|&index| !locations.is_unmoved(index))
             && let Some(reason) = self.analysis.pinned()
         {
             let what = format!("its instructions have moved, though {reason}");
-            let new = trail.bodies[moved].code.start;
+            let new = locations.bodies[moved].code.start;
             return Err(self.case.mismatch(functions[moved].start, Some(new), what));
         }
         Ok(())
     }
 
     /// Where execution now enters a function.
-    fn entry(&self, index: usize, trail: &Trail) -> Result<u64, Error> {
-        let (program, unit) = (self.case.old, self.analysis.unit);
+    fn entry(&self, index: usize, locations: &Locations) -> Result<u64, Error> {
+        let (program, group) = (self.case.old, self.analysis.group);
         let function = &program.functions[index];
         Ok(match function.kind {
             Kind::Kernel => {
@@ -162,14 +166,14 @@ impl<'p> Attempt<'_, 'p> {
                 self.case.new_descriptor(&all[own.start])?.entry()
             }
             Kind::Device | Kind::Data => function.start,
-            Kind::Unnamed if index == unit.functions.start => self.guess,
-            // It moves with its unit, and further only if the function before it needs the room.
+            Kind::Unnamed if index == group.functions.start => self.guess,
+            // It moves with its group, and further only if the function before it needs the room.
             Kind::Unnamed => {
                 let traps = program.functions[index - 1].ending == Ending::Traps;
-                let earliest = trail.bodies[index - 1].code.end + if traps { WORD } else { 0 };
-                let shifted =
-                    trail.bodies[unit.functions.start].code.start + (function.start - unit.start);
-                let stays = trail.is_unmoved(index - 1) && shifted == function.start;
+                let earliest = locations.bodies[index - 1].code.end + if traps { WORD } else { 0 };
+                let shifted = locations.bodies[group.functions.start].code.start
+                    + (function.start - group.start);
+                let stays = locations.is_unmoved(index - 1) && shifted == function.start;
                 if stays { shifted } else { shifted.max(earliest) }
             }
         })
@@ -179,21 +183,21 @@ impl<'p> Attempt<'_, 'p> {
         &self,
         function: &'p Function<'p>,
         entry: u64,
-        trail: &mut Trail<'p>,
+        locations: &mut Locations<'p>,
         findings: &mut Findings,
     ) -> Result<Body, Error> {
         let Self { case, analysis, expansion, shape, .. } = *self;
         let (old, is_apart) = (function.start, shape == Shape::Apart);
         let text = case.text(entry);
         let text = text.ok_or_else(|| case.mismatch(old, Some(entry), "no code lies there"))?;
-        let first_span = trail.spans.len();
+        let first_span = locations.spans.len();
         let mut walk = Walk {
             case,
             analysis,
             function,
             expansion,
             is_apart,
-            trail,
+            locations,
             findings,
             text,
             old,
@@ -205,7 +209,7 @@ impl<'p> Attempt<'_, 'p> {
             walk.prologue(prologue)?;
         }
         let approach_end = if is_apart && prologue.is_some() {
-            let arguments = || Scalars::range(0, analysis.unit.user_scalars);
+            let arguments = || SgprSet::range(0, analysis.group.user_scalars);
             Some(walk.follow_jump("from the prologue to the kernel", arguments, true)?)
         } else if shape == Shape::Forwarded && function.kind == Kind::Device {
             let note = "the function has moved, and left this jump";
@@ -217,22 +221,22 @@ impl<'p> Attempt<'_, 'p> {
         walk.body(walk.new - start)?;
         let (walked, end) = (walk.new, walk.new + (function.end - walk.old));
         let approach = approach_end.map(|end| entry..end);
-        trail.claims.extend(approach.clone());
-        trail.claims.push(start..walked);
-        Ok(Body { code: start..end, spans: first_span..trail.spans.len(), approach })
+        locations.claims.extend(approach.clone());
+        locations.claims.push(start..walked);
+        Ok(Body { code: start..end, spans: first_span..locations.spans.len(), approach })
     }
 
-    fn check_branches(&self, findings: &mut Findings, trail: &Trail) -> Result<(), Error> {
-        let (unit, members) = (self.analysis.unit, self.analysis.members());
+    fn check_branches(&self, findings: &mut Findings, locations: &Locations) -> Result<(), Error> {
+        let (group, members) = (self.analysis.group, self.analysis.members());
         findings.hops.sort_unstable();
         let hops = &findings.hops;
         for taken in &findings.branches {
             let target = taken.old_target;
-            // A branch leaves its unit only for another section, and then neither end may move.
-            let expected = match unit.range().contains(&target) || target == unit.end {
+            // A branch leaves its group only for another section, and then neither end may move.
+            let expected = match group.range().contains(&target) || target == group.end {
                 true => {
                     let member = members.partition_point(|member| member.start <= target) - 1;
-                    trail.start_in(unit.functions.start + member, target)
+                    locations.start_in(group.functions.start + member, target)
                 }
                 false => target,
             };
@@ -251,9 +255,9 @@ impl<'p> Attempt<'_, 'p> {
     }
 
     /// What follows the last instruction must act as it did.
-    fn check_ending(&self, index: usize, trail: &Trail) -> Result<(), Error> {
+    fn check_ending(&self, index: usize, locations: &Locations) -> Result<(), Error> {
         let (case, machine) = (self.case, self.case.book.machine);
-        let (function, code) = (&case.old.functions[index], &trail.bodies[index].code);
+        let (function, code) = (&case.old.functions[index], &locations.bodies[index].code);
         let fault = |what| {
             Err(case.mismatch(function.end.max(function.start + WORD) - WORD, Some(code.end), what))
         };
@@ -269,7 +273,7 @@ impl<'p> Attempt<'_, 'p> {
         match function.ending {
             Ending::Terminated => Ok(()),
             Ending::RunsOn => {
-                let next = trail.bodies[index + 1].code.start;
+                let next = locations.bodies[index + 1].code.start;
                 match case.jumps.past_no_ops(text, code.end, next) == next {
                     true => Ok(()),
                     false => fault("it no longer runs on into the next function"),

@@ -23,7 +23,7 @@ struct Expected<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Value<'a> {
-    Text(&'a str),
+    TextSection(&'a str),
     Count(u64),
 }
 
@@ -34,7 +34,7 @@ impl Value<'_> {
             Self::Count(count) => {
                 (decode::read_int(&mut bytes).ok() == Some(count)).then_some(bytes)
             }
-            Self::Text(text) => {
+            Self::TextSection(text) => {
                 decode::read_str_len(&mut bytes)
                     .ok()
                     .filter(|&size| size as usize == text.len())?;
@@ -100,7 +100,7 @@ impl Case<'_> {
             Ok(())
         });
         let what = match value {
-            Value::Text(text) => format!("its metadata's `{key}` must be {text:?}"),
+            Value::TextSection(text) => format!("its metadata's `{key}` must be {text:?}"),
             Value::Count(count) => format!("its metadata's `{key}` must be {count}"),
         };
         Mismatch::of_file(what).at(function, None, None).into()
@@ -118,7 +118,7 @@ impl Case<'_> {
         };
         for &(key, text) in tags {
             for_each_kernel(object, [key], |[old]| {
-                old.into_iter().for_each(|old| expect(old, key, Value::Text(text)));
+                old.into_iter().for_each(|old| expect(old, key, Value::TextSection(text)));
                 Ok(())
             })?;
         }
@@ -139,8 +139,8 @@ impl Case<'_> {
         if !by_name.is_empty() {
             for_each_kernel(object, keys, |[symbol, counts @ ..]| {
                 let demand = symbol.and_then(Encoded::text).and_then(|name| by_name.get(name));
-                let Demand { scalars, vectors, private } = demand.copied().unwrap_or_default();
-                let needs = [scalars.into(), vectors.into(), u64::from(private)];
+                let Demand { sgprs, vgprs, private } = demand.copied().unwrap_or_default();
+                let needs = [sgprs.into(), vgprs.into(), u64::from(private)];
                 for ((old, &key), needed) in counts.into_iter().zip(&keys[1..]).zip(needs) {
                     let low = old.filter(|old| old.integer().is_some_and(|stated| stated < needed));
                     low.into_iter().for_each(|old| expect(old, key, Value::Count(needed)));

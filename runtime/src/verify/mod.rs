@@ -12,19 +12,19 @@ mod judge;
 mod jumps;
 mod loader;
 mod locate;
+mod locations;
 mod metadata;
 mod proof;
 mod symbols;
 #[cfg(test)]
 mod tests;
-mod trail;
 mod walk;
 
 use case::Case;
 use gfxpatch_object::CodeObject;
 pub use proof::{Change, Proof};
 
-use crate::analysis::{Whole, read_program};
+use crate::analysis::{ModuleAnalyses, read_program};
 use crate::budget::Budget;
 use crate::{Error, Mismatch, Rewriter, RuleSet, Target};
 
@@ -92,8 +92,8 @@ impl Verifier {
         let unreadable = |error| Mismatch::of_file(format!("the new file is unusable: {error}"));
         let new = CodeObject::parse(new).map_err(unreadable)?;
         let new = read_program(&new, book.machine, &Budget::alone()).map_err(unreadable)?;
-        let whole = Whole::new(&old);
-        let case = Case::new(target, book, &whole, &new, self.records_changes);
+        let module = ModuleAnalyses::new(&old);
+        let case = Case::new(target, book, &module, &new, self.records_changes);
         if self.is_exact {
             return case
                 .prove(self.choice.selection(target, book))

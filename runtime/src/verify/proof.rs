@@ -47,7 +47,7 @@ pub struct Change {
     pub old_address: u64,
     /// Where [`after`](Self::after) lies in the new one.
     pub new_address: u64,
-    /// The rules that asked for it. None did if placement made it.
+    /// The rules that asked for it. None did if layout made it.
     pub rules: Vec<&'static str>,
     /// What is done, unless an instruction is simply replaced where it stands.
     pub note: Option<String>,

@@ -8,7 +8,7 @@ use object::pod::bytes_of;
 
 use super::Mismatch;
 use super::case::Case;
-use super::trail::Trail;
+use super::locations::Locations;
 use crate::Error;
 use crate::ir::Kind;
 
@@ -28,7 +28,7 @@ fn fault(table: &SymbolTable, old: Option<&Symbol>, new: &Symbol, what: &str) ->
 }
 
 impl Case<'_> {
-    pub fn check_symbols(&self, trail: &Trail) -> Result<(), Error> {
+    pub fn check_symbols(&self, locations: &Locations) -> Result<(), Error> {
         let (old, new) = (self.old.object, self.new.object);
         for (old_table, new_table) in old.symbol_tables.iter().zip(&new.symbol_tables) {
             let (olds, news) = (old_table.symbols(), new_table.symbols());
@@ -46,11 +46,11 @@ impl Case<'_> {
             let (front, back) = news.split_at(locals[0].min(olds.len()));
             let (added, back) = back.split_at(added);
             for (old, new) in olds.iter().zip(front.iter().chain(back)) {
-                if !self.is_true(trail, old, new) {
+                if !self.is_true(locations, old, new) {
                     return Err(fault(old_table, Some(old), new, "does not name what it named"));
                 }
             }
-            if let Some(symbol) = self.first_untrue_body(trail, old_table, new_table, added) {
+            if let Some(symbol) = self.first_untrue_body(locations, old_table, new_table, added) {
                 return Err(fault(new_table, None, symbol, "names the body of no moved function"));
             }
         }
@@ -66,18 +66,18 @@ impl Case<'_> {
     }
 
     /// The size of the jump that a moved function has left where a symbol names it.
-    fn jump_size(&self, trail: &Trail, index: usize, symbol: &Symbol) -> Option<u64> {
+    fn jump_size(&self, locations: &Locations, index: usize, symbol: &Symbol) -> Option<u64> {
         let function = &self.old.functions[index];
-        let jump = trail.bodies[index].approach.as_ref()?;
+        let jump = locations.bodies[index].approach.as_ref()?;
         (function.kind == Kind::Device && function.start == symbol.st_value.get(LE))
             .then_some(jump.end - jump.start)
     }
 
-    fn is_true(&self, trail: &Trail, old: &Symbol, new: &Symbol) -> bool {
+    fn is_true(&self, locations: &Locations, old: &Symbol, new: &Symbol) -> bool {
         let Symbol { st_value, st_size, st_shndx, .. } = *old;
         let is_same = |new: Symbol| bytes_of(&new) == bytes_of(old);
         let Some(index) = self.function_of(old) else { return is_same(*new) };
-        match self.jump_size(trail, index, old) {
+        match self.jump_size(locations, index, old) {
             Some(size) => {
                 let size = if st_size.get(LE) == 0 { 0 } else { size };
                 is_same(Symbol { st_size, ..*new }) && new.st_size.get(LE) == size
@@ -88,18 +88,18 @@ impl Case<'_> {
             }
             None => {
                 is_same(Symbol { st_value, st_size, st_shndx, ..*new })
-                    && self.follows(trail, index, old, new)
+                    && self.follows(locations, index, old, new)
             }
         }
     }
 
     /// Whether `new` covers the code that `old` covered, in the function with this index.
-    fn follows(&self, trail: &Trail, index: usize, old: &Symbol, new: &Symbol) -> bool {
+    fn follows(&self, locations: &Locations, index: usize, old: &Symbol, new: &Symbol) -> bool {
         let (old_start, old_size) = (old.st_value.get(LE), old.st_size.get(LE));
         let (start, size) = (new.st_value.get(LE), new.st_size.get(LE));
         let section_end = self.old.texts[self.old.functions[index].text].end();
         let old_end = old_start.saturating_add(old_size).min(section_end);
-        let has_size = match trail.end(old_end) {
+        let has_size = match locations.end(old_end) {
             _ if old_size == 0 => size == 0,
             _ if self.splits_instruction(old_end) => true,
             // A size past the section's end may stay as it was.
@@ -110,8 +110,8 @@ impl Case<'_> {
         };
         let section = self.new.text_at(start).map(|text| self.new.texts[text].index);
         let has_start = match self.splits_instruction(old_start) {
-            true => trail.bodies[index].code.contains(&start),
-            false => start == trail.boundary_in(index, old_start),
+            true => locations.bodies[index].code.contains(&start),
+            false => start == locations.boundary_in(index, old_start),
         };
         has_start && has_size && section_of(new) == section
     }
@@ -127,7 +127,7 @@ impl Case<'_> {
 
     fn first_untrue_body<'s>(
         &self,
-        trail: &Trail,
+        locations: &Locations,
         old: &SymbolTable,
         new: &SymbolTable,
         added: &'s [Symbol],
@@ -135,15 +135,15 @@ impl Case<'_> {
         added.first()?;
         let moved = old.iter().filter_map(|symbol| {
             let index = self.function_of(symbol)?;
-            self.jump_size(trail, index, symbol)?;
-            Some(((trail.bodies[index].code.start, name(old, symbol)), (index, symbol)))
+            self.jump_size(locations, index, symbol)?;
+            Some(((locations.bodies[index].code.start, name(old, symbol)), (index, symbol)))
         });
         let moved: HashMap<_, _> = moved.collect();
         added.iter().find(|body| {
             let stem = name(new, body).strip_suffix(MOVED_SUFFIX);
             let original = stem.and_then(|stem| moved.get(&(body.st_value.get(LE), stem)));
             (body.st_bind(), body.st_type()) != (elf::STB_LOCAL, elf::STT_FUNC)
-                || !original.is_some_and(|&(index, old)| self.follows(trail, index, old, body))
+                || !original.is_some_and(|&(index, old)| self.follows(locations, index, old, body))
         })
     }
 }

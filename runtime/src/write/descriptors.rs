@@ -26,9 +26,11 @@ impl<'a> Writer<'a> {
     /// Sets the entry and the prefetch size. True if that size changes because a rule asks for it.
     fn follow_code(&self, kernel: &Function, descriptor: &mut Descriptor) -> bool {
         let (machine, end) = (self.program.machine, kernel.end.max(kernel.declared_end));
-        let porch =
-            self.placement.porch(kernel.start).map(|porch| (porch.start, porch.end - porch.start));
-        let (entry, size) = porch.unwrap_or_else(|| self.moved(kernel.start, end));
+        let entry_thunk = self
+            .layout
+            .entry_thunk(kernel.start)
+            .map(|entry_thunk| (entry_thunk.start, entry_thunk.end - entry_thunk.start));
+        let (entry, size) = entry_thunk.unwrap_or_else(|| self.moved(kernel.start, end));
         descriptor.set_entry(entry);
         let is_asked = self.changes.fit_prefetch.binary_search(&kernel.start).is_ok();
         let resized = size != end - kernel.start;
@@ -58,24 +60,24 @@ impl<'a> Writer<'a> {
         descriptor: &mut Descriptor,
     ) -> Option<Growth> {
         let (fields, file) =
-            (&self.program.machine.descriptor, self.program.machine.vector_file(kernel.wave));
-        let (old_vectors, old_private) = (
+            (&self.program.machine.descriptor, self.program.machine.vgpr_file(kernel.wave));
+        let (old_vgprs, old_private) = (
             file.allocated(descriptor.get(fields.vector_blocks)),
             descriptor.get(fields.private_size),
         );
-        let (vectors, private) = (
-            old_vectors.max(demand.vectors.next_multiple_of(file.granule)),
+        let (vgprs, private) = (
+            old_vgprs.max(demand.vgprs.next_multiple_of(file.granule)),
             old_private.max(demand.private),
         );
-        descriptor.set_saturating(fields.vector_blocks, (vectors / file.granule - 1).into());
+        descriptor.set_saturating(fields.vector_blocks, (vgprs / file.granule - 1).into());
         descriptor.set_saturating(fields.private_size, private.into());
         if demand.private > 0 {
             descriptor.set_saturating(fields.private_enabled, 1);
         }
-        (vectors > old_vectors || private > old_private).then(|| Growth {
+        (vgprs > old_vgprs || private > old_private).then(|| Growth {
             kernel: self.program.name(kernel),
-            vector_registers: (old_vectors, vectors),
-            waves_per_simd: (file.waves(old_vectors), file.waves(vectors)),
+            vector_registers: (old_vgprs, vgprs),
+            waves_per_simd: (file.waves(old_vgprs), file.waves(vgprs)),
             private_bytes: (old_private, private),
         })
     }

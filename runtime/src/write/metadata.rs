@@ -70,8 +70,8 @@ impl Writer<'_> {
                 return Ok(());
             };
             for (value, needed) in counts.into_iter().zip([
-                demand.scalars.into(),
-                demand.vectors.into(),
+                demand.sgprs.into(),
+                demand.vgprs.into(),
                 demand.private.into(),
             ]) {
                 if let Some(value) =

@@ -1,6 +1,6 @@
 //! Writes the output file, and keeps everything that describes the code true.
 //!
-//! What the loader maps keeps its place in the file and in memory, so most updates are painted
+//! What the loader maps keeps its place in the file and in memory, so most updates are written
 //! over the old bytes. A new segment, and sections that change size, go after it.
 
 mod debug;
@@ -13,13 +13,13 @@ use std::collections::HashMap;
 
 use gfxpatch_object::Image;
 use object::SectionIndex;
-pub use tail::Annex;
+pub use tail::NewSegment;
 use tail::Tail;
 
 use crate::analysis::Demand;
 use crate::budget::Budget;
 use crate::ir::Program;
-use crate::layout::Placement;
+use crate::layout::Layout;
 use crate::{Error, Report};
 
 /// What changes besides the code. Kernels go by the old address of their entry.
@@ -35,8 +35,8 @@ pub struct Changes<'a> {
 pub struct Writer<'a> {
     pub budget: &'a Budget,
     pub program: &'a Program<'a>,
-    pub placement: &'a Placement<'a>,
-    pub annex: &'a Annex,
+    pub layout: &'a Layout<'a>,
+    pub segment: &'a NewSegment,
     pub changes: Changes<'a>,
 }
 
@@ -57,22 +57,22 @@ impl<'a> Writer<'a> {
         if !report.changed {
             return Ok(Image::of(object.bytes));
         }
-        let mut tail = Tail::new(object, self.annex, self.placement.annex.clone())?;
-        let mut image = Image::of(&object.bytes[..self.annex.kept]);
+        let mut tail = Tail::new(object, self.segment, self.layout.segment.clone())?;
+        let mut image = Image::of(&object.bytes[..self.segment.kept]);
         let file = &mut image;
         for descriptor in descriptors {
             overwrite(file, descriptor.offset, &descriptor.bytes)?;
         }
         metadata::write(object, values, file, &mut tail)?;
-        if self.placement.moves_code() {
+        if self.layout.moves_code() {
             self.relocations(file)?;
             self.symbols(file, &mut tail)?;
         }
-        if self.placement.moves_code() || self.placement.apart().next().is_some() {
+        if self.layout.moves_code() || self.layout.apart().next().is_some() {
             report.dropped_sections = self.debug_data(file, &mut tail);
         }
         tail.write(file)?;
-        self.placement.paint(file, self.annex.code_offset);
+        self.layout.emit(file, self.segment.code_offset);
         Ok(image)
     }
 
@@ -80,19 +80,19 @@ impl<'a> Writer<'a> {
     fn section_at(&self, address: u64) -> (SectionIndex, u64) {
         let texts = &self.program.texts;
         match texts[..texts.partition_point(|text| text.start <= address)].last() {
-            Some(text) if address < self.placement.annex.start => (text.index, text.end()),
-            _ => (SectionIndex(self.program.object.sections.len()), self.placement.annex.end),
+            Some(text) if address < self.layout.segment.start => (text.index, text.end()),
+            _ => (SectionIndex(self.program.object.sections.len()), self.layout.segment.end),
         }
     }
 
     /// The new start and size of the code that lay at `start..end`.
     fn moved(&self, start: u64, end: u64) -> (u64, u64) {
-        let (placement, map) = (self.placement, self.placement.map_at(start));
+        let (layout, map) = (self.layout, self.layout.map_at(start));
         let new = map.entry(start);
         let new_end = match map.pieces.last() {
             _ if end <= start => map.start(start),
             Some(last) if end <= last.old => map.end(end),
-            _ => placement.end(end),
+            _ => layout.end(end),
         };
         (new, new_end.saturating_sub(new))
     }

@@ -18,14 +18,14 @@ impl Writer<'_> {
             let mut entry = *relocation.entry;
             let place = entry.r_offset.get(LE);
             if self.program.function_at(place).is_some() {
-                entry.r_offset.set(LE, self.placement.start(place));
+                entry.r_offset.set(LE, self.layout.start(place));
             }
             if let Some(target) = relocation.target() {
                 let base = match relocation.base {
                     Base::Symbol(symbol) => self.update(symbol).st_value.get(LE),
                     _ => 0,
                 };
-                entry.r_addend.set(LE, self.placement.pointer(target).wrapping_sub(base) as i64);
+                entry.r_addend.set(LE, self.layout.pointer(target).wrapping_sub(base) as i64);
             }
             entry
         };
@@ -49,7 +49,7 @@ impl Writer<'_> {
 
     /// The size of the jump that stays at a symbol's address, if its function has moved.
     fn jump_size(&self, symbol: &Symbol, function: usize) -> Option<u64> {
-        let forwarded = &self.placement.forwarded;
+        let forwarded = &self.layout.forwarded;
         let position = forwarded.binary_search_by_key(&function, |(index, _)| *index).ok()?;
         (self.program.functions[function].start == symbol.st_value.get(LE))
             .then_some(forwarded[position].1)
@@ -94,7 +94,7 @@ impl Writer<'_> {
             return Ok(());
         }
         let mut symbols = updated(full);
-        if !self.placement.forwarded.is_empty() {
+        if !self.layout.forwarded.is_empty() {
             let mut names =
                 object.sections.section(full.string_section())?.data(LE, object.bytes)?.to_vec();
             let bodies = self.body_symbols(full, &mut names)?;

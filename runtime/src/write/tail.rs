@@ -14,7 +14,7 @@ use object::{SectionIndex, U32, U64, elf, pod};
 use crate::Error;
 
 const PAGE: u64 = 0x1000;
-const ANNEX_NAME: &str = ".text.moved";
+const NEW_SECTION_NAME: &str = ".text.moved";
 /// The new segment's code, and range lists in the format of two versions of DWARF.
 const MOST_NEW_SECTIONS: usize = 3;
 /// Sections that are not loaded need no more, whatever they claim.
@@ -23,7 +23,7 @@ const MOST_ALIGNMENT: u64 = 64;
 /// Where a new executable segment would go.
 ///
 /// The program header table cannot grow where it is, so the segment starts with a new one.
-pub struct Annex {
+pub struct NewSegment {
     /// How much of the old file keeps its place.
     pub kept: usize,
     offset: u64,
@@ -32,7 +32,7 @@ pub struct Annex {
     pub code_address: u64,
 }
 
-impl Annex {
+impl NewSegment {
     pub fn of(object: &CodeObject) -> Self {
         let mapped = object.sections.iter().filter(|section| has_flag(section, elf::SHF_ALLOC));
         let sections = mapped.clone().map(|section| (section.sh_offset(LE), stored_size(section)));
@@ -90,7 +90,7 @@ impl Annex {
 
 pub struct Tail<'a> {
     object: &'a CodeObject<'a>,
-    annex: &'a Annex,
+    segment: &'a NewSegment,
     code: Range<u64>,
     /// What follows the code in the new segment: loaded sections that have grown.
     data: Vec<u8>,
@@ -110,7 +110,7 @@ impl<'a> Tail<'a> {
     /// `code` is the part of the new segment that holds instructions, if any.
     pub fn new(
         object: &'a CodeObject<'a>,
-        annex: &'a Annex,
+        segment: &'a NewSegment,
         code: Range<u64>,
     ) -> Result<Self, Error> {
         let headers: Vec<_> = object.sections.iter().copied().collect();
@@ -120,7 +120,17 @@ impl<'a> Tail<'a> {
         }
         let (data, segments, replaced) = (Vec::new(), object.segments.to_vec(), BTreeMap::new());
         let (changes_headers, added) = (false, Vec::new());
-        Ok(Self { object, annex, code, data, segments, headers, changes_headers, replaced, added })
+        Ok(Self {
+            object,
+            segment,
+            code,
+            data,
+            segments,
+            headers,
+            changes_headers,
+            replaced,
+            added,
+        })
     }
 
     pub fn header(&mut self, section: SectionIndex) -> &mut Section {
@@ -201,7 +211,7 @@ impl<'a> Tail<'a> {
             return;
         }
         new.sh_addr.set(LE, address);
-        new.sh_offset.set(LE, self.annex.offset_of(address));
+        new.sh_offset.set(LE, self.segment.offset_of(address));
         self.data.resize((address - self.code.end) as usize, 0);
         self.data.extend(content);
         for (segment, new) in self.object.segments.iter().zip(&mut self.segments) {
@@ -209,7 +219,7 @@ impl<'a> Tail<'a> {
             if Some(segment.p_type.get(LE)) == kind && inside < segment.p_filesz.get(LE) {
                 let has_moved = new.p_vaddr != segment.p_vaddr;
                 let start = if has_moved { new.p_vaddr.get(LE) } else { address };
-                *new = self.annex.segment(*segment, start..address + size);
+                *new = self.segment.segment(*segment, start..address + size);
             }
         }
     }
@@ -226,7 +236,7 @@ impl<'a> Tail<'a> {
         };
         let keeps_headers = !self.has_segment() && !self.changes_headers && self.added.is_empty();
         if keeps_headers && self.replaced.iter().all(keeps_size) {
-            file.push(&object.bytes[self.annex.kept..]);
+            file.push(&object.bytes[self.segment.kept..]);
             for (&index, content) in self.replaced.iter().filter(|(_, content)| !content.is_empty())
             {
                 file.overwrite(self.headers[index].sh_offset(LE) as usize, content);
@@ -241,8 +251,8 @@ impl<'a> Tail<'a> {
             self.add_segment(&mut header, file);
         }
         if !self.code.is_empty() {
-            let (code, offset) = (self.code.clone(), self.annex.code_offset);
-            let section = self.add_section(ANNEX_NAME, offset, code.end - code.start)?;
+            let (code, offset) = (self.code.clone(), self.segment.code_offset);
+            let section = self.add_section(NEW_SECTION_NAME, offset, code.end - code.start)?;
             section.sh_flags.set(LE, elf::SHF_ALLOC | elf::SHF_EXECINSTR);
             section.sh_addr.set(LE, code.start);
             section.sh_addralign.set(LE, Descriptor::ENTRY_ALIGNMENT);
@@ -263,27 +273,28 @@ impl<'a> Tail<'a> {
     }
 
     fn add_segment(&mut self, header: &mut Header, file: &mut Image<'a>) {
-        let Annex { offset, address, .. } = *self.annex;
+        let NewSegment { offset, address, .. } = *self.segment;
         let mut segments = self.segments.clone();
         // The loader sizes its allocation by the last loadable segment of the table.
         if let Some(last) =
             segments.iter().rposition(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
         {
-            let mut load =
-                self.annex.segment(segments[last], address..self.code.end + self.data.len() as u64);
+            let mut load = self
+                .segment
+                .segment(segments[last], address..self.code.end + self.data.len() as u64);
             load.p_flags.set(LE, elf::PF_R | elf::PF_X);
             load.p_align.set(LE, PAGE);
             segments.insert(last + 1, load);
         }
         let table_size = size_of_val(&segments[..]) as u64;
         for table in segments.iter_mut().filter(|segment| segment.p_type.get(LE) == elf::PT_PHDR) {
-            *table = self.annex.segment(*table, address..address + table_size);
+            *table = self.segment.segment(*table, address..address + table_size);
         }
         header.e_phoff.set(LE, offset);
         header.e_phnum.set(LE, segments.len() as u16);
         file.pad_to(offset as usize);
         file.push(pod::bytes_of_slice(&segments).to_vec());
-        file.pad_to(self.annex.offset_of(self.code.end) as usize);
+        file.pad_to(self.segment.offset_of(self.code.end) as usize);
         file.push(std::mem::take(&mut self.data));
     }
 
@@ -314,7 +325,7 @@ impl<'a> Tail<'a> {
         let object = self.object;
         let table_end =
             object.header.e_shoff(LE) as usize + object.sections.len() * size_of::<Section>();
-        let mut old_end = self.annex.kept.max(table_end);
+        let mut old_end = self.segment.kept.max(table_end);
         for (index, old) in object.sections.enumerate() {
             let is_stored = old.file_range(LE).is_some() && old.sh_type(LE) != elf::SHT_NULL;
             let stored = if stored_size(old) > 0 { old.data(LE, object.bytes)? } else { &[] };
@@ -324,11 +335,11 @@ impl<'a> Tail<'a> {
             }
             let content = match self.replaced.remove(&index.0) {
                 Some(content) => Cow::Owned(content),
-                None if end <= self.annex.kept => continue,
+                None if end <= self.segment.kept => continue,
                 None if is_stored => Cow::Borrowed(stored),
                 // It has no bytes, but the loader would take the file to end where it starts.
                 None => {
-                    self.headers[index.0].sh_offset.set(LE, self.annex.kept as u64);
+                    self.headers[index.0].sh_offset.set(LE, self.segment.kept as u64);
                     continue;
                 }
             };

@@ -7,9 +7,9 @@ use std::ops::Deref;
 use gfxpatch_isa::table::Code;
 use gfxpatch_isa::{Access, File, Half, Instruction, Register, Slot, Value};
 
-use crate::machine::{Banks, Port, Reason};
+use crate::machine::{Banks, OperandAccessor, Reason};
 
-/// An instruction apart from any site, so that its vector registers come without their banks.
+/// An instruction apart from any site, so that its VGPRs come without their banks.
 pub struct Fields<'i> {
     instruction: &'i Instruction,
     /// What [`Self::port`] adds.
@@ -30,7 +30,7 @@ impl<'i> Fields<'i> {
     }
 
     #[inline(always)]
-    pub fn value(&self, port: Port) -> Result<Value, Reason> {
+    pub fn value(&self, port: OperandAccessor) -> Result<Value, Reason> {
         Ok(port.get(self.instruction))
     }
 
@@ -40,7 +40,7 @@ impl<'i> Fields<'i> {
         self.instruction.raw(gfxpatch_isa::Bits::at(offset as u8, width as u8)).into()
     }
 
-    /// The vector registers that one half of a dual instruction has at a port: its sources are at
+    /// The VGPRs that one half of a VOPD instruction has at a port: its sources are at
     /// 0 to 2, where an accumulator is the third, and its destination at 3.
     #[inline]
     pub fn port(&self, half: i64, port: i64) -> Value {
@@ -49,7 +49,7 @@ impl<'i> Fields<'i> {
         found.map_or(Value::Off, Value::Register)
     }
 
-    /// How many different scalar registers, special values and literals its operands read.
+    /// How many different SGPRs, special values and literals its operands read.
     pub fn scalar_inputs(&self) -> i64 {
         let is_scalar = |value: &Value| match *value {
             Value::Register(Register { file: File::Scalar, index, .. }) => {
@@ -207,7 +207,7 @@ pub fn share(value: Value, from: i64, to: i64) -> Result<Value, Reason> {
     if is_vector(value) { part(value, from, to) } else { Ok(value) }
 }
 
-/// One 16-bit half of a vector register.
+/// One 16-bit half of a VGPR.
 pub fn half(value: Value, which: i64) -> Value {
     with_half(value, Some(if which == 0 { Half::Low } else { Half::High }))
 }

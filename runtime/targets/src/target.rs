@@ -5,7 +5,7 @@ use std::fmt;
 use gfxpatch_isa::scan::Walker;
 use gfxpatch_isa::{Instruction, Isa, WaveSize};
 
-use crate::machine::{Banks, DescriptorLayout, Unit};
+use crate::machine::{Banks, ComputeUnit, DescriptorLayout};
 use crate::rules::{Rule, RuleBook, RuleSet};
 use crate::timing::Timing;
 
@@ -19,7 +19,7 @@ pub struct Target {
     pub descriptor: &'static DescriptorLayout,
     /// Absent if the spec does not give the processor's resources.
     #[doc(hidden)]
-    pub unit: Option<Unit>,
+    pub compute_unit: Option<ComputeUnit>,
     /// Absent if the spec has no rule for this instruction set.
     #[doc(hidden)]
     pub book: Option<&'static RuleBook>,
@@ -72,7 +72,7 @@ impl Target {
         self.isa.waves.first().copied().unwrap_or(WaveSize::Wave32)
     }
 
-    /// The vector register banks that an instruction selects, two bits for each bank slot. They are
+    /// The VGPR banks that an instruction selects, two bits for each bank slot. They are
     /// zero if it takes them from a register.
     pub fn banks_set_by(&self, instruction: &Instruction) -> Option<u8> {
         let role = (self.book?.machine.role)(instruction).ok()??;

@@ -82,23 +82,23 @@ pub struct Limit {
 
 /// The registers that a window is about.
 pub struct Among {
-    pub vectors: bool,
-    pub scalars: u128,
-    pub condition: bool,
+    pub vgprs: bool,
+    pub sgprs: u128,
+    pub scc: bool,
 }
 
 pub enum Cure {
     None,
     /// A wait on this counter.
     Wait(usize),
-    /// `count` is what the first distance lacks, and `source` is the first vector register that the
+    /// `count` is what the first distance lacks, and `source` is the first VGPR that the
     /// second instruction reads.
     Insert(fn(count: i64, source: Value, &mut Sequence) -> Result<(), Reason>),
-    /// The halves of a dual instruction, one after the other.
+    /// The halves of a VOPD instruction, one after the other.
     Split,
 }
 
-/// An instruction that does alone what the opcode `half` does in a dual instruction. It takes the
+/// An instruction that does alone what the opcode `half` does in a VOPD instruction. It takes the
 /// half's operands in order, and keeps any further ones.
 pub struct Single {
     pub half: u16,
@@ -115,7 +115,7 @@ pub struct Window {
     pub at_start: bool,
     pub holds: Touch,
     pub among: Among,
-    /// Whether a scalar register stands for its aligned pair.
+    /// Whether an SGPR stands for its aligned pair.
     pub in_pairs: bool,
     /// Whether the 16-bit halves that ALU operands name count apart.
     pub by_halves: bool,

@@ -1,4 +1,4 @@
-//! The windows that are open where control passes from one unit to another.
+//! The windows that are open where control passes from one group to another.
 //!
 //! The spec says what the calling convention leaves open. What the code of this object really leaves
 //! open is added to that: a function starts with what any of its callers may have pending, and a
@@ -10,7 +10,7 @@ use gfxpatch_targets::timing::{Calls, Timing, Window, mask_of};
 
 use super::state::{Ages, Entry, OUTSIDE, Open, State};
 use super::steps::cell;
-use crate::analysis::{Analysis, Whole};
+use crate::analysis::{Analysis, ModuleAnalyses};
 use crate::ir::{Control, Exit, Program};
 
 /// The source of what a callee has left open.
@@ -65,7 +65,7 @@ impl Pending {
 pub struct Boundaries {
     /// By the address that is entered.
     entries: HashMap<Option<u64>, Pending>,
-    /// By the index of the unit that returns.
+    /// By the index of the group that returns.
     returns: HashMap<Option<usize>, Pending>,
     /// The part of that from jumps through pointers, which may return past any number of callers.
     jumps: HashMap<Option<usize>, Pending>,
@@ -73,47 +73,47 @@ pub struct Boundaries {
     pub windows: u64,
 }
 
-/// What is listed for any of the units that a control may enter.
+/// What is listed for any of the groups that a control may enter.
 fn left_by(all: &HashMap<Option<usize>, Pending>, program: &Program, control: &Control) -> Pending {
     let mut pending = Pending::default();
     for callee in program.callees(control) {
-        let known = all.get(&callee.map(|callee| program.unit_at(callee)));
+        let known = all.get(&callee.map(|callee| program.group_at(callee)));
         known.into_iter().for_each(|known| _ = pending.join(known));
     }
     pending
 }
 
 impl Boundaries {
-    /// `exits` gives the state after each control that leaves a unit, for the boundaries so far.
+    /// `exits` gives the state after each control that leaves a group, for the boundaries so far.
     pub fn solve<'p>(
-        whole: &'p Whole<'p>,
+        module: &'p ModuleAnalyses<'p>,
         timing: &Timing,
         mut exits: impl FnMut(&Analysis, &Self) -> Vec<(Control, State)>,
     ) -> Self {
-        let (program, mut all) = (whole.program, Self::default());
-        let sharing = Vec::from_iter(whole.sharing().map(|it| program.unit_at(it.unit.start)));
+        let (program, mut all) = (module.program, Self::default());
+        let sharing = Vec::from_iter(module.sharing().map(|it| program.group_at(it.group.start)));
         let mut callers = HashMap::<Option<usize>, BTreeSet<usize>>::new();
         let mut waiting = BTreeSet::from_iter(sharing.iter().copied());
         while !waiting.is_empty() {
             let (mut entered, mut returned) = (BTreeSet::new(), BTreeSet::new());
             for index in std::mem::take(&mut waiting) {
-                for (control, state) in exits(&whole.analyse(&program.units[index]), &all) {
+                for (control, state) in exits(&module.analyse(&program.groups[index]), &all) {
                     for callee in program.callees(&control) {
-                        let unit = callee.map(|callee| program.unit_at(callee));
-                        callers.entry(unit).or_default().insert(index);
-                        entered.extend(all.enter(program, timing, callee, &state).then_some(unit));
+                        let group = callee.map(|callee| program.group_at(callee));
+                        callers.entry(group).or_default().insert(index);
+                        entered.extend(all.enter(program, timing, callee, &state).then_some(group));
                     }
                     let [pending, jumped] = all.at_return(program, timing, &control, &state);
-                    let units =
+                    let groups =
                         [Some(index)].into_iter().chain(program.has_pointer_jump.then_some(None));
-                    returned.extend(units.filter(|&unit| {
-                        all.returns.entry(unit).or_default().join(&pending)
-                            | all.jumps.entry(unit).or_default().join(&jumped)
+                    returned.extend(groups.filter(|&group| {
+                        all.returns.entry(group).or_default().join(&pending)
+                            | all.jumps.entry(group).or_default().join(&jumped)
                     }));
                     all.windows |= state.0.iter().fold(0, |all, open| all | 1 << open.window);
                 }
             }
-            waiting.extend(returned.iter().filter_map(|unit| callers.get(unit)).flatten());
+            waiting.extend(returned.iter().filter_map(|group| callers.get(group)).flatten());
             match entered.contains(&None) {
                 true => waiting.extend(&sharing),
                 false => waiting.extend(entered.into_iter().flatten()),
@@ -141,7 +141,7 @@ impl Boundaries {
         self.entries.entry(callee).or_default().join(&pending) || is_new
     }
 
-    /// What a unit's caller may find open if the unit leaves through `control`, and the part of that
+    /// What a group's caller may find open if the group leaves through `control`, and the part of that
     /// which the callers further out may find too.
     fn at_return(
         &self,

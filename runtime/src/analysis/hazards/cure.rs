@@ -174,7 +174,7 @@ impl Dataflow {
             }
             Cure::Insert(template) => {
                 let lacking = limit.map_or(0, |limit| limit.count.saturating_sub(conflict.age));
-                template(lacking.into(), first_vector_source(second, banks), &mut out)?;
+                template(lacking.into(), first_vgpr_source(second, banks), &mut out)?;
             }
         }
         Ok(Remedy::Insert(out.items))
@@ -191,7 +191,7 @@ pub(super) struct Site<'s> {
 }
 
 /// By its physical number. It is off if there is none, or its bank is not known.
-fn first_vector_source(instruction: &Instruction, banks: Banks) -> Value {
+fn first_vgpr_source(instruction: &Instruction, banks: Banks) -> Value {
     let mut sources = instruction.operands().skip(1).filter(|found| found.access != Access::Write);
     let register =
         sources.find_map(|source| match source.value {

@@ -1,4 +1,4 @@
-//! The dataflow over one unit of code.
+//! The dataflow over one group of code.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -18,12 +18,12 @@ use super::steps::{Pool, Step};
 use super::survey::{Found, Remedy, Survey, merge};
 use super::tracker::Tracker;
 use crate::analysis::Analysis;
-use crate::ir::{Block, Control, Kind, Unreached, within};
+use crate::ir::{BasicBlock, Control, Kind, Unreached, within};
 
-/// How many times over the dataflow may read a unit. Compiled code settles in two or three, and a
+/// How many times over the dataflow may read a group. Compiled code settles in two or three, and a
 /// chain of loops that overlap in about one for each loop.
 const MOST_PASSES: usize = 1024;
-/// A thread does not keep the buffers of a unit that is longer than this.
+/// A thread does not keep the buffers of a group that is longer than this.
 const MOST_KEPT_STEPS: usize = 1 << 17;
 
 const COMPUTED_JUMP: &str =
@@ -46,7 +46,7 @@ thread_local! {
     static KEPT: Cell<Option<Box<Dataflow>>> = const { Cell::new(None) };
 }
 
-/// Keeps its buffers, and the instructions that it has seen, from one unit to the next.
+/// Keeps its buffers, and the instructions that it has seen, from one group to the next.
 pub(super) struct Dataflow {
     pub(super) timing: &'static Timing,
     rules: u128,
@@ -90,8 +90,8 @@ impl Finder {
         let boundaries = match analysis.stands_alone() {
             true => &none,
             false => self.boundaries.get_or_init(|| {
-                Boundaries::solve(analysis.whole, self.timing, |unit, so_far| {
-                    dataflow.solve(unit, so_far, true).exits.into_values().collect()
+                Boundaries::solve(analysis.module, self.timing, |group, so_far| {
+                    dataflow.solve(group, so_far, true).exits.into_values().collect()
                 })
             }),
         };
@@ -108,7 +108,7 @@ impl Finder {
 #[derive(Default)]
 struct Solution {
     found: BTreeMap<usize, Vec<Found>>,
-    /// The state after each control that leaves the unit.
+    /// The state after each control that leaves the group.
     exits: BTreeMap<usize, (Control, State)>,
     /// For each block, whether some path comes to it.
     is_reached: Vec<bool>,
@@ -130,16 +130,16 @@ impl Dataflow {
         }
     }
 
-    /// With `needs_exits`, it also follows the windows that only other units can find open.
+    /// With `needs_exits`, it also follows the windows that only other groups can find open.
     fn solve(
         &mut self,
         analysis: &Analysis,
         boundaries: &Boundaries,
         needs_exits: bool,
     ) -> Solution {
-        let (timing, program, plain) = (self.timing, analysis.program, analysis.graph());
-        let copied = plain.with_subroutines_copied(program.edges_in(analysis.unit));
-        let graph = copied.as_ref().map_or(plain, |copied| &copied.0);
+        let (timing, program, plain) = (self.timing, analysis.program, analysis.cfg());
+        let copied = plain.with_subroutines_copied(program.edges_in(analysis.group));
+        let cfg = copied.as_ref().map_or(plain, |copied| &copied.0);
         let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
         self.read(analysis, boundaries.windows, needs_exits);
         let enabled = self.tracker.enabled;
@@ -176,7 +176,7 @@ impl Dataflow {
         let entries = entries.chain(blocks.map(|block| (block, State::default())));
         let mut solution = Solution::default();
         let size = |block| self.blocks[original(block)].len() + 1;
-        let mut budget = Some(MOST_PASSES * (0..graph.blocks.len()).map(size).sum::<usize>());
+        let mut budget = Some(MOST_PASSES * (0..cfg.blocks.len()).map(size).sum::<usize>());
         let transfer = |block: usize, before: State| {
             budget =
                 budget.and_then(|left| left.checked_sub(self.blocks[original(block)].len() + 1));
@@ -188,8 +188,8 @@ impl Dataflow {
                 found if found.is_empty() => solution.found.remove(&block),
                 found => solution.found.insert(block, found),
             };
-            let (after, Block { control, leaves, .. }) =
-                (self.tracker.save(), &graph.blocks[block]);
+            let (after, BasicBlock { control, leaves, .. }) =
+                (self.tracker.save(), &cfg.blocks[block]);
             if let Some(control) = control.filter(|_| needs_exits && *leaves) {
                 solution.exits.insert(block, (control, after.clone()));
             }
@@ -202,14 +202,14 @@ impl Dataflow {
             // A callee may return to another place than the next instruction.
             [
                 resumed.clone(),
-                if *leaves && !graph.targets(block).is_empty() {
+                if *leaves && !cfg.targets(block).is_empty() {
                     join(after, resumed)
                 } else {
                     after
                 },
             ]
         };
-        let states = graph.forward(entries, transfer, join);
+        let states = cfg.forward(entries, transfer, join);
         solution.is_reached.resize(plain.blocks.len(), false);
         for block in (0..states.len()).filter(|&block| states[block].is_some()) {
             solution.is_reached[original(block)] = true;
@@ -218,11 +218,11 @@ impl Dataflow {
     }
 
     fn survey(&mut self, analysis: &Analysis, boundaries: &Boundaries) -> Survey {
-        let (graph, unit) = (analysis.graph(), analysis.unit);
+        let (cfg, group) = (analysis.cfg(), analysis.group);
         let Solution { found, is_reached, is_settled, .. } =
             self.solve(analysis, boundaries, false);
         let (mut by_address, mut survey) = (BTreeMap::new(), Survey::default());
-        if found.last_key_value().is_some_and(|last| *last.0 >= graph.blocks.len()) {
+        if found.last_key_value().is_some_and(|last| *last.0 >= cfg.blocks.len()) {
             found.into_values().for_each(|found| merge(&mut by_address, found));
             survey.found.extend(by_address.into_values().flatten());
             survey.found.sort_by_key(|found| (found.address, found.remedy.replaces()));
@@ -230,10 +230,10 @@ impl Dataflow {
             survey.found.extend(found.into_values().flatten());
         }
         if !is_settled {
-            survey.undecided.push((unit.start, "its branches are too tangled to follow"));
+            survey.undecided.push((group.start, "its branches are too tangled to follow"));
         }
-        if unit.has_both_wave_sizes {
-            survey.undecided.push((unit.start, "kernels of both wave sizes run this code"));
+        if group.has_both_wave_sizes {
+            survey.undecided.push((group.start, "kernels of both wave sizes run this code"));
         }
         let jumps = &analysis.program.computed_jumps;
         for function in analysis.members().iter().filter(|member| member.is_opaque) {
@@ -243,9 +243,9 @@ impl Dataflow {
                 [] => survey.undecided.push((function.start, OPAQUE)),
             }
         }
-        let mut roles = analysis.program.roles_in(analysis.unit.range());
+        let mut roles = analysis.program.roles_in(analysis.group.range());
         for block in (0..is_reached.len()).filter(|&block| is_reached[block]) {
-            let Block { start, end, .. } = graph.blocks[block];
+            let BasicBlock { start, end, .. } = cfg.blocks[block];
             let before = |address| roles.iter().take_while(|role| role.0 < address).count();
             let (passed, own) = (before(start), before(end));
             self.sum_up(block, &roles[passed..own], &mut survey);
@@ -255,7 +255,7 @@ impl Dataflow {
         survey
     }
 
-    /// Decodes the unit, and chooses the windows that can matter in it. Other units may have opened
+    /// Decodes the group, and chooses the windows that can matter in it. Other groups may have opened
     /// the `incoming` ones.
     fn read(&mut self, analysis: &Analysis, incoming: u64, watches_all: bool) {
         self.reader.read(&mut self.pool, analysis, &mut self.steps, &mut self.blocks);
@@ -325,10 +325,10 @@ impl Dataflow {
     fn sum_up(&self, block: usize, roles: &[(u64, Role)], survey: &mut Survey) {
         let steps = &self.steps[self.blocks[block].clone()];
         survey.instructions += steps.len();
-        let highest = steps.iter().rev().max_by_key(|step| step.vectors_end);
-        survey.highest_vectors.extend(
-            highest.and_then(|step| Some((step.vectors_end.checked_sub(1)?, step.address))),
-        );
+        let highest = steps.iter().rev().max_by_key(|step| step.vgprs_end);
+        survey
+            .highest_vgprs
+            .extend(highest.and_then(|step| Some((step.vgprs_end.checked_sub(1)?, step.address))));
         let clause = self.timing.clause.as_ref().filter(|it| self.rules >> it.rule & 1 == 1);
         let Some(clause) = clause else { return };
         for &(address, role) in roles {

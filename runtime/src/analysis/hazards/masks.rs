@@ -64,8 +64,8 @@ impl ByUse {
 pub struct Masks {
     /// The windows that a use would open.
     pub holding: ByUse,
-    /// Those that can hold each cell. All vector registers have the last.
-    among: [u64; cell::VECTORS as usize + 1],
+    /// Those that can hold each cell. All VGPRs have the last.
+    among: [u64; cell::VGPRS as usize + 1],
     /// Those that have no first instruction.
     pub lone: u64,
     /// Those that no clock closes.
@@ -108,7 +108,7 @@ impl Masks {
 
     #[inline]
     pub fn among(&self, cell: u16) -> u64 {
-        self.among[usize::from(cell.min(cell::VECTORS))]
+        self.among[usize::from(cell.min(cell::VGPRS))]
     }
 
     /// The windows that are about some of these registers.

@@ -1,4 +1,4 @@
-//! Turns the instructions of a unit into steps. Most repeat, and are then not even decoded.
+//! Turns the instructions of a group into steps. Most repeat, and are then not even decoded.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::steps::{Pool, Step};
 use crate::analysis::Analysis;
 use crate::ir::{Function, InContext, Memo, Program};
 
-/// A pool that has grown beyond this is emptied before the next unit.
+/// A pool that has grown beyond this is emptied before the next group.
 const LARGEST_POOL: usize = 1 << 18;
 const MOST_KNOWN: usize = 1 << 16;
 
@@ -21,7 +21,7 @@ impl Reader {
         Self { known: Memo::new(MOST_KNOWN) }
     }
 
-    /// Gives the steps of a unit, and those of each block. Earlier steps must not be used after this.
+    /// Gives the steps of a group, and those of each block. Earlier steps must not be used after this.
     #[inline(never)]
     pub fn read(
         &mut self,
@@ -36,10 +36,10 @@ impl Reader {
         }
         steps.clear();
         blocks.clear();
-        let roles = analysis.program.roles_in(analysis.unit.range()).iter();
+        let roles = analysis.program.roles_in(analysis.group.range()).iter();
         let mut switches = roles.filter(|role| Banks::set_by(role.1).is_some()).map(|role| role.0);
         let (program, mut next_switch) = (analysis.program, 0);
-        for block in &analysis.graph().blocks {
+        for block in &analysis.cfg().blocks {
             let (function, first) = (analysis.function_at(block.start), steps.len());
             let (text, mut address) = (&program.texts[function.text], block.start);
             let mut banks = analysis.banks_at(address);

@@ -1,4 +1,4 @@
-//! Takes a dual instruction apart.
+//! Takes a VOPD instruction apart.
 
 use gfxpatch_isa::{Access, FormId, Instruction, OpcodeId, Operand, Slot};
 use gfxpatch_targets::machine::{Planned, Reason};

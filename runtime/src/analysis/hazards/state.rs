@@ -64,7 +64,7 @@ pub struct Entry {
     pub source: u32,
 }
 
-/// One open window. The blocks that leave it alone share its entries.
+/// One open window. The blocks that leave it alone shard its entries.
 #[derive(Clone)]
 pub struct Open {
     pub window: u8,

@@ -10,19 +10,19 @@ use gfxpatch_targets::timing::{Classes, Timing, Touch, Window};
 
 use super::masks::{Behaviour, Masks};
 
-/// A window is open on *cells*: the scalar registers by their codes, then these.
+/// A window is open on *cells*: the SGPRs by their codes, then these.
 pub mod cell {
-    pub const CONDITION: u16 = 128;
+    pub const SCC: u16 = 128;
     /// Stands for an instruction as a whole.
     pub const ITSELF: u16 = 129;
     /// Stands for every register.
     pub const EVERY: u16 = 130;
-    /// Three planes follow: whole vector registers, their low halves and their high halves.
-    pub const VECTORS: u16 = 132;
+    /// Three planes follow: whole VGPRs, their low halves and their high halves.
+    pub const VGPRS: u16 = 132;
     /// A tuple can run past the last register.
     pub const PLANE: u16 = super::Banks::REGISTERS + 256;
-    pub const HALVES: u16 = VECTORS + PLANE;
-    pub const COUNT: usize = (VECTORS + 3 * PLANE) as usize;
+    pub const HALVES: u16 = VGPRS + PLANE;
+    pub const COUNT: usize = (VGPRS + 3 * PLANE) as usize;
 }
 
 /// Registers that an instruction names or implies.
@@ -65,7 +65,7 @@ impl Use {
     }
 
     pub fn is_vector(&self) -> bool {
-        self.first >= cell::VECTORS
+        self.first >= cell::VGPRS
     }
 
     #[inline(always)]
@@ -80,7 +80,7 @@ impl Use {
     }
 }
 
-/// A register that one `half` of a dual instruction writes, and its other half uses in this way.
+/// A register that one `half` of a VOPD instruction writes, and its other half uses in this way.
 pub fn crossing(uses: &[Use], half: usize, touch: Touch) -> Option<u16> {
     let second = 1 + uses.iter().skip(1).position(|used| used.is(Touch::Writes))?;
     let halves = <[_; 2]>::from(uses.split_at(second));
@@ -92,20 +92,18 @@ pub fn crossing(uses: &[Use], half: usize, touch: Touch) -> Option<u16> {
 #[inline]
 pub fn is_about(window: &Window, cell: u16) -> bool {
     match cell {
-        ..cell::CONDITION => window.among.scalars >> cell & 1 == 1,
-        cell::CONDITION => window.among.condition,
-        _ => window.among.vectors,
+        ..cell::SCC => window.among.sgprs >> cell & 1 == 1,
+        cell::SCC => window.among.scc,
+        _ => window.among.vgprs,
     }
 }
 
 /// The register that a cell stands for.
 pub fn register_of(cell: u16) -> Option<Register> {
     match cell {
-        ..cell::CONDITION => Some(Register::new(File::Scalar, cell, 1)),
-        cell::CONDITION => Some(Register::new(File::Condition, 0, 1)),
-        cell::VECTORS.. => {
-            Some(Register::new(File::Vector, (cell - cell::VECTORS) % cell::PLANE, 1))
-        }
+        ..cell::SCC => Some(Register::new(File::Scalar, cell, 1)),
+        cell::SCC => Some(Register::new(File::Condition, 0, 1)),
+        cell::VGPRS.. => Some(Register::new(File::Vector, (cell - cell::VGPRS) % cell::PLANE, 1)),
         _ => None,
     }
 }
@@ -120,8 +118,8 @@ pub struct Step {
     first_use: u32,
     first_wait: u32,
     behaviour: u32,
-    /// One more than the highest vector register that it names, or 0 if there is none or it is vague.
-    pub vectors_end: u16,
+    /// One more than the highest VGPR that it names, or 0 if there is none or it is vague.
+    pub vgprs_end: u16,
     pub size: u8,
     uses: u8,
     waits: u8,
@@ -213,14 +211,14 @@ impl Pool {
         instruction.for_each_register(|register, mut access, slot| {
             let (mut first, mut count) = (register.index, u16::from(register.count));
             match register.file {
-                File::Scalar => count = count.min(cell::CONDITION.saturating_sub(first)),
-                File::Condition => (first, count) = (cell::CONDITION, 1),
+                File::Scalar => count = count.min(cell::SCC.saturating_sub(first)),
+                File::Condition => (first, count) = (cell::SCC, 1),
                 File::Vector | File::Accumulator => {
                     match slot.map_or(Some(0), |slot| banks.get(slot)) {
                         Some(bank) => first += bank * Banks::SIZE,
                         None => (count, is_vague) = (count + Banks::REGISTERS - Banks::SIZE, true),
                     }
-                    first += cell::VECTORS;
+                    first += cell::VGPRS;
                 }
             }
             let half = register.half.map_or(0, |half| 1 + u8::from(half == Half::High));
@@ -260,7 +258,7 @@ impl Pool {
             address,
             opens: opens & held,
             ends: spared.fold(ended, |all, index| all ^ 1 << index),
-            vectors_end: if is_vague { 0 } else { end.saturating_sub(cell::VECTORS) },
+            vgprs_end: if is_vague { 0 } else { end.saturating_sub(cell::VGPRS) },
             size: size_of(instruction) as u8,
             first_use: first_use as u32,
             first_wait: first_wait as u32,
@@ -274,10 +272,10 @@ impl Pool {
 }
 
 fn number_operands(instruction: &Instruction, half: Option<(u8, u8)>, uses: &mut [Use]) {
-    let vectors = (0..).zip(instruction.operands()).filter(|(_, operand)| {
+    let vgprs = (0..).zip(instruction.operands()).filter(|(_, operand)| {
         matches!(operand.value, Value::Register(register) if register.file != File::Scalar)
     });
-    for (used, (position, _)) in uses.iter_mut().filter(|used| used.is_vector()).zip(vectors) {
+    for (used, (position, _)) in uses.iter_mut().filter(|used| used.is_vector()).zip(vgprs) {
         used.operand = position;
         if let Some((_, plane)) = half.filter(|half| half.0 == position) {
             used.plane = plane;
@@ -291,13 +289,12 @@ fn number_operands(instruction: &Instruction, half: Option<(u8, u8)>, uses: &mut
 
 /// The encoding shows only the base, to which a run-time index is added.
 fn widen(instruction: &Instruction, uses: &mut [Use], is_indexed: impl Fn(Access) -> bool) {
-    let indexes_vectors = uses.iter().any(Use::is_vector);
+    let indexes_vgprs = uses.iter().any(Use::is_vector);
     let files = instruction.isa().registers.numbered.iter();
-    let scalars = files.map(|file| u16::from(file.count)).max().unwrap_or(0);
-    let end = if indexes_vectors { cell::VECTORS + Banks::REGISTERS } else { scalars };
-    for used in uses
-        .iter_mut()
-        .filter(|used| used.is_vector() == indexes_vectors && is_indexed(used.access))
+    let sgprs = files.map(|file| u16::from(file.count)).max().unwrap_or(0);
+    let end = if indexes_vgprs { cell::VGPRS + Banks::REGISTERS } else { sgprs };
+    for used in
+        uses.iter_mut().filter(|used| used.is_vector() == indexes_vgprs && is_indexed(used.access))
     {
         used.count = used.count.max(end.saturating_sub(used.first));
     }

@@ -18,7 +18,7 @@ const MOST_STEPS: usize = 8192;
 
 /// How far a search has come on one path.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Trail {
+struct SearchState {
     /// A bit for each use of the second instruction whose newest write has been passed.
     passed: u64,
     /// Whether a first instruction has been passed after such a write.
@@ -53,14 +53,14 @@ impl Dataflow {
     ) -> Option<Conflict> {
         uses.iter().filter(|used| is_source(used)).nth(1)?;
         let window = &self.timing.windows[conflict.window];
-        let edges = self.edges.get_or_init(|| site.analysis.graph().edges());
-        let start = Trail { passed: 0, is_across: false, left: straddle.ahead };
+        let edges = self.edges.get_or_init(|| site.analysis.cfg().edges());
+        let start = SearchState { passed: 0, is_across: false, left: straddle.ahead };
         let mut paths = vec![(site.block, site.index as usize, start)];
         let (mut seen, mut work) = (HashSet::new(), 0);
-        'paths: while let Some((block, end, mut trail)) = paths.pop() {
+        'paths: while let Some((block, end, mut search)) = paths.pop() {
             for index in (self.blocks[block].start..end).rev() {
                 work += 1;
-                match self.look(window, straddle, uses, &self.steps[index], &mut trail) {
+                match self.look(window, straddle, uses, &self.steps[index], &mut search) {
                     Sight::Nothing if work > MOST_STEPS => return Some(conflict),
                     Sight::Nothing => {}
                     Sight::End => continue 'paths,
@@ -75,8 +75,8 @@ impl Dataflow {
                 if work > MOST_STEPS {
                     return Some(conflict);
                 }
-                if seen.insert((from, trail)) {
-                    paths.push((from, self.blocks[from].end, trail));
+                if seen.insert((from, search)) {
+                    paths.push((from, self.blocks[from].end, search));
                 }
             }
         }
@@ -90,7 +90,7 @@ impl Dataflow {
         straddle: &Straddle,
         uses: &[Use],
         step: &Step,
-        trail: &mut Trail,
+        search: &mut SearchState,
     ) -> Sight {
         let classes = self.pool.behaviour(step).classes;
         let drains =
@@ -103,24 +103,24 @@ impl Dataflow {
         }
         let mut results = self.pool.uses(step).iter().filter(|used| used.is(Touch::Writes));
         if classes & straddle.by == 0 {
-            trail.is_across |= trail.passed != 0
+            search.is_across |= search.passed != 0
                 && window.first.is_some_and(|first| first & classes != 0)
                 && results.any(|result| is_about(window, result.cells().start));
             return Sight::Nothing;
         }
-        let is_first_write = trail.passed == 0;
+        let is_first_write = search.passed == 0;
         for (position, source) in (0..u64::BITS).zip(uses).filter(|(_, used)| is_source(used)) {
             let Some(result) = results.clone().find(|result| result.overlaps(source, window))
             else {
                 continue;
             };
-            if trail.is_across && trail.passed >> position & 1 == 0 {
+            if search.is_across && search.passed >> position & 1 == 0 {
                 return Sight::Found(result.cells().start.max(source.cells().start));
             }
-            trail.passed |= 1 << position;
+            search.passed |= 1 << position;
         }
-        trail.left = match trail.left {
-            _ if is_first_write && trail.passed != 0 => straddle.apart,
+        search.left = match search.left {
+            _ if is_first_write && search.passed != 0 => straddle.apart,
             0 => return Sight::End,
             left => left - 1,
         };

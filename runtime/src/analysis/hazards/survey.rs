@@ -1,4 +1,4 @@
-//! What the dataflow finds in one unit of code.
+//! What the dataflow finds in one group of code.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,7 @@ pub enum Remedy {
     None(Reason),
 }
 
-/// What a unit holds.
+/// What a group holds.
 #[derive(Default)]
 pub struct Survey {
     /// In address order, and at one address in the order of their cures.
@@ -41,8 +41,8 @@ pub struct Survey {
     pub undecided: Vec<(u64, &'static str)>,
     /// How many instructions can be reached.
     pub instructions: usize,
-    /// For each block that names a vector register, the highest, and the instruction that names it.
-    pub highest_vectors: Vec<(u16, u64)>,
+    /// For each block that names a VGPR, the highest, and the instruction that names it.
+    pub highest_vgprs: Vec<(u16, u64)>,
 }
 
 impl Remedy {

@@ -321,13 +321,13 @@ impl Tracker {
     fn hold_use(&mut self, mut windows: u64, pool: &Pool, used: &Use, opener: Opener) {
         let masks = &pool.masks;
         if used.is_vector() {
-            let own = windows & masks.among(cell::VECTORS) & !masks.borrowing;
+            let own = windows & masks.among(cell::VGPRS) & !masks.borrowing;
             if used.plane | used.half == 0 {
                 self.hold(own, used.cells(), opener);
             } else {
                 self.hold_halves(own, masks.by_halves, used, opener);
             }
-            windows &= masks.borrowing & masks.among(cell::VECTORS);
+            windows &= masks.borrowing & masks.among(cell::VGPRS);
         }
         if windows != 0 {
             for cell in used.cells() {
@@ -380,5 +380,5 @@ impl Tracker {
 
 #[inline]
 fn cell_for(window: &Window, cell: u16) -> u16 {
-    cell & !u16::from(window.in_pairs && cell < cell::CONDITION)
+    cell & !u16::from(window.in_pairs && cell < cell::SCC)
 }

@@ -1,4 +1,4 @@
-//! What the calls of each unit tell the walks of the others.
+//! What the calls of each group tell the walks of the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,11 +8,11 @@ use super::{Call, Inputs, OffsetUse, Outcomes};
 use crate::ir::references::{Reference, References};
 use crate::ir::{Control, Function, Kind, Program};
 
-/// So many controls of a unit are searched for the return of a function that has none of its own.
+/// So many controls of a group are searched for the return of a function that has none of its own.
 const NEAREST_CONTROLS: usize = 256;
 
 impl Program<'_> {
-    /// Brings `inputs` up to date with these calls, and gives the units for which that changes any.
+    /// Brings `inputs` up to date with these calls, and gives the groups for which that changes any.
     /// Unless it `may_forget` pairs that no longer seem to be used, they only grow, and so settle.
     pub(super) fn pass_calls_on(
         &self,
@@ -24,16 +24,16 @@ impl Program<'_> {
         let mut new = inputs.clone();
         new.values_mut().filter(|_| may_forget).for_each(|inputs| inputs.return_pairs.clear());
         for (entry, pairs) in self.unusual_pairs(outcomes) {
-            let own = new.entry(self.unit_at(entry)).or_insert_with(|| usual.clone());
+            let own = new.entry(self.group_at(entry)).or_insert_with(|| usual.clone());
             own.return_pairs.entry(entry).or_default().extend(pairs);
         }
         let calls = self.calls_with_offset_returns(outcomes).into_iter();
         for (call, _) in calls.filter(|it| !matches!(it.1, OffsetUse::Stored(_))) {
-            let own = new.entry(self.unit_at(call.address)).or_insert_with(|| usual.clone());
+            let own = new.entry(self.group_at(call.address)).or_insert_with(|| usual.clone());
             own.follows_callees = true;
         }
-        let changed = new.iter().filter(|(unit, new)| inputs.get(unit).unwrap_or(usual) != *new);
-        let changed = changed.map(|(&unit, _)| unit).collect();
+        let changed = new.iter().filter(|(group, new)| inputs.get(group).unwrap_or(usual) != *new);
+        let changed = changed.map(|(&group, _)| group).collect();
         *inputs = new;
         changed
     }
@@ -41,8 +41,7 @@ impl Program<'_> {
     /// The entries at which some call leaves its address in another pair than the convention's.
     fn unusual_pairs(&self, outcomes: &Outcomes) -> BTreeMap<u64, BTreeSet<u16>> {
         let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
-        let (usual, mut all) =
-            (self.machine.scalars.usual_pair(), BTreeMap::<_, BTreeSet<_>>::new());
+        let (usual, mut all) = (self.machine.sgprs.usual_pair(), BTreeMap::<_, BTreeSet<_>>::new());
         let dead_calls = outcomes.values().flat_map(|outcome| &outcome.dead_calls);
         let dead_links = BTreeSet::from_iter(dead_calls.filter_map(|call| self.pair_of(call)));
         let mut links = calls.clone().map(|call| &call.pair).chain(&dead_links);
@@ -60,7 +59,7 @@ impl Program<'_> {
         let (mut waiting, mut handed_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for call in calls.clone().filter(is_made) {
             let list = match call.passed_from {
-                Some(own) => handed_on.entry((self.unit_at(call.address), own)).or_default(),
+                Some(own) => handed_on.entry((self.group_at(call.address), own)).or_default(),
                 None => &mut waiting,
             };
             list.push((call.callee, call.pair));
@@ -81,7 +80,7 @@ impl Program<'_> {
         while let Some((callee, pair)) = waiting.pop() {
             match callee {
                 Some(entry) if all.entry(entry).or_default().insert(pair) => waiting
-                    .extend(handed_on.remove(&(self.unit_at(entry), pair)).unwrap_or_default()),
+                    .extend(handed_on.remove(&(self.group_at(entry), pair)).unwrap_or_default()),
                 None if by_pointer.insert(pair) => {
                     waiting.extend(open.clone().map(|function| (Some(function.start), pair)))
                 }
@@ -94,14 +93,14 @@ impl Program<'_> {
             let Some(entry) = callee.filter(|entry| !all.contains_key(entry)) else { continue };
             let end = self.function_at(entry).map_or(entry, |index| self.functions[index].end);
             // It may branch to the function that returns.
-            let near = self.controls_in(self.units[self.unit_at(entry)].range()).iter();
+            let near = self.controls_in(self.groups[self.group_at(entry)].range()).iter();
             let jumps =
                 self.controls_in(entry..end).iter().rev().chain(near.take(NEAREST_CONTROLS));
             let jumps = jumps.filter(|control| control.flow == Flow::IndirectJump);
             let mut own = jumps.filter_map(|jump| self.pair_of(jump));
             let pair = own.find(|own| dead_links.contains(own)).unwrap_or(pair);
             all.insert(entry, BTreeSet::from([pair]));
-            waiting.extend(handed_on.remove(&(self.unit_at(entry), pair)).unwrap_or_default());
+            waiting.extend(handed_on.remove(&(self.group_at(entry), pair)).unwrap_or_default());
         }
         all.retain(|_, pairs| pairs.iter().any(|&pair| Some(pair) != usual));
         all
@@ -109,26 +108,27 @@ impl Program<'_> {
 
     /// The calls whose callee does more with its return address than return, and what.
     fn calls_with_offset_returns(&self, outcomes: &Outcomes) -> Vec<(Call, OffsetUse)> {
-        let own = outcomes.iter().flat_map(|(&unit, outcome)| {
-            outcome.offset_returns.iter().map(move |&(pair, usage)| (Some(unit), pair, usage))
+        let own = outcomes.iter().flat_map(|(&group, outcome)| {
+            outcome.offset_returns.iter().map(move |&(pair, usage)| (Some(group), pair, usage))
         });
         let (mut waiting, mut seen, mut found) = (Vec::from_iter(own), BTreeSet::new(), Vec::new());
         if waiting.is_empty() {
             return found;
         }
         let calls = outcomes.values().flat_map(|outcome| &outcome.calls);
-        let mut calls = Vec::from_iter(calls.map(|it| (it.callee.map(|at| self.unit_at(at)), *it)));
+        let mut calls =
+            Vec::from_iter(calls.map(|it| (it.callee.map(|at| self.group_at(at)), *it)));
         calls.sort_unstable();
         while let Some(next @ (callee, pair, usage)) = waiting.pop() {
             if !seen.insert(next) {
                 continue;
             }
-            let mut members = callee.iter().flat_map(|&unit| self.members(&self.units[unit]));
+            let mut members = callee.iter().flat_map(|&group| self.members(&self.groups[group]));
             waiting.extend(members.any(|it| it.is_address_taken).then_some((None, pair, usage)));
             let own = calls[calls.partition_point(|call| call.0 < callee)..].iter();
             for (_, call) in own.take_while(|it| it.0 == callee).filter(|it| it.1.pair == pair) {
                 match call.passed_from {
-                    Some(pair) => waiting.push((Some(self.unit_at(call.address)), pair, usage)),
+                    Some(pair) => waiting.push((Some(self.group_at(call.address)), pair, usage)),
                     None => found.push((*call, usage)),
                 }
             }

@@ -7,14 +7,14 @@ use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use}
 use super::walk::Walk;
 use super::{Computed, Exit, OffsetUse, Outcome, Transfer};
 use crate::ir::references::Reference;
-use crate::ir::{Aim, Builder, Part, Step};
+use crate::ir::{Aim, Part, PcRelativeAddress, Step};
 
 impl Walk<'_> {
     pub fn conclude(mut self) -> Outcome {
         // Unless a callee's own walk sees where it goes, that is through a pointer.
         for &(jump, id) in &self.foreign_jumps {
             let own = self.outcome.transfers.get(&jump).filter(|own| own.exit != Exit::Unknown);
-            let is_ours = self.values.source(id).is_none_or(|at| self.unit.range().contains(&at));
+            let is_ours = self.values.source(id).is_none_or(|at| self.group.range().contains(&at));
             let target = self.values.addresses[id].value;
             if is_ours && !own.is_some_and(|own| own.targets.contains(&target)) {
                 self.values.uses.extend([(id, Use::Call), (id, Use::Escape)]);
@@ -61,7 +61,7 @@ impl Walk<'_> {
                     continue;
                 }
                 // It is a callee's own.
-                Origin::Pc(at) | Origin::Call(at) if !self.unit.range().contains(&at) => continue,
+                Origin::Pc(at) | Origin::Call(at) if !self.group.range().contains(&at) => continue,
                 _ => {}
             }
             is_fixed |= !self.refer(id as AddressId, &own);
@@ -77,9 +77,10 @@ impl Walk<'_> {
                 let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
                 left.for_each(|usage| *usage = Use::Arithmetic);
             }
-            let Some(builder) = self.builder(address, |operand| shared[&operand.address] > 1)
+            let Some(pc_relative) =
+                self.pc_relative(address, |operand| shared[&operand.address] > 1)
             else {
-                // A kernel is the one thing that an address can follow without a jump in its unit.
+                // A kernel is the one thing that an address can follow without a jump in its group.
                 self.outcome
                     .references
                     .extend(is_fixed.then_some((address.value, Reference::Number)));
@@ -97,10 +98,10 @@ impl Walk<'_> {
                     if has_sums { Aim::Number } else { Aim::Pointer }
                 }
             };
-            self.outcome.builders.push(Builder { aim, ..builder });
+            self.outcome.pc_relatives.push(PcRelativeAddress { aim, ..pc_relative });
         }
         let program = self.program;
-        let controls = program.controls_in(self.unit.range()).iter();
+        let controls = program.controls_in(self.group.range()).iter();
         for control in controls.filter(|control| control.needs_analysis()) {
             if let Entry::Vacant(dead) = self.outcome.transfers.entry(control.address) {
                 // No path comes here, so only the words after a call can tell whether it would return.
@@ -173,7 +174,7 @@ impl Walk<'_> {
                     }
                     continue;
                 }
-                // As in a callee of another unit, it is stored only to be returned to.
+                // As in a callee of another group, it is stored only to be returned to.
                 Use::Escape
                     if matches!(address.origin, Origin::Call(_))
                         && (self.has_pointer_goto || self.is_returned_to(id)) =>
@@ -194,7 +195,7 @@ impl Walk<'_> {
                     Reference::Escape
                 }
             };
-            let is_own = address.class == Class::Function && self.unit.range().contains(&value);
+            let is_own = address.class == Class::Function && self.group.range().contains(&value);
             self.outcome
                 .own_starts
                 .extend((is_own && reference == Reference::Escape).then_some(value));
@@ -227,7 +228,11 @@ impl Walk<'_> {
     }
 
     /// How layout can give a sum another distance, unless something else depends on its constants.
-    fn builder(&self, sum: Address, is_shared: impl Fn(&Immediate) -> bool) -> Option<Builder> {
+    fn pc_relative(
+        &self,
+        sum: Address,
+        is_shared: impl Fn(&Immediate) -> bool,
+    ) -> Option<PcRelativeAddress> {
         let (Origin::Sum(from), Distance { low, mut high, is_negative, sums }) =
             (sum.origin, sum.distance?)
         else {
@@ -265,6 +270,6 @@ impl Walk<'_> {
         };
         let steps = [low].into_iter().chain(high.map(|high| (high, Part::High))).map(step);
         let steps = steps.collect::<Option<_>>().filter(|_| reach.contains(&distance))?;
-        Some(Builder { address, base, target: sum.value, steps, reach, aim: Aim::Number })
+        Some(PcRelativeAddress { address, base, target: sum.value, steps, reach, aim: Aim::Number })
     }
 }

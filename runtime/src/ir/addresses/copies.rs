@@ -1,7 +1,7 @@
 //! Copies between SGPRs, VGPRs and their lanes, and what a VGPR keeps of a value.
 
 use gfxpatch_isa::{Access, Instruction, Operand, WaveSize};
-use gfxpatch_targets::machine::{Banks, Role, Vectors, for_each_vector};
+use gfxpatch_targets::machine::{Banks, Role, VgprSet, for_each_vector};
 
 use super::execute::locations;
 use super::state::{Content, Entry, Location, State};
@@ -24,7 +24,7 @@ impl Walk<'_> {
             return state.set(location, entries.into_iter().map(|entry| entry.1).collect());
         }
         for (part, content) in &mut entries {
-            if !self.is_kept_in_vector(*content, part.is_lane()) {
+            if !self.is_kept_in_vgpr(*content, part.is_lane()) {
                 *content = Content::Unknown;
             }
         }
@@ -43,7 +43,7 @@ impl Walk<'_> {
         state.set_register(location, entries);
     }
 
-    fn is_kept_in_vector(&mut self, content: Content, is_lane: bool) -> bool {
+    fn is_kept_in_vgpr(&mut self, content: Content, is_lane: bool) -> bool {
         match content {
             Content::Constant(id) if !is_lane => {
                 self.values.fix(self.values.constants[id]);
@@ -162,7 +162,7 @@ impl Walk<'_> {
     /// The hardware takes only as many bits of it as the wave has lanes.
     pub fn lane_number(&self, address: u64, lane: &Operand) -> Option<u32> {
         match (lane.value.integer()? as u32 % u64::BITS, self.function_at(address)?.wave) {
-            (32.., _) if self.unit.has_both_wave_sizes => None,
+            (32.., _) if self.group.has_both_wave_sizes => None,
             (lane, WaveSize::Wave32) => Some(lane % 32),
             (lane, _) => Some(lane),
         }
@@ -181,7 +181,7 @@ impl Walk<'_> {
             if self.follows_everything() {
                 *content = copied(*content);
             }
-            if !self.is_kept_in_vector(*content, true) {
+            if !self.is_kept_in_vgpr(*content, true) {
                 *content =
                     if self.follows_everything() { Content::Adjusted } else { Content::Unknown };
             }
@@ -228,15 +228,15 @@ impl Walk<'_> {
         contents
     }
 
-    /// Whether an instruction of the unit may write more of a VGPR than one lane, in whichever bank.
+    /// Whether an instruction of the group may write more of a VGPR than one lane, in whichever bank.
     fn may_compute(&self, number: u16) -> bool {
         if !self.follows_everything() {
             // Only a jump asks how a value came about.
             return self.has_transfers;
         }
-        let written = self.written_vectors.get_or_init(|| {
-            let (program, mut written) = (self.program, Vectors::NONE);
-            for function in program.members(self.unit) {
+        let written = self.written_vgprs.get_or_init(|| {
+            let (program, mut written) = (self.program, VgprSet::NONE);
+            for function in program.members(self.group) {
                 let addresses =
                     program.texts[function.text].instructions(function.start..function.end);
                 let code = addresses.filter_map(|address| program.decode(function, address));
@@ -247,7 +247,7 @@ impl Walk<'_> {
                         }
                     };
                     if !for_each_vector(&found, Banks::ZERO, note) {
-                        return Vectors::ALL;
+                        return VgprSet::ALL;
                     }
                 }
             }

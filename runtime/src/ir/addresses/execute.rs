@@ -1,7 +1,7 @@
 //! What one instruction does to the state, and what becomes of the values that are not followed.
 
 use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value};
-use gfxpatch_targets::machine::{Banks, Role, Scalars, WORD, size_of};
+use gfxpatch_targets::machine::{Banks, Role, SgprSet, WORD, size_of};
 
 use super::memory::offset_slot;
 use super::state::{Content, Entry, Location, State};
@@ -45,8 +45,8 @@ impl Walk<'_> {
             self.apply(address, instruction, role, state);
         }
         // Other lanes may now be on, of which a VGPR's last write has not reached all.
-        if !state.in_vectors().is_empty() && Scalars::used_by(instruction).1.meets(Scalars::LANES) {
-            let mut wholes = Vec::from_iter(state.in_vectors().iter().map(|entry| entry.0.whole()));
+        if !state.in_vgprs().is_empty() && SgprSet::used_by(instruction).1.meets(SgprSet::EXEC) {
+            let mut wholes = Vec::from_iter(state.in_vgprs().iter().map(|entry| entry.0.whole()));
             wholes.dedup();
             for whole in wholes {
                 // Compiled code leaves sums in the lanes that a pointer then does not reach.
@@ -127,14 +127,14 @@ impl Walk<'_> {
         instruction.for_each_register(|register, _, slot| {
             is_vague |= slot.is_some_and(|slot| state.banks.get(slot).is_none());
             matters |= match register.file {
-                File::Vector => state.in_vectors().iter().any(|entry| {
+                File::Vector => state.in_vgprs().iter().any(|entry| {
                     let first = physical(register, slot, state.banks).index;
                     entry
                         .0
                         .vector()
                         .is_some_and(|at| at.wrapping_sub(first) < register.count.into())
                 }),
-                _ => state.scalars.meets(Scalars::of_register(register)),
+                _ => state.sgprs.meets(SgprSet::of_register(register)),
             };
         });
         if is_vague {
@@ -147,7 +147,7 @@ impl Walk<'_> {
     /// taken to stay off a return address.
     #[cold]
     fn use_any_register(&mut self, instruction: &Instruction, state: &mut State) {
-        let is_scalar = Scalars::used_by(instruction).0 == Scalars::ALL;
+        let is_scalar = SgprSet::used_by(instruction).0 == SgprSet::ALL;
         let mut read = Vec::new();
         instruction.for_each_scalar(|register, _| read.extend(Location::of(register)));
         state.update(|location, contents| {
@@ -258,7 +258,7 @@ impl Walk<'_> {
                         self.load_from(content, offset, &mut loaded);
                     }
                     match source.is_vector() {
-                        true => self.access_through_vector(content, offset, size),
+                        true => self.access_through_vgpr(content, offset, size),
                         false => self.access_near(content, offset),
                     }
                 }

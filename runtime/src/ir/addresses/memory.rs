@@ -132,7 +132,7 @@ impl Walk<'_> {
     }
 
     /// A memory instruction that loads `size` bytes reads a VGPR, which may also be its data.
-    pub fn access_through_vector(&mut self, content: Content, offset: i64, size: u16) {
+    pub fn access_through_vgpr(&mut self, content: Content, offset: i64, size: u16) {
         // What is stored may be loaded through later.
         self.outcome.loads_through_table |= content == Content::TableEntry;
         let id = self.values.address_in(content).filter(|_| size > 0);

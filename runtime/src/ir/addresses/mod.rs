@@ -1,7 +1,7 @@
 //! The analysis of code addresses. It follows each value that comes from the PC through SGPRs, VGPRs,
 //! lanes and constant arithmetic, to the jumps, calls and loads that use it.
 //!
-//! Each unit is walked on its own, and again if another turns out to enter it in a new way.
+//! Each group is walked on its own, and again if another turns out to enter it in a new way.
 //! `docs/architecture.md` lists what is taken on trust.
 
 mod arithmetic;
@@ -20,29 +20,29 @@ mod walk;
 use std::collections::{BTreeMap, BTreeSet};
 
 use gfxpatch_isa::Flow;
-use gfxpatch_targets::machine::{Role, Scalars};
+use gfxpatch_targets::machine::{Role, SgprSet};
 pub use walk::Context;
 use walk::Walk;
 
 use super::references::{Reference, References};
 use super::unreached::unreached_runs;
 use super::uses::Uses;
-use super::{Builder, Control, Function, Kind, Program, Unit, within};
+use super::{Control, Function, FunctionGroup, Kind, PcRelativeAddress, Program, within};
 use crate::budget::Budget;
 
-/// A unit that is still found to be entered in new ways after so many rounds is opaque.
+/// A group that is still found to be entered in new ways after so many rounds is opaque.
 const MOST_ROUNDS: usize = 32;
 
 /// Where a call, or a jump through registers, may go.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Transfer {
     pub targets: BTreeSet<u64>,
-    /// Those of them at which it leaves its unit, or calls a function of its own.
+    /// Those of them at which it leaves its group, or calls a function of its own.
     pub callees: BTreeSet<u64>,
     pub exit: Exit,
-    /// For a call, whether code outside the unit may return to the next instruction.
+    /// For a call, whether code outside the group may return to the next instruction.
     pub resumes: bool,
-    /// Whether it may go to the unit's own return address. The call of a coroutine does.
+    /// Whether it may go to the group's own return address. The call of a coroutine does.
     pub goes_back: bool,
 }
 
@@ -51,7 +51,7 @@ pub struct Transfer {
 pub enum Exit {
     #[default]
     Nowhere,
-    /// To the address that a caller outside the unit left.
+    /// To the address that a caller outside the group left.
     Return,
     /// Through a pointer: to any function, to an address that was taken, or back to a caller.
     Unknown,
@@ -65,7 +65,7 @@ static RETURN: Transfer = Transfer {
     goes_back: true,
 };
 
-/// A transfer inside a unit, with the calls that are open on either side of it.
+/// A transfer inside a group, with the calls that are open on either side of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Edge {
     pub from: (u64, Context),
@@ -92,7 +92,7 @@ enum OffsetUse {
     Stored(bool),
 }
 
-/// How other code enters a unit, besides at its functions and with the usual return address.
+/// How other code enters a group, besides at its functions and with the usual return address.
 #[derive(Clone, Default, PartialEq)]
 struct Inputs {
     entries: BTreeSet<u64>,
@@ -106,23 +106,23 @@ struct Inputs {
     reaches_all_words: bool,
 }
 
-/// A call that leaves its unit, or a jump that hands a return address on.
+/// A call that leaves its group, or a jump that hands a return address on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Call {
     address: u64,
     callee: Option<u64>,
     /// The first SGPR of the return address.
     pair: u16,
-    /// For such a jump, the pair in which the unit got that address.
+    /// For such a jump, the pair in which the group got that address.
     passed_from: Option<u16>,
 }
 
-/// What the walk over one unit has found.
+/// What the walk over one group has found.
 #[derive(Default)]
 struct Outcome {
     /// The reads of the PC that it has come to.
     reads: BTreeSet<u64>,
-    builders: Vec<Builder>,
+    pc_relatives: Vec<PcRelativeAddress>,
     references: Vec<(u64, Reference)>,
     transfers: BTreeMap<u64, Transfer>,
     edges: BTreeSet<Edge>,
@@ -135,7 +135,7 @@ struct Outcome {
     /// The pairs whose return address it does more with than return.
     offset_returns: BTreeSet<(u16, OffsetUse)>,
     /// See [`References`].
-    call_pairs: Scalars,
+    call_pairs: SgprSet,
     own_starts: Vec<u64>,
     indexed_data: Vec<u64>,
     loads_through_table: bool,
@@ -150,7 +150,7 @@ impl Outcome {
     }
 }
 
-/// By the index of the unit.
+/// By the index of the group.
 type Outcomes = BTreeMap<usize, Box<Outcome>>;
 
 impl Program<'_> {
@@ -170,16 +170,16 @@ impl Program<'_> {
         if is_opaque && control.flow != Flow::Call { Exit::Unknown } else { transfer.exit }
     }
 
-    /// Whether code outside its unit may run after a control.
-    pub fn leaves(&self, unit: &Unit, control: &Control) -> bool {
+    /// Whether code outside its group may run after a control.
+    pub fn leaves(&self, group: &FunctionGroup, control: &Control) -> bool {
         match self.transfer(control) {
             Some(transfer) => {
                 !transfer.callees.is_empty() || self.exit_of(control) != Exit::Nowhere
             }
             None => {
                 let stays = |target| {
-                    (unit.start..unit.limit).contains(&target)
-                        || target == unit.end && self.function_at(target).is_none()
+                    (group.start..group.limit).contains(&target)
+                        || target == group.end && self.function_at(target).is_none()
                 };
                 !matches!(control.flow, Flow::End | Flow::Trap)
                     && !control.target().is_some_and(stays)
@@ -198,12 +198,12 @@ impl Program<'_> {
         let usual = Inputs { has_stored_labels, reaches_all_words, ..Inputs::default() };
         let mut inputs = BTreeMap::<usize, Inputs>::new();
         let (mut outcomes, mut fresh) = (Outcomes::new(), BTreeSet::new());
-        let mut waiting = self.units_with_addresses();
+        let mut waiting = self.groups_with_addresses();
         for round in 0..=MOST_ROUNDS {
             let walk = |index: &usize| {
-                let (unit, inputs) = (&self.units[*index], inputs.get(index).unwrap_or(&usual));
-                (*inputs != usual || !self.only_returns(unit))
-                    .then(|| Box::new(Walk::analyse(self, unit, inputs)))
+                let (group, inputs) = (&self.groups[*index], inputs.get(index).unwrap_or(&usual));
+                (*inputs != usual || !self.only_returns(group))
+                    .then(|| Box::new(Walk::analyse(self, group, inputs)))
             };
             for (&index, outcome) in waiting.iter().zip(budget.map_many(&waiting, walk)) {
                 fresh.extend(outcome.is_some().then_some(index));
@@ -249,7 +249,7 @@ impl Program<'_> {
         references.finish(self);
     }
 
-    /// Brings `inputs` up to date with the entries that have been found, and gives their units.
+    /// Brings `inputs` up to date with the entries that have been found, and gives their groups.
     fn add_entries(
         &self,
         references: &mut References,
@@ -258,7 +258,7 @@ impl Program<'_> {
     ) -> Vec<usize> {
         let entries = references.new_entries.drain(..);
         Vec::from_iter(entries.filter_map(|entry| {
-            let index = self.unit_at(entry);
+            let index = self.group_at(entry);
             let known = inputs.entry(index).or_insert_with(|| usual.clone());
             known.entries.insert(entry).then_some(index)
         }))
@@ -284,33 +284,35 @@ impl Program<'_> {
         }
     }
 
-    /// Gives every function of a unit the worst case.
-    fn give_up_on(&mut self, unit: usize, references: &mut References) {
-        for index in self.units[unit].functions.clone() {
+    /// Gives every function of a group the worst case.
+    fn give_up_on(&mut self, group: usize, references: &mut References) {
+        for index in self.groups[group].functions.clone() {
             references.add(self, self.functions[index].start, Reference::EscapeNear);
         }
     }
 
-    fn units_with_addresses(&self) -> Vec<usize> {
+    fn groups_with_addresses(&self) -> Vec<usize> {
         let reads = self.roles.iter().filter(|role| role.1 == Role::ReadsPc).map(|role| role.0);
         let controls = self.unresolved.iter().map(|&index| self.controls[index]);
         let transfers = controls.filter(Control::needs_analysis).map(|control| control.address);
-        let mut units = Vec::from_iter(reads.chain(transfers).map(|address| self.unit_at(address)));
+        let mut groups =
+            Vec::from_iter(reads.chain(transfers).map(|address| self.group_at(address)));
         // One that never returns may still use its return address.
-        units.extend(self.functions.iter().filter(|it| it.kind == Kind::Device).map(|it| it.unit));
-        units.sort();
-        units.dedup();
-        units
+        groups
+            .extend(self.functions.iter().filter(|it| it.kind == Kind::Device).map(|it| it.group));
+        groups.sort();
+        groups.dedup();
+        groups
     }
 
     /// Whether it is one function that uses no address but its return address, and that only to
     /// return. Most are, and need no walk.
-    fn only_returns(&self, unit: &Unit) -> bool {
-        let [function @ Function { kind: Kind::Device, .. }] = self.members(unit) else {
+    fn only_returns(&self, group: &FunctionGroup) -> bool {
+        let [function @ Function { kind: Kind::Device, .. }] = self.members(group) else {
             return false;
         };
-        let (link, mut returns, mut is_plain) = (self.machine.scalars.return_address, 0, true);
-        let mut controls = self.controls_in(unit.range()).iter().filter(|it| it.needs_analysis());
+        let (link, mut returns, mut is_plain) = (self.machine.sgprs.return_address, 0, true);
+        let mut controls = self.controls_in(group.range()).iter().filter(|it| it.needs_analysis());
         Uses::new(self).visit(function, function.start..function.end, |address, used| {
             if (used.reads | used.writes).meets(link) {
                 let is_jump = |it: &Control| (it.address, it.flow) == (address, Flow::IndirectJump);
@@ -323,14 +325,14 @@ impl Program<'_> {
     }
 
     fn take_in(&mut self, outcomes: Outcomes, references: &mut References) {
-        self.builders.clear();
+        self.pc_relatives.clear();
         self.transfers.clear();
         self.edges.clear();
         for (index, outcome) in outcomes {
             let Outcome {
                 reads,
                 dead_calls,
-                mut builders,
+                mut pc_relatives,
                 transfers,
                 edges,
                 computed,
@@ -338,12 +340,12 @@ impl Program<'_> {
                 is_unsettled,
                 ..
             } = *outcome;
-            let roles = self.roles_in(self.units[index].range()).iter();
+            let roles = self.roles_in(self.groups[index].range()).iter();
             let unread = roles.filter(|role| role.1 == Role::ReadsPc && !reads.contains(&role.0));
             let unread = unread.map(|role| role.0).chain(dead_calls.iter().map(|it| it.address));
             references.unread.extend(unread.filter_map(|address| self.function_at(address)));
-            builders.sort_by_key(|builder| builder.address);
-            self.builders.append(&mut builders);
+            pc_relatives.sort_by_key(|pc_relative| pc_relative.address);
+            self.pc_relatives.append(&mut pc_relatives);
             self.transfers.extend(transfers.into_iter().filter(|transfer| transfer.1 != RETURN));
             self.edges.extend(edges);
             misses.into_iter().for_each(|(jump, target)| self.record_miss(jump, target));
@@ -357,18 +359,18 @@ impl Program<'_> {
                 }
             }
         }
-        let steps = self.builders.iter().flat_map(|builder| &builder.steps);
+        let steps = self.pc_relatives.iter().flat_map(|pc_relative| &pc_relative.steps);
         self.steps = steps.map(|step| step.address).collect();
         self.steps.sort_unstable();
     }
 
-    /// Whether layout has to refit the instruction at `address` as part of a builder.
+    /// Whether layout has to refit the instruction at `address` as part of a PC-relative address.
     pub fn is_step(&self, address: u64) -> bool {
         self.steps.binary_search(&address).is_ok()
     }
 
-    /// The transfers inside a unit, in order.
-    pub fn edges_in(&self, unit: &Unit) -> &[Edge] {
-        &self.edges[within(&self.edges, unit.range(), |edge| edge.from.0)]
+    /// The transfers inside a group, in order.
+    pub fn edges_in(&self, group: &FunctionGroup) -> &[Edge] {
+        &self.edges[within(&self.edges, group.range(), |edge| edge.from.0)]
     }
 }

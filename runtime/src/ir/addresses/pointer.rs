@@ -1,7 +1,7 @@
 //! What the instructions just before a jump or call show of where its pointer comes from.
 
 use gfxpatch_isa::{Access, File, Flow, Instruction, Operand, Register, Value};
-use gfxpatch_targets::machine::{Role, Scalars, WORD};
+use gfxpatch_targets::machine::{Role, SgprSet, WORD};
 
 use super::walk::Walk;
 use crate::ir::Control;
@@ -30,17 +30,17 @@ impl Walk<'_> {
 
     /// Whether a scalar load gives a call its pointer, with no label or branch in between.
     pub fn is_just_loaded(&self, call: &Control, source: &Operand) -> bool {
-        let (pair, mut code) = (Scalars::of(source.value), self.before(call, false));
-        let last = code.find(|it| it.flow() != Flow::Next || Scalars::used_by(it).1.meets(pair));
+        let (pair, mut code) = (SgprSet::of(source.value), self.before(call, false));
+        let last = code.find(|it| it.flow() != Flow::Next || SgprSet::used_by(it).1.meets(pair));
         last.is_some_and(|last| {
             self.program.role(&last) == Some(Role::Loads)
-                && (pair - Scalars::used_by(&last).1).is_empty()
+                && (pair - SgprSet::used_by(&last).1).is_empty()
         })
     }
 
     /// Whether the low half of the pointer is a copy of a sum in a VGPR. To follow all such sums
     /// would be slow, since nearly all of them are addresses of data.
-    pub fn is_vector_sum(&self, jump: &Control, source: &Operand) -> bool {
+    pub fn is_vgpr_sum(&self, jump: &Control, source: &Operand) -> bool {
         let Some(Register { mut file, mut index, .. }) = register(source) else { return false };
         for found in self.before(jump, true).take_while(|it| it.flow() != Flow::IndirectCall) {
             let mut is_writer = false;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gfxpatch_isa::Register;
-use gfxpatch_targets::machine::{Banks, Vectors, for_each_vector};
+use gfxpatch_targets::machine::{Banks, VgprSet, for_each_vector};
 
 use crate::ir::{Function, Memo, Program, within};
 
@@ -12,24 +12,24 @@ const LONGEST_TUPLE: u16 = 32;
 
 /// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
 #[derive(Default)]
-pub struct VectorSearch {
+pub struct VgprSearch {
     /// By the start of a function: the VGPRs that were asked for, and the instructions that name them.
-    suspects: BTreeMap<u64, (Vectors, Vec<u64>)>,
+    suspects: BTreeMap<u64, (VgprSet, Vec<u64>)>,
 }
 
-impl VectorSearch {
-    /// The first instruction in `range` that may use one of `vectors`, or else the end. `banks` hold
+impl VgprSearch {
+    /// The first instruction in `range` that may use one of `vgprs`, or else the end. `banks` hold
     /// at its start.
     pub fn first(
         &mut self,
         program: &Program,
         function: &Function,
         range: Range<u64>,
-        vectors: &Vectors,
+        vgprs: &VgprSet,
         mut banks: Banks,
     ) -> u64 {
         let (asked, suspects) = self.suspects.entry(function.start).or_default();
-        let wanted = vectors.or(asked);
+        let wanted = vgprs.or(asked);
         if wanted != *asked {
             (*asked, *suspects) = (wanted, naming(program, function, &wanted));
         }
@@ -41,19 +41,18 @@ impl VectorSearch {
             }
             program.decode(function, address).is_some_and(|found| {
                 let mut meets = false;
-                !for_each_vector(&found, banks, |tuple, _| meets |= vectors.meets(tuple)) || meets
+                !for_each_vector(&found, banks, |tuple, _| meets |= vgprs.meets(tuple)) || meets
             })
         });
         found.unwrap_or(range.end)
     }
 }
 
-/// The instructions of a function that may name one of `vectors`.
-fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64> {
+/// The instructions of a function that may name one of `vgprs`.
+fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
     // For each number in a field, how far the next of them is. A tuple can reach into the next bank.
     let mut gaps = [u8::MAX; Banks::SIZE as usize];
-    for (number, gap) in
-        vectors.members().flat_map(|it| (0..LONGEST_TUPLE).map(move |gap| (it, gap)))
+    for (number, gap) in vgprs.members().flat_map(|it| (0..LONGEST_TUPLE).map(move |gap| (it, gap)))
     {
         let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
         *nearest = (gap as u8).min(*nearest);
@@ -73,7 +72,7 @@ fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64>
         false
     };
     let (text, mut start) = (&program.texts[function.text], function.start);
-    for skipped in in_other_banks(program, function, vectors) {
+    for skipped in in_other_banks(program, function, vgprs) {
         text.find(start..skipped.start, false, &mut visit);
         start = skipped.end;
     }
@@ -81,10 +80,10 @@ fn naming(program: &Program, function: &Function, vectors: &Vectors) -> Vec<u64>
     found
 }
 
-/// The straight runs of a function that start with a switch to banks which hold none of `vectors`.
-fn in_other_banks(program: &Program, function: &Function, vectors: &Vectors) -> Vec<Range<u64>> {
+/// The straight runs of a function that start with a switch to banks which hold none of `vgprs`.
+fn in_other_banks(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<Range<u64>> {
     // A tuple reaches from the bank before, and an operand without a slot is in the first bank.
-    let banks = vectors.members().flat_map(|it| [it, it.saturating_sub(LONGEST_TUPLE)]);
+    let banks = vgprs.members().flat_map(|it| [it, it.saturating_sub(LONGEST_TUPLE)]);
     let wanted = banks.fold(0, |all, number| all | 1 << (number / Banks::SIZE));
     let is_other = |mode: u8| (0..4).all(|slot| wanted >> (mode >> (2 * slot) & 3) & 1 == 0);
     let (code, mut runs) = (function.start..function.end, Vec::new());

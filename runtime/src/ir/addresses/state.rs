@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gfxpatch_isa::{File, Register};
-use gfxpatch_targets::machine::{Banks, EXEC, Scalars, Vectors};
+use gfxpatch_targets::machine::{Banks, EXEC, SgprSet, VgprSet};
 
 use super::values::{AddressId, ConstantId, SumId};
 
@@ -50,7 +50,7 @@ pub struct Location(u32);
 
 impl Location {
     pub const SCC: Self = Self(127);
-    const VECTORS: u32 = 256;
+    const VGPRS: u32 = 256;
     const WHOLE: u32 = 64;
     /// Marks what a VGPR held before a write, which spares the lanes that are off.
     const OVERWRITTEN: u32 = 128;
@@ -61,17 +61,17 @@ impl Location {
         indexes.filter_map(move |index| match register.file {
             File::Scalar => (index < EXEC).then_some(Self(index.into())),
             File::Condition => Some(Self::SCC),
-            _ => Some(Self((u32::from(index) + 1) * Self::VECTORS + Self::WHOLE)),
+            _ => Some(Self((u32::from(index) + 1) * Self::VGPRS + Self::WHOLE)),
         })
     }
 
     pub fn is_vector(self) -> bool {
-        self.0 >= Self::VECTORS
+        self.0 >= Self::VGPRS
     }
 
     /// The physical number of its VGPR.
     pub fn vector(self) -> Option<u16> {
-        (self.0 / Self::VECTORS).checked_sub(1).map(|number| number as u16)
+        (self.0 / Self::VGPRS).checked_sub(1).map(|number| number as u16)
     }
 
     pub fn scalar(self) -> Option<u16> {
@@ -79,7 +79,7 @@ impl Location {
     }
 
     pub fn lane(self, lane: u32) -> Self {
-        Self(self.0 - self.0 % Self::VECTORS + lane % Self::WHOLE)
+        Self(self.0 - self.0 % Self::VGPRS + lane % Self::WHOLE)
     }
 
     pub fn is_lane(self) -> bool {
@@ -93,7 +93,7 @@ impl Location {
 
     /// The same part of another VGPR.
     pub fn moved_to(self, other: Self) -> Self {
-        Self(other.0 - other.0 % Self::VECTORS + self.0 % Self::VECTORS)
+        Self(other.0 - other.0 % Self::VGPRS + self.0 % Self::VGPRS)
     }
 
     pub fn overwritten(self) -> Self {
@@ -107,7 +107,7 @@ impl Location {
     /// All the locations of its register.
     fn register(self) -> Range<Self> {
         match self.is_vector() {
-            true => self.lane(0)..Self(self.lane(0).0 + Self::VECTORS),
+            true => self.lane(0)..Self(self.lane(0).0 + Self::VGPRS),
             false => self..Self(self.0 + 1),
         }
     }
@@ -126,13 +126,12 @@ pub struct State {
     /// In order. A location without any holds its default.
     entries: Vec<Entry>,
     /// The SGPRs that have entries.
-    pub scalars: Scalars,
+    pub sgprs: SgprSet,
     pub banks: Banks,
 }
 
 impl State {
-    pub const EMPTY: Self =
-        Self { entries: Vec::new(), scalars: Scalars::NONE, banks: Banks::ZERO };
+    pub const EMPTY: Self = Self { entries: Vec::new(), sgprs: SgprSet::NONE, banks: Banks::ZERO };
 
     /// Whether it holds nothing but high halves of addresses, which are the same for all the code.
     pub fn tells_no_place(&self) -> bool {
@@ -143,20 +142,18 @@ impl State {
         &self.entries
     }
 
-    pub fn in_vectors(&self) -> &[Entry] {
+    pub fn in_vgprs(&self) -> &[Entry] {
         &self.entries[self.entries.partition_point(|entry| !entry.0.is_vector())..]
     }
 
     /// The VGPRs whose last write left something that is followed.
-    pub fn followed_vectors(&self) -> Vectors {
-        let mut vectors = Vectors::NONE;
-        let current = self.in_vectors().iter().filter(|entry| !entry.0.is_overwritten());
+    pub fn followed_vgprs(&self) -> VgprSet {
+        let mut vgprs = VgprSet::NONE;
+        let current = self.in_vgprs().iter().filter(|entry| !entry.0.is_overwritten());
         let mut last = None;
         let numbers = current.filter_map(|entry| entry.0.vector());
-        numbers
-            .filter(|&it| last.replace(it) != Some(it))
-            .for_each(|it| vectors.insert(it..it + 1));
-        vectors
+        numbers.filter(|&it| last.replace(it) != Some(it)).for_each(|it| vgprs.insert(it..it + 1));
+        vgprs
     }
 
     fn positions(&self, locations: Range<Location>) -> Range<usize> {
@@ -184,9 +181,8 @@ impl State {
             contents.clear();
         }
         if let Some(code) = location.scalar() {
-            let own = Scalars::range(code, 1);
-            self.scalars =
-                if contents.is_empty() { self.scalars - own } else { self.scalars | own };
+            let own = SgprSet::range(code, 1);
+            self.sgprs = if contents.is_empty() { self.sgprs - own } else { self.sgprs | own };
         }
         let old = self.positions(location..Location(location.0 + 1));
         self.entries.splice(old, contents.into_iter().map(|content| (location, content)));
@@ -234,7 +230,7 @@ impl State {
             self.entries.sort();
             self.entries.dedup();
         }
-        self.scalars |= other.scalars;
+        self.sgprs |= other.sgprs;
         self.banks = old.join(other.banks);
         has_grown || self.banks != old
     }

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use gfxpatch_isa::{Access, File, Flow, Operand, Register};
-use gfxpatch_targets::machine::{Banks, Role, Scalars, WORD};
+use gfxpatch_targets::machine::{Banks, Role, SgprSet, WORD};
 
 use super::execute::locations;
 use super::state::{Content, Location, State};
@@ -37,7 +37,7 @@ struct Destinations {
 impl Walk<'_> {
     /// The state in which other code enters at `address`.
     pub fn at_entry(&mut self, address: u64) -> State {
-        let (mut state, usual) = (State::EMPTY, self.program.machine.scalars.usual_pair());
+        let (mut state, usual) = (State::EMPTY, self.program.machine.sgprs.usual_pair());
         state.banks = self.banks_from_outside(address);
         let stated = self.inputs.return_pairs.get(&address);
         let pairs = stated.map_or(Vec::from_iter(usual), |it| Vec::from_iter(it.iter().copied()));
@@ -55,11 +55,11 @@ impl Walk<'_> {
     }
 
     fn is_inside(&self, address: u64) -> bool {
-        self.unit.range().contains(&address)
-            || address == self.unit.end && self.program.function_at(address).is_none()
+        self.group.range().contains(&address)
+            || address == self.group.end && self.program.function_at(address).is_none()
     }
 
-    /// A branch whose target is in the instruction. It leaves the unit only for another section.
+    /// A branch whose target is in the instruction. It leaves the group only for another section.
     pub fn branch(&mut self, control: &Control, target: u64, context: Context, state: &State) {
         if self.is_inside(target) || self.is_foreign(context) {
             return self.flow_to(target, context, state);
@@ -158,14 +158,14 @@ impl Walk<'_> {
         let Some(function) = self.function_at(callee) else { return false };
         let is_by_hand =
             LazyCell::new(|| !starts_as_function(self.program, function, function.start));
-        let (mut held, link) = (Scalars::NONE, self.program.machine.scalars.return_address);
+        let (mut held, link) = (SgprSet::NONE, self.program.machine.sgprs.return_address);
         for &(location, content) in state.entries() {
             if let (Some(code), Content::Low(id)) = (location.scalar(), content)
                 && self.values.is_function(content)
                 && self.values.addresses[id].value != callee
                 && (self.values.caller_in(content).is_some() || *is_by_hand)
             {
-                held |= Scalars::range(code, 1) - link;
+                held |= SgprSet::range(code, 1) - link;
             }
         }
         let mut is_read = false;
@@ -179,7 +179,7 @@ impl Walk<'_> {
         is_read
     }
 
-    /// Notes where one of the unit's own transfers goes.
+    /// Notes where one of the group's own transfers goes.
     fn record(
         &mut self,
         control: &Control,
@@ -221,7 +221,7 @@ impl Walk<'_> {
         context: Context,
         state: &State,
     ) {
-        // The walk itself follows a function of the unit that returns from an outer call.
+        // The walk itself follows a function of the group that returns from an outer call.
         let is_local = callee.is_some_and(|callee| self.is_inside(callee));
         let innermost = self.frames(context).next().filter(|_| is_local);
         let innermost = innermost.filter(|_| self.frames(context).count() < DEEPEST_CONTEXT);
@@ -256,7 +256,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Notes that code outside the unit may return after a call.
+    /// Notes that code outside the group may return after a call.
     fn resume(&mut self, call: u64) {
         if let Some(transfer) = self.outcome.transfers.get_mut(&call) {
             transfer.resumes = true;
@@ -299,7 +299,7 @@ impl Walk<'_> {
         let pair = locations(source, state.banks).first().and_then(|first| first.scalar());
         self.outcome.has_pointer_tail_call |= !control.is_call()
             && others.contains(&Content::Unknown)
-            && pair != self.program.machine.scalars.usual_pair();
+            && pair != self.program.machine.sgprs.usual_pair();
         let is_partial = self.precision == Precision::FromReads;
         // Nothing more can be learnt of what a callee may have put there.
         let is_enough = is_partial || others.iter().all(|&other| other == Content::Returned);
@@ -329,7 +329,7 @@ impl Walk<'_> {
                 }
                 // Compilers call pointers that they have unpacked or untagged.
                 (Content::Computed, _) if control.is_call() => Computed::NearPointer,
-                (Content::Adjusted, _) if self.is_vector_sum(control, source) => Computed::Anywhere,
+                (Content::Adjusted, _) if self.is_vgpr_sum(control, source) => Computed::Anywhere,
                 (Content::Adjusted, _) => Computed::NearPointer,
                 (
                     Content::Computed | Content::Shifted(_) | Content::Total | Content::Derived,
@@ -430,7 +430,7 @@ impl Walk<'_> {
         Some((call, self.context_at(root.value, context)))
     }
 
-    /// Follows a call or a jump into another unit, if the walk does that and has not gone too deep.
+    /// Follows a call or a jump into another group, if the walk does that and has not gone too deep.
     fn enter_callee(
         &mut self,
         control: &Control,
@@ -497,7 +497,7 @@ impl Walk<'_> {
         self.flow_to(target, inner, &state);
     }
 
-    /// Code outside the unit takes over. `targets` has `None` for one that is not known, and is
+    /// Code outside the group takes over. `targets` has `None` for one that is not known, and is
     /// empty for a return.
     fn leave(
         &mut self,
@@ -515,7 +515,7 @@ impl Walk<'_> {
             let Some(id) = self.values.address_in(content) else { continue };
             let Address { value, origin, class, .. } = self.values.addresses[id];
             if let Some(code) = location.scalar().filter(|_| targets.contains(&Some(value))) {
-                self.outcome.call_pairs |= Scalars::range(code, 1);
+                self.outcome.call_pairs |= SgprSet::range(code, 1);
             }
             self.values.passed.extend((class == Class::Label).then_some(id));
             let is_unseen = class == Class::Label && control.is_call() && targets.contains(&None);
@@ -540,7 +540,7 @@ impl Walk<'_> {
     /// A callee may have kept any register or replaced it. It is taken to keep its caller's own
     /// return address, and to put nothing but its results into the VGPRs that are meant for them.
     fn after_call(&mut self, resumes_at: u64, state: &mut State) {
-        let results = self.program.machine.vectors.results;
+        let results = self.program.machine.vgprs.results;
         state.update(|location, contents| {
             if location.vector().is_some_and(|it| results.contains(it)) && !location.is_lane() {
                 contents.retain(|&content| {

@@ -1,4 +1,4 @@
-//! The addresses and constants that the analysis of one unit has met, and what is done with them.
+//! The addresses and constants that the analysis of one group has met, and what is done with them.
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -21,7 +21,7 @@ pub enum Origin {
     Pc(u64),
     /// The call at this address left it.
     Call(u64),
-    /// A caller outside the unit left it in the pair that starts at this SGPR.
+    /// A caller outside the group left it in the pair that starts at this SGPR.
     Caller(u16),
     /// It was loaded from where a relocation stores it, or from a table of distances, which was
     /// found from what this instruction read or left.
@@ -101,9 +101,9 @@ pub struct Sum {
 /// What is done with an address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Use {
-    /// A jump or call goes there, and is followed inside the unit.
+    /// A jump or call goes there, and is followed inside the group.
     Branch,
-    /// A jump or call goes there, and leaves the unit.
+    /// A jump or call goes there, and leaves the group.
     Call,
     /// So many bytes are loaded, at this offset from it.
     Load(i64, u16),
@@ -172,7 +172,7 @@ pub struct Values {
     pub passed_to_pointer: BTreeSet<AddressId>,
     /// Those of them that a call left.
     pub passed_links: BTreeSet<AddressId>,
-    /// The addresses of the unit's own subroutines.
+    /// The addresses of the group's own subroutines.
     pub called: BTreeSet<AddressId>,
     /// The addresses to which something is added that is not known.
     pub indexed: BTreeSet<AddressId>,

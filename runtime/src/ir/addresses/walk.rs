@@ -1,4 +1,4 @@
-//! The dataflow over one unit. It finds the control flow as it goes.
+//! The dataflow over one group. It finds the control flow as it goes.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{Flow, OpcodeId};
-use gfxpatch_targets::machine::{Banks, Role, Scalars, Vectors, WORD, size_of};
+use gfxpatch_targets::machine::{Banks, Role, SgprSet, VgprSet, WORD, size_of};
 
-use super::search::VectorSearch;
+use super::search::VgprSearch;
 use super::state::{Content, Entry, Location, State};
 use super::values::{Address, AddressId, Class, Interner, Origin, Use, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::ir::uses::{Used, Uses};
-use crate::ir::{Control, Ending, Function, Kind, Program, Unit};
+use crate::ir::{Control, Ending, Function, FunctionGroup, Kind, Program};
 
 /// The walk may pass each word this often. Real code settles in two or three passes.
 const MOST_PASSES: u64 = 256;
@@ -34,11 +34,11 @@ pub enum Precision {
     Lanes,
     /// Constants, all addresses in VGPRs, and which SGPRs hold the result of any arithmetic.
     Everything,
-    /// The code of known callees, for what they do with this unit's addresses.
+    /// The code of known callees, for what they do with this group's addresses.
     Callees,
 }
 
-/// The calls inside the unit that have not returned yet. 0 stands for none.
+/// The calls inside the group that have not returned yet. 0 stands for none.
 pub type Context = u32;
 
 /// A call that has not returned yet.
@@ -47,13 +47,13 @@ pub struct Frame {
     /// Where it returns to. A tail call has no such address.
     pub resumes_at: Option<u64>,
     pub outer: Context,
-    /// Whether it runs on behalf of another unit, whose own walk records its control flow.
+    /// Whether it runs on behalf of another group, whose own walk records its control flow.
     pub is_foreign: bool,
 }
 
 pub struct Walk<'p> {
     pub program: &'p Program<'p>,
-    pub unit: &'p Unit,
+    pub group: &'p FunctionGroup,
     pub inputs: &'p Inputs,
     pub precision: Precision,
     /// The level that it has turned out to need.
@@ -68,8 +68,8 @@ pub struct Walk<'p> {
     pub second_halves: Vec<(OpcodeId, bool)>,
     /// The jumps and calls of callees that it has followed, each with an address that it goes to.
     pub foreign_jumps: BTreeSet<(u64, AddressId)>,
-    pub written_vectors: OnceCell<Vectors>,
-    /// Whether the unit calls, or jumps through registers.
+    pub written_vgprs: OnceCell<VgprSet>,
+    /// Whether the group calls, or jumps through registers.
     pub has_transfers: bool,
     /// Whether it has met a jump through a pointer, other than a call.
     pub has_pointer_goto: bool,
@@ -85,14 +85,18 @@ pub struct Walk<'p> {
     closed: BTreeSet<u64>,
     /// By their start: what long searches for an SGPR have asked, with the answer. A later pass over a
     /// loop mostly asks the same.
-    searches: BTreeMap<u64, ((u64, Scalars, bool), u64)>,
-    vector_search: VectorSearch,
+    searches: BTreeMap<u64, ((u64, SgprSet, bool), u64)>,
+    vgpr_search: VgprSearch,
     work_left: u64,
 }
 
 impl<'p> Walk<'p> {
-    pub fn analyse(program: &'p Program<'p>, unit: &'p Unit, inputs: &'p Inputs) -> Outcome {
-        let is_called = program.members(unit).iter().any(|member| member.kind == Kind::Device);
+    pub fn analyse(
+        program: &'p Program<'p>,
+        group: &'p FunctionGroup,
+        inputs: &'p Inputs,
+    ) -> Outcome {
+        let is_called = program.members(group).iter().any(|member| member.kind == Kind::Device);
         let mut precision = match () {
             _ if inputs.follows_callees => Precision::Callees,
             // Any load may then give the address of a label.
@@ -101,7 +105,7 @@ impl<'p> Walk<'p> {
             _ => Precision::FromReads,
         };
         loop {
-            let mut walk = Self::new(program, unit, inputs, precision);
+            let mut walk = Self::new(program, group, inputs, precision);
             walk.run();
             if walk.needed == precision {
                 return walk.conclude();
@@ -110,10 +114,15 @@ impl<'p> Walk<'p> {
         }
     }
 
-    fn new(program: &'p Program<'p>, unit: &'p Unit, inputs: &'p Inputs, level: Precision) -> Self {
+    fn new(
+        program: &'p Program<'p>,
+        group: &'p FunctionGroup,
+        inputs: &'p Inputs,
+        level: Precision,
+    ) -> Self {
         Self {
             program,
-            unit,
+            group,
             inputs,
             precision: level,
             needed: level,
@@ -123,18 +132,18 @@ impl<'p> Walk<'p> {
             watched: Vec::new(),
             second_halves: Vec::new(),
             foreign_jumps: BTreeSet::new(),
-            written_vectors: OnceCell::new(),
-            has_transfers: program.controls_in(unit.range()).iter().any(Control::needs_analysis),
+            written_vgprs: OnceCell::new(),
+            has_transfers: program.controls_in(group.range()).iter().any(Control::needs_analysis),
             has_pointer_goto: false,
             uses: Uses::new(program),
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
             searches: BTreeMap::new(),
-            vector_search: VectorSearch::default(),
+            vgpr_search: VgprSearch::default(),
             closed: BTreeSet::new(),
             unvisited: BTreeSet::new(),
-            work_left: LEAST_WORK + MOST_PASSES * (unit.end - unit.start) / WORD,
+            work_left: LEAST_WORK + MOST_PASSES * (group.end - group.start) / WORD,
         }
     }
 
@@ -149,9 +158,9 @@ impl<'p> Walk<'p> {
     }
 
     fn run(&mut self) {
-        let (program, unit) = (self.program, self.unit);
+        let (program, group) = (self.program, self.group);
         if self.precision > Precision::FromReads {
-            for function in program.members(unit).iter().filter(|it| it.kind <= Kind::Device) {
+            for function in program.members(group).iter().filter(|it| it.kind <= Kind::Device) {
                 let state = match function.is_launched() {
                     true => State::EMPTY,
                     false => self.at_entry(function.start),
@@ -165,7 +174,7 @@ impl<'p> Walk<'p> {
             self.settle();
         }
         // Code without a symbol may be a function that has lost it.
-        for &(address, role) in program.roles_in(unit.range()) {
+        for &(address, role) in program.roles_in(group.range()) {
             let is_start = role == Role::ReadsPc
                 && !self.outcome.reads.contains(&address)
                 && (self.precision == Precision::FromReads
@@ -190,7 +199,7 @@ impl<'p> Walk<'p> {
         let (live, program) = (std::mem::take(&mut self.outcome), self.program);
         self.closed = self.states.keys().map(|key| key.0).collect();
         self.outcome.reads.clone_from(&live.reads);
-        for &(address, role) in program.roles_in(self.unit.range()) {
+        for &(address, role) in program.roles_in(self.group.range()) {
             if role == Role::ReadsPc && !self.outcome.reads.contains(&address) {
                 self.follow(address, 0, State::EMPTY);
                 self.settle();
@@ -208,7 +217,7 @@ impl<'p> Walk<'p> {
         sums.sort_unstable();
         let targets = self.outcome.edges.iter().map(|edge| edge.to.0);
         if self.precision == Precision::FromReads {
-            let controls = self.program.controls_in(self.unit.range()).iter();
+            let controls = self.program.controls_in(self.group.range()).iter();
             let mut indirect = controls.filter(|control| control.needs_analysis());
             let reads = &self.outcome.reads;
             let is_inside = |target: u64| {
@@ -231,13 +240,13 @@ impl<'p> Walk<'p> {
 
     pub fn function_at(&self, address: u64) -> Option<&'p Function<'p>> {
         let functions = &self.program.functions;
-        let at_end = || self.program.members(self.unit).last().filter(|last| last.end == address);
+        let at_end = || self.program.members(self.group).last().filter(|last| last.end == address);
         self.program.function_at(address).map(|index| &functions[index]).or_else(at_end)
     }
 
     /// Joins `state` into what holds at the start of a basic block.
     pub fn flow_to(&mut self, address: u64, context: Context, state: &State) {
-        let members = self.program.members(self.unit);
+        let members = self.program.members(self.group);
         let is_function = |index: usize| members[index].kind == Kind::Device;
         if members.binary_search_by_key(&address, |member| member.start).is_ok_and(is_function)
             && !self.is_foreign(context)
@@ -297,9 +306,9 @@ impl<'p> Walk<'p> {
         let kept = Vec::from_iter(state.entries().iter().filter(|it| is_from_table(it.1)).copied());
         for &entry in self.inputs.entries.iter().take_while(|_| !kept.is_empty()) {
             let mut state = self.at_entry(entry);
-            let taken = state.scalars;
+            let taken = state.sgprs;
             let is_free =
-                |at: Location| at.scalar().is_none_or(|it| !taken.meets(Scalars::range(it, 1)));
+                |at: Location| at.scalar().is_none_or(|it| !taken.meets(SgprSet::range(it, 1)));
             kept.iter().filter(|it| is_free(it.0)).for_each(|it| state.add(it.0, &[it.1]));
             self.join(entry, 0, &state);
         }
@@ -319,7 +328,7 @@ impl<'p> Walk<'p> {
                     (function.start, Computed::NearPointer)..(function.end, Computed::NearPointer);
                 !function.is_launched() || self.outcome.computed.range(own).next().is_some()
             };
-            let functions = program.members(self.unit).iter().filter(may_be_entered);
+            let functions = program.members(self.group).iter().filter(may_be_entered);
             let controls = functions
                 .flat_map(|it| program.controls_in(it.start..it.end.max(it.start + WORD) - WORD));
             let ends = controls.filter(|it| !it.continues() && program.trampoline_of(it).is_none());
@@ -422,34 +431,29 @@ impl<'p> Walk<'p> {
                 roles = &roles[1..];
             }
         };
-        let (mut next_scalar, mut vectors) = (None, state.followed_vectors());
+        let (mut next_scalar, mut vgprs) = (None, state.followed_vgprs());
         while address < range.end {
             // A vector instruction changes no SGPR that the search has looked for.
             let next = *next_scalar
                 .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
-            let at = match vectors == Vectors::NONE {
+            let at = match vgprs == VgprSet::NONE {
                 true => next,
-                false => self.vector_search.first(
-                    program,
-                    function,
-                    address..next,
-                    &vectors,
-                    state.banks,
-                ),
+                false => {
+                    self.vgpr_search.first(program, function, address..next, &vgprs, state.banks)
+                }
             };
             let found = (at < range.end).then(|| program.decode(function, at)).flatten();
             let Some(instruction) = found else { break };
             switch_banks(at, &mut state.banks);
-            let before = (state.scalars, state.in_vectors().is_empty());
+            let before = (state.sgprs, state.in_vgprs().is_empty());
             self.execute(at, &instruction, state);
             address = at + size_of(&instruction);
             switch_banks(address, &mut state.banks);
-            if !(before.1 && state.in_vectors().is_empty()) {
-                vectors = state.followed_vectors();
+            if !(before.1 && state.in_vgprs().is_empty()) {
+                vgprs = state.followed_vgprs();
             }
-            next_scalar.take_if(|_| {
-                at >= next || before != (state.scalars, state.in_vectors().is_empty())
-            });
+            next_scalar
+                .take_if(|_| at >= next || before != (state.sgprs, state.in_vgprs().is_empty()));
             if self.precision == Precision::FromReads && state.tells_no_place() {
                 return;
             }
@@ -460,19 +464,18 @@ impl<'p> Walk<'p> {
 
     /// The first instruction in `range` that matters for the SGPRs that it uses, or else the end.
     fn next_scalar(&mut self, function: &Function, range: Range<u64>, state: &State) -> u64 {
-        let has_vectors = !state.in_vectors().is_empty();
-        let written = match (self.follows_everything(), has_vectors) {
-            (true, _) => Scalars::ALL,
-            (false, true) => Scalars::LANES,
-            (false, false) => Scalars::NONE,
+        let has_vgprs = !state.in_vgprs().is_empty();
+        let written = match (self.follows_everything(), has_vgprs) {
+            (true, _) => SgprSet::ALL,
+            (false, true) => SgprSet::EXEC,
+            (false, false) => SgprSet::NONE,
         };
         let matters = |_, used: &Used| {
-            (used.reads | used.writes).meets(state.scalars)
-                && used.role != Some(Role::PrefetchesCode)
+            (used.reads | used.writes).meets(state.sgprs) && used.role != Some(Role::PrefetchesCode)
                 || used.writes.meets(written)
                 || used.role == Some(Role::ReadsPc)
-                || used.role == Some(Role::Adds) && written == Scalars::ALL
-                || has_vectors && used.reads_vector
+                || used.role == Some(Role::Adds) && written == SgprSet::ALL
+                || has_vgprs && used.reads_vgpr
         };
         let watched = self.watched.get(self.watched.partition_point(|&at| at < range.start));
         let end = watched.map_or(range.end, |&at| at.min(range.end));
@@ -485,7 +488,7 @@ impl<'p> Walk<'p> {
             let mut roles = self.program.roles_in(range.start..end).iter();
             return roles.find(|role| role.1 == Role::ReadsPc).map_or(end, |role| role.0);
         }
-        let question = (end, state.scalars, has_vectors);
+        let question = (end, state.sgprs, has_vgprs);
         if let Some((_, answer)) = self.searches.get(&range.start).filter(|it| it.0 == question) {
             return *answer;
         }

@@ -8,7 +8,7 @@ use crate::ir::unreached::{ends_as_code, only_ends_program, starts_as_function, 
 use crate::ir::{Function, Kind, Program};
 
 impl References {
-    /// Finds the places other than its device functions at which some unit may be entered.
+    /// Finds the places other than its device functions at which some group may be entered.
     ///
     /// An address that was taken is one if something is seen to run it. So it is if nothing loads
     /// from it, it reads as code, and it may be a function without a symbol or an entry of a table
@@ -63,7 +63,7 @@ impl References {
     fn take_pending(&mut self, program: &mut Program) {
         let may_run = |it: &Function| it.kind == Kind::Kernel || it.is_called || it.is_exported;
         let all = self.pointer_jumps.iter();
-        let mut all = all.filter(|it| program.members(&program.units[*it.0]).iter().any(may_run));
+        let mut all = all.filter(|it| program.members(&program.groups[*it.0]).iter().any(may_run));
         let (has_call, has_jump) = (all.clone().next().is_some(), all.any(|it| *it.1));
         for (address, reference) in std::mem::take(&mut self.pending) {
             let (targets, is_usable) = match reference {

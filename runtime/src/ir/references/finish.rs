@@ -89,8 +89,9 @@ impl References {
             let (function, is_loaded) = (&program.functions[index], self.loaded.contains(&index));
             let may_be_data =
                 is_loaded || is_nameless && !ends_as_code(program, function, function.start);
-            // Any instruction of an opaque function may lead on to the others of its unit.
-            let may_run = self.doubtful.contains(&index) || program.units[function.unit].is_opaque;
+            // Any instruction of an opaque function may lead on to the others of its group.
+            let may_run =
+                self.doubtful.contains(&index) || program.groups[function.group].is_opaque;
             program.functions[index].unreached = match (may_be_data, may_run) {
                 (true, true) => Unreached::CodeOrData,
                 (true, false) => Unreached::Data,

@@ -7,7 +7,7 @@ mod unseen;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use gfxpatch_targets::machine::{Scalars, WORD};
+use gfxpatch_targets::machine::{SgprSet, WORD};
 
 use super::unreached::{ends_as_code, is_small};
 use super::{Function, Kind, Program, ranges, within};
@@ -19,7 +19,7 @@ const OPAQUE: &str = "a jump that cannot be followed may land anywhere in it";
 /// What is done with an address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reference {
-    /// A jump or call inside its unit goes there.
+    /// A jump or call inside its group goes there.
     Branch,
     /// One from outside does.
     Call,
@@ -85,7 +85,7 @@ pub struct References {
     /// The references that count only if the rest of the object shows that they may.
     pending: BTreeSet<(u64, Reference)>,
     /// The SGPRs in which callers leave the address of their callee.
-    pub call_pairs: Scalars,
+    pub call_pairs: SgprSet,
     /// The functions whose own code lets their address escape.
     pub own_starts: BTreeSet<u64>,
     /// The addresses of data that are used other than to load from known places.
@@ -98,9 +98,9 @@ pub struct References {
     pub has_offset_pointer: bool,
     /// Whether something goes to a pointer without leaving a return address.
     pub has_pointer_goto: bool,
-    /// The units that call others.
+    /// The groups that call others.
     pub callers: BTreeSet<usize>,
-    /// The units that go to a pointer, and whether each does so other than to call or to return.
+    /// The groups that go to a pointer, and whether each does so other than to call or to return.
     pub pointer_jumps: BTreeMap<usize, bool>,
 }
 
@@ -242,7 +242,7 @@ impl References {
         }
     }
 
-    /// Notes that code outside the unit may start execution at `target`.
+    /// Notes that code outside the group may start execution at `target`.
     fn enter(&mut self, program: &mut Program, index: usize, target: u64) {
         let function = &mut program.functions[index];
         function.is_called = true;
@@ -272,7 +272,7 @@ fn make_opaque(program: &mut Program, index: usize) {
     let function = &mut program.functions[index];
     (function.is_opaque, function.is_padding_used, function.is_called) = (true, true, true);
     function.pinned = Some(OPAQUE);
-    program.units[function.unit].is_opaque = true;
+    program.groups[function.group].is_opaque = true;
     program.has_pointer_jump = true;
 }
 

@@ -11,7 +11,8 @@ use super::{POINTED_INTO, References, make_opaque};
 use crate::ir::addresses::Transfer;
 use crate::ir::ranges::overlaps;
 use crate::ir::unreached::{
-    ends_unit, has_inner_padding, is_unnamed_data, is_within_reach, most_pinned, starts_as_function,
+    ends_group, has_inner_padding, is_unnamed_data, is_within_reach, most_pinned,
+    starts_as_function,
 };
 use crate::ir::{Control, Exit, Function, Kind, Program, within};
 
@@ -79,9 +80,9 @@ impl References {
             return;
         }
         for index in taken.iter().flat_map(|&index| index.saturating_sub(1)..=index) {
-            // Padding inside a unit is laid out again with it.
+            // Padding inside a group is laid out again with it.
             program.functions[index].is_padding_used |=
-                ends_unit(program, index) && !has_room(&program.functions[index]);
+                ends_group(program, index) && !has_room(&program.functions[index]);
         }
         let in_tables = self.targets_in_tables(program);
         let (mut compiled, mut by_hand): (Vec<_>, Vec<_>) =

@@ -26,7 +26,7 @@ const TENSOR: &str = "tensor_load_to_lds s[0:3], s[4:11]";
 const CLOBBERED: &str = "the new code leaves another value in";
 
 /// A kernel that keeps so many VGPRs live across a site.
-fn with_live_vectors(count: u32, site: &str) -> String {
+fn with_live_vgprs(count: u32, site: &str) -> String {
     let each = |line: fn(u32) -> String| (0..count).map(line).collect::<String>();
     let stores = each(|number| format!("global_store_b32 v0, v{number}, s[0:1]\n"));
     each(|number| format!("v_mov_b32 v{number}, 1\n")) + site + "\n" + &stores + "s_endpgm"
@@ -48,7 +48,7 @@ fn a_live_sgpr_is_missed() {
             .function("f", format!("{TENSOR}\n s_set_pc_i64 s[30:31]")),
     ] {
         let part = format!("{CLOBBERED} scalar register 4");
-        Sabotage::ScalarLiveness.assert_is_caught(&input.build(), "tensor", &part);
+        Sabotage::SgprLiveness.assert_is_caught(&input.build(), "tensor", &part);
     }
 }
 
@@ -100,8 +100,8 @@ fn a_live_vgpr_is_missed() {
     // The lanes that are off at the second write still hold the patch's address.
     let partly = format!("{site}\n s_mov_b32 exec_lo, 1\n v_mov_b32 v1, 0\n s_mov_b32 exec_lo, -1");
     for site in [site, &partly] {
-        let input = Builder::named("gfx1250").kernel("k", with_live_vectors(16, site)).build();
-        Sabotage::VectorLiveness.assert_is_caught(&input, "addtid", &format!("{CLOBBERED} v1,"));
+        let input = Builder::named("gfx1250").kernel("k", with_live_vgprs(16, site)).build();
+        Sabotage::VgprLiveness.assert_is_caught(&input, "addtid", &format!("{CLOBBERED} v1,"));
     }
 }
 
@@ -128,7 +128,7 @@ fn a_guard_can_be_bypassed() {
 
 #[test]
 fn an_allocation_outgrows_its_workgroup() {
-    let text = with_live_vectors(96, "v_mad_u64_u32 v[2:3], null, v3, v4, 0");
+    let text = with_live_vgprs(96, "v_mad_u64_u32 v[2:3], null, v3, v4, 0");
     let input = Builder::named("gfx1100").with(kernel("k", text).lanes(1024).cu_mode()).build();
     Sabotage::Allocation.assert_is_caught(
         &input,
@@ -139,7 +139,7 @@ fn an_allocation_outgrows_its_workgroup() {
 
 #[test]
 fn a_spill_lands_in_the_kernels_own_memory() {
-    let text = with_live_vectors(256, "v_mad_u64_u32 v[2:3], null, v3, v4, 0");
+    let text = with_live_vgprs(256, "v_mad_u64_u32 v[2:3], null, v3, v4, 0");
     let input = Builder::named("gfx1100").with(kernel("k", text).private_bytes(16)).build();
     Sabotage::Allocation.assert_is_caught(&input, "mad-overlap", "has not set aside");
 }

@@ -3,7 +3,7 @@
 use gfxpatch_object::CodeObject;
 use gfxpatch_verify::{Claim, Kind, Piece};
 
-use crate::analysis::{Whole, read_program};
+use crate::analysis::{ModuleAnalyses, read_program};
 use crate::budget::Budget;
 use crate::verify::case::Case;
 use crate::{Rewriter, Target};
@@ -33,8 +33,8 @@ fn fault(name: &str, rewriter: &Rewriter) -> Option<(Option<Kind>, String)> {
         (target.book.unwrap(), files.each_ref().map(|it| CodeObject::parse(it).unwrap()));
     let [old, new] =
         objects.each_ref().map(|it| read_program(it, book.machine, &Budget::alone()).unwrap());
-    let whole = Whole::new(&old);
-    let case = Case::new(target, book, &whole, &new, false);
+    let module = ModuleAnalyses::new(&old);
+    let case = Case::new(target, book, &module, &new, false);
     let (claim, selection) = (claim(name), rewriter.selection(target, book));
     let message = case.judge(&claim, selection).err()?.to_string();
     Some((case.ask_judge(&claim, selection).err().map(|fault| fault.kind), message))

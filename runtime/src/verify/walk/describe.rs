@@ -47,7 +47,7 @@ impl Walk<'_, '_> {
             before: program.decode(self.function, self.old).filter(|_| old_size > 0),
             after: after.collect(),
         };
-        self.trail.changes.push(change);
+        self.locations.changes.push(change);
     }
 
     pub(super) fn fault(&self, what: impl Into<String>) -> Error {

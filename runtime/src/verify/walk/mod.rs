@@ -4,17 +4,17 @@ mod describe;
 
 use gfxpatch_isa::Flow;
 use gfxpatch_object::Descriptor;
-use gfxpatch_targets::machine::{Scalars, WORD, size_of};
+use gfxpatch_targets::machine::{SgprSet, WORD, size_of};
 
 use super::case::Case;
 use super::jumps::{Jump, holds};
-use super::trail::{Span, Trail};
+use super::locations::{Locations, Span};
 use crate::Error;
 use crate::analysis::Analysis;
-use crate::ir::{Control, Edit, Function, Kind, Step, Text, within};
+use crate::ir::{Control, Edit, Function, Kind, Step, TextSection, within};
 use crate::passes::Expansion;
 
-/// What the walk over a unit meets.
+/// What the walk over a group meets.
 #[derive(Default)]
 pub struct Findings {
     /// They can be judged once all of it has been walked.
@@ -40,10 +40,10 @@ pub struct Walk<'w, 'p> {
     pub expansion: &'w Expansion,
     /// Whether the edits that change size lie in trampolines.
     pub is_apart: bool,
-    pub trail: &'w mut Trail<'p>,
+    pub locations: &'w mut Locations<'p>,
     pub findings: &'w mut Findings,
     /// The section that holds `new`.
-    pub text: &'p Text<'p>,
+    pub text: &'p TextSection<'p>,
     pub old: u64,
     pub new: u64,
 }
@@ -60,12 +60,12 @@ impl<'p> Walk<'_, 'p> {
     pub fn follow_jump(
         &mut self,
         note: &str,
-        live: impl Fn() -> Scalars,
+        live: impl Fn() -> SgprSet,
         is_quiet: bool,
     ) -> Result<u64, Error> {
         let jump = self.case.jumps.any(self.text, self.new);
         let jump = jump.ok_or_else(|| self.expected("a jump to the function's body"))?;
-        self.check_pair(&jump, live, Scalars::NONE, is_quiet)?;
+        self.check_pair(&jump, live, SgprSet::NONE, is_quiet)?;
         self.record(0, self.new..jump.end, Some(note));
         self.go_to(jump.target).map(|()| jump.end)
     }
@@ -81,8 +81,10 @@ impl<'p> Walk<'_, 'p> {
         // Trampolines may take the place of reserved room, which nothing reaches.
         let end = if self.is_apart { function.spare_start } else { function.end };
         let range = function.start..end;
-        let builders = within(&program.builders, range.clone(), |builder| builder.address);
-        let mut steps: Vec<_> = program.builders[builders].iter().flat_map(|b| &b.steps).collect();
+        let pc_relatives =
+            within(&program.pc_relatives, range.clone(), |pc_relative| pc_relative.address);
+        let mut steps: Vec<_> =
+            program.pc_relatives[pc_relatives].iter().flat_map(|b| &b.steps).collect();
         steps.sort_by_key(|step| step.address);
         let mut steps = steps.into_iter().peekable();
         let replacing = edits.list[edits.within(range.clone())].iter();
@@ -91,7 +93,7 @@ impl<'p> Walk<'_, 'p> {
             .filter_map(|control| Some((control, control.target()?)))
             .peekable();
 
-        self.trail.spans.push(Span { old: self.old, new: self.new, lead, cure: 0 });
+        self.locations.spans.push(Span { old: self.old, new: self.new, lead, cure: 0 });
         // A descriptor among the code is proved apart.
         let skipped = Descriptor::SIZE as u64;
         if function.kind == Kind::Data
@@ -102,11 +104,11 @@ impl<'p> Walk<'_, 'p> {
         }
         while self.old < end {
             let old = self.old;
-            if let Some(cure) = edits.next_if(|edit| edit.is_lead && edit.address <= old) {
+            if let Some(cure) = edits.next_if(|edit| edit.is_insertion && edit.address <= old) {
                 self.edit(cure)?;
-                let before = self.trail.spans.last().filter(|span| span.old == old);
+                let before = self.locations.spans.last().filter(|span| span.old == old);
                 let lead = before.map_or(0, |span| span.lead) + cure.size();
-                self.trail.spans.push(Span { old, new: self.new, lead, cure: cure.size() });
+                self.locations.spans.push(Span { old, new: self.new, lead, cure: cure.size() });
             }
             let step = steps.next_if(|step| step.address <= old);
             let control = controls.next_if(|(control, _)| control.address <= old);
@@ -126,14 +128,14 @@ impl<'p> Walk<'_, 'p> {
                 continue;
             }
             let is_in_step = |last: &Span| last.new + (self.old - last.old) == self.new;
-            if !self.trail.spans.last().is_some_and(is_in_step) {
-                self.trail.spans.push(Span { old: self.old, new: self.new, lead: 0, cure: 0 });
+            if !self.locations.spans.last().is_some_and(is_in_step) {
+                self.locations.spans.push(Span { old: self.old, new: self.new, lead: 0, cure: 0 });
             }
         }
         Ok(())
     }
 
-    pub fn old_text(&self) -> &'p Text<'p> {
+    pub fn old_text(&self) -> &'p TextSection<'p> {
         &self.case.old.texts[self.function.text]
     }
 
@@ -175,7 +177,7 @@ impl<'p> Walk<'_, 'p> {
         self.findings.hops.extend(hops);
         self.record(0, start..end, Some("an island for branches that are out of reach"));
         self.new = end;
-        self.trail.spans.push(Span { old: self.old, new: end, lead: end - start, cure: 0 });
+        self.locations.spans.push(Span { old: self.old, new: end, lead: end - start, cure: 0 });
         true
     }
 
@@ -198,7 +200,7 @@ impl<'p> Walk<'_, 'p> {
             return Err(self.wrong_replacement(edit, words));
         }
         let (old, new) = (self.old..self.old + edit.old_size(), self.new..self.new + edit.size());
-        self.trail.patches.push(gfxpatch_verify::Piece { old, new: new.clone() });
+        self.locations.patches.push(gfxpatch_verify::Piece { old, new: new.clone() });
         self.record(edit.old_size(), new, note);
         self.new += edit.size();
         Ok(())
@@ -215,12 +217,12 @@ impl<'p> Walk<'_, 'p> {
         if jumps.short(self.text, self.new) != Some(back) {
             return Err(self.expected(&format!("a branch back to {back:#x}")));
         }
-        self.trail.claims.push(start..self.new + WORD);
+        self.locations.claims.push(start..self.new + WORD);
         (self.text, self.new) = (text, back);
         Ok(())
     }
 
-    /// An addition of an address builder. Only its constant may differ, which is judged later.
+    /// An addition of an PC-relative address. Only its constant may differ, which is judged later.
     fn step(&mut self, step: &Step) -> Result<(), Error> {
         let found = self.case.jumps.decode(self.text, self.new).filter(|new| {
             let mut expected = step.instruction;
@@ -246,10 +248,10 @@ impl<'p> Walk<'_, 'p> {
         let (new_target, end) = match same.and_then(|word| jumps.branch(text, new, word)) {
             Some(target) => {
                 // A long branch with a condition is that branch, aimed past a jump over a long one.
-                let is_lead_in = target == new + 2 * WORD
+                let is_prefix = target == new + 2 * WORD
                     && control.continues()
                     && old_target != control.end() + WORD;
-                let over = is_lead_in.then(|| jumps.short(text, new + WORD)).flatten();
+                let over = is_prefix.then(|| jumps.short(text, new + WORD)).flatten();
                 match over.and_then(|over| Some((over, jumps.long(text, target)?))) {
                     Some((over, jump)) if jumps.past_no_ops(text, jump.end, over) == over => {
                         self.remade(control, old_target, &jump, over)?
@@ -283,7 +285,7 @@ impl<'p> Walk<'_, 'p> {
         end: u64,
     ) -> Result<(u64, u64), Error> {
         let (analysis, branch) = (self.analysis, self.case.old.decode(self.function, self.old));
-        let link = branch.map_or(Scalars::ALL, |branch| Scalars::used_by(&branch).1);
+        let link = branch.map_or(SgprSet::ALL, |branch| SgprSet::used_by(&branch).1);
         self.check_pair(jump, || analysis.live_before(old_target), link, false)?;
         let note = jump.long.as_ref().map(|_| "a long jump");
         self.record(control.end() - control.address, self.new..end, note);
@@ -295,15 +297,15 @@ impl<'p> Walk<'_, 'p> {
     fn check_pair(
         &mut self,
         jump: &Jump,
-        live: impl Fn() -> Scalars,
-        taken: Scalars,
+        live: impl Fn() -> SgprSet,
+        taken: SgprSet,
         is_quiet: bool,
     ) -> Result<(), Error> {
         let Some(long) = &jump.long else { return Ok(()) };
         if self.case.book.machine.far_jump_harms(&live) {
             return Err(self.fault("the long jump overwrites a condition code that may be needed"));
         }
-        let others = Scalars::ALL - Scalars::of_register(long.pair);
+        let others = SgprSet::ALL - SgprSet::of_register(long.pair);
         let fault = |what| {
             let first = long.pair.index;
             self.fault(format!(
@@ -311,13 +313,13 @@ impl<'p> Walk<'_, 'p> {
                 first + 1
             ))
         };
-        let unused = self.analysis.unused_scalars(2, others | taken);
-        let free = unused.or_else(|| self.analysis.borrow_scalars(2, &live, others | taken));
+        let unused = self.analysis.unused_sgprs(2, others | taken);
+        let free = unused.or_else(|| self.analysis.borrow_sgprs(2, &live, others | taken));
         let free = free.ok_or_else(|| fault("which may hold a value"))?;
         if free.needs_drain && !long.drains && !is_quiet {
             return Err(fault("which an earlier instruction may still be using"));
         }
-        self.trail.demands.push((self.case.old.unit_at(self.function.start), free.demand));
+        self.locations.demands.push((self.case.old.group_at(self.function.start), free.demand));
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use super::bytes::{ADDRESS, set};
 use super::lines::Offsets;
 use super::lists::{EVERYWHERE, Kind, Lists};
 use super::moves::Moves;
-use super::unit::{Extent, Field, Unit};
+use super::unit::{CompilationUnit, Extent, Field};
 use super::{Converted, Output, Sections, Slice, Unconvertible, abbreviations, require};
 
 /// The flag of a macro table whose header names a line table, and that name's offset.
@@ -42,7 +42,7 @@ pub fn convert(sections: &Sections, moves: &Moves, lines: &Offsets) -> Converted
                 .try_for_each(|&end| bytes.truncate(end))?;
             slot.insert(DebugAbbrev::from(bytes).abbreviations(DebugAbbrevOffset(start))?);
         }
-        let unit = Unit::read(header, &tables[&start], moves)?;
+        let unit = CompilationUnit::read(header, &tables[&start], moves)?;
         Converter::new(&dwarf, header, &unit, moves, &mut edited)?.run(lines)?;
     }
     edited.bytes(SectionId::DebugInfo)?;
@@ -78,7 +78,7 @@ impl<'a> Edited<'a> {
 struct Converter<'c, 'a> {
     dwarf: &'c Dwarf<Slice<'a>>,
     header: &'c UnitHeader<Slice<'a>>,
-    unit: &'c Unit<'c>,
+    unit: &'c CompilationUnit<'c>,
     moves: &'c Moves<'c>,
     edited: &'c mut Edited<'a>,
     address_table: DebugAddrBase,
@@ -91,7 +91,7 @@ impl<'c, 'a> Converter<'c, 'a> {
     fn new(
         dwarf: &'c Dwarf<Slice<'a>>,
         header: &'c UnitHeader<Slice<'a>>,
-        unit: &'c Unit<'c>,
+        unit: &'c CompilationUnit<'c>,
         moves: &'c Moves<'c>,
         edited: &'c mut Edited<'a>,
     ) -> Converted<Self> {

@@ -106,7 +106,7 @@ impl Writer<'_> {
         if sections.stale.is_empty() {
             return Vec::new();
         }
-        let moves = Moves::new(self.program, self.placement, sections.size());
+        let moves = Moves::new(self.program, self.layout, sections.size());
         for (id, content) in convert(&mut sections, &moves) {
             match sections.index(id.name()) {
                 Some(index) => tail.replace(index, content),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Converted, Unconvertible};
 use crate::ir::{Program, within};
-use crate::layout::Placement;
+use crate::layout::Layout;
 
 /// Entries may share lists and overlap, so the work is not bounded by their size. The budget is in
 /// bytes of output, and an attribute that is read counts as one.
@@ -24,7 +24,7 @@ pub struct Part {
 
 pub struct Moves<'a> {
     program: &'a Program<'a>,
-    placement: &'a Placement<'a>,
+    layout: &'a Layout<'a>,
     /// The old ranges that are still in one piece. The padding between them is lost.
     runs: Vec<Range<u64>>,
     /// By old address.
@@ -36,17 +36,16 @@ pub struct Moves<'a> {
 }
 
 impl<'a> Moves<'a> {
-    pub fn new(program: &'a Program<'a>, placement: &'a Placement<'a>, debug_size: u64) -> Self {
-        let mut apart: Vec<_> = (placement.apart())
+    pub fn new(program: &'a Program<'a>, layout: &'a Layout<'a>, debug_size: u64) -> Self {
+        let mut apart: Vec<_> = (layout.apart())
             .map(|(old, new)| Part { old: old..old + 1, new, is_apart: true })
             .collect();
         apart.sort_by_key(|part| part.old.start);
         let mut taken: Vec<_> = apart.iter().map(|part| part.new.clone()).collect();
         taken.sort_by_key(|range| range.start);
         let mut runs = Vec::new();
-        for unit in &program.units {
-            let (mut start, new) =
-                (unit.start, placement.entry(unit.start)..placement.end(unit.end));
+        for unit in &program.groups {
+            let (mut start, new) = (unit.start, layout.entry(unit.start)..layout.end(unit.end));
             // Trampolines in reserved room take the place of its no-ops.
             for trampoline in &taken[within(&taken, new.clone(), |range| range.start)] {
                 let old = |address| unit.start + (address - new.start);
@@ -56,17 +55,17 @@ impl<'a> Moves<'a> {
             runs.push(start..unit.end);
         }
         runs.retain(|run| !run.is_empty());
-        taken.extend(runs.iter().map(|run| placement.entry(run.start)..placement.end(run.end)));
+        taken.extend(runs.iter().map(|run| layout.entry(run.start)..layout.end(run.end)));
         taken.sort_by_key(|range| range.start);
         let section = |address| {
             let texts = program.texts.partition_point(|text| text.start <= address);
-            (texts, address >= placement.annex.start)
+            (texts, address >= layout.segment.start)
         };
         let neighbours =
             taken.windows(2).filter(|pair| section(pair[0].start) == section(pair[1].start));
         let gaps = neighbours.map(|pair| pair[0].end..pair[1].start).collect();
         let allowance = BUDGET_PER_BYTE * debug_size + BUDGET_PER_PART * taken.len() as u64;
-        Self { program, placement, runs, apart, gaps, allowance, budget: allowance.into() }
+        Self { program, layout, runs, apart, gaps, allowance, budget: allowance.into() }
     }
 
     pub fn renew_budget(&self) {
@@ -87,8 +86,8 @@ impl<'a> Moves<'a> {
     /// Where the code from `old` on starts. Padding counts as the end of the code before it.
     pub fn start(&self, old: u64) -> u64 {
         match self.runs[..self.runs.partition_point(|run| run.start <= old)].last() {
-            Some(run) if old < run.end => self.placement.entry(old),
-            Some(run) if self.is_code(old) => self.placement.end(run.end),
+            Some(run) if old < run.end => self.layout.entry(old),
+            Some(run) if self.is_code(old) => self.layout.end(run.end),
             _ => old,
         }
     }
@@ -96,7 +95,7 @@ impl<'a> Moves<'a> {
     /// Where the code up to `old` ends.
     pub fn end(&self, old: u64) -> u64 {
         match self.runs[..self.runs.partition_point(|run| run.start < old)].last() {
-            Some(run) if old <= run.end => self.placement.end(old),
+            Some(run) if old <= run.end => self.layout.end(old),
             _ => self.start(old),
         }
     }
@@ -107,11 +106,10 @@ impl<'a> Moves<'a> {
         if !self.is_code(old.start) {
             return Ok(vec![Part { new: old.clone(), old, is_apart: false }]);
         }
-        let (placement, first) =
-            (self.placement, self.runs.partition_point(|run| run.end <= old.start));
+        let (layout, first) = (self.layout, self.runs.partition_point(|run| run.end <= old.start));
         let runs = self.runs[first..].iter().take_while(|run| run.start < old.end).map(|run| {
             let old = run.start.max(old.start)..run.end.min(old.end);
-            Part { new: placement.entry(old.start)..placement.end(old.end), old, is_apart: false }
+            Part { new: layout.entry(old.start)..layout.end(old.end), old, is_apart: false }
         });
         let mut parts: Vec<_> = runs.collect();
         if !old.is_empty() {

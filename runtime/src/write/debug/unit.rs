@@ -24,7 +24,7 @@ pub struct Extent<'a> {
 }
 
 #[derive(Default)]
-pub struct Unit<'a> {
+pub struct CompilationUnit<'a> {
     pub extents: Vec<Extent<'a>>,
     pub fields: Vec<Field<'a>>,
     /// Those that are used, by their code.
@@ -36,7 +36,7 @@ pub struct Unit<'a> {
 /// What keeping a field costs, against the budget.
 const FIELD_COST: usize = 16;
 
-impl<'a> Unit<'a> {
+impl<'a> CompilationUnit<'a> {
     pub fn read(
         header: &UnitHeader<Slice<'a>>,
         abbreviations: &'a Abbreviations,

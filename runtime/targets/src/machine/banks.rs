@@ -1,4 +1,4 @@
-//! Vector register banks. A field holds 8 bits, and a mode supplies two more per operand slot.
+//! VGPR banks. A field holds 8 bits, and a mode supplies two more per operand slot.
 
 use super::Role;
 

@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{File, MAX_WORDS, Register, Value, WaveSize};
 
-use super::{Machine, Reason, Scalars, Sequence, WORD};
+use super::{Machine, Reason, Sequence, SgprSet, WORD};
 
 impl Machine {
     /// The short `branch` at `from`, aimed at `to`. `None` if that is out of reach.
@@ -30,12 +30,12 @@ impl Machine {
             * WORD
     }
 
-    /// Whether a long jump would overwrite the condition code while that is among the `live`.
-    pub fn far_jump_harms(&self, live: impl Fn() -> Scalars) -> bool {
+    /// Whether a long jump would overwrite SCC while that is among the `live`.
+    pub fn far_jump_harms(&self, live: impl Fn() -> SgprSet) -> bool {
         let mut sequence = Sequence::new(self.isa, WaveSize::Wave64);
         _ = (self.long_jump)(Value::Register(Register::new(File::Scalar, 0, 2)), 0, &mut sequence);
-        let mut writes = sequence.items.iter().map(|item| Scalars::used_by(&item.instruction).1);
-        writes.any(|written| written.meets(Scalars::CONDITION)) && live().meets(Scalars::CONDITION)
+        let mut writes = sequence.items.iter().map(|item| SgprSet::used_by(&item.instruction).1);
+        writes.any(|written| written.meets(SgprSet::SCC)) && live().meets(SgprSet::SCC)
     }
 
     /// A jump of any reach, that starts at `from`.

@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{Bits, WaveSize};
 
-use super::{DescriptorFields, VectorFile};
+use super::{DescriptorFields, VgprFile};
 
 /// The names of a descriptor's parts. Empty if the spec does not describe it.
 pub struct DescriptorLayout {
@@ -12,18 +12,18 @@ pub struct DescriptorLayout {
 }
 
 /// The SIMDs over which one workgroup spreads.
-pub struct Unit {
+pub struct ComputeUnit {
     pub simds: u16,
     /// In wave32 and in wave64.
-    pub vector_files: [VectorFile; 2],
-    /// The scalar registers of a SIMD, if its waves compete for them.
-    pub scalars: Option<u16>,
-    /// The size of the local data share.
+    pub vgpr_files: [VgprFile; 2],
+    /// The SGPRs of a SIMD, if its waves compete for them.
+    pub sgprs: Option<u16>,
+    /// The size of the LDS.
     pub shared_bytes: u32,
 }
 
-impl Unit {
-    pub fn vector_file(&self, wave: WaveSize) -> &VectorFile {
-        &self.vector_files[wave as usize]
+impl ComputeUnit {
+    pub fn vgpr_file(&self, wave: WaveSize) -> &VgprFile {
+        &self.vgpr_files[wave as usize]
     }
 }

@@ -1,24 +1,24 @@
 //! The vocabulary in which the spec tells the engine how code is laid out on a GPU.
 
+mod accessor;
 mod banks;
 mod jumps;
 mod launch;
-mod port;
-mod scalars;
 mod sequence;
-mod vectors;
+mod sgprs;
+mod vgprs;
 
 use std::borrow::Cow;
 
+pub use accessor::OperandAccessor;
 pub use banks::Banks;
 use gfxpatch_isa::scan::Scan;
 pub use gfxpatch_isa::vocabulary::Role;
 use gfxpatch_isa::{Bits, Instruction, Isa, Value, WaveSize};
-pub use launch::{DescriptorLayout, Unit};
-pub use port::Port;
-pub use scalars::{EXEC, Scalars};
+pub use launch::{ComputeUnit, DescriptorLayout};
 pub use sequence::{Planned, Sequence};
-pub use vectors::{Vectors, for_each_vector};
+pub use sgprs::{EXEC, SgprSet};
+pub use vgprs::{VgprSet, for_each_vector};
 
 /// Why something cannot be done at a site.
 pub type Reason = Cow<'static, str>;
@@ -33,10 +33,10 @@ pub struct Machine {
     pub isa: &'static Isa,
     pub scan: &'static Scan,
     pub descriptor: DescriptorFields,
-    pub scalars: ScalarRoles,
-    pub vectors: VectorRoles,
+    pub sgprs: SgprRoles,
+    pub vgprs: VgprRoles,
     /// In wave32 and in wave64, on the smallest of its processors.
-    pub vector_files: [VectorFile; 2],
+    pub vgpr_files: [VgprFile; 2],
     /// The size of an instruction cache line.
     pub line: u64,
     /// How far instruction fetch may run past the last line of code.
@@ -50,12 +50,12 @@ pub struct Machine {
     pub jump: u32,
     /// Where a short branch keeps its signed offset, in dwords from the next instruction.
     pub branch_offset: Bits,
-    /// Jumps a distance from its own first byte, through a pair of scalar registers. It is longest
+    /// Jumps a distance from its own first byte, through a pair of SGPRs. It is longest
     /// when it goes far back.
     pub long_jump: fn(pair: Value, distance: i64, &mut Sequence) -> Result<(), Reason>,
     /// Waits for everything in flight, after which any dead register may be written.
     pub drain: Template,
-    /// Changes the vector register banks.
+    /// Changes the VGPR banks.
     pub switch_banks: fn(old: i64, new: i64, &mut Sequence) -> Result<(), Reason>,
     /// Inverts EXEC, and changes nothing else.
     pub invert_exec: Option<Template>,
@@ -76,22 +76,22 @@ impl Machine {
         self.isa.decode_words(padded, wave).filter(|found| found.words().len() <= words.len())
     }
 
-    pub fn vector_file(&self, wave: WaveSize) -> &VectorFile {
-        &self.vector_files[wave as usize]
+    pub fn vgpr_file(&self, wave: WaveSize) -> &VgprFile {
+        &self.vgpr_files[wave as usize]
     }
 }
 
 /// Moves a live register out of the way of a patch, or back.
 pub struct Transfers {
-    /// Between a scalar register and one lane of a vector register.
+    /// Between an SGPR and one lane of a VGPR.
     pub scalar: fn(scalar: Value, vector: Value, lane: i64, &mut Sequence) -> Result<(), Reason>,
-    /// Between a vector register and private memory.
+    /// Between a VGPR and private memory.
     pub vector: fn(vector: Value, offset: i64, &mut Sequence) -> Result<(), Reason>,
 }
 
-/// How the waves of a SIMD share its vector registers.
+/// How the waves of a SIMD share its VGPRs.
 #[derive(Debug, Clone, Copy)]
-pub struct VectorFile {
+pub struct VgprFile {
     /// A descriptor counts blocks of this many.
     pub granule: u16,
     /// The hardware hands out blocks of this many.
@@ -107,7 +107,7 @@ pub struct VectorFile {
     pub lanes_per_round_on_cu: u16,
 }
 
-impl VectorFile {
+impl VgprFile {
     pub fn allocated(&self, blocks_less_one: u32) -> u16 {
         (blocks_less_one as u16).saturating_add(1).saturating_mul(self.granule)
     }
@@ -126,23 +126,23 @@ impl VectorFile {
     }
 }
 
-/// Where a kernel descriptor keeps what placement reads and updates.
+/// Where a kernel descriptor keeps what layout reads and updates.
 pub struct DescriptorFields {
     /// How many cache lines are fetched before a wave starts.
     pub prefetch_lines: Option<Bits>,
-    /// How many scalar registers hold arguments at the entry.
+    /// How many SGPRs hold arguments at the entry.
     pub user_scalars: Bits,
     /// Set in a kernel that runs 32 lanes. Without the field, all run 64.
     pub wave32: Option<Bits>,
-    /// How many blocks of vector registers a wave gets, less one.
+    /// How many blocks of VGPRs a wave gets, less one.
     pub vector_blocks: Bits,
     /// Set if the program allocates them as it runs.
     pub dynamic_vectors: Option<Bits>,
-    /// How many blocks of shared vector registers follow a wave's own.
+    /// How many blocks of shared VGPRs follow a wave's own.
     pub shared_vectors: Option<Bits>,
     /// Set if a workgroup spreads over a WGP, and clear if it stays on one CU.
     pub wgp_mode: Option<Bits>,
-    /// The bytes of local data share per workgroup.
+    /// The bytes of LDS per workgroup.
     pub shared_size: Bits,
     /// The bytes of private memory per lane.
     pub private_size: Bits,
@@ -152,33 +152,33 @@ pub struct DescriptorFields {
     pub dynamic_stack: Bits,
 }
 
-/// What the scalar registers may be used for.
-pub struct ScalarRoles {
+/// What the SGPRs may be used for.
+pub struct SgprRoles {
     /// Every wave has these, and a patch may borrow a free one.
-    pub scratch: Scalars,
+    pub scratch: SgprSet,
     /// The calling convention lets a callee overwrite these.
-    pub call_clobbered: Scalars,
+    pub call_clobbered: SgprSet,
     /// It may overwrite these too, and they hold neither arguments nor results.
-    pub temporaries: Scalars,
+    pub temporaries: SgprSet,
     /// Where the calling convention puts the return address.
-    pub return_address: Scalars,
+    pub return_address: SgprSet,
     /// If any of these is used, a kernel's metadata counts all of them on top of the others.
-    pub counted_apart: Scalars,
+    pub counted_apart: SgprSet,
 }
 
-impl ScalarRoles {
+impl SgprRoles {
     /// The first register of the return address.
     pub fn usual_pair(&self) -> Option<u16> {
         self.return_address.first_tuple(2).map(|pair| pair.index)
     }
 }
 
-/// What the calling convention says of the vector registers.
-pub struct VectorRoles {
+/// What the calling convention says of the VGPRs.
+pub struct VgprRoles {
     /// These may hold a callee's results.
-    pub results: Vectors,
+    pub results: VgprSet,
     /// A callee may overwrite these, and they hold neither arguments nor results.
-    pub call_clobbered: Vectors,
+    pub call_clobbered: VgprSet,
 }
 
 /// The size of an instruction in bytes.

@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{FormId, Instruction, Isa, Value, WaveSize};
 
-use super::{Banks, Port, Reason};
+use super::{Banks, OperandAccessor, Reason};
 
 /// An instruction that is yet to be placed.
 #[derive(Debug, Clone, Copy)]
@@ -20,10 +20,10 @@ impl Planned {
         at_site.overlaid(self.banks.unwrap_or(Banks::OPEN))
     }
 
-    /// Fills a hole. A vector register comes with its physical number.
+    /// Fills a hole. A VGPR comes with its physical number.
     #[inline(always)]
-    pub fn fill(&mut self, port: Port, value: Value) -> Result<(), Reason> {
-        port.set(&mut self.instruction, value, self.banks.get_or_insert(Banks::OPEN))
+    pub fn fill(&mut self, accessor: OperandAccessor, value: Value) -> Result<(), Reason> {
+        accessor.set(&mut self.instruction, value, self.banks.get_or_insert(Banks::OPEN))
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use gfxpatch_isa::{Access, Bits, FormId, Illegal, Instruction, Slot, Value, Words};
 
-use crate::machine::{Banks, Planned, Port, Reason, Sequence, Vectors};
+use crate::machine::{Banks, OperandAccessor, Planned, Reason, Sequence, VgprSet};
 use crate::operands::{Fields, is_vector, overlaps};
 
 pub const UNKNOWN_BANKS: &str = "the vector register banks are not known here";
@@ -27,13 +27,13 @@ pub enum Meets {
     Stops,
 }
 
-/// Adds the vector registers that an instruction reads to a set, unless a bank is not known.
-pub type Reads = fn(&Instruction, Banks, &mut Vectors) -> Option<()>;
+/// Adds the VGPRs that an instruction reads to a set, unless a bank is not known.
+pub type Reads = fn(&Instruction, Banks, &mut VgprSet) -> Option<()>;
 
 /// The operands of a site that may be part of a run.
 pub struct Uses<const WRITES: usize> {
     pub reads: Reads,
-    pub writes: [Port; WRITES],
+    pub writes: [OperandAccessor; WRITES],
 }
 
 /// For a search that passes over no site.
@@ -84,7 +84,7 @@ pub trait Context {
         &self,
         meets: Search,
         goals: &[u16],
-        uses: Option<(Reads, &[Port])>,
+        uses: Option<(Reads, &[OperandAccessor])>,
     ) -> Result<bool, Reason>;
 
     /// See [`Site::scratch`]. False if some register cannot be had.
@@ -146,14 +146,14 @@ impl Site<'_> {
         Ok(self.allocate(&needs, &mut values, may_save, out)?.then_some(values))
     }
 
-    /// An operand or modifier. A vector register comes with its physical number.
+    /// An operand or modifier. A VGPR comes with its physical number.
     #[inline(always)]
-    pub fn value(&self, port: Port) -> Result<Value, &'static str> {
+    pub fn value(&self, port: OperandAccessor) -> Result<Value, &'static str> {
         port.get_physical(self.instruction(), || self.banks()).ok_or(UNKNOWN_BANKS)
     }
 
     pub fn value_in(&self, slot: Slot) -> Result<Value, Reason> {
-        Ok(self.value(Port::of(self.instruction(), slot))?)
+        Ok(self.value(OperandAccessor::of(self.instruction(), slot))?)
     }
 
     pub fn operand(&self, index: i64) -> Result<Value, Reason> {
@@ -231,7 +231,7 @@ impl Site<'_> {
         value: Value,
         out: &mut Sequence,
     ) -> Result<(), Reason> {
-        let port = |slot| Port::of(self.instruction(), slot);
+        let port = |slot| OperandAccessor::of(self.instruction(), slot);
         let mut holes: Vec<_> = slots.into_iter().map(|slot| (port(slot), value)).collect();
         if is_vector(value) {
             // The other operands must then state their banks too.

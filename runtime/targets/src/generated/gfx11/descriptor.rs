@@ -542,8 +542,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
-pub const VECTOR_FILES: [VectorFile; 2] = [
-    VectorFile {
+pub const VGPR_FILES: [VgprFile; 2] = [
+    VgprFile {
         granule: 8u16,
         allocation: 16u16,
         pool: 1024u16,
@@ -552,7 +552,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         lanes_per_round: 128u16,
         lanes_per_round_on_cu: 64u16,
     },
-    VectorFile {
+    VgprFile {
         granule: 4u16,
         allocation: 8u16,
         pool: 512u16,

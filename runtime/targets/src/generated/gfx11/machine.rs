@@ -7,18 +7,21 @@ pub static MACHINE: Machine = Machine {
     isa: &super::isa::ISA,
     scan: &super::scan::SCAN,
     descriptor: super::descriptor::FIELDS,
-    vector_files: super::descriptor::VECTOR_FILES,
+    vgpr_files: super::descriptor::VGPR_FILES,
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3304, &[0xd7610000, 0x0]);
                 line.fill(
-                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    OperandAccessor::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
                     the_vector,
                 )?;
-                line.fill(Port::scalar(Slot::Operand(1), 32, 9, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
+                    OperandAccessor::scalar(Slot::Operand(1), 32, 9, 106, 1),
+                    the_scalar,
+                )?;
+                line.fill(
+                    OperandAccessor::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -29,11 +32,11 @@ pub static MACHINE: Machine = Machine {
             out.push({
                 let mut line = out.line(811, &[0xdc690000, 0x7c0000]);
                 line.fill(
-                    Port::other(Slot::Modifier(0), None),
+                    OperandAccessor::other(Slot::Modifier(0), None),
                     operands::immediate(the_offset),
                 )?;
                 line.fill(
-                    Port::vector(Slot::Operand(1), None, 40, 0, 1, 1),
+                    OperandAccessor::vector(Slot::Operand(1), None, 40, 0, 1, 1),
                     the_vector,
                 )?;
                 line
@@ -45,13 +48,16 @@ pub static MACHINE: Machine = Machine {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3097, &[0xd7600000, 0x100]);
-                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    OperandAccessor::scalar(Slot::Operand(0), 0, 8, 106, 1),
+                    the_scalar,
+                )?;
+                line.fill(
+                    OperandAccessor::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
                     the_vector,
                 )?;
                 line.fill(
-                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
+                    OperandAccessor::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -62,11 +68,11 @@ pub static MACHINE: Machine = Machine {
             out.push({
                 let mut line = out.line(796, &[0xdc510000, 0x7c0000]);
                 line.fill(
-                    Port::other(Slot::Modifier(0), None),
+                    OperandAccessor::other(Slot::Modifier(0), None),
                     operands::immediate(the_offset),
                 )?;
                 line.fill(
-                    Port::vector(Slot::Operand(0), None, 56, 0, 1, 1),
+                    OperandAccessor::vector(Slot::Operand(0), None, 56, 0, 1, 1),
                     the_vector,
                 )?;
                 line
@@ -74,16 +80,16 @@ pub static MACHINE: Machine = Machine {
             Ok(())
         },
     },
-    scalars: ScalarRoles {
-        scratch: Scalars(0x3ffffffffffffffffffffffffff),
-        call_clobbered: Scalars(0x3fffffff),
-        temporaries: Scalars(0x0),
-        return_address: Scalars(0xc0000000),
-        counted_apart: Scalars(0xc00000000000000000000000000),
+    sgprs: SgprRoles {
+        scratch: SgprSet(0x3ffffffffffffffffffffffffff),
+        call_clobbered: SgprSet(0x3fffffff),
+        temporaries: SgprSet(0x0),
+        return_address: SgprSet(0xc0000000),
+        counted_apart: SgprSet(0xc00000000000000000000000000),
     },
-    vectors: VectorRoles {
-        results: Vectors::in_first_bank([0xffffffff, 0x0, 0x0, 0x0]),
-        call_clobbered: Vectors::in_first_bank([
+    vgprs: VgprRoles {
+        results: VgprSet::in_first_bank([0xffffffff, 0x0, 0x0, 0x0]),
+        call_clobbered: VgprSet::in_first_bank([
             0xff00ff00000000, 0xff00ff00ff00ff, 0xff00ff00ff00ff, 0xff00ff00ff00ff,
         ]),
     },
@@ -107,7 +113,7 @@ fn long_jump(
 ) -> Result<(), Reason> {
     out.push({
         let mut line = out.line(684, &[0xbe804700]);
-        line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
+        line.fill(OperandAccessor::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
         line
     });
     out.push({
@@ -117,15 +123,15 @@ fn long_jump(
     out.push({
         let mut line = out.line(571, &[0x80000000]);
         line.fill(
-            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+            OperandAccessor::scalar(Slot::Operand(0), 16, 7, 106, 1),
             operands::part(the_pair, 0i64, 0i64 + 1i64)?,
         )?;
         line.fill(
-            Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+            OperandAccessor::scalar(Slot::Operand(1), 0, 8, 106, 1),
             operands::part(the_pair, 0i64, 0i64 + 1i64)?,
         )?;
         line.fill(
-            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+            OperandAccessor::scalar(Slot::Operand(2), 8, 8, 106, 1),
             operands::immediate(the_distance - 4i64),
         )?;
         line
@@ -133,22 +139,22 @@ fn long_jump(
     out.push({
         let mut line = out.line(572, &[0x82000000]);
         line.fill(
-            Port::scalar(Slot::Operand(0), 16, 7, 106, 1),
+            OperandAccessor::scalar(Slot::Operand(0), 16, 7, 106, 1),
             operands::part(the_pair, 1i64, 1i64 + 1i64)?,
         )?;
         line.fill(
-            Port::scalar(Slot::Operand(1), 0, 8, 106, 1),
+            OperandAccessor::scalar(Slot::Operand(1), 0, 8, 106, 1),
             operands::part(the_pair, 1i64, 1i64 + 1i64)?,
         )?;
         line.fill(
-            Port::scalar(Slot::Operand(2), 8, 8, 106, 1),
+            OperandAccessor::scalar(Slot::Operand(2), 8, 8, 106, 1),
             operands::immediate((the_distance - 4i64) >> 32i64),
         )?;
         line
     });
     out.push({
         let mut line = out.line(759, &[0xbe804800]);
-        line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
+        line.fill(OperandAccessor::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
         line
     });
     Ok(())
@@ -254,21 +260,23 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             3304 => Some(Role::WritesLane),
             3097 => Some(Role::ReadsLane),
             685 if (operands::integer(
-                site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                site.value(OperandAccessor::number(Slot::Operand(1), 0, 16))?,
             )? & 2047i64) == 2i64 => Some(Role::ReadsCondition),
-            778 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
-                == 0i64 => Some(Role::WaitsForCaller),
+            778 if operands::integer(
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
+            )? == 0i64 => Some(Role::WaitsForCaller),
             638 => {
                 Some(
                     Role::OpensClause(
                         ((operands::integer(
-                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                            site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
                         )? & 63i64) + 1i64) as u8,
                     ),
                 )
             }
-            772 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
-                == 2i64 => Some(Role::Aborts),
+            772 if operands::integer(
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
+            )? == 2i64 => Some(Role::Aborts),
             567 => Some(Role::EntersExpertMode),
             566 => Some(Role::EntersExpertMode),
             _ => None,

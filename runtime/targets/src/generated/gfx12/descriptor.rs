@@ -526,8 +526,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
-pub const VECTOR_FILES: [VectorFile; 2] = [
-    VectorFile {
+pub const VGPR_FILES: [VgprFile; 2] = [
+    VgprFile {
         granule: 8u16,
         allocation: 24u16,
         pool: 1536u16,
@@ -536,7 +536,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         lanes_per_round: 128u16,
         lanes_per_round_on_cu: 64u16,
     },
-    VectorFile {
+    VgprFile {
         granule: 4u16,
         allocation: 12u16,
         pool: 768u16,

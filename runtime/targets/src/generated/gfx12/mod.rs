@@ -6,7 +6,7 @@ mod machine;
 mod rules;
 mod scan;
 mod waits;
-use crate::machine::{Unit, VectorFile};
+use crate::machine::{ComputeUnit, VgprFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
     Target {
@@ -15,10 +15,10 @@ pub static TARGETS: &[Target] = &[
         machine: 72,
         isa: &isa::ISA,
         descriptor: &descriptor::LAYOUT,
-        unit: Some(Unit {
+        compute_unit: Some(ComputeUnit {
             simds: 4u16,
-            vector_files: [
-                VectorFile {
+            vgpr_files: [
+                VgprFile {
                     granule: 8u16,
                     allocation: 24u16,
                     pool: 1536u16,
@@ -27,7 +27,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round: 128u16,
                     lanes_per_round_on_cu: 64u16,
                 },
-                VectorFile {
+                VgprFile {
                     granule: 4u16,
                     allocation: 12u16,
                     pool: 768u16,
@@ -37,7 +37,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round_on_cu: 128u16,
                 },
             ],
-            scalars: None,
+            sgprs: None,
             shared_bytes: 131072u32,
         }),
         book: Some(&rules::BOOK),
@@ -50,10 +50,10 @@ pub static TARGETS: &[Target] = &[
         machine: 78,
         isa: &isa::ISA,
         descriptor: &descriptor::LAYOUT,
-        unit: Some(Unit {
+        compute_unit: Some(ComputeUnit {
             simds: 4u16,
-            vector_files: [
-                VectorFile {
+            vgpr_files: [
+                VgprFile {
                     granule: 8u16,
                     allocation: 24u16,
                     pool: 1536u16,
@@ -62,7 +62,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round: 128u16,
                     lanes_per_round_on_cu: 64u16,
                 },
-                VectorFile {
+                VgprFile {
                     granule: 4u16,
                     allocation: 12u16,
                     pool: 768u16,
@@ -72,7 +72,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round_on_cu: 128u16,
                 },
             ],
-            scalars: None,
+            sgprs: None,
             shared_bytes: 131072u32,
         }),
         book: Some(&rules::BOOK),
@@ -85,10 +85,10 @@ pub static TARGETS: &[Target] = &[
         machine: 89,
         isa: &isa::ISA,
         descriptor: &descriptor::LAYOUT,
-        unit: Some(Unit {
+        compute_unit: Some(ComputeUnit {
             simds: 4u16,
-            vector_files: [
-                VectorFile {
+            vgpr_files: [
+                VgprFile {
                     granule: 8u16,
                     allocation: 24u16,
                     pool: 1536u16,
@@ -97,7 +97,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round: 128u16,
                     lanes_per_round_on_cu: 64u16,
                 },
-                VectorFile {
+                VgprFile {
                     granule: 4u16,
                     allocation: 12u16,
                     pool: 768u16,
@@ -107,7 +107,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round_on_cu: 128u16,
                 },
             ],
-            scalars: None,
+            sgprs: None,
             shared_bytes: 131072u32,
         }),
         book: Some(&rules::BOOK),

@@ -7,18 +7,21 @@ pub static MACHINE: Machine = Machine {
     isa: &super::isa::ISA,
     scan: &super::scan::SCAN,
     descriptor: super::descriptor::FIELDS,
-    vector_files: super::descriptor::VECTOR_FILES,
+    vgpr_files: super::descriptor::VGPR_FILES,
     save: Transfers {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3704, &[0xd7610000, 0x0]);
                 line.fill(
-                    Port::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
+                    OperandAccessor::vector(Slot::Operand(0), Some(3), 0, 0, 1, 1),
                     the_vector,
                 )?;
-                line.fill(Port::scalar(Slot::Operand(1), 32, 9, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
+                    OperandAccessor::scalar(Slot::Operand(1), 32, 9, 106, 1),
+                    the_scalar,
+                )?;
+                line.fill(
+                    OperandAccessor::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -29,11 +32,11 @@ pub static MACHINE: Machine = Machine {
             out.push({
                 let mut line = out.line(871, &[0xed06807c, 0x0, 0x0]);
                 line.fill(
-                    Port::other(Slot::Modifier(0), None),
+                    OperandAccessor::other(Slot::Modifier(0), None),
                     operands::immediate(the_offset),
                 )?;
                 line.fill(
-                    Port::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1),
+                    OperandAccessor::vector(Slot::Operand(1), Some(1), 55, 0, 1, 1),
                     the_vector,
                 )?;
                 line
@@ -45,13 +48,16 @@ pub static MACHINE: Machine = Machine {
         scalar: |the_scalar, the_vector, the_lane, out| {
             out.push({
                 let mut line = out.line(3360, &[0xd7600000, 0x100]);
-                line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 1), the_scalar)?;
                 line.fill(
-                    Port::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
+                    OperandAccessor::scalar(Slot::Operand(0), 0, 8, 106, 1),
+                    the_scalar,
+                )?;
+                line.fill(
+                    OperandAccessor::vector(Slot::Operand(1), Some(0), 32, 256, 1, 1),
                     the_vector,
                 )?;
                 line.fill(
-                    Port::scalar(Slot::Operand(2), 41, 9, 106, 1),
+                    OperandAccessor::scalar(Slot::Operand(2), 41, 9, 106, 1),
                     operands::immediate(the_lane),
                 )?;
                 line
@@ -70,11 +76,11 @@ pub static MACHINE: Machine = Machine {
             out.push({
                 let mut line = out.line(855, &[0xed05007c, 0x0, 0x0]);
                 line.fill(
-                    Port::other(Slot::Modifier(0), None),
+                    OperandAccessor::other(Slot::Modifier(0), None),
                     operands::immediate(the_offset),
                 )?;
                 line.fill(
-                    Port::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1),
+                    OperandAccessor::vector(Slot::Operand(0), Some(3), 32, 0, 1, 1),
                     the_vector,
                 )?;
                 line
@@ -82,16 +88,16 @@ pub static MACHINE: Machine = Machine {
             Ok(())
         },
     },
-    scalars: ScalarRoles {
-        scratch: Scalars(0x33fffffffffffffffffffffffff),
-        call_clobbered: Scalars(0x3fffffff),
-        temporaries: Scalars(0xff00ff00ff00ff0000000000),
-        return_address: Scalars(0xc0000000),
-        counted_apart: Scalars(0xc00000000000000000000000000),
+    sgprs: SgprRoles {
+        scratch: SgprSet(0x33fffffffffffffffffffffffff),
+        call_clobbered: SgprSet(0x3fffffff),
+        temporaries: SgprSet(0xff00ff00ff00ff0000000000),
+        return_address: SgprSet(0xc0000000),
+        counted_apart: SgprSet(0xc00000000000000000000000000),
     },
-    vectors: VectorRoles {
-        results: Vectors::in_first_bank([0xffffffff, 0x0, 0x0, 0x0]),
-        call_clobbered: Vectors::in_first_bank([
+    vgprs: VgprRoles {
+        results: VgprSet::in_first_bank([0xffffffff, 0x0, 0x0, 0x0]),
+        call_clobbered: VgprSet::in_first_bank([
             0xff00ff00000000, 0xff00ff00ff00ff, 0xff00ff00ff00ff, 0xff00ff00ff00ff,
         ]),
     },
@@ -121,16 +127,22 @@ fn long_jump(
 ) -> Result<(), Reason> {
     out.push({
         let mut line = out.line(707, &[0xbe804700]);
-        line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
+        line.fill(OperandAccessor::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
         line
     });
     if (the_distance >= 4i64) && (the_distance < 2147483648i64) {
         out.push({
             let mut line = out.line(549, &[0xa9800000]);
-            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
-            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 2), the_pair)?;
             line.fill(
-                Port::scalar(Slot::Operand(2), 8, 8, 106, 2),
+                OperandAccessor::scalar(Slot::Operand(0), 16, 7, 106, 2),
+                the_pair,
+            )?;
+            line.fill(
+                OperandAccessor::scalar(Slot::Operand(1), 0, 8, 106, 2),
+                the_pair,
+            )?;
+            line.fill(
+                OperandAccessor::scalar(Slot::Operand(2), 8, 8, 106, 2),
                 operands::immediate(the_distance - 4i64),
             )?;
             line
@@ -138,10 +150,16 @@ fn long_jump(
     } else {
         out.push({
             let mut line = out.line(549, &[0xa9800000]);
-            line.fill(Port::scalar(Slot::Operand(0), 16, 7, 106, 2), the_pair)?;
-            line.fill(Port::scalar(Slot::Operand(1), 0, 8, 106, 2), the_pair)?;
             line.fill(
-                Port::scalar(Slot::Operand(2), 8, 8, 106, 2),
+                OperandAccessor::scalar(Slot::Operand(0), 16, 7, 106, 2),
+                the_pair,
+            )?;
+            line.fill(
+                OperandAccessor::scalar(Slot::Operand(1), 0, 8, 106, 2),
+                the_pair,
+            )?;
+            line.fill(
+                OperandAccessor::scalar(Slot::Operand(2), 8, 8, 106, 2),
                 operands::literal64(the_distance - 4i64),
             )?;
             line
@@ -149,7 +167,7 @@ fn long_jump(
     }
     out.push({
         let mut line = out.line(807, &[0xbe804800]);
-        line.fill(Port::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
+        line.fill(OperandAccessor::scalar(Slot::Operand(0), 0, 8, 106, 2), the_pair)?;
         line
     });
     Ok(())
@@ -169,7 +187,7 @@ fn switch_banks(the_old: i64, the_new: i64, out: &mut Sequence) -> Result<(), Re
     out.push({
         let mut line = out.line(808, &[0xbf860000]);
         line.fill(
-            Port::number(Slot::Operand(0), 0, 16),
+            OperandAccessor::number(Slot::Operand(0), 0, 16),
             operands::immediate((the_old << 8i64) | the_new),
         )?;
         line
@@ -233,44 +251,45 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
                 Some(
                     Role::SetsBanks(
                         (operands::integer(
-                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                            site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
                         )? & 255i64) as u8,
                     ),
                 )
             }
             813 if (operands::integer(
-                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 1i64 => {
                 Some(
                     Role::LoadsBanks(
                         (((operands::integer(
-                            site.value(Port::other(Slot::Operand(1), None))?,
+                            site.value(OperandAccessor::other(Slot::Operand(1), None))?,
                         )? >> 14i64) & 63i64)
                             | (((operands::integer(
-                                site.value(Port::other(Slot::Operand(1), None))?,
+                                site.value(OperandAccessor::other(Slot::Operand(1), None))?,
                             )? >> 12i64) & 3i64) << 6i64)) as u8,
                     ),
                 )
             }
             812 if (((operands::integer(
-                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 1i64)
                 && (((operands::integer(
-                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                    site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
                 )? >> 6i64) & 31i64) <= 19i64))
                 && ((((operands::integer(
-                    site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                    site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
                 )? >> 6i64) & 31i64)
                     + ((operands::integer(
-                        site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                        site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
                     )? >> 11i64) & 31i64)) >= 12i64) => Some(Role::LosesBanks),
             813 if ((operands::integer(
-                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 26i64)
-                && (operands::integer(site.value(Port::other(Slot::Operand(1), None))?)?
-                    != 0i64) => Some(Role::EntersExpertMode),
+                && (operands::integer(
+                    site.value(OperandAccessor::other(Slot::Operand(1), None))?,
+                )? != 0i64) => Some(Role::EntersExpertMode),
             812 if (operands::integer(
-                site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
             )? & 63i64) == 26i64 => Some(Role::EntersExpertMode),
             823 => Some(Role::Subtracts),
             546 => Some(Role::AddsLow),
@@ -322,31 +341,33 @@ fn role(instruction: &Instruction) -> Result<Option<Role>, Reason> {
             795 => Some(Role::PrefetchesCode),
             3704 => Some(Role::WritesLane),
             3360 => Some(Role::ReadsLane),
-            837 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
-                == 0i64 => Some(Role::WaitsForCaller),
+            837 if operands::integer(
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
+            )? == 0i64 => Some(Role::WaitsForCaller),
             709 if (((operands::integer(
-                site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                site.value(OperandAccessor::number(Slot::Operand(1), 0, 16))?,
             )? & 63i64) == 4i64)
                 && (((operands::integer(
-                    site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                    site.value(OperandAccessor::number(Slot::Operand(1), 0, 16))?,
                 )? >> 6i64) & 31i64) <= 9i64))
                 && ((((operands::integer(
-                    site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                    site.value(OperandAccessor::number(Slot::Operand(1), 0, 16))?,
                 )? >> 6i64) & 31i64)
                     + ((operands::integer(
-                        site.value(Port::number(Slot::Operand(1), 0, 16))?,
+                        site.value(OperandAccessor::number(Slot::Operand(1), 0, 16))?,
                     )? >> 11i64) & 31i64)) >= 9i64) => Some(Role::ReadsCondition),
             631 => {
                 Some(
                     Role::OpensClause(
                         ((operands::integer(
-                            site.value(Port::number(Slot::Operand(0), 0, 16))?,
+                            site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
                         )? & 63i64) + 1i64) as u8,
                     ),
                 )
             }
-            825 if operands::integer(site.value(Port::number(Slot::Operand(0), 0, 16))?)?
-                == 2i64 => Some(Role::Aborts),
+            825 if operands::integer(
+                site.value(OperandAccessor::number(Slot::Operand(0), 0, 16))?,
+            )? == 2i64 => Some(Role::Aborts),
             _ => None,
         },
     )

@@ -6,7 +6,7 @@ mod machine;
 mod rules;
 mod scan;
 mod waits;
-use crate::machine::{Unit, VectorFile};
+use crate::machine::{ComputeUnit, VgprFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
     Target {
@@ -15,10 +15,10 @@ pub static TARGETS: &[Target] = &[
         machine: 90,
         isa: &isa::ISA,
         descriptor: &descriptor::LAYOUT,
-        unit: Some(Unit {
+        compute_unit: Some(ComputeUnit {
             simds: 4u16,
-            vector_files: [
-                VectorFile {
+            vgpr_files: [
+                VgprFile {
                     granule: 16u16,
                     allocation: 16u16,
                     pool: 1024u16,
@@ -27,7 +27,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round: 128u16,
                     lanes_per_round_on_cu: 128u16,
                 },
-                VectorFile {
+                VgprFile {
                     granule: 8u16,
                     allocation: 8u16,
                     pool: 512u16,
@@ -37,7 +37,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round_on_cu: 256u16,
                 },
             ],
-            scalars: None,
+            sgprs: None,
             shared_bytes: 327680u32,
         }),
         book: Some(&rules::BOOK),

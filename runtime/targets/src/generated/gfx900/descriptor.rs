@@ -454,8 +454,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
-pub const VECTOR_FILES: [VectorFile; 2] = [
-    VectorFile {
+pub const VGPR_FILES: [VgprFile; 2] = [
+    VgprFile {
         granule: 4u16,
         allocation: 4u16,
         pool: 256u16,
@@ -464,7 +464,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         lanes_per_round: 128u16,
         lanes_per_round_on_cu: 128u16,
     },
-    VectorFile {
+    VgprFile {
         granule: 4u16,
         allocation: 4u16,
         pool: 256u16,

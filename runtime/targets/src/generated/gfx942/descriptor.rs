@@ -470,8 +470,8 @@ pub const FIELDS: DescriptorFields = DescriptorFields {
         width: 1u8,
     },
 };
-pub const VECTOR_FILES: [VectorFile; 2] = [
-    VectorFile {
+pub const VGPR_FILES: [VgprFile; 2] = [
+    VgprFile {
         granule: 8u16,
         allocation: 8u16,
         pool: 512u16,
@@ -480,7 +480,7 @@ pub const VECTOR_FILES: [VectorFile; 2] = [
         lanes_per_round: 128u16,
         lanes_per_round_on_cu: 128u16,
     },
-    VectorFile {
+    VgprFile {
         granule: 8u16,
         allocation: 8u16,
         pool: 512u16,

@@ -3,7 +3,7 @@
 mod descriptor;
 mod isa;
 mod waits;
-use crate::machine::{Unit, VectorFile};
+use crate::machine::{ComputeUnit, VgprFile};
 use crate::target::Target;
 pub static TARGETS: &[Target] = &[
     Target {
@@ -12,10 +12,10 @@ pub static TARGETS: &[Target] = &[
         machine: 76,
         isa: &isa::ISA,
         descriptor: &descriptor::LAYOUT,
-        unit: Some(Unit {
+        compute_unit: Some(ComputeUnit {
             simds: 4u16,
-            vector_files: [
-                VectorFile {
+            vgpr_files: [
+                VgprFile {
                     granule: 8u16,
                     allocation: 8u16,
                     pool: 512u16,
@@ -24,7 +24,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round: 128u16,
                     lanes_per_round_on_cu: 128u16,
                 },
-                VectorFile {
+                VgprFile {
                     granule: 8u16,
                     allocation: 8u16,
                     pool: 512u16,
@@ -34,7 +34,7 @@ pub static TARGETS: &[Target] = &[
                     lanes_per_round_on_cu: 256u16,
                 },
             ],
-            scalars: Some(800u16),
+            sgprs: Some(800u16),
             shared_bytes: 65536u32,
         }),
         book: None,

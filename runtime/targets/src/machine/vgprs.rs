@@ -1,4 +1,4 @@
-//! Sets of vector registers, by physical number.
+//! Sets of VGPRs, by physical number.
 
 use std::ops::Range;
 
@@ -10,9 +10,9 @@ use super::Banks;
 const CHUNKS: usize = Banks::REGISTERS as usize / 64;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Vectors([u64; CHUNKS]);
+pub struct VgprSet([u64; CHUNKS]);
 
-impl Vectors {
+impl VgprSet {
     pub const NONE: Self = Self([0; CHUNKS]);
     pub const ALL: Self = Self([u64::MAX; CHUNKS]);
 
@@ -95,7 +95,7 @@ impl Vectors {
     }
 }
 
-/// Visits the vector registers of an instruction by physical number. False if it may use others too,
+/// Visits the VGPRs of an instruction by physical number. False if it may use others too,
 /// because a bank is not known or an index is added at run time.
 pub fn for_each_vector(
     instruction: &Instruction,

@@ -6,7 +6,7 @@ use super::{Ending, Kind, Program};
 
 /// Neighbouring functions that are joined by short branches, by one symbol's size, or by execution
 /// running from one into the next. Most hold a single function.
-pub struct Unit {
+pub struct FunctionGroup {
     pub functions: Range<usize>,
     pub text: usize,
     pub start: u64,
@@ -29,18 +29,18 @@ pub struct Unit {
     pub keeps_convention: bool,
 }
 
-impl Unit {
+impl FunctionGroup {
     pub fn range(&self) -> Range<u64> {
         self.start..self.limit
     }
 
-    pub(super) fn group(program: &Program, joined: &[(usize, usize)]) -> Vec<Self> {
+    pub(super) fn find_all(program: &Program, joined: &[(usize, usize)]) -> Vec<Self> {
         let functions = &program.functions;
         let mut reaches: Vec<usize> = (0..functions.len()).collect();
         for &(first, last) in joined {
             reaches[first] = reaches[first].max(last);
         }
-        let mut units = Vec::new();
+        let mut groups = Vec::new();
         let (mut first, mut reach, mut declared_end) = (0, 0, 0);
         for (index, function) in functions.iter().enumerate() {
             reach = reach.max(reaches[index]);
@@ -53,7 +53,7 @@ impl Unit {
                 let (start, text) = (functions[first].start, function.text);
                 let (end, limit) = (function.end, function.limit);
                 let members = &functions[first..=index];
-                units.push(Self {
+                groups.push(Self {
                     functions: first..index + 1,
                     text,
                     start,
@@ -69,6 +69,6 @@ impl Unit {
                 first = index + 1;
             }
         }
-        units
+        groups
     }
 }

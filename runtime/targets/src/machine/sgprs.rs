@@ -1,4 +1,4 @@
-//! Sets of scalar registers.
+//! Sets of SGPRs.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
@@ -7,16 +7,16 @@ use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Value};
 /// The operand code of EXEC's low half.
 pub const EXEC: u16 = 126;
 
-/// A set of scalar registers, by operand code. The halves of the lane mask count as one, which leaves
-/// a bit for the condition code.
+/// A set of SGPRs, by operand code. The halves of the lane mask count as one, which leaves
+/// a bit for SCC.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Scalars(pub u128);
+pub struct SgprSet(pub u128);
 
-impl Scalars {
+impl SgprSet {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u128::MAX);
-    pub const LANES: Self = Self(1 << EXEC);
-    pub const CONDITION: Self = Self(1 << 127);
+    pub const EXEC: Self = Self(1 << EXEC);
+    pub const SCC: Self = Self(1 << 127);
 
     #[inline(always)]
     pub fn range(first: u16, count: u16) -> Self {
@@ -27,15 +27,15 @@ impl Scalars {
         Self(ones << (first % 128))
     }
 
-    /// Empty for a vector register.
+    /// Empty for a VGPR.
     #[inline(always)]
     pub fn of_register(register: Register) -> Self {
         match register.file {
             File::Scalar if register.index + u16::from(register.count) > 127 => {
-                (Self::range(register.index, register.count.into()) - Self::CONDITION) | Self::LANES
+                (Self::range(register.index, register.count.into()) - Self::SCC) | Self::EXEC
             }
             File::Scalar => Self::range(register.index, register.count.into()),
-            File::Condition => Self::CONDITION,
+            File::Condition => Self::SCC,
             _ => Self::NONE,
         }
     }
@@ -87,7 +87,7 @@ impl Scalars {
     }
 }
 
-impl BitOr for Scalars {
+impl BitOr for SgprSet {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -95,13 +95,13 @@ impl BitOr for Scalars {
     }
 }
 
-impl BitOrAssign for Scalars {
+impl BitOrAssign for SgprSet {
     fn bitor_assign(&mut self, other: Self) {
         self.0 |= other.0;
     }
 }
 
-impl BitAnd for Scalars {
+impl BitAnd for SgprSet {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
@@ -109,7 +109,7 @@ impl BitAnd for Scalars {
     }
 }
 
-impl Sub for Scalars {
+impl Sub for SgprSet {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {

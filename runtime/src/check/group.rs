@@ -1,4 +1,4 @@
-//! Runs the checked rules over one unit, and turns what they would change into findings.
+//! Runs the checked rules over one group, and turns what they would change into findings.
 
 use gfxpatch_isa::{File, Isa, Register};
 use gfxpatch_targets::machine::Planned;
@@ -84,7 +84,7 @@ impl Checker {
         (enabled != 0).then_some(Self { book, finder, expander })
     }
 
-    /// Gives the highest vector register that each block names, and where.
+    /// Gives the highest VGPR that each block names, and where.
     pub fn check(&mut self, analysis: &Analysis, checked: &mut Checked) -> Vec<(u16, u64)> {
         let (program, findings) = (analysis.program, &mut checked.findings);
         let survey = self.finder.as_ref().map(|finder| finder.survey(analysis)).unwrap_or_default();
@@ -112,7 +112,7 @@ impl Checker {
         for (address, reason) in survey.undecided {
             findings.push(finding(address, UNCHECKED, Cure::Manual(reason.into())));
         }
-        survey.highest_vectors
+        survey.highest_vgprs
     }
 
     fn finding(&self, program: &Program, found: Found) -> Finding {

@@ -7,7 +7,7 @@ use gfxpatch_targets::machine::size_of;
 
 /// A read of the PC, and the constants that are first added to it.
 #[derive(Debug, Clone)]
-pub struct Builder {
+pub struct PcRelativeAddress {
     /// The instruction that reads the PC.
     pub address: u64,
     /// The value that it reads.
@@ -27,11 +27,11 @@ pub enum Aim {
     Number,
     /// A pointer to the same function or data.
     Pointer,
-    /// As far as before from this instruction of its unit, to which it leads after any further sums.
+    /// As far as before from this instruction of its group, to which it leads after any further sums.
     Label(u64),
 }
 
-impl Builder {
+impl PcRelativeAddress {
     /// Its new result, given where a label now lies and what a pointer has become.
     pub fn new_target(&self, label: impl Fn(u64) -> u64, pointer: impl Fn(u64) -> u64) -> u64 {
         match self.aim {
@@ -63,25 +63,25 @@ pub enum Part {
     High,
 }
 
-/// A builder's addition with its share of `distance`. It keeps its size unless `wide`, and is `None`
+/// A PC-relative address's addition with its share of `distance`. It keeps its size unless `wide`, and is `None`
 /// if the constant does not fit then.
 pub fn rebuild_step(step: &Step, distance: i64, wide: bool) -> Option<Instruction> {
-    let share = match step.part {
+    let shard = match step.part {
         Part::Whole => distance,
         Part::Negated => distance.wrapping_neg(),
         Part::Low => (distance.wrapping_sub(step.bias) as i32).into(),
         Part::High => distance >> 32,
     };
     let value = match (step.instruction.get(step.slot), step.part) {
-        (Value::Literal64(_), _) => Value::Literal64(share as u64),
-        (_, Part::Whole) if wide => Value::Literal64(share as u64),
+        (Value::Literal64(_), _) => Value::Literal64(shard as u64),
+        (_, Part::Whole) if wide => Value::Literal64(shard as u64),
         // How a 32-bit literal is extended depends on the opcode, so bit 31 stays clear.
         (Value::Literal(_), Part::Whole | Part::Negated) => {
-            Value::Literal(i32::try_from(share).ok()?.try_into().ok()?)
+            Value::Literal(i32::try_from(shard).ok()?.try_into().ok()?)
         }
-        (Value::Literal(_), _) => Value::Literal(share as u32),
-        _ if wide => Value::Literal(share as u32),
-        _ => Value::Immediate(share),
+        (Value::Literal(_), _) => Value::Literal(shard as u32),
+        _ if wide => Value::Literal(shard as u32),
+        _ => Value::Immediate(shard),
     };
     let mut instruction = step.instruction;
     instruction.set(step.slot, value).ok()?;

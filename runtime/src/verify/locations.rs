@@ -23,21 +23,21 @@ pub struct Span {
 pub struct Body {
     /// With its prologue, if that is inline.
     pub code: Range<u64>,
-    /// Its part of [`Trail::spans`].
+    /// Its part of [`Locations::spans`].
     pub spans: Range<usize>,
     /// What is run first and then jumps to the body: the jump at a moved device function's own
     /// address, or a prologue that lies apart.
     pub approach: Option<Range<u64>>,
 }
 
-pub struct Trail<'p> {
+pub struct Locations<'p> {
     old: &'p Program<'p>,
     /// One for each old function.
     pub bodies: Vec<Body>,
     pub spans: Vec<Span>,
     /// The new code that is accounted for.
     pub claims: Vec<Range<u64>>,
-    /// What patches and long jumps need from the kernels that run the unit with this index.
+    /// What patches and long jumps need from the kernels that run the group with this index.
     pub demands: Vec<(usize, Demand)>,
     /// The instructions that rules have replaced or inserted.
     pub patches: Vec<gfxpatch_verify::Piece>,
@@ -48,7 +48,7 @@ pub struct Trail<'p> {
     pub fit_prefetch: Vec<(u64, usize)>,
 }
 
-impl<'p> Trail<'p> {
+impl<'p> Locations<'p> {
     pub fn new(old: &'p Program<'p>) -> Self {
         let bodies = vec![Body::default(); old.functions.len()];
         let (spans, claims, demands, patches, changes, allowed, fit_prefetch) = Default::default();

@@ -11,7 +11,7 @@ use gfxpatch_isa::{Bits, File, Instruction, Plain, Register, Slot, Value};
 use super::{Banks, Reason};
 
 #[derive(Clone, Copy)]
-pub struct Port {
+pub struct OperandAccessor {
     pub slot: Slot,
     /// The slot that selects its vector bank.
     pub bank: Option<u8>,
@@ -20,7 +20,7 @@ pub struct Port {
     sizes: Option<(Bits, &'static [u8])>,
 }
 
-impl Port {
+impl OperandAccessor {
     pub const fn number(slot: Slot, offset: u8, width: u8) -> Self {
         Self { plain: Some(Plain::Number(Bits::at(offset, width))), ..Self::other(slot, None) }
     }
@@ -60,7 +60,7 @@ impl Port {
         Self::other(slot, bank)
     }
 
-    /// A vector register comes without its bank.
+    /// A VGPR comes without its bank.
     #[inline(always)]
     pub fn get(self, instruction: &Instruction) -> Value {
         match self.plain {
@@ -87,7 +87,7 @@ impl Port {
         }
     }
 
-    /// A vector register comes with its physical number, unless `banks` does not tell that.
+    /// A VGPR comes with its physical number, unless `banks` does not tell that.
     #[inline(always)]
     pub fn get_physical(
         self,
@@ -103,7 +103,7 @@ impl Port {
         Some(value)
     }
 
-    /// The physical vector registers that it names, if any, unless `banks` does not tell them.
+    /// The physical VGPRs that it names, if any, unless `banks` does not tell them.
     #[inline(always)]
     pub fn tuple(self, instruction: &Instruction, banks: Banks) -> Option<Range<u16>> {
         if matches!(self.plain, Some(Plain::Vector { bits, first, .. }) if instruction.raw(bits) < first)
@@ -118,7 +118,7 @@ impl Port {
         })
     }
 
-    /// A vector register goes in by its physical number, and its bank is added to `banks`.
+    /// A VGPR goes in by its physical number, and its bank is added to `banks`.
     #[inline(always)]
     pub fn set(
         self,
