@@ -24,7 +24,7 @@ mod unreached;
 mod uses;
 mod waves;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -100,6 +100,7 @@ pub struct Program<'a> {
     unusual_banks: Vec<(u64, Banks)>,
     /// The index of the relocation that writes to each dword.
     relocated: OnceLock<HashMap<u64, usize>>,
+    updated_lanes: OnceLock<BTreeSet<(u16, u8)>>,
     directory: Directory,
     short_branches: ShortBranches,
     roles_by_word: Memo<Option<Role>, u64>,
@@ -277,6 +278,7 @@ impl<'a> Program<'a> {
             unresolved: Vec::new(),
             unusual_banks: Vec::new(),
             relocated: OnceLock::new(),
+            updated_lanes: OnceLock::new(),
             directory: Directory::default(),
             short_branches: ShortBranches::new(machine.branch_offset),
         }

@@ -26,14 +26,21 @@ impl Program<'_> {
         let words = self.words_from(first).enumerate();
         // The high half of a distance is its sign.
         let entries = words.filter(|&(at, word)| at % 2 == 0 || !matches!(word, 0 | -1));
-        [false, true].into_iter().flat_map(move |is_from_entry| {
+        let read = |is_from_entry| {
             entries.clone().map_while(move |(index, distance)| {
                 let base = if is_from_entry { first + index as u64 * WORD } else { table };
                 let target = base.wrapping_add_signed(distance.into());
                 let function = &self.functions[self.function_at(target)?];
                 (function.kind != Kind::Data && target < function.end).then_some(target)
             })
-        })
+        };
+        // A reading that leads into an instruction is wrong, if the other one is as long and does not.
+        let starts_one =
+            |&at: &u64| self.text_at(at).is_some_and(|it| self.texts[it].starts_instruction(at));
+        let fits = |layout| read(layout).all(|target| starts_one(&target));
+        let is_refuted = |it: bool| !fits(it) && fits(!it) && read(!it).count() >= read(it).count();
+        let layouts = [false, true].map(|layout| (!is_refuted(layout)).then(|| read(layout)));
+        layouts.into_iter().flatten().flatten()
     }
 
     /// The words among the code that those of a table lead to, each with the index of its function.

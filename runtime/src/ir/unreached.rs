@@ -182,7 +182,8 @@ impl References {
     pub fn is_open_case(&self, program: &Program, function: &Function, address: u64) -> bool {
         let next = program.texts[function.text].labels(address + WORD..function.end).next();
         let own = program.controls_in(address..next.unwrap_or(function.end));
-        !(self.guessed.contains(&address) || self.escaped.contains(&address))
+        let is_only_a_guess = self.guessed.contains(&address) && !self.run_near.contains(&address);
+        !(is_only_a_guess || self.escaped.contains(&address))
             && self.accepted.range(function.start..function.end).next().is_some()
             && !self.callers.contains(&function.group)
             && own.iter().all(|it| it.flow != Flow::Trap)

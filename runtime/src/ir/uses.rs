@@ -1,6 +1,7 @@
 //! The registers that each instruction uses.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{Isa, WaveSize};
@@ -17,6 +18,8 @@ pub struct Used {
     pub role: Option<Role>,
     /// Whether it copies from a VGPR into an SGPR.
     pub reads_vgpr: bool,
+    /// The VGPR and the constant lane that it reads or writes.
+    lane: Option<(u16, u8)>,
 }
 
 /// The instruction set and the wave size for which the answers hold.
@@ -107,5 +110,31 @@ fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> 
     if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
         found.for_each_vector(|_, _, _| reads_vgpr = true);
     }
-    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vgpr })
+    let mut lane = None;
+    if matches!(role, Some(Role::ReadsLane | Role::WritesLane)) {
+        let number = found.operand(2).and_then(|it| it.value.integer());
+        found.for_each_vector(|vgpr, _, _| lane = number.map(|it| (vgpr.index, it as u8)));
+    }
+    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vgpr, lane })
+}
+
+impl Program<'_> {
+    /// The lanes that some callee reads and only then writes, so that it may change what its caller
+    /// keeps there. Each is the number of a VGPR within its bank, and that of the lane.
+    pub(super) fn updated_lanes(&self) -> &BTreeSet<(u16, u8)> {
+        self.updated_lanes.get_or_init(|| {
+            let (mut updated, mut uses) = (BTreeSet::new(), Uses::new(self));
+            for function in self.functions.iter().filter(|it| it.is_callee()) {
+                let mut is_read_first = BTreeMap::new();
+                uses.visit(function, function.start..function.end, |_, used| {
+                    let Some(lane) = used.lane else { return };
+                    let is_write = used.role == Some(Role::WritesLane);
+                    if *is_read_first.entry(lane).or_insert(!is_write) && is_write {
+                        updated.insert(lane);
+                    }
+                });
+            }
+            updated
+        })
+    }
 }

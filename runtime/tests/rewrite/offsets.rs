@@ -303,3 +303,71 @@ fn a_jump_to_a_sum_in_vgprs_may_land_in_any_function() {
         assert!(is_rewritten(&kernel, &two_entries(OPENING_WAIT)));
     }
 }
+
+#[test]
+fn any_callee_may_add_to_the_return_address_of_its_caller() {
+    let (call, _) = callee("");
+    let call_of = |name: &str| call.replace("f@", &format!("{name}@"));
+    let (add, back) = ("s_add_nc_u64 s[34:35], s[34:35], 12", "s_set_pc_i64 s[30:31]");
+    let (park, fetch) = (
+        "v_writelane_b32 v14, s34, 0\n v_writelane_b32 v14, s35, 1",
+        "v_readlane_b32 s34, v14, 0\n v_readlane_b32 s35, v14, 1",
+    );
+    let deeper = format!(
+        "s_mov_b64 s[36:37], s[30:31]\n {}\n s_set_pc_i64 s[36:37]
+         .type deepest,@function\ndeepest: {OPENING_WAIT}\n {add}\n {back}",
+        call_of("deepest")
+    );
+    for (before, inner, after) in [
+        ("", format!("s_branch .Ladd\n s_mov_b64 s[34:35], 0\n .Ladd: {add}\n {back}"), ""),
+        ("", deeper, ""),
+        ("", format!("{park}\n {fetch}\n {add}\n {back}"), ""),
+        (
+            &format!("{park}\n s_mov_b64 s[34:35], 0"),
+            format!("{fetch}\n {add}\n {park}\n {back}"),
+            fetch,
+        ),
+    ] {
+        let (_, outer) = callee(&format!(
+            "s_mov_b64 s[34:35], s[30:31]\n {before}\n {}\n {after}\n s_set_pc_i64 s[34:35]",
+            call_of("inner")
+        ));
+        let rest = format!("{outer}.type inner,@function\ninner: {OPENING_WAIT}\n {inner}");
+        assert!(is_rewritten(&format!("{call}\n {SITE}\n v_not_b32 v8, v8\n {END}"), &rest));
+    }
+}
+
+#[test]
+fn an_address_that_is_the_base_of_another_may_be_returned_too() {
+    let (call, _) = callee("");
+    let rest = format!(
+        "f: {OPENING_WAIT}\n {}\n s_cmp_eq_u32 s3, 0\n s_cbranch_scc1 .Lback
+         s_add_nc_u64 s[20:21], s[20:21], .Lsecond-.Lfirst\n .Lback: s_set_pc_i64 s[30:31]
+         .Lfirst: {SITE}\n v_not_b32 v8, v8\n .Lsecond: {SITE}\n s_set_pc_i64 s[30:31]",
+        address(".Lfirst")
+    );
+    assert!(!is_rewritten(&format!("{call}\n s_swap_pc_i64 s[30:31], s[20:21]\n {END}"), &rest));
+}
+
+#[test]
+fn constants_that_a_local_function_returns_are_no_code_for_what_follows_them() {
+    let (call, _) = callee("");
+    let rest = format!(
+        "f: {}\n s_set_pc_i64 s[30:31]\n .Lconstants: {SITE}\n v_nop\n s_set_pc_i64 s[30:31]",
+        address(".Lconstants")
+    );
+    assert!(!is_rewritten(&format!("{call}\n {}\n s_endpgm", store_from("s[20:21]")), &rest));
+}
+
+#[test]
+fn the_last_case_of_a_switch_with_distances_may_run_on_into_the_join() {
+    let wide = "v_add3_u32 v8, 0x1234, v8, v2";
+    let kernel = format!(
+        "{}\n s_and_b32 s8, s2, 4\n s_load_b32 s22, s[20:21], s8\n s_wait_kmcnt 0
+         s_ashr_i32 s23, s22, 31\n s_add_nc_u64 s[20:21], s[20:21], s[22:23]\n s_set_pc_i64 s[20:21]
+         .Lfirst: {SITE}\n s_branch .Ljoin\n .Llast: {wide}\n {SITE}\n .Ljoin: {END}",
+        address(".Ltable")
+    );
+    let table = ".rodata\n.p2align 3\n.Ltable: .long .Lfirst-.Ltable, .Llast-.Ltable";
+    assert!(is_rewritten(&kernel, table));
+}

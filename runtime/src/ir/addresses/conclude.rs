@@ -72,8 +72,9 @@ impl Walk<'_> {
                 continue;
             };
             labels.extend(own.contains(&Use::Branch).then_some(address.value));
-            // What served to build another address is not meant for other code, but may be seen there.
-            if self.values.addresses[from].class != Class::Data {
+            // A PC that served to build an address is not meant for other code, but may be seen there.
+            let base = self.values.addresses[from];
+            if base.class != Class::Data && !matches!(base.origin, Origin::Sum(_)) {
                 let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
                 left.for_each(|usage| *usage = Use::Arithmetic);
             }

@@ -69,6 +69,12 @@ impl Location {
         self.0 >= Self::VGPRS
     }
 
+    /// For a lane, the number of its VGPR within the bank, and its own.
+    pub fn lane_in_bank(self) -> Option<(u16, u8)> {
+        let lane = (self.0 % Self::VGPRS) as u8;
+        Some((self.vector().filter(|_| self.is_lane())? % Banks::SIZE, lane))
+    }
+
     /// The physical number of its VGPR.
     pub fn vector(self) -> Option<u16> {
         (self.0 / Self::VGPRS).checked_sub(1).map(|number| number as u16)

@@ -1,9 +1,7 @@
 //! Where jumps, calls and returns go, and what the code on their other side can see.
 
-use std::cell::LazyCell;
-
 use gfxpatch_isa::{Access, File, Flow, Operand, Register};
-use gfxpatch_targets::machine::{Banks, Role, SgprSet, WORD};
+use gfxpatch_targets::machine::{Banks, SgprSet, WORD};
 
 use super::execute::locations;
 use super::state::{Content, Location, State};
@@ -152,31 +150,34 @@ impl Walk<'_> {
         control.end() < function.end || !outside.iter().all(never_returns)
     }
 
-    /// Whether a callee reads an SGPR that holds our return address or another function's. Compiled
-    /// code passes function pointers and saves SGPRs in lanes so often that neither counts there.
+    /// Whether a callee may change an address that we hold: our return address, unless it lies in
+    /// lanes that no function updates, or a function's address that a hand-written callee reads.
     fn may_use_address(&self, callee: u64, state: &State) -> bool {
-        let Some(function) = self.function_at(callee) else { return false };
-        let is_by_hand =
-            LazyCell::new(|| !starts_as_function(self.program, function, function.start));
         let (mut held, link) = (SgprSet::NONE, self.program.machine.sgprs.return_address);
         for &(location, content) in state.entries() {
-            if let (Some(code), Content::Low(id)) = (location.scalar(), content)
-                && self.values.is_function(content)
-                && self.values.addresses[id].value != callee
-                && (self.values.caller_in(content).is_some() || *is_by_hand)
+            let Content::Low(id) = content else { continue };
+            let sgpr = location.scalar().map_or(SgprSet::NONE, |it| SgprSet::range(it, 1) - link);
+            if self.values.caller_in(content).is_some() {
+                let is_updated = |lane| self.program.updated_lanes().contains(&lane);
+                if !sgpr.is_empty() || location.lane_in_bank().is_some_and(is_updated) {
+                    return true;
+                }
+            } else if self.values.is_function(content) && self.values.addresses[id].value != callee
             {
-                held |= SgprSet::range(code, 1) - link;
+                held |= sgpr;
             }
         }
-        let mut is_read = false;
-        if !held.is_empty() {
-            Uses::new(self.program).visit(function, function.start..function.end, |_, used| {
-                is_read |=
-                    used.reads.meets(held) && (used.role != Some(Role::WritesLane) || *is_by_hand);
-                held = held - used.writes;
+        let is_by_hand = |it: &&Function| !starts_as_function(self.program, it, it.start);
+        let function = self.function_at(callee).filter(|_| !held.is_empty()).filter(is_by_hand);
+        function.is_some_and(|function| {
+            let (mut is_read, mut is_straight) = (false, true);
+            Uses::new(self.program).visit(function, function.start..function.end, |at, used| {
+                is_read |= used.reads.meets(held);
+                is_straight &= self.program.controls_in(at..at + 1).is_empty();
+                held = if is_straight { held - used.writes } else { held };
             });
-        }
-        is_read
+            is_read
+        })
     }
 
     /// Notes where one of the group's own transfers goes.

@@ -104,8 +104,9 @@ impl References {
                 || program.has_pointer_jump && (is_called() || self.has_pointer_goto))
     }
 
-    /// Whether something is seen to run an address in the function that was taken.
+    /// Whether something is seen to run an address that was taken, other than the function's start.
     pub(super) fn has_table_into(&self, function: &Function) -> bool {
-        self.run.range(function.start..function.limit).any(|run| self.taken.contains_key(run))
+        let mut inner = self.run.range(function.start..function.limit);
+        inner.any(|&run| run != function.start && self.taken.contains_key(&run))
     }
 }

@@ -198,8 +198,9 @@ impl References {
                     && ends_as_code(program, function, target)
                     && runs_pointer_jump(program)
             {
-                // Code outside the object may follow a pointer into a device function.
+                // Code outside the object may follow a pointer into a device function, if it can get one.
                 if function.kind == Kind::Device
+                    && (is_stored || function.is_exported)
                     && program.texts[function.text].starts_instruction(target)
                     && self.ends_by_itself(program, function, target)
                 {

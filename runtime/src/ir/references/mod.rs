@@ -64,6 +64,8 @@ pub struct References {
     pub accepted: BTreeMap<u64, bool>,
     /// The addresses that a jump or call is seen to go to.
     pub run: BTreeSet<u64>,
+    /// Those to which one goes after arithmetic, as when an entry is added to its table's address.
+    pub run_near: BTreeSet<u64>,
     /// The entries that no walk has been told of.
     pub new_entries: Vec<u64>,
     /// The functions that a pointer may lead into the middle of.
@@ -192,6 +194,7 @@ impl References {
                     self.has_near_load = true;
                     self.mark_loaded(program, index);
                 }
+                self.run_near.extend((reference == Reference::JumpNear).then_some(target));
                 if reference != Reference::LoadNear {
                     self.has_near_jump = true;
                     make_opaque(program, index);
