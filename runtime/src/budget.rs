@@ -1,19 +1,28 @@
 //! Shares cores and memory between pieces of work that nest.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+thread_local! {
+    /// Whether this thread is in the middle of some items of [`Budget::map`].
+    static IS_WORKING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// How many threads may run, and how much memory their work may take. Calls that share one stay
 /// within it together. It never affects the output.
 #[derive(Debug)]
 pub struct Budget {
     threads: usize,
-    spare_threads: AtomicIsize,
+    /// Its threads start with the first work for them.
+    pool: OnceLock<Option<ThreadPool>>,
+    working: AtomicUsize,
     memory: usize,
     reserved: Mutex<usize>,
     released: Condvar,
@@ -33,13 +42,14 @@ impl Budget {
     /// 2 GiB.
     pub const DEFAULT_MEMORY: usize = 1 << 31;
 
-    /// `threads` counts the caller's, and `None` stands for one on each core. `memory` is in bytes.
+    /// With one thread, the caller's does all the work. `None` stands for one on each core.
+    /// `memory` is in bytes.
     pub fn new(threads: Option<NonZeroUsize>, memory: usize) -> Self {
         let threads = threads.or_else(|| thread::available_parallelism().ok());
-        let spare = threads.map_or(0, |threads| (threads.get() - 1).min(4096));
         Self {
-            threads: spare + 1,
-            spare_threads: AtomicIsize::new(spare as isize),
+            threads: threads.map_or(1, |threads| threads.get().min(4096)),
+            pool: OnceLock::new(),
+            working: AtomicUsize::new(0),
             memory,
             reserved: Mutex::new(0),
             released: Condvar::new(),
@@ -48,40 +58,38 @@ impl Budget {
         }
     }
 
-    /// Does `work` for each item, and gives the results in the items' order. It runs on the
-    /// caller's thread and on any that are spare or become so. `work` may call it again.
+    /// Does `work` for each item, on the threads that are spare or become so, and gives the results
+    /// in the items' order. `work` may call it again.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(items.len())));
-        let take = || Some(next.fetch_add(1, SeqCst)).filter(|&index| index < items.len());
-        let run = |index: usize| {
-            let result = work(&items[index]);
-            lock(&results).push((index, result));
+        let start = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
+        let helpers = self.threads.min(items.len());
+        let Some(pool) = (helpers > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten()
+        else {
+            return items.iter().map(work).collect();
         };
-        let helpers = AtomicUsize::new(0);
-        // The last thread to finish hands its core back to the caller, and the others to the budget.
-        let leave = || {
-            if helpers.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).is_ok() {
-                self.spare_threads.fetch_add(1, SeqCst);
+        let (rest, results) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
+        let drain = || {
+            for (index, item) in std::iter::from_fn(|| lock(&rest).next()) {
+                let result = work(item);
+                lock(&results).push((index, result));
             }
         };
-        thread::scope(|scope| {
-            while let Some(index) = take() {
-                while next.load(SeqCst) + helpers.load(SeqCst) < items.len() && self.take_thread() {
-                    helpers.fetch_add(1, SeqCst);
-                    let helper = thread::Builder::new().spawn_scoped(scope, || {
-                        std::iter::from_fn(take).for_each(run);
-                        leave();
-                    });
-                    if helper.is_err() {
-                        leave();
-                        break;
-                    }
-                }
-                run(index);
+        // A thread that waits inside an item takes no other. That one might wait for the memory that
+        // the first has reserved.
+        let help = || {
+            if !IS_WORKING.replace(true) {
+                self.working.fetch_add(1, SeqCst);
+                drain();
+                self.working.fetch_sub(1, SeqCst);
+                IS_WORKING.set(false);
             }
-            leave();
+        };
+        pool.in_place_scope(|scope| {
+            (0..helpers).for_each(|_| scope.spawn(|_| help()));
+            IS_WORKING.get().then(drain);
         });
-        let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+        drain();
+        let mut results = std::mem::take(&mut *lock(&results));
         results.sort_unstable_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, result)| result).collect()
     }
@@ -91,41 +99,25 @@ impl Budget {
         Self::new(Some(NonZeroUsize::MIN), Self::DEFAULT_MEMORY)
     }
 
-    /// Like [`Self::map`], but hands each result to `take` as soon as the earlier ones have been.
-    /// Only a few wait at any time, and the taking overlaps the work.
+    /// Like [`Self::map`], but hands the results to `take` in batches, each while the next is made.
     pub(crate) fn in_order<T: Sync, R: Send>(
         &self,
         items: &[T],
         work: impl Fn(&T) -> R + Sync,
         take: impl FnMut(R) + Send,
     ) {
-        if items.len() <= 1 || self.threads == 1 {
+        if items.len() <= 1 || !self.has_spare_thread() {
             return items.iter().map(work).for_each(take);
         }
-        let (taken, advanced) = (Mutex::new(0), Condvar::new());
-        // The results that wait, and `take` unless some thread is using it.
-        let queue = Mutex::new((BTreeMap::new(), Some(take)));
-        self.map(&Vec::from_iter(0..items.len()), |&index| {
-            let _release = ReleaseOnPanic(&taken, &advanced);
-            let is_early = |taken: &mut usize| index.saturating_sub(*taken) >= 4 * self.threads;
-            drop(advanced.wait_while(lock(&taken), is_early));
-            let result = work(&items[index]);
-            let mut held = lock(&queue);
-            held.0.insert(index, result);
-            let Some(mut take) = held.1.take() else { return };
-            let mut next = *lock(&taken);
-            while let Some(result) = held.0.remove(&next) {
-                drop(held);
-                take(result);
-                next += 1;
-                let mut taken = lock(&taken);
-                *taken = next.max(*taken);
-                drop(taken);
-                advanced.notify_all();
-                held = lock(&queue);
-            }
-            held.1 = Some(take);
-        });
+        let (mut made, take) = (Mutex::new(Vec::new()), Mutex::new(take));
+        for batch in items.chunks(8 * self.threads).chain([&[][..]]) {
+            let jobs = Vec::from_iter([None].into_iter().chain(batch.iter().map(Some)));
+            let results = self.map(&jobs, |job| {
+                job.is_none().then(|| lock(&made).drain(..).for_each(&mut *lock(&take)));
+                job.map(&work)
+            });
+            made = Mutex::new(results.into_iter().flatten().collect());
+        }
     }
 
     /// Does `work` for each item, and joins the results in order.
@@ -156,7 +148,7 @@ impl Budget {
     }
 
     pub(crate) fn has_spare_thread(&self) -> bool {
-        self.spare_threads.load(SeqCst) > 0
+        self.threads > self.working.load(SeqCst).max(1)
     }
 
     /// Splits `0..count` into runs that are worth a thread each. `offset` tells where in the code an
@@ -178,11 +170,6 @@ impl Budget {
             }
         }
         shards
-    }
-
-    fn take_thread(&self) -> bool {
-        let take = |spare| (spare > 0).then_some(spare - 1);
-        self.spare_threads.fetch_update(SeqCst, SeqCst, take).is_ok()
     }
 
     /// Waits until there is memory to work on an input of `size` bytes. Work that needs more than
@@ -237,18 +224,6 @@ impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         *lock(&self.budget.reserved) -= self.bytes;
         self.budget.released.notify_all();
-    }
-}
-
-/// Keeps the other threads from waiting for a result that will never come.
-struct ReleaseOnPanic<'a>(&'a Mutex<usize>, &'a Condvar);
-
-impl Drop for ReleaseOnPanic<'_> {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            *lock(self.0) = usize::MAX;
-            self.1.notify_all();
-        }
     }
 }
 

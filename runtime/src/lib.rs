@@ -28,7 +28,6 @@ mod budget;
 pub mod check;
 pub mod container;
 pub mod hotswap;
-mod idempotence;
 mod ir;
 mod layout;
 mod marks;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use gfxpatch_object::Image;
-use gfxpatch_targets::rules::{RuleBook, RuleSet};
+use gfxpatch_targets::rules::RuleBook;
 
 use crate::budget::Budget;
 use crate::passes::Selection;
@@ -164,17 +164,6 @@ impl Rewriter {
             self.rules.as_deref().map_or_else(|| target.rules_of(|set| set.is_default), named);
         let Self { records_patches, forbids_spills, .. } = *self;
         Selection { enabled, allowed: named(&self.allowed), records_patches, forbids_spills }
-    }
-}
-
-impl Selection {
-    /// The metadata keys of the sets that run whole, with their text.
-    pub(crate) fn tags(self, target: &Target) -> Vec<(&'static str, &'static str)> {
-        self.whole_sets(target).filter_map(|set| set.tag).collect()
-    }
-
-    pub(crate) fn whole_sets(self, target: &Target) -> impl Iterator<Item = &'static RuleSet> {
-        target.rule_sets().iter().copied().filter(move |set| set.mask & !self.enabled == 0)
     }
 }
 

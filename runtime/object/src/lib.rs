@@ -58,6 +58,14 @@ pub struct CodeObject<'a> {
     pub relocations: Vec<Relocation<'a>>,
 }
 
+/// An executable section.
+pub struct CodeSection<'a> {
+    pub index: SectionIndex,
+    pub header: &'a Section,
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
 /// A relocation that the loader applies.
 pub struct Relocation<'a> {
     pub entry: &'a Rela,
@@ -143,6 +151,21 @@ impl<'a> CodeObject<'a> {
         self.sections.enumerate().filter(|(_, section)| {
             has_flag(section, elf::SHF_EXECINSTR) && stored_size(section) > 0
         })
+    }
+
+    /// The same in address order, with their bytes.
+    pub fn sorted_code(&self) -> Result<Vec<CodeSection<'a>>, Error> {
+        let mut all = Vec::new();
+        for (index, header) in self.code_sections() {
+            let (start, bytes) = (header.sh_addr(LE), header.data(LE, self.bytes)?);
+            all.push(CodeSection { index, header, start, bytes });
+        }
+        all.sort_by_key(|section| section.start);
+        match all.windows(2).any(|pair| pair[0].start + pair[0].bytes.len() as u64 > pair[1].start)
+        {
+            true => Err(Error::Malformed("two executable sections share addresses".into())),
+            false => Ok(all),
+        }
     }
 
     /// The loader copies segments but finds symbols through sections, and we patch through

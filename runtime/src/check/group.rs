@@ -8,8 +8,8 @@ use super::{Checked, Cure, Finding, Located, UNCHECKED};
 use crate::Target;
 use crate::analysis::Analysis;
 use crate::analysis::hazards::{Finder, Found, Remedy};
-use crate::ir::Program;
-use crate::passes::{Expander, Expansion, Selection};
+use crate::ir::{EditMode, Program};
+use crate::passes::{Expansion, PassManager, Selection};
 
 const UNDECIDED: &str = "This code could not be decided";
 const VAGUE: &str = "a register index or bank is not known here, and something is pending";
@@ -18,7 +18,7 @@ pub struct Checker {
     book: &'static RuleBook,
     finder: Option<Finder>,
     /// For the rules that look at single instructions.
-    expander: Expander,
+    passes: PassManager,
 }
 
 impl Finding {
@@ -78,10 +78,10 @@ impl Checker {
         let enabled = target.rules_of(|set| set.is_checked);
         let selection =
             Selection { enabled, allowed: enabled, records_patches: true, forbids_spills: false };
-        let mut expander = Expander::new(book, selection);
-        let mut finder = expander.finder.take();
+        let mut passes = PassManager::new(book, selection);
+        let mut finder = passes.finder.take();
         finder.iter_mut().for_each(|finder| finder.assumes_cures = assumes_cures);
-        (enabled != 0).then_some(Self { book, finder, expander })
+        (enabled != 0).then_some(Self { book, finder, passes })
     }
 
     /// Gives the highest VGPR that each block names, and where.
@@ -92,8 +92,8 @@ impl Checker {
         findings.extend(survey.found.into_iter().map(|found| self.finding(program, found)));
 
         let mut sites = Expansion::default();
-        self.expander.expand(analysis, false, &mut sites);
-        self.expander.refuse_faults(analysis, &mut sites.refused);
+        self.passes.run(analysis, EditMode::Inline, &mut sites);
+        self.passes.refuse_faults(analysis, &mut sites.refused);
         let finding =
             |address, name: &str, cure| match self.book.rules.iter().find(|rule| rule.name == name)
             {

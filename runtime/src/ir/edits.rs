@@ -42,6 +42,17 @@ impl Edit {
     }
 }
 
+/// How the edits of a function group may change it. This is settled before any pass runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum EditMode {
+    /// A patch of any size stands where its site did.
+    #[default]
+    Inline,
+    /// Every instruction keeps its address. So nothing can be inserted, and a patch of another size
+    /// is a basic block of its own, which relies on no neighbour and on which none relies.
+    OutOfLine,
+}
+
 #[derive(Default)]
 pub struct Edits {
     /// In address order, once a function is finished.

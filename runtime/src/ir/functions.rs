@@ -5,25 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use gfxpatch_isa::WaveSize;
 use gfxpatch_isa::scan::Walker;
-use gfxpatch_object::{Descriptor, LE, SymbolTable, section_of};
+use gfxpatch_object::{Descriptor, SymbolTable};
 use gfxpatch_targets::machine::{Banks, Machine, WORD};
-use object::elf;
 
-use super::{Directory, Program, TextSection, within};
+use super::starts::{Kind, Start};
+use super::{Program, TextSection, within};
 use crate::Error;
 use crate::budget::Budget;
-
-/// In order of precedence, where several symbols name one address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    /// Reached through a descriptor, so it may move.
-    Kernel,
-    /// Its address may be held anywhere, so that address must stay valid.
-    Device,
-    Data,
-    /// Words that no symbol covers and no pointer names.
-    Unnamed,
-}
 
 /// What happens when execution passes a function's last instruction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,51 +93,16 @@ pub struct Starts {
     pub banks: Vec<(u64, Banks)>,
 }
 
-/// Where a function or data starts, by one descriptor, symbol or pointer.
-#[derive(Clone, Copy)]
-struct Start {
-    address: u64,
-    declared_end: u64,
-    text: usize,
-    /// The index of a symbol table, and the place of the name in its strings.
-    symbol: Option<(u8, u32)>,
-    kind: Kind,
-    wave: WaveSize,
-    user_scalars: u16,
-    is_exported: bool,
-    has_type: bool,
-}
-
-impl Start {
-    fn new(kind: Kind, text: usize, address: u64, wave: WaveSize) -> Self {
-        let (declared_end, symbol, user_scalars) = (address, None, 0);
-        let (is_exported, has_type) = (false, false);
-        Self {
-            address,
-            declared_end,
-            text,
-            symbol,
-            kind,
-            wave,
-            user_scalars,
-            is_exported,
-            has_type,
-        }
-    }
-
-    /// Takes in another symbol of the same address.
-    fn absorb(&mut self, alias: &Self) {
-        self.declared_end = self.declared_end.max(alias.declared_end);
-        self.symbol = self.symbol.or(alias.symbol);
-        self.is_exported |= alias.is_exported;
-        self.has_type |= alias.has_type;
-    }
-}
-
 impl<'a> Function<'a> {
     fn new(start: Start, limit: u64, program: &Program<'a>) -> Self {
         let object = program.object;
-        let Start { address, declared_end, text, symbol, kind, wave, user_scalars, .. } = start;
+        let Start { address, declared_end, text, symbol, kind, .. } = start;
+        let descriptor = start.descriptor.map(|index| &object.descriptors[index as usize]);
+        let user_scalars = descriptor
+            .filter(|_| kind == Kind::Kernel)
+            .map_or(0, |it| it.get(program.machine.descriptor.user_scalars) as u16);
+        // Device functions state no wave size. The first kernel's stands until their callers are known.
+        let wave = program.wave_of(descriptor.or(object.descriptors.first()));
         Self {
             kind,
             text,
@@ -237,26 +190,30 @@ impl<'a> Program<'a> {
         Ok(())
     }
 
-    /// One for each address, in order.
+    /// Those of the object and the `unnamed` ones, at whole words.
     fn find_starts(&self, unnamed: &[u64]) -> Result<Vec<Start>, Error> {
-        // Device functions state no wave size. This one stands until their callers are known.
-        let wave = self.wave_of(self.object.descriptors.first());
-        let mut starts = self.kernels()?;
-        self.add_symbols(&mut starts, wave)?;
-        let unnamed = unnamed
-            .iter()
-            .filter_map(|&start| Some(Start::new(Kind::Device, self.text_at(start)?, start, wave)));
-        starts.extend(unnamed);
-        let sections = self.texts.iter().enumerate().filter(|(_, text)| text.end() > text.start);
-        starts.extend(sections.map(|(at, text)| Start::new(Kind::Unnamed, at, text.start, wave)));
-        starts.sort_by_key(|start| (start.address, start.kind));
-        starts.dedup_by(|alias, kept| {
-            let same = alias.address == kept.address;
-            if same {
-                kept.absorb(alias);
+        self.check_entries()?;
+        let (mut starts, mut is_merged) =
+            (Start::find_all(self.object, &self.object.sorted_code()?), unnamed.is_empty());
+        starts.retain(|start| start.address < self.texts[start.text].end());
+        for start in &mut starts {
+            let (address, end) =
+                (start.address, start.declared_end.min(self.texts[start.text].end()));
+            if start.kind == Kind::Device && !address.is_multiple_of(WORD) {
+                return Err(Error::Malformed(format!("a function starts at {address:#x}")));
             }
-            same
-        });
+            is_merged &= address.is_multiple_of(WORD);
+            (start.address, start.declared_end) =
+                (address - address % WORD, end.next_multiple_of(WORD));
+        }
+        if !is_merged {
+            starts.extend(
+                unnamed
+                    .iter()
+                    .filter_map(|&at| Some(Start::new(Kind::Device, self.text_at(at)?, at))),
+            );
+            Start::merge(&mut starts);
+        }
         Ok(starts)
     }
 
@@ -289,64 +246,17 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn kernels(&self) -> Result<Vec<Start>, Error> {
-        let kernel = |descriptor: &Descriptor| {
-            let entry = descriptor.entry();
-            let Some(text) = self.text_at(entry).filter(|_| entry.is_multiple_of(WORD)) else {
-                let name = String::from_utf8_lossy(descriptor.name);
-                return Err(Error::Malformed(format!("the descriptor {name:?} points at no code")));
-            };
-            let user_scalars = descriptor.get(self.machine.descriptor.user_scalars) as u16;
-            let wave = self.wave_of(Some(descriptor));
-            Ok(Start { user_scalars, ..Start::new(Kind::Kernel, text, entry, wave) })
+    fn check_entries(&self) -> Result<(), Error> {
+        let is_code = |entry: u64| match self.text_at(entry) {
+            Some(_) => entry.is_multiple_of(WORD),
+            // A kernel that can never run may be empty, and then can lie at the very end of its section.
+            None => self.texts.binary_search_by_key(&entry, TextSection::end).is_ok(),
         };
-        // A kernel that can never run may be empty, and then can lie at the very end of its section.
-        let is_empty = |entry| {
-            self.text_at(entry).is_none()
-                && self.texts.binary_search_by_key(&entry, TextSection::end).is_ok()
+        let Some(stray) = self.object.descriptors.iter().find(|it| !is_code(it.entry())) else {
+            return Ok(());
         };
-        self.object
-            .descriptors
-            .iter()
-            .filter(|found| !is_empty(found.entry()))
-            .map(kernel)
-            .collect()
-    }
-
-    /// `starts` holds the kernels, in order. Most symbols are theirs, and so need no sorting.
-    fn add_symbols(&self, starts: &mut Vec<Start>, wave: WaveSize) -> Result<(), Error> {
-        let kernels = Directory::new(starts.iter().map(|kernel| kernel.address).collect());
-        for (table, number) in self.object.symbol_tables.iter().zip(0..) {
-            for symbol in table.iter() {
-                let address = symbol.st_value.get(LE);
-                let in_its_section = |&at: &usize| section_of(symbol) == Some(self.texts[at].index);
-                let Some(text) = self.text_at(address).filter(in_its_section) else { continue };
-                let kind = match symbol.st_type() {
-                    elf::STT_FUNC => Kind::Device,
-                    elf::STT_OBJECT => Kind::Data,
-                    // Assembly often exports a function without stating its type.
-                    elf::STT_NOTYPE if symbol.st_bind() != elf::STB_LOCAL => Kind::Device,
-                    _ => continue,
-                };
-                if kind == Kind::Device && !address.is_multiple_of(WORD) {
-                    return Err(Error::Malformed(format!("a function starts at {address:#x}")));
-                }
-                let end =
-                    address.saturating_add(symbol.st_size.get(LE)).min(self.texts[text].end());
-                let start = Start {
-                    declared_end: end.next_multiple_of(WORD),
-                    symbol: Some((number, symbol.st_name.get(LE))),
-                    is_exported: symbol.st_bind() != elf::STB_LOCAL,
-                    has_type: symbol.st_type() == elf::STT_FUNC,
-                    ..Start::new(kind, text, address - address % WORD, wave)
-                };
-                match kernels.last_up_to(address).filter(|&at| starts[at].address == address) {
-                    Some(kernel) if kind == Kind::Device => starts[kernel].absorb(&start),
-                    _ => starts.push(start),
-                }
-            }
-        }
-        Ok(())
+        let name = String::from_utf8_lossy(stray.name);
+        Err(Error::Malformed(format!("the descriptor {name:?} points at no code")))
     }
 
     /// Adds the function at `start`, and whatever lies between its declared end and `limit`.
@@ -374,7 +284,10 @@ impl<'a> Program<'a> {
             if let Some(previous) = self.functions.last_mut().filter(|last| last.limit == limit) {
                 previous.limit = rest.start;
             }
-            let unnamed = Start::new(Kind::Unnamed, text, rest.start, start.wave);
+            let unnamed = Start {
+                descriptor: start.descriptor,
+                ..Start::new(Kind::Unnamed, text, rest.start)
+            };
             self.add_function(walker, unnamed, rest.end.max(last_known), limit, known);
         }
     }
@@ -393,11 +306,11 @@ impl<'a> Program<'a> {
             Kind::Data => stop,
             _ => {
                 for &next in &known[within(known, from + WORD..stop + 1, |&address| address)] {
-                    self.scan(walker, start.text, from..next, next, start.wave);
+                    self.scan(walker, start.text, from..next, next, function.wave);
                     (from, function.has_cut_instruction) = (next, true);
                 }
                 match from < stop || !function.has_cut_instruction {
-                    true => self.scan(walker, start.text, from..stop, limit, start.wave),
+                    true => self.scan(walker, start.text, from..stop, limit, function.wave),
                     false => stop,
                 }
             }

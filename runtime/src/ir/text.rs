@@ -26,19 +26,14 @@ pub struct TextSection<'a> {
 
 impl<'a> TextSection<'a> {
     pub(super) fn find_all(object: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
-        let mut texts = Vec::new();
-        for (index, header) in object.code_sections() {
-            let words = header.data(LE, object.bytes)?.as_chunks().0;
-            texts.push(Self::new(index, header, words));
-        }
-        texts.sort_by_key(|text| text.start);
-        if texts.iter().any(|text| text.start % WORD != 0) {
+        let sections = object.sorted_code()?;
+        if sections.iter().any(|section| section.start % WORD != 0) {
             return Err(Error::Malformed("an executable section is not aligned to a dword".into()));
         }
-        if texts.windows(2).any(|pair| pair[0].end() > pair[1].start) {
-            return Err(Error::Malformed("two executable sections share addresses".into()));
-        }
-        Ok(texts)
+        Ok(sections
+            .iter()
+            .map(|it| Self::new(it.index, it.header, it.bytes.as_chunks().0))
+            .collect())
     }
 
     fn new(index: SectionIndex, header: &'a Section, words: &'a [[u8; 4]]) -> Self {

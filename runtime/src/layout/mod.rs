@@ -24,7 +24,7 @@ use gfxpatch_targets::machine::Reason;
 use map::Piece;
 pub use request::Request;
 use trampoline::Trampoline;
-pub use trampoline::{fit_in_room, has_room, runs_into_prologue};
+pub use trampoline::{fit_in_room, has_room, runs_into_kernel};
 
 use crate::analysis::Demand;
 use crate::ir::{Edits, Kind, Program};

@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use gfxpatch_targets::machine::{Machine, WORD};
 
 use super::Edits;
-use crate::ir::{Edit, Ending, Function, FunctionGroup, Program};
+use crate::ir::{Edit, Ending, Function, FunctionGroup, Kind, Program};
 
 /// The words of an edit, and a branch back to the instruction after its site.
 #[derive(Debug, Clone, Copy)]
@@ -41,14 +41,9 @@ fn room(function: &Function) -> std::ops::Range<u64> {
     function.spare_start..function.end.min(function.declared_end)
 }
 
-/// Whether trampolines in reserved room are worth trying: something grows, and only where there is room.
-pub fn has_room(program: &Program, group: &FunctionGroup, edits: &Edits) -> bool {
-    let members = program.members(group).iter();
-    let mut growing =
-        members.filter(|function| edits.resizing(function.start..function.end).next().is_some());
-    let is_roomy = |function: &Function| !room(function).is_empty();
-    // A jump that is made anew may have to grow, which trampolines would forbid.
-    edits.rejumps.is_empty() && growing.next().is_some_and(is_roomy) && growing.all(is_roomy)
+/// Whether some function of a group has reserved room, in which its patches are then tried first.
+pub fn has_room(program: &Program, group: &FunctionGroup) -> bool {
+    program.members(group).iter().any(|function| !room(function).is_empty())
 }
 
 /// A trampoline for each edit that changes size, in the room of its own function. `None` if some
@@ -73,11 +68,7 @@ pub fn fit_in_room(
 }
 
 /// Whether code would run on into a prologue that stood inline. Only a launch may run one.
-pub fn runs_into_prologue(program: &Program, group: &FunctionGroup, edits: &Edits) -> bool {
-    let has_prologue =
-        |start| edits.list[edits.within(start..start + 1)].iter().any(Edit::is_prologue);
-    program
-        .members(group)
-        .windows(2)
-        .any(|pair| pair[0].ending == Ending::RunsOn && has_prologue(pair[1].start))
+pub fn runs_into_kernel(program: &Program, group: &FunctionGroup) -> bool {
+    let mut pairs = program.members(group).windows(2);
+    pairs.any(|pair| pair[0].ending == Ending::RunsOn && pair[1].kind == Kind::Kernel)
 }

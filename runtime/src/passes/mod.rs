@@ -1,19 +1,29 @@
-//! Rules as the generator compiles them, and the engine that applies them to a group of code.
+//! The passes that turn a function group into edits. None of them knows a new address.
+//!
+//! Each site goes through them in this order, and a function's sites go from the last to the first:
+//!
+//! 1. [`cures`] puts in what the chosen hazard rules ask for, so that guards see it.
+//! 2. [`rules`] replaces instructions until no rule matches. A rule gets registers from [`scratch`],
+//!    and a replacement that fails [`legality`] is passed over.
+//! 3. [`waits`] adds what the patch itself needs in the expert scheduling mode.
+//! 4. [`banks`] adds the switches that its VGPRs need.
+//!
+//! Last, [`clauses`] removes each clause that covers an edit.
 
+mod banks;
+mod clauses;
 mod cures;
-mod expand;
-mod neighbours;
-mod pass;
-mod probe;
+mod expansion;
+mod function;
+mod legality;
+mod manager;
+mod origin;
 mod repeats;
+mod rules;
 mod scratch;
-mod settle;
-mod site;
 mod stream;
-mod trial;
+mod waits;
 
-pub use expand::{Expander, Expansion};
-use gfxpatch_targets::rules::{RuleBook, Verdict};
-pub use probe::Probe;
-pub use settle::Selection;
-use site::Site;
+pub use expansion::{Expansion, Selection};
+pub use manager::PassManager;
+pub use rules::Probe;

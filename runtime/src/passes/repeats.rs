@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use gfxpatch_targets::machine::{Banks, size_of};
 
-use super::neighbours::Run;
-use super::site::{Origin, Reliance};
+use super::origin::{Origin, Reliance};
+use super::stream::Run;
 use crate::analysis::Analysis;
 use crate::ir::{Edits, Function, InContext, Memo};
 
@@ -70,7 +70,8 @@ struct Repeat {
 #[inline(always)]
 fn key(analysis: &Analysis, function: &Function, address: u64) -> Option<(InContext, u64)> {
     let (words, size) = analysis.program.texts[function.text].site_key(address, function.end)?;
-    Some((InContext::new(words, [size as u8, function.wave as u8, 0]), address + size))
+    let context = [size as u8, function.wave as u8, analysis.may_be_in_expert_mode().into()];
+    Some((InContext::new(words, context), address + size))
 }
 
 impl Repeats {

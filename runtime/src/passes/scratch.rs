@@ -2,29 +2,15 @@
 
 use gfxpatch_isa::{File, Register, Value};
 use gfxpatch_targets::machine::{
-    Reason, Sequence, SgprSet, Transfers, VgprSet, WORD, for_each_vector,
+    Planned, Reason, Sequence, SgprSet, Transfers, VgprSet, WORD, for_each_vector,
 };
-use gfxpatch_targets::rules::{Context, Need};
+use gfxpatch_targets::rules::Need;
 
-use super::Site;
+use super::origin::{Held, Origin};
 use crate::analysis::{Demand, Lanes, Scratch, span};
 
 const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
 const UNKNOWN_BANKS: &str = "the VGPRs that it names differ from path to path, or are not known";
-
-/// What the replacement of one instruction of the input has taken so far.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Held {
-    sgprs: SgprSet,
-    vgprs: VgprSet,
-    /// The bytes of private memory that hold saved registers.
-    spilled: u32,
-    pub demand: Demand,
-    /// Whether the last request failed.
-    has_failed: bool,
-    /// Whether a forbidden spill would have served.
-    lacks_spill: bool,
-}
 
 /// A live SGPR, and the lane in which its value waits.
 struct Parked {
@@ -42,7 +28,7 @@ struct Spilled {
 
 /// Scratch registers in the making.
 struct ScratchRequest<'s> {
-    site: &'s Site<'s>,
+    site: &'s Requester<'s>,
     held: Held,
     may_save: bool,
     needs_drain: bool,
@@ -56,15 +42,24 @@ fn singles(tuple: Register) -> impl Iterator<Item = Value> {
     span(tuple).map(move |index| Value::Register(Register::new(tuple.file, index, 1)))
 }
 
-impl Site<'_> {
-    pub(super) fn take_scratch(
+/// The instruction whose replacement asks for registers.
+pub struct Requester<'s> {
+    pub origin: &'s Origin<'s>,
+    pub planned: &'s Planned,
+    /// The SGPRs that are live after it.
+    pub live_later: &'s dyn Fn() -> SgprSet,
+}
+
+impl Requester<'_> {
+    /// Takes all the registers or none, and emits what must come before they are written.
+    pub fn allocate(
         &self,
         needs: &[Need],
         values: &mut [Value],
         may_save: bool,
         out: &mut Sequence,
     ) -> Result<bool, Reason> {
-        let held = self.origin().held.borrow().as_deref().copied().unwrap_or_default();
+        let held = self.origin.held.borrow().as_deref().copied().unwrap_or_default();
         let mut request = ScratchRequest {
             site: self,
             held,
@@ -80,32 +75,31 @@ impl Site<'_> {
                 Need::Vector(count) => request.vgprs(count, Lanes::Active),
             };
             let Some(register) = register else {
-                self.origin().held.replace(Some(
+                self.origin.held.replace(Some(
                     Held { has_failed: true, lacks_spill: request.held.lacks_spill, ..held }.into(),
                 ));
                 return Ok(false);
             };
             *value = Value::Register(register);
         }
-        self.origin().held.replace(Some(Held { has_failed: false, ..request.held }.into()));
+        self.origin.held.replace(Some(Held { has_failed: false, ..request.held }.into()));
         request.emit(out)?;
         Ok(true)
     }
+}
 
-    /// Adds to a rule's refusal why it got no registers, which the rule cannot know.
-    #[cold]
-    pub(super) fn explain(&self, reason: Reason) -> Reason {
-        let held = &mut *self.origin().held.borrow_mut();
-        let has_failed = held.as_mut().is_some_and(|held| std::mem::take(&mut held.has_failed));
-        let spill = held.as_ref().is_some_and(|held| held.lacks_spill).then_some(NO_SPILLS);
-        let origin = self.origin();
-        let is_known = || for_each_vector(origin.instruction, origin.banks(), |_, _| {});
-        let banks = || (!is_known()).then_some(UNKNOWN_BANKS);
-        let cause = || banks().or(spill).or_else(|| origin.analysis.shortage());
-        match has_failed.then(cause).flatten() {
-            Some(cause) => format!("{reason}: {cause}").into(),
-            None => reason,
-        }
+/// Adds to a rule's refusal why it got no registers, which the rule cannot know.
+#[cold]
+pub fn explain(origin: &Origin, reason: Reason) -> Reason {
+    let held = &mut *origin.held.borrow_mut();
+    let has_failed = held.as_mut().is_some_and(|held| std::mem::take(&mut held.has_failed));
+    let spill = held.as_ref().is_some_and(|held| held.lacks_spill).then_some(NO_SPILLS);
+    let is_known = || for_each_vector(origin.instruction, origin.banks(), |_, _| {});
+    let banks = || (!is_known()).then_some(UNKNOWN_BANKS);
+    let cause = || banks().or(spill).or_else(|| origin.analysis.shortage());
+    match has_failed.then(cause).flatten() {
+        Some(cause) => format!("{reason}: {cause}").into(),
+        None => reason,
     }
 }
 
@@ -118,10 +112,10 @@ impl ScratchRequest<'_> {
     }
 
     fn sgprs(&mut self, count: u8) -> Option<Register> {
-        let (site, origin) = (self.site, self.site.origin());
-        let (reads, writes) = SgprSet::used_by(site.instruction());
+        let (site, origin) = (self.site, self.site.origin);
+        let (reads, writes) = SgprSet::used_by(&site.planned.instruction);
         let taken = self.held.sgprs | reads | writes;
-        let live = || origin.analysis.live_before(origin.address) | site.live_later();
+        let live = || origin.analysis.live_before(origin.address) | (site.live_later)();
         let register = match origin.analysis.borrow_sgprs(count, live, taken) {
             Some(found) => self.accept(found),
             None => self.park(count, taken)?,
@@ -132,7 +126,7 @@ impl ScratchRequest<'_> {
 
     /// Frees live SGPRs by keeping them in the lanes of a VGPR.
     fn park(&mut self, count: u8, taken: SgprSet) -> Option<Register> {
-        let analysis = self.site.origin().analysis;
+        let analysis = self.site.origin.analysis;
         let victims = (analysis.program.machine.sgprs.scratch - taken)
             .first_tuple(count)
             .filter(|_| self.may_save)?;
@@ -153,8 +147,8 @@ impl ScratchRequest<'_> {
     fn taken_vgprs(&self) -> Option<VgprSet> {
         let (site, mut taken) = (self.site, self.held.vgprs);
         let named = [
-            (site.instruction(), site.banks()),
-            (site.origin().instruction, site.origin().banks()),
+            (&site.planned.instruction, site.planned.banks_where(site.origin.banks())),
+            (site.origin.instruction, site.origin.banks()),
         ];
         let is_known = named.iter().all(|&(instruction, banks)| {
             for_each_vector(instruction, banks, |range, _| taken.insert(range))
@@ -163,7 +157,7 @@ impl ScratchRequest<'_> {
     }
 
     fn vgprs(&mut self, count: u8, lanes: Lanes) -> Option<Register> {
-        let (origin, taken) = (self.site.origin(), self.taken_vgprs()?);
+        let (origin, taken) = (self.site.origin, self.taken_vgprs()?);
         let register = match origin.analysis.borrow_vgprs(count, origin.address, lanes, &taken) {
             Some(found) => self.accept(found),
             None => self.spill(count, lanes, &taken)?,
@@ -175,12 +169,12 @@ impl ScratchRequest<'_> {
     /// Frees live VGPRs by keeping them in private memory.
     fn spill(&mut self, count: u8, lanes: Lanes, taken: &VgprSet) -> Option<Register> {
         // The restore must reach the lanes that were saved.
-        let writes_exec = SgprSet::used_by(self.site.origin().instruction).1.meets(SgprSet::EXEC);
-        let analysis = self.site.origin().analysis;
+        let writes_exec = SgprSet::used_by(self.site.origin.instruction).1.meets(SgprSet::EXEC);
+        let analysis = self.site.origin.analysis;
         let reaches = lanes == Lanes::Active || analysis.program.machine.invert_exec.is_some();
         let found = analysis.spillable(count, taken);
         let (victims, start) = found.filter(|_| self.may_save && reaches && !writes_exec)?;
-        if self.site.origin().forbids_spills {
+        if self.site.origin.forbids_spills {
             self.held.lacks_spill = true;
             return None;
         }
@@ -199,7 +193,7 @@ impl ScratchRequest<'_> {
     }
 
     fn emit(&self, out: &mut Sequence) -> Result<(), Reason> {
-        let machine = self.site.origin().analysis.program.machine;
+        let machine = self.site.origin.analysis.program.machine;
         let uses_memory = !self.spilled.is_empty();
         let drain_if =
             |is_needed, out: &mut Sequence| if is_needed { (machine.drain)(out) } else { Ok(()) };
@@ -226,7 +220,10 @@ impl ScratchRequest<'_> {
         drain_if(uses_memory && !self.parked.is_empty(), out)?;
         in_memory(&machine.restore, out)?;
         // Without interlocks, the program's next use of the register would not wait for ours.
-        drain_if(uses_memory || self.shares_vgprs && self.site.schedules_by_hand(), out)?;
+        drain_if(
+            uses_memory || self.shares_vgprs && self.site.origin.analysis.may_be_in_expert_mode(),
+            out,
+        )?;
         out.defer_from(restore_start);
         Ok(())
     }

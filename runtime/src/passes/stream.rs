@@ -5,13 +5,12 @@
 
 use std::cell::{Cell, RefCell};
 
-use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence, size_of};
-use gfxpatch_targets::rules::UNKNOWN_BANKS;
+use gfxpatch_targets::machine::{Planned, VgprSet, size_of};
+use gfxpatch_targets::rules::Reads;
 
-use super::neighbours::Run;
-use super::site::Origin;
-use super::trial::Legal;
-use crate::ir::{Edit, Edits};
+use super::legality::Legal;
+use super::origin::Origin;
+use crate::ir::{Edit, EditMode, Edits};
 
 type Question = (u64, usize);
 
@@ -22,21 +21,20 @@ pub(super) struct Stream {
     pub pending: Vec<Planned>,
     /// Those that follow them, and that no rule changes any more, last first.
     pub done: Vec<Planned>,
-    /// Whether guards may rely on the code around the site. They may not in a trampoline.
+    /// Whether guards may rely on the code around the site. They may not in a patch that lies out of line.
     pub sees_outside: bool,
     /// The edits so far. From `first_edit` on, they are the later sites of the function, last first.
     pub edits: Edits,
     first_edit: usize,
-    /// Whether an edit that changes size goes to a trampoline, where no neighbour can rely on it.
-    for_trampolines: bool,
+    mode: EditMode,
     pub run: RefCell<Run>,
     /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
     pub opening: Cell<Option<(Question, Option<u64>)>>,
 }
 
 impl Stream {
-    pub fn begin_function(&mut self, edits: Edits, for_trampolines: bool) {
-        (self.first_edit, self.for_trampolines) = (edits.list.len(), for_trampolines);
+    pub fn begin_function(&mut self, edits: Edits, mode: EditMode) {
+        (self.first_edit, self.mode) = (edits.list.len(), mode);
         self.edits = edits;
     }
 
@@ -98,7 +96,7 @@ impl Stream {
             (&program.texts[function.text], origin.end, self.replaced());
         while self.sees_outside && address < function.end && !text.is_label(address) {
             if let Some((site, rest)) = replaced.split_last().filter(|it| it.0.address == address) {
-                (!(self.for_trampolines && site.resizes())).then_some(())?;
+                (self.mode == EditMode::Inline || !site.resizes()).then_some(())?;
                 let mut words = self.edits.words(site);
                 while !words.is_empty() {
                     let instruction = program.machine.decode(words, function.wave)?;
@@ -114,58 +112,37 @@ impl Stream {
         }
         None
     }
+}
 
-    /// Completes the instructions of the site at hand with the bank switches that they need, and
-    /// makes them its edit.
-    #[inline(always)]
-    pub fn finish(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
-        for item in &self.done {
-            if item.banks.is_some_and(|it| it != Banks::OPEN && !origin.banks().satisfies(it)) {
-                self.switch_banks(origin, spare)?;
-                break;
-            }
-        }
-        let instructions = self.done.iter().rev().map(|item| &item.instruction);
-        self.edits.push(origin.address..origin.end, false, instructions);
-        Ok(())
+/// Sites of one rule that follow each other and share the goal of their searches. Sites are seen
+/// last first, so each only has to ask whether it can become the new head.
+#[derive(Clone, Copy, Default)]
+pub struct Run {
+    pub head: Option<Head>,
+    /// What the others read, if there are any. It may hold what the head reads too.
+    pub reads: VgprSet,
+    pub has_others: bool,
+}
+
+impl Run {
+    pub fn starts_at(&self, address: u64) -> bool {
+        self.head.is_some_and(|head| head.address == address)
     }
 
-    /// Each switch comes as early as it can, so that it parts no guard from its site.
-    fn switch_banks(&mut self, origin: &Origin, spare: &mut Sequence) -> Result<(), Reason> {
-        self.pending.append(&mut self.done);
-        let (at_site, mut free_from) = (origin.banks(), 0);
-        let mut current = at_site;
-        loop {
-            let required = self.pending.last().and_then(|next| next.banks);
-            if !current.satisfies(required.unwrap_or(at_site)) {
-                let wanted = at_site.overlaid(self.required_next(at_site));
-                let (old, new) = current.mode().zip(wanted.mode()).ok_or(UNKNOWN_BANKS)?;
-                (origin.analysis.program.machine.switch_banks)(old.into(), new.into(), spare)?;
-                self.done.splice(free_from..free_from, spare.items.drain(..));
-                current = wanted;
-            }
-            if self.pending.is_empty() {
-                self.done.reverse();
-                return Ok(());
-            }
-            move_last(&mut self.pending, &mut self.done);
-            if required != Some(Banks::OPEN) {
-                free_from = self.done.len();
-            }
-        }
+    /// Becomes a copy of `other` that starts at `address`.
+    pub fn resume(&mut self, other: &Self, address: u64) {
+        *self = *other;
+        self.head.iter_mut().for_each(|head| head.address = address);
     }
+}
 
-    /// Banks that suit as many of the next instructions as can be.
-    fn required_next(&self, at_site: Banks) -> Banks {
-        let mut all = Banks::OPEN;
-        for required in self.pending.iter().rev().map(|item| item.banks.unwrap_or(at_site)) {
-            if !all.overlaid(required).satisfies(all) {
-                break;
-            }
-            all = all.overlaid(required);
-        }
-        all
-    }
+/// The first site of a run. Most stay alone, so what it reads is worked out only when another asks.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub rule: usize,
+    pub address: u64,
+    pub planned: Planned,
+    pub reads: Reads,
 }
 
 /// A `pop` would take the item apart to wrap it in an `Option`, which costs more than this copy.

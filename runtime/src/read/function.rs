@@ -4,12 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use gfxpatch_isa::{Instruction, Isa, WaveSize};
-use gfxpatch_object::{CodeObject, LE};
+use gfxpatch_object::CodeObject;
 use gfxpatch_targets::machine::WORD;
-use object::read::elf::SectionHeader;
 
 use super::{Descriptor, Symbol, SymbolKind};
-use crate::ir::{relative_target, within};
+use crate::ir::{Kind, Start, relative_target, within};
 use crate::{Error, Target};
 
 /// How a piece of an executable section is known.
@@ -51,65 +50,40 @@ impl<'a> Function<'a> {
         target: &'static Target,
         symbols: &[Symbol<'a>],
     ) -> Result<Vec<Self>, Error> {
-        let wave_of = |&raw| Descriptor::new(raw, target).wave();
-        let usual_wave = file.descriptors.first().map_or(target.default_wave(), wave_of);
-        let mut functions = Vec::new();
-        let mut sections: Vec<_> = file.code_sections().collect();
-        sections.sort_by_key(|(_, section)| section.sh_addr(LE));
-        let mut previous_end = 0;
-        for (index, section) in sections {
-            let (data, start) = (section.data(LE, file.bytes)?, section.sh_addr(LE));
-            let range = start..start + data.len() as u64;
-            if std::mem::replace(&mut previous_end, range.end) > start {
-                return Err(Error::Malformed("two executable sections share addresses".into()));
+        let sections = file.sorted_code()?;
+        let starts = Start::find_all(file, &sections);
+        let function = |(index, start): (usize, &Start)| {
+            let (section, address) = (&sections[start.text], start.address);
+            let mut bytes = &section.bytes[(address - section.start) as usize..];
+            if let Some(next) = starts.get(index + 1).filter(|next| next.text == start.text) {
+                bytes = &bytes[..(next.address - address) as usize];
             }
-            let piece = |name, kind, address: u64, size| {
-                let bytes = &data[(address - start) as usize..];
-                Self { name, kind, address, size, wave: usual_wave, bytes, isa: target.isa() }
-            };
-            let named = symbols[within(symbols, range.clone(), |symbol| symbol.address)].iter();
-            let named = named.filter(|symbol| symbol.section == index.0).filter_map(|symbol| {
-                let kind = match symbol.kind {
-                    SymbolKind::Data => FunctionKind::Data,
-                    SymbolKind::Label if !symbol.is_global => return None,
-                    _ => FunctionKind::Device,
-                };
-                Some(piece(symbol.name.clone(), kind, symbol.address, symbol.size))
+            let descriptor =
+                |index| file.descriptors.get(index).map(|&it| Descriptor::new(it, target));
+            let own = start.descriptor.and_then(|index| descriptor(index as usize));
+            let mut named = symbols[within(symbols, address..address + 1, |it| it.address)].iter();
+            let symbol = named.find(|it| {
+                it.section == section.index.0 && (it.is_global || it.kind != SymbolKind::Label)
             });
-            let kernels = &file.descriptors[within(&file.descriptors, range, |raw| raw.entry())];
-            let kernels = kernels.iter().map(|raw| {
-                let name = Descriptor::new(*raw, target).kernel_name();
-                Self { wave: wave_of(raw), ..piece(name, FunctionKind::Kernel, raw.entry(), 0) }
-            });
-            let head = piece(file.section_name(section).into(), FunctionKind::Unnamed, start, 0);
-            functions.extend(Self::tile(named.chain(kernels).chain([head]).collect()));
-        }
-        Ok(functions)
-    }
-
-    /// Merges the pieces that share an address, and ends each at the next. The first of an address
-    /// gives the name.
-    fn tile(mut pieces: Vec<Self>) -> Vec<Self> {
-        pieces.sort_by_key(|piece| piece.address);
-        pieces.dedup_by(|alias, kept| {
-            let is_same = alias.address == kept.address;
-            if is_same {
-                kept.size = kept.size.max(alias.size);
-                if alias.kind < kept.kind {
-                    (kept.kind, kept.wave) = (alias.kind, alias.wave);
-                }
+            let name = symbol.map(|it| it.name.clone()).or(own.map(|it| it.kernel_name()));
+            let stated = Some(start.declared_end - address)
+                .filter(|size| (1..bytes.len() as u64).contains(size));
+            Self {
+                name: name.unwrap_or_else(|| file.section_name(section.header).into()),
+                kind: match start.kind {
+                    Kind::Kernel => FunctionKind::Kernel,
+                    Kind::Device => FunctionKind::Device,
+                    Kind::Data => FunctionKind::Data,
+                    Kind::Unnamed => FunctionKind::Unnamed,
+                },
+                address,
+                size: stated.unwrap_or(bytes.len() as u64),
+                wave: own.or(descriptor(0)).map_or(target.default_wave(), |it| it.wave()),
+                bytes,
+                isa: target.isa(),
             }
-            is_same
-        });
-        let mut following = 0;
-        for piece in pieces.iter_mut().rev() {
-            let length = piece.bytes.len() - std::mem::replace(&mut following, piece.bytes.len());
-            piece.bytes = &piece.bytes[..length];
-            if !(1..length as u64).contains(&piece.size) {
-                piece.size = length as u64;
-            }
-        }
-        pieces
+        };
+        Ok(starts.iter().enumerate().map(function).collect())
     }
 
     /// Its own addresses.

@@ -7,8 +7,8 @@ use gfxpatch_targets::rules::RuleBook;
 use super::jumps::Jumps;
 use super::{Mismatch, Proof};
 use crate::analysis::ModuleAnalyses;
-use crate::ir::{Function, Program, TextSection, within};
-use crate::passes::{Expander, Expansion, Selection};
+use crate::ir::{EditMode, Function, Program, TextSection, within};
+use crate::passes::{Expansion, PassManager, Selection};
 use crate::{Error, Target};
 
 pub struct Case<'p> {
@@ -114,10 +114,10 @@ impl<'p> Case<'p> {
     /// This judges the guards on the final stream, with whatever layout has put into it. The rules
     /// have already been `asked` about some instructions, and leave those alone.
     fn check_no_site_is_left(&self, selection: Selection, asked: &[u64]) -> Result<(), Error> {
-        let (module, mut expander) =
-            (ModuleAnalyses::new(self.new), Expander::new(self.book, selection));
+        let (module, mut passes) =
+            (ModuleAnalyses::new(self.new), PassManager::new(self.book, selection));
         // The dataflow has been over this very code, and any cure would have changed it.
-        expander.finder.take_if(|_| self.has_the_same_code());
+        passes.finder.take_if(|_| self.has_the_same_code());
         let mut found = Expansion::default();
         for group in &self.new.groups {
             let analysis = module.analyse(group);
@@ -128,14 +128,14 @@ impl<'p> Case<'p> {
                 asked.first() == Some(&address)
                     || found().is_some_and(|it| self.book.rules_for(&it, selection.enabled) == 0)
             };
-            if expander.finder.is_some()
+            if passes.finder.is_some()
                 || self.book.at_entry & selection.enabled != 0
                 || group.is_opaque
                 || !self.new.candidates_in(group.range()).iter().all(is_settled)
             {
-                expander.expand(&analysis, false, &mut found);
+                passes.run(&analysis, EditMode::Inline, &mut found);
             }
-            expander.refuse_faults(&analysis, &mut found.refused);
+            passes.refuse_faults(&analysis, &mut found.refused);
             let sites = found.sites.iter().map(|&(address, rules)| {
                 (address, self.book.rules[rules.trailing_zeros() as usize].name)
             });

@@ -9,8 +9,8 @@ use super::locations::{Body, Locations};
 use super::walk::{Findings, Walk};
 use crate::Error;
 use crate::analysis::{Analysis, Demand};
-use crate::ir::{Ending, Function, Kind, within};
-use crate::passes::{Expander, Expansion, Selection};
+use crate::ir::{EditMode, Ending, Function, Kind, within};
+use crate::passes::{Expansion, PassManager, Selection};
 
 /// How many runs of unaccounted code are tried for a group that nothing points to.
 const MOST_GUESSES: usize = 256;
@@ -39,11 +39,11 @@ struct Attempt<'a, 'p> {
 
 impl<'p> Case<'p> {
     pub fn locate_all(&self, selection: Selection) -> Result<Locations<'p>, Error> {
-        let (mut locations, mut expander) =
-            (Locations::new(self.old), Expander::new(self.book, selection));
+        let (mut locations, mut passes) =
+            (Locations::new(self.old), PassManager::new(self.book, selection));
         let mut lost = Vec::new();
         for (index, group) in self.old.groups.iter().enumerate() {
-            match self.locate(index, &[group.start], &mut expander, &mut locations) {
+            match self.locate(index, &[group.start], &mut passes, &mut locations) {
                 Err(error) if self.old.members(group)[0].kind == Kind::Unnamed => {
                     lost.push((index, error));
                 }
@@ -62,7 +62,7 @@ impl<'p> Case<'p> {
             let starts = free.iter().take(MOST_GUESSES);
             // A replacement may begin with a no-op, which looks like padding.
             let guesses: Vec<_> = starts.flat_map(|&at| [at, at.wrapping_sub(WORD)]).collect();
-            if self.locate(index, &guesses, &mut expander, &mut locations).is_err() {
+            if self.locate(index, &guesses, &mut passes, &mut locations).is_err() {
                 if turn == MOST_TURNS {
                     return Err(error);
                 }
@@ -83,7 +83,7 @@ impl<'p> Case<'p> {
         &self,
         index: usize,
         guesses: &[u64],
-        expander: &mut Expander,
+        passes: &mut PassManager,
         locations: &mut Locations<'p>,
     ) -> Result<(), Error> {
         let group = &self.old.groups[index];
@@ -95,10 +95,11 @@ impl<'p> Case<'p> {
                 likeliest = Some((rank, error));
             }
         };
-        for shapes in [&[Shape::Inline, Shape::Forwarded][..], &[Shape::Apart]] {
+        let inline = &[Shape::Inline, Shape::Forwarded][..];
+        for (mode, shapes) in [(EditMode::Inline, inline), (EditMode::OutOfLine, &[Shape::Apart])] {
             let mut expansion = Expansion::default();
-            let demand = expander.expand(analysis, shapes[0] == Shape::Apart, &mut expansion);
-            expander.refuse_faults(analysis, &mut expansion.refused);
+            let demand = passes.run(analysis, mode, &mut expansion);
+            passes.refuse_faults(analysis, &mut expansion.refused);
             if !expansion.refused.is_empty() {
                 expansion.refused.sort_by_key(|refusal| refusal.address);
                 note(shapes[0], &Findings::default(), Error::Refused(expansion.refused));

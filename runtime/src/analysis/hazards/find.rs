@@ -51,7 +51,7 @@ pub(super) struct Dataflow {
     pub(super) timing: &'static Timing,
     rules: u128,
     pub(super) assumes_cures: bool,
-    reader: Reader,
+    pub(super) reader: Reader,
     pub(super) pool: Pool,
     pub(super) tracker: Tracker,
     pub(super) steps: Vec<Step>,
@@ -82,25 +82,19 @@ impl Finder {
     }
 
     pub fn survey(&self, analysis: &Analysis) -> Survey {
-        let kept = KEPT.try_with(Cell::take).ok().flatten();
-        let kept = kept.filter(|kept| std::ptr::eq(kept.timing, self.timing));
-        let mut dataflow = kept.unwrap_or_else(|| Box::new(Dataflow::new(self.timing)));
-        (dataflow.rules, dataflow.assumes_cures) = (self.rules, self.assumes_cures);
-        let none = Boundaries::default();
-        let boundaries = match analysis.stands_alone() {
-            true => &none,
-            false => self.boundaries.get_or_init(|| {
-                Boundaries::solve(analysis.module, self.timing, |group, so_far| {
-                    dataflow.solve(group, so_far, true).exits.into_values().collect()
-                })
-            }),
-        };
-        let survey = dataflow.survey(analysis, boundaries);
-        if dataflow.steps.len() <= MOST_KEPT_STEPS {
-            // A thread that is ending has nowhere to keep it.
-            let _ = KEPT.try_with(|kept| kept.set(Some(dataflow)));
-        }
-        survey
+        Dataflow::with(self.timing, |dataflow| {
+            (dataflow.rules, dataflow.assumes_cures) = (self.rules, self.assumes_cures);
+            let none = Boundaries::default();
+            let boundaries = match analysis.stands_alone() {
+                true => &none,
+                false => self.boundaries.get_or_init(|| {
+                    Boundaries::solve(analysis.module, self.timing, |group, so_far| {
+                        dataflow.solve(group, so_far, true).exits.into_values().collect()
+                    })
+                }),
+            };
+            dataflow.survey(analysis, boundaries)
+        })
     }
 }
 
@@ -116,6 +110,19 @@ struct Solution {
 }
 
 impl Dataflow {
+    /// Lends the thread's own.
+    pub(super) fn with<R>(timing: &'static Timing, work: impl FnOnce(&mut Self) -> R) -> R {
+        let kept = KEPT.try_with(Cell::take).ok().flatten();
+        let kept = kept.filter(|kept| std::ptr::eq(kept.timing, timing));
+        let mut dataflow = kept.unwrap_or_else(|| Box::new(Self::new(timing)));
+        let result = work(&mut dataflow);
+        if dataflow.steps.len() <= MOST_KEPT_STEPS {
+            // A thread that is ending has nowhere to keep it.
+            let _ = KEPT.try_with(|kept| kept.set(Some(dataflow)));
+        }
+        result
+    }
+
     fn new(timing: &'static Timing) -> Self {
         Self {
             timing,

@@ -11,6 +11,7 @@ mod find;
 mod held;
 mod log;
 mod masks;
+mod patch;
 mod reader;
 mod split;
 mod state;
@@ -20,4 +21,5 @@ mod survey;
 mod tracker;
 
 pub use find::Finder;
+pub use patch::with_waits;
 pub use survey::{Found, Remedy};

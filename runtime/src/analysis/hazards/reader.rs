@@ -21,6 +21,13 @@ impl Reader {
         Self { known: Memo::new(MOST_KNOWN) }
     }
 
+    pub fn clear_if_large(&mut self, pool: &mut Pool) {
+        if pool.size() > LARGEST_POOL {
+            pool.clear();
+            self.known.clear();
+        }
+    }
+
     /// Gives the steps of a group, and those of each block. Earlier steps must not be used after this.
     #[inline(never)]
     pub fn read(
@@ -30,10 +37,7 @@ impl Reader {
         steps: &mut Vec<Step>,
         blocks: &mut Vec<Range<usize>>,
     ) {
-        if pool.size() > LARGEST_POOL {
-            pool.clear();
-            self.known.clear();
-        }
+        self.clear_if_large(pool);
         steps.clear();
         blocks.clear();
         let roles = analysis.program.roles_in(analysis.group.range()).iter();

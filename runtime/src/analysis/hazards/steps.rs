@@ -183,6 +183,12 @@ impl Pool {
         &self.waits[step.first_wait as usize..][..step.waits.into()]
     }
 
+    /// The windows of which an instruction may be the first.
+    pub fn opened_by(&mut self, instruction: &Instruction) -> u64 {
+        let behaviour = self.behaviour_of(instruction);
+        self.behaviours[behaviour as usize].opens
+    }
+
     #[inline]
     fn behaviour_of(&mut self, instruction: &Instruction) -> u32 {
         let classes = self.timing.classes_of(instruction);

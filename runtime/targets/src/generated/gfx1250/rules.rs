@@ -1982,12 +1982,6 @@ fn apply_ds2_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_1?) {
                 out.push({
                     let mut line = out.line(140, &[0xd8d80000, 0x0]);
@@ -2242,12 +2236,6 @@ fn apply_ds2_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_1?) {
                 out.push({
                     let mut line = out.line(141, &[0xd9d80000, 0x0]);
@@ -2502,12 +2490,6 @@ fn apply_ds2_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_1?) {
                 out.push({
                     let mut line = out.line(140, &[0xd8d80000, 0x0]);
@@ -2762,12 +2744,6 @@ fn apply_ds2_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_1?) {
                 out.push({
                     let mut line = out.line(141, &[0xd9d80000, 0x0]);
@@ -3024,12 +3000,6 @@ fn apply_ds2_4(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(207, &[0xd8340000, 0x0]);
                 line.fill(
@@ -3193,12 +3163,6 @@ fn apply_ds2_5(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(208, &[0xd9340000, 0x0]);
                 line.fill(
@@ -3362,12 +3326,6 @@ fn apply_ds2_6(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(207, &[0xd8340000, 0x0]);
                 line.fill(
@@ -3531,12 +3489,6 @@ fn apply_ds2_7(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(208, &[0xd9340000, 0x0]);
                 line.fill(
@@ -3694,12 +3646,6 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(212, &[0xd8b80000, 0x0]);
                 line.fill(
@@ -3754,12 +3700,6 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     line
                 });
             }
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             return Ok(Verdict::Replace);
         }
     }
@@ -3799,12 +3739,6 @@ fn apply_ds2_8(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_1?)
                 || operands::overlaps(
                     operands::part(operand_0?, 0i64, 1i64)?,
@@ -4094,12 +4028,6 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(213, &[0xd9b80000, 0x0]);
                 line.fill(
@@ -4154,12 +4082,6 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     line
                 });
             }
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             return Ok(Verdict::Replace);
         }
     }
@@ -4199,12 +4121,6 @@ fn apply_ds2_9(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_1?)
                 || operands::overlaps(
                     operands::part(operand_0?, 0i64, 2i64)?,
@@ -4494,12 +4410,6 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(214, &[0xd8bc0000, 0x0]);
                 line.fill(
@@ -4554,12 +4464,6 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     line
                 });
             }
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             return Ok(Verdict::Replace);
         }
     }
@@ -4599,12 +4503,6 @@ fn apply_ds2_10(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 1i64)?, operand_1?)
                 || operands::overlaps(
                     operands::part(operand_0?, 0i64, 1i64)?,
@@ -4894,12 +4792,6 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             || operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_3?))
     {
         if let Some([the_result]) = site.scratch([Need::Vector(4u8)], true, out)? {
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             out.push({
                 let mut line = out.line(215, &[0xd9bc0000, 0x0]);
                 line.fill(
@@ -4954,12 +4846,6 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     line
                 });
             }
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             return Ok(Verdict::Replace);
         }
     }
@@ -4999,12 +4885,6 @@ fn apply_ds2_11(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 )?;
                 line
             });
-            if site.schedules_by_hand() {
-                out.push({
-                    let mut line = out.line(831, &[0xbf880f9f]);
-                    line
-                });
-            }
             if operands::overlaps(operands::part(operand_0?, 0i64, 2i64)?, operand_1?)
                 || operands::overlaps(
                     operands::part(operand_0?, 0i64, 2i64)?,
@@ -5317,12 +5197,6 @@ fn apply_addtid_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
         )?;
         line
     });
-    if site.schedules_by_hand() {
-        out.push({
-            let mut line = out.line(831, &[0xbf880f9f]);
-            line
-        });
-    }
     out.push({
         let mut line = out.line(140, &[0xd8d80000, 0x0]);
         line.fill(
@@ -5386,12 +5260,6 @@ fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
-                line
-            });
-        }
         out.push({
             let mut line = out.line(207, &[0xd8340000, 0x0]);
             line.fill(
@@ -5412,12 +5280,6 @@ fn apply_addtid_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
             )?;
             line
         });
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf88ff83]);
-                line
-            });
-        }
         if trial.accepts(out) {
             return Ok(Verdict::Replace);
         }
@@ -9004,12 +8866,6 @@ fn apply_k128_f16_0(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
         }
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
-                line
-            });
-        }
         if trial.accepts(out) {
             return Ok(Verdict::Replace);
         }
@@ -9220,12 +9076,6 @@ fn apply_k128_f16_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                         ((2i64 * the_i) + 1i64) + 1i64,
                     )?,
                 )?;
-                line
-            });
-        }
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
                 line
             });
         }
@@ -9442,12 +9292,6 @@ fn apply_k128_f16_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                 line
             });
         }
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
-                line
-            });
-        }
         if trial.accepts(out) {
             return Ok(Verdict::Replace);
         }
@@ -9658,12 +9502,6 @@ fn apply_k128_f16_3(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> 
                         ((2i64 * the_i) + 1i64) + 1i64,
                     )?,
                 )?;
-                line
-            });
-        }
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
                 line
             });
         }
@@ -10064,12 +9902,6 @@ fn apply_m32_1(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                 line
             });
         }
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
-                line
-            });
-        }
         if trial.accepts(out) {
             return Ok(Verdict::Replace);
         }
@@ -10407,12 +10239,6 @@ fn apply_m32_2(site: &Site, out: &mut Sequence) -> Result<Verdict, Reason> {
                     OperandAccessor::vector(Slot::Operand(1), Some(0), 0, 256, 1, 1),
                     operands::part(the_first, the_i, the_i + 1i64)?,
                 )?;
-                line
-            });
-        }
-        if site.schedules_by_hand() {
-            out.push({
-                let mut line = out.line(831, &[0xbf880f9f]);
                 line
             });
         }

@@ -1,31 +1,33 @@
-//! Expands the sites of one function, from the last to the first.
+//! Takes each site of one function through the passes, from the last to the first.
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
 
 use gfxpatch_isa::Instruction;
 use gfxpatch_targets::machine::{Planned, Sequence, SgprSet, WORD, size_of};
+use gfxpatch_targets::rules::RuleBook;
 
-use super::cures::{carrier_of, needs_lead, open_clauses, opens_clause};
+use super::banks::switch_banks;
+use super::clauses::{open_clauses, opens_clause};
+use super::cures::{host_of, needs_insertion};
+use super::expansion::{Expansion, Selection};
+use super::origin::{Origin, Searches};
 use super::repeats::Repeats;
-use super::settle::{Outcome, Refused, Selection, Settler};
-use super::site::{Origin, Reliance, Searches};
+use super::rules::{Outcome, Refused, Settler};
 use super::stream::Stream;
-use super::{Expansion, RuleBook};
 use crate::analysis::hazards::Found;
 use crate::analysis::{Analysis, Demand};
-use crate::ir::{Function, Kind, UNDECODABLE, Unreached, within};
+use crate::ir::{EditMode, Function, Kind, UNDECODABLE, Unreached, within};
 use crate::{Patch, Refusal};
 
 const MAY_BE_DATA: &str =
     "these words may be data, which a patch would corrupt: give them a symbol with a type";
 
-pub(super) struct Pass<'p> {
+pub(super) struct FunctionPass<'p> {
     pub book: &'static RuleBook,
     pub selection: Selection,
     pub analysis: &'p Analysis<'p>,
     pub function: &'p Function<'p>,
-    pub for_trampolines: bool,
+    pub mode: EditMode,
     pub stream: &'p mut Stream,
     pub sequence: &'p mut Sequence,
     /// Absent where the rules' answer alone does not decide what becomes of a site.
@@ -33,16 +35,16 @@ pub(super) struct Pass<'p> {
     pub searches: &'p Searches,
     /// What the windows ask for in the function.
     pub cures: &'p [Found],
-    /// The lowest site that has been expanded early, to carry the cures of the next.
-    pub carried_from: u64,
+    /// The lowest site that has been expanded early, to host the cures of the next.
+    pub lowest_host: u64,
     pub out: &'p mut Expansion,
     pub demand: Demand,
 }
 
-impl<'p> Pass<'p> {
+impl<'p> FunctionPass<'p> {
     pub fn run(mut self) -> Demand {
         let (program, function) = (self.analysis.program, self.function);
-        self.stream.begin_function(std::mem::take(&mut self.out.edits), self.for_trampolines);
+        self.stream.begin_function(std::mem::take(&mut self.out.edits), self.mode);
         self.forget_from(function.end);
         let mut candidates = Cow::from(program.candidates_in(function.start..function.end));
         let hidden = self.hidden_starts();
@@ -58,8 +60,8 @@ impl<'p> Pass<'p> {
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
         late.iter().rev().for_each(|&address| self.expand_site(address, &[]));
-        let carrier = prologue.and_then(|address| self.expand_entry(address));
-        for &address in early.iter().rev().filter(|&&address| Some(address) != carrier) {
+        let host = prologue.and_then(|address| self.expand_entry(address));
+        for &address in early.iter().rev().filter(|&&address| Some(address) != host) {
             self.expand_site(address, &[]);
         }
         let first;
@@ -106,24 +108,15 @@ impl<'p> Pass<'p> {
     where
         'p: 's,
     {
-        let Self { analysis, function, searches, .. } = *self;
-        let (banks, held, seen) =
-            (Cell::new(None), RefCell::default(), Cell::new((address, address)));
-        let reliance = Cell::new(Reliance::Nothing);
-        Origin {
+        let Self { analysis, function, searches, selection, .. } = *self;
+        Origin::new(
             analysis,
             function,
             instruction,
-            address,
-            end,
-            banks,
-            held,
-            seen,
+            address..end,
             searches,
-            reliance,
-            searched_to: Cell::new(address),
-            forbids_spills: self.selection.forbids_spills,
-        }
+            selection.forbids_spills,
+        )
     }
 
     #[inline(always)]
@@ -161,14 +154,14 @@ impl<'p> Pass<'p> {
             .last()
             .filter(|site| site.old().end == address && !site.is_insertion)?;
         let prologue = self.stream.withdraw();
-        let carrier = program.texts[function.text].instruction_before(address)?;
-        self.expand_site(carrier, &prologue);
-        Some(carrier)
+        let host = program.texts[function.text].instruction_before(address)?;
+        self.expand_site(host, &prologue);
+        Some(host)
     }
 
-    /// `trailer` goes after the instruction, and is listed last first.
-    fn expand_site(&mut self, address: u64, trailer: &[Planned]) {
-        if address >= self.carried_from
+    /// `appended` goes after the instruction, and is listed last first.
+    fn expand_site(&mut self, address: u64, appended: &[Planned]) {
+        if address >= self.lowest_host
             || self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address)
         {
             return;
@@ -177,7 +170,7 @@ impl<'p> Pass<'p> {
             [] => &[],
             all => &all[within(all, address..address + 1, |cure| cure.address)],
         };
-        let is_plain = cures.is_empty() && trailer.is_empty();
+        let is_plain = cures.is_empty() && appended.is_empty();
         if is_plain
             && let Some(repeats) = &mut self.repeats
             && let Some(changed_by) =
@@ -204,7 +197,7 @@ impl<'p> Pass<'p> {
             return self.out.refused.extend(is_refused.then(refusal));
         };
         if !is_plain {
-            self.cure(instruction, address, cures, trailer);
+            self.cure(instruction, address, cures, appended);
         } else if self.book.triggers.of(instruction) & self.selection.enabled != 0 {
             self.replace(instruction, address, &[], &[]);
         }
@@ -216,31 +209,31 @@ impl<'p> Pass<'p> {
         instruction: &Instruction,
         address: u64,
         cures: &[Found],
-        trailer: &[Planned],
+        appended: &[Planned],
     ) {
         let program = self.analysis.program;
-        let needs_lead =
-            needs_lead(program, self.function, instruction, cures, self.for_trampolines);
+        let needs_insertion =
+            needs_insertion(program, self.function, instruction, cures, self.mode);
         let recorded = self.out.patches.len();
-        self.replace(instruction, address, if needs_lead { &[] } else { cures }, trailer);
+        self.replace(instruction, address, if needs_insertion { &[] } else { cures }, appended);
         if let Some(Patch { after, .. }) = self.out.patches.get_mut(recorded) {
-            // The trailer is on record as a patch of its own.
-            after.truncate(after.len().saturating_sub(trailer.len()));
+            // What is appended is on record as a patch of its own.
+            after.truncate(after.len().saturating_sub(appended.len()));
         }
-        if needs_lead {
-            self.lead(instruction, address, cures);
+        if needs_insertion {
+            self.insert_before(instruction, address, cures);
         }
     }
 
-    /// Puts cures before an instruction that stays where it is. With trampolines, they go into that
-    /// of the instruction before.
-    fn lead(&mut self, instruction: &Instruction, address: u64, cures: &[Found]) {
+    /// Puts cures before an instruction that stays where it is. Out of line, they go at the end of
+    /// the patch of the instruction before, which is their host.
+    fn insert_before(&mut self, instruction: &Instruction, address: u64, cures: &[Found]) {
         let origin = self.origin(instruction, address, address);
-        let may_carry = self.for_trampolines && self.prologue_address() != Some(address);
-        let carrier = carrier_of(self.analysis.program, self.function, cures).filter(|_| may_carry);
-        let is_stuck = self.for_trampolines && carrier.is_none();
+        let may_host = self.mode == EditMode::OutOfLine && self.prologue_address() != Some(address);
+        let host = host_of(self.analysis.program, self.function, cures).filter(|_| may_host);
+        let is_stuck = self.mode == EditMode::OutOfLine && host.is_none();
         let outcome = &mut Outcome::default();
-        let mut settler = self.settler(&origin, carrier.is_none(), outcome);
+        let mut settler = self.settler(&origin, host.is_none(), outcome);
         let outcome = match is_stuck {
             true => Err((
                 cures[0].rule,
@@ -251,12 +244,12 @@ impl<'p> Pass<'p> {
         if self.record(&origin, outcome) != Some(true) {
             return;
         }
-        if let Some(carrier) = carrier {
-            let trailer = self.stream.withdraw();
-            self.expand_site(carrier, &trailer);
-            self.carried_from = self.carried_from.min(carrier);
-        } else if let Some(lead) = self.stream.edits.list.last_mut() {
-            lead.is_insertion = true;
+        if let Some(host) = host {
+            let appended = self.stream.withdraw();
+            self.expand_site(host, &appended);
+            self.lowest_host = self.lowest_host.min(host);
+        } else if let Some(edit) = self.stream.edits.list.last_mut() {
+            edit.is_insertion = true;
         }
     }
 
@@ -266,25 +259,29 @@ impl<'p> Pass<'p> {
         instruction: &Instruction,
         address: u64,
         cures: &[Found],
-        trailer: &[Planned],
+        appended: &[Planned],
     ) {
         let (end, program) = (address + size_of(instruction), self.analysis.program);
-        // In a trampoline, a clause would hold the branch back.
-        let is_dropped =
-            self.for_trampolines && !cures.is_empty() && opens_clause(program, instruction);
+        // Out of line, a clause would hold the branch back.
+        let is_dropped = self.mode == EditMode::OutOfLine
+            && !cures.is_empty()
+            && opens_clause(program, instruction);
         let no_op = is_dropped.then(|| program.machine.no_op_instruction()).flatten();
         for sees_outside in [true, false] {
             let origin = self.origin(instruction, address, end);
             let outcome = &mut Outcome::default();
             let mut settler = self.settler(&origin, sees_outside, outcome);
-            settler.stream.done.extend_from_slice(trailer);
-            let outcome =
-                settler.settle_cured(cures, no_op.as_ref().or(Some(instruction))).map(|()| outcome);
+            settler.stream.done.extend_from_slice(appended);
+            let settled = settler.settle_cured(cures, no_op.as_ref().or(Some(instruction)));
+            let outcome = settled.and_then(|()| settler.add_waits()).map(|()| outcome);
             let size =
                 || self.stream.done.iter().map(|item| size_of(&item.instruction)).sum::<u64>();
-            if !(sees_outside && self.for_trampolines && outcome.is_ok() && size() != end - address)
+            if !(sees_outside
+                && self.mode == EditMode::OutOfLine
+                && outcome.is_ok()
+                && size() != end - address)
             {
-                let may_repeat = cures.is_empty() && trailer.is_empty();
+                let may_repeat = cures.is_empty() && appended.is_empty();
                 let changed_by = outcome
                     .as_ref()
                     .ok()
@@ -363,7 +360,9 @@ impl<'p> Pass<'p> {
         if may_be_data() {
             return Err((blamed, MAY_BE_DATA.into()));
         }
-        self.stream.finish(origin, self.sequence).map_err(|reason| (blamed, reason))?;
+        switch_banks(self.stream, origin, self.sequence).map_err(|reason| (blamed, reason))?;
+        let instructions = self.stream.done.iter().rev().map(|item| &item.instruction);
+        self.stream.edits.push(address..end, false, instructions);
         self.demand = origin.held.take().map_or(self.demand, |held| held.demand.max(self.demand));
         if let Some(first) = outcome.first {
             self.out.sites.push((address, outcome.changed_by));

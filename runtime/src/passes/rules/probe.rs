@@ -1,15 +1,15 @@
 //! Asks the rules about single instructions, whatever the engine thinks can run.
 
-use std::cell::Cell;
-
 use gfxpatch_isa::WaveSize;
 use gfxpatch_targets::machine::{Planned, Sequence, size_of};
+use gfxpatch_targets::rules::{RuleBook, Verdict};
 use gfxpatch_verify::Trigger;
 
-use super::site::{Origin, Reliance, Searches};
-use super::stream::Stream;
-use super::{RuleBook, Selection, Site, Verdict};
+use super::context::Site;
 use crate::analysis::Analysis;
+use crate::passes::expansion::Selection;
+use crate::passes::origin::{Origin, Searches};
+use crate::passes::stream::Stream;
 
 pub struct Probe {
     book: &'static RuleBook,
@@ -33,20 +33,15 @@ impl Probe {
         if self.searches.0 != function.start {
             self.searches = (function.start, Searches::default());
         }
-        let origin = Origin {
+        let (code, searches) = (address..address + size_of(instruction), &self.searches.1);
+        let origin = Origin::new(
             analysis,
             function,
             instruction,
-            address,
-            end: address + size_of(instruction),
-            banks: Cell::new(None),
-            held: Default::default(),
-            seen: Cell::new((address, address)),
-            searches: &self.searches.1,
-            reliance: Cell::new(Reliance::Nothing),
-            searched_to: Cell::new(address),
-            forbids_spills: self.selection.forbids_spills,
-        };
+            code,
+            searches,
+            self.selection.forbids_spills,
+        );
         self.sequence.wave = function.wave;
         self.stream.begin_site(true);
         self.stream.pending.push(Planned { instruction: *instruction, banks: None });

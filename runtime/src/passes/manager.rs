@@ -1,46 +1,21 @@
-//! Turns the sites of a group into edits.
+//! Runs the passes over each function of a group.
 
 use gfxpatch_isa::WaveSize;
 use gfxpatch_targets::machine::Sequence;
+use gfxpatch_targets::rules::RuleBook;
 
-use super::RuleBook;
-use super::pass::Pass;
+use super::expansion::{Expansion, Selection};
+use super::function::FunctionPass;
+use super::origin::Searches;
 use super::repeats::Repeats;
-use super::settle::Selection;
-use super::site::Searches;
 use super::stream::Stream;
+use crate::Refusal;
 use crate::analysis::hazards::Finder;
 use crate::analysis::{Analysis, Demand};
-use crate::ir::{Edits, Unreached, within};
-use crate::{Patch, Refusal};
-
-/// What the rules made of some code. Only the edits are in address order.
-#[derive(Default)]
-pub struct Expansion {
-    pub edits: Edits,
-    /// Each changed site, with the mask of the rules that changed it.
-    pub sites: Vec<(u64, u128)>,
-    /// The kernels whose prefetch size is to be exact, with the rule that asks for it.
-    pub fit_prefetch: Vec<(u64, usize)>,
-    pub refused: Vec<Refusal>,
-    pub allowed: Vec<Refusal>,
-    pub patches: Vec<Patch>,
-}
-
-impl Expansion {
-    /// Moves everything out of `later`.
-    pub fn append(&mut self, later: &mut Self) {
-        self.edits.append(&mut later.edits);
-        self.sites.append(&mut later.sites);
-        self.fit_prefetch.append(&mut later.fit_prefetch);
-        self.refused.append(&mut later.refused);
-        self.allowed.append(&mut later.allowed);
-        self.patches.append(&mut later.patches);
-    }
-}
+use crate::ir::{EditMode, Unreached, within};
 
 /// Keeps its buffers from one group to the next.
-pub struct Expander {
+pub struct PassManager {
     book: &'static RuleBook,
     selection: Selection,
     stream: Stream,
@@ -50,27 +25,21 @@ pub struct Expander {
     pub finder: Option<Finder>,
 }
 
-impl Expander {
+impl PassManager {
     pub fn new(book: &'static RuleBook, selection: Selection) -> Self {
         let finder = Finder::new(book.timing, selection.enabled);
         let sequence = Sequence::new(book.machine.isa, WaveSize::Wave32);
         Self { book, selection, stream: Stream::default(), sequence, repeats: None, finder }
     }
 
-    /// Lets it copy the patch of an earlier site, unless patches are to be listed. A proof does without,
+    /// Lets it copy the patch of an earlier site, unless patches are to be listed. `verify` does without,
     /// and so checks that shortcut too.
     pub fn with_repeats(self) -> Self {
         Self { repeats: (!self.selection.records_patches).then(Repeats::new), ..self }
     }
 
-    /// Adds the edits of one group to `out`, and gives what they need from its kernels. With
-    /// `for_trampolines`, an edit that changes size relies on nothing outside itself.
-    pub fn expand(
-        &mut self,
-        analysis: &Analysis,
-        for_trampolines: bool,
-        out: &mut Expansion,
-    ) -> Demand {
+    /// Adds the edits of one group to `out`, and gives what they need from its kernels.
+    pub fn run(&mut self, analysis: &Analysis, mode: EditMode, out: &mut Expansion) -> Demand {
         let (book, selection, mut demand) = (self.book, self.selection, Demand::default());
         let survey = self.finder.as_ref().map(|finder| finder.survey(analysis)).unwrap_or_default();
         if let Some(rule) = self.finder.as_ref().map(Finder::first_rule) {
@@ -94,22 +63,23 @@ impl Expander {
             let (stream, searches) = (&mut self.stream, &Searches::default());
             let sequence = &mut self.sequence;
             sequence.wave = function.wave;
-            let is_usual =
-                !for_trampolines && function.unreached == Unreached::Code && !function.is_opaque;
+            let is_usual = mode == EditMode::Inline
+                && function.unreached == Unreached::Code
+                && !function.is_opaque;
 
             let repeats = self.repeats.as_mut().filter(|_| is_usual);
-            let pass = Pass {
+            let pass = FunctionPass {
                 book,
                 selection,
                 analysis,
                 function,
-                for_trampolines,
+                mode,
                 stream,
                 sequence,
                 repeats,
                 searches,
                 cures,
-                carried_from: u64::MAX,
+                lowest_host: u64::MAX,
                 out,
                 demand,
             };

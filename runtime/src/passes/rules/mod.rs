@@ -1,24 +1,21 @@
 //! Applies the chosen rules to one site, and to what they emit, until nothing changes.
 
-use gfxpatch_targets::machine::{Planned, Reason, Sequence};
+mod context;
+mod guards;
+mod probe;
 
-use super::site::Origin;
+use gfxpatch_targets::machine::{Planned, Reason, Sequence};
+use gfxpatch_targets::rules::{RuleBook, Verdict};
+
+use self::context::Site;
+pub use self::probe::Probe;
+use super::expansion::Selection;
+use super::origin::Origin;
+use super::scratch::explain;
 use super::stream::{Stream, move_last};
-use super::{RuleBook, Site, Verdict};
 
 /// Rules that go on matching their own output would never finish.
 const MOST_STEPS: usize = 1000;
-
-/// Masks over the rules of a [`RuleBook`].
-#[derive(Clone, Copy)]
-pub struct Selection {
-    pub enabled: u128,
-    /// The rules whose refusals only go on a list.
-    pub allowed: u128,
-    pub records_patches: bool,
-    /// Whether no patch may save registers in private memory.
-    pub forbids_spills: bool,
-}
 
 /// A rule's index, and its reason.
 pub(super) type Refused = (usize, Reason);
@@ -124,7 +121,7 @@ impl Settler<'_> {
                 }
                 Err(reason) => {
                     self.sequence.clear();
-                    outcome.refuse(self.selection, index, site.explain(reason))?;
+                    outcome.refuse(self.selection, index, explain(site.origin(), reason))?;
                 }
             }
         }

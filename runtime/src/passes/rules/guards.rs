@@ -4,43 +4,13 @@ use gfxpatch_isa::{Flow, Instruction};
 use gfxpatch_targets::machine::{OperandAccessor, Planned, Reason, VgprSet};
 use gfxpatch_targets::rules::{Context, Expected, Meets, Reads};
 
-use super::Site;
-use super::site::Reliance;
+use super::context::Site;
 use crate::ir::Kind;
+use crate::passes::origin::Reliance;
+use crate::passes::stream::{Head, Run};
 
 /// A guard counts at most this many instructions, which bounds the work at each site.
 const MOST: usize = 32;
-
-/// Sites of one rule that follow each other and share the goal of their searches. Sites are seen
-/// last first, so each only has to ask whether it can become the new head.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Run {
-    head: Option<Head>,
-    /// What the others read, if there are any. It may hold what the head reads too.
-    reads: VgprSet,
-    has_others: bool,
-}
-
-impl Run {
-    pub fn starts_at(&self, address: u64) -> bool {
-        self.head.is_some_and(|head| head.address == address)
-    }
-
-    /// Becomes a copy of `other` that starts at `address`.
-    pub fn resume(&mut self, other: &Self, address: u64) {
-        *self = *other;
-        self.head.iter_mut().for_each(|head| head.address = address);
-    }
-}
-
-/// The first site of a run. Most stay alone, so what it reads is worked out only when another asks.
-#[derive(Clone, Copy)]
-struct Head {
-    rule: usize,
-    address: u64,
-    planned: Planned,
-    reads: Reads,
-}
 
 fn is(found: &Instruction, (expected, free): &Expected) -> bool {
     let (expected, mut ignored) = (expected.instruction, [0; gfxpatch_isa::MAX_WORDS]);

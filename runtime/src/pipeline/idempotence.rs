@@ -18,7 +18,7 @@ pub enum Treatment {
 }
 
 /// What to say of a group of such a shape, if the output fails that test.
-pub fn doubt(
+pub fn odd_shape(
     program: &Program,
     group: &FunctionGroup,
     treatment: Treatment,

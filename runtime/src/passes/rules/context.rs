@@ -1,54 +1,14 @@
 //! Answers what a rule asks about the code around its site.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::OnceCell;
 
 use gfxpatch_isa::{Illegal, Instruction, OpcodeId, Value};
 use gfxpatch_targets::machine::{Banks, OperandAccessor, Planned, Reason, Sequence, SgprSet};
 use gfxpatch_targets::rules::{self, Context, Expected, Meets, Need, Reads, RuleBook, Verdict};
 
-use super::scratch::Held;
-use super::stream::Stream;
-use crate::analysis::Analysis;
-use crate::ir::Function;
-
-/// The answers of [`Site::function_holds`] for the function at hand.
-pub(super) type Searches = RefCell<Vec<(&'static [u16], bool)>>;
-
-/// An instruction of the input, and what all the instructions that replace it have in common.
-pub(super) struct Origin<'s> {
-    pub analysis: &'s Analysis<'s>,
-    pub function: &'s Function<'s>,
-    pub instruction: &'s Instruction,
-    pub address: u64,
-    pub end: u64,
-    pub banks: Cell<Option<Banks>>,
-    pub held: RefCell<Option<Box<Held>>>,
-    /// The stretch of the input on which guards have relied.
-    pub seen: Cell<(u64, u64)>,
-    pub searches: &'s Searches,
-    pub reliance: Cell<Reliance>,
-    /// The last address at which a search has looked for the form of an instruction.
-    pub searched_to: Cell<u64>,
-    pub forbids_spills: bool,
-}
-
-/// What the rules have learnt of a site, besides its instruction, its banks and the forms after it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reliance {
-    Nothing,
-    /// Only that no instruction is sure to run before it.
-    BlockStart,
-    Surroundings,
-}
-
-impl Origin<'_> {
-    #[inline(always)]
-    pub fn banks(&self) -> Banks {
-        let banks = self.banks.get().unwrap_or_else(|| self.analysis.banks_at(self.address));
-        self.banks.set(Some(banks));
-        banks
-    }
-}
+use crate::passes::origin::{Held, Origin, Reliance};
+use crate::passes::scratch::Requester;
+use crate::passes::stream::Stream;
 
 /// An instruction of the input or of a replacement, or the point at which a prologue would go.
 pub struct Site<'s> {
@@ -197,7 +157,12 @@ impl Context for Site<'_> {
         out: &mut Sequence,
     ) -> Result<bool, Reason> {
         self.held_before.get_or_init(|| self.origin.held.borrow().clone());
-        self.take_scratch(needs, values, may_save, out)
+        let requester = Requester {
+            origin: self.origin(),
+            planned: self.planned,
+            live_later: &|| self.live_later(),
+        };
+        requester.allocate(needs, values, may_save, out)
     }
 
     fn reject_illegal(&self, replacement: &Sequence) -> Option<(Instruction, Illegal)> {

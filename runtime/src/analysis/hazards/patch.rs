@@ -1,0 +1,97 @@
+//! The waits that a patch needs by itself, in a mode that turns interlocks off.
+//!
+//! Only the patch is read. Its scratch registers are idle where it starts, since each patch leaves no
+//! window open but those that its site's own instruction would.
+
+use gfxpatch_isa::Instruction;
+use gfxpatch_isa::scan::positions;
+use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence};
+use gfxpatch_targets::timing::{Calls, Cure, Timing, mask_of};
+
+use super::cure::Site;
+use super::find::Dataflow;
+use super::state::{OUTSIDE, State, all_open};
+use super::survey::Remedy;
+use crate::analysis::Analysis;
+
+/// The address of a site, its instruction and its banks.
+type Original<'o> = (u64, &'o Instruction, Banks);
+
+/// A `patch`, which is listed last first, in order and with its waits. `None` if it lacks none.
+pub fn with_waits(
+    timing: &'static Timing,
+    analysis: &Analysis,
+    original: Original,
+    patch: &[Planned],
+    has_scratch: bool,
+) -> Result<Option<Vec<Planned>>, Reason> {
+    Dataflow::with(timing, |dataflow| {
+        let masks = &dataflow.pool.masks;
+        // A mode is a gate that outlasts calls.
+        let modes = masks.gates & mask_of(timing.windows, |window| window.calls == Calls::Kept);
+        let windows = positions(modes).fold(0, |all, gate| all | masks.behind[gate]);
+        let own = dataflow.pool.opened_by(original.1) & windows;
+        let is_alike = |item: &Planned| {
+            [0, own].contains(&(dataflow.pool.opened_by(&item.instruction) & windows))
+        };
+        if !has_scratch && patch.iter().all(is_alike) {
+            return Ok(None);
+        }
+        dataflow.reader.clear_if_large(&mut dataflow.pool);
+        dataflow.tracker.enable(modes | windows);
+        let (start, mut code) = (all_open(timing, modes, OUTSIDE), Vec::new());
+        let site = [Planned { instruction: *original.1, banks: None }];
+        let expected = dataflow.run_patch(analysis, original, &site, start.clone(), &mut code)?;
+        code.clear();
+        let left = dataflow.run_patch(analysis, original, patch, start, &mut code)?;
+
+        let mut counters = 0u64;
+        for open in left.0.iter() {
+            let known = expected.0.iter().find(|it| it.window == open.window);
+            let known = known.map_or(&[][..], |it| &it.entries[..]);
+            if let Cure::Wait(counter) = timing.windows[usize::from(open.window)].cure
+                && !open.entries.iter().all(|new| known.iter().any(|it| it.cell == new.cell))
+            {
+                counters |= 1 << counter;
+            }
+        }
+        let mut last = Sequence::new(timing.isa, original.1.wave());
+        positions(counters)
+            .try_for_each(|counter| (timing.counters[counter].wait)(0, &mut last))?;
+        code.append(&mut last.items);
+        Ok((code.len() > patch.len()).then_some(code))
+    })
+}
+
+impl Dataflow {
+    /// Adds the patch and its cures to `code`, and gives what is open after it.
+    fn run_patch(
+        &mut self,
+        analysis: &Analysis,
+        (address, _, at_site): Original,
+        patch: &[Planned],
+        start: State,
+        code: &mut Vec<Planned>,
+    ) -> Result<State, Reason> {
+        self.assumes_cures = true;
+        self.steps.clear();
+        self.tracker.load(start);
+        for (index, planned) in (0..).zip(patch.iter().rev()) {
+            let step = self.pool.add(address, &planned.instruction, planned.banks_where(at_site));
+            self.steps.push(step);
+            self.tracker.wait(self.pool.waits(&step));
+            let (watched, mut found) = (self.tracker.watched(&self.pool, &step), Vec::new());
+            let mut site = Site { analysis, block: 0, index, found: &mut found, cures: 0 };
+            self.meet(&mut site, &step, [watched; 2], &|| Some(planned.instruction));
+            for found in found {
+                let Remedy::Insert(mut cure) = found.remedy else {
+                    return Err("its patch has a hazard that no wait cures".into());
+                };
+                code.append(&mut cure);
+            }
+            self.tracker.issue(&self.pool, &step, index);
+            code.push(*planned);
+        }
+        Ok(self.tracker.save())
+    }
+}
