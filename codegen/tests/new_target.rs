@@ -50,7 +50,8 @@ fn edit_manifest(path: &Path, edit: impl FnOnce(&mut DocumentMut)) -> Result<()>
 
 /// The spec, and the library without the crates that build on it.
 fn copy_workspace(from: &Path, to: &Path) -> Result<()> {
-    let library = ["Cargo.toml", "src", "container", "isa", "object", "targets", "verify", "c/src"];
+    let library =
+        ["Cargo.toml", "src", "container", "isa", "memo", "object", "targets", "verify", "c/src"];
     let library = library.map(|part| Path::new("runtime").join(part));
     let others = ["Cargo.toml", "Cargo.lock", "isa-spec/spec"].map(Into::into);
     for part in others.into_iter().chain(library) {

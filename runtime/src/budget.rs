@@ -227,18 +227,6 @@ impl Drop for Reservation<'_> {
     }
 }
 
-/// glibc hands freed memory back to the kernel, beyond twice the largest block that it has seen freed
-/// (see `mallopt(3)`). Each object would then pay again for the page faults of the last. So this frees
-/// an untouched block as large as the work on an input of `size` bytes, once for each size.
-pub(crate) fn keep_freed_memory(size: usize) {
-    const BLOCKS: (usize, usize) = (1 << 18, 1 << 22);
-    static LARGEST: AtomicUsize = AtomicUsize::new(BLOCKS.0);
-    let block = size.saturating_mul(16).min(BLOCKS.1).next_power_of_two();
-    if LARGEST.fetch_max(block, SeqCst) < block {
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(block)));
-    }
-}
-
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -48,9 +48,6 @@ pub use gfxpatch_isa as isa;
 pub use gfxpatch_object::{Error, Mismatch, Refusal};
 pub use gfxpatch_targets::Target;
 pub use gfxpatch_targets::rules::{Agents, Example, HotswapRequest, Rule, RuleSet};
-// For the command line, which remembers the text of instructions.
-#[doc(hidden)]
-pub use ir::{BATCH, InContext, Memo};
 pub use marks::{AsyncMarks, Mark, MarkError};
 pub use output::Output;
 pub use report::{Added, Growth, Patch, Report};

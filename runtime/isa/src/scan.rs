@@ -9,7 +9,7 @@ use std::ops::{BitAnd, Shr};
 use crate::Instruction;
 use crate::sources::{Kinds, Lanes};
 use crate::table::{Code, ROOT_BITS, Sources};
-pub use walk::{Found, Walker, below, positions, prefetch};
+pub use walk::{Found, Walker, below, positions};
 
 /// What the scan has to say about an instruction. The lowest two bits hold its length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]

@@ -1,17 +1,13 @@
 //! Kernel descriptors: the 64 bytes from which the hardware starts a kernel.
 
 use gfxpatch_isa::Bits;
-use gfxpatch_isa::scan::prefetch;
 use object::elf;
 use object::read::elf::SectionHeader;
 
-use super::names::strings;
 use super::{CodeObject, LE, section_of};
 use crate::Error;
 
 const SIZE: usize = 64;
-/// Names are much of a large library, so they are fetched this far ahead.
-const NAMES_AHEAD: usize = 8;
 /// The distance from the descriptor to the kernel's first instruction.
 const ENTRY_OFFSET: std::ops::Range<usize> = 16..24;
 
@@ -39,14 +35,10 @@ impl<'a> Descriptor<'a> {
             let mut known: Vec<_> =
                 found.iter().map(|descriptor: &Self| descriptor.address).collect();
             known.sort_unstable();
-            let names = strings(&object.sections, table.string_section(), object.bytes);
             for symbol in table.iter().filter(|symbol| symbol.st_type() != elf::STT_FUNC) {
                 let is_new = known.binary_search(&symbol.st_value.get(LE)).is_err();
                 let Some(section) = section_of(symbol).filter(|_| is_new) else { continue };
                 let name = table.symbol_name(LE, symbol)?;
-                // Later names mostly lie further on, and are about as long.
-                let ahead = symbol.st_name.get(LE) as usize + NAMES_AHEAD * (name.len() + 1);
-                (0..name.len() + 64).step_by(64).for_each(|line| prefetch(names, ahead + line));
                 if !name.ends_with(Self::SUFFIX) {
                     continue;
                 }

@@ -4,7 +4,6 @@
 
 use std::ops::RangeInclusive;
 
-use gfxpatch_isa::scan::prefetch;
 use object::read::elf::SectionHeader;
 use rmp::{Marker, decode};
 
@@ -78,10 +77,6 @@ pub fn notes<'a>(object: &CodeObject<'a>) -> Result<Vec<&'a [u8]>, Error> {
 const REMEMBERED: usize = 8;
 const LONG: usize = 64;
 
-/// How far ahead of the walk the note is fetched. It would wait for each line in turn, as it hops
-/// over long names.
-const AHEAD: usize = 8192;
-
 /// Keys of one length mostly differ at their end, which spares the call that compares them.
 #[inline(always)]
 fn is_same(key: &[u8], name: &str) -> bool {
@@ -102,17 +97,10 @@ impl<'a> Reader<'a> {
                 self.value().ok_or_else(cut)?;
                 continue;
             }
-            let (mut lists, all, mut fetched) = ([None; REMEMBERED], self.0, 0);
+            let mut lists = [None; REMEMBERED];
             for _ in 0..decode::read_array_len(&mut self.0).map_err(invalid)? {
                 let mut values = [None; N];
                 for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
-                    // A few lines at each step, so that fetching and walking overlap.
-                    if fetched < all.len() - self.0.len() + AHEAD {
-                        [0, 64, 128, 192]
-                            .into_iter()
-                            .for_each(|line| prefetch(all, fetched + line));
-                        fetched += 256;
-                    }
                     let key = self.key().ok_or_else(cut)?;
                     let value = self.repeating_value(&mut lists).ok_or_else(cut)?;
                     for (slot, name) in values.iter_mut().zip(keys) {

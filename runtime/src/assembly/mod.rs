@@ -18,11 +18,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use gfxpatch_isa::{Flow, Instruction, Isa, MAX_WORDS, Slot, SyntaxError, Value, WaveSize, Words};
+use gfxpatch_memo::Memo;
 
 use crate::Target;
 pub use crate::assembly::lines::lines;
 pub use crate::assembly::source::is_plain_name;
-use crate::ir::Memo;
 
 /// Keeps the table of repeated instructions in the processor's cache.
 const MOST_SEEN: usize = 1 << 15;

@@ -1,9 +1,10 @@
 //! The record of one branch, call or end. A large library has millions, so it is kept small.
 
 use gfxpatch_isa::{Bits, Flow, WaveSize};
+use gfxpatch_memo::Memo;
 use gfxpatch_targets::machine::{Machine, WORD};
 
-use super::{Memo, continues, relative_target};
+use super::{continues, relative_target};
 
 /// Stands for no target. Any target that is too large is stored just below, far outside the code.
 const NOWHERE: u64 = (1 << 48) - 1;

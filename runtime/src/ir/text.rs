@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use gfxpatch_isa::scan::{below, positions};
+use gfxpatch_memo::first_dwords;
 use gfxpatch_object::{CodeObject, LE, Section};
 use gfxpatch_targets::machine::WORD;
 use object::SectionIndex;
 use object::read::elf::SectionHeader;
 
-use super::memo::first_dwords;
 use crate::Error;
 
 pub struct TextSection<'a> {

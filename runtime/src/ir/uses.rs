@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{Isa, WaveSize};
+use gfxpatch_memo::Memo;
 use gfxpatch_targets::machine::{Role, SgprSet};
 
-use super::{Function, Memo, Program};
+use super::{Function, Program};
 
 #[derive(Clone, Copy, Default)]
 pub struct Used {

@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
+use gfxpatch_memo::{InContext, Memo};
 use gfxpatch_targets::machine::{Banks, size_of};
 
 use super::origin::{Origin, Reliance};
 use super::stream::Run;
 use crate::analysis::Analysis;
-use crate::ir::{Edits, Function, InContext, Memo};
+use crate::ir::{Edits, Function};
 
 const MOST_NODES: usize = 4096;
 const USUAL_NODES: usize = 1024;

@@ -8,7 +8,7 @@ use gfxpatch_targets::rules::RuleBook;
 
 use self::expand::{Expanded, Expander};
 use crate::analysis::{ModuleAnalyses, read_program};
-use crate::budget::{Budget, keep_freed_memory};
+use crate::budget::Budget;
 use crate::ir::Program;
 use crate::layout::{Layout, Obstacle, Request};
 use crate::passes::Selection;
@@ -44,7 +44,6 @@ impl Pipeline<'_> {
         input: &[u8],
         then: impl FnOnce(&Program) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        keep_freed_memory(input.len());
         let object = CodeObject::parse(input)?;
         object.check_consistency()?;
         let program = read_program(&object, self.book.machine, self.budget)?;

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use gfxpatch::hotswap::{FLAGS, Failure, Options, Request, Status};
 use gfxpatch::{Error, Rewritten};
 use gfxpatch_cli::input::Input;
-use gfxpatch_cli::{heap, output, terminal};
+use gfxpatch_cli::{output, terminal};
 
 const USAGE: &str = "usage: hotswap-rewrite <elf_file> <source_isa> <target_isa> [--output <path>] \
     [--dump <path>] [--check-idempotent] [--expect-status <name>] [--entry-trampolines] \
@@ -55,7 +55,6 @@ impl Switches {
 }
 
 fn main() -> ExitCode {
-    heap::prepare();
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let outcome = match arguments.as_slice() {
         [] => say(format_args!("NULL_ARGS: {}", status(&Request::default().rewrite(&[])))),

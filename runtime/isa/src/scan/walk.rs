@@ -16,8 +16,6 @@ use crate::Instruction;
 const BATCH: usize = 512;
 /// How many flags fill a vector. Many functions are no longer.
 const GROUP: usize = 32;
-/// How many bytes ahead the code is fetched.
-const AHEAD: usize = 4096;
 const FLAGGED: u8 = Flags::UNSURE | Flags::FLOW | Flags::ROLE | Flags::RULE;
 
 /// What a [`Walker`] found in up to 64 words.
@@ -55,19 +53,6 @@ pub fn positions(mut bits: u64) -> impl Iterator<Item = usize> {
 #[inline(always)]
 pub fn below(count: usize) -> u64 {
     !u64::MAX.unbounded_shl(count.min(64) as u32)
-}
-
-/// Asks for the cache line at some distance from the start of `bytes`, and does not wait for it. The
-/// processor's own guesses stop at the end of each page.
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-pub fn prefetch(bytes: &[u8], distance: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has this instruction, and it faults on no address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(bytes.as_ptr().wrapping_add(distance).cast());
-    }
 }
 
 /// The buffers of a walk through some code, which many walks can share.
@@ -127,7 +112,7 @@ impl Walker {
     #[inline(always)]
     fn classify<S: Simd>(&mut self, simd: S, words: &[[u8; 4]], count: usize) {
         let Self { scan, ref mut padded, ref mut cells, ref mut classes, ref mut flags } = *self;
-        let (count, code) = (count.next_multiple_of(GROUP).min(BATCH), words.as_flattened());
+        let count = count.next_multiple_of(GROUP).min(BATCH);
         let words = words.get(..count + 1).unwrap_or_else(|| {
             padded[..words.len()].copy_from_slice(words);
             padded[words.len()..=count].fill([0; 4]);
@@ -143,8 +128,6 @@ impl Walker {
         let eighths = [u32x8::splat(simd, scan.eighths[0]), u32x8::splat(simd, scan.eighths[1])];
         for at in (0..count / GROUP).map(|group| group * GROUP) {
             let (classes, words) = (&classes[at..][..GROUP], &words[at..][..=GROUP]);
-            prefetch(code, 4 * at + AHEAD);
-            prefetch(code, 4 * at + AHEAD + 64);
             let [a, b, c, d] = [
                 eight_flags(eighths, &classes[..8], words),
                 eight_flags(eighths, &classes[8..16], &words[8..]),

@@ -6,7 +6,7 @@
 use gfxpatch_isa::Instruction;
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence};
-use gfxpatch_targets::timing::{Calls, Cure, Timing, mask_of};
+use gfxpatch_targets::timing::{Cure, Timing};
 
 use super::cure::Site;
 use super::find::Dataflow;
@@ -26,13 +26,11 @@ pub fn with_waits(
     has_scratch: bool,
 ) -> Result<Option<Vec<Planned>>, Reason> {
     Dataflow::with(timing, |dataflow| {
-        let masks = &dataflow.pool.masks;
-        // A mode is a gate that outlasts calls.
-        let modes = masks.gates & mask_of(timing.windows, |window| window.calls == Calls::Kept);
+        let (modes, masks) = (dataflow.pool.masks.modes, &dataflow.pool.masks);
         let windows = positions(modes).fold(0, |all, gate| all | masks.behind[gate]);
-        let own = dataflow.pool.opened_by(original.1) & windows;
+        let own = dataflow.pool.opened_by(original.1.form()) & windows;
         let is_alike = |item: &Planned| {
-            [0, own].contains(&(dataflow.pool.opened_by(&item.instruction) & windows))
+            [0, own].contains(&(dataflow.pool.opened_by(item.instruction.form()) & windows))
         };
         if !has_scratch && patch.iter().all(is_alike) {
             return Ok(None);

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use gfxpatch_memo::{InContext, Memo};
 use gfxpatch_targets::machine::Banks;
 
 use super::steps::{Pool, Step};
 use crate::analysis::Analysis;
-use crate::ir::{Function, InContext, Memo, Program};
+use crate::ir::{Function, Program};
 
 /// A pool that has grown beyond this is emptied before the next group.
 const LARGEST_POOL: usize = 1 << 18;

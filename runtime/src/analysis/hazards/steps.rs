@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use gfxpatch_isa::scan::positions;
-use gfxpatch_isa::{Access, File, Half, Instruction, Register, Value};
+use gfxpatch_isa::{Access, File, FormId, Half, Instruction, Register, Value};
 use gfxpatch_targets::machine::{Banks, size_of};
 use gfxpatch_targets::timing::{Classes, Timing, Touch, Window};
 
@@ -145,6 +145,8 @@ pub struct Pool {
     by_classes: HashMap<Classes, u32>,
     /// The behaviour that each form had last, which is nearly always the one that it has next.
     by_form: Vec<u32>,
+    /// For the few forms that patches hold.
+    opened_by_forms: Vec<(FormId, u64)>,
     uses: Vec<Use>,
     /// Counters and counts.
     waits: Vec<(u8, u8)>,
@@ -152,9 +154,18 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
-        let (behaviours, by_classes, uses, waits) = Default::default();
+        let (behaviours, by_classes, opened_by_forms, uses, waits) = Default::default();
         let by_form = vec![0; timing.isa.forms.len()];
-        Self { timing, masks: Masks::new(timing), behaviours, by_classes, by_form, uses, waits }
+        Self {
+            timing,
+            masks: Masks::new(timing),
+            behaviours,
+            by_classes,
+            by_form,
+            opened_by_forms,
+            uses,
+            waits,
+        }
     }
 
     /// How many uses it holds.
@@ -183,10 +194,17 @@ impl Pool {
         &self.waits[step.first_wait as usize..][..step.waits.into()]
     }
 
-    /// The windows of which an instruction may be the first.
-    pub fn opened_by(&mut self, instruction: &Instruction) -> u64 {
-        let behaviour = self.behaviour_of(instruction);
-        self.behaviours[behaviour as usize].opens
+    /// The windows of which instructions of a form may be the first.
+    #[inline]
+    pub fn opened_by(&mut self, form: FormId) -> u64 {
+        if let Some(known) = self.opened_by_forms.iter().find(|known| known.0 == form) {
+            return known.1;
+        }
+        let sample = self.timing.isa.forms().find(|sample| sample.form() == form);
+        let behaviour = sample.map(|sample| self.behaviour_of(&sample));
+        let opens = behaviour.map_or(u64::MAX, |it| self.behaviours[it as usize].opens);
+        self.opened_by_forms.push((form, opens));
+        opens
     }
 
     #[inline]

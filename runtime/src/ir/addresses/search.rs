@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::Register;
 use gfxpatch_targets::machine::{Banks, VgprSet, for_each_vector};
 
-use crate::ir::{Function, Memo, Program, within};
+use crate::ir::{Function, Program, within};
 
 const LONGEST_TUPLE: u16 = 32;
 
@@ -57,18 +57,14 @@ fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
         let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
         *nearest = (gap as u8).min(*nearest);
     }
-    let (mut known, mut found) = (Memo::<bool>::new(1 << 13), Vec::new());
-    let mut visit = |address, key: Option<u128>| {
-        let work = || {
-            let instruction = program.decode(function, address)?;
-            let mut meets = instruction.is_indexed();
-            instruction.for_each_vector(|Register { index, count, .. }, _, _| {
-                meets |= gaps[usize::from(index % Banks::SIZE)] < count;
-            });
-            Some(meets)
-        };
-        let is_named = key.map_or_else(work, |key| known.get(key, work).copied()) == Some(true);
-        found.extend(is_named.then_some(address));
+    let mut found = Vec::new();
+    let mut visit = |address, _| {
+        let Some(instruction) = program.decode(function, address) else { return false };
+        let mut meets = instruction.is_indexed();
+        instruction.for_each_vector(|Register { index, count, .. }, _, _| {
+            meets |= gaps[usize::from(index % Banks::SIZE)] < count;
+        });
+        found.extend(meets.then_some(address));
         false
     };
     let (text, mut start) = (&program.texts[function.text], function.start);

@@ -66,7 +66,6 @@ enum Status {
 }
 
 fn main() -> ExitCode {
-    gfxpatch_cli::heap::prepare();
     let status = match Command::parse() {
         Command::Rewrite(options) => rewrite::run(&options),
         Command::Verify(options) => verify::run(&options),

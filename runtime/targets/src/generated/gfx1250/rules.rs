@@ -86,6 +86,12 @@ pub static BOOK: RuleBook = RuleBook {
                         "v_mbcnt_lo_u32_b32 v1, -1, 0\nv_lshl_add_u32 v1, v1, 2, m0\nv_and_b32 v1, 0xfffff, v1\nds_store_b32 v1, v0 offset:64",
                     ),
                 },
+                Example {
+                    before: "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nds_store_addtid_b32 v0 offset:64",
+                    after: Ok(
+                        "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nv_mbcnt_lo_u32_b32 v1, -1, 0\nv_lshl_add_u32 v1, v1, 2, m0\nv_and_b32 v1, 0xfffff, v1\ns_wait_alu depctr_va_vdst(0)\nds_store_b32 v1, v0 offset:64\ns_wait_alu depctr_vm_vsrc(0)",
+                    ),
+                },
             ],
             apply: apply_addtid,
         },

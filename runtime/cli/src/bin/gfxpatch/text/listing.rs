@@ -2,9 +2,9 @@
 
 use std::io;
 
+use gfxpatch::Target;
 use gfxpatch::isa::{Flow, Instruction};
 use gfxpatch::read::{Function, FunctionKind, Line, Object};
-use gfxpatch::{BATCH, InContext, Target};
 use gfxpatch_cli::names::demangle;
 
 use super::Sink;
@@ -70,41 +70,25 @@ impl<'a> Listing<'a> {
     }
 
     fn write_function(&self, index: usize, recent: &mut Recent, sink: &mut Sink) -> io::Result<()> {
+        let (function, marks) = (&self.outline.functions[index], self.outline.marks(index));
         let mut place = Place { function: index, word: 0, banks: 0 };
-        while place.word < self.outline.marks(index).len() {
-            self.write_batch(&mut place, recent, &mut sink.text);
+        while let Some(&mark) = marks.get(place.word) {
+            let code = &function.bytes()[4 * place.word..];
+            let key = Recent::key(code, mark.dwords(), function.wave, place.banks);
+            (place.word, place.banks) = match key.and_then(|key| recent.find(key)) {
+                Some(shape) if shape.is_plain() && !mark.has_label() => {
+                    recent.texts.write(
+                        &shape,
+                        function.address + 4 * place.word as u64,
+                        &mut sink.text,
+                    );
+                    (place.word + mark.dwords(), shape.banks)
+                }
+                found => self.write_line(function, marks, place, found, recent, &mut sink.text),
+            };
             sink.flush_if_full()?;
         }
         Ok(())
-    }
-
-    /// Looks up the next lines together, as if the banks stayed the same, and then writes them.
-    #[inline(never)]
-    fn write_batch(&self, place: &mut Place, recent: &mut Recent, out: &mut Vec<u8>) {
-        let Place { function: index, word: first, banks } = *place;
-        let (function, marks) = (&self.outline.functions[index], self.outline.marks(index));
-        let (mut keys, mut count, mut at) = ([InContext::default(); BATCH], 0, first);
-        while count < BATCH
-            && let (Some(mark), Some(code)) = (marks.get(at), function.bytes().get(4 * at..))
-            && let Some(key) = Recent::key(code, mark.dwords(), function.wave, banks)
-        {
-            (keys[count], count, at) = (key, count + 1, at + mark.dwords());
-        }
-        let mut found = [Shape::UNKNOWN; BATCH];
-        recent.find_many(&keys[..count], &mut found);
-        let mut here = *place;
-        for shape in &found[..count.max(1)] {
-            let mark = marks[here.word];
-            if shape.is_plain() && !mark.has_label() && here.banks == banks {
-                recent.texts.write(shape, function.address + 4 * here.word as u64, out);
-                (here.word, here.banks) = (here.word + mark.dwords(), shape.banks);
-            } else {
-                let found = Some(*shape).filter(|shape| shape.is_known() && here.banks == banks);
-                (here.word, here.banks) =
-                    self.write_line(function, marks, here, found, recent, out);
-            }
-        }
-        *place = here;
     }
 
     /// Writes any line with its label, and gives the word and the banks after it.

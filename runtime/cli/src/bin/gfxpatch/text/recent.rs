@@ -1,7 +1,7 @@
 //! Remembers the lines of instructions, since real code repeats most of them.
 
 use gfxpatch::isa::WaveSize;
-use gfxpatch::{BATCH, InContext, Memo};
+use gfxpatch_memo::{InContext, Memo};
 
 use super::digits;
 
@@ -17,7 +17,7 @@ pub struct Shape {
     start: u32,
     /// For a branch that takes a label, how far its target lies from its own start.
     distance: i32,
-    /// With its line break, so only the default has none.
+    /// With its line break.
     length: u16,
     /// The length of its comment and its line break.
     tail: u8,
@@ -28,13 +28,6 @@ pub struct Shape {
 impl Shape {
     /// The distance of a line that takes no label. That of a branch is a multiple of four.
     const PLAIN: i32 = 1;
-    /// Stands for a line that has not been found.
-    pub const UNKNOWN: Self = Self { start: 0, distance: 2, length: 0, tail: 0, banks: 0 };
-
-    #[inline]
-    pub fn is_known(&self) -> bool {
-        self.length != 0
-    }
 
     /// Whether only its address depends on where it stands.
     #[inline]
@@ -163,19 +156,18 @@ impl Recent {
         InContext::cut(u128::from_le_bytes(words), dwords, context)
     }
 
-    /// Finds most of the lines that are known, and makes room for as many new ones.
     #[inline(always)]
-    pub fn find_many(&mut self, keys: &[InContext], found: &mut [Shape; BATCH]) {
-        if self.shapes.room() < BATCH {
-            self.shapes.clear();
-            self.texts.0.truncate(SHORT);
-        }
-        self.shapes.find_many(keys, |index, shape| found[index % BATCH] = *shape);
+    pub fn find(&self, key: InContext) -> Option<Shape> {
+        self.shapes.find(key).copied()
     }
 
     /// The line that is known, or else the one that `add` adds.
     #[inline(always)]
     pub fn get(&mut self, key: InContext, add: impl FnOnce(&mut Texts) -> Shape) -> Option<Shape> {
+        if self.shapes.room() == 0 {
+            self.shapes.clear();
+            self.texts.0.truncate(SHORT);
+        }
         self.shapes.get(key, || Some(add(&mut self.texts))).copied()
     }
 }

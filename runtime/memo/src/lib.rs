@@ -11,9 +11,6 @@ const FIRST_SLOTS: usize = 256;
 /// A key that finds this many slots taken displaces another, so no input makes a search long.
 const MOST_PROBES: usize = 16;
 
-/// How many keys are worth looking up together.
-pub const BATCH: usize = 64;
-
 /// What a [`Memo`] is asked about.
 pub trait Key: Copy + Eq {
     /// Every bit of it depends on the whole key.
@@ -51,8 +48,7 @@ pub fn first_dwords(words: u128, count: usize) -> Option<u128> {
 }
 
 /// The words of an instruction, and whatever else the answer depends on.
-/// The default is that of no instruction.
-#[derive(Clone, Copy, Default, Eq)]
+#[derive(Clone, Copy, Eq)]
 #[repr(C, packed(4))]
 pub struct InContext(u64, u64, u32);
 
@@ -128,23 +124,6 @@ impl<T, K: Key> Memo<T, K> {
     #[inline(always)]
     pub fn find(&self, key: K) -> Option<&T> {
         self.entries.get(self.search(key).ok()?).map(|entry| &entry.1)
-    }
-
-    /// Visits the positions in `keys` of nearly all whose answers are known, with those answers.
-    /// Of up to [`BATCH`] look-ups, none waits for another's trip to memory.
-    #[inline(always)]
-    pub fn find_many(&self, keys: &[K], mut visit: impl FnMut(usize, &T)) {
-        let (mut positions, mask) = ([0; BATCH], self.slots.len() - 1);
-        for (position, key) in positions.iter_mut().zip(keys) {
-            let hash = key.hash();
-            let read = |slot: u64| self.slots[slot as usize & mask] ^ tag(hash);
-            *position = read(hash).min(read(hash.wrapping_add(1)));
-        }
-        for (index, (&position, key)) in positions.iter().zip(keys).enumerate() {
-            if let Some(entry) = self.entries.get(position as usize).filter(|it| it.0 == *key) {
-                visit(index, &entry.1);
-            }
-        }
     }
 
     /// The answer that is known, or else that of `work`. No answer is not remembered, since it may
@@ -227,9 +206,6 @@ mod tests {
         let mut memo = Memo::new(3000);
         (0..3000u128).for_each(|key| assert_eq!(memo.get(key, || Some(key)), Some(&key)));
         (0..3000).for_each(|key| assert_eq!(memo.get(key, || None), Some(&key)));
-        let mut found = Vec::new();
-        memo.find_many(&[7000, 0, 7001], |index, &answer| found.push((index, answer)));
-        assert_eq!(found, [(1, 0)]);
         assert_eq!(memo.get(3000, || Some(1)), Some(&1));
         assert_eq!(memo.get(0, || None), None);
     }
