@@ -18,7 +18,7 @@ pub struct Output<'a> {
 impl Output<'_> {
     /// The number of bytes.
     pub fn size(&self) -> usize {
-        self.image.len()
+        self.image.size()
     }
 
     /// Writes all of it, in large blocks. A spare thread makes the next ones meanwhile.

@@ -16,7 +16,7 @@ Nothing here has run on a GPU. The rules follow what AMD has published in its tw
 and are checked [in an interpreter](proof.md). *Inferred* marks what a rule assumes and no source states.
 
 Each example is the whole body of a kernel, and runs as a test. Any rule also refuses a site whose vector \
-register banks it needs and cannot know, or whose patch [finds no place](architecture.md#placement). \
+register banks it needs and cannot know, or whose patch [finds no place](patching.md#placement). \
 `--allow RULE` copies the sites that a rule itself would refuse.
 ";
 

@@ -211,3 +211,11 @@ fn little_endian(bytes: &Chunk) -> Words {
 fn padded(bytes: &[u8]) -> Chunk {
     std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
+
+impl Instruction {
+    /// Its form, as [`Isa::forms`] gives it.
+    #[doc(hidden)]
+    pub fn without_operands(&self) -> Self {
+        self.isa.blank(self.form, self.second, self.isa.waves[0])
+    }
+}

@@ -46,7 +46,7 @@ impl<'a> Image<'a> {
         image
     }
 
-    pub fn len(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.len
     }
 

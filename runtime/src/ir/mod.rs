@@ -20,6 +20,7 @@ mod scan;
 mod starts;
 mod tables;
 mod text;
+mod transfers;
 mod unreached;
 mod uses;
 mod waves;
@@ -28,8 +29,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use addresses::Transfer;
-pub use addresses::{Context, Edge, Exit};
+pub use addresses::{Context, Edge};
 pub use cfg::{BasicBlock, Cfg};
 pub use control::Control;
 use control::ShortBranches;
@@ -45,6 +45,8 @@ pub use pc_relatives::{Aim, Part, PcRelativeAddress, Step, rebuild_step};
 pub use scan::UNDECODABLE;
 pub use starts::{Kind, Start};
 pub use text::TextSection;
+pub use transfers::Exit;
+use transfers::Transfer;
 pub use uses::{Used, Uses};
 
 use crate::budget::Budget;

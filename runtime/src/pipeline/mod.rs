@@ -116,7 +116,7 @@ impl Pipeline<'_> {
     /// Whether a second rewrite changes nothing, and the checker finds nothing new.
     #[cold]
     fn is_idempotent(&self, old: &Program, image: &Image, &Report { target, .. }: &Report) -> bool {
-        let mut output = Vec::with_capacity(image.len());
+        let mut output = Vec::with_capacity(image.size());
         image.chunks().for_each(|chunk| image.render(chunk, &mut output));
         let passes = |new: &Program| {
             let is_changed =

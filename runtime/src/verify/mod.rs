@@ -1,6 +1,6 @@
 //! Verifies that one code object is a faithful rewrite of another.
 //!
-//! The walk uses neither `place` nor `write`. The rules say what each site must become, and where
+//! The walk uses neither `layout` nor `write`. The rules say what each site must become, and where
 //! everything went is read from the bytes. It shares the engine's analyses, so `gfxpatch-verify`
 //! then judges the output with its own.
 

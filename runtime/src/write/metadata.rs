@@ -95,7 +95,7 @@ pub fn write(
     file: &mut Image,
     tail: &mut Tail,
 ) -> Result<(), Error> {
-    if values.iter().all(|(old, new)| old.len() == new.len() && old.end <= file.len()) {
+    if values.iter().all(|(old, new)| old.len() == new.len() && old.end <= file.size()) {
         values.into_iter().for_each(|(old, new)| file.overwrite(old.start, &new));
         return Ok(());
     }

@@ -41,7 +41,7 @@ pub struct Writer<'a> {
 }
 
 fn overwrite(file: &mut Image, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-    if offset + bytes.len() > file.len() {
+    if offset + bytes.len() > file.size() {
         return Err(Error::Malformed("a descriptor or relocation is not loaded".into()));
     }
     file.overwrite(offset, bytes);

@@ -258,13 +258,13 @@ impl<'a> Tail<'a> {
             section.sh_addralign.set(LE, Descriptor::ENTRY_ALIGNMENT);
         }
         for (name, content) in std::mem::take(&mut self.added) {
-            self.add_section(name, file.len() as u64, content.len() as u64)?;
+            self.add_section(name, file.size() as u64, content.len() as u64)?;
             file.push(content);
         }
         let old_end = self.write_sections(file)?;
         // The loader takes the end of this table for the end of the file, so it comes last.
-        file.pad_to(file.len().next_multiple_of(8));
-        header.e_shoff.set(LE, file.len() as u64);
+        file.pad_to(file.size().next_multiple_of(8));
+        header.e_shoff.set(LE, file.size() as u64);
         header.e_shnum.set(LE, self.headers.len() as u16);
         file.push(pod::bytes_of_slice(&self.headers).to_vec());
         file.push(&object.bytes[old_end..]);
@@ -344,8 +344,8 @@ impl<'a> Tail<'a> {
                 }
             };
             let alignment = old.sh_addralign(LE).clamp(1, MOST_ALIGNMENT) as usize;
-            file.pad_to(file.len().next_multiple_of(alignment));
-            self.headers[index.0].sh_offset.set(LE, file.len() as u64);
+            file.pad_to(file.size().next_multiple_of(alignment));
+            self.headers[index.0].sh_offset.set(LE, file.size() as u64);
             self.headers[index.0].sh_size.set(LE, content.len() as u64);
             file.push(content);
         }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use gfxpatch_targets::timing::{Calls, Timing, Window, mask_of};
 
+use super::cells::cell;
 use super::state::{Ages, Entry, OUTSIDE, Open, State};
-use super::steps::cell;
 use crate::analysis::{Analysis, ModuleAnalyses};
 use crate::ir::{Control, Exit, Program};
 

@@ -6,10 +6,11 @@ use gfxpatch_targets::operands::{Fields, Placed};
 use gfxpatch_targets::timing::{Cure, Place};
 
 use super::calls::CALLEE;
-use super::find::Dataflow;
+use super::cells::register_of;
+use super::dataflow::Dataflow;
 use super::split::split;
 use super::state::OUTSIDE;
-use super::steps::{Step, register_of};
+use super::steps::Step;
 use super::survey::{Found, Remedy};
 use super::tracker::Conflict;
 use crate::analysis::Analysis;

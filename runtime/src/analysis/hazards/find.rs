@@ -1,6 +1,6 @@
 //! The dataflow over one group of code.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -12,19 +12,15 @@ use gfxpatch_targets::timing::{Calls, Timing, Window, mask_of};
 use super::calls::Boundaries;
 use super::clause::illegal_member;
 use super::cure::{After, Site};
-use super::reader::Reader;
+use super::dataflow::Dataflow;
 use super::state::{self, Joiner, LAUNCH, OUTSIDE, State};
-use super::steps::{Pool, Step};
 use super::survey::{Found, Remedy, Survey, merge};
-use super::tracker::Tracker;
 use crate::analysis::Analysis;
 use crate::ir::{BasicBlock, Control, Kind, Unreached, within};
 
 /// How many times over the dataflow may read a group. Compiled code settles in two or three, and a
 /// chain of loops that overlap in about one for each loop.
 const MOST_PASSES: usize = 1024;
-/// A thread does not keep the buffers of a group that is longer than this.
-const MOST_KEPT_STEPS: usize = 1 << 17;
 
 const COMPUTED_JUMP: &str =
     "the function has a computed jump, and the paths through it are not known";
@@ -39,26 +35,6 @@ pub struct Finder {
     /// found for every instruction and register that lacks it.
     pub assumes_cures: bool,
     boundaries: Arc<OnceLock<Boundaries>>,
-}
-
-thread_local! {
-    /// Functions, and the objects of one library, repeat each other's instructions.
-    static KEPT: Cell<Option<Box<Dataflow>>> = const { Cell::new(None) };
-}
-
-/// Keeps its buffers, and the instructions that it has seen, from one group to the next.
-pub(super) struct Dataflow {
-    pub(super) timing: &'static Timing,
-    rules: u128,
-    pub(super) assumes_cures: bool,
-    pub(super) reader: Reader,
-    pub(super) pool: Pool,
-    pub(super) tracker: Tracker,
-    pub(super) steps: Vec<Step>,
-    /// The steps of each block.
-    pub(super) blocks: Vec<Range<usize>>,
-    /// Each block with each of its predecessors, in order, once a search has asked for them.
-    pub(super) edges: OnceCell<Vec<(usize, usize)>>,
 }
 
 impl Finder {
@@ -110,33 +86,6 @@ struct Solution {
 }
 
 impl Dataflow {
-    /// Lends the thread's own.
-    pub(super) fn with<R>(timing: &'static Timing, work: impl FnOnce(&mut Self) -> R) -> R {
-        let kept = KEPT.try_with(Cell::take).ok().flatten();
-        let kept = kept.filter(|kept| std::ptr::eq(kept.timing, timing));
-        let mut dataflow = kept.unwrap_or_else(|| Box::new(Self::new(timing)));
-        let result = work(&mut dataflow);
-        if dataflow.steps.len() <= MOST_KEPT_STEPS {
-            // A thread that is ending has nowhere to keep it.
-            let _ = KEPT.try_with(|kept| kept.set(Some(dataflow)));
-        }
-        result
-    }
-
-    fn new(timing: &'static Timing) -> Self {
-        Self {
-            timing,
-            rules: 0,
-            assumes_cures: true,
-            reader: Reader::new(),
-            pool: Pool::new(timing),
-            tracker: Tracker::new(timing),
-            steps: Vec::new(),
-            blocks: Vec::new(),
-            edges: OnceCell::new(),
-        }
-    }
-
     /// With `needs_exits`, it also follows the windows that only other groups can find open.
     fn solve(
         &mut self,

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::cells::cell;
 use super::log::{Horizon, Log, Opening};
-use super::steps::cell;
 
 /// For each cell, the windows that may hold it. A bit outlasts its opening until a look at the log
 /// clears it. A clear bit overrules the log, which is how a cell is released.

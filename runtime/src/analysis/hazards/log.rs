@@ -8,8 +8,8 @@ use std::ops::Range;
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{CLOCKS, LIMITS, Window};
 
+use super::cells::cell;
 use super::state::{Ages, Entry, Open};
-use super::steps::cell;
 
 /// The time at the start of a block, from which any age can be taken.
 const START: u32 = 256;

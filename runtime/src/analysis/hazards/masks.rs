@@ -3,7 +3,7 @@
 use gfxpatch_isa::Access;
 use gfxpatch_targets::timing::{Calls, Classes, Place, Timing, Touch, Window, mask_of};
 
-use super::steps::{Use, cell, is_about};
+use super::cells::{Use, cell, is_about};
 
 /// Operands and ports from this position on share a mask.
 const POSITIONS: usize = 7;

@@ -5,8 +5,10 @@
 //! dataflow finds every place where that can happen, for `check` to report and the rules to cure.
 
 mod calls;
+mod cells;
 mod clause;
 mod cure;
+mod dataflow;
 mod find;
 mod held;
 mod log;

@@ -9,7 +9,7 @@ use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence};
 use gfxpatch_targets::timing::{Cure, Timing};
 
 use super::cure::Site;
-use super::find::Dataflow;
+use super::dataflow::Dataflow;
 use super::state::{OUTSIDE, State, all_open};
 use super::survey::Remedy;
 use crate::analysis::Analysis;
@@ -28,9 +28,9 @@ pub fn with_waits(
     Dataflow::with(timing, |dataflow| {
         let (modes, masks) = (dataflow.pool.masks.modes, &dataflow.pool.masks);
         let windows = positions(modes).fold(0, |all, gate| all | masks.behind[gate]);
-        let own = dataflow.pool.opened_by(original.1.form()) & windows;
+        let own = dataflow.pool.opened_by(original.1) & windows;
         let is_alike = |item: &Planned| {
-            [0, own].contains(&(dataflow.pool.opened_by(item.instruction.form()) & windows))
+            [0, own].contains(&(dataflow.pool.opened_by(&item.instruction) & windows))
         };
         if !has_scratch && patch.iter().all(is_alike) {
             return Ok(None);

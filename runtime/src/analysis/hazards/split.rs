@@ -4,7 +4,7 @@ use gfxpatch_isa::{Access, FormId, Instruction, OpcodeId, Operand, Slot};
 use gfxpatch_targets::machine::{Planned, Reason};
 use gfxpatch_targets::timing::{Timing, Touch};
 
-use super::steps::{Use, crossing};
+use super::cells::{Use, crossing};
 
 /// Its halves as instructions of their own, in an order in which both read the old values.
 pub fn split(timing: &Timing, dual: &Instruction, uses: &[Use]) -> Result<Vec<Planned>, Reason> {

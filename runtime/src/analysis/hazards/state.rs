@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{LIMITS, Limit, Timing};
 
-use super::steps::cell;
+use super::cells::cell;
 
 /// The source of what the calling convention leaves open.
 pub const OUTSIDE: u32 = u32::MAX;

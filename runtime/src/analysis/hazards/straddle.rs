@@ -8,9 +8,10 @@ use std::collections::HashSet;
 
 use gfxpatch_targets::timing::{Straddle, Touch, Window};
 
+use super::cells::{Use, is_about};
 use super::cure::Site;
-use super::find::Dataflow;
-use super::steps::{Step, Use, is_about};
+use super::dataflow::Dataflow;
+use super::steps::Step;
 use super::tracker::Conflict;
 
 /// A search that passes more instructions than this takes the hazard to be there.

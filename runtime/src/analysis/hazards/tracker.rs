@@ -8,10 +8,11 @@ use std::ops::Range;
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{Timing, Touch, Window, mask_of};
 
+use super::cells::{Use, cell, crossing, is_about};
 use super::held::Held;
 use super::log::{Clocks, Horizon, Log, Opening};
 use super::state::{Entry, Open, State};
-use super::steps::{Pool, Step, Use, cell, crossing, is_about};
+use super::steps::{Pool, Step};
 
 /// A window that an instruction finds open.
 #[derive(Clone, Copy)]

@@ -3,9 +3,10 @@
 use gfxpatch_isa::{File, Operand, Slot, Value};
 use gfxpatch_targets::machine::{Role, WORD};
 
+use super::content::{AddressId, Content};
 use super::execute::Dwords;
-use super::state::{Content, Location, State};
-use super::values::{Address, AddressId, Class, Constant, Distance, Immediate, Origin, Sum};
+use super::state::{Location, State};
+use super::values::{Address, Class, Constant, Distance, Immediate, Origin, Sum};
 use super::walk::{Precision, Walk};
 use crate::ir::{Kind, Part};
 

@@ -3,7 +3,8 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::values::{Address, AddressId, Class, Distance, Immediate, Origin, Use};
+use super::content::AddressId;
+use super::values::{Address, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
 use super::{Computed, Exit, OffsetUse, Outcome, Transfer};
 use crate::ir::references::Reference;

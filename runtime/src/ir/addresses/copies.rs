@@ -3,8 +3,9 @@
 use gfxpatch_isa::{Access, Instruction, Operand, WaveSize};
 use gfxpatch_targets::machine::{Banks, Role, VgprSet, for_each_vector};
 
+use super::content::Content;
 use super::execute::locations;
-use super::state::{Content, Entry, Location, State};
+use super::state::{Entry, Location, State};
 use super::values::Use;
 use super::walk::{Precision, Walk};
 

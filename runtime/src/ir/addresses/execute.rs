@@ -3,9 +3,10 @@
 use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value};
 use gfxpatch_targets::machine::{Banks, Role, SgprSet, WORD, size_of};
 
+use super::content::{AddressId, Content};
 use super::memory::offset_slot;
-use super::state::{Content, Entry, Location, State};
-use super::values::{Address, AddressId, Class, Constant, Immediate, Origin, Use};
+use super::state::{Entry, Location, State};
+use super::values::{Address, Class, Constant, Immediate, Origin, Use};
 use super::walk::Walk;
 
 /// The contents of each dword of an operand.

@@ -3,8 +3,9 @@
 use gfxpatch_isa::{Instruction, Operand, Slot, Value};
 use gfxpatch_targets::machine::WORD;
 
-use super::state::{Content, State};
-use super::values::{Address, AddressId, Class, Constant, Use};
+use super::content::{AddressId, Content};
+use super::state::State;
+use super::values::{Address, Class, Constant, Use};
 use super::walk::{Precision, Walk};
 
 pub fn offset_slot(instruction: &Instruction) -> Option<Slot> {

@@ -3,9 +3,10 @@
 use gfxpatch_isa::{Access, File, Flow, Operand, Register};
 use gfxpatch_targets::machine::{Banks, SgprSet, WORD};
 
+use super::content::{AddressId, Content};
 use super::execute::locations;
-use super::state::{Content, Location, State};
-use super::values::{Address, AddressId, Class, Origin, Use};
+use super::state::{Location, State};
+use super::values::{Address, Class, Origin, Use};
 use super::walk::{Context, Frame, Precision, Walk};
 use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::ir::references::Reference;

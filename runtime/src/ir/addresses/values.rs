@@ -7,12 +7,8 @@ use std::ops::{Index, RangeInclusive};
 use foldhash::HashMap;
 use gfxpatch_isa::Slot;
 
-use super::state::Content;
+use super::content::{AddressId, Content};
 use crate::ir::Part;
-
-pub type AddressId = u32;
-pub type ConstantId = u32;
-pub type SumId = u32;
 
 /// Where an address comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -8,9 +8,10 @@ use std::ops::Range;
 use gfxpatch_isa::{Flow, OpcodeId};
 use gfxpatch_targets::machine::{Banks, Role, SgprSet, VgprSet, WORD, size_of};
 
+use super::content::{AddressId, Content};
 use super::search::VgprSearch;
-use super::state::{Content, Entry, Location, State};
-use super::values::{Address, AddressId, Class, Interner, Origin, Use, Values};
+use super::state::{Entry, Location, State};
+use super::values::{Address, Class, Interner, Origin, Use, Values};
 use super::{Computed, Inputs, Outcome};
 use crate::ir::uses::{Used, Uses};
 use crate::ir::{Control, Ending, Function, FunctionGroup, Kind, Program};

@@ -1,6 +1,7 @@
 //! What follows for a function from the ways in which addresses in it are used.
 
 mod entries;
+mod evidence;
 mod finish;
 mod unseen;
 

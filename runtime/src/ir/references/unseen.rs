@@ -8,8 +8,8 @@ use gfxpatch_isa::Flow;
 use gfxpatch_targets::machine::WORD;
 
 use super::{POINTED_INTO, References, make_opaque};
-use crate::ir::addresses::Transfer;
 use crate::ir::ranges::overlaps;
+use crate::ir::transfers::Transfer;
 use crate::ir::unreached::{
     ends_group, has_inner_padding, is_unnamed_data, is_within_reach, most_pinned,
     starts_as_function,

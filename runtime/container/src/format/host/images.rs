@@ -12,7 +12,7 @@ use object::read::elf::SectionHeader;
 
 use super::super::{number, offload};
 use super::Host;
-use super::pointers::Mapping;
+use super::mapping::Mapping;
 use crate::pieces::{Edit, set_field};
 
 /// `contents` are those of the section, before and after.

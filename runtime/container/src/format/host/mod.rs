@@ -1,6 +1,7 @@
 //! A host's program, library or object file, with containers in some of its sections.
 
 mod images;
+mod mapping;
 mod pointers;
 mod room;
 
@@ -10,9 +11,9 @@ use gfxpatch_object::{
     Error, HOST_SECTIONS, Header, LE, Section, SectionTable, Segment, has_flag,
     has_sane_section_names, stored_size,
 };
+use mapping::Mapping;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{SectionIndex, elf, pod};
-use pointers::Mapping;
 
 use super::{Container, Layout, Member, Replacements, Spacing, cut_short, range_in, scan, series};
 use crate::limits::Allowance;
