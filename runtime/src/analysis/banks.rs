@@ -72,9 +72,11 @@ impl Analysis<'_> {
             Vec::with_capacity(states.len() + self.program.roles_in(self.group.range()).len());
         for ((block, roles), state) in self.roles_by_block().zip(states) {
             changes.push((block.start, state));
-            changes.extend(
-                roles.iter().filter_map(|&(at, role)| Some((at + 1, self.banks_after(role)?))),
-            );
+            for &(address, role) in roles {
+                if let Some(banks) = self.banks_after(role) {
+                    changes.push((address + 1, banks));
+                }
+            }
         }
         Timeline { changes, last: Cell::new(0) }
     }

@@ -170,6 +170,8 @@ impl<'a> Program<'a> {
             }
         };
         self.functions.reserve(starts.len());
+        // A kernel with several banks switches them every few instructions.
+        self.roles.reserve((self.object.bytes.len() / 4).min(1 << 16));
         let (object, machine) = (self.object, self.machine);
         match &budget.shards(starts.len(), |index| starts[index].address)[..] {
             [all] => scan(self, all.clone(), 0),

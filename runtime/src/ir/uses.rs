@@ -53,7 +53,7 @@ impl<'p> Uses<'p> {
     fn memo(&mut self, function: &Function) -> &mut Memo<Used> {
         let scope = (std::ptr::from_ref(self.program.machine.isa), function.wave);
         self.known.take_if(|known| known.0 != scope);
-        &mut self.known.get_or_insert_with(|| (scope, Memo::new(1 << 15))).1
+        &mut self.known.get_or_insert_with(|| (scope, Memo::new(1 << 14))).1
     }
 
     /// Visits the instructions in a part of a function that may use SGPRs, in order.

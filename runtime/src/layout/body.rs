@@ -155,32 +155,34 @@ fn merge(edited: &mut [Piece], mut routed: Vec<Piece>, merged: &mut Vec<Piece>) 
 /// Gives the new end of the group.
 fn add_pieces(
     analysis: &Analysis,
-    changes: &[Piece],
+    mut changes: &[Piece],
     resized: bool,
     pieces: &mut Vec<Piece>,
 ) -> u64 {
     let mut new = analysis.group.start;
     pieces.reserve(2 * changes.len());
-    let mut add = |piece: Piece| {
-        pieces.push(Piece { new, ..piece });
-        new += piece.size;
+    let mut add = |old, old_size, size, content| {
+        pieces.push(Piece { old, old_size, new, size, content });
+        new += size;
         new
     };
-    let mut changes = changes.iter().peekable();
     let (members, mut end) = (analysis.members(), analysis.group.start);
     for (index, function) in members.iter().enumerate() {
         let mut old = function.start;
-        if let Some(prologue) = changes.next_if(|change| change.old == old && change.old_size == 0)
+        // A prologue counts even in an empty function.
+        while let [change, rest @ ..] = changes
+            && (change.old < function.end || (change.old, change.old_size) == (function.start, 0))
         {
-            end = add(*prologue);
+            if change.old > old {
+                add(old, change.old - old, change.old - old, Content::Kept);
+                old = change.old;
+            }
+            end = add(change.old, change.old_size, change.size, change.content);
+            (old, changes) = (old + change.old_size, rest);
         }
-        while old < function.end {
-            let piece = changes.next_if(|change| change.old <= old).copied().unwrap_or_else(|| {
-                let stop = changes.peek().map_or(function.end, |next| next.old.min(function.end));
-                Piece::new(old, stop - old, stop - old, Content::Kept)
-            });
-            old += piece.old_size;
-            end = add(piece);
+        if old < function.end {
+            end = add(old, function.end - old, function.end - old, Content::Kept);
+            old = function.end;
         }
         let trap = if function.ending == Ending::Traps { WORD } else { 0 };
         let (old_size, size) = match members.get(index + 1) {
@@ -194,7 +196,7 @@ fn add_pieces(
                 (next.start - old, next.start + late - end)
             }
         };
-        end = add(Piece::new(old, old_size, size, Content::Padding(function.ending)));
+        end = add(old, old_size, size, Content::Padding(function.ending));
     }
     end
 }

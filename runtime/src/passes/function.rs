@@ -160,6 +160,7 @@ impl<'p> FunctionPass<'p> {
     }
 
     /// `appended` goes after the instruction, and is listed last first.
+    #[inline(always)]
     fn expand_site(&mut self, address: u64, appended: &[Planned]) {
         if address >= self.lowest_host
             || self.function.unreached == Unreached::Data && !self.analysis.is_reachable(address)
@@ -181,6 +182,11 @@ impl<'p> FunctionPass<'p> {
             }
             return;
         }
+        self.expand_anew(address, cures, appended);
+    }
+
+    #[inline(never)]
+    fn expand_anew(&mut self, address: u64, cures: &[Found], appended: &[Planned]) {
         let program = self.analysis.program;
         let Some(instruction) = &program.decode(self.function, address) else {
             // The scan has not decoded it, and so has not recorded the fault, unless it is cut short.
@@ -196,7 +202,7 @@ impl<'p> FunctionPass<'p> {
             };
             return self.out.refused.extend(is_refused.then(refusal));
         };
-        if !is_plain {
+        if !(cures.is_empty() && appended.is_empty()) {
             self.cure(instruction, address, cures, appended);
         } else if self.book.triggers.of(instruction) & self.selection.enabled != 0 {
             self.replace(instruction, address, &[], &[]);

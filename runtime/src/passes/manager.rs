@@ -20,9 +20,15 @@ pub struct PassManager {
     selection: Selection,
     stream: Stream,
     sequence: Sequence,
-    repeats: Option<Repeats>,
+    repeats: Option<Box<Repeats>>,
     /// Present if a chosen rule has windows.
     pub finder: Option<Finder>,
+}
+
+impl Drop for PassManager {
+    fn drop(&mut self) {
+        self.repeats.take().into_iter().for_each(Repeats::give_back);
+    }
 }
 
 impl PassManager {
@@ -34,8 +40,10 @@ impl PassManager {
 
     /// Lets it copy the patch of an earlier site, unless patches are to be listed. `verify` does without,
     /// and so checks that shortcut too.
-    pub fn with_repeats(self) -> Self {
-        Self { repeats: (!self.selection.records_patches).then(Repeats::new), ..self }
+    pub fn with_repeats(mut self) -> Self {
+        let scope = (std::ptr::from_ref(self.book), self.selection.enabled);
+        self.repeats = (!self.selection.records_patches).then(|| Repeats::take(scope));
+        self
     }
 
     /// Adds the edits of one group to `out`, and gives what they need from its kernels.
@@ -67,7 +75,7 @@ impl PassManager {
                 && function.unreached == Unreached::Code
                 && !function.is_opaque;
 
-            let repeats = self.repeats.as_mut().filter(|_| is_usual);
+            let repeats = self.repeats.as_deref_mut().filter(|_| is_usual);
             let pass = FunctionPass {
                 book,
                 selection,

@@ -3,10 +3,12 @@
 //! Compiled code and unrolled loops have the same few hundred sites over and over. The records form
 //! a tree for each instruction, whose branches are the things that the rules learnt, in that order.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use gfxpatch_memo::{InContext, Memo};
 use gfxpatch_targets::machine::{Banks, size_of};
+use gfxpatch_targets::rules::RuleBook;
 
 use super::origin::{Origin, Reliance};
 use super::stream::Run;
@@ -14,7 +16,6 @@ use crate::analysis::Analysis;
 use crate::ir::{Edits, Function};
 
 const MOST_NODES: usize = 4096;
-const USUAL_NODES: usize = 1024;
 /// A node with so many children gets no more, so no input makes a search long.
 const MOST_CHILDREN: usize = 32;
 /// After this many sites in a row that could not be remembered, it is not asked until one can.
@@ -23,7 +24,16 @@ const PATIENCE: u32 = 4;
 /// An index into [`Repeats::nodes`].
 type NodeId = u16;
 
-pub(super) struct Repeats {
+/// The rules for which some records hold.
+pub type Scope = (*const RuleBook, u128);
+
+thread_local! {
+    /// The objects of one library have many sites in common.
+    static KEPT: Cell<Option<Box<Repeats>>> = const { Cell::new(None) };
+}
+
+pub struct Repeats {
+    scope: Scope,
     roots: Memo<NodeId, InContext>,
     nodes: Vec<Node>,
     records: Vec<Repeat>,
@@ -76,17 +86,40 @@ fn key(analysis: &Analysis, function: &Function, address: u64) -> Option<(InCont
 }
 
 impl Repeats {
-    pub fn new() -> Self {
+    /// The thread's own, which it should get back.
+    pub fn take(scope: Scope) -> Box<Self> {
+        let kept = KEPT.try_with(Cell::take).ok().flatten().filter(|kept| kept.scope == scope);
+        kept.unwrap_or_else(|| Box::new(Self::new(scope)))
+    }
+
+    pub fn give_back(mut self: Box<Self>) {
+        (self.misses, self.last_run) = (0, None);
+        // A thread that is ending has nowhere to keep it.
+        let _ = KEPT.try_with(|kept| kept.set(Some(self)));
+    }
+
+    fn new(scope: Scope) -> Self {
         Self {
+            scope,
             roots: Memo::new(MOST_NODES),
-            nodes: Vec::with_capacity(USUAL_NODES),
-            records: Vec::with_capacity(USUAL_NODES / 2),
-            words: Vec::with_capacity(4 * USUAL_NODES),
-            runs: Vec::with_capacity(USUAL_NODES / 2),
+            // Memory that is never touched costs nothing, while a copy into fresh pages does.
+            nodes: Vec::with_capacity(MOST_NODES),
+            records: Vec::with_capacity(MOST_NODES),
+            words: Vec::with_capacity(4 * MOST_NODES),
+            runs: Vec::with_capacity(MOST_NODES / 2),
             misses: 0,
             next_site: (0, None),
             last_run: None,
         }
+    }
+
+    fn clear(&mut self) {
+        self.roots.clear();
+        self.nodes.clear();
+        self.records.clear();
+        self.words.clear();
+        self.runs.clear();
+        (self.next_site.1, self.last_run) = (None, None);
     }
 
     /// Notes that nothing is on record for the code from `address` on.
@@ -160,7 +193,7 @@ impl Repeats {
     /// Records the site that was just expanded, if the tree can hold all that its rules relied on.
     pub fn add(&mut self, origin: &Origin, changed_by: u128, words: &[u32], run: &Run) {
         if self.nodes.len() >= MOST_NODES {
-            *self = Self::new();
+            self.clear();
         }
         self.next_site = (origin.address, self.leaf_for(origin));
         let Some(leaf) = self.next_site.1 else { return };

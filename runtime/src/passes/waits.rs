@@ -1,8 +1,6 @@
 //! Adds the waits that a patch needs where the hardware's interlocks may be off, so that no template
 //! has to.
 
-use gfxpatch_targets::machine::Planned;
-
 use super::rules::{Refused, Settler};
 use crate::analysis::hazards::with_waits;
 
@@ -15,21 +13,11 @@ impl Settler<'_> {
         else {
             return Ok(());
         };
-        let has_scratch = origin.held.borrow().as_ref().is_some_and(|held| held.vgprs.end() > 0);
-        let is_other_kind = |item: &Planned| {
-            let mut names_vgpr = false;
-            if item.instruction.form() != origin.instruction.form() {
-                item.instruction.for_each_vector(|_, _, _| names_vgpr = true);
-            }
-            names_vgpr
-        };
-        // The program has waited for such instructions on its own registers.
-        if !origin.analysis.may_be_in_expert_mode()
-            || !(has_scratch || self.stream.done.iter().any(is_other_kind))
-        {
+        if !origin.analysis.may_be_in_expert_mode() {
             return Ok(());
         }
-        let site = (origin.address, origin.instruction, origin.banks());
+        let has_scratch = origin.held.borrow().as_ref().is_some_and(|held| held.vgprs.end() > 0);
+        let site = (origin.address, origin.instruction);
         let patch = with_waits(timing, origin.analysis, site, &self.stream.done, has_scratch);
         let Some(patch) = patch.map_err(|reason| (rule, reason))? else { return Ok(()) };
         // A new wait may lie between a guard and its site.

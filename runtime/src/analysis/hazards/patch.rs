@@ -5,7 +5,7 @@
 
 use gfxpatch_isa::Instruction;
 use gfxpatch_isa::scan::positions;
-use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence};
+use gfxpatch_targets::machine::{Planned, Reason, Sequence};
 use gfxpatch_targets::timing::{Cure, Timing};
 
 use super::cure::Site;
@@ -14,8 +14,8 @@ use super::state::{OUTSIDE, State, all_open};
 use super::survey::Remedy;
 use crate::analysis::Analysis;
 
-/// The address of a site, its instruction and its banks.
-type Original<'o> = (u64, &'o Instruction, Banks);
+/// The address of a site, and its instruction.
+type Original<'o> = (u64, &'o Instruction);
 
 /// A `patch`, which is listed last first, in order and with its waits. `None` if it lacks none.
 pub fn with_waits(
@@ -32,6 +32,7 @@ pub fn with_waits(
         let is_alike = |item: &Planned| {
             [0, own].contains(&(dataflow.pool.opened_by(&item.instruction) & windows))
         };
+        // The program has waited for such instructions on its own registers.
         if !has_scratch && patch.iter().all(is_alike) {
             return Ok(None);
         }
@@ -66,11 +67,12 @@ impl Dataflow {
     fn run_patch(
         &mut self,
         analysis: &Analysis,
-        (address, _, at_site): Original,
+        (address, _): Original,
         patch: &[Planned],
         start: State,
         code: &mut Vec<Planned>,
     ) -> Result<State, Reason> {
+        let at_site = analysis.banks_at(address);
         self.assumes_cures = true;
         self.steps.clear();
         self.tracker.load(start);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gfxpatch_isa::scan::positions;
-use gfxpatch_isa::{Access, File, FormId, Half, Instruction, Value};
+use gfxpatch_isa::{Access, File, Half, Instruction, Value};
 use gfxpatch_targets::machine::{Banks, size_of};
 use gfxpatch_targets::timing::{Classes, Timing, Touch, Window};
 
@@ -47,8 +47,8 @@ pub struct Pool {
     by_classes: HashMap<Classes, u32>,
     /// The behaviour that each form had last, which is nearly always the one that it has next.
     by_form: Vec<u32>,
-    /// For the few forms that patches hold.
-    opened_by_forms: Vec<(FormId, u64)>,
+    /// One more than the behaviour of each form without operands, or 0 until it is asked for.
+    of_bare_form: Vec<u32>,
     uses: Vec<Use>,
     /// Counters and counts.
     waits: Vec<(u8, u8)>,
@@ -56,15 +56,15 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
-        let (behaviours, by_classes, opened_by_forms, uses, waits) = Default::default();
-        let by_form = vec![0; timing.isa.forms.len()];
+        let (behaviours, by_classes, uses, waits) = Default::default();
+        let [by_form, of_bare_form] = [(); 2].map(|()| vec![0; timing.isa.forms.len()]);
         Self {
             timing,
             masks: Masks::new(timing),
             behaviours,
             by_classes,
             by_form,
-            opened_by_forms,
+            of_bare_form,
             uses,
             waits,
         }
@@ -99,14 +99,11 @@ impl Pool {
     /// The windows of which an instruction of this one's form may be the first.
     #[inline]
     pub fn opened_by(&mut self, instruction: &Instruction) -> u64 {
-        let form = instruction.form();
-        if let Some(known) = self.opened_by_forms.iter().find(|known| known.0 == form) {
-            return known.1;
+        let form = usize::from(instruction.form().0);
+        if self.of_bare_form[form] == 0 {
+            self.of_bare_form[form] = 1 + self.behaviour_of(&instruction.without_operands());
         }
-        let behaviour = self.behaviour_of(&instruction.without_operands());
-        let opens = self.behaviours[behaviour as usize].opens;
-        self.opened_by_forms.push((form, opens));
-        opens
+        self.behaviours[self.of_bare_form[form] as usize - 1].opens
     }
 
     #[inline]
