@@ -8,7 +8,6 @@ use std::cell::{Cell, RefCell};
 use gfxpatch_targets::machine::{Planned, VgprSet, size_of};
 use gfxpatch_targets::rules::Reads;
 
-use super::legality::Legality;
 use super::origin::Origin;
 use crate::ir::{Edit, EditMode, Edits};
 
@@ -16,7 +15,6 @@ type Question = (u64, usize);
 
 #[derive(Default)]
 pub(super) struct Stream {
-    pub legality: Legality,
     /// The instructions of the site at hand that the rules have yet to see. They see the last one now.
     pub pending: Vec<Planned>,
     /// Those that follow them, and that no rule changes any more, last first.

@@ -63,3 +63,11 @@ fn one_with_other_instructions_after_it_gets_its_own_wait() {
         patch_both_ways(&text.join("\n"));
     }
 }
+
+#[test]
+fn an_earlier_object_in_another_scheduling_mode_changes_nothing() {
+    let plain = "ds_load_addtid_b32 v1 offset:64";
+    let expert = format!("s_setreg_imm32_b32 hwreg(26, 0, 2), 2\n {plain}");
+    let waits = |text: &str| count(&patch_both_ways(text).after.code(), "s_wait_alu");
+    assert_eq!([plain, &expert, plain, &expert].map(waits), [0, 2, 0, 2]);
+}

@@ -1,14 +1,24 @@
 //! Finds the next instruction that uses one of some VGPRs.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gfxpatch_isa::Register;
+use gfxpatch_isa::{Isa, Register, WaveSize};
+use gfxpatch_memo::Memo;
 use gfxpatch_targets::machine::{Banks, VgprSet, for_each_vector};
 
 use crate::ir::{Function, Program, within};
 
 const LONGEST_TUPLE: u16 = 32;
+
+/// The question that some answers belong to.
+type Scope = (*const Isa, WaveSize, [u8; Banks::SIZE as usize]);
+
+thread_local! {
+    /// The variants of a kernel keep an address in the same VGPR, and share most instructions.
+    static KNOWN: Cell<Option<(Scope, Memo<bool>)>> = const { Cell::new(None) };
+}
 
 /// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
 #[derive(Default)]
@@ -57,14 +67,20 @@ fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
         let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
         *nearest = (gap as u8).min(*nearest);
     }
-    let mut found = Vec::new();
-    let mut visit = |address, _| {
-        let Some(instruction) = program.decode(function, address) else { return false };
-        let mut meets = instruction.is_indexed();
-        instruction.for_each_vector(|Register { index, count, .. }, _, _| {
-            meets |= gaps[usize::from(index % Banks::SIZE)] < count;
-        });
-        found.extend(meets.then_some(address));
+    let scope = (std::ptr::from_ref(program.machine.isa), function.wave, gaps);
+    let kept = KNOWN.try_with(Cell::take).ok().flatten().filter(|kept| kept.0 == scope);
+    let (mut known, mut found) = (kept.map_or_else(|| Memo::new(1 << 13), |it| it.1), Vec::new());
+    let mut visit = |address, key: Option<u128>| {
+        let work = || {
+            let instruction = program.decode(function, address)?;
+            let mut meets = instruction.is_indexed();
+            instruction.for_each_vector(|Register { index, count, .. }, _, _| {
+                meets |= gaps[usize::from(index % Banks::SIZE)] < count;
+            });
+            Some(meets)
+        };
+        let is_named = key.map_or_else(work, |key| known.get(key, work).copied()) == Some(true);
+        found.extend(is_named.then_some(address));
         false
     };
     let (text, mut start) = (&program.texts[function.text], function.start);
@@ -73,6 +89,8 @@ fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
         start = skipped.end;
     }
     text.find(start..function.end, false, visit);
+    // A thread that is ending has nowhere to keep it.
+    let _ = KNOWN.try_with(|kept| kept.set(Some((scope, known))));
     found
 }
 

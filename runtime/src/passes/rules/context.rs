@@ -6,6 +6,7 @@ use gfxpatch_isa::{Illegal, Instruction, OpcodeId, Value};
 use gfxpatch_targets::machine::{Banks, OperandAccessor, Planned, Reason, Sequence, SgprSet};
 use gfxpatch_targets::rules::{self, Context, Expected, Meets, Need, Reads, RuleBook, Verdict};
 
+use crate::passes::legality::first_illegal;
 use crate::passes::origin::{Held, Origin, Reliance};
 use crate::passes::scratch::Requester;
 use crate::passes::stream::Stream;
@@ -166,7 +167,7 @@ impl Context for Site<'_> {
     }
 
     fn reject_illegal(&self, replacement: &Sequence) -> Option<(Instruction, Illegal)> {
-        let fault = self.stream.legality.first_illegal(replacement, self.instruction())?;
+        let fault = first_illegal(replacement, self.instruction())?;
         if let Some(before) = self.held_before.get() {
             self.origin.held.replace(before.clone());
         }
