@@ -39,7 +39,7 @@ pub struct Span {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SpanKind {
-    /// The same instructions, but for the distances in branches and address builders.
+    /// The same instructions, but for the distances in branches and PC-relative addresses.
     Kept,
     /// A patch, the branch to one, or a longer form of a branch or constant.
     Replaced,

@@ -7,12 +7,12 @@ use gfxpatch_targets::machine::WORD;
 
 use super::within;
 
-/// Replaces whole instructions with words that do not depend on their own address. One that
-/// replaces nothing is an insertion, or else stands at a kernel's start and branches there land after it.
+/// Replaces whole instructions with words that do not depend on their own address. One that replaces
+/// nothing is an insertion or a kernel's prologue. Branches to a kernel land after its prologue.
 #[derive(Debug, Clone)]
 pub struct Edit {
     pub address: u64,
-    /// Whether it goes before an instruction that stays as it is. Branches there land on the insertion.
+    /// Whether it goes before an instruction that stays as it is, and takes the branches to that.
     pub is_insertion: bool,
     // One site is small, and a large library has millions of them.
     old_size: u16,

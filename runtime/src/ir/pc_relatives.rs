@@ -63,8 +63,8 @@ pub enum Part {
     High,
 }
 
-/// A PC-relative address's addition with its share of `distance`. It keeps its size unless `wide`, and is `None`
-/// if the constant does not fit then.
+/// One addition of a PC-relative address, with its part of `distance`. It keeps its size unless
+/// `wide`, and is `None` if the constant does not fit then.
 pub fn rebuild_step(step: &Step, distance: i64, wide: bool) -> Option<Instruction> {
     let shard = match step.part {
         Part::Whole => distance,

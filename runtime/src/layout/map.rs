@@ -92,8 +92,10 @@ impl<'p> GroupMap<'p> {
     /// replacement or of its insertion.
     pub fn start(&self, old: u64) -> u64 {
         match self.up_to(old) {
-            [.., lead, _] if lead.old == old && matches!(lead.content, Content::Inserted(_)) => {
-                self.start_of(lead)
+            [.., inserted, _]
+                if inserted.old == old && matches!(inserted.content, Content::Inserted(_)) =>
+            {
+                self.start_of(inserted)
             }
             all => self.follow(all.last(), old),
         }

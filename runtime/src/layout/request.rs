@@ -63,8 +63,8 @@ impl<'p> Request<'p> {
             wide: vec![false; program.pc_relatives.len()],
             evicted: vec![false; program.groups.len()],
         };
-        // A longer constant changes the layout, which may overflow others. So the second lesson is
-        // to widen all that can be.
+        // A longer constant changes the layout, which may overflow others. So the second round
+        // widens all that can be.
         for widens_all in [false, true] {
             match self.attempt(&relaxation) {
                 Err(Shortfall::Narrow(_)) if widens_all => {

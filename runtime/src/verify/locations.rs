@@ -13,7 +13,7 @@ pub struct Span {
     pub old: u64,
     pub new: u64,
     /// How many bytes were inserted just before: a prologue or an island.
-    pub lead: u64,
+    pub inserted: u64,
     /// How many of those bytes are a cure, on which branches land.
     pub cure: u64,
 }
@@ -103,7 +103,7 @@ impl<'p> Locations<'p> {
     /// The same, but before anything that was inserted there.
     pub fn boundary_in(&self, function: usize, old: u64) -> u64 {
         let span = self.span(function, old);
-        if span.old == old { span.new - span.lead } else { span.new + (old - span.old) }
+        if span.old == old { span.new - span.inserted } else { span.new + (old - span.old) }
     }
 
     pub fn start(&self, old: u64) -> u64 {

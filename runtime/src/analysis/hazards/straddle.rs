@@ -84,7 +84,7 @@ impl Dataflow {
         None
     }
 
-    /// Takes a trail back over one step.
+    /// Takes a search back over one step.
     fn look(
         &self,
         window: &Window,

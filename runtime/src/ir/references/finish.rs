@@ -91,7 +91,7 @@ impl References {
                 is_loaded || is_nameless && !ends_as_code(program, function, function.start);
             // Any instruction of an opaque function may lead on to the others of its group.
             let may_run =
-                self.doubtful.contains(&index) || program.groups[function.group].is_opaque;
+                self.code_or_data.contains(&index) || program.groups[function.group].is_opaque;
             program.functions[index].unreached = match (may_be_data, may_run) {
                 (true, true) => Unreached::CodeOrData,
                 (true, false) => Unreached::Data,
@@ -206,7 +206,7 @@ impl References {
                 {
                     program.possible_entries.push(target);
                 }
-                self.doubt(program, index, target);
+                self.mark_code_or_data(program, index, target);
                 if program.has_pointer_jump && program.functions[index].kind != Kind::Data {
                     make_opaque(program, index);
                 }

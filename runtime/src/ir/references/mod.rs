@@ -82,7 +82,7 @@ pub struct References {
     /// The starts of each [`Reference::LoadBlock`]. They count once all labels are known.
     loaded_blocks: BTreeSet<u64>,
     /// The functions that hold words of which it is not known whether they run.
-    doubtful: BTreeSet<usize>,
+    code_or_data: BTreeSet<usize>,
     /// The functions that read the PC, or call, in code to which no path is known.
     pub unread: BTreeSet<usize>,
     /// The references that count only if the rest of the object shows that they may.
@@ -218,13 +218,13 @@ impl References {
         program.pin(index, LOADED_FROM);
     }
 
-    fn doubt(&mut self, program: &mut Program, index: usize, address: u64) {
+    fn mark_code_or_data(&mut self, program: &mut Program, index: usize, address: u64) {
         // A table that starts with zeros seems to start in the padding before it.
         let in_padding = address >= program.functions[index].end;
         let next = program.functions.get(index + 1);
         let is_next = in_padding && next.is_some_and(|next| next.kind == Kind::Unnamed);
         for index in index..=index + usize::from(is_next) {
-            self.doubtful.insert(index);
+            self.code_or_data.insert(index);
             self.mark_loaded(program, index);
         }
     }

@@ -75,8 +75,8 @@ impl<'p> Walk<'_, 'p> {
         self.replacement(edit, None)
     }
 
-    /// Walks from the first instruction to the last. `lead` bytes were inserted before the first.
-    pub fn body(&mut self, lead: u64) -> Result<(), Error> {
+    /// Walks from the first instruction to the last. `inserted` bytes were inserted before the first.
+    pub fn body(&mut self, inserted: u64) -> Result<(), Error> {
         let (program, function, edits) = (self.case.old, self.function, &self.expansion.edits);
         // Trampolines may take the place of reserved room, which nothing reaches.
         let end = if self.is_apart { function.spare_start } else { function.end };
@@ -93,7 +93,7 @@ impl<'p> Walk<'_, 'p> {
             .filter_map(|control| Some((control, control.target()?)))
             .peekable();
 
-        self.locations.spans.push(Span { old: self.old, new: self.new, lead, cure: 0 });
+        self.locations.spans.push(Span { old: self.old, new: self.new, inserted, cure: 0 });
         // A descriptor among the code is proved apart.
         let skipped = Descriptor::SIZE as u64;
         if function.kind == Kind::Data
@@ -107,8 +107,8 @@ impl<'p> Walk<'_, 'p> {
             if let Some(cure) = edits.next_if(|edit| edit.is_insertion && edit.address <= old) {
                 self.edit(cure)?;
                 let before = self.locations.spans.last().filter(|span| span.old == old);
-                let lead = before.map_or(0, |span| span.lead) + cure.size();
-                self.locations.spans.push(Span { old, new: self.new, lead, cure: cure.size() });
+                let inserted = before.map_or(0, |span| span.inserted) + cure.size();
+                self.locations.spans.push(Span { old, new: self.new, inserted, cure: cure.size() });
             }
             let step = steps.next_if(|step| step.address <= old);
             let control = controls.next_if(|(control, _)| control.address <= old);
@@ -129,7 +129,12 @@ impl<'p> Walk<'_, 'p> {
             }
             let is_in_step = |last: &Span| last.new + (self.old - last.old) == self.new;
             if !self.locations.spans.last().is_some_and(is_in_step) {
-                self.locations.spans.push(Span { old: self.old, new: self.new, lead: 0, cure: 0 });
+                self.locations.spans.push(Span {
+                    old: self.old,
+                    new: self.new,
+                    inserted: 0,
+                    cure: 0,
+                });
             }
         }
         Ok(())
@@ -177,7 +182,7 @@ impl<'p> Walk<'_, 'p> {
         self.findings.hops.extend(hops);
         self.record(0, start..end, Some("an island for branches that are out of reach"));
         self.new = end;
-        self.locations.spans.push(Span { old: self.old, new: end, lead: end - start, cure: 0 });
+        self.locations.spans.push(Span { old: self.old, new: end, inserted: end - start, cure: 0 });
         true
     }
 

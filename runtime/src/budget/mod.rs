@@ -1,5 +1,7 @@
 //! Shares cores and memory between pieces of work that nest.
 
+mod pool;
+
 use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -8,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use self::pool::Pool;
 
 thread_local! {
     /// Whether this thread is in the middle of some items of [`Budget::map`].
@@ -20,8 +22,7 @@ thread_local! {
 #[derive(Debug)]
 pub struct Budget {
     threads: usize,
-    /// Its threads start with the first work for them.
-    pool: OnceLock<Option<ThreadPool>>,
+    pool: OnceLock<Option<Pool>>,
     working: AtomicUsize,
     memory: usize,
     reserved: Mutex<usize>,
@@ -61,10 +62,11 @@ impl Budget {
     /// Does `work` for each item, on the threads that are spare or become so, and gives the results
     /// in the items' order. `work` may call it again.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let start = || ThreadPoolBuilder::new().num_threads(self.threads).build().ok();
         let helpers = self.threads.min(items.len());
-        let Some(pool) = (helpers > 1).then(|| self.pool.get_or_init(start).as_ref()).flatten()
-        else {
+        let pool =
+            (helpers > 1).then(|| self.pool.get_or_init(|| Pool::new(self.threads)).as_ref());
+        let wanted = self.working.load(SeqCst) + helpers;
+        let Some(pool) = pool.flatten().and_then(|pool| pool.with_threads(wanted)) else {
             return items.iter().map(work).collect();
         };
         let (rest, results) = (Mutex::new(items.iter().enumerate()), Mutex::new(Vec::new()));
