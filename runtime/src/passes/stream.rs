@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use gfxpatch_isa::FormId;
 use gfxpatch_targets::machine::{Planned, VgprSet, size_of};
 use gfxpatch_targets::rules::Reads;
 
@@ -26,6 +27,8 @@ pub(super) struct Stream {
     first_edit: usize,
     mode: EditMode,
     pub run: RefCell<Run>,
+    /// Pairs of forms of which the second needs no waits that the first does not.
+    pub alike_forms: Vec<(FormId, FormId)>,
     /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
     pub opening: Cell<Option<(Question, Option<u64>)>>,
 }

@@ -1,7 +1,7 @@
 //! The windows of a target, sorted into masks so that a step can deal with all of them at once.
 
 use gfxpatch_isa::Access;
-use gfxpatch_targets::timing::{Calls, Classes, Place, Timing, Touch, Window, mask_of};
+use gfxpatch_targets::timing::{Classes, Place, Timing, Touch, Window, mask_of};
 
 use super::cells::{Use, cell, is_about};
 
@@ -80,8 +80,6 @@ pub struct Masks {
     pub borrowing: u64,
     /// Those without which others do not open.
     pub gates: u64,
-    /// The gates that outlast calls, as the expert scheduling mode does.
-    pub modes: u64,
     /// For each window, those that do not open without it.
     pub behind: Vec<u64>,
 }
@@ -104,7 +102,6 @@ impl Masks {
             by_halves: mask_of(windows, |window| window.by_halves),
             borrowing: mask_of(windows, |window| window.only_held_by.is_some()),
             gates,
-            modes: gates & mask_of(windows, |window| window.calls == Calls::Kept),
             behind: (0..windows.len()).map(behind).collect(),
         }
     }

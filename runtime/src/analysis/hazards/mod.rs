@@ -23,5 +23,5 @@ mod survey;
 mod tracker;
 
 pub use find::Finder;
-pub use patch::with_waits;
+pub use patch::{opened_in_modes, with_waits};
 pub use survey::{Found, Remedy};

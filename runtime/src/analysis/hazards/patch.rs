@@ -6,7 +6,7 @@
 use gfxpatch_isa::Instruction;
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::machine::{Planned, Reason, Sequence};
-use gfxpatch_targets::timing::{Cure, Timing};
+use gfxpatch_targets::timing::{Calls, Cure, Timing, Window, mask_of};
 
 use super::cure::Site;
 use super::dataflow::Dataflow;
@@ -17,25 +17,29 @@ use crate::analysis::Analysis;
 /// The address of a site, and its instruction.
 type Original<'o> = (u64, &'o Instruction);
 
+/// Whether a window opens only in some mode, which is a gate that outlasts calls.
+fn is_in_mode(timing: &Timing, window: &Window) -> bool {
+    window.gate().is_some_and(|gate| timing.windows[gate].calls == Calls::Kept)
+}
+
+/// Those of such windows that an instruction of this one's form may open.
+pub fn opened_in_modes(timing: &Timing, instruction: &Instruction) -> u64 {
+    let classes = timing.classes_of(&instruction.without_operands());
+    let may_open = |window: &Window| window.first.is_some_and(|first| first & classes != 0);
+    mask_of(timing.windows, |window| is_in_mode(timing, window) && may_open(window))
+}
+
 /// A `patch`, which is listed last first, in order and with its waits. `None` if it lacks none.
 pub fn with_waits(
     timing: &'static Timing,
     analysis: &Analysis,
     original: Original,
     patch: &[Planned],
-    has_scratch: bool,
 ) -> Result<Option<Vec<Planned>>, Reason> {
     Dataflow::with(timing, |dataflow| {
-        let (modes, masks) = (dataflow.pool.masks.modes, &dataflow.pool.masks);
-        let windows = positions(modes).fold(0, |all, gate| all | masks.behind[gate]);
-        let own = dataflow.pool.opened_by(original.1) & windows;
-        let is_alike = |item: &Planned| {
-            [0, own].contains(&(dataflow.pool.opened_by(&item.instruction) & windows))
-        };
-        // The program has waited for such instructions on its own registers.
-        if !has_scratch && patch.iter().all(is_alike) {
-            return Ok(None);
-        }
+        let windows = mask_of(timing.windows, |window| is_in_mode(timing, window));
+        let gates = positions(windows).filter_map(|index| timing.windows[index].gate());
+        let modes = gates.fold(0, |all, gate| all | 1 << gate);
         dataflow.reader.clear_if_large(&mut dataflow.pool);
         dataflow.tracker.enable(modes | windows);
         let (start, mut code) = (all_open(timing, modes, OUTSIDE), Vec::new());

@@ -47,8 +47,6 @@ pub struct Pool {
     by_classes: HashMap<Classes, u32>,
     /// The behaviour that each form had last, which is nearly always the one that it has next.
     by_form: Vec<u32>,
-    /// One more than the behaviour of each form without operands, or 0 until it is asked for.
-    of_bare_form: Vec<u32>,
     uses: Vec<Use>,
     /// Counters and counts.
     waits: Vec<(u8, u8)>,
@@ -57,17 +55,8 @@ pub struct Pool {
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
         let (behaviours, by_classes, uses, waits) = Default::default();
-        let [by_form, of_bare_form] = [(); 2].map(|()| vec![0; timing.isa.forms.len()]);
-        Self {
-            timing,
-            masks: Masks::new(timing),
-            behaviours,
-            by_classes,
-            by_form,
-            of_bare_form,
-            uses,
-            waits,
-        }
+        let by_form = vec![0; timing.isa.forms.len()];
+        Self { timing, masks: Masks::new(timing), behaviours, by_classes, by_form, uses, waits }
     }
 
     /// How many uses it holds.
@@ -94,16 +83,6 @@ impl Pool {
     #[inline]
     pub fn waits(&self, step: &Step) -> &[(u8, u8)] {
         &self.waits[step.first_wait as usize..][..step.waits.into()]
-    }
-
-    /// The windows of which an instruction of this one's form may be the first.
-    #[inline]
-    pub fn opened_by(&mut self, instruction: &Instruction) -> u64 {
-        let form = usize::from(instruction.form().0);
-        if self.of_bare_form[form] == 0 {
-            self.of_bare_form[form] = 1 + self.behaviour_of(&instruction.without_operands());
-        }
-        self.behaviours[self.of_bare_form[form] as usize - 1].opens
     }
 
     #[inline]

@@ -73,9 +73,16 @@ impl Walk<'_> {
                 continue;
             };
             labels.extend(own.contains(&Use::Branch).then_some(address.value));
-            // A PC that served to build an address is not meant for other code, but may be seen there.
+            // What served to build another address may be seen by other code. If it was built itself,
+            // a jump through a pointer may go there.
             let base = self.values.addresses[from];
-            if base.class != Class::Data && !matches!(base.origin, Origin::Sum(_)) {
+            if base.class != Class::Data {
+                if matches!(base.origin, Origin::Sum(_))
+                    && uses[from as usize].contains(&Use::LeftOver)
+                {
+                    let left = Reference::LeftOver { is_called: true };
+                    self.outcome.references.push((base.value, left));
+                }
                 let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
                 left.for_each(|usage| *usage = Use::Arithmetic);
             }
