@@ -30,6 +30,7 @@ fn programs_with_rare_shapes_pass_it_too() {
         (87016, "an indexed load from the words after a call, in an opaque function"),
         (89554, "a callee that jumps through a table of its own"),
         (92583, "a call from code that only a computed jump leads to"),
+        (93581, "the address of a jump table, which stays in lanes"),
         (8006852, "an address that is the base of a jump, and stays in a register"),
     ];
     for (seed, shape) in rare {

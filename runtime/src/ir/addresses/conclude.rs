@@ -77,8 +77,11 @@ impl Walk<'_> {
             // a jump through a pointer may go there.
             let base = self.values.addresses[from];
             if base.class != Class::Data {
+                let own = &uses[from as usize];
+                let is_table = own.iter().any(|usage| matches!(usage, Use::Load(..)));
                 if matches!(base.origin, Origin::Sum(_))
-                    && uses[from as usize].contains(&Use::LeftOver)
+                    && own.contains(&Use::LeftOver)
+                    && !is_table
                 {
                     let left = Reference::LeftOver { is_called: true };
                     self.outcome.references.push((base.value, left));
