@@ -129,13 +129,13 @@ impl Rewriter {
         let deliver = |report, image: Image| deliver(report, &Output { image, budget });
         let target = Target::of(input)?;
         let mut report = Report::new(target);
-        let chosen = target.book.map(|book| (book, self.selection(target, book)));
-        let Some((book, selection)) = chosen.filter(|(_, selection)| selection.enabled != 0) else {
+        let chosen = target.book.map(|book| self.selection(target, book));
+        let Some(selection) = chosen.filter(|selection| selection.enabled != 0) else {
             return Ok(deliver(report, Image::of(input)));
         };
         report.rules_apply = true;
-        let (tags, records_addresses) = (selection.tags(target), self.records_addresses);
-        Pipeline { budget, book, selection, tags, records_addresses }.run(input, report, deliver)
+        let records_addresses = self.records_addresses;
+        Pipeline { budget, selection, records_addresses }.run(input, report, deliver)
     }
 
     /// Whether any chosen rule applies to code for this target.
@@ -143,27 +143,17 @@ impl Rewriter {
         target.book.is_some_and(|book| self.selection(target, book).enabled != 0)
     }
 
-    pub(crate) fn selection(&self, target: &Target, book: &RuleBook) -> Selection {
-        let named = |names: &[&str]| {
-            let (mut mask, mut singles) = (0, 0);
-            for &name in names {
-                match target.rule_sets().iter().find(|set| set.name == name) {
-                    Some(set) => mask |= set.mask,
-                    None => {
-                        singles |= book
-                            .rules
-                            .iter()
-                            .position(|rule| rule.name == name)
-                            .map_or(0, |at| 1 << at)
-                    }
-                }
-            }
-            mask | singles & target.rules_of(|_| true)
+    pub(crate) fn selection(&self, target: &Target, book: &'static RuleBook) -> Selection {
+        let mask_of = |name: &&str| {
+            let set = target.rule_sets().iter().find(|set| set.name == *name).map(|set| set.mask);
+            let rule = || book.rules.iter().position(|rule| rule.name == *name).map(|at| 1 << at);
+            set.or_else(rule).unwrap_or(0) & target.rules_of(|_| true)
         };
+        let named = |names: &[&str]| names.iter().map(mask_of).fold(0, |all, mask| all | mask);
         let enabled =
             self.rules.as_deref().map_or_else(|| target.rules_of(|set| set.is_default), named);
         let Self { records_patches, forbids_spills, .. } = *self;
-        Selection { enabled, allowed: named(&self.allowed), records_patches, forbids_spills }
+        Selection { book, enabled, allowed: named(&self.allowed), records_patches, forbids_spills }
     }
 }
 

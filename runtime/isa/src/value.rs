@@ -3,10 +3,11 @@
 use crate::Bits;
 
 /// The number of lanes in a wave, which decides the width of lane masks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Deserialize))]
 pub enum WaveSize {
     /// A lane mask takes one scalar register.
+    #[default]
     Wave32,
     /// A lane mask takes two.
     Wave64,

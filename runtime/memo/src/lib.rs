@@ -4,6 +4,10 @@
 //! The answers lie in the order of their first use, so code that repeats reads them in a row, and
 //! no memory is touched before it is needed.
 
+mod kept;
+
+pub use kept::{Kept, with_kept};
+
 /// A slot holds the position of an entry in these bits, and some of its key's hash above them.
 const POSITION: u32 = (1 << 18) - 1;
 const EMPTY: u32 = u32::MAX;

@@ -62,6 +62,13 @@ impl<'a> Metadata<'a> {
         decode::read_str_from_slice(self.0).ok().map(|(text, _)| text)
     }
 
+    /// The same, whether or not it is UTF-8.
+    #[doc(hidden)]
+    pub fn bytes(self) -> Option<&'a [u8]> {
+        let mut rest = self.0;
+        decode::read_str_len(&mut rest).ok().map(|_| rest)
+    }
+
     /// The number that it is, unless that is negative.
     pub fn integer(self) -> Option<u64> {
         decode::read_int(&mut { self.0 }).ok()

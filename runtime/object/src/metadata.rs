@@ -8,7 +8,7 @@ use object::read::elf::SectionHeader;
 use rmp::{Marker, decode};
 
 use super::{CodeObject, LE};
-use crate::Error;
+use crate::{Error, Metadata};
 
 const OWNER: &[u8] = b"AMDGPU";
 /// `NT_AMDGPU_METADATA`.
@@ -24,36 +24,14 @@ pub const PRIVATE_SIZE: &str = ".private_segment_fixed_size";
 pub const WORKGROUP_SIZE: &str = ".max_flat_workgroup_size";
 pub const CLUSTER_DIMENSIONS: &str = ".cluster_dims";
 
-/// One encoded value, borrowed from the file.
-#[derive(Clone, Copy)]
-pub struct Encoded<'a>(pub &'a [u8]);
-
-impl<'a> Encoded<'a> {
-    pub fn text(self) -> Option<&'a [u8]> {
-        let mut rest = self.0;
-        decode::read_str_len(&mut rest).ok().map(|_| rest)
-    }
-
-    /// The product of a list of dimensions. Zero stands only for a list of zeros.
-    pub fn product(self) -> Option<u64> {
-        let mut rest = self.0;
-        let count = decode::read_array_len(&mut rest).ok()?;
-        let sizes =
-            (0..count).map(|_| decode::read_int(&mut rest).ok()).collect::<Option<Vec<u64>>>()?;
-        let product = sizes.iter().try_fold(1, |product: u64, &size| product.checked_mul(size))?;
-        (product > 0 || sizes.iter().all(|&size| size == 0)).then_some(product)
-    }
-
-    pub fn integer(self) -> Option<u64> {
-        decode::read_int(&mut { self.0 }).ok()
-    }
-}
+/// The workgroup size that the runtime allows where the metadata states none.
+pub const LARGEST_WORKGROUP: u64 = 1024;
 
 /// Calls `visit` with the values that each kernel has for `keys`.
 pub fn for_each_kernel<'a, const N: usize>(
     object: &CodeObject<'a>,
     keys: [&str; N],
-    mut visit: impl FnMut([Option<Encoded<'a>>; N]) -> Result<(), Error>,
+    mut visit: impl FnMut([Option<Metadata<'a>>; N]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     notes(object)?.into_iter().try_for_each(|note| Reader(note).kernels(keys, &mut visit))
 }
@@ -89,7 +67,7 @@ impl<'a> Reader<'a> {
     fn kernels<const N: usize>(
         &mut self,
         keys: [&str; N],
-        visit: &mut impl FnMut([Option<Encoded<'a>>; N]) -> Result<(), Error>,
+        visit: &mut impl FnMut([Option<Metadata<'a>>; N]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let cut = || invalid(());
         for _ in 0..decode::read_map_len(&mut self.0).map_err(invalid)? {
@@ -124,14 +102,14 @@ impl<'a> Reader<'a> {
                 let whole = self.take(1 + usize::from(marker - SHORT.start()))?;
                 Some(whole.0.get(1..))
             }
-            _ => Some(self.value()?.text()),
+            _ => Some(self.value()?.bytes()),
         }
     }
 
     /// Most of a note is lists of arguments, which the kernels of one template repeat. No value is
     /// the start of another, so bytes that start with a known list hold just that.
     #[inline(always)]
-    fn repeating_value(&mut self, lists: &mut [Option<&'a [u8]>]) -> Option<Encoded<'a>> {
+    fn repeating_value(&mut self, lists: &mut [Option<&'a [u8]>]) -> Option<Metadata<'a>> {
         let marker = *self.0.first()?;
         if let (size @ 1.., 0) = SIZES[usize::from(marker)] {
             return self.take(size.into());
@@ -151,7 +129,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self) -> Option<Encoded<'a>> {
+    fn value(&mut self) -> Option<Metadata<'a>> {
         match self.0.first().map(|&marker| SIZES[usize::from(marker)]) {
             Some((size @ 1.., 0)) => self.take(size.into()),
             _ => self.take(length_of(self.0)?),
@@ -159,8 +137,8 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn take(&mut self, length: usize) -> Option<Encoded<'a>> {
-        self.0.split_off(..length).map(Encoded)
+    fn take(&mut self, length: usize) -> Option<Metadata<'a>> {
+        self.0.split_off(..length).map(Metadata)
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use gfxpatch_isa::{Value, WaveSize};
-use gfxpatch_object::metadata::{self, Encoded};
-use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
+use gfxpatch_object::{Metadata, MetadataValue, metadata};
+use gfxpatch_targets::machine::{Banks, SgprSet};
 use gfxpatch_targets::operands::{count, is_vector, number};
 
 use super::vgprs::Named;
@@ -13,9 +13,6 @@ use super::{Analysis, ModuleAnalyses};
 use crate::Target;
 use crate::budget::Budget;
 use crate::ir::{Function, Kind, within};
-
-/// Without metadata, a workgroup may be as large as the runtime allows.
-pub const LARGEST_WORKGROUP: u64 = 1024;
 
 /// What patches need from the kernels that run them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -28,12 +25,11 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn max(self, other: Self) -> Self {
-        Self {
-            sgprs: self.sgprs.max(other.sgprs),
-            vgprs: self.vgprs.max(other.vgprs),
-            private: self.private.max(other.private),
-        }
+    /// Makes `total` cover this too.
+    pub fn raise(self, total: &mut Self) {
+        total.sgprs = total.sgprs.max(self.sgprs);
+        total.vgprs = total.vgprs.max(self.vgprs);
+        total.private = total.private.max(self.private);
     }
 }
 
@@ -62,10 +58,18 @@ impl Allocation {
 }
 
 /// What the metadata says of how a kernel is launched.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Launch {
     workgroup: Option<u64>,
     cluster: Option<u64>,
+}
+
+/// The product of a list of dimensions. Zero stands only for a list of zeros.
+fn product(list: Metadata) -> Option<u64> {
+    let sizes = list.items().map(Metadata::integer).collect::<Option<Vec<_>>>()?;
+    let product = sizes.iter().try_fold(1, |product: u64, &size| product.checked_mul(size))?;
+    let is_plain = product > 0 || sizes.iter().all(|&size| size == 0);
+    (is_plain && list.value() == MetadataValue::List).then_some(product)
 }
 
 impl<'p> ModuleAnalyses<'p> {
@@ -74,23 +78,16 @@ impl<'p> ModuleAnalyses<'p> {
         let launches = self.launches.get_or_init(|| {
             let mut launches = HashMap::new();
             let keys = [metadata::SYMBOL, metadata::WORKGROUP_SIZE, metadata::CLUSTER_DIMENSIONS];
-            let read = metadata::for_each_kernel(
-                self.program.object,
-                keys,
-                |[symbol, workgroup, cluster]| {
-                    let launch = Launch {
-                        workgroup: workgroup.and_then(Encoded::integer),
-                        cluster: cluster.and_then(Encoded::product),
-                    };
-                    let known = launches
-                        .entry(symbol.and_then(Encoded::text).unwrap_or_default())
-                        .or_insert(launch);
-                    if (known.workgroup, known.cluster) != (launch.workgroup, launch.cluster) {
-                        *known = Launch::default();
-                    }
-                    Ok(())
-                },
-            );
+            let add = |[symbol, workgroup, cluster]: [Option<Metadata<'p>>; 3]| {
+                let (workgroup, cluster) =
+                    (workgroup.and_then(Metadata::integer), cluster.and_then(product));
+                let (launch, name) =
+                    (Launch { workgroup, cluster }, symbol.and_then(Metadata::bytes));
+                let known = launches.entry(name.unwrap_or_default()).or_insert(launch);
+                *known = if *known == launch { launch } else { Launch::default() };
+                Ok(())
+            };
+            let read = metadata::for_each_kernel(self.program.object, keys, add);
             let launches = read.map(|()| launches).unwrap_or_default();
             let descriptors = self.program.object.descriptors.iter();
             descriptors.map(|found| launches.get(found.name).copied().unwrap_or_default()).collect()
@@ -112,7 +109,7 @@ impl<'p> ModuleAnalyses<'p> {
             let fields = &machine.descriptor;
             let file = processor.map_or(machine.vgpr_file(wave), |it| it.vgpr_file(wave));
             let allocated = file.allocated(descriptor.get(fields.vector_blocks));
-            let workgroup = self.launch(index).workgroup.unwrap_or(LARGEST_WORKGROUP);
+            let workgroup = self.launch(index).workgroup.unwrap_or(metadata::LARGEST_WORKGROUP);
             let private_end = (descriptor.get(fields.dynamic_stack) == 0)
                 .then(|| descriptor.get(fields.private_size));
             if fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
@@ -132,36 +129,26 @@ impl<'p> ModuleAnalyses<'p> {
     }
 
     /// The most VGPRs that a kernel can have.
-    pub fn most_vgprs(&self, kernel: &Function) -> Option<u16> {
-        let (object, machine) = (self.program.object, self.program.machine);
-        let own = &object.descriptors
-            [within(&object.descriptors, kernel.start..kernel.start + 1, |it| it.entry())];
-        let allocations = own.iter().map(|descriptor| {
-            let (fields, file) = (&machine.descriptor, machine.vgpr_file(kernel.wave));
-            match fields.dynamic_vectors.is_some_and(|field| descriptor.get(field) == 1) {
-                true => Banks::REGISTERS,
-                false => file.allocated(descriptor.get(fields.vector_blocks)),
-            }
-        });
-        allocations.max()
+    pub fn most_vgprs(&self, kernel: &'p Function) -> Option<u16> {
+        Some(self.allocation_of([kernel].into_iter())?.most_allocated)
     }
 
     /// The groups that call or can be called. One wave may run any of them.
     pub fn sharing(&'p self) -> impl Iterator<Item = Analysis<'p>> {
-        self.groups().filter(|analysis| !analysis.stands_alone())
+        self.program.groups.iter().map(|it| self.analyse(it)).filter(|it| !it.stands_alone())
     }
 
     /// The SGPRs that those groups name. It takes a pass over them all, so one who will
     /// need it can have that done ahead, on more threads.
     pub fn survey_sgprs(&'p self, budget: &Budget) -> SgprSet {
-        let survey = |shard: &Range<usize>| {
-            let groups = self.program.groups[shard.clone()].iter().map(|group| self.analyse(group));
+        let survey = |shard: Range<usize>| {
+            let groups = self.program.groups[shard].iter().map(|group| self.analyse(group));
             let sharing = groups.filter(|analysis| !analysis.stands_alone());
             sharing.fold(SgprSet::NONE, |named, analysis| named | analysis.named_sgprs())
         };
-        *self.shared_sgprs.get_or_init(|| {
-            budget.joined(&self.program.shards(budget), survey, |named, more| *named |= more)
-        })
+        *self
+            .shared_sgprs
+            .get_or_init(|| self.program.in_shards(budget, survey, |all, it| *all |= it))
     }
 
     /// The kernels that may reach a device function.
@@ -215,15 +202,15 @@ impl<'p> Analysis<'p> {
         }
         self.module.shared_vectors.get_or_init(|| {
             // A callee outside the object may take arguments and give results that nothing here names.
-            let (passed, is_partial) = (self.program.machine.vgprs.results, false);
-            let registers = if self.program.has_pointer_jump { passed } else { VgprSet::NONE };
-            self.module.sharing().fold(Named { registers, is_partial }, |all, analysis| {
-                let named = analysis.named_vgprs();
-                Named {
-                    registers: all.registers.or(&named.registers),
-                    is_partial: all.is_partial || named.is_partial,
-                }
-            })
+            let mut all = Named::default();
+            if self.program.has_pointer_jump {
+                all.registers = self.program.machine.vgprs.results;
+            }
+            for analysis in self.module.sharing() {
+                all.registers = all.registers.or(&analysis.named_vgprs().registers);
+                all.is_partial |= analysis.named_vgprs().is_partial;
+            }
+            all
         })
     }
 

@@ -95,8 +95,7 @@ impl Analysis<'_> {
     fn has_one_bank(&self) -> bool {
         let program = self.program;
         let selects = |&(address, _): &(u64, Role)| {
-            let function = program.function_at(address).map(|index| &program.functions[index]);
-            let role = function.and_then(|it| program.role(&program.decode(it, address)?));
+            let role = program.decode_at(address).and_then(|it| program.role(&it));
             role.and_then(|role| Banks::set_by(role)?.mode()).is_some_and(|mode| mode != 0)
         };
         match self.allocation() {
@@ -145,9 +144,7 @@ impl Analysis<'_> {
         if self.group.is_opaque && self.switches_banks() {
             return vec![Some(Banks::OPEN); plain.blocks.len()];
         }
-        let copied = plain.with_subroutines_copied(self.program.edges_in(self.group));
-        let cfg = copied.as_ref().map_or(plain, |copied| &copied.0);
-        let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
+        let cfg = plain.with_subroutines_copied(self.program.edges_in(self.group));
         let entries = self.entries().map(|(address, is_kernel)| {
             let banks = if is_kernel { Some(Banks::ZERO) } else { calls().at_entry(self, address) };
             (plain.block_at(address), banks)
@@ -156,7 +153,7 @@ impl Analysis<'_> {
         let entries = entries.chain(opaque.map(|block| (block, Some(calls().anywhere))));
         let join = |a: Option<Banks>, b| a.into_iter().chain(b).reduce(Banks::join);
         let transfer = |index: usize, before: Option<Banks>| {
-            let after = before.map(|before| set_last[original(index)].unwrap_or(before));
+            let after = before.map(|before| set_last[cfg.original(index)].unwrap_or(before));
             let BasicBlock { control, next, leaves, .. } = cfg.blocks[index];
             let Some(call) = control.filter(|it| it.is_call() && (leaves || next.is_some())) else {
                 return [after; 2];
@@ -167,7 +164,7 @@ impl Analysis<'_> {
         };
         let mut all = vec![None; plain.blocks.len()];
         for (index, banks) in cfg.forward(entries, transfer, join).into_iter().enumerate() {
-            all[original(index)] = join(all[original(index)], banks.flatten());
+            all[cfg.original(index)] = join(all[cfg.original(index)], banks.flatten());
         }
         all
     }

@@ -7,23 +7,24 @@ pub mod hazards;
 mod liveness;
 mod reading;
 mod scratch;
+mod sgprs;
 mod vgprs;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+pub use allocation::Demand;
 use allocation::{Allocation, Launch};
-pub use allocation::{Demand, LARGEST_WORKGROUP};
 use bank_calls::BankCalls;
-use gfxpatch_isa::Instruction;
 use gfxpatch_targets::machine::{Role, SgprSet};
 use liveness::Liveness;
 pub use reading::read_program;
 pub use scratch::{Lanes, Scratch, span};
-use vgprs::{Named, VgprLiveness};
+use sgprs::SgprEffect;
+use vgprs::{Named, VgprEffect};
 
-use crate::ir::{BasicBlock, Cfg, Function, FunctionGroup, Kind, Program, within};
+use crate::ir::{BasicBlock, Cfg, Function, FunctionGroup, Kind, Program, slice_in, within};
 
 /// What holds across all the groups of a program.
 pub struct ModuleAnalyses<'p> {
@@ -75,41 +76,33 @@ impl<'p> ModuleAnalyses<'p> {
             may_be_in_expert_mode: OnceCell::new(),
             allocation: OnceCell::new(),
             banks: OnceCell::new(),
-            liveness: OnceCell::new(),
+            sgpr_liveness: OnceCell::new(),
             named_sgprs: OnceCell::new(),
             named_vgprs: OnceCell::new(),
-            vgpr_ends: OnceCell::new(),
             vgpr_liveness: OnceCell::new(),
         }
     }
 
-    fn groups(&'p self) -> impl Iterator<Item = Analysis<'p>> {
-        self.program.groups.iter().map(|group| self.analyse(group))
-    }
-
     /// What each kernel must provide, by its entry, given what patches need in some groups.
-    pub fn demands_by_kernel<'d>(
+    pub fn demands_by_kernel(
         &'p self,
-        by_group: impl Iterator<Item = &'d (usize, Demand)>,
+        by_group: impl Iterator<Item = (usize, Demand)>,
     ) -> HashMap<u64, Demand> {
-        let mut merged = std::collections::BTreeMap::<usize, Demand>::new();
-        by_group.for_each(|&(group, demand)| {
-            _ = merged.entry(group).and_modify(|known| *known = known.max(demand)).or_insert(demand)
-        });
+        let mut merged = HashMap::new();
+        for (group, demand) in by_group.filter(|it| it.1 != Demand::default()) {
+            demand.raise(merged.entry(group).or_default());
+        }
         let (mut by_kernel, mut shared) = (HashMap::new(), Demand::default());
         for (group, demand) in merged {
             let analysis = self.analyse(&self.program.groups[group]);
             if analysis.is_entered_as_kernel() {
                 by_kernel.extend(analysis.kernels().map(|kernel| (kernel.start, demand)));
             } else if analysis.allocation().is_some() {
-                shared = shared.max(demand);
+                demand.raise(&mut shared);
             }
         }
         if shared != Demand::default() {
-            for kernel in self.callers() {
-                let known = by_kernel.entry(kernel.start).or_default();
-                *known = shared.max(*known);
-            }
+            self.callers().for_each(|it| shared.raise(by_kernel.entry(it.start).or_default()));
         }
         by_kernel
     }
@@ -137,11 +130,10 @@ pub struct Analysis<'p> {
     may_be_in_expert_mode: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
     banks: OnceCell<banks::Timeline>,
-    liveness: OnceCell<Liveness>,
+    sgpr_liveness: OnceCell<Liveness<SgprEffect>>,
     named_sgprs: OnceCell<SgprSet>,
     named_vgprs: OnceCell<Box<Named>>,
-    vgpr_ends: OnceCell<Vec<u16>>,
-    vgpr_liveness: OnceCell<VgprLiveness>,
+    vgpr_liveness: OnceCell<Box<Liveness<VgprEffect>>>,
 }
 
 impl<'p> Analysis<'p> {
@@ -165,8 +157,7 @@ impl<'p> Analysis<'p> {
     /// Where execution can enter, and whether it then starts a kernel.
     pub fn entries(&self) -> impl Iterator<Item = (u64, bool)> {
         let named = self.members().iter().filter(|member| member.kind <= Kind::Device);
-        let pointers = &self.program.pointers;
-        let pointers = &pointers[within(pointers, self.group.range(), |&address| address)];
+        let pointers = slice_in(&self.program.pointers, self.group.range(), |&address| address);
         let starts = named.map(|member| (member.start, member.kind == Kind::Kernel));
         starts.chain(pointers.iter().map(|&address| (address, false)))
     }
@@ -181,13 +172,9 @@ impl<'p> Analysis<'p> {
             && !(is_named && function.start == address)
     }
 
-    fn instructions_of(
-        &self,
-        block: &BasicBlock,
-    ) -> impl Iterator<Item = (u64, Instruction)> + use<'p> {
-        let (code, end) =
-            (self.program.instructions(self.function_at(block.start), block.start), block.end);
-        code.take_while(move |(address, _)| *address < end)
+    /// Whether every register counts as live, since what the code does is not known well enough.
+    fn keeps_all_registers(&self) -> bool {
+        self.group.is_opaque || self.group.has_both_wave_sizes
     }
 
     fn kind(&self) -> GroupKind {
@@ -233,8 +220,7 @@ impl<'p> Analysis<'p> {
     /// The way back from a trampoline counts only if the way there can be reached.
     fn find_reachable(&self) -> Vec<bool> {
         let (program, cfg) = (self.program, self.cfg());
-        let possible = &program.possible_entries;
-        let possible = &possible[within(possible, self.group.range(), |&address| address)];
+        let possible = slice_in(&program.possible_entries, self.group.range(), |&address| address);
         let entries = self.entries().map(|entry| entry.0);
         let entries =
             entries.filter(|&it| !(self.is_only_detoured_to(it) && program.is_way_back(it)));
@@ -250,10 +236,5 @@ impl<'p> Analysis<'p> {
             }
         }
         reached
-    }
-
-    /// Why the group's instructions must keep their addresses.
-    pub fn pinned(&self) -> Option<&'static str> {
-        self.members().iter().find_map(|member| member.pinned)
     }
 }

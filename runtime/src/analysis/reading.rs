@@ -46,7 +46,7 @@ pub fn read_program<'a>(
 fn unnamed_functions(program: &Program) -> impl Iterator<Item = u64> {
     let is_for_trampoline = |at| program.is_way_back(at) || program.trampoline_at(at).is_some();
     program.pointers.iter().copied().filter(move |&address| {
-        let function = program.function_at(address).map(|index| &program.functions[index]);
+        let function = program.function_at(address);
         function.is_some_and(|function| address != function.start && function.is_nameless())
             && !program.groups[program.group_at(address)].is_opaque
             && !is_for_trampoline(address)
@@ -64,7 +64,7 @@ fn hidden_instructions<'p>(module: &'p ModuleAnalyses<'p>) -> BTreeSet<u64> {
             .or_insert_with(|| module.analyse(&program.groups[group]))
             .is_reachable(address)
     };
-    let function_at = |address| program.function_at(address).map(|it| &program.functions[it]);
+    let function_at = |address| program.function_at(address);
     // Any branch of an opaque function may run, and one into its padding may go on from there.
     let may_run_on = |jump: u64, target: u64| {
         function_at(jump).is_some_and(|it| it.is_opaque && (it.end..it.limit).contains(&target))

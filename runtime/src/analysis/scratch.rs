@@ -43,15 +43,15 @@ impl Analysis<'_> {
     ) -> Option<Scratch> {
         let unused = || self.unused_sgprs(count, taken).map(|found| self.after_callers(found));
         let dead = || {
-            let liveness = self.liveness();
+            let used = self.sgpr_liveness().whole;
             let dead = self.program.machine.sgprs.scratch - taken - live();
             match self.stands_alone() {
                 true => self
-                    .take_sgprs(dead - liveness.in_flight, count, false)
+                    .take_sgprs(dead - used.in_flight, count, false)
                     .or_else(|| self.take_sgprs(dead, count, true)),
                 // The loads of a caller or a callee may still be pending.
                 false if !self.is_entered_as_kernel() && self.allocation().is_some() => {
-                    self.take_sgprs(dead & liveness.named, count, true)
+                    self.take_sgprs(dead & used.named(), count, true)
                 }
                 false => self.take_sgprs(dead, count, true),
             }
@@ -83,11 +83,8 @@ impl Analysis<'_> {
 
     fn take_sgprs(&self, free: SgprSet, count: u8, needs_drain: bool) -> Option<Scratch> {
         let register = free.first_tuple(count)?;
-        Some(Scratch {
-            register,
-            needs_drain,
-            demand: self.sgpr_demand(SgprSet::of_register(register)),
-        })
+        let demand = self.sgpr_demand(SgprSet::of_register(register));
+        Some(Scratch { register, needs_drain, demand })
     }
 
     /// What it takes for the metadata to count `written`.
@@ -96,11 +93,8 @@ impl Analysis<'_> {
         let Some(highest) = (written & roles.scratch).0.checked_ilog2() else {
             return Demand::default();
         };
-        let apart = if self.sgprs_in_use().meets(roles.counted_apart) {
-            roles.counted_apart.len()
-        } else {
-            0
-        };
+        let apart =
+            roles.counted_apart.len() * u16::from(self.sgprs_in_use().meets(roles.counted_apart));
         Demand { sgprs: highest as u16 + 1 + apart, ..Demand::default() }
     }
 
@@ -108,18 +102,15 @@ impl Analysis<'_> {
     pub fn borrow_vgprs(
         &self,
         count: u8,
-        site: u64,
+        site: Range<u64>,
         lanes: Lanes,
         taken: &VgprSet,
     ) -> Option<Scratch> {
         let (allocation, roles) = (self.allocation(), &self.program.machine.vgprs);
         let take = |free: VgprSet, needs_drain| {
             let register = self.vector_tuple(&free.without(taken), count)?;
-            Some(Scratch {
-                register,
-                needs_drain,
-                demand: Demand { vgprs: span(register).end, ..Demand::default() },
-            })
+            let demand = Demand { vgprs: span(register).end, ..Demand::default() };
+            Some(Scratch { register, needs_drain, demand })
         };
         let unused_among = |among: VgprSet| {
             let in_use = self.vgprs_in_use();
@@ -130,7 +121,7 @@ impl Analysis<'_> {
         // The convention gives up only the lanes that are on.
         let given_up = |among: VgprSet| unused_among(among).filter(|_| lanes == Lanes::Active);
         let dead_below = |end: u16| {
-            let live = self.vgprs_live_after(site);
+            let live = self.vgprs_live_after(site.clone());
             let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
             take(VgprSet::range(0..end).without(&live), true)
         };
@@ -140,14 +131,14 @@ impl Analysis<'_> {
             let beyond = VgprSet::range(limit..Banks::REGISTERS);
             let given_up = || given_up(roles.call_clobbered.without(&beyond));
             let never_runs = || unused_below(limit).filter(|_| !self.group.keeps_convention);
-            let present = self.vgprs_end(site).min(limit);
+            let present = self.vgprs_end(site.start).min(limit);
             let found = dead_below(present).or_else(given_up).or_else(never_runs)?;
             return Some(self.after_callers(found));
         };
         // A kernel that calls a function has all that the function names, or is made to.
         let present = || match self.is_entered_as_kernel() {
             true => allocated,
-            false => allocated.max(self.vgprs_end(site)).min(limit),
+            false => allocated.max(self.vgprs_end(site.start)).min(limit),
         };
         let never_named = || match self.group.keeps_convention {
             true => {
@@ -176,11 +167,9 @@ impl Analysis<'_> {
 
     /// Why neither new registers nor a place for old ones can be had, if the rule cannot know.
     pub fn shortage(&self) -> Option<&'static str> {
-        match self.allocation() {
-            _ if self.group.has_outside_callers => Some(UNKNOWN_CALLERS),
+        match self.allocation().filter(|_| !self.group.has_outside_callers) {
             None => Some(UNKNOWN_CALLERS),
-            Some(allocation) if allocation.private_end.is_none() => Some(DYNAMIC_STACK),
-            _ => None,
+            Some(allocation) => allocation.private_end.is_none().then_some(DYNAMIC_STACK),
         }
     }
 

@@ -7,10 +7,10 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::thread;
 
-use self::pool::Pool;
+use self::pool::{Pool, lock};
 
 thread_local! {
     /// Whether this thread is in the middle of some items of [`Budget::map`].
@@ -123,18 +123,18 @@ impl Budget {
     }
 
     /// Does `work` for each item, and joins the results in order.
-    pub(crate) fn joined<T: Sync, R: Send + Default>(
+    pub(crate) fn joined<T: Sync, R: Send>(
         &self,
         items: &[T],
         work: impl Fn(&T) -> R + Sync,
         append: impl Fn(&mut R, R) + Sync,
-    ) -> R {
+    ) -> Option<R> {
         let mut all = None;
         self.in_order(items, work, |later| match &mut all {
             Some(all) => append(all, later),
             None => all = Some(later),
         });
-        all.unwrap_or_default()
+        all
     }
 
     /// Like [`Self::map`], for many items that are quick to do.
@@ -147,6 +147,7 @@ impl Budget {
         let batch = if self.has_spare_thread() { BATCH } else { usize::MAX };
         let batches = Vec::from_iter(items.chunks(batch));
         self.joined(&batches, |batch| batch.iter().map(&work).collect(), Vec::extend)
+            .unwrap_or_default()
     }
 
     pub(crate) fn has_spare_thread(&self) -> bool {
@@ -227,8 +228,4 @@ impl Drop for Reservation<'_> {
         *lock(&self.budget.reserved) -= self.bytes;
         self.budget.released.notify_all();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! A rayon pool whose threads start only when there is work for them, and end before it does.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use rayon_core::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
@@ -32,8 +32,7 @@ impl Pool {
 
     /// Starts threads until there are `count`, as far as it can. `None` if it has none at all.
     pub fn with_threads(&self, count: usize) -> Option<&ThreadPool> {
-        let Threads { unstarted, started } =
-            &mut *self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let Threads { unstarted, started } = &mut *lock(&self.threads);
         while started.len() < count
             && let Some(worker) = unstarted.pop()
         {
@@ -48,6 +47,10 @@ impl Drop for Threads {
     fn drop(&mut self) {
         self.started.drain(..).for_each(|thread| _ = thread.join());
     }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

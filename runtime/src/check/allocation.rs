@@ -7,7 +7,7 @@ use gfxpatch_isa::Flow;
 use super::group::locate;
 use super::{ALLOCATION, Cure, Finding};
 use crate::analysis::{Analysis, ModuleAnalyses};
-use crate::ir::Kind;
+use crate::ir::{Kind, values_of};
 
 const REASON: &str = "The kernel's descriptor allocates fewer vector registers than its code uses";
 
@@ -66,8 +66,7 @@ impl Needs {
         let mut waiting: Vec<_> = (0..highest.len()).collect();
         waiting.sort_by_key(|&part| highest[part]);
         while let Some(callee) = waiting.pop() {
-            let callers = links[links.partition_point(|link| link.0 < callee)..].iter();
-            for &(_, caller) in callers.take_while(|link| link.0 == callee) {
+            for caller in values_of(&links, callee) {
                 if highest[caller] < highest[callee] {
                     highest[caller] = highest[callee];
                     waiting.push(caller);

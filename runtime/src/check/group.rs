@@ -9,7 +9,7 @@ use crate::Target;
 use crate::analysis::Analysis;
 use crate::analysis::hazards::{Finder, Found, Remedy};
 use crate::ir::{EditMode, Program};
-use crate::passes::{Expansion, PassManager, Selection};
+use crate::passes::{PassManager, Selection};
 
 const UNDECIDED: &str = "This code could not be decided";
 const VAGUE: &str = "a register index or bank is not known here, and something is pending";
@@ -29,7 +29,7 @@ impl Finding {
         reason: &'static str,
         cure: Cure,
     ) -> Self {
-        let owner = program.owner_of(address).map(|index| &program.functions[index]);
+        let owner = program.owner_of(address);
         let function = owner.map(|owner| program.name(owner));
         let (function, at) = (function.unwrap_or_default(), locate(program, address));
         Self {
@@ -47,11 +47,7 @@ impl Finding {
 }
 
 pub fn locate(program: &Program, address: u64) -> Located {
-    let function = program.function_at(address).map(|index| &program.functions[index]);
-    Located {
-        address,
-        instruction: function.and_then(|function| program.decode(function, address)),
-    }
+    Located { address, instruction: program.decode_at(address) }
 }
 
 fn name_of(isa: &Isa, register: Register) -> Option<String> {
@@ -76,9 +72,14 @@ impl Checker {
     pub fn new(target: &Target, assumes_cures: bool) -> Option<Self> {
         let book = target.book?;
         let enabled = target.rules_of(|set| set.is_checked);
-        let selection =
-            Selection { enabled, allowed: enabled, records_patches: true, forbids_spills: false };
-        let mut passes = PassManager::new(book, selection);
+        let selection = Selection {
+            book,
+            enabled,
+            allowed: enabled,
+            records_patches: true,
+            forbids_spills: false,
+        };
+        let mut passes = PassManager::new(selection);
         let mut finder = passes.finder.take();
         finder.iter_mut().for_each(|finder| finder.assumes_cures = assumes_cures);
         (enabled != 0).then_some(Self { book, finder, passes })
@@ -91,9 +92,7 @@ impl Checker {
         checked.instructions += survey.instructions;
         findings.extend(survey.found.into_iter().map(|found| self.finding(program, found)));
 
-        let mut sites = Expansion::default();
-        self.passes.run(analysis, EditMode::Inline, &mut sites);
-        self.passes.refuse_faults(analysis, &mut sites.refused);
+        let sites = self.passes.run(analysis, EditMode::Inline);
         let finding =
             |address, name: &str, cure| match self.book.rules.iter().find(|rule| rule.name == name)
             {

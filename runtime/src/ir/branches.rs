@@ -6,7 +6,7 @@ use std::ops::Range;
 use gfxpatch_isa::{Flow, MAX_WORDS};
 use gfxpatch_targets::machine::WORD;
 
-use super::{Control, Function, Kind, Program, within};
+use super::{Control, Function, Kind, Program, values_of};
 
 const MISSES: &str = "this points between instructions, or outside the code";
 
@@ -14,7 +14,7 @@ impl Program<'_> {
     /// Resolves the branches that stay inside a function that has just been scanned, which are
     /// nearly all.
     pub(super) fn resolve_own_branches(&mut self, function: &mut Function) {
-        let (text, first) = (&mut self.texts[function.text], function.first_control);
+        let (text, first) = (&self.texts[function.text], function.first_control);
         text.add_label(function.start);
         for (control, index) in self.controls[first..].iter().zip(first..) {
             match (control.flow, control.target()) {
@@ -43,12 +43,12 @@ impl Program<'_> {
             self.has_offset_jumps |= control.flow == Flow::OffsetJump;
             let Some(target) = control.target() else { continue };
             let at_end = (target == self.functions[own].end).then_some(own);
-            let landing = self.function_at(target).or(at_end);
+            let landing = self.function_index(target).or(at_end);
             let Some(landing) = landing.filter(|&it| self.is_landing(&self.functions[it], target))
             else {
                 self.controls[index].lose_target();
                 self.record_miss(control.address, target);
-                let (function, around) = (&self.functions[own], self.function_at(target));
+                let (function, around) = (&self.functions[own], self.function_index(target));
                 if (function.kind, function.start) == (Kind::Device, control.address)
                     && control.flow == Flow::Jump
                     && target.is_multiple_of(WORD)
@@ -118,8 +118,7 @@ impl Program<'_> {
 
     /// Whether a trampoline goes back to this address.
     pub fn is_way_back(&self, address: u64) -> bool {
-        let own = &self.detours[within(&self.detours, address..address + 1, |detour| detour.0)];
-        own.iter().any(|&(_, jump)| self.trampoline_at(jump).is_some())
+        values_of(&self.detours, address).any(|jump| self.trampoline_at(jump).is_some())
     }
 
     /// The jump to the trampoline that holds `address`, if one does, and that trampoline's start.
@@ -148,19 +147,18 @@ impl Program<'_> {
 
     /// The function on whose behalf the code at `address` runs. A trampoline and a prologue that lies
     /// apart have no symbol of their own.
-    pub fn owner_of(&self, address: u64) -> Option<usize> {
-        let own = self.function_at(self.trampoline_at(address).map_or(address, |it| it.0))?;
-        let function = &self.functions[own];
+    pub fn owner_of(&self, address: u64) -> Option<&Function<'_>> {
+        let function = self.function_at(self.trampoline_at(address).map_or(address, |it| it.0))?;
         let jump = self.controls_in(function.start..function.end).first();
         let body = jump.filter(|_| function.kind == Kind::Kernel && function.name().is_none());
-        body.and_then(|jump| self.function_starting_at(self.only_target(jump)?)).or(Some(own))
+        body.and_then(|jump| self.function_starting_at(self.only_target(jump)?)).or(Some(function))
     }
 
     /// If a jump leads to a trampoline: its straight-line code, and the address that it goes back
     /// to, which is the first after the jump that holds no no-op.
     pub fn trampoline_of(&self, jump: &Control) -> Option<(Range<u64>, u64)> {
         let start = jump.target().filter(|_| jump.flow == Flow::Jump)?;
-        let host = &self.functions[self.function_at(start)?];
+        let host = self.function_at(start)?;
         let last = self.controls_in(start..host.end).first();
         let last = last.filter(|_| host.start < start || host.is_nameless())?;
         let site = jump.end()..=jump.address + MAX_WORDS as u64 * WORD;

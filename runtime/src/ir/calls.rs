@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gfxpatch_isa::Value;
 use gfxpatch_targets::machine::WORD;
 
-use super::{Control, Ending, Exit, Function, Kind, Program};
+use super::{Control, Ending, Exit, Function, Kind, Program, values_of};
 
 /// Clang exports each OpenCL kernel's body under such a name too, for the other kernels of its program.
 const OPENCL_KERNEL_COPY: &[u8] = b"__clang_ocl_kern_imp_";
@@ -25,10 +25,11 @@ impl CallGraph {
             before.iter().any(Control::is_call) && program.function_starting_at(target).is_none()
         };
         for control in program.unresolved.iter().map(|&index| &program.controls[index]) {
-            let Some(from) = program.function_at(control.address) else { continue };
+            let Some(from) = program.function_index(control.address) else { continue };
             let known = program.transfer(control).into_iter().flat_map(|it| &it.targets);
             let targets = known.copied().filter(|&it| !is_after_call(it)).chain(control.target());
-            edges.extend(targets.filter_map(|target| Some((from, program.function_at(target)?))));
+            edges
+                .extend(targets.filter_map(|target| Some((from, program.function_index(target)?))));
             edges.extend((program.exit_of(control) == Exit::Unknown).then_some((from, pointer)));
         }
         for (index, function) in program.functions.iter().enumerate() {
@@ -50,8 +51,7 @@ impl CallGraph {
         let (mut reached, mut waiting) = (vec![false; self.pointer + 1], Vec::from_iter(roots));
         while let Some(node) = waiting.pop() {
             if !std::mem::replace(&mut reached[node], true) {
-                let own = self.edges[self.edges.partition_point(|edge| edge.0 < node)..].iter();
-                waiting.extend(own.take_while(|edge| edge.0 == node).map(|edge| edge.1));
+                waiting.extend(values_of(&self.edges, node));
             }
         }
         reached
@@ -70,8 +70,7 @@ impl Program<'_> {
 
     /// The first SGPR of the pair that a call links in, or that a jump goes through.
     pub(super) fn pair_of(&self, control: &Control) -> Option<u16> {
-        let function = &self.functions[self.function_at(control.address)?];
-        match self.decode(function, control.address)?.operand(0)?.value {
+        match self.decode_at(control.address)?.operand(0)?.value {
             Value::Register(register) => Some(register.index),
             _ => None,
         }
@@ -91,7 +90,7 @@ impl Program<'_> {
             };
             self.transfer(control).is_some_and(|it| {
                 it.exit == Exit::Unknown && it.targets.is_empty() && !it.goes_back
-            }) && self.function_at(control.address).is_some_and(|index| reached[index])
+            }) && self.function_index(control.address).is_some_and(|index| reached[index])
                 && !may_return()
         })
     }

@@ -1,16 +1,18 @@
 //! The control-flow graph of a group, and dataflow over it.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use super::{Context, Control, Edge, Ending, FunctionGroup, Kind, Program};
+use super::{Context, Control, Edge, Ending, FunctionGroup, Kind, Program, values_of};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cfg {
     /// In address order. Each function ends with an empty block, on which a branch may land.
     pub blocks: Vec<BasicBlock>,
     targets: Vec<usize>,
+    /// If some blocks are copies, the original of each block.
+    originals: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -100,11 +102,12 @@ impl Cfg {
     }
 
     /// A graph with a copy of each subroutine for each call of it, so that a return leads only to its
-    /// own caller. The copies follow our own blocks. For each block, it also gives the original.
-    /// `None` if there is no subroutine.
-    pub fn with_subroutines_copied(&self, edges: &[Edge]) -> Option<(Self, Vec<usize>)> {
-        edges.iter().find(|edge| edge.to.1 != 0)?;
-        let mut copy = Self { blocks: self.blocks.clone(), targets: Vec::new() };
+    /// own caller. The copies follow our own blocks.
+    pub fn with_subroutines_copied(&self, edges: &[Edge]) -> Cow<'_, Self> {
+        if edges.iter().all(|edge| edge.to.1 == 0) {
+            return Cow::Borrowed(self);
+        }
+        let mut copy = Self { blocks: self.blocks.clone(), ..Self::default() };
         let mut nodes = Vec::from_iter((0..self.blocks.len()).map(|block| (block, 0)));
         let (mut numbers, mut index) = (HashMap::new(), 0);
         while let Some(&(block, context)) = nodes.get(index) {
@@ -128,7 +131,11 @@ impl Cfg {
             copy.set_targets(index, targets);
             index += 1;
         }
-        Some((copy, nodes.into_iter().map(|node| node.0).collect()))
+        Cow::Owned(Self { originals: nodes.into_iter().map(|node| node.0).collect(), ..copy })
+    }
+
+    pub fn original(&self, block: usize) -> usize {
+        self.originals.get(block).copied().unwrap_or(block)
     }
 
     pub fn block_at(&self, address: u64) -> usize {
@@ -143,35 +150,23 @@ impl Cfg {
         mut transfer: impl FnMut(usize, S) -> [S; 2],
         join: impl Fn(S, S) -> S,
     ) -> Vec<Option<S>> {
-        let mut states = vec![None; self.blocks.len()];
-        let mut waiting = Worklist::new(self.blocks.len());
-        let arrive = |states: &mut [Option<S>], waiting: &mut Worklist, block: usize, state| {
-            let joined = Some(match states[block].clone() {
-                Some(old) => join(old, state),
-                None => state,
-            });
-            if states[block] != joined {
-                states[block] = joined;
-                waiting.insert(block);
+        let (mut states, mut waiting) = (vec![None; self.blocks.len()], BTreeSet::new());
+        let mut arrivals = Vec::from_iter(entries);
+        loop {
+            for (block, state) in arrivals.drain(..) {
+                let joined =
+                    Some(states[block].iter().cloned().fold(state, |new, old| join(old, new)));
+                if states[block] != joined {
+                    states[block] = joined;
+                    waiting.insert(block);
+                }
             }
-        };
-        for (block, state) in entries {
-            arrive(&mut states, &mut waiting, block, state);
-        }
-        while let Some(block) = waiting.pop() {
+            let Some(block) = waiting.pop_first() else { return states };
             let Some(state) = states[block].clone() else { continue };
             let [for_next, for_targets] = transfer(block, state);
-            if let Some(next) = self.blocks[block].next {
-                arrive(&mut states, &mut waiting, next, for_next);
-            }
-            let targets = self.targets(block);
-            for (&target, state) in
-                targets.iter().zip(std::iter::repeat_n(for_targets, targets.len()))
-            {
-                arrive(&mut states, &mut waiting, target, state);
-            }
+            arrivals.extend(self.blocks[block].next.map(|next| (next, for_next)));
+            arrivals.extend(self.targets(block).iter().map(|&it| (it, for_targets.clone())));
         }
-        states
     }
 
     /// Each block with each of its predecessors, in order.
@@ -186,41 +181,11 @@ impl Cfg {
     /// Calls `update` on every block, last first, and again on the predecessors of each block for
     /// which it reports a change.
     pub fn backward(&self, mut update: impl FnMut(usize) -> bool) {
-        let (count, edges) = (self.blocks.len(), self.edges());
-        let (mut waiting, rank) = (Worklist::new(count), |block| count - 1 - block);
-        for swept in 0..count {
-            waiting.insert(swept);
-            while let Some(block) = waiting.pop().map(rank) {
-                if update(block) {
-                    let incoming = edges[edges.partition_point(|edge| edge.0 < block)..].iter();
-                    let sources =
-                        incoming.take_while(|edge| edge.0 == block).map(|edge| rank(edge.1));
-                    // The sweep has yet to come to the others.
-                    sources.filter(|&source| source <= swept).for_each(|it| waiting.insert(it));
-                }
+        let (mut waiting, edges) = (BTreeSet::from_iter(0..self.blocks.len()), self.edges());
+        while let Some(block) = waiting.pop_last() {
+            if update(block) {
+                waiting.extend(values_of(&edges, block));
             }
         }
-    }
-}
-
-/// A set of numbers that gives up its lowest first.
-struct Worklist {
-    heap: BinaryHeap<Reverse<usize>>,
-    holds: Vec<bool>,
-}
-
-impl Worklist {
-    fn new(limit: usize) -> Self {
-        Self { heap: BinaryHeap::new(), holds: vec![false; limit] }
-    }
-
-    fn insert(&mut self, number: usize) {
-        if !std::mem::replace(&mut self.holds[number], true) {
-            self.heap.push(Reverse(number));
-        }
-    }
-
-    fn pop(&mut self) -> Option<usize> {
-        self.heap.pop().map(|Reverse(number)| number).inspect(|&number| self.holds[number] = false)
     }
 }

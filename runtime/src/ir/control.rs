@@ -1,10 +1,8 @@
 //! The record of one branch, call or end. A large library has millions, so it is kept small.
 
-use gfxpatch_isa::{Bits, Flow, WaveSize};
-use gfxpatch_memo::Memo;
-use gfxpatch_targets::machine::{Machine, WORD};
+use gfxpatch_isa::Flow;
 
-use super::{continues, relative_target};
+use super::continues;
 
 /// Stands for no target. Any target that is too large is stored just below, far outside the code.
 const NOWHERE: u64 = (1 << 48) - 1;
@@ -59,50 +57,4 @@ impl Control {
     pub fn short_target(&self) -> Option<u64> {
         self.target().filter(|_| matches!(self.flow, Flow::Branch | Flow::Jump | Flow::Call))
     }
-}
-
-/// Reads short branches without the decoder. They differ in little but their distance, and
-/// compiled code has one in every twenty instructions.
-pub(super) struct ShortBranches {
-    /// The bits of the distance, and the lowest of them.
-    field: (u32, u32),
-    /// How far the distance lies below the top of the word, and how much narrower it is.
-    shifts: (u32, u32),
-    known: Memo<Option<Flow>, u64>,
-}
-
-impl ShortBranches {
-    pub fn new(Bits { shift, width, .. }: Bits) -> Self {
-        let (field, spare) = (Bits::at(0, width).max() << shift, u32::BITS - u32::from(width));
-        Self {
-            field: (field, 1 << shift),
-            shifts: (field.leading_zeros(), spare),
-            known: Memo::new(512),
-        }
-    }
-
-    /// `None` if the instruction of one word at `address` is no short branch.
-    #[inline(always)]
-    pub fn read(
-        &mut self,
-        machine: &Machine,
-        wave: WaveSize,
-        address: u64,
-        word: u32,
-    ) -> Option<Control> {
-        let over_one_word = word & !self.field.0 | self.field.1;
-        let flow = (*self
-            .known
-            .get(over_one_word.into(), || Some(short_flow(machine, wave, over_one_word)))?)?;
-        let distance = (word << self.shifts.0) as i32 >> self.shifts.1;
-        let target = (address + WORD).wrapping_add_signed(i64::from(distance) * WORD as i64);
-        Some(Control::new(address, WORD as u8, flow, Some(target)))
-    }
-}
-
-#[cold]
-fn short_flow(machine: &Machine, wave: WaveSize, over_one_word: u32) -> Option<Flow> {
-    let branch = machine.isa.decode(&over_one_word.to_le_bytes(), wave)?;
-    let is_short = matches!(branch.flow(), Flow::Branch | Flow::Jump | Flow::Call);
-    (is_short && relative_target(&branch, 0) == Some(2 * WORD)).then(|| branch.flow())
 }

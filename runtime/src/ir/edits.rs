@@ -1,11 +1,11 @@
 //! What the rules ask for: bytes to replace, with no word of why.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use gfxpatch_isa::Instruction;
 use gfxpatch_targets::machine::WORD;
 
-use super::within;
+use super::slice_in;
 
 /// Replaces whole instructions with words that do not depend on their own address. One that replaces
 /// nothing is an insertion or a kernel's prologue. Branches to a kernel land after its prologue.
@@ -14,13 +14,17 @@ pub struct Edit {
     pub address: u64,
     /// Whether it goes before an instruction that stays as it is, and takes the branches to that.
     pub is_insertion: bool,
-    // One site is small, and a large library has millions of them.
-    old_size: u16,
-    words: u32,
-    first_word: usize,
+    old_size: u32,
+    /// Repeated sites share them.
+    pub words: Arc<[u32]>,
 }
 
 impl Edit {
+    pub fn new(old: Range<u64>, words: Arc<[u32]>) -> Self {
+        let old_size = (old.end - old.start) as u32;
+        Self { address: old.start, is_insertion: false, old_size, words }
+    }
+
     pub fn old_size(&self) -> u64 {
         self.old_size.into()
     }
@@ -30,7 +34,7 @@ impl Edit {
     }
 
     pub fn size(&self) -> u64 {
-        u64::from(self.words) * WORD
+        self.words.len() as u64 * WORD
     }
 
     pub fn is_prologue(&self) -> bool {
@@ -53,11 +57,12 @@ pub enum EditMode {
     OutOfLine,
 }
 
+/// What is to change in one function group. Each list is in address order, once it is finished.
 #[derive(Default)]
 pub struct Edits {
-    /// In address order, once a function is finished.
     pub list: Vec<Edit>,
-    words: Vec<u32>,
+    /// Whether the group stays as it is, and each edit that changes size gets a trampoline.
+    pub is_out_of_line: bool,
     /// The first and last instruction of each run into which nothing may be inserted.
     pub together: Vec<(u64, u64)>,
     /// Jumps that are to be made anew, with the instructions that layout itself uses.
@@ -65,61 +70,11 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn reserve(&mut self, edits: usize) {
-        self.list.reserve(edits);
-        self.words.reserve(edits * gfxpatch_isa::MAX_WORDS);
-    }
-
-    #[inline]
-    pub fn push<'i>(
-        &mut self,
-        old: Range<u64>,
-        is_insertion: bool,
-        instructions: impl Iterator<Item = &'i Instruction>,
-    ) {
-        let first_word = self.words.len();
-        for instruction in instructions {
-            let end = self.words.len() + instruction.words().len();
-            self.words.extend_from_slice(instruction.padded_words());
-            self.words.truncate(end);
-        }
-        self.add(old, is_insertion, first_word);
-    }
-
-    #[inline]
-    pub fn push_words(&mut self, old: Range<u64>, is_insertion: bool, words: &[u32]) {
-        let first_word = self.words.len();
-        self.words.extend_from_slice(words);
-        self.add(old, is_insertion, first_word);
-    }
-
-    #[inline]
-    fn add(&mut self, old: Range<u64>, is_insertion: bool, first_word: usize) {
-        let (old_size, words) =
-            ((old.end - old.start) as u16, (self.words.len() - first_word) as u32);
-        self.list.push(Edit { address: old.start, is_insertion, old_size, words, first_word });
-    }
-
-    /// Replaces one word, which may lie before the last few edits.
-    pub fn insert(&mut self, address: u64, word: u32) {
-        let position = self.list.partition_point(|edit| edit.address <= address);
-        let (old_size, first_word) = (WORD as u16, self.words.len());
-        self.words.push(word);
-        self.list.insert(
-            position,
-            Edit { address, is_insertion: false, old_size, words: 1, first_word },
-        );
-    }
-
     #[inline]
     pub fn keep_together(&mut self, first: u64, last: u64) {
         if first < last {
             self.together.push((first, last));
         }
-    }
-
-    pub fn rejump(&mut self, address: u64) {
-        self.rejumps.push(address);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -128,38 +83,11 @@ impl Edits {
 
     /// Whether the instruction at `address` is replaced.
     pub fn touches(&self, address: u64) -> bool {
-        self.list[self.within(address..address + 1)].iter().any(|edit| edit.old_size > 0)
+        self.within(address..address + 1).iter().any(|edit| edit.old_size > 0)
     }
 
-    /// Moves everything out of `later`. After that all the lists are in address order.
-    pub fn append(&mut self, later: &mut Self) {
-        if self.list.is_empty() {
-            // Many objects are one large kernel.
-            std::mem::swap(&mut self.list, &mut later.list);
-            std::mem::swap(&mut self.words, &mut later.words);
-        } else {
-            let base = self.words.len();
-            self.words.append(&mut later.words);
-            let rebase = |edit: Edit| Edit { first_word: base + edit.first_word, ..edit };
-            self.list.extend(later.list.drain(..).map(rebase));
-        }
-        later.together.sort_unstable();
-        self.together.append(&mut later.together);
-        later.rejumps.sort_unstable();
-        self.rejumps.append(&mut later.rejumps);
-    }
-
-    pub fn words(&self, edit: &Edit) -> &[u32] {
-        &self.words[edit.first_word..][..edit.words as usize]
-    }
-
-    /// The indexes of the edits that start in `range`.
-    pub fn within(&self, range: Range<u64>) -> Range<usize> {
-        within(&self.list, range, |edit| edit.address)
-    }
-
-    /// The indexes of those among them that change size.
-    pub fn resizing(&self, range: Range<u64>) -> impl Iterator<Item = usize> {
-        self.within(range).filter(|&index| self.list[index].resizes())
+    /// Those that start in `range`.
+    pub fn within(&self, range: Range<u64>) -> &[Edit] {
+        slice_in(&self.list, range, |edit| edit.address)
     }
 }

@@ -46,7 +46,7 @@ impl Program<'_> {
         };
         // A size may take in later functions, but not their padding, which does not move along.
         let last = (function.declared_end > limit).then(|| function.declared_end - 1);
-        let last_end = last.and_then(|at| Some(self.functions[self.function_at(at)?].end));
+        let last_end = last.and_then(|at| Some(self.function_at(at)?.end));
         let declared_end = function.declared_end.min(last_end.unwrap_or(u64::MAX));
         // Data may read as no-ops.
         let spare = spare.filter(|_| !function.is_padding_used);
@@ -100,7 +100,7 @@ impl Program<'_> {
 
     /// The function that a device function goes on in, if all that it does is branch there.
     pub(super) fn forwards(&self, function: &Function) -> Option<u64> {
-        let [jump] = self.controls_in(function.start..function.start + WORD) else { return None };
+        let jump = self.control_at(function.start)?;
         let is_forwarding = (function.kind, jump.flow) == (Kind::Device, Flow::Jump);
         jump.target().filter(|&body| is_forwarding && self.function_starting_at(body).is_some())
     }
@@ -109,11 +109,10 @@ impl Program<'_> {
     /// as one that has moved does.
     pub(super) fn never_returns_from(&self, address: u64) -> bool {
         let Some(callee) = self.function_starting_at(address) else { return false };
-        let Function { start, end, .. } = self.functions[callee];
-        let jump = self.controls_in(start..end).first().filter(|first| !first.continues());
+        let jump =
+            self.controls_in(callee.start..callee.end).first().filter(|first| !first.continues());
         let body = jump.and_then(|jump| self.function_starting_at(self.only_target(jump)?));
-        let function @ &Function { kind, start, end, ending, .. } =
-            &self.functions[body.unwrap_or(callee)];
+        let function @ &Function { kind, start, end, ending, .. } = body.unwrap_or(callee);
         let stays = |control: &Control| match self.only_target(control) {
             Some(target) => (start..end).contains(&target),
             None => matches!(control.flow, Flow::End | Flow::Trap),

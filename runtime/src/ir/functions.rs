@@ -9,14 +9,15 @@ use gfxpatch_object::{Descriptor, SymbolTable};
 use gfxpatch_targets::machine::{Banks, Machine, WORD};
 
 use super::starts::{Kind, Start};
-use super::{Program, TextSection, within};
+use super::{Program, TextSection, slice_in};
 use crate::Error;
 use crate::budget::Budget;
 
 /// What happens when execution passes a function's last instruction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ending {
     /// It never does.
+    #[default]
     Terminated,
     /// It meets padding that traps, or the end of the section.
     Traps,
@@ -24,8 +25,9 @@ pub enum Ending {
     RunsOn,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Unreached {
+    #[default]
     Code,
     /// They may be run, and they may be loaded.
     CodeOrData,
@@ -33,7 +35,7 @@ pub enum Unreached {
     Data,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Function<'a> {
     pub kind: Kind,
     /// The index of its section in [`Program::texts`].
@@ -111,26 +113,17 @@ impl<'a> Function<'a> {
             limit,
             declared_end,
             spare_start: address,
-            ending: Ending::Terminated,
             wave,
             user_scalars,
             pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
-            unreached: Unreached::Code,
             is_padding_used: kind == Kind::Data,
-            is_called: false,
-            is_address_taken: false,
             is_exported: start.is_exported,
             has_type: start.has_type,
-            is_opaque: false,
-            has_cut_instruction: false,
-            is_entered_by_code: false,
-            is_kernel_body: false,
-            group: 0,
             first_control: program.controls.len(),
             first_role: program.roles.len(),
             first_candidate: program.candidates.len(),
             symbol: symbol.map(|(table, name)| (&object.symbol_tables[usize::from(table)], name)),
-            shown_name: OnceLock::new(),
+            ..Self::default()
         }
     }
 
@@ -154,49 +147,29 @@ impl<'a> Function<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub(super) fn find_functions(&mut self, known: &Starts, budget: &Budget) -> Result<(), Error> {
+    /// Scans the code of a program that is yet unread.
+    pub(super) fn find_functions(&self, known: &Starts, budget: &Budget) -> Result<Self, Error> {
         let starts = self.find_starts(&known.functions)?;
-        // The scan fills our own, while other threads read these.
-        let texts: Vec<_> = self.texts.iter().map(TextSection::outline).collect();
-        let limit_of = |index: usize| {
-            let next = starts.get(index + 1).filter(|next| next.text == starts[index].text);
-            next.map_or(texts[starts[index].text].end(), |next| next.address)
-        };
-        let scan = |program: &mut Self, shard: Range<usize>, first_text: usize| {
-            let walker = &mut Walker::new(program.machine.scan);
-            for index in shard {
-                let start = Start { text: starts[index].text - first_text, ..starts[index] };
-                program.add_region(walker, start, limit_of(index), &known.instructions);
+        let (object, machine, texts) = (self.object, self.machine, &self.texts);
+        let scan = |shard: &Range<usize>| {
+            let (mut part, walker) =
+                (Self::unread(object, machine, texts.clone()), &mut Walker::new(machine.scan));
+            part.functions.reserve(shard.len());
+            for (index, &start) in shard.clone().zip(&starts[shard.clone()]) {
+                let next = starts.get(index + 1).filter(|next| next.text == start.text);
+                let limit = next.map_or(texts[start.text].end(), |next| next.address);
+                part.add_region(walker, start, limit, &known.instructions);
             }
+            part
         };
-        self.functions.reserve(starts.len());
-        // A kernel with several banks switches them every few instructions.
-        self.roles.reserve((self.object.bytes.len() / 4).min(1 << 16));
-        let (object, machine) = (self.object, self.machine);
-        match &budget.shards(starts.len(), |index| starts[index].address)[..] {
-            [all] => scan(self, all.clone(), 0),
-            shards => budget.in_order(
-                shards,
-                |shard| {
-                    let (first, last) = (starts[shard.start], starts[shard.end - 1]);
-                    let range = first.address..limit_of(shard.end - 1);
-                    let parts = texts[first.text..=last.text].iter();
-                    let parts = parts.map(|text| text.part(range.clone())).collect();
-                    let mut part = Self::unread(object, machine, parts);
-                    scan(&mut part, shard.clone(), first.text);
-                    (part, first.text)
-                },
-                |(part, first_text)| self.append(part, first_text),
-            ),
-        }
-        Ok(())
+        let shards = budget.shards(starts.len(), |index| starts[index].address);
+        Ok(budget.joined(&shards, scan, Self::append).unwrap_or_else(|| scan(&(0..0))))
     }
 
     /// Those of the object and the `unnamed` ones, at whole words.
     fn find_starts(&self, unnamed: &[u64]) -> Result<Vec<Start>, Error> {
         self.check_entries()?;
-        let (mut starts, mut is_merged) =
-            (Start::find_all(self.object, &self.object.sorted_code()?), unnamed.is_empty());
+        let mut starts = Start::find_all(self.object, &self.object.sorted_code()?);
         starts.retain(|start| start.address < self.texts[start.text].end());
         for start in &mut starts {
             let (address, end) =
@@ -204,18 +177,12 @@ impl<'a> Program<'a> {
             if start.kind == Kind::Device && !address.is_multiple_of(WORD) {
                 return Err(Error::Malformed(format!("a function starts at {address:#x}")));
             }
-            is_merged &= address.is_multiple_of(WORD);
             (start.address, start.declared_end) =
                 (address - address % WORD, end.next_multiple_of(WORD));
         }
-        if !is_merged {
-            starts.extend(
-                unnamed
-                    .iter()
-                    .filter_map(|&at| Some(Start::new(Kind::Device, self.text_at(at)?, at))),
-            );
-            Start::merge(&mut starts);
-        }
+        let start = |&at: &u64| Some(Start::new(Kind::Device, self.text_at(at)?, at));
+        starts.extend(unnamed.iter().filter_map(start));
+        Start::merge(&mut starts);
         Ok(starts)
     }
 
@@ -239,7 +206,6 @@ impl<'a> Program<'a> {
             last.is_none_or(|text| text.end() <= address)
                 || self
                     .function_starting_at(address)
-                    .map(|index| &self.functions[index])
                     .is_some_and(|it| it.kind == Kind::Data && it.end >= end)
         };
         match self.object.descriptors.iter().all(is_apart) {
@@ -264,7 +230,7 @@ impl<'a> Program<'a> {
     /// Adds the function at `start`, and whatever lies between its declared end and `limit`.
     fn add_region(&mut self, walker: &mut Walker, start: Start, limit: u64, known: &[u64]) {
         let Start { text, mut address, .. } = start;
-        let last_known = known[within(known, address..limit, |&it| it)].last().map_or(0, |&it| it);
+        let last_known = slice_in(known, address..limit, |&it| it).last().map_or(0, |&it| it);
         if start.kind != Kind::Unnamed {
             let stop = match start.kind {
                 _ if start.declared_end > address => start.declared_end.min(limit),
@@ -275,7 +241,7 @@ impl<'a> Program<'a> {
         }
         let mut rest = self.without_padding(text, address, limit);
         if !rest.is_empty() {
-            let first_known = known[within(known, address..rest.start, |&it| it)].first();
+            let first_known = slice_in(known, address..rest.start, |&it| it).first();
             rest.start = first_known.map_or(rest.start, |&first| first);
             // No function lies before the no-ops that open a section, and a jump may land on them.
             if start.kind == Kind::Unnamed {
@@ -307,7 +273,7 @@ impl<'a> Program<'a> {
         let end = match start.kind {
             Kind::Data => stop,
             _ => {
-                for &next in &known[within(known, from + WORD..stop + 1, |&address| address)] {
+                for &next in slice_in(known, from + WORD..stop + 1, |&address| address) {
                     self.scan(walker, start.text, from..next, next, function.wave);
                     (from, function.has_cut_instruction) = (next, true);
                 }
@@ -325,22 +291,11 @@ impl<'a> Program<'a> {
 
     /// `start..end` less the padding at both sides. Empty, at `start`, if nothing else is there.
     fn without_padding(&self, text: usize, start: u64, end: u64) -> Range<u64> {
-        const RUN: usize = 16;
         let Machine { trap, filler, no_op, .. } = *self.machine;
-        let is_padding = |word: &[u8; 4]| {
-            let word = u32::from_le_bytes(*word);
-            (word == trap) | (word == filler) | (word == no_op)
-        };
-        let words = self.texts[text].bytes(start..end).as_chunks().0;
-        // Most of it is a kernel's alignment, which vector instructions can skip.
-        let is_all_padding =
-            |run: &&[_; RUN]| run.iter().fold(true, |all, it| all & is_padding(it));
-        let skipped = RUN * words.as_chunks().0.iter().take_while(is_all_padding).count();
-        if words[skipped..].iter().all(is_padding) {
-            return start..start;
-        }
-        let first = skipped + words[skipped..].iter().take_while(|it| is_padding(it)).count();
-        let last = words.iter().rev().take_while(|it| is_padding(it)).count();
+        let is_padding = |word: &u32| [trap, filler, no_op].contains(word);
+        let words = || self.texts[text].words(start..end);
+        let Some(first) = words().position(|word| !is_padding(&word)) else { return start..start };
+        let last = words().rev().take_while(is_padding).count();
         start + first as u64 * WORD..end - last as u64 * WORD
     }
 }

@@ -6,6 +6,7 @@ use super::{Ending, Kind, Program};
 
 /// Neighbouring functions that are joined by short branches, by one symbol's size, or by execution
 /// running from one into the next. Most hold a single function.
+#[derive(Default)]
 pub struct FunctionGroup {
     pub functions: Range<usize>,
     pub text: usize,
@@ -16,6 +17,8 @@ pub struct FunctionGroup {
     pub limit: u64,
     /// The most SGPRs that hold arguments when one of its kernels starts.
     pub user_scalars: u16,
+    /// Why its instructions must keep their addresses.
+    pub pinned: Option<&'static str>,
     /// Whether one of its functions is opaque.
     pub is_opaque: bool,
     /// Whether kernels of both wave sizes reach it.
@@ -61,10 +64,8 @@ impl FunctionGroup {
                     limit,
                     user_scalars: members.iter().map(|it| it.user_scalars).max().unwrap_or(0),
                     is_opaque: members.iter().any(|member| member.is_opaque),
-                    has_both_wave_sizes: false,
-                    is_run_by_kernel: false,
-                    has_outside_callers: false,
-                    keeps_convention: false,
+                    pinned: members.iter().find_map(|member| member.pinned),
+                    ..Self::default()
                 });
                 first = index + 1;
             }

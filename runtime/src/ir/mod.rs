@@ -8,7 +8,6 @@ mod branches;
 mod calls;
 mod cfg;
 mod control;
-mod directory;
 mod edits;
 mod endings;
 mod functions;
@@ -32,22 +31,21 @@ use std::sync::{Arc, OnceLock};
 pub use addresses::{Context, Edge};
 pub use cfg::{BasicBlock, Cfg};
 pub use control::Control;
-use control::ShortBranches;
-use directory::Directory;
 pub use edits::{Edit, EditMode, Edits};
 pub use functions::{Ending, Function, Starts, Unreached};
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 use gfxpatch_memo::Memo;
 use gfxpatch_object::{CodeObject, Relocation};
-use gfxpatch_targets::machine::{Banks, Machine, Role, WORD, size_of};
+use gfxpatch_targets::machine::{Banks, Machine, Role, WORD, names_vgpr, size_of};
 pub use groups::FunctionGroup;
 pub use pc_relatives::{Aim, Part, PcRelativeAddress, Step, rebuild_step};
+pub use ranges::{merge_ranges, slice_in, values_of, within};
 pub use scan::UNDECODABLE;
 pub use starts::{Kind, Start};
 pub use text::TextSection;
 pub use transfers::Exit;
 use transfers::Transfer;
-pub use uses::{Used, Uses};
+pub use uses::Used;
 
 use crate::budget::Budget;
 use crate::{Error, Refusal};
@@ -56,7 +54,7 @@ use crate::{Error, Refusal};
 pub struct Program<'a> {
     pub object: &'a CodeObject<'a>,
     pub machine: &'static Machine,
-    pub texts: Vec<TextSection<'a>>,
+    pub texts: Arc<[TextSection<'a>]>,
     pub functions: Vec<Function<'a>>,
     pub groups: Vec<FunctionGroup>,
     pub controls: Vec<Control>,
@@ -104,8 +102,10 @@ pub struct Program<'a> {
     /// The index of the relocation that writes to each dword.
     relocated: OnceLock<HashMap<u64, usize>>,
     updated_lanes: OnceLock<BTreeSet<(u16, u8)>>,
-    directory: Directory,
-    short_branches: ShortBranches,
+    /// Those of the functions, packed for quick searches.
+    starts: Vec<u64>,
+    /// What the scan has found in recent instructions.
+    flows_by_word: Memo<Option<Flow>, u64>,
     roles_by_word: Memo<Option<Role>, u64>,
 }
 
@@ -133,25 +133,6 @@ pub fn relative_target(instruction: &Instruction, address: u64) -> Option<u64> {
     Some((address + size_of(instruction)).wrapping_add_signed(distance))
 }
 
-/// The part of a list in address order that lies in `range`.
-pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> Range<usize> {
-    // Often the list has been narrowed to just that part. Else the part is mostly short, and a
-    // search of all the rest would miss the cache at each step.
-    let first = match list.first().is_some_and(|item| address(item) < range.start) {
-        true => list.partition_point(|item| address(item) < range.start),
-        false => 0,
-    };
-    if list.last().is_some_and(|item| address(item) < range.end) {
-        return first..list.len();
-    }
-    let mut bound = 1;
-    while list.get(first + bound).is_some_and(|item| address(item) < range.end) {
-        bound *= 4;
-    }
-    let near = &list[first..list.len().min(first + bound)];
-    first..first + near.partition_point(|item| address(item) < range.end)
-}
-
 impl<'a> Program<'a> {
     pub fn read(
         object: &'a CodeObject<'a>,
@@ -159,22 +140,18 @@ impl<'a> Program<'a> {
         known: &Starts,
         budget: &Budget,
     ) -> Result<Self, Error> {
-        let mut program = Self::unread(object, machine, TextSection::find_all(object)?);
-        program.find_functions(known, budget)?;
+        let unread = Self::unread(object, machine, TextSection::find_all(object)?);
+        let mut program = unread.find_functions(known, budget)?;
         program.unusual_banks.clone_from(&known.banks);
-        program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
+        program.starts = program.functions.iter().map(|it| it.start).collect();
+        program.find_lost_switches();
         let joined = program.resolve_branches();
         program.find_endings(budget);
         // A jump may turn out to land past a function's end, so that its group is larger.
         loop {
             program.form_groups(&joined);
             program.follow_addresses(budget);
-            if program.edges.is_empty()
-                && program.pointers.is_empty()
-                && program.loaded.is_empty()
-                && program.functions.iter().all(|function| function.pinned.is_none())
-                || !program.find_endings(budget)
-            {
+            if !program.find_endings(budget) {
                 break;
             }
         }
@@ -198,19 +175,25 @@ impl<'a> Program<'a> {
 
     /// A kernel whose prologue lies in another section goes on there with a long jump.
     fn find_kernel_bodies(&mut self) {
-        for (jump, transfer) in &self.transfers {
-            let from = self.function_at(*jump).map(|index| &self.functions[index]);
-            let is_jump = self.controls_in(*jump..*jump + 1).iter().all(|it| !it.is_call());
-            let Some(text) = from.filter(|it| it.kind == Kind::Kernel && is_jump).map(|it| it.text)
-            else {
-                continue;
-            };
-            for &target in &transfer.callees {
-                if let Some(body) = self.function_starting_at(target) {
-                    self.functions[body].is_kernel_body |= self.functions[body].text != text;
-                }
+        let mut bodies = Vec::new();
+        for &(jump, ref transfer) in &self.transfers {
+            let is_jump = |_: &_| !self.control_at(jump).is_some_and(Control::is_call);
+            if let Some(kernel) =
+                self.function_at(jump).filter(|it| it.kind == Kind::Kernel).filter(is_jump)
+            {
+                let is_apart = |&&at: &_| {
+                    self.function_starting_at(at).is_some_and(|it| it.text != kernel.text)
+                };
+                bodies.extend(
+                    transfer
+                        .callees
+                        .iter()
+                        .filter(is_apart)
+                        .flat_map(|&at| self.function_index(at)),
+                );
             }
         }
+        bodies.into_iter().for_each(|body| self.functions[body].is_kernel_body = true);
     }
 
     /// Whether execution can come to an instruction other than from the one before it. In an opaque
@@ -225,12 +208,9 @@ impl<'a> Program<'a> {
         self.texts[function.text].is_label(address) || function.is_opaque && !is_in_trampoline()
     }
 
-    /// Takes in what was scanned of a later part of the code. Its texts are parts of ours, from the
-    /// one with the index `first_text` on.
-    fn append(&mut self, mut later: Self, first_text: usize) {
-        self.texts[first_text..].iter_mut().zip(&later.texts).for_each(|(to, part)| to.merge(part));
+    /// Takes in what was scanned of a later part of the code.
+    fn append(&mut self, mut later: Self) {
         for function in &mut later.functions {
-            function.text += first_text;
             function.first_control += self.controls.len();
             function.first_role += self.roles.len();
             function.first_candidate += self.candidates.len();
@@ -239,18 +219,14 @@ impl<'a> Program<'a> {
         self.unresolved.extend(later.unresolved.iter().map(|index| self.controls.len() + index));
         self.controls.append(&mut later.controls);
         self.candidates.append(&mut later.candidates);
-        // A role can depend on the instruction before, which the other part did not see.
-        if let [(address, role), rest @ ..] = &later.roles[..] {
-            self.record_role(self.text_at(*address).unwrap_or(first_text), *address, Some(*role));
-            self.roles.extend_from_slice(rest);
-        }
+        self.roles.append(&mut later.roles);
         self.faults.append(&mut later.faults);
     }
 
     fn unread(
         object: &'a CodeObject<'a>,
         machine: &'static Machine,
-        texts: Vec<TextSection<'a>>,
+        texts: Arc<[TextSection<'a>]>,
     ) -> Self {
         Self {
             object,
@@ -282,23 +258,37 @@ impl<'a> Program<'a> {
             unusual_banks: Vec::new(),
             relocated: OnceLock::new(),
             updated_lanes: OnceLock::new(),
-            directory: Directory::default(),
-            short_branches: ShortBranches::new(machine.branch_offset),
+            starts: Vec::new(),
+            flows_by_word: Memo::new(512),
         }
     }
 
-    /// Runs of groups that are worth a thread each.
-    pub fn shards(&self, budget: &Budget) -> Vec<Range<usize>> {
-        budget.shards(self.groups.len(), |index| self.groups[index].start)
+    /// Does `work` for runs of groups that are worth a thread each, and joins the results in order.
+    pub fn in_shards<R: Send + Default>(
+        &self,
+        budget: &Budget,
+        work: impl Fn(Range<usize>) -> R + Sync,
+        append: impl Fn(&mut R, R) + Sync,
+    ) -> R {
+        let shards = budget.shards(self.groups.len(), |index| self.groups[index].start);
+        budget.joined(&shards, |shard| work(shard.clone()), append).unwrap_or_default()
+    }
+
+    fn last_function_up_to(&self, address: u64) -> Option<usize> {
+        self.starts.partition_point(|&start| start <= address).checked_sub(1)
     }
 
     /// The index of the function whose code or trailing padding holds `address`.
-    pub fn function_at(&self, address: u64) -> Option<usize> {
-        self.directory.last_up_to(address).filter(|&index| address < self.functions[index].limit)
+    pub fn function_index(&self, address: u64) -> Option<usize> {
+        self.last_function_up_to(address).filter(|&index| address < self.functions[index].limit)
     }
 
-    pub fn function_starting_at(&self, address: u64) -> Option<usize> {
-        self.function_at(address).filter(|&index| self.functions[index].start == address)
+    pub fn function_at(&self, address: u64) -> Option<&Function<'a>> {
+        self.function_index(address).map(|index| &self.functions[index])
+    }
+
+    pub fn function_starting_at(&self, address: u64) -> Option<&Function<'a>> {
+        self.function_at(address).filter(|function| function.start == address)
     }
 
     /// Whether a function starts here that must wait for its callers. A trampoline only looks like
@@ -315,12 +305,7 @@ impl<'a> Program<'a> {
         let only_jumps = |jump: &&Control| {
             let mut before =
                 self.instructions(function, address).take_while(|it| it.0 < jump.address);
-            let is_scalar = |found: &Instruction| {
-                let mut is_scalar = !found.accesses_memory();
-                found.for_each_vector(|_, _, _| is_scalar = false);
-                is_scalar
-            };
-            is_built && before.all(|it| is_scalar(&it.1))
+            is_built && before.all(|it| !it.1.accesses_memory() && !names_vgpr(&it.1))
         };
         let target = first.filter(only_jumps).and_then(|jump| self.only_target(jump));
         let jumps_on =
@@ -334,7 +319,7 @@ impl<'a> Program<'a> {
 
     /// The index of the group that holds an address of some function.
     pub fn group_at(&self, address: u64) -> usize {
-        self.directory.last_up_to(address).map_or(0, |index| self.functions[index].group)
+        self.last_function_up_to(address).map_or(0, |index| self.functions[index].group)
     }
 
     /// The start of the clause that covers the instruction at `address`, unless that one `is_gone`.
@@ -372,17 +357,21 @@ impl<'a> Program<'a> {
 
     pub fn controls_in(&self, range: Range<u64>) -> &[Control] {
         let near = self.near(&self.controls, &range, |function| function.first_control);
-        &near[within(near, range, |control| control.address)]
+        slice_in(near, range, |control| control.address)
+    }
+
+    pub fn control_at(&self, address: u64) -> Option<&Control> {
+        self.controls_in(address..address + 1).first()
     }
 
     pub fn candidates_in(&self, range: Range<u64>) -> &[u64] {
         let near = self.near(&self.candidates, &range, |function| function.first_candidate);
-        &near[within(near, range, |&address| address)]
+        slice_in(near, range, |&address| address)
     }
 
     pub fn roles_in(&self, range: Range<u64>) -> &[(u64, Role)] {
         let near = self.near(&self.roles, &range, |function| function.first_role);
-        &near[within(near, range, |role| role.0)]
+        slice_in(near, range, |role| role.0)
     }
 
     /// A part of `list` that has all its items in `range`. `first` tells where a function's start.
@@ -392,7 +381,7 @@ impl<'a> Program<'a> {
         range: &Range<u64>,
         first: impl Fn(&Function) -> usize,
     ) -> &'l [T] {
-        match &self.functions[self.directory.last_up_to(range.start).unwrap_or(0)..] {
+        match &self.functions[self.last_function_up_to(range.start).unwrap_or(0)..] {
             [own, next, ..] if range.end <= next.start => &list[first(own)..first(next)],
             [own, ..] => &list[first(own)..],
             [] => list,
@@ -404,6 +393,11 @@ impl<'a> Program<'a> {
     pub fn decode(&self, function: &Function, address: u64) -> Option<Instruction> {
         let bytes = self.texts[function.text].bytes(address..function.limit);
         self.machine.isa.decode(bytes, function.wave)
+    }
+
+    /// The same for any address.
+    pub fn decode_at(&self, address: u64) -> Option<Instruction> {
+        self.decode(self.function_at(address)?, address)
     }
 
     /// Whether an instruction starts at `address` that the function's limit cuts short.
@@ -430,22 +424,17 @@ impl<'a> Program<'a> {
 
     /// Whether all words decode from a control up to the next, or to the end of its function.
     fn is_followed_by_instructions(&self, control: &Control) -> bool {
-        let Some(index) = self.function_at(control.address) else { return false };
-        let function = &self.functions[index];
+        let Some(function) = self.function_at(control.address) else { return false };
         let is_last = |(address, found): (u64, Instruction)| {
             found.flow() != Flow::Next || address + size_of(&found) >= function.end
         };
         control.end() >= function.end || self.instructions(function, control.end()).any(is_last)
     }
 
-    /// Those among the instructions in `range` of `function` that may use SGPRs or change the flow.
-    pub fn scalar_instructions(
-        &self,
-        function: &Function,
-        range: Range<u64>,
-    ) -> impl Iterator<Item = (u64, Instruction)> {
-        let addresses = self.texts[function.text].scalar_instructions(range);
-        addresses.filter_map(move |address| Some((address, self.decode(function, address)?)))
+    /// All the instructions that the scan has found in a function, whether or not they can run.
+    pub fn scanned_instructions(&self, function: &Function) -> impl Iterator<Item = Instruction> {
+        let addresses = self.texts[function.text].instructions(function.start..function.end);
+        addresses.filter_map(|address| self.decode(function, address))
     }
 
     pub fn role(&self, instruction: &Instruction) -> Option<Role> {
@@ -461,13 +450,8 @@ impl<'a> Program<'a> {
         name.clone()
     }
 
-    pub fn refusal(
-        &self,
-        function: &Function,
-        address: u64,
-        rule: &'static str,
-        reason: impl Into<String>,
-    ) -> Refusal {
+    pub fn refusal(&self, address: u64, rule: &'static str, reason: impl Into<String>) -> Refusal {
+        let function = &self.functions[self.last_function_up_to(address).unwrap_or(0)];
         let instruction = match self.decode(function, address) {
             Some(instruction) => instruction.to_string(),
             None => format!(".long {:#010x}", self.texts[function.text].word(address).unwrap_or(0)),

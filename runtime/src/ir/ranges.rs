@@ -1,9 +1,31 @@
-//! Sets of addresses, as sorted ranges that do not touch.
+//! Searches in sorted lists, and sets of addresses as sorted ranges that do not touch.
 
 use std::ops::Range;
 
-/// Makes such a set of any ranges.
-pub fn merge(ranges: &mut Vec<Range<u64>>) {
+/// The indexes of the part of a list in address order that lies in `range`.
+pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> Range<usize> {
+    // Often the list has been narrowed to just that part.
+    let first_from = |bound| match list {
+        [first, ..] if address(first) >= bound => 0,
+        [.., last] if address(last) < bound => list.len(),
+        _ => list.partition_point(|item| address(item) < bound),
+    };
+    first_from(range.start)..first_from(range.end.max(range.start))
+}
+
+/// That part itself.
+pub fn slice_in<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> &[T] {
+    &list[within(list, range, address)]
+}
+
+/// The values of `key` in a list of pairs that is sorted by their keys.
+pub fn values_of<K: Ord, V: Copy>(pairs: &[(K, V)], key: K) -> impl Iterator<Item = V> {
+    let later = pairs[pairs.partition_point(|pair| pair.0 < key)..].iter();
+    later.take_while(move |pair| pair.0 == key).map(|pair| pair.1)
+}
+
+/// Makes a set of any ranges.
+pub fn merge_ranges(ranges: &mut Vec<Range<u64>>) {
     ranges.sort_unstable_by_key(|range| range.start);
     ranges.dedup_by(|next, range| {
         let touches = next.start <= range.end;

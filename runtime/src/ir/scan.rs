@@ -21,23 +21,22 @@ impl Program<'_> {
         limit: u64,
         wave: WaveSize,
     ) -> u64 {
-        let (isa, section) = (self.machine.isa, &self.texts[text]);
+        let (isa, texts) = (self.machine.isa, self.texts.clone());
+        let section = &texts[text];
         let (words, start) = (&section.words[..section.position(limit)], section.start);
         let range_of_words = section.position(range.start)..section.position(range.end);
         let decode = |at: usize| isa.decode(words[at..].as_flattened(), wave);
         let end = walker.walk(words, range_of_words, &decode, &mut |found| {
-            let (section, chunk, bit) = (&mut self.texts[text], found.first / 64, found.first % 64);
-            section.starts[chunk] |= found.starts << bit;
-            section.scalar_starts[chunk] |= found.scalars << bit;
+            section.starts.set(found.first, found.starts);
+            section.scalar_starts.set(found.first, found.scalars);
             for offset in positions(found.flagged) {
                 let (position, flags) = (found.first + offset, found.flags(offset));
                 let address = start + position as u64 * WORD;
-                if !self.record_quickly(text, address, &words[position..], flags, wave) {
+                if !self.record_quickly(address, &words[position..], flags, wave) {
                     self.record(text, address, limit, flags, wave);
                 }
             }
         });
-        let section = &self.texts[text];
         let last_end = section.address(end);
         if last_end > limit {
             // Everything else about it was recorded if the scan flagged it.
@@ -53,7 +52,6 @@ impl Program<'_> {
     #[inline(always)]
     fn record_quickly(
         &mut self,
-        text: usize,
         address: u64,
         words: &[[u8; 4]],
         flags: Flags,
@@ -74,12 +72,19 @@ impl Program<'_> {
             if flags.has(Flags::RULE) {
                 self.candidates.push(address);
             }
-            self.record_role(text, address, role);
+            self.roles.extend(role.map(|role| (address, role)));
         } else if flags.0 & !Flags::SCALAR == Flags::FLOW
-            && let Some(branch) =
-                self.short_branches.read(machine, wave, address, u32::from_le_bytes(words[0]))
+            && let word = u32::from_le_bytes(words[0])
+// Branches differ in little but their distance.
+&& let Some(near) = machine.refit(word, 0, 2 * WORD)
+&& let Some(&Some(flow)) = self.flows_by_word.get(near.into(), || Some(short_flow(machine, wave, near)))
         {
-            self.controls.push(branch);
+            self.controls.push(Control::new(
+                address,
+                WORD as u8,
+                flow,
+                Some(machine.aim_of(word, address)),
+            ));
         } else {
             return false;
         }
@@ -96,7 +101,7 @@ impl Program<'_> {
             self.candidates.push(address);
         }
         if flags.has(Flags::ROLE) {
-            self.record_role(text, address, scanned_role(self.machine, &instruction));
+            self.roles.extend(scanned_role(self.machine, &instruction).map(|role| (address, role)));
         }
         let flow = instruction.flow();
         if flow != Flow::Next {
@@ -106,18 +111,18 @@ impl Program<'_> {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn record_role(&mut self, text: usize, address: u64, role: Option<Role>) {
-        let role = match (role, self.roles.last()) {
-            (None, _) => return,
-            (Some(Role::SetsBanks(new)), Some(&(before, Role::LoadsBanks(old))))
-                if new != old && self.texts[text].instruction_before(address) == Some(before) =>
+    /// A switch of the banks may be lost directly after a slow one.
+    pub(super) fn find_lost_switches(&mut self) {
+        for index in 1..self.roles.len() {
+            if let [(before, Role::LoadsBanks(old)), (at, Role::SetsBanks(new))] =
+                self.roles[index - 1..=index]
+                && new != old
+                && self.text_at(at).and_then(|it| self.texts[it].instruction_before(at))
+                    == Some(before)
             {
-                Role::LosesBanks
+                self.roles[index].1 = Role::LosesBanks;
             }
-            (Some(role), _) => role,
-        };
-        self.roles.push((address, role));
+        }
     }
 
     fn record_undecodable(&mut self, address: u64) {
@@ -135,6 +140,14 @@ fn role_of(machine: &Machine, words: &[[u8; 4]], wave: WaveSize) -> Option<Optio
 fn scanned_role(machine: &Machine, instruction: &Instruction) -> Option<Role> {
     let role = (machine.role)(instruction).ok().flatten();
     role.or(instruction.is_indexed().then_some(Role::Indexes))
+}
+
+/// `None` unless the word is a short branch over one other.
+#[cold]
+fn short_flow(machine: &Machine, wave: WaveSize, word: u32) -> Option<Flow> {
+    let branch = machine.isa.decode(&word.to_le_bytes(), wave)?;
+    let is_short = matches!(branch.flow(), Flow::Branch | Flow::Jump | Flow::Call);
+    (is_short && relative_target(&branch, 0) == Some(2 * WORD)).then(|| branch.flow())
 }
 
 #[cfg(test)]

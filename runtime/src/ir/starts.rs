@@ -3,10 +3,8 @@
 use gfxpatch_object::{CodeObject, CodeSection, LE, section_of};
 use object::elf;
 
-use super::directory::Directory;
-
 /// In order of precedence, where several symbols name one address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// Reached through a descriptor, so it may move.
     Kernel,
@@ -14,11 +12,12 @@ pub enum Kind {
     Device,
     Data,
     /// Words that no symbol covers and no pointer names.
+    #[default]
     Unnamed,
 }
 
 /// Where a function or data starts, by the descriptors and symbols of one address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Start {
     pub address: u64,
     /// Equal to `address` if no symbol has a size.
@@ -36,17 +35,7 @@ pub struct Start {
 
 impl Start {
     pub fn new(kind: Kind, text: usize, address: u64) -> Self {
-        let (symbol, descriptor, is_exported, has_type) = (None, None, false, false);
-        Self {
-            address,
-            declared_end: address,
-            text,
-            kind,
-            symbol,
-            descriptor,
-            is_exported,
-            has_type,
-        }
+        Self { address, declared_end: address, text, kind, ..Self::default() }
     }
 
     /// One for each address, in order. Each section has one at its first byte.
@@ -63,8 +52,6 @@ impl Start {
         };
         let entries = object.descriptors.iter().map(|descriptor| descriptor.entry());
         let mut starts = Vec::from_iter((0..).zip(entries).filter_map(kernel));
-        // Most symbols are those of kernels, which are in order already.
-        let kernels = Directory::new(starts.iter().map(|kernel| kernel.address).collect());
         for (table, number) in object.symbol_tables.iter().zip(0..) {
             for symbol in table.iter() {
                 let address = symbol.st_value.get(LE);
@@ -77,17 +64,13 @@ impl Start {
                     elf::STT_NOTYPE if symbol.st_bind() != elf::STB_LOCAL => Kind::Device,
                     _ => continue,
                 };
-                let start = Self {
+                starts.push(Self {
                     declared_end: address.saturating_add(symbol.st_size.get(LE)),
                     symbol: Some((number, symbol.st_name.get(LE))),
                     is_exported: symbol.st_bind() != elf::STB_LOCAL,
                     has_type: symbol.st_type() == elf::STT_FUNC,
                     ..Self::new(kind, text, address)
-                };
-                match kernels.last_up_to(address).filter(|&at| starts[at].address == address) {
-                    Some(kernel) if kind == Kind::Device => starts[kernel].absorb(&start),
-                    _ => starts.push(start),
-                }
+                });
             }
         }
         starts.extend(
@@ -103,16 +86,12 @@ impl Start {
         starts.dedup_by(|alias, kept| {
             let is_same = alias.address == kept.address;
             if is_same {
-                kept.absorb(alias);
+                kept.declared_end = kept.declared_end.max(alias.declared_end);
+                kept.symbol = kept.symbol.or(alias.symbol);
+                kept.is_exported |= alias.is_exported;
+                kept.has_type |= alias.has_type;
             }
             is_same
         });
-    }
-
-    fn absorb(&mut self, alias: &Self) {
-        self.declared_end = self.declared_end.max(alias.declared_end);
-        self.symbol = self.symbol.or(alias.symbol);
-        self.is_exported |= alias.is_exported;
-        self.has_type |= alias.has_type;
     }
 }

@@ -30,7 +30,7 @@ impl Program<'_> {
             entries.clone().map_while(move |(index, distance)| {
                 let base = if is_from_entry { first + index as u64 * WORD } else { table };
                 let target = base.wrapping_add_signed(distance.into());
-                let function = &self.functions[self.function_at(target)?];
+                let function = self.function_at(target)?;
                 (function.kind != Kind::Data && target < function.end).then_some(target)
             })
         };
@@ -52,7 +52,7 @@ impl Program<'_> {
         let targets = move |(distance, index): (i32, u64)| {
             let all = [table, table + index * WORD].map(|base| {
                 let target = base.wrapping_add_signed(distance.into());
-                Some((self.function_at(target).filter(|_| target.is_multiple_of(WORD))?, target))
+                Some((self.function_index(target).filter(|_| target.is_multiple_of(WORD))?, target))
             });
             all.iter().any(Option::is_some).then_some(all)
         };
@@ -77,7 +77,7 @@ impl Program<'_> {
         let extent =
             |it: &Descriptor| it.address..it.address.saturating_add(Descriptor::SIZE as u64);
         let mut descriptors = Vec::from_iter(self.object.descriptors.iter().map(extent));
-        ranges::merge(&mut descriptors);
+        ranges::merge_ranges(&mut descriptors);
         let descriptors = &descriptors;
         let targets = data.flat_map(|section| {
             let words = section.data(LE, self.object.bytes).unwrap_or_default().as_chunks().0;
@@ -96,15 +96,14 @@ impl Program<'_> {
                 && self.texts.iter().any(|text| it.start < text.end() && text.start < it.end)
         };
         let mut targets = Vec::from_iter(targets.filter(is_near_code));
-        ranges::merge(&mut targets);
+        ranges::merge_ranges(&mut targets);
         targets
     }
 
     /// Whether chance can hardly explain a distance that leads here: a function starts, or no known
     /// path comes to the word.
     pub(super) fn is_likely_target(&self, target: u64) -> bool {
-        let Some(index) = self.function_at(target) else { return false };
-        let function = &self.functions[index];
+        let Some(function) = self.function_at(target) else { return false };
         target == function.start
             || follows_terminator(self, function, target)
                 && self.texts[function.text].word(target) != Some(self.machine.no_op)

@@ -1,73 +1,58 @@
 //! An executable section, and where its instructions and labels are.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use gfxpatch_isa::scan::{below, positions};
 use gfxpatch_memo::first_dwords;
-use gfxpatch_object::{CodeObject, LE, Section};
+use gfxpatch_object::{CodeObject, CodeSection, Section};
 use gfxpatch_targets::machine::WORD;
 use object::SectionIndex;
-use object::read::elf::SectionHeader;
 
 use crate::Error;
+
+/// A bit for each word. Several threads scan one section, each its own functions.
+pub(super) struct Bitmap(Box<[AtomicU64]>);
+
+impl Bitmap {
+    /// Sets `bits` from a position on. They must end with its chunk of 64.
+    pub fn set(&self, position: usize, bits: u64) {
+        self.0[position / 64].fetch_or(bits << (position % 64), Relaxed);
+    }
+
+    #[inline(always)]
+    fn chunk(&self, index: usize) -> u64 {
+        self.0.get(index).map_or(0, |chunk| chunk.load(Relaxed))
+    }
+}
 
 pub struct TextSection<'a> {
     pub index: SectionIndex,
     pub header: &'a Section,
     pub start: u64,
     pub(super) words: &'a [[u8; 4]],
-    /// A bit per word: an instruction starts there.
-    pub(super) starts: Vec<u64>,
-    /// A bit per word: execution can arrive there other than from the instruction before.
-    labels: Vec<u64>,
-    /// A bit per word: an instruction starts there that may use SGPRs or change the flow.
-    pub(super) scalar_starts: Vec<u64>,
+    /// Where instructions start.
+    pub(super) starts: Bitmap,
+    /// Where execution can arrive other than from the instruction before.
+    labels: Bitmap,
+    /// Where the instructions start that may use SGPRs or change the flow.
+    pub(super) scalar_starts: Bitmap,
 }
 
 impl<'a> TextSection<'a> {
-    pub(super) fn find_all(object: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
+    pub(super) fn find_all(object: &CodeObject<'a>) -> Result<Arc<[Self]>, Error> {
         let sections = object.sorted_code()?;
         if sections.iter().any(|section| section.start % WORD != 0) {
             return Err(Error::Malformed("an executable section is not aligned to a dword".into()));
         }
-        Ok(sections
-            .iter()
-            .map(|it| Self::new(it.index, it.header, it.bytes.as_chunks().0))
-            .collect())
-    }
-
-    fn new(index: SectionIndex, header: &'a Section, words: &'a [[u8; 4]]) -> Self {
-        let [starts, scalar_starts, labels] = [(); 3].map(|()| vec![0; words.len() / 64 + 1]);
-        Self { index, header, start: header.sh_addr(LE), words, starts, scalar_starts, labels }
-    }
-
-    /// A copy that only serves to make [parts](Self::part).
-    pub(super) fn outline(&self) -> Self {
-        Self { words: self.words, ..Self::new(self.index, self.header, &[]) }
-    }
-
-    /// An unread copy that covers what the section has of `range`, and little more.
-    pub(super) fn part(&self, range: Range<u64>) -> Self {
-        let [first, end] = [range.start, range.end]
-            .map(|address| self.position(address.clamp(self.start, self.end())));
-        let first = first - first % 64;
-        let part = Self::new(self.index, self.header, &self.words[first..end]);
-        Self { start: self.address(first), ..part }
-    }
-
-    /// Takes in what was scanned in a [part](Self::part).
-    pub(super) fn merge(&mut self, part: &Self) {
-        let first = self.position(part.start) / 64;
-        for (all, some) in [
-            (&mut self.starts, &part.starts),
-            (&mut self.scalar_starts, &part.scalar_starts),
-            (&mut self.labels, &part.labels),
-        ] {
-            // Only the first is shared with an earlier part. To read fresh memory before writing
-            // it would cost a second page fault.
-            all[first] |= some[0];
-            all[first + 1..first + some.len()].copy_from_slice(&some[1..]);
-        }
+        let text = |CodeSection { index, header, start, bytes }| {
+            let (words, _) = bytes.as_chunks();
+            let empty = |()| Bitmap((0..=words.len() / 64).map(|_| AtomicU64::new(0)).collect());
+            let [starts, scalar_starts, labels] = [(); 3].map(empty);
+            Self { index, header, start, words, starts, scalar_starts, labels }
+        };
+        Ok(sections.into_iter().map(text).collect())
     }
 
     pub fn end(&self) -> u64 {
@@ -96,10 +81,9 @@ impl<'a> TextSection<'a> {
         self.words.get(self.position(address)).map(|word| u32::from_le_bytes(*word))
     }
 
-    fn bit(&self, bits: &[u64], address: u64) -> bool {
+    fn bit(&self, bits: &Bitmap, address: u64) -> bool {
         let position = self.position(address);
-        address.is_multiple_of(WORD)
-            && bits.get(position / 64).is_some_and(|bits| bits >> (position % 64) & 1 == 1)
+        address.is_multiple_of(WORD) && bits.chunk(position / 64) >> (position % 64) & 1 == 1
     }
 
     pub fn starts_instruction(&self, address: u64) -> bool {
@@ -110,9 +94,8 @@ impl<'a> TextSection<'a> {
         self.bit(&self.labels, address)
     }
 
-    pub(super) fn add_label(&mut self, address: u64) {
-        let position = self.position(address);
-        self.labels[position / 64] |= 1 << (position % 64);
+    pub(super) fn add_label(&self, address: u64) {
+        self.labels.set(self.position(address), 1);
     }
 
     pub fn labels(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
@@ -128,14 +111,15 @@ impl<'a> TextSection<'a> {
         self.set_bits(&self.scalar_starts, range)
     }
 
-    fn set_bits(&self, bits: &[u64], range: Range<u64>) -> impl Iterator<Item = u64> {
-        let (first, end) = (self.position(range.start), self.position(range.end));
+    fn set_bits(&self, bits: &Bitmap, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let (first, end) =
+            (self.position(range.start), self.position(range.end).min(self.words.len() + 1));
         let mut chunk = first / 64;
-        let mut left = bits.get(chunk).map_or(0, |bits| bits >> (first % 64) << (first % 64));
+        let mut left = bits.chunk(chunk) >> (first % 64) << (first % 64);
         std::iter::from_fn(move || {
             while left == 0 {
                 chunk += 1;
-                left = *bits.get(chunk).filter(|_| chunk * 64 < end)?;
+                left = (chunk * 64 < end).then(|| bits.chunk(chunk))?;
             }
             let position = chunk * 64 + left.trailing_zeros() as usize;
             left &= left - 1;
@@ -143,58 +127,16 @@ impl<'a> TextSection<'a> {
         })
     }
 
-    /// The first instruction in `range` that passes `test`, which gets its address and its
-    /// [key](Self::instruction_key). With `only_scalars`, it sees only [those](Self::scalar_instructions).
+    /// The words of the instruction at `address` as one number, and its size, if another or the `end`
+    /// of its function follows it closely.
     #[inline(always)]
-    pub fn find(
-        &self,
-        range: Range<u64>,
-        only_scalars: bool,
-        mut test: impl FnMut(u64, Option<u128>) -> bool,
-    ) -> Option<u64> {
-        let (first, end) = (self.position(range.start), self.position(range.end));
-        let bits = if only_scalars { &self.scalar_starts } else { &self.starts };
-        for (chunk, &bits) in bits.iter().enumerate().take(end.div_ceil(64)).skip(first / 64) {
-            let below = |position: usize| below(position.saturating_sub(64 * chunk));
-            let later = self.later_starts(chunk);
-            for bit in positions(bits & below(end) & !below(first)) {
-                let position = 64 * chunk + bit;
-                let key = self.key(position, later, usize::MAX).map(|key| key.0);
-                if test(self.address(position), key) {
-                    return Some(self.address(position));
-                }
-            }
-        }
-        None
-    }
-
-    /// The words of the instruction at `address` as one number, and its size, if another follows it closely.
-    #[inline]
-    pub fn instruction_key(&self, address: u64) -> Option<(u128, u64)> {
+    pub fn instruction_key(&self, address: u64, end: u64) -> Option<(u128, u64)> {
         let position = self.position(address);
-        self.key(position, self.later_starts(position / 64), usize::MAX)
-    }
-
-    /// The same, also for the last instruction of a function that has this `end`.
-    #[inline]
-    pub fn site_key(&self, address: u64, end: u64) -> Option<(u128, u64)> {
-        let position = self.position(address);
-        self.key(position, self.later_starts(position / 64), ((end - address) / WORD) as usize)
-    }
-
-    /// For each word of a chunk, and for some after it, whether the next starts an instruction.
-    #[inline(always)]
-    fn later_starts(&self, chunk: usize) -> u128 {
-        let starts = |chunk: usize| u128::from(self.starts.get(chunk).copied().unwrap_or(0));
-        (starts(chunk + 1) << 64 | starts(chunk)) >> 1
-    }
-
-    #[inline(always)]
-    fn key(&self, position: usize, later_starts: u128, most: usize) -> Option<(u128, u64)> {
         let bytes = self.words.get(position..)?.as_flattened().first_chunk()?;
-        let dwords = ((later_starts >> (position % 64)) as u32).trailing_zeros() as usize + 1;
-        let dwords = dwords.min(most);
-        Some((first_dwords(u128::from_le_bytes(*bytes), dwords)?, WORD * dwords as u64))
+        let [own, next] = [0, 1].map(|more| u128::from(self.starts.chunk(position / 64 + more)));
+        let later = ((next << 64 | own) >> 1 >> (position % 64)) as u32;
+        let dwords = (u64::from(later.trailing_zeros()) + 1).min((end - address) / WORD);
+        Some((first_dwords(u128::from_le_bytes(*bytes), dwords as usize)?, WORD * dwords))
     }
 
     /// The start of the instruction that ends at `address`.

@@ -50,8 +50,7 @@ impl Program<'_> {
     /// Where a control may go besides to its known targets. In an opaque function, no register is known.
     pub fn exit_of(&self, control: &Control) -> Exit {
         let Some(transfer) = self.transfer(control) else { return Exit::Nowhere };
-        let is_opaque =
-            self.function_at(control.address).is_some_and(|it| self.functions[it].is_opaque);
+        let is_opaque = self.function_at(control.address).is_some_and(|it| it.is_opaque);
         if is_opaque && control.flow != Flow::Call { Exit::Unknown } else { transfer.exit }
     }
 
@@ -64,7 +63,7 @@ impl Program<'_> {
             None => {
                 let stays = |target| {
                     (group.start..group.limit).contains(&target)
-                        || target == group.end && self.function_at(target).is_none()
+                        || target == group.end && self.function_index(target).is_none()
                 };
                 !matches!(control.flow, Flow::End | Flow::Trap)
                     && !control.target().is_some_and(stays)

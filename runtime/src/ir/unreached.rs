@@ -13,11 +13,8 @@ pub fn ends_as_code(program: &Program, function: &Function, address: u64) -> boo
     let mut controls = program.controls_in(address..function.end).iter().rev();
     let stays =
         |target| !function.is_nameless() && (function.start..function.end).contains(&target);
-    let has_moved = |target| {
-        program
-            .function_starting_at(target)
-            .is_some_and(|it| program.functions[it].text != function.text)
-    };
+    let has_moved =
+        |target| program.function_starting_at(target).is_some_and(|it| it.text != function.text);
     controls.any(|control| match control.flow {
         Flow::Jump if control.address == address && control.target().is_some_and(has_moved) => true,
         Flow::Jump => control.target().is_some_and(stays),
@@ -29,10 +26,7 @@ pub fn ends_as_code(program: &Program, function: &Function, address: u64) -> boo
 pub fn starts_as_function(program: &Program, function: &Function, address: u64) -> bool {
     let mut roles = program.instructions(function, address).map(|it| program.role(&it.1));
     let first = roles.find(|&role| role != Some(Role::EntersExpertMode));
-    let jump = program
-        .controls_in(address..function.end)
-        .first()
-        .filter(|it| it.flow == Flow::Jump && it.address == address);
+    let jump = program.control_at(address).filter(|it| it.flow == Flow::Jump);
     first == Some(Some(Role::WaitsForCaller))
         || jump
             .and_then(Control::target)

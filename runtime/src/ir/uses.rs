@@ -1,12 +1,12 @@
 //! The registers that each instruction uses.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{Isa, WaveSize};
-use gfxpatch_memo::Memo;
-use gfxpatch_targets::machine::{Role, SgprSet};
+use gfxpatch_memo::{Kept, Memo, with_kept};
+use gfxpatch_targets::machine::{Role, SgprSet, names_vgpr};
 
 use super::{Function, Program};
 
@@ -23,111 +23,69 @@ pub struct Used {
     lane: Option<(u16, u8)>,
 }
 
-/// The instruction set and the wave size for which the answers hold.
-type Answers = ((*const Isa, WaveSize), Memo<Used>);
+thread_local!(static KNOWN: Kept<(*const Isa, WaveSize), Memo<Used>> = const { Cell::new(None) });
 
-thread_local! {
-    /// Functions, and the objects of one library, repeat each other's instructions.
-    static KNOWN: RefCell<Option<Answers>> = const { RefCell::new(None) };
-}
-
-/// Reads instructions with the thread's memo, which it gives back when it is dropped.
-pub struct Uses<'p> {
-    program: &'p Program<'p>,
-    known: Option<Answers>,
-}
-
-impl Drop for Uses<'_> {
-    fn drop(&mut self) {
-        // A thread that is ending has nowhere to keep it.
-        let _ = KNOWN.try_with(|kept| kept.replace(self.known.take()));
-    }
-}
-
-impl<'p> Uses<'p> {
-    pub fn new(program: &'p Program<'p>) -> Self {
-        Self { program, known: KNOWN.try_with(RefCell::take).ok().flatten() }
-    }
-
-    #[inline(always)]
-    fn memo(&mut self, function: &Function) -> &mut Memo<Used> {
-        let scope = (std::ptr::from_ref(self.program.machine.isa), function.wave);
-        self.known.take_if(|known| known.0 != scope);
-        &mut self.known.get_or_insert_with(|| (scope, Memo::new(1 << 14))).1
-    }
-
+impl Program<'_> {
     /// Visits the instructions in a part of a function that may use SGPRs, in order.
     #[inline(always)]
-    pub fn visit(
-        &mut self,
+    pub fn visit_uses(
+        &self,
         function: &Function,
         range: Range<u64>,
         mut visit: impl FnMut(u64, &Used),
     ) {
-        self.find(
-            function,
-            range,
-            #[inline(always)]
-            |address, used| {
-                visit(address, used);
-                false
-            },
-        );
+        self.find_use(function, range, |address, used| {
+            visit(address, used);
+            false
+        });
     }
 
     /// The first of those instructions that passes `test`.
     #[inline(always)]
-    pub(super) fn find(
-        &mut self,
+    pub(super) fn find_use(
+        &self,
         function: &Function,
         range: Range<u64>,
         mut test: impl FnMut(u64, &Used) -> bool,
     ) -> Option<u64> {
-        let (program, memo) = (self.program, self.memo(function));
-        program.texts[function.text].find(
-            range,
-            true,
-            #[inline(always)]
-            |address, key| {
-                let work = || decode(program, function, address);
-                match key {
-                    Some(words) => memo.get(words, work).is_some_and(|it| test(address, it)),
+        let (text, scope) =
+            (&self.texts[function.text], (std::ptr::from_ref(self.machine.isa), function.wave));
+        let search = |memo: &mut Memo<Used>| {
+            text.scalar_instructions(range).find(|&address| {
+                let work = || self.used_at(function, address);
+                match text.instruction_key(address, function.end) {
+                    Some((words, _)) => memo.get(words, work).is_some_and(|it| test(address, it)),
                     None => work().is_some_and(|used| test(address, &used)),
                 }
-            },
-        )
+            })
+        };
+        with_kept(&KNOWN, scope, || Memo::new(1 << 14), search)
     }
-}
 
-#[inline(never)]
-fn decode(program: &Program, function: &Function, address: u64) -> Option<Used> {
-    let found = program.decode(function, address)?;
-    let (mut reads, writes) = SgprSet::used_by(&found);
-    let role = program.role(&found);
-    if role == Some(Role::ReadsCondition) {
-        reads |= SgprSet::SCC;
+    #[inline(never)]
+    fn used_at(&self, function: &Function, address: u64) -> Option<Used> {
+        let found = self.decode(function, address)?;
+        let ((mut reads, writes), role) = (SgprSet::used_by(&found), self.role(&found));
+        if role == Some(Role::ReadsCondition) {
+            reads |= SgprSet::SCC;
+        }
+        let is_copy = matches!(role, Some(Role::ReadsLane | Role::Copies));
+        let (reads_vgpr, mut lane) = (is_copy && !writes.is_empty() && names_vgpr(&found), None);
+        if matches!(role, Some(Role::ReadsLane | Role::WritesLane)) {
+            let number = found.operand(2).and_then(|it| it.value.integer());
+            found.for_each_vector(|vgpr, _, _| lane = number.map(|it| (vgpr.index, it as u8)));
+        }
+        Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vgpr, lane })
     }
-    let mut reads_vgpr = false;
-    if matches!(role, Some(Role::ReadsLane | Role::Copies)) && !writes.is_empty() {
-        found.for_each_vector(|_, _, _| reads_vgpr = true);
-    }
-    let mut lane = None;
-    if matches!(role, Some(Role::ReadsLane | Role::WritesLane)) {
-        let number = found.operand(2).and_then(|it| it.value.integer());
-        found.for_each_vector(|vgpr, _, _| lane = number.map(|it| (vgpr.index, it as u8)));
-    }
-    Some(Used { reads, writes, is_late: found.accesses_memory(), role, reads_vgpr, lane })
-}
 
-impl Program<'_> {
     /// The lanes that some callee reads and only then writes, so that it may change what its caller
     /// keeps there. Each is the number of a VGPR within its bank, and that of the lane.
     pub(super) fn updated_lanes(&self) -> &BTreeSet<(u16, u8)> {
         self.updated_lanes.get_or_init(|| {
-            let (mut updated, mut uses) = (BTreeSet::new(), Uses::new(self));
+            let mut updated = BTreeSet::new();
             for function in self.functions.iter().filter(|it| it.is_callee()) {
                 let mut is_read_first = BTreeMap::new();
-                uses.visit(function, function.start..function.end, |_, used| {
+                self.visit_uses(function, function.start..function.end, |_, used| {
                     let Some(lane) = used.lane else { return };
                     let is_write = used.role == Some(Role::WritesLane);
                     if *is_read_first.entry(lane).or_insert(!is_write) && is_write {

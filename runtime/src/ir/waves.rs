@@ -1,6 +1,7 @@
 //! The wave size of device functions, which no symbol states.
 
-use gfxpatch_isa::{File, WaveSize};
+use gfxpatch_isa::{File, Register, Value, WaveSize};
+use gfxpatch_targets::machine::EXEC;
 
 use super::calls::CallGraph;
 use super::{Function, Kind, Program};
@@ -34,14 +35,10 @@ impl Program<'_> {
 
     /// The wave size that the width of the first operand to name EXEC shows.
     fn wave_by_exec(&self, function: &Function) -> Option<WaveSize> {
-        let code = self.scalar_instructions(function, function.start..function.end);
-        let mut values = code.flat_map(|(_, instruction)| instruction.operands());
-        values.find_map(|operand| match operand.value {
-            gfxpatch_isa::Value::Register(register)
-                if (register.file, register.index)
-                    == (File::Scalar, gfxpatch_targets::machine::EXEC) =>
-            {
-                Some(if register.count == 2 { WaveSize::Wave64 } else { WaveSize::Wave32 })
+        let mut operands = self.scanned_instructions(function).flat_map(|it| it.operands());
+        operands.find_map(|operand| match operand.value {
+            Value::Register(Register { file: File::Scalar, index: EXEC, count, .. }) => {
+                Some(if count == 2 { WaveSize::Wave64 } else { WaveSize::Wave32 })
             }
             _ => None,
         })

@@ -9,7 +9,7 @@ use crate::{Added, AddressMap, Span, SpanKind};
 
 impl Layout<'_> {
     pub fn address_map(&self) -> AddressMap {
-        let maps = (0..self.bodies.len()).map(|group| self.map_of(group));
+        let maps = self.bodies.iter().map(|body| &body.map);
         let pieces = maps.flat_map(|map| map.pieces.iter().map(move |it| (it, map.start_of(it))));
         let inline = pieces.filter_map(|(piece, new)| {
             let kind = match piece.content {
@@ -37,7 +37,6 @@ impl Layout<'_> {
         spans.sort_unstable_by_key(|(offsets, _)| offsets.start);
         file.read(spans, |new, span| {
             let Some(function) = program.function_at(span.old.start) else { return };
-            let function = &program.functions[function];
             let old = program.texts[function.text].bytes(span.old.clone());
             for (mut bytes, sign) in [(old, -1), (new, 1)] {
                 // A jump may be shorter than the room that was kept for it.

@@ -6,30 +6,24 @@ use std::ops::Range;
 use gfxpatch_object::Descriptor;
 use gfxpatch_targets::machine::WORD;
 
-use super::Edits;
 use super::body::Body;
-use super::map::Piece;
 use super::space::Space;
 use super::trampoline::Trampoline;
-use crate::ir::{Ending, Function, FunctionGroup, Kind, Program, TextSection};
+use crate::ir::{Edit, Ending, Function, FunctionGroup, Kind, Program, TextSection, merge_ranges};
 
 #[derive(Default)]
 pub struct Arrangement {
-    /// The device functions that moved, each with the room that is kept for a jump at its address.
-    pub forwarded: Vec<(usize, u64)>,
+    /// The addresses of the device functions that moved, each with the room that is kept for a jump.
+    pub forwarded: Vec<(u64, u64)>,
     pub trampolines: Vec<Trampoline>,
-    /// The edits for which no free space is in reach.
-    pub unplaced: Vec<usize>,
+    /// The sites for whose trampolines no free space is in reach.
+    pub unplaced: Vec<u64>,
     /// The end of what went to the new segment.
     pub segment_end: u64,
 }
 
 pub struct Arranger<'a> {
     pub program: &'a Program<'a>,
-    pub edits: &'a Edits,
-    pub pieces: &'a [Vec<Piece>],
-    /// Works out for each group whether it must stay where it is.
-    pub find_fixed: &'a dyn Fn() -> Vec<bool>,
     /// For each group, whether it is to make way for trampolines.
     pub evicted: &'a [bool],
     pub segment_start: u64,
@@ -45,7 +39,7 @@ impl Arrangement {
 
 impl Arranger<'_> {
     /// Sets the shift of each body, and finds a trampoline for each of the `detoured` edits.
-    pub fn arrange(&self, bodies: &mut [Body], detoured: &[usize]) -> Arrangement {
+    pub fn arrange(&self, bodies: &mut [Body], detoured: &[&Edit]) -> Arrangement {
         let groups = &self.program.groups;
         let mut arrangement =
             Arrangement { segment_end: self.segment_start, ..Arrangement::default() };
@@ -77,7 +71,7 @@ impl Arranger<'_> {
                 let (size, near) =
                     (body.end - start, if self.has(group, Kind::Device) { start } else { 0 });
                 let address = space.take(size, [near, 0], |_| true);
-                body.shift = address
+                body.map.shift = address
                     .unwrap_or_else(|| arrangement.take_from_segment(size, alignment))
                     .wrapping_sub(start);
             }
@@ -89,7 +83,7 @@ impl Arranger<'_> {
     fn place_trampolines(
         &self,
         holes: Vec<Range<u64>>,
-        detoured: &[usize],
+        detoured: &[&Edit],
         arrangement: &mut Arrangement,
     ) -> Vec<Range<u64>> {
         if detoured.is_empty() {
@@ -104,8 +98,7 @@ impl Arranger<'_> {
                 .map(move |start| start..hole.end.min(start + part))
         });
         let mut space = Space::new(parts.collect(), WORD);
-        for &index in detoured {
-            let edit = &self.edits.list[index];
+        for &edit in detoured {
             let (size, reaches) = (Trampoline::size(edit), |address| {
                 Trampoline::branches(machine, edit, address).is_some()
             });
@@ -115,16 +108,14 @@ impl Arranger<'_> {
                 reaches(arrangement.segment_end).then(|| arrangement.take_from_segment(size, WORD))
             };
             match space.take(size, starts, reaches).or_else(|| in_segment(arrangement)) {
-                Some(address) => arrangement.trampolines.push(Trampoline { edit: index, address }),
-                None => arrangement.unplaced.push(index),
+                Some(address) => {
+                    arrangement.trampolines.push(Trampoline { edit: edit.clone(), address })
+                }
+                None => arrangement.unplaced.push(edit.address),
             }
         }
         let mut holes = space.into_holes();
-        holes.dedup_by(|next, hole| {
-            let touches = hole.end == next.start;
-            hole.end = if touches { next.end } else { hole.end };
-            touches
-        });
+        merge_ranges(&mut holes);
         holes
     }
 
@@ -145,12 +136,12 @@ impl Arranger<'_> {
 
     /// Whether a body can stay, with each device function at its old address, and end by `limit`.
     fn fits_before(&self, group: &FunctionGroup, body: &Body, limit: u64) -> bool {
-        let map = body.map(self.pieces);
         let mut devices =
             self.program.members(group).iter().filter(|member| member.kind == Kind::Device);
         let limit = limit.min(self.usable_end(&self.program.texts[group.text]).max(group.end));
         !body.resized
-            || body.end <= limit && devices.all(|member| map.start(member.start) == member.start)
+            || body.end <= limit
+                && devices.all(|member| body.map.start(member.start) == member.start)
     }
 
     /// Lets everything that keeps its address claim its bytes, from the last group to the first.
@@ -158,9 +149,9 @@ impl Arranger<'_> {
     fn claim(
         &self,
         bodies: &[Body],
-        forwarded: &mut Vec<(usize, u64)>,
+        forwarded: &mut Vec<(u64, u64)>,
     ) -> (Vec<Range<u64>>, Vec<usize>) {
-        let (program, is_fixed) = (self.program, (self.find_fixed)());
+        let program = self.program;
         let jump_size = program.machine.far_jump_size(true);
         let (mut holes, mut moving) = (Vec::new(), Vec::new());
         let mut groups = program.groups.iter().zip(bodies).enumerate().rev().peekable();
@@ -180,23 +171,21 @@ impl Arranger<'_> {
                 if let Some(padding) = self.used_padding(group) {
                     claim(padding, &mut next_claim);
                 }
-                let traps = |last: &Function| last.ending == Ending::Traps;
-                if is_fixed[index] || !body.resized && (!is_free || body.end > usable_end) {
-                    let end = if program.members(group).last().is_some_and(traps) {
-                        group.limit
-                    } else {
-                        group.end
-                    };
-                    claim(group.start..end, &mut next_claim);
+                if body.is_fixed || !body.resized && (!is_free || body.end > usable_end) {
+                    let traps =
+                        program.members(group).last().is_some_and(|it| it.ending == Ending::Traps);
+                    claim(
+                        group.start..if traps { group.limit } else { group.end },
+                        &mut next_claim,
+                    );
                 } else if !is_free && self.fits_before(group, body, next_claim) {
                     claim(group.start..body.end, &mut next_claim);
                 } else {
                     moving.push(index);
-                    let members = group.functions.clone().rev();
-                    for member in members.filter(|&at| program.functions[at].kind == Kind::Device) {
-                        let start = program.functions[member].start;
+                    let members = program.members(group).iter().rev();
+                    for &Function { start, .. } in members.filter(|it| it.kind == Kind::Device) {
                         let room = jump_size.min(next_claim - start);
-                        forwarded.push((member, room));
+                        forwarded.push((start, room));
                         claim(start..start + room, &mut next_claim);
                     }
                 }

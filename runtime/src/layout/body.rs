@@ -1,11 +1,11 @@
 //! Lays one group out with its edits, as if it still began at its old address.
 
-use std::ops::Range;
-
 use gfxpatch_object::Descriptor;
 use gfxpatch_targets::machine::{WORD, size_of};
 
-use super::map::{Content, GroupMap, Piece, sparse_index};
+use itertools::Itertools;
+
+use super::map::{Content, GroupMap, Piece};
 use super::route::Routes;
 use super::{Edits, Obstacle};
 use crate::analysis::Analysis;
@@ -15,141 +15,89 @@ use crate::ir::{Ending, Kind, rebuild_step, within};
 const MOST_ROUNDS: usize = 24;
 
 pub struct Body {
-    /// The list that holds its pieces, and its part of that.
-    shard: usize,
-    pieces: Range<usize>,
-    sparse_index: Box<[u64]>,
-    pub is_edited: bool,
+    pub map: GroupMap,
+    /// Whether it must stay where it is.
+    pub is_fixed: bool,
     /// Its end, before it is moved.
     pub end: u64,
     /// Whether some of its instructions have moved relative to others.
     pub resized: bool,
-    /// What is added to each of its addresses when it is moved. It wraps.
-    pub shift: u64,
     pub routes: Option<Box<Routes>>,
 }
 
-/// What a group is laid out with.
-pub struct GroupLayout<'a> {
-    pub analysis: &'a Analysis<'a>,
-    pub edits: &'a Edits,
-    /// The indexes of the group's own.
-    pub own_edits: Range<usize>,
-    /// For each PC-relative address, whether it gets long constants.
-    pub wide: &'a [bool],
-    /// Whether the edits that change size go to trampolines.
-    pub is_out_of_line: bool,
-}
-
 impl Body {
-    /// Its pieces, before it is moved.
-    pub fn map<'p>(&'p self, lists: &'p [Vec<Piece>]) -> GroupMap<'p> {
-        GroupMap::unmoved(&lists[self.shard][self.pieces.clone()], &self.sparse_index)
-    }
-
     pub fn is_rewritten(&self) -> bool {
-        self.resized || self.shift != 0
+        self.resized || self.map.shift != 0
     }
-}
 
-impl GroupLayout<'_> {
-    /// Appends the group's pieces to `pieces`, which is the list with the index `shard`. `edited` is
-    /// only a buffer.
-    pub fn lay_out(
-        &self,
-        shard: usize,
-        pieces: &mut Vec<Piece>,
-        edited: &mut Vec<Piece>,
-    ) -> Result<Body, Obstacle> {
-        let Self { analysis, edits, .. } = *self;
-        let (program, group, first) = (analysis.program, analysis.group, pieces.len());
-        self.list_changes(edited);
+    /// `wide` tells for each PC-relative address of the program whether it gets long constants.
+    pub fn new(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Result<Self, Vec<Obstacle>> {
+        let (program, group) = (analysis.program, analysis.group);
+        let is_fixed = edits.is_out_of_line || group.pinned.is_some();
+        let (mut edited, has_rejump) =
+            (list_changes(analysis, edits, wide), !edits.rejumps.is_empty());
         let resizes =
             |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
-        let has_rejump = !within(&edits.rejumps, group.range(), |&address| address).is_empty();
-        let mut routes = None;
-        if has_rejump || program.has_offset_jumps && resizes(edited) {
+        let (mut routes, mut margin) = (None, 0);
+        if has_rejump || program.has_offset_jumps && resizes(&edited) {
             let routes: &mut Box<Routes> = routes.get_or_insert_default();
             program.controls_in(group.range()).iter().for_each(|&control| routes.rejump(control));
         }
-        let (mut margin, mut merged) = (0, Vec::new());
         for _ in 0..MOST_ROUNDS {
-            if let Some(routes) = &routes {
-                merge(edited, routes.changes().collect(), &mut merged);
-            }
-            let changes = if routes.is_some() { &merged } else { &*edited };
-            let resized = resizes(changes);
-            pieces.truncate(first);
-            let end = add_pieces(analysis, changes, resized, pieces);
+            let merged = routes.as_ref().map(|routes| merge(&mut edited, routes));
+            let changes = merged.as_ref().unwrap_or(&edited);
+            let (resized, mut map) = (resizes(changes), GroupMap::default());
+            let end = add_pieces(analysis, changes, resized, &mut map.pieces);
             let may_not_reach =
                 (resized || has_rejump) && end - group.start >= program.machine.reach() as u64;
-            let sparse_index = sparse_index(&pieces[first..]);
-            let map = GroupMap::unmoved(&pieces[first..], &sparse_index);
-            if !may_not_reach
-                || !routes.get_or_insert_default().extend(analysis, edits, map, margin)?
-            {
-                let (pieces, is_edited) = (first..pieces.len(), !edited.is_empty());
-                return Ok(Body {
-                    shard,
-                    pieces,
-                    sparse_index,
-                    is_edited,
-                    end,
-                    resized,
-                    shift: 0,
-                    routes,
-                });
+            let mut extend =
+                || routes.get_or_insert_default().extend(analysis, edits, &map, margin);
+            if may_not_reach && extend().map_err(|obstacle| vec![obstacle])? {
+                // Each long jump can push another branch out of reach. Taking those near their limit
+                // along keeps the number of rounds logarithmic.
+                margin = (margin * 4).max(WORD as i64);
+            } else if is_fixed && resized && routes.is_some() {
+                let reason = "the jump needs more room, and its function cannot move";
+                return Err(edits
+                    .rejumps
+                    .iter()
+                    .map(|&jump| Obstacle::new(jump, reason))
+                    .collect());
+            } else {
+                return Ok(Self { map, is_fixed, end, resized, routes });
             }
-            // Each long jump can push another branch out of reach. Taking those near their limit
-            // along keeps the number of rounds logarithmic.
-            margin = (margin * 4).max(WORD as i64);
         }
-        Err(Obstacle::new(group.start, "too many branches of this function are out of reach"))
-    }
-
-    fn list_changes(&self, changes: &mut Vec<Piece>) {
-        let (program, range) = (self.analysis.program, self.analysis.group.range());
-        let edited = self.own_edits.clone().filter_map(|index| {
-            let edit = &self.edits.list[index];
-            let (size, content) = match self.is_out_of_line && edit.resizes() {
-                true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::OutOfLine),
-                false if edit.is_insertion => (edit.size(), Content::Inserted(index)),
-                false => (edit.size(), Content::Edited(index)),
-            };
-            Some(Piece::new(edit.address, edit.old_size(), size, content))
-        });
-        let widened = within(&program.pc_relatives, range, |pc_relative| pc_relative.address)
-            .filter(|&at| self.wide[at]);
-        let steps =
-            widened.flat_map(|index| &program.pc_relatives[index].steps).filter_map(|step| {
-                let size = size_of(&rebuild_step(step, 0, true)?);
-                Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
-            });
-        changes.clear();
-        changes.reserve(self.own_edits.len());
-        changes.extend(edited);
-        let in_order = changes.len();
-        changes.extend(steps);
-        if changes.len() > in_order {
-            changes.sort_by_key(|change| change.old);
-        }
+        Err(vec![Obstacle::new(group.start, "too many branches of this function are out of reach")])
     }
 }
 
-/// Puts both lists into `merged`, in the order in which they are laid out. The edits are many and
-/// nearly in order, so they are not sorted along with the rest in each round.
-fn merge(edited: &mut [Piece], mut routed: Vec<Piece>, merged: &mut Vec<Piece>) {
+fn list_changes(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Vec<Piece> {
+    let edited = edits.list.iter().enumerate().filter_map(|(index, edit)| {
+        let (size, content) = match edits.is_out_of_line && edit.resizes() {
+            true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::OutOfLine),
+            false if edit.is_insertion => (edit.size(), Content::Inserted(index)),
+            false => (edit.size(), Content::Edited(index)),
+        };
+        Some(Piece::new(edit.address, edit.old_size(), size, content))
+    });
+    let all = &analysis.program.pc_relatives;
+    let widened = within(all, analysis.group.range(), |it| it.address).filter(|&at| wide[at]);
+    let steps = widened.flat_map(|index| &all[index].steps).filter_map(|step| {
+        let size = size_of(&rebuild_step(step, 0, true)?);
+        Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
+    });
+    let mut changes = Vec::with_capacity(edits.list.len());
+    changes.extend(edited.chain(steps));
+    changes.sort_by_key(|change| change.old);
+    changes
+}
+
+/// The changes of both kinds, in the order in which they are laid out.
+fn merge(edited: &mut [Piece], routes: &Routes) -> Vec<Piece> {
     let key = |it: &Piece| (it.old, it.old_size, matches!(it.content, Content::Inserted(_)));
     edited.sort_by_key(key);
-    routed.sort_by_key(key);
-    merged.clear();
-    merged.reserve(edited.len() + routed.len());
-    let mut routed = routed.into_iter().peekable();
-    for edit in &*edited {
-        merged.extend(std::iter::from_fn(|| routed.next_if(|it| key(it) < key(edit))));
-        merged.push(*edit);
-    }
-    merged.extend(routed);
+    let routed = routes.changes().sorted_by_key(key);
+    edited.iter().copied().merge_by(routed, |edit, route| key(edit) <= key(route)).collect()
 }
 
 /// Gives the new end of the group.
@@ -160,7 +108,7 @@ fn add_pieces(
     pieces: &mut Vec<Piece>,
 ) -> u64 {
     let mut new = analysis.group.start;
-    pieces.reserve(2 * changes.len());
+    pieces.reserve(2 * (changes.len() + analysis.members().len()));
     let mut add = |old, old_size, size, content| {
         pieces.push(Piece { old, old_size, new, size, content });
         new += size;

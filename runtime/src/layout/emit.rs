@@ -8,7 +8,7 @@ use object::read::elf::SectionHeader;
 
 use super::Layout;
 use super::map::{Content, Piece};
-use crate::ir::{Ending, FunctionGroup};
+use crate::ir::Ending;
 
 impl Layout<'_> {
     /// Where the code at some new addresses lies in the file.
@@ -34,26 +34,33 @@ impl Layout<'_> {
         for code in vacated.chain([self.segment.clone()]).filter(|code| !code.is_empty()) {
             file.fill(offsets_of(code), self.program.machine.filler);
         }
-        let changed = groups().enumerate().filter(|(_, (_, it))| it.is_rewritten() || it.is_edited);
+        let changed = groups()
+            .enumerate()
+            .filter(|(at, it)| it.1.is_rewritten() || !self.edits[*at].list.is_empty());
         let places = changed.map(|(index, (group, body))| {
             let end = if body.is_rewritten() { body.end } else { group.end };
-            (index, offsets_of(group.start.wrapping_add(body.shift)..end.wrapping_add(body.shift)))
+            (
+                index,
+                offsets_of(
+                    group.start.wrapping_add(body.map.shift)..end.wrapping_add(body.map.shift),
+                ),
+            )
         });
         file.add_overlays(self, places);
-        for &(address, ref words) in &self.links {
+        for &(address, ref words) in &self.links.words {
             file.overwrite_words(offsets_of(address..address).start, words);
         }
     }
 
-    fn emit_piece(&self, group: &FunctionGroup, piece: &Piece, offset: usize, chunk: &mut Chunk) {
+    fn emit_piece(&self, group: usize, piece: &Piece, offset: usize, chunk: &mut Chunk) {
         let machine = self.program.machine;
         match piece.content {
             Content::Edited(index) | Content::Inserted(index) => {
-                chunk.put_words(offset, self.edits.words(&self.edits.list[index]))
+                chunk.put_words(offset, &self.edits[group].list[index].words)
             }
             Content::Linked | Content::OutOfLine => {}
             Content::Kept => {
-                let text = &self.program.texts[group.text];
+                let text = &self.program.texts[self.program.groups[group].text];
                 chunk.put(offset, text.bytes(piece.old..piece.old + piece.size));
             }
             Content::Padding(ending) => {
@@ -72,7 +79,7 @@ impl Overlays for Layout<'_> {
     fn emit_overlay(&self, index: usize, offset: usize, chunk: &mut Chunk) {
         let (program, group, body) =
             (self.program, &self.program.groups[index], &self.bodies[index]);
-        let (map, text) = (body.map(&self.pieces), &program.texts[group.text]);
+        let (map, text) = (&body.map, &program.texts[group.text]);
         let offset_of = |address: u64| offset + (address - group.start) as usize;
         let [first, end] = [chunk.range().start, chunk.range().end]
             .map(|edge| group.start + edge.saturating_sub(offset) as u64);
@@ -87,7 +94,7 @@ impl Overlays for Layout<'_> {
         };
         for piece in pieces.iter().take_while(|piece| piece.new < end) {
             if body.is_rewritten() || piece.is_edit() {
-                self.emit_piece(group, piece, offset_of(piece.new), chunk);
+                self.emit_piece(index, piece, offset_of(piece.new), chunk);
             }
             let (old_end, moved) = (piece.old + piece.old_size, piece.new.wrapping_sub(piece.old));
             while let [control, rest @ ..] = controls
@@ -104,7 +111,8 @@ impl Overlays for Layout<'_> {
                     return;
                 } else if !moves_along {
                     // Laying the body out relaxed every branch that would not fit.
-                    let refit = |branch| program.machine.refit(branch, address, map.start(target));
+                    let (from, to) = (address.wrapping_add(map.shift), map.start(target));
+                    let refit = |branch| program.machine.refit(branch, from, to);
                     let branch = text.word(control.address).and_then(refit);
                     chunk.put_words(offset_of(address), branch.as_slice());
                 }

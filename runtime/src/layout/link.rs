@@ -11,28 +11,23 @@ use super::route::{Aim, Route, Routes, prefix_size};
 use super::{Failure, Layout, Obstacle};
 use crate::analysis::{Demand, ModuleAnalyses};
 use crate::budget::Budget;
-use crate::ir::{Control, rebuild_step};
+use crate::ir::{Control, rebuild_step, slice_in, within};
 
 pub const OUT_OF_REACH: &str = "this branch cannot be made to reach its target";
 
-/// Why an attempt at layout did not work.
-pub enum Shortfall {
-    /// These PC-relative addresses need longer constants.
-    Narrow(Vec<usize>),
-    /// No space is in reach for the trampolines of these edits.
-    Unplaced(Vec<usize>),
-    Failed(Failure),
-}
+const TOO_NARROW: &str =
+    "the address that this builds needs a longer constant, for which there is no room";
+const REPLACED: &str = "the instruction holds an address, which its replacement would lose";
 
-/// What was worked out for a part of the code.
 #[derive(Default)]
 pub struct Links {
+    /// The words that depend on the final addresses, by their new address.
     pub words: Vec<(u64, Vec<u32>)>,
+    /// What long jumps need from the kernels that run the group with this index.
     pub demands: Vec<(usize, Demand)>,
-    pub forwarded: Vec<(usize, u64)>,
+    /// The addresses at which device functions have left a jump, with its size.
+    pub forwarded: Vec<(u64, u64)>,
     pub failure: Failure,
-    /// The PC-relative addresses whose constants do not fit.
-    narrow: Vec<usize>,
 }
 
 impl Links {
@@ -42,7 +37,7 @@ impl Links {
         self.forwarded.extend(later.forwarded);
         self.failure.obstacles.extend(later.failure.obstacles);
         self.failure.stuck.extend(later.failure.stuck);
-        self.narrow.extend(later.narrow);
+        self.failure.narrow.extend(later.failure.narrow);
     }
 
     pub fn refuse(&mut self, address: u64, reason: impl Into<Reason>) {
@@ -51,82 +46,76 @@ impl Links {
 }
 
 impl<'p> Layout<'p> {
+    /// `moved` has the address of each device function that needs a jump, and the room for it.
     pub(super) fn link(
-        self,
+        &self,
         module: &'p ModuleAnalyses<'p>,
         wide: &[bool],
+        moved: &[(u64, u64)],
         budget: &Budget,
-    ) -> Result<Self, Shortfall> {
+    ) -> Result<Links, Failure> {
         let program = self.program;
-        let shards =
-            budget.shards(program.pc_relatives.len(), |at| program.pc_relatives[at].address);
-        let mut links = budget.joined(
-            &shards,
-            |shard| self.link_pc_relatives(shard.clone(), wide),
-            Links::append,
-        );
-        if !links.narrow.is_empty() {
-            return Err(Shortfall::Narrow(links.narrow));
+        let is_far = |&(at, _): &(u64, _)| program.machine.short_jump(at, self.start(at)).is_none();
+        if budget.has_spare_thread() && moved.iter().any(is_far) {
+            module.survey_sgprs(budget);
         }
+        let link_groups = |shard: Range<usize>| {
+            let mut links = Links::default();
+            for (index, group) in shard.clone().zip(&program.groups[shard]) {
+                for at in within(&program.pc_relatives, group.range(), |it| it.address) {
+                    self.link_pc_relative(index, at, wide[at], &mut links);
+                }
+                self.bodies[index]
+                    .routes
+                    .iter()
+                    .for_each(|it| self.link_routes(index, it, &mut links));
+                let moved = slice_in(moved, group.range(), |function| function.0);
+                self.link_forwarding(module, index, moved, &mut links);
+            }
+            links
+        };
+        let mut links = program.in_shards(budget, link_groups, Links::append);
         for place in program.object.relocations.iter().flat_map(Relocation::words) {
             refuse_if_replaced(self.map_at(place), place, &mut links);
         }
-        for (group, body) in self.bodies.iter().enumerate() {
-            body.routes.iter().for_each(|routes| self.link_routes(group, routes, &mut links));
-        }
         for trampoline in &self.trampolines {
-            let site = self.edits.list[trampoline.edit].address;
-            match trampoline.words(program.machine, self.edits) {
-                Some([at_site, body]) => {
-                    links.words.extend([(site, at_site), (trampoline.address, body)])
-                }
-                None => links.refuse(site, OUT_OF_REACH),
+            match trampoline.words(program.machine) {
+                Some(words) => links.words.extend(words),
+                None => links.refuse(trampoline.edit.address, OUT_OF_REACH),
             }
         }
         self.link_entry_thunks(module, &mut links);
-        links.append(self.link_forwarding(module, budget));
-        let Links { words, demands, forwarded, failure, .. } = links;
-        match failure.obstacles.is_empty() {
-            true => Ok(Self { links: words, demands, forwarded, ..self }),
-            false => Err(Shortfall::Failed(failure)),
-        }
+        if links.failure.obstacles.is_empty() { Ok(links) } else { Err(links.failure) }
     }
 
-    fn link_pc_relatives(&self, shard: Range<usize>, wide: &[bool]) -> Links {
-        let (program, mut links) = (self.program, Links::default());
-        for (index, pc_relative) in shard.clone().zip(&program.pc_relatives[shard]) {
-            let group = program.group_at(pc_relative.address);
-            let map = self.map_of(group);
-            for address in
-                pc_relative.steps.iter().map(|step| step.address).chain([pc_relative.address])
-            {
-                refuse_if_replaced(map, address, &mut links);
-            }
-            let base =
-                map.after_insertion(pc_relative.address) + (pc_relative.base - pc_relative.address);
-            let target = pc_relative.new_target(|label| map.start(label), |old| self.pointer(old));
-            let distance = target.wrapping_sub(base) as i64;
-            if distance == pc_relative.target.wrapping_sub(pc_relative.base) as i64 && !wide[index]
-            {
-                continue;
-            }
-            let steps = pc_relative.steps.iter().map(|step| {
-                let instruction = rebuild_step(step, distance, wide[index])?;
-                Some((map.after_insertion(step.address), instruction.words().to_vec()))
-            });
-            match steps
-                .collect::<Option<Vec<_>>>()
-                .filter(|_| pc_relative.reach.contains(&distance))
-            {
-                Some(steps) => links.words.extend(steps),
-                None => links.narrow.push(index),
+    fn link_pc_relative(&self, group: usize, index: usize, is_wide: bool, links: &mut Links) {
+        let (own, body) = (&self.program.pc_relatives[index], &self.bodies[group]);
+        for address in own.steps.iter().map(|step| step.address).chain([own.address]) {
+            refuse_if_replaced(&body.map, address, links);
+        }
+        let base = body.map.after_insertion(own.address) + (own.base - own.address);
+        let target = own.new_target(|label| body.map.start(label), |old| self.pointer(old));
+        let distance = target.wrapping_sub(base) as i64;
+        if distance == own.target.wrapping_sub(own.base) as i64 && !is_wide {
+            return;
+        }
+        let steps = own.steps.iter().map(|step| {
+            let instruction = rebuild_step(step, distance, is_wide)?;
+            Some((body.map.after_insertion(step.address), instruction.words().to_vec()))
+        });
+        match steps.collect::<Option<Vec<_>>>().filter(|_| own.reach.contains(&distance)) {
+            Some(steps) => links.words.extend(steps),
+            None => {
+                links.refuse(own.address, TOO_NARROW);
+                links.failure.narrow.push(index);
+                // Where the group stays, so does its distance to all data and device functions.
+                links.failure.stuck.extend((!body.is_fixed).then_some(group));
             }
         }
-        links
     }
 
     fn link_routes(&self, group: usize, routes: &Routes, links: &mut Links) {
-        let (machine, map) = (self.program.machine, self.map_of(group));
+        let (machine, map) = (self.program.machine, &self.bodies[group].map);
         for (&address, (control, route)) in &routes.branches {
             if let Route::Long { pair, .. } = route {
                 links.demands.push((group, pair.demand));
@@ -138,10 +127,8 @@ impl<'p> Layout<'p> {
         }
         for (&before, aims) in &routes.islands {
             let start = map.entry(before);
-            let slots = [Aim::Old(before)]
-                .into_iter()
-                .chain(aims.iter().copied())
-                .zip((start..).step_by(WORD as usize));
+            let aims = [Aim::Old(before)].into_iter().chain(aims.iter().copied());
+            let slots = aims.zip((start..).step_by(WORD as usize));
             match slots.map(|(aim, from)| machine.short_jump(from, aim.address(map))).collect() {
                 Some(words) => links.words.push((start, words)),
                 None => links.refuse(before, OUT_OF_REACH),
@@ -151,7 +138,7 @@ impl<'p> Layout<'p> {
 
     fn routed_branch(
         &self,
-        map: GroupMap,
+        map: &GroupMap,
         control: &Control,
         route: Route,
     ) -> Result<Vec<u32>, Reason> {
@@ -159,12 +146,7 @@ impl<'p> Layout<'p> {
         let (start, end) = (map.after_insertion(control.address), map.end(control.end()));
         let aimed_at = |target: u64| match control.flow {
             Flow::OffsetJump => machine.short_jump(start, target),
-            _ => machine.refit(
-                program.texts[program.groups[program.group_at(control.address)].text]
-                    .word(control.address)?,
-                start,
-                target,
-            ),
+            _ => machine.refit(program.decode_at(control.address)?.words()[0], start, target),
         };
         let mut words = Vec::new();
         match route {
@@ -175,12 +157,8 @@ impl<'p> Layout<'p> {
                     words.push(aimed_at(jump).ok_or(OUT_OF_REACH)?);
                     words.push(machine.short_jump(jump - WORD, end).ok_or(OUT_OF_REACH)?);
                 }
-                words.extend(machine.far_jump(
-                    pair.register,
-                    pair.needs_drain,
-                    jump,
-                    map.start(control.target().ok_or(OUT_OF_REACH)?),
-                )?);
+                let target = map.start(control.target().ok_or(OUT_OF_REACH)?);
+                words.extend(machine.far_jump(pair.register, pair.needs_drain, jump, target)?);
             }
         }
         // Nothing reaches these: they follow a jump that is shorter than its room.
@@ -190,13 +168,10 @@ impl<'p> Layout<'p> {
 }
 
 /// An edit must not have replaced an instruction that is to be updated.
-fn refuse_if_replaced(map: GroupMap, address: u64, links: &mut Links) {
+fn refuse_if_replaced(map: &GroupMap, address: u64, links: &mut Links) {
     let is_replaced =
         |piece: &&Piece| matches!(piece.content, Content::Edited(_) | Content::OutOfLine);
     if let Some(piece) = map.piece(address).filter(is_replaced) {
-        links.refuse(
-            piece.old,
-            "the instruction holds an address, which its replacement would lose",
-        );
+        links.refuse(piece.old, REPLACED);
     }
 }

@@ -1,9 +1,7 @@
 //! Where each byte of the old code went.
 
 use super::Layout;
-use crate::ir::Ending;
-
-const INDEX_SPACING: usize = 16;
+use crate::ir::{Ending, slice_in, within};
 
 /// A run of old bytes, and the run of new ones that stands for it.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +33,7 @@ impl Piece {
 pub enum Content {
     /// The old bytes.
     Kept,
-    /// The words of the edit with this index.
+    /// The words of the group's edit with this index.
     Edited(usize),
     /// The same, where they go before an instruction and take the branches to it.
     Inserted(usize),
@@ -49,38 +47,19 @@ pub enum Content {
 
 /// The pieces of one group, in the order of their old addresses. An address outside them has not
 /// moved.
-#[derive(Clone, Copy)]
-pub struct GroupMap<'p> {
-    pub pieces: &'p [Piece],
-    sparse_index: &'p [u64],
-    /// What is added to each new address. It wraps.
+#[derive(Default)]
+pub struct GroupMap {
+    pub pieces: Vec<Piece>,
+    /// What is added to each new address when the group is moved. It wraps.
     pub shift: u64,
 }
 
-impl<'p> GroupMap<'p> {
-    pub fn unmoved(pieces: &'p [Piece], sparse_index: &'p [u64]) -> Self {
-        Self { pieces, sparse_index, shift: 0 }
+impl GroupMap {
+    fn up_to(&self, old: u64) -> &[Piece] {
+        &self.pieces[within(&self.pieces, 0..old.saturating_add(1), |piece| piece.old)]
     }
 
-    fn up_to(&self, old: u64) -> &'p [Piece] {
-        // Symbols and pointers ask for the ends of the group.
-        let count = match self.pieces {
-            [first, second, ..] if old < second.old => usize::from(first.old <= old),
-            [rest @ .., last, padding] if last.old <= old => {
-                rest.len() + 1 + usize::from(padding.old <= old)
-            }
-            all if self.sparse_index.is_empty() => all.partition_point(|piece| piece.old <= old),
-            all => {
-                let first = self.sparse_index.partition_point(|&post| post <= old) * INDEX_SPACING;
-                // Unlike those of a search, these loads do not wait for each other.
-                let near = all[first..].iter().take(INDEX_SPACING);
-                first + near.filter(|piece| piece.old <= old).count()
-            }
-        };
-        &self.pieces[..count]
-    }
-
-    pub fn piece(&self, old: u64) -> Option<&'p Piece> {
+    pub fn piece(&self, old: u64) -> Option<&Piece> {
         self.up_to(old).last().filter(|piece| piece.holds(old))
     }
 
@@ -122,12 +101,7 @@ impl<'p> GroupMap<'p> {
 
     /// Like [`Self::start`], but before anything that was inserted there, such as a prologue.
     pub fn entry(&self, old: u64) -> u64 {
-        // It is mostly the group's own start.
-        let before = match self.pieces.first() {
-            Some(first) if first.old == old => 0,
-            _ => old.checked_sub(1).map_or(0, |before| self.up_to(before).len()),
-        };
-        let here = self.pieces[before..].iter().take_while(|piece| piece.old == old);
+        let here = slice_in(&self.pieces, old..old.saturating_add(1), |piece| piece.old).iter();
         let mut code = here.filter(|piece| !matches!(piece.content, Content::Padding(_)));
         code.next().map_or_else(|| self.start(old), |piece| self.start_of(piece))
     }
@@ -144,24 +118,11 @@ impl<'p> GroupMap<'p> {
     }
 }
 
-/// The old address of every few pieces of a huge function, and nothing for a smaller one. A search
-/// of the pieces themselves would miss the cache at most steps.
-pub fn sparse_index(pieces: &[Piece]) -> Box<[u64]> {
-    let posted = if pieces.len() > INDEX_SPACING.pow(2) { pieces } else { &[] };
-    posted.iter().step_by(INDEX_SPACING).skip(1).map(|piece| piece.old).collect()
-}
-
 /// The same questions, for any address of the object.
 impl Layout<'_> {
-    pub(super) fn map_of(&self, group: usize) -> GroupMap<'_> {
-        self.bodies.get(group).map_or(GroupMap::unmoved(&[], &[]), |body| GroupMap {
-            shift: body.shift,
-            ..body.map(&self.pieces)
-        })
-    }
-
-    pub fn map_at(&self, old: u64) -> GroupMap<'_> {
-        self.map_of(self.program.group_at(old))
+    pub fn map_at(&self, old: u64) -> &GroupMap {
+        static NO_CODE: GroupMap = GroupMap { pieces: Vec::new(), shift: 0 };
+        self.bodies.get(self.program.group_at(old)).map_or(&NO_CODE, |body| &body.map)
     }
 
     /// See [`GroupMap::start`].
@@ -177,26 +138,5 @@ impl Layout<'_> {
     /// See [`GroupMap::end`].
     pub fn end(&self, old: u64) -> u64 {
         self.map_at(old.saturating_sub(1)).end(old)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Content, GroupMap, Piece, sparse_index};
-
-    #[test]
-    fn uneven_pieces_are_found() {
-        let spreads: [fn(u64) -> u64; 3] =
-            [|at| at * at, |at| at.isqrt(), |at| at + at / 900 * 9999];
-        for spread in spreads {
-            let piece = |at| Piece::new(8 + spread(at), 0, 0, Content::Kept);
-            let pieces = Vec::from_iter((0..1000).map(piece));
-            let sparse_index = sparse_index(&pieces);
-            let around = pieces.iter().flat_map(|piece| piece.old - 1..=piece.old + 1);
-            for old in around.chain([0, u64::MAX]) {
-                let expected = pieces.iter().filter(|piece| piece.old <= old).count();
-                assert_eq!(GroupMap::unmoved(&pieces, &sparse_index).up_to(old).len(), expected);
-            }
-        }
     }
 }

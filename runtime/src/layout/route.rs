@@ -11,12 +11,15 @@ use gfxpatch_targets::machine::{SgprSet, WORD};
 use super::map::{Content, GroupMap, Piece};
 use super::{Edits, Obstacle};
 use crate::analysis::{Analysis, Scratch};
-use crate::ir::{Control, within};
+use crate::ir::Control;
 
 /// Islands are at least this many old bytes apart.
 const SPACING: u64 = 64;
 /// Hops end on a grid of this many new bytes where they can, so that branches share islands.
 const GRID: u64 = 4096;
+
+const NO_ROUTE: &str =
+    "its target is out of reach, no register pair is free, and no island fits between";
 
 /// Where a short branch goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,7 +31,7 @@ pub enum Aim {
 }
 
 impl Aim {
-    pub fn address(self, map: GroupMap) -> u64 {
+    pub fn address(self, map: &GroupMap) -> u64 {
         match self {
             Self::Old(old) => map.start(old),
             Self::Island(before, slot) => map.entry(before) + (1 + slot as u64) * WORD,
@@ -77,21 +80,19 @@ impl Routes {
     }
 
     pub fn changes(&self) -> impl Iterator<Item = Piece> {
+        let linked = |old, old_size, size| Piece::new(old, old_size, size, Content::Linked);
         let islands = self
             .islands
             .iter()
-            .map(|(&before, slots)| (before, 0, (1 + slots.len() as u64) * WORD));
-        let branches = self.branches.values().map(|(control, route)| {
-            let old_size = control.end() - control.address;
-            (
+            .map(move |(&at, slots)| linked(at, 0, (1 + slots.len() as u64) * WORD));
+        islands.chain(self.branches.values().map(move |(control, route)| {
+            let old = control.end() - control.address;
+            linked(
                 control.address,
-                old_size,
-                if let Route::Long { size, .. } = route { *size } else { old_size },
+                old,
+                if let Route::Long { size, .. } = route { *size } else { old },
             )
-        });
-        islands
-            .chain(branches)
-            .map(|(old, old_size, size)| Piece::new(old, old_size, size, Content::Linked))
+        }))
     }
 
     /// Routes the branches that are out of reach, and with them those within `margin` of it. False
@@ -100,7 +101,7 @@ impl Routes {
         &mut self,
         analysis: &Analysis,
         edits: &Edits,
-        map: GroupMap,
+        map: &GroupMap,
         margin: i64,
     ) -> Result<bool, Obstacle> {
         let reach = analysis.program.machine.reach();
@@ -134,12 +135,7 @@ impl Routes {
         if stranded.is_empty() && tight.iter().all(|branch| branch.2 >= 0) {
             return Ok(false);
         }
-        let lost = |address| {
-            Obstacle::new(
-                address,
-                "its target is out of reach, no register pair is free, and no island fits between",
-            )
-        };
+        let lost = |address| Obstacle::new(address, NO_ROUTE);
         for (control, aim, slack) in tight {
             let route = match long_jump(analysis, &control).filter(|_| matches!(aim, Aim::Old(_))) {
                 Some(route) => route,
@@ -164,7 +160,7 @@ impl Routes {
         &mut self,
         analysis: &Analysis,
         edits: &Edits,
-        map: GroupMap,
+        map: &GroupMap,
         mut from: u64,
         aim: Aim,
     ) -> Option<Aim> {
@@ -199,7 +195,7 @@ impl Routes {
 }
 
 fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
-    let branch = analysis.program.decode(analysis.function_at(control.address), control.address)?;
+    let branch = analysis.program.decode_at(control.address)?;
     let target = control.target()?;
     let live = || analysis.live_before(target);
     if analysis.program.machine.far_jump_harms(live) {
@@ -214,11 +210,8 @@ fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
 
 /// Instructions before which a branch parts nothing that belongs together.
 fn island_points(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
-    let (program, range) = (analysis.program, analysis.group.range());
-    let guards = &edits.together[within(&edits.together, range, |run| run.0)];
-    let mut runs = guards.to_vec();
-    runs.sort_unstable();
-    let (mut runs, mut busy_until) = (runs.into_iter().peekable(), 0);
+    let (program, mut runs, mut busy_until) =
+        (analysis.program, edits.together.iter().peekable(), 0);
     let mut island_points: Vec<u64> = Vec::new();
     for function in analysis.members() {
         for address in (function.start..function.end).step_by(WORD as usize).skip(1) {
@@ -228,7 +221,7 @@ fn island_points(analysis: &Analysis, edits: &Edits) -> Vec<u64> {
             if address > busy_until
                 && island_points.last().is_none_or(|last| last + SPACING <= address)
                 && program.texts[function.text].starts_instruction(address)
-                && program.controls_in(address..address + 1).is_empty()
+                && program.control_at(address).is_none()
                 && !program.is_step(address)
                 && program.clause_over(function, address, |start| edits.touches(start)).is_none()
             {

@@ -1,6 +1,6 @@
 //! Patches that lie out of line, so that their function keeps every address.
 
-use std::iter::repeat_n;
+use std::ops::Range;
 
 use gfxpatch_targets::machine::{Machine, WORD};
 
@@ -8,9 +8,8 @@ use super::Edits;
 use crate::ir::{Edit, Ending, Function, FunctionGroup, Kind, Program};
 
 /// The words of an edit, and a branch back to the instruction after its site.
-#[derive(Debug, Clone, Copy)]
 pub struct Trampoline {
-    pub edit: usize,
+    pub edit: Edit,
     pub address: u64,
 }
 
@@ -19,25 +18,29 @@ impl Trampoline {
         edit.size() + WORD
     }
 
+    /// The address of its site, and where it lies if it ends with a jump of this size.
+    pub fn code(&self, jump: u64) -> (u64, Range<u64>) {
+        (self.edit.address, self.address..self.address + self.edit.size() + jump)
+    }
+
     /// The branches to it and back, if both reach.
     pub fn branches(machine: &Machine, edit: &Edit, address: u64) -> Option<(u32, u32)> {
         let back = machine.short_jump(address + edit.size(), edit.address + edit.old_size())?;
         Some((machine.short_jump(edit.address, address).filter(|_| edit.old_size() > 0)?, back))
     }
 
-    /// The words for the site, and those for the trampoline itself.
-    pub fn words(&self, machine: &Machine, edits: &Edits) -> Option<[Vec<u32>; 2]> {
-        let edit = &edits.list[self.edit];
-        let (leave, back) = Self::branches(machine, edit, self.address)?;
-        let site = [leave]
-            .into_iter()
-            .chain(repeat_n(machine.no_op, (edit.old_size() / WORD - 1) as usize));
-        Some([site.collect(), [edits.words(edit), &[back]].concat()])
+    /// The words for the site, and those for the trampoline itself, each with their address.
+    pub fn words(&self, machine: &Machine) -> Option<[(u64, Vec<u32>); 2]> {
+        let Self { ref edit, address } = *self;
+        let (leave, back) = Self::branches(machine, edit, address)?;
+        let mut site = vec![machine.no_op; (edit.old_size() / WORD) as usize];
+        site[0] = leave;
+        Some([(edit.address, site), (address, [&edit.words, &[back][..]].concat())])
     }
 }
 
 /// The no-ops that a function reserves after its last instruction, inside its declared size.
-fn room(function: &Function) -> std::ops::Range<u64> {
+fn room(function: &Function) -> Range<u64> {
     function.spare_start..function.end.min(function.declared_end)
 }
 
@@ -56,12 +59,12 @@ pub fn fit_in_room(
     let mut trampolines = Vec::new();
     for function in program.members(group) {
         let mut room = room(function);
-        for index in edits.resizing(function.start..function.limit) {
-            let (edit, address) = (&edits.list[index], room.start);
+        for edit in edits.within(function.start..function.limit).iter().filter(|it| it.resizes()) {
+            let address = room.start;
             room.start += Trampoline::size(edit);
             Trampoline::branches(program.machine, edit, address)
                 .filter(|_| room.start <= room.end)?;
-            trampolines.push(Trampoline { edit: index, address });
+            trampolines.push(Trampoline { edit: edit.clone(), address });
         }
     }
     Some(trampolines)

@@ -4,7 +4,7 @@ use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence};
 use gfxpatch_targets::rules::UNKNOWN_BANKS;
 
 use super::origin::Origin;
-use super::stream::{Stream, move_last};
+use super::stream::Stream;
 
 /// Each switch comes as early as it can, so that it parts no guard from its site. The last one goes
 /// back to the banks of the site.
@@ -33,11 +33,11 @@ pub fn switch_banks(
             done.splice(free_from..free_from, spare.items.drain(..));
             current = wanted;
         }
-        if pending.is_empty() {
+        let Some(next) = pending.pop() else {
             done.reverse();
             return Ok(());
-        }
-        move_last(pending, done);
+        };
+        done.push(next);
         if required != Some(Banks::OPEN) {
             free_from = done.len();
         }

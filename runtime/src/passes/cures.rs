@@ -4,6 +4,7 @@ use gfxpatch_isa::{Flow, Instruction};
 use gfxpatch_targets::machine::{Planned, Role};
 
 use super::clauses::opens_clause;
+use super::origin::Origin;
 use super::rules::{Refused, Settler};
 use crate::analysis::hazards::{Found, Remedy};
 use crate::ir::{EditMode, Function, Program};
@@ -49,11 +50,12 @@ pub(super) fn host_of(program: &Program, function: &Function, cures: &[Found]) -
     (is_plain && !program.may_be_entered(function, address)).then_some(host)
 }
 
-impl Settler<'_> {
+impl Settler {
     /// Settles the cures, and after them the `instruction` that they are for.
     #[inline(always)]
     pub fn settle_cured(
         &mut self,
+        origin: &Origin,
         cures: &[Found],
         instruction: Option<&Instruction>,
     ) -> Result<(), Refused> {
@@ -65,21 +67,17 @@ impl Settler<'_> {
                     self.stream.pending.extend(items);
                     instruction = None;
                 }
-                Remedy::Remove => instruction = self.book.machine.no_op_instruction(),
-                Remedy::None(reason) if self.selection.allowed >> rule & 1 == 0 => {
-                    return Err((*rule, reason.clone()));
-                }
+                Remedy::Remove => instruction = self.selection.book.machine.no_op_instruction(),
                 Remedy::None(reason) => {
-                    self.outcome.allowed.push((*rule, reason.clone()));
+                    self.refuse(*rule, reason.clone())?;
                     continue;
                 }
             }
-            self.outcome.changed_by |= 1 << rule;
-            self.outcome.first.get_or_insert(*rule);
+            self.outcome.change(*rule);
         }
         if let Some(instruction) = instruction {
             self.stream.pending.push(Planned { instruction, banks: None });
         }
-        self.settle()
+        self.settle(origin)
     }
 }

@@ -1,14 +1,16 @@
 //! What the passes are asked to do, and what they give back.
 
 use gfxpatch_targets::Target;
-use gfxpatch_targets::rules::RuleSet;
+use gfxpatch_targets::rules::{RuleBook, RuleSet};
 
+use crate::analysis::Demand;
 use crate::ir::Edits;
 use crate::{Patch, Refusal};
 
-/// Masks over the rules of an instruction set.
+/// The rules of an instruction set, and masks over them.
 #[derive(Clone, Copy)]
 pub struct Selection {
+    pub book: &'static RuleBook,
     pub enabled: u128,
     /// The rules whose refusals only go on a list.
     pub allowed: u128,
@@ -18,6 +20,19 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn adds_prologues(self) -> bool {
+        self.book.at_entry & self.enabled != 0
+    }
+
+    /// Whether a word that does not decode could hide a site.
+    pub fn changes_code(self) -> bool {
+        self.book.changes_code & self.enabled != 0
+    }
+
+    pub fn allows(self, rule: usize) -> bool {
+        self.allowed >> rule & 1 == 1
+    }
+
     /// The metadata keys of the sets that run whole, with their text.
     pub fn tags(self, target: &Target) -> Vec<(&'static str, &'static str)> {
         self.whole_sets(target).filter_map(|set| set.tag).collect()
@@ -28,10 +43,12 @@ impl Selection {
     }
 }
 
-/// What the rules made of some code. Only the edits are in address order.
+/// What the rules made of one function group. Only the edits are in address order.
 #[derive(Default)]
 pub struct Expansion {
     pub edits: Edits,
+    /// What they need from the kernels that run the group.
+    pub demand: Demand,
     /// Each changed site, with the mask of the rules that changed it.
     pub sites: Vec<(u64, u128)>,
     /// The kernels whose prefetch size is to be exact, with the rule that asks for it.
@@ -41,14 +58,9 @@ pub struct Expansion {
     pub patches: Vec<Patch>,
 }
 
-impl Expansion {
-    /// Moves everything out of `later`.
-    pub fn append(&mut self, later: &mut Self) {
-        self.edits.append(&mut later.edits);
-        self.sites.append(&mut later.sites);
-        self.fit_prefetch.append(&mut later.fit_prefetch);
-        self.refused.append(&mut later.refused);
-        self.allowed.append(&mut later.allowed);
-        self.patches.append(&mut later.patches);
-    }
+/// The indexes of the rules in a mask.
+#[inline]
+pub fn rules_in(mask: u128) -> impl Iterator<Item = usize> {
+    let masks = std::iter::successors(Some(mask), |mask| Some(mask & mask.wrapping_sub(1)));
+    masks.take_while(|&mask| mask != 0).map(|mask| mask.trailing_zeros() as usize)
 }

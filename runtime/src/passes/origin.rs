@@ -9,9 +9,6 @@ use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
 use crate::analysis::{Analysis, Demand};
 use crate::ir::Function;
 
-/// The answers of `function_holds` for the function at hand.
-pub type Searches = RefCell<Vec<(&'static [u16], bool)>>;
-
 /// An instruction of the input, and what all the instructions that replace it have in common.
 pub struct Origin<'s> {
     pub analysis: &'s Analysis<'s>,
@@ -20,14 +17,12 @@ pub struct Origin<'s> {
     pub address: u64,
     pub end: u64,
     pub banks: Cell<Option<Banks>>,
-    pub held: RefCell<Option<Box<Held>>>,
+    pub held: RefCell<Held>,
     /// The stretch of the input on which guards have relied.
     pub seen: Cell<(u64, u64)>,
-    pub searches: &'s Searches,
     pub reliance: Cell<Reliance>,
     /// The last address at which a search has looked for the form of an instruction.
     pub searched_to: Cell<u64>,
-    pub forbids_spills: bool,
 }
 
 /// What the rules have learnt of a site, besides its instruction, its banks and the forms after it.
@@ -47,8 +42,6 @@ impl<'s> Origin<'s> {
         function: &'s Function<'s>,
         instruction: &'s Instruction,
         code: Range<u64>,
-        searches: &'s Searches,
-        forbids_spills: bool,
     ) -> Self {
         Self {
             analysis,
@@ -59,10 +52,8 @@ impl<'s> Origin<'s> {
             banks: Cell::new(None),
             held: RefCell::default(),
             seen: Cell::new((code.start, code.start)),
-            searches,
             reliance: Cell::new(Reliance::Nothing),
             searched_to: Cell::new(code.start),
-            forbids_spills,
         }
     }
 

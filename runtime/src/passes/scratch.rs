@@ -6,94 +6,46 @@ use gfxpatch_targets::machine::{
 };
 use gfxpatch_targets::rules::Need;
 
-use super::origin::{Held, Origin};
+use super::origin::{Held, Origin, Reliance};
 use crate::analysis::{Demand, Lanes, Scratch, span};
 
 const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
 const UNKNOWN_BANKS: &str = "the VGPRs that it names differ from path to path, or are not known";
 
-/// A live SGPR, and the lane in which its value waits.
-struct Parked {
-    scalar: Value,
-    vector: Value,
-    lane: i64,
-}
-
-/// A live VGPR, and where in private memory its value waits.
-struct Spilled {
-    vector: Value,
-    offset: i64,
-    lanes: Lanes,
-}
-
-/// Scratch registers in the making.
-struct ScratchRequest<'s> {
-    site: &'s Requester<'s>,
+/// The scratch registers of one replacement, in the making.
+pub struct ScratchRequest<'s> {
+    origin: &'s Origin<'s>,
+    /// The instruction that is replaced, and the SGPRs that are live after it.
+    planned: &'s Planned,
+    live_later: &'s dyn Fn() -> SgprSet,
     held: Held,
     may_save: bool,
+    may_spill: bool,
+    saving: Saving,
+}
+
+/// What must come before and after the replacement.
+#[derive(Default)]
+struct Saving {
     needs_drain: bool,
     /// Whether it holds a VGPR that the program also uses.
     shares_vgprs: bool,
-    parked: Vec<Parked>,
-    spilled: Vec<Spilled>,
+    /// Live SGPRs, each with the VGPR and the lane in which its value waits.
+    parked: Vec<(Value, Value, i64)>,
+    /// Live VGPRs, each with its offset in private memory.
+    spilled: Vec<(Value, i64, Lanes)>,
 }
 
 fn singles(tuple: Register) -> impl Iterator<Item = Value> {
     span(tuple).map(move |index| Value::Register(Register::new(tuple.file, index, 1)))
 }
 
-/// The instruction whose replacement asks for registers.
-pub struct Requester<'s> {
-    pub origin: &'s Origin<'s>,
-    pub planned: &'s Planned,
-    /// The SGPRs that are live after it.
-    pub live_later: &'s dyn Fn() -> SgprSet,
-}
-
-impl Requester<'_> {
-    /// Takes all the registers or none, and emits what must come before they are written.
-    pub fn allocate(
-        &self,
-        needs: &[Need],
-        values: &mut [Value],
-        may_save: bool,
-        out: &mut Sequence,
-    ) -> Result<bool, Reason> {
-        let held = self.origin.held.borrow().as_deref().copied().unwrap_or_default();
-        let mut request = ScratchRequest {
-            site: self,
-            held,
-            may_save,
-            needs_drain: false,
-            shares_vgprs: false,
-            parked: Vec::new(),
-            spilled: Vec::new(),
-        };
-        for (value, &need) in values.iter_mut().zip(needs) {
-            let register = match need {
-                Need::Scalar(count) => request.sgprs(count),
-                Need::Vector(count) => request.vgprs(count, Lanes::Active),
-            };
-            let Some(register) = register else {
-                self.origin.held.replace(Some(
-                    Held { has_failed: true, lacks_spill: request.held.lacks_spill, ..held }.into(),
-                ));
-                return Ok(false);
-            };
-            *value = Value::Register(register);
-        }
-        self.origin.held.replace(Some(Held { has_failed: false, ..request.held }.into()));
-        request.emit(out)?;
-        Ok(true)
-    }
-}
-
 /// Adds to a rule's refusal why it got no registers, which the rule cannot know.
 #[cold]
 pub fn explain(origin: &Origin, reason: Reason) -> Reason {
-    let held = &mut *origin.held.borrow_mut();
-    let has_failed = held.as_mut().is_some_and(|held| std::mem::take(&mut held.has_failed));
-    let spill = held.as_ref().is_some_and(|held| held.lacks_spill).then_some(NO_SPILLS);
+    origin.reliance.set(Reliance::Surroundings);
+    let has_failed = std::mem::take(&mut origin.held.borrow_mut().has_failed);
+    let spill = origin.held.borrow().lacks_spill.then_some(NO_SPILLS);
     let is_known = || for_each_vector(origin.instruction, origin.banks(), |_, _| {});
     let banks = || (!is_known()).then_some(UNKNOWN_BANKS);
     let cause = || banks().or(spill).or_else(|| origin.analysis.shortage());
@@ -103,19 +55,52 @@ pub fn explain(origin: &Origin, reason: Reason) -> Reason {
     }
 }
 
-impl ScratchRequest<'_> {
+impl<'s> ScratchRequest<'s> {
+    pub fn new(
+        origin: &'s Origin<'s>,
+        planned: &'s Planned,
+        live_later: &'s dyn Fn() -> SgprSet,
+        may_save: bool,
+        may_spill: bool,
+    ) -> Self {
+        let (held, saving) = (*origin.held.borrow(), Saving::default());
+        Self { origin, planned, live_later, held, may_save, may_spill, saving }
+    }
+
+    /// Takes all the registers or none, and emits what must come before they are written.
+    pub fn allocate(
+        mut self,
+        needs: &[Need],
+        values: &mut [Value],
+        out: &mut Sequence,
+    ) -> Result<bool, Reason> {
+        for (value, &need) in values.iter_mut().zip(needs) {
+            let register = match need {
+                Need::Scalar(count) => self.sgprs(count),
+                Need::Vector(count) => self.vgprs(count, Lanes::Active),
+            };
+            let Some(register) = register else {
+                let held = &mut *self.origin.held.borrow_mut();
+                (held.has_failed, held.lacks_spill) = (true, self.held.lacks_spill);
+                return Ok(false);
+            };
+            *value = Value::Register(register);
+        }
+        self.origin.held.replace(Held { has_failed: false, ..self.held });
+        self.emit(out).map(|()| true)
+    }
+
     fn accept(&mut self, scratch: Scratch) -> Register {
-        self.needs_drain |= scratch.needs_drain;
-        self.shares_vgprs |= scratch.needs_drain && scratch.register.file == File::Vector;
-        self.held.demand = self.held.demand.max(scratch.demand);
+        self.saving.needs_drain |= scratch.needs_drain;
+        self.saving.shares_vgprs |= scratch.needs_drain && scratch.register.file == File::Vector;
+        scratch.demand.raise(&mut self.held.demand);
         scratch.register
     }
 
     fn sgprs(&mut self, count: u8) -> Option<Register> {
-        let (site, origin) = (self.site, self.site.origin);
-        let (reads, writes) = SgprSet::used_by(&site.planned.instruction);
+        let (origin, (reads, writes)) = (self.origin, SgprSet::used_by(&self.planned.instruction));
         let taken = self.held.sgprs | reads | writes;
-        let live = || origin.analysis.live_before(origin.address) | (site.live_later)();
+        let live = || origin.analysis.live_before(origin.address) | (self.live_later)();
         let register = match origin.analysis.borrow_sgprs(count, live, taken) {
             Some(found) => self.accept(found),
             None => self.park(count, taken)?,
@@ -126,26 +111,21 @@ impl ScratchRequest<'_> {
 
     /// Frees live SGPRs by keeping them in the lanes of a VGPR.
     fn park(&mut self, count: u8, taken: SgprSet) -> Option<Register> {
-        let analysis = self.site.origin.analysis;
+        let analysis = self.origin.analysis;
         let victims = (analysis.program.machine.sgprs.scratch - taken)
             .first_tuple(count)
             .filter(|_| self.may_save)?;
         let keeper = self.vgprs(1, Lanes::Any)?;
-        (self.needs_drain, self.shares_vgprs) = (true, true);
-        self.held.demand =
-            self.held.demand.max(analysis.sgpr_demand(SgprSet::of_register(victims)));
-        let lanes = singles(victims).zip(0..);
-        self.parked.extend(lanes.map(|(scalar, lane)| Parked {
-            scalar,
-            vector: Value::Register(keeper),
-            lane,
-        }));
+        (self.saving.needs_drain, self.saving.shares_vgprs) = (true, true);
+        analysis.sgpr_demand(SgprSet::of_register(victims)).raise(&mut self.held.demand);
+        let lanes = singles(victims).zip(0..).map(|(it, lane)| (it, Value::Register(keeper), lane));
+        self.saving.parked.extend(lanes);
         Some(victims)
     }
 
     /// The registers of the site and of the input's instruction, and those that are held already.
     fn taken_vgprs(&self) -> Option<VgprSet> {
-        let (site, mut taken) = (self.site, self.held.vgprs);
+        let (site, mut taken) = (self, self.held.vgprs);
         let named = [
             (&site.planned.instruction, site.planned.banks_where(site.origin.banks())),
             (site.origin.instruction, site.origin.banks()),
@@ -157,11 +137,12 @@ impl ScratchRequest<'_> {
     }
 
     fn vgprs(&mut self, count: u8, lanes: Lanes) -> Option<Register> {
-        let (origin, taken) = (self.site.origin, self.taken_vgprs()?);
-        let register = match origin.analysis.borrow_vgprs(count, origin.address, lanes, &taken) {
-            Some(found) => self.accept(found),
-            None => self.spill(count, lanes, &taken)?,
-        };
+        let (origin, taken) = (self.origin, self.taken_vgprs()?);
+        let register =
+            match origin.analysis.borrow_vgprs(count, origin.address..origin.end, lanes, &taken) {
+                Some(found) => self.accept(found),
+                None => self.spill(count, lanes, &taken)?,
+            };
         self.held.vgprs.insert(span(register));
         Some(register)
     }
@@ -169,19 +150,19 @@ impl ScratchRequest<'_> {
     /// Frees live VGPRs by keeping them in private memory.
     fn spill(&mut self, count: u8, lanes: Lanes, taken: &VgprSet) -> Option<Register> {
         // The restore must reach the lanes that were saved.
-        let writes_exec = SgprSet::used_by(self.site.origin.instruction).1.meets(SgprSet::EXEC);
-        let analysis = self.site.origin.analysis;
+        let writes_exec = SgprSet::used_by(self.origin.instruction).1.meets(SgprSet::EXEC);
+        let analysis = self.origin.analysis;
         let reaches = lanes == Lanes::Active || analysis.program.machine.invert_exec.is_some();
         let found = analysis.spillable(count, taken);
         let (victims, start) = found.filter(|_| self.may_save && reaches && !writes_exec)?;
-        if self.site.origin.forbids_spills {
+        if !self.may_spill {
             self.held.lacks_spill = true;
             return None;
         }
         let start = start.checked_next_multiple_of(WORD as u32)?;
         for vector in singles(victims) {
             let offset = start.checked_add(self.held.spilled)?.into();
-            self.spilled.push(Spilled { vector, offset, lanes });
+            self.saving.spilled.push((vector, offset, lanes));
             self.held.spilled += WORD as u32;
         }
         let demand = Demand {
@@ -193,35 +174,36 @@ impl ScratchRequest<'_> {
     }
 
     fn emit(&self, out: &mut Sequence) -> Result<(), Reason> {
-        let machine = self.site.origin.analysis.program.machine;
-        let uses_memory = !self.spilled.is_empty();
+        let machine = self.origin.analysis.program.machine;
+        let Saving { needs_drain, shares_vgprs, parked, spilled } = &self.saving;
+        let uses_memory = !spilled.is_empty();
         let drain_if =
             |is_needed, out: &mut Sequence| if is_needed { (machine.drain)(out) } else { Ok(()) };
         let in_lanes = |roles: &Transfers, out: &mut Sequence| {
-            self.parked.iter().try_for_each(|it| (roles.scalar)(it.scalar, it.vector, it.lane, out))
+            parked.iter().try_for_each(|it| (roles.scalar)(it.0, it.1, it.2, out))
         };
         let in_memory = |roles: &Transfers, out: &mut Sequence| {
-            let whole = || self.spilled.iter().filter(|it| it.lanes == Lanes::Any);
-            self.spilled.iter().try_for_each(|it| (roles.vector)(it.vector, it.offset, out))?;
+            let whole = || spilled.iter().filter(|it| it.2 == Lanes::Any);
+            spilled.iter().try_for_each(|it| (roles.vector)(it.0, it.1, out))?;
             let Some(invert) = machine.invert_exec.filter(|_| whole().next().is_some()) else {
                 return Ok(());
             };
             (machine.drain)(out).and_then(|()| invert(out))?;
-            whole().try_for_each(|it| (roles.vector)(it.vector, it.offset, out))?;
+            whole().try_for_each(|it| (roles.vector)(it.0, it.1, out))?;
             (machine.drain)(out).and_then(|()| invert(out))
         };
-        drain_if(self.needs_drain, out)?;
+        drain_if(*needs_drain, out)?;
         in_memory(&machine.save, out)?;
         drain_if(uses_memory, out)?;
         in_lanes(&machine.save, out)?;
         let restore_start = out.items.len();
         drain_if(uses_memory, out)?;
         in_lanes(&machine.restore, out)?;
-        drain_if(uses_memory && !self.parked.is_empty(), out)?;
+        drain_if(uses_memory && !parked.is_empty(), out)?;
         in_memory(&machine.restore, out)?;
         // Without interlocks, the program's next use of the register would not wait for ours.
         drain_if(
-            uses_memory || self.shares_vgprs && self.site.origin.analysis.may_be_in_expert_mode(),
+            uses_memory || *shares_vgprs && self.origin.analysis.may_be_in_expert_mode(),
             out,
         )?;
         out.defer_from(restore_start);

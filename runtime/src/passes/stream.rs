@@ -5,14 +5,11 @@
 
 use std::cell::{Cell, RefCell};
 
-use gfxpatch_isa::FormId;
 use gfxpatch_targets::machine::{Planned, VgprSet, size_of};
 use gfxpatch_targets::rules::Reads;
 
 use super::origin::Origin;
-use crate::ir::{Edit, EditMode, Edits};
-
-type Question = (u64, usize);
+use crate::ir::{Edit, EditMode};
 
 #[derive(Default)]
 pub(super) struct Stream {
@@ -22,29 +19,17 @@ pub(super) struct Stream {
     pub done: Vec<Planned>,
     /// Whether guards may rely on the code around the site. They may not in a patch that lies out of line.
     pub sees_outside: bool,
-    /// The edits so far. From `first_edit` on, they are the later sites of the function, last first.
-    pub edits: Edits,
-    first_edit: usize,
-    mode: EditMode,
+    /// The edits of the function's later sites, last first.
+    pub edits: Vec<Edit>,
+    pub mode: EditMode,
     pub run: RefCell<Run>,
-    /// Pairs of forms of which the second needs no waits that the first does not.
-    pub alike_forms: Vec<(FormId, FormId)>,
-    /// The last answer to a search from a kernel's entry, with that entry and the rule that asked.
-    pub opening: Cell<Option<(Question, Option<u64>)>>,
+    /// The last answer to a search from the kernel's entry, with the rule that asked.
+    pub opening: Cell<Option<(usize, Option<u64>)>>,
+    /// The lists of opcodes that rules have looked for, each with whether the function has one.
+    pub searches: RefCell<Vec<(&'static [u16], bool)>>,
 }
 
 impl Stream {
-    pub fn begin_function(&mut self, edits: Edits, mode: EditMode) {
-        (self.first_edit, self.mode) = (edits.list.len(), mode);
-        self.edits = edits;
-    }
-
-    /// Gives the edits back in address order, and the position of the function's first.
-    pub fn end_function(&mut self) -> (Edits, usize) {
-        self.edits.list[self.first_edit..].reverse();
-        (std::mem::take(&mut self.edits), std::mem::take(&mut self.first_edit))
-    }
-
     #[inline(always)]
     pub fn begin_site(&mut self, sees_outside: bool) {
         self.pending.clear();
@@ -52,15 +37,9 @@ impl Stream {
         self.sees_outside = sees_outside;
     }
 
-    /// The later sites of the function, last first.
-    #[inline(always)]
-    pub fn replaced(&self) -> &[Edit] {
-        &self.edits.list[self.first_edit..]
-    }
-
     /// Takes back the edit of the site at hand, and gives its instructions, last first.
     pub fn withdraw(&mut self) -> Vec<Planned> {
-        self.edits.list.pop();
+        self.edits.pop();
         std::mem::take(&mut self.done)
     }
 
@@ -94,11 +73,11 @@ impl Stream {
             goes_on(planned, origin.address).then_some(())?;
         }
         let (text, mut address, mut replaced) =
-            (&program.texts[function.text], origin.end, self.replaced());
+            (&program.texts[function.text], origin.end, &self.edits[..]);
         while self.sees_outside && address < function.end && !text.is_label(address) {
             if let Some((site, rest)) = replaced.split_last().filter(|it| it.0.address == address) {
                 (self.mode == EditMode::Inline || !site.resizes()).then_some(())?;
-                let mut words = self.edits.words(site);
+                let mut words = &site.words[..];
                 while !words.is_empty() {
                     let instruction = program.machine.decode(words, function.wave)?;
                     goes_on(&Planned { instruction, banks: None }, address).then_some(())?;
@@ -125,18 +104,6 @@ pub struct Run {
     pub has_others: bool,
 }
 
-impl Run {
-    pub fn starts_at(&self, address: u64) -> bool {
-        self.head.is_some_and(|head| head.address == address)
-    }
-
-    /// Becomes a copy of `other` that starts at `address`.
-    pub fn resume(&mut self, other: &Self, address: u64) {
-        *self = *other;
-        self.head.iter_mut().for_each(|head| head.address = address);
-    }
-}
-
 /// The first site of a run. Most stay alone, so what it reads is worked out only when another asks.
 #[derive(Clone, Copy)]
 pub struct Head {
@@ -144,13 +111,4 @@ pub struct Head {
     pub address: u64,
     pub planned: Planned,
     pub reads: Reads,
-}
-
-/// A `pop` would take the item apart to wrap it in an `Option`, which costs more than this copy.
-#[inline(always)]
-pub(super) fn move_last(from: &mut Vec<Planned>, to: &mut Vec<Planned>) {
-    if let [rest @ .., last] = &from[..] {
-        to.push(*last);
-        from.truncate(rest.len());
-    }
 }

@@ -6,25 +6,17 @@
 //! function, so with cures more shapes count.
 
 use crate::Refusal;
-use crate::ir::{Ending, Function, FunctionGroup, Kind, Program, within};
-
-/// What is done to a group.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Treatment {
-    Kept,
-    Edited,
-    /// It cannot move, and gets trampolines.
-    OutOfLine,
-}
+use crate::ir::{Edits, Ending, Function, FunctionGroup, Kind, Program, within};
 
 /// What to say of a group of such a shape, if the output fails that test.
 pub fn odd_shape(
     program: &Program,
     group: &FunctionGroup,
-    treatment: Treatment,
+    edits: &Edits,
+    must_stay: bool,
     may_cure: bool,
 ) -> Option<Refusal> {
-    if treatment == Treatment::Kept && !may_cure {
+    if edits.is_empty() && !may_cure {
         return None;
     }
     let members = program.members(group);
@@ -37,18 +29,18 @@ pub fn odd_shape(
             Some("has neither a size nor a last instruction that ends it")
         } else if is_sized && function.declared_end < function.end {
             Some("has a size that ends inside an instruction")
-        } else if group.is_opaque && treatment != Treatment::Kept {
+        } else if group.is_opaque && !edits.is_empty() {
             Some("may be entered anywhere")
-        } else if treatment == Treatment::OutOfLine {
+        } else if must_stay && edits.is_out_of_line && !edits.is_empty() {
             Some("cannot move")
-        } else if program.has_unusual_calls && treatment != Treatment::Kept {
+        } else if program.has_unusual_calls && !edits.is_empty() {
             Some("is called in an unusual way")
         } else if !may_cure {
             None
         } else if function.kind == Kind::Data {
             Some("lies among data")
         } else {
-            let is_shared = treatment != Treatment::Kept && members.len() > 1;
+            let is_shared = !edits.is_empty() && members.len() > 1;
             is_shared.then_some("shares its paths with another function")
         }
     };
@@ -56,5 +48,5 @@ pub fn odd_shape(
     let reason = format!(
         "the output would need more changes or have new findings, perhaps because this code {shape}"
     );
-    Some(program.refusal(function, function.start, "placement", reason))
+    Some(program.refusal(function.start, "placement", reason))
 }

@@ -3,17 +3,20 @@
 mod expand;
 mod idempotence;
 
-use gfxpatch_object::{CodeObject, Image};
-use gfxpatch_targets::rules::RuleBook;
+use std::collections::HashMap;
 
-use self::expand::{Expanded, Expander};
+use gfxpatch_object::{CodeObject, Image};
+
+use self::expand::Expander;
+use self::idempotence::odd_shape;
+use crate::analysis::hazards::Finder;
 use crate::analysis::{ModuleAnalyses, read_program};
 use crate::budget::Budget;
 use crate::ir::Program;
 use crate::layout::{Layout, Obstacle, Request};
-use crate::passes::Selection;
+use crate::passes::{Expansion, Selection, rules_in};
 use crate::write::{Changes, NewSegment, Writer};
-use crate::{Error, Refusal, Report, check};
+use crate::{Error, Report, check};
 
 /// How often functions that can leave no jump are given trampolines instead. Each round frees less
 /// space for the others, and so may leave more of them stuck.
@@ -21,10 +24,7 @@ const MOST_ROUNDS: usize = 4;
 
 pub struct Pipeline<'b> {
     pub budget: &'b Budget,
-    pub book: &'static RuleBook,
     pub selection: Selection,
-    /// The metadata keys to set, with their text.
-    pub tags: Vec<(&'static str, &'static str)>,
     pub records_addresses: bool,
 }
 
@@ -46,7 +46,7 @@ impl Pipeline<'_> {
     ) -> Result<R, Error> {
         let object = CodeObject::parse(input)?;
         object.check_consistency()?;
-        let program = read_program(&object, self.book.machine, self.budget)?;
+        let program = read_program(&object, self.selection.book.machine, self.budget)?;
         program.check_descriptors_are_data()?;
         then(&program)
     }
@@ -59,48 +59,51 @@ impl Pipeline<'_> {
         checks_odd_code: bool,
         deliver: impl FnOnce(Report, Image) -> R,
     ) -> Result<R, Error> {
-        let Self { budget, book, selection, .. } = *self;
+        let Self { budget, selection, .. } = *self;
         let (module, segment) = (&ModuleAnalyses::new(program), &NewSegment::of(program.object));
-        let (mut fixed, mut failed_check, mut round) = (Vec::new(), None, 0);
+        let mut expander = Expander { module, selection, fixed: vec![false; program.groups.len()] };
+        let may_cure = Finder::new(selection.book.timing, selection.enabled).is_some();
+        let (tags, mut failed_check, mut round) = (&selection.tags(blank.target), None, 0);
         loop {
             round += 1;
-            let expander = Expander { module, book, selection, fixed: &fixed, lists_sites: false };
-            let mut expanded = expander.run(budget);
-            let (edits, out_of_line) = (
-                &std::mem::take(&mut expanded.all.edits),
-                &std::mem::take(&mut expanded.out_of_line),
-            );
-            let request =
-                Request { budget, module, edits, out_of_line, segment_start: segment.code_address };
+            let mut all = expander.run(budget);
+            let edits = &Vec::from_iter(all.iter_mut().map(|it| std::mem::take(&mut it.edits)));
+            let request = Request { budget, module, edits, segment_start: segment.code_address };
             let layout = &match request.place() {
-                Ok(layout) if expanded.all.refused.is_empty() => layout,
+                Ok(layout) if all.iter().all(|it| it.refused.is_empty()) => layout,
                 Err(failure) if !failure.stuck.is_empty() && round < MOST_ROUNDS => {
-                    fixed.extend(failure.stuck);
-                    fixed.sort_unstable();
+                    failure.stuck.into_iter().for_each(|group| expander.fixed[group] = true);
                     continue;
                 }
                 other => {
                     let obstacles = other.err().unwrap_or_default().obstacles;
-                    let refuse = || self.refuse(expander, expanded.all.refused, obstacles);
-                    return Err(failed_check.unwrap_or_else(refuse));
+                    return Err(
+                        failed_check.unwrap_or_else(|| self.refuse(program, all, obstacles))
+                    );
                 }
             };
+            let demands = all.iter().map(|it| it.demand).enumerate();
             let changes = Changes {
-                tags: &self.tags,
-                demands: module.demands_by_kernel(expanded.demands.iter().chain(&layout.demands)),
-                fit_prefetch: expanded.all.fit_prefetch.iter().map(|kernel| kernel.0).collect(),
-                has_edits: !edits.is_empty(),
+                tags,
+                demands: module
+                    .demands_by_kernel(demands.chain(layout.links.demands.iter().copied())),
+                fit_prefetch: all.iter().flat_map(|it| &it.fit_prefetch).map(|it| it.0).collect(),
+                has_edits: edits.iter().any(|it| !it.is_empty()),
             };
             let (writer, mut report) =
                 (Writer { budget, program, layout, segment, changes }, blank.clone());
             let image = writer.write(&mut report)?;
-            let needs_check = checks_odd_code && report.changed && !expanded.odd_code.is_empty();
-            if needs_check && !self.is_idempotent(program, &image, &report) {
-                if let Some(error) = failed_check.replace(Error::Refused(expanded.odd_code)) {
+            let groups = program.groups.iter().zip(edits).enumerate();
+            let groups = groups.take_while(|_| checks_odd_code && report.changed);
+            let odd_code = Vec::from_iter(groups.filter_map(|(index, (group, edits))| {
+                odd_shape(program, group, edits, expander.must_stay(index), may_cure)
+            }));
+            if !odd_code.is_empty() && !self.is_idempotent(program, &image, &report) {
+                if let Some(error) = failed_check.replace(Error::Refused(odd_code)) {
                     return Err(error);
                 }
                 // An output in which nothing has moved reads most like its input.
-                fixed = Vec::from_iter(0..program.groups.len());
+                expander.fixed.fill(true);
                 continue;
             }
             if self.records_addresses {
@@ -108,7 +111,7 @@ impl Pipeline<'_> {
                 report.added = Some(layout.added(&map, &image, segment.code_offset));
                 report.addresses = Some(map);
             }
-            self.describe(layout, expanded, &mut report);
+            self.describe(layout, all, &mut report);
             return Ok(deliver(report, image));
         }
     }
@@ -126,54 +129,39 @@ impl Pipeline<'_> {
         self.read(&output, passes) == Ok(true)
     }
 
+    /// An obstacle that is a site goes by the rule whose patch found no place.
     fn refuse(
         &self,
-        expander: Expander,
-        mut refused: Vec<Refusal>,
+        program: &Program,
+        mut all: Vec<Expansion>,
         obstacles: Vec<Obstacle>,
     ) -> Error {
-        if !obstacles.is_empty() {
-            // Only here is the list of sites needed, and it is too large to keep just in case.
-            let mut sites = Expander { lists_sites: true, ..expander }.run(self.budget).all.sites;
-            sites.sort_unstable();
-            let refusal = |obstacle| self.refusal(expander.module.program, &sites, obstacle);
-            refused.extend(obstacles.into_iter().filter_map(refusal));
+        let mut refused = Vec::from_iter(all.iter_mut().flat_map(|it| it.refused.drain(..)));
+        let sites = HashMap::<_, _>::from_iter(all.into_iter().flat_map(|it| it.sites));
+        for Obstacle { address, reason } in obstacles {
+            let rule = sites.get(&address).and_then(|&rules| rules_in(rules).next());
+            let name = rule.map_or("placement", |rule| self.selection.book.rules[rule].name);
+            refused.push(program.refusal(address, name, reason));
         }
         refused.sort_by_key(|refusal| refusal.address);
         Error::Refused(refused)
     }
 
-    /// Names the rule whose patch found no place, if the obstacle is a site.
-    fn refusal(
-        &self,
-        program: &Program,
-        sites: &[(u64, u128)],
-        obstacle: Obstacle,
-    ) -> Option<Refusal> {
-        let Obstacle { address, reason } = obstacle;
-        let site = sites.binary_search_by_key(&address, |site| site.0).ok();
-        let rule = site
-            .map_or("placement", |at| self.book.rules[sites[at].1.trailing_zeros() as usize].name);
-        Some(program.refusal(
-            &program.functions[program.function_at(address)?],
-            address,
-            rule,
-            reason,
-        ))
-    }
-
-    fn describe(&self, layout: &Layout, expanded: Expanded, report: &mut Report) {
-        let Expanded { mut all, counts, .. } = expanded;
-        report.sites = self.book.rules.iter().map(|rule| rule.name).zip(counts).collect();
-        if let Some(&(_, rule)) = all.fit_prefetch.first() {
+    fn describe(&self, layout: &Layout, all: Vec<Expansion>, report: &mut Report) {
+        report.sites = self.selection.book.rules.iter().map(|rule| (rule.name, 0)).collect();
+        if let Some(&(_, rule)) = all.iter().find_map(|it| it.fit_prefetch.first()) {
             report.sites[rule].1 += report.prefetch_sizes_set;
         }
+        for Expansion { sites, allowed, patches, .. } in all {
+            sites.iter().flat_map(|site| rules_in(site.1)).for_each(|it| report.sites[it].1 += 1);
+            report.allowed.extend(allowed);
+            report.patches.extend(patches);
+        }
         report.sites.retain(|&(_, count)| count > 0);
-        report.trampolines = layout.trampolines().len();
+        report.trampolines = layout.trampolines();
         report.moved_functions = layout.moved_functions();
         report.relaxed_branches = layout.relaxed_branches();
-        all.allowed.sort_by_key(|refusal| refusal.address);
-        all.patches.sort_by_key(|patch| (patch.address, patch.before.is_some()));
-        (report.allowed, report.patches) = (all.allowed, all.patches);
+        report.allowed.sort_by_key(|refusal| refusal.address);
+        report.patches.sort_by_key(|patch| (patch.address, patch.before.is_some()));
     }
 }

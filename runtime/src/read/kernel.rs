@@ -9,9 +9,6 @@ use gfxpatch_targets::machine::DescriptorFields;
 use super::{KernelOutline, Metadata, Object};
 use crate::{Error, Target};
 
-/// The workgroup size that the runtime allows where the metadata states none.
-const LARGEST_WORKGROUP: u64 = 1024;
-
 /// The 64 bytes from which the hardware starts a kernel, with the names that the spec gives them.
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
@@ -183,7 +180,7 @@ impl<'a> Kernel<'a> {
             .sgprs
             .and_then(|pool| u64::from(pool).checked_div(self.number(keys::SCALAR_COUNT)?));
         let by_shared = unit.shared_bytes.checked_div(descriptor.shared_bytes()?).map(|groups| {
-            let size = self.number(keys::WORKGROUP_SIZE).unwrap_or(LARGEST_WORKGROUP);
+            let size = self.number(keys::WORKGROUP_SIZE).unwrap_or(keys::LARGEST_WORKGROUP);
             let waves = size.div_ceil((file.lanes_per_round / unit.simds).into());
             waves.saturating_mul(groups.into()).div_ceil(unit.simds.into())
         });

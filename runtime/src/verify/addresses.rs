@@ -94,17 +94,17 @@ impl<'p> Case<'p> {
         if let Some(pair) = locations.claims.windows(2).find(|pair| pair[0].end > pair[1].start) {
             return Err(self.stray(pair[1].start, "this stands for two parts of the old code"));
         }
-        for text in &self.new.texts {
+        for text in self.new.texts.iter() {
             let before_end = locations.claims.partition_point(|claim| claim.start < text.end());
             let Some(last) = locations.claims[..before_end].last() else { continue };
-            let old_last = self.old.function_at(text.end().saturating_sub(WORD));
+            let old_last = self.old.function_index(text.end().saturating_sub(WORD));
             let old_end = old_last.map_or(0, |index| self.old.functions[index].end);
             let fetched = last.end + self.book.machine.end_padding;
             // The jump that a moved function leaves has no other place, though it may be longer.
-            let is_left_behind = self
-                .old
-                .function_starting_at(last.start)
-                .is_some_and(|index| locations.bodies[index].approach.as_ref() == Some(last));
+            let is_left_behind = self.old.function_index(last.start).is_some_and(|index| {
+                self.old.functions[index].start == last.start
+                    && locations.bodies[index].approach.as_ref() == Some(last)
+            });
             let is_new = last.start >= text.start && last.end > old_end && !is_left_behind;
             if is_new && fetched > text.end() {
                 return Err(self.stray(last.start, "instruction fetch can run past the section"));

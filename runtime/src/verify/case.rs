@@ -7,7 +7,7 @@ use gfxpatch_targets::rules::RuleBook;
 use super::jumps::Jumps;
 use super::{Mismatch, Proof};
 use crate::analysis::ModuleAnalyses;
-use crate::ir::{EditMode, Function, Program, TextSection, within};
+use crate::ir::{EditMode, Function, Program, TextSection, slice_in};
 use crate::passes::{Expansion, PassManager, Selection};
 use crate::{Error, Target};
 
@@ -63,7 +63,8 @@ impl<'p> Case<'p> {
         let mut descriptors: Vec<_> = new.object.descriptors.iter().collect();
         descriptors.sort_unstable_by_key(|descriptor| descriptor.address);
         let (old, jumps) = (module.program, Jumps::new(book.machine));
-        let live = old.object.descriptors.iter().filter(|it| old.function_at(it.entry()).is_some());
+        let live =
+            old.object.descriptors.iter().filter(|it| old.function_index(it.entry()).is_some());
         let mut old_descriptors = Vec::from_iter(live.map(|descriptor| descriptor.address));
         old_descriptors.sort_unstable();
         Self {
@@ -91,7 +92,7 @@ impl<'p> Case<'p> {
         self.check_space(&mut locations).map_err(after(3))?;
         self.check_symbols(&locations).map_err(after(4))?;
         self.check_relocations(&locations).map_err(after(5))?;
-        let demands = self.module.demands_by_kernel(locations.demands.iter());
+        let demands = self.module.demands_by_kernel(locations.demands.iter().copied());
         self.check_descriptors(&mut locations, &demands).map_err(after(6))?;
         self.check_metadata(&selection.tags(self.target), &demands).map_err(after(7))?;
         let judged = self.judge(&self.claim(&mut locations), selection);
@@ -114,28 +115,27 @@ impl<'p> Case<'p> {
     /// This judges the guards on the final stream, with whatever layout has put into it. The rules
     /// have already been `asked` about some instructions, and leave those alone.
     fn check_no_site_is_left(&self, selection: Selection, asked: &[u64]) -> Result<(), Error> {
-        let (module, mut passes) =
-            (ModuleAnalyses::new(self.new), PassManager::new(self.book, selection));
+        let (module, mut passes) = (ModuleAnalyses::new(self.new), PassManager::new(selection));
         // The dataflow has been over this very code, and any cure would have changed it.
         passes.finder.take_if(|_| self.has_the_same_code());
-        let mut found = Expansion::default();
         for group in &self.new.groups {
             let analysis = module.analyse(group);
-            let mut asked = &asked[within(asked, group.range(), |&address| address)];
+            let mut asked = slice_in(asked, group.range(), |&address| address);
             let is_settled = |&address: &u64| {
                 asked = &asked[asked.iter().take_while(|&&it| it < address).count()..];
                 let found = || self.new.decode(analysis.function_at(address), address);
                 asked.first() == Some(&address)
                     || found().is_some_and(|it| self.book.rules_for(&it, selection.enabled) == 0)
             };
-            if passes.finder.is_some()
-                || self.book.at_entry & selection.enabled != 0
+            let found = if passes.finder.is_some()
+                || selection.adds_prologues()
                 || group.is_opaque
                 || !self.new.candidates_in(group.range()).iter().all(is_settled)
             {
-                passes.run(&analysis, EditMode::Inline, &mut found);
-            }
-            passes.refuse_faults(&analysis, &mut found.refused);
+                passes.run(&analysis, EditMode::Inline)
+            } else {
+                Expansion { refused: passes.faults(&analysis).collect(), ..Expansion::default() }
+            };
             let sites = found.sites.iter().map(|&(address, rules)| {
                 (address, self.book.rules[rules.trailing_zeros() as usize].name)
             });
@@ -171,13 +171,15 @@ impl<'p> Case<'p> {
     }
 
     pub fn mismatch(&self, old: u64, new: Option<u64>, what: impl Into<String>) -> Error {
-        let function = self.old.function_at(old).map(|at| self.old.name(&self.old.functions[at]));
+        let function =
+            self.old.function_index(old).map(|at| self.old.name(&self.old.functions[at]));
         Mismatch::of_file(what).at(function, Some(old), new).into()
     }
 
     /// A fault in the new code, for which no old address stands.
     pub fn stray(&self, new: u64, what: impl Into<String>) -> Error {
-        let function = self.new.function_at(new).map(|at| self.new.name(&self.new.functions[at]));
+        let function =
+            self.new.function_index(new).map(|at| self.new.name(&self.new.functions[at]));
         Mismatch::of_file(what).at(function, None, Some(new)).into()
     }
 

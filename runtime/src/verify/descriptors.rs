@@ -29,7 +29,7 @@ impl Case<'_> {
     ) -> Result<(), Error> {
         locations.fit_prefetch.sort_unstable();
         for old in &self.old.object.descriptors {
-            let Some(index) = self.old.function_at(old.entry()) else { continue };
+            let Some(index) = self.old.function_index(old.entry()) else { continue };
             let (kernel, body) = (&self.old.functions[index], &locations.bodies[index]);
             let new = self.new_descriptor(old)?;
             let entry = body.approach.as_ref().unwrap_or(&body.code).start;

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use gfxpatch_isa::{File, Instruction, Register, Value, WaveSize};
-use gfxpatch_object::metadata::{self, Encoded};
+use gfxpatch_object::Metadata;
+use gfxpatch_object::metadata::{self, LARGEST_WORKGROUP};
 use gfxpatch_targets::machine::{Banks, EXEC, Role, Sequence, Transfers};
 use gfxpatch_verify::{self as judge, Claim, Facts, Fault, Piece, Processor, Trigger};
 
@@ -13,8 +14,8 @@ use super::Mismatch;
 use super::case::Case;
 use super::locations::Locations;
 use crate::Error;
-use crate::analysis::{LARGEST_WORKGROUP, ModuleAnalyses};
-use crate::passes::{Probe, Selection};
+use crate::analysis::ModuleAnalyses;
+use crate::passes::{Selection, probe};
 
 struct Spec<'c, 'p> {
     case: &'c Case<'p>,
@@ -64,7 +65,7 @@ impl Case<'_> {
             return Ok(());
         }
         patches.sort_unstable_by_key(|patch| patch.start);
-        let functions = patches.iter().filter_map(|patch| self.new.function_at(patch.start));
+        let functions = patches.iter().filter_map(|patch| self.new.function_index(patch.start));
         let names: HashSet<_> =
             functions.map(|at| self.new.name(&self.new.functions[at])).collect();
         let (old, new) = (self.old.object.bytes, self.new.object.bytes);
@@ -185,25 +186,17 @@ impl Facts for Spec<'_, '_> {
     }
 
     fn triggers(&self, addresses: &[u64]) -> Vec<(u64, Trigger)> {
-        let (program, mut found) = (self.case.new, Vec::new());
-        let (module, mut probe) =
-            (ModuleAnalyses::new(program), Probe::new(self.case.book, self.selection));
-        for group in &program.groups {
-            let own = &addresses[crate::ir::within(addresses, group.range(), |&address| address)];
-            if !own.is_empty() {
-                let analysis = module.analyse(group);
-                own.iter().rev().for_each(|&address| probe.ask(&analysis, address, &mut found));
-            }
-        }
-        found
+        let module = ModuleAnalyses::new(self.case.new);
+        let groups = self.case.new.groups.iter();
+        groups.flat_map(|it| probe(self.selection, &module.analyse(it), addresses)).collect()
     }
 
     fn workgroup(&self, descriptor: &[u8]) -> u64 {
         let all = self.workgroups.get_or_init(|| {
             let (mut all, keys) = (HashMap::new(), [metadata::SYMBOL, metadata::WORKGROUP_SIZE]);
             let read = metadata::for_each_kernel(self.case.old.object, keys, |[symbol, size]| {
-                let size = size.and_then(Encoded::integer).unwrap_or(LARGEST_WORKGROUP);
-                let known = all.entry(symbol.and_then(Encoded::text).unwrap_or_default());
+                let size = size.and_then(Metadata::integer).unwrap_or(LARGEST_WORKGROUP);
+                let known = all.entry(symbol.and_then(Metadata::bytes).unwrap_or_default());
                 known.and_modify(|known: &mut u64| *known = size.max(*known)).or_insert(size);
                 Ok(())
             });

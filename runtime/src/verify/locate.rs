@@ -8,7 +8,7 @@ use super::case::{Case, old_address};
 use super::locations::{Body, Locations};
 use super::walk::{Findings, Walk};
 use crate::Error;
-use crate::analysis::{Analysis, Demand};
+use crate::analysis::Analysis;
 use crate::ir::{EditMode, Ending, Function, Kind, within};
 use crate::passes::{Expansion, PassManager, Selection};
 
@@ -39,11 +39,10 @@ struct Attempt<'a, 'p> {
 
 impl<'p> Case<'p> {
     pub fn locate_all(&self, selection: Selection) -> Result<Locations<'p>, Error> {
-        let (mut locations, mut passes) =
-            (Locations::new(self.old), PassManager::new(self.book, selection));
+        let (mut locations, passes) = (Locations::new(self.old), PassManager::new(selection));
         let mut lost = Vec::new();
         for (index, group) in self.old.groups.iter().enumerate() {
-            match self.locate(index, &[group.start], &mut passes, &mut locations) {
+            match self.locate(index, &[group.start], &passes, &mut locations) {
                 Err(error) if self.old.members(group)[0].kind == Kind::Unnamed => {
                     lost.push((index, error));
                 }
@@ -62,7 +61,7 @@ impl<'p> Case<'p> {
             let starts = free.iter().take(MOST_GUESSES);
             // A replacement may begin with a no-op, which looks like padding.
             let guesses: Vec<_> = starts.flat_map(|&at| [at, at.wrapping_sub(WORD)]).collect();
-            if self.locate(index, &guesses, &mut passes, &mut locations).is_err() {
+            if self.locate(index, &guesses, &passes, &mut locations).is_err() {
                 if turn == MOST_TURNS {
                     return Err(error);
                 }
@@ -83,7 +82,7 @@ impl<'p> Case<'p> {
         &self,
         index: usize,
         guesses: &[u64],
-        passes: &mut PassManager,
+        passes: &PassManager,
         locations: &mut Locations<'p>,
     ) -> Result<(), Error> {
         let group = &self.old.groups[index];
@@ -97,9 +96,7 @@ impl<'p> Case<'p> {
         };
         let inline = &[Shape::Inline, Shape::Forwarded][..];
         for (mode, shapes) in [(EditMode::Inline, inline), (EditMode::OutOfLine, &[Shape::Apart])] {
-            let mut expansion = Expansion::default();
-            let demand = passes.run(analysis, mode, &mut expansion);
-            passes.refuse_faults(analysis, &mut expansion.refused);
+            let mut expansion = passes.run(analysis, mode);
             if !expansion.refused.is_empty() {
                 expansion.refused.sort_by_key(|refusal| refusal.address);
                 note(shapes[0], &Findings::default(), Error::Refused(expansion.refused));
@@ -116,7 +113,7 @@ impl<'p> Case<'p> {
                     note(shape, &findings, error);
                     continue;
                 }
-                locations.demands.extend((demand != Demand::default()).then_some((index, demand)));
+                locations.demands.push((index, expansion.demand));
                 locations.sites += expansion.sites.len();
                 locations.allowed.append(&mut expansion.allowed);
                 locations.fit_prefetch.append(&mut expansion.fit_prefetch);
@@ -147,7 +144,7 @@ impl<'p> Attempt<'_, 'p> {
         self.check_branches(findings, locations)?;
         members.clone().try_for_each(|index| self.check_ending(index, locations))?;
         if let Some(moved) = members.into_iter().find(|&index| !locations.is_unmoved(index))
-            && let Some(reason) = self.analysis.pinned()
+            && let Some(reason) = self.analysis.group.pinned
         {
             let what = format!("its instructions have moved, though {reason}");
             let new = locations.bodies[moved].code.start;
@@ -204,7 +201,7 @@ impl<'p> Attempt<'_, 'p> {
             old,
             new: entry,
         };
-        let here = &expansion.edits.list[expansion.edits.within(old..old + 1)];
+        let here = expansion.edits.within(old..old + 1);
         let prologue = here.iter().find(|edit| edit.is_prologue());
         if let Some(prologue) = prologue {
             walk.prologue(prologue)?;

@@ -96,7 +96,7 @@ impl<'p> Locations<'p> {
 
     /// Where an instruction itself now lies, after any cure.
     pub fn after_cure(&self, old: u64) -> u64 {
-        let span = self.old.function_at(old).map(|function| self.span(function, old));
+        let span = self.old.function_index(old).map(|function| self.span(function, old));
         span.map_or(old, |span| span.new + (old - span.old))
     }
 
@@ -107,18 +107,18 @@ impl<'p> Locations<'p> {
     }
 
     pub fn start(&self, old: u64) -> u64 {
-        self.old.function_at(old).map_or(old, |function| self.start_in(function, old))
+        self.old.function_index(old).map_or(old, |function| self.start_in(function, old))
     }
 
     /// Where the code that ended at `old` now ends. `None` if that is not in a function.
     pub fn end(&self, old: u64) -> Option<u64> {
-        let function = self.old.function_at(old.checked_sub(1)?)?;
+        let function = self.old.function_index(old.checked_sub(1)?)?;
         (old <= self.old.functions[function].end).then(|| self.boundary_in(function, old))
     }
 
     /// What an address must become where it is held as a value.
     pub fn pointer(&self, old: u64) -> u64 {
-        let Some(index) = self.old.function_at(old) else { return old };
+        let Some(index) = self.old.function_index(old) else { return old };
         match &self.old.functions[index] {
             function if function.start != old => self.start_in(index, old),
             function if function.kind == Kind::Device => old,

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gfxpatch_object::metadata::{self, Encoded, for_each_kernel};
+use gfxpatch_object::Metadata;
+use gfxpatch_object::metadata::{self, for_each_kernel};
 use gfxpatch_object::{CodeObject, Header, LE};
 use object::read::elf::{Note, SectionHeader};
 use rmp::decode;
@@ -94,7 +95,7 @@ impl Case<'_> {
         let (object, mut function) = (self.old.object, None);
         let _ = for_each_kernel(object, [metadata::SYMBOL, key], |[symbol, found]| {
             if found.is_some_and(|found| object.range_of(found.0) == *place) {
-                let name = symbol.and_then(Encoded::text);
+                let name = symbol.and_then(Metadata::bytes);
                 function = name.map(|name| String::from_utf8_lossy(name).into());
             }
             Ok(())
@@ -113,7 +114,7 @@ impl Case<'_> {
         demands: &HashMap<u64, Demand>,
     ) -> Result<Vec<Expected<'t>>, Error> {
         let (object, mut all) = (self.old.object, Vec::new());
-        let mut expect = |old: Encoded, key, value| {
+        let mut expect = |old: Metadata, key, value| {
             all.push(Expected { place: object.range_of(old.0), key, value });
         };
         for &(key, text) in tags {
@@ -126,8 +127,7 @@ impl Case<'_> {
         let mut by_name = HashMap::<_, Demand>::new();
         for descriptor in object.descriptors.iter().filter(|_| !demands.is_empty()) {
             if let Some(&demand) = demands.get(&descriptor.entry()) {
-                let known = by_name.entry(descriptor.name).or_default();
-                *known = demand.max(*known);
+                demand.raise(by_name.entry(descriptor.name).or_default());
             }
         }
         let keys = [
@@ -138,7 +138,7 @@ impl Case<'_> {
         ];
         if !by_name.is_empty() {
             for_each_kernel(object, keys, |[symbol, counts @ ..]| {
-                let demand = symbol.and_then(Encoded::text).and_then(|name| by_name.get(name));
+                let demand = symbol.and_then(Metadata::bytes).and_then(|name| by_name.get(name));
                 let Demand { sgprs, vgprs, private } = demand.copied().unwrap_or_default();
                 let needs = [sgprs.into(), vgprs.into(), u64::from(private)];
                 for ((old, &key), needed) in counts.into_iter().zip(&keys[1..]).zip(needs) {

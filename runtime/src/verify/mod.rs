@@ -81,7 +81,7 @@ impl Verifier {
     /// Whatever is wrong with `new` gives [`Error::Unfaithful`]. Any other error is about `old`.
     pub fn verify(&self, old: &[u8], new: &[u8]) -> Result<Proof, Error> {
         let target = Target::of(old)?;
-        let applies = |book: &_| self.choice.selection(target, book).enabled != 0;
+        let applies = |book| self.choice.selection(target, book).enabled != 0;
         let Some(book) = target.book.filter(|book| applies(book) || !self.is_exact && old != new)
         else {
             let fault = || Mismatch::of_file("no chosen rule applies, but the files differ").into();

@@ -59,7 +59,7 @@ impl Case<'_> {
 
     /// The index of the old function in which a symbol lies.
     fn function_of(&self, symbol: &Symbol) -> Option<usize> {
-        let index = self.old.function_at(symbol.st_value.get(LE))?;
+        let index = self.old.function_index(symbol.st_value.get(LE))?;
         let text = &self.old.texts[self.old.functions[index].text];
         (section_of(symbol) == Some(text.index) && symbol.st_type() != elf::STT_SECTION)
             .then_some(index)
@@ -118,7 +118,7 @@ impl Case<'_> {
 
     /// Whether an address lies inside an instruction. A replacement has no counterpart to that.
     fn splits_instruction(&self, address: u64) -> bool {
-        self.old.function_at(address).map(|index| &self.old.functions[index]).is_some_and(|it| {
+        self.old.function_at(address).is_some_and(|it| {
             it.kind != Kind::Data
                 && address < it.end
                 && !self.old.texts[it.text].starts_instruction(address)

@@ -12,7 +12,7 @@ impl<'a> Writer<'a> {
     pub(super) fn descriptors(&self, report: &mut Report) -> Vec<Descriptor<'a>> {
         let (program, mut changed) = (self.program, Vec::new());
         for old in &program.object.descriptors {
-            let Some(index) = program.function_at(old.entry()) else { continue };
+            let Some(index) = program.function_index(old.entry()) else { continue };
             let (kernel, mut new) = (&program.functions[index], *old);
             report.prefetch_sizes_set += usize::from(self.follow_code(kernel, &mut new));
             if let Some(&demand) = self.changes.demands.get(&kernel.start) {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use gfxpatch_object::metadata::{self, Encoded, for_each_kernel};
-use gfxpatch_object::{CodeObject, Image, LE, Section};
+use gfxpatch_object::metadata::{
+    PRIVATE_SIZE, SCALAR_COUNT, SYMBOL, VECTOR_COUNT, for_each_kernel,
+};
+use gfxpatch_object::{CodeObject, Image, LE, Metadata, Section};
 use object::read::elf::SectionHeader;
 use object::{elf, pod};
 
@@ -32,10 +34,8 @@ impl Writer<'_> {
             let new = encoded(|bytes| rmp::encode::write_str(bytes, text));
             for_each_kernel(object, [key], |[value]| {
                 let Some(value) = value else { return Ok(()) };
-                let old = value
-                    .text()
-                    .ok_or_else(|| Error::Malformed(format!("`{key}` is not a string")))?;
-                if old != text.as_bytes() {
+                let malformed = || Error::Malformed(format!("`{key}` is not a string"));
+                if value.bytes().ok_or_else(malformed)? != text.as_bytes() {
                     values.push((object.range_of(value.0), new.clone()));
                 }
                 Ok(())
@@ -52,36 +52,19 @@ impl Writer<'_> {
         let (object, mut by_name) = (self.program.object, HashMap::<_, Demand>::new());
         for descriptor in &object.descriptors {
             if let Some(&demand) = self.changes.demands.get(&descriptor.entry()) {
-                by_name
-                    .entry(descriptor.name)
-                    .and_modify(|known| *known = known.max(demand))
-                    .or_insert(demand);
+                demand.raise(by_name.entry(descriptor.name).or_default());
             }
         }
-        let keys = [
-            metadata::SYMBOL,
-            metadata::SCALAR_COUNT,
-            metadata::VECTOR_COUNT,
-            metadata::PRIVATE_SIZE,
-        ];
+        let keys = [SYMBOL, SCALAR_COUNT, VECTOR_COUNT, PRIVATE_SIZE];
         for_each_kernel(object, keys, |[symbol, counts @ ..]| {
-            let Some(demand) = symbol.and_then(Encoded::text).and_then(|name| by_name.get(name))
-            else {
-                return Ok(());
-            };
-            for (value, needed) in counts.into_iter().zip([
-                demand.sgprs.into(),
-                demand.vgprs.into(),
-                demand.private.into(),
-            ]) {
-                if let Some(value) =
-                    value.filter(|value| value.integer().is_some_and(|stated| stated < needed))
-                {
-                    values.push((
-                        object.range_of(value.0),
-                        encoded(|bytes| rmp::encode::write_uint(bytes, needed).map(drop)),
-                    ));
-                }
+            let demand = symbol.and_then(Metadata::bytes).and_then(|name| by_name.get(name));
+            let Demand { sgprs, vgprs, private } = demand.copied().unwrap_or_default();
+            for (value, needed) in
+                counts.into_iter().zip([sgprs.into(), vgprs.into(), private.into()])
+            {
+                let low = value.filter(|it| it.integer().is_some_and(|stated| stated < needed));
+                let new = || encoded(|bytes| rmp::encode::write_uint(bytes, needed).map(drop));
+                values.extend(low.map(|old| (object.range_of(old.0), new())));
             }
             Ok(())
         })

@@ -7,6 +7,7 @@ use object::{U16, U32, U64, elf, pod};
 use super::tail::Tail;
 use super::{Writer, overwrite};
 use crate::Error;
+use crate::ir::values_of;
 
 /// Names the body of a device function whose own symbol stays on a jump.
 const MOVED_SUFFIX: &[u8] = b".moved";
@@ -17,7 +18,7 @@ impl Writer<'_> {
         let update = |relocation: &Relocation| {
             let mut entry = *relocation.entry;
             let place = entry.r_offset.get(LE);
-            if self.program.function_at(place).is_some() {
+            if self.program.function_index(place).is_some() {
                 entry.r_offset.set(LE, self.layout.start(place));
             }
             if let Some(target) = relocation.target() {
@@ -41,23 +42,20 @@ impl Writer<'_> {
 
     /// The index of the function in which a symbol lies.
     fn function_of(&self, symbol: &Symbol) -> Option<usize> {
-        let index = self.program.function_at(symbol.st_value.get(LE))?;
+        let index = self.program.function_index(symbol.st_value.get(LE))?;
         let text = &self.program.texts[self.program.functions[index].text];
         (section_of(symbol) == Some(text.index) && symbol.st_type() != elf::STT_SECTION)
             .then_some(index)
     }
 
     /// The size of the jump that stays at a symbol's address, if its function has moved.
-    fn jump_size(&self, symbol: &Symbol, function: usize) -> Option<u64> {
-        let forwarded = &self.layout.forwarded;
-        let position = forwarded.binary_search_by_key(&function, |(index, _)| *index).ok()?;
-        (self.program.functions[function].start == symbol.st_value.get(LE))
-            .then_some(forwarded[position].1)
+    fn jump_size(&self, symbol: &Symbol) -> Option<u64> {
+        values_of(&self.layout.links.forwarded, symbol.st_value.get(LE)).next()
     }
 
     fn update(&self, symbol: &Symbol) -> Symbol {
         let Some(function) = self.function_of(symbol) else { return *symbol };
-        match self.jump_size(symbol, function) {
+        match self.jump_size(symbol) {
             Some(_) if symbol.st_size.get(LE) == 0 => *symbol,
             Some(size) => Symbol { st_size: U64::new(LE, size), ..*symbol },
             None => self.follow(symbol, function),
@@ -72,7 +70,7 @@ impl Writer<'_> {
         let own = &program.functions[function];
         if end > own.end {
             // What lies after the last instruction that it covers does not move along.
-            let last = program.function_at(end.min(program.texts[own.text].end()) - 1);
+            let last = program.function_index(end.min(program.texts[own.text].end()) - 1);
             end = end.min(last.map_or(own.end, |last| program.functions[last].end));
         }
         let (value, size) = self.moved(start, end);
@@ -94,7 +92,7 @@ impl Writer<'_> {
             return Ok(());
         }
         let mut symbols = updated(full);
-        if !self.layout.forwarded.is_empty() {
+        if !self.layout.links.forwarded.is_empty() {
             let mut names =
                 object.sections.section(full.string_section())?.data(LE, object.bytes)?.to_vec();
             let bodies = self.body_symbols(full, &mut names)?;
@@ -113,7 +111,7 @@ impl Writer<'_> {
         let bodies = self.budget.map_many(table.symbols(), |symbol| {
             let function = self.function_of(symbol)?;
             let is_label = symbol.st_type() != elf::STT_FUNC && symbol.st_bind() == elf::STB_LOCAL;
-            self.jump_size(symbol, function).filter(|_| !is_label)?;
+            self.jump_size(symbol).filter(|_| !is_label)?;
             Some((function, self.follow(symbol, function)))
         });
         let mut is_named = vec![false; self.program.functions.len()];

@@ -88,7 +88,7 @@ impl<'p> Deref for Placed<'p> {
 fn ports_of(instruction: &Instruction, banks: Banks) -> [[Option<Register>; 4]; 2] {
     let (mut ports, mut results) = ([[None; 4]; 2], 0);
     let visit = |mut register: Register, access, slot: Option<u8>| {
-        register.index += Banks::SIZE * slot.and_then(|slot| banks.get(slot)).unwrap_or(0);
+        register.index += banks.first_vgpr(slot).unwrap_or(0);
         results += usize::from(access != Access::Read);
         let own = &mut ports[usize::from(results > 1)];
         let accumulator = (access == Access::Modify).then_some(2);

@@ -2,7 +2,7 @@
 
 use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 use gfxpatch_targets::machine::{Banks, Reason, Sequence};
-use gfxpatch_targets::operands::{Fields, Placed};
+use gfxpatch_targets::operands::{Fields, Placed, is_vector, number};
 use gfxpatch_targets::timing::{Cure, Place};
 
 use super::calls::CALLEE;
@@ -30,10 +30,29 @@ pub(super) enum After {
 }
 
 impl Dataflow {
+    /// Runs one step, after the cures that it needs. It is left out if they replace it.
+    #[inline(always)]
+    pub(super) fn advance(
+        &mut self,
+        site: &mut Site,
+        step: &Step,
+        decode: &dyn Fn() -> Option<Instruction>,
+    ) -> After {
+        self.tracker.wait(self.pool.waits(step));
+        let watched = self.tracker.watched(&self.pool, step);
+        let suspects =
+            if watched == 0 { 0 } else { self.tracker.suspects(&self.pool, step, watched) };
+        if suspects != 0 && self.meet(site, step, [watched, suspects], decode) == After::Replaced {
+            return After::Replaced;
+        }
+        self.tracker.issue(&self.pool, step, site.index);
+        After::Left
+    }
+
     /// Records each of the `watched` windows that `step` finds open, and runs its cure. As
     /// long as no cure has run, only the `suspects` can be.
     #[inline(never)]
-    pub(super) fn meet(
+    fn meet(
         &mut self,
         site: &mut Site,
         step: &Step,
@@ -117,11 +136,7 @@ impl Dataflow {
         };
         if !self.assumes_cures {
             let others = self.tracker.met.iter().filter(|&&cell| cell != conflict.cell);
-            let again = |&cell| Found {
-                register: register_of(cell),
-                remedy: found.remedy.clone(),
-                ..found
-            };
+            let again = |&cell| Found { register: register_of(cell), ..found.clone() };
             site.found.extend(others.map(again));
         }
         let (items, after) = match &found.remedy {
@@ -136,10 +151,7 @@ impl Dataflow {
             // A cure is an instruction like any other, and may itself have to wait.
             let banks = banks.overlaid(planned.banks.unwrap_or(Banks::OPEN));
             let step = self.pool.add(step.address, &planned.instruction, banks);
-            self.tracker.wait(self.pool.waits(&step));
-            let watched = self.tracker.watched(&self.pool, &step);
-            self.meet(site, &step, [watched; 2], &|| Some(planned.instruction));
-            self.tracker.issue(&self.pool, &step, site.index);
+            self.advance(site, &step, &|| Some(planned.instruction));
         }
         site.found.push(found);
         after
@@ -194,15 +206,7 @@ pub(super) struct Site<'s> {
 /// By its physical number. It is off if there is none, or its bank is not known.
 fn first_vgpr_source(instruction: &Instruction, banks: Banks) -> Value {
     let mut sources = instruction.operands().skip(1).filter(|found| found.access != Access::Write);
-    let register =
-        sources.find_map(|source| match source.value {
-            Value::Register(register) if register.file == File::Vector => {
-                let bank = source.bank.map_or(Some(0), |slot| banks.get(slot));
-                Some(bank.map(|bank| {
-                    Register::new(File::Vector, register.index + bank * Banks::SIZE, 1)
-                }))
-            }
-            _ => None,
-        });
-    register.flatten().map_or(Value::Off, Value::Register)
+    let first = sources.find(|source| is_vector(source.value));
+    let number = first.and_then(|it| Some(number(it.value) as u16 + banks.first_vgpr(it.bank)?));
+    number.map_or(Value::Off, |number| Value::Register(Register::new(File::Vector, number, 1)))
 }

@@ -1,22 +1,20 @@
 //! The dataflow over one group of code.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::machine::Role;
 use gfxpatch_targets::timing::{Calls, Timing, Window, mask_of};
 
 use super::calls::Boundaries;
-use super::clause::illegal_member;
 use super::cure::{After, Site};
 use super::dataflow::Dataflow;
-use super::state::{self, Joiner, LAUNCH, OUTSIDE, State};
-use super::survey::{Found, Remedy, Survey, merge};
+use super::state::{self, LAUNCH, OUTSIDE, State};
+use super::survey::{Found, Survey, merge};
 use crate::analysis::Analysis;
-use crate::ir::{BasicBlock, Control, Kind, Unreached, within};
+use crate::ir::{BasicBlock, Control, Kind, Unreached, slice_in, within};
 
 /// How many times over the dataflow may read a group. Compiled code settles in two or three, and a
 /// chain of loops that overlap in about one for each loop.
@@ -26,15 +24,14 @@ const COMPUTED_JUMP: &str =
     "the function has a computed jump, and the paths through it are not known";
 const OPAQUE: &str = "a computed jump may land anywhere in the function";
 
-/// Finds the sites of some rules' windows and clauses, in one program. Its copies share their work.
-#[derive(Clone)]
+/// Finds the sites of some rules' windows and clauses, in one program. Threads share it.
 pub struct Finder {
     timing: &'static Timing,
     rules: u128,
     /// Whether each cure counts as made, so that one missing wait is found once. If not, it is
     /// found for every instruction and register that lacks it.
     pub assumes_cures: bool,
-    boundaries: Arc<OnceLock<Boundaries>>,
+    boundaries: OnceLock<Boundaries>,
 }
 
 impl Finder {
@@ -44,12 +41,8 @@ impl Finder {
         let own = timing.windows.iter().map(|window| window.rule);
         let own = own.chain(timing.clause.iter().map(|clause| clause.rule));
         let rules = rules & own.fold(0, |mask, rule| mask | 1 << rule);
-        (rules != 0).then(|| Self {
-            timing,
-            rules,
-            assumes_cures: true,
-            boundaries: Arc::default(),
-        })
+        let boundaries = OnceLock::new();
+        (rules != 0).then_some(Self { timing, rules, assumes_cures: true, boundaries })
     }
 
     /// The rule that answers for code which cannot be decided.
@@ -94,9 +87,8 @@ impl Dataflow {
         needs_exits: bool,
     ) -> Solution {
         let (timing, program, plain) = (self.timing, analysis.program, analysis.cfg());
-        let copied = plain.with_subroutines_copied(program.edges_in(analysis.group));
-        let cfg = copied.as_ref().map_or(plain, |copied| &copied.0);
-        let original = |block: usize| copied.as_ref().map_or(block, |copied| copied.1[block]);
+        let cfg = plain.with_subroutines_copied(program.edges_in(analysis.group));
+        let original = |block| cfg.original(block);
         self.read(analysis, boundaries.windows, needs_exits);
         let enabled = self.tracker.enabled;
         let open = |source, is_open: fn(&Window) -> bool| {
@@ -106,24 +98,16 @@ impl Dataflow {
         let at_entry = open(OUTSIDE, Window::is_open_at_entry);
         let after_call = open(OUTSIDE, |window| window.calls == Calls::Unknown);
         let kept = mask_of(timing.windows, |window| window.calls == Calls::Kept);
-        let joiner = RefCell::new(Joiner::default());
-        let join = |old, new| joiner.borrow_mut().join(old, new);
         // The way back from a trampoline does not bring dead code to life.
         let is_live = |&(address, _): &(u64, bool)| {
             !analysis.is_only_detoured_to(address) || boundaries.enters(address)
         };
         let entries = analysis.entries().filter(is_live).map(|(address, is_kernel)| {
-            let state = match is_kernel {
-                true => return (plain.block_at(address), at_start.clone()),
-                false if program.is_called_at(analysis.function_at(address), address) => {
-                    at_entry.clone()
-                }
-                false => State::default(),
-            };
-            (
-                plain.block_at(address),
-                boundaries.at_entry(analysis, address, enabled).fold(state, join),
-            )
+            let is_call = || program.is_called_at(analysis.function_at(address), address);
+            let assumed = if !is_kernel && is_call() { at_entry.clone() } else { State::default() };
+            let called =
+                || boundaries.at_entry(analysis, address, enabled).fold(assumed, State::join);
+            (plain.block_at(address), if is_kernel { at_start.clone() } else { called() })
         });
         // Any block of an opaque function may run.
         let opaque = analysis.members().iter().filter(|it| it.is_opaque);
@@ -154,18 +138,12 @@ impl Dataflow {
             };
             let (left, spared) = boundaries.after_call(program, &call, enabled);
             self.tracker.close(!(kept | spared));
-            let resumed = join(join(after_call.clone(), self.tracker.save()), left);
+            let resumed = after_call.clone().join(self.tracker.save()).join(left);
             // A callee may return to another place than the next instruction.
-            [
-                resumed.clone(),
-                if *leaves && !cfg.targets(block).is_empty() {
-                    join(after, resumed)
-                } else {
-                    after
-                },
-            ]
+            let may_skip = *leaves && !cfg.targets(block).is_empty();
+            [resumed.clone(), if may_skip { after.join(resumed) } else { after }]
         };
-        let states = cfg.forward(entries, transfer, join);
+        let states = cfg.forward(entries, transfer, State::join);
         solution.is_reached.resize(plain.blocks.len(), false);
         for block in (0..states.len()).filter(|&block| states[block].is_some()) {
             solution.is_reached[original(block)] = true;
@@ -193,19 +171,16 @@ impl Dataflow {
         }
         let jumps = &analysis.program.computed_jumps;
         for function in analysis.members().iter().filter(|member| member.is_opaque) {
-            match jumps[within(jumps, function.start..function.end, |&address| address)] {
+            match *slice_in(jumps, function.start..function.end, |&address| address) {
                 [jump, ..] => survey.undecided.push((jump, COMPUTED_JUMP)),
                 [] if analysis.program.trampoline_at(function.start).is_some() => {}
                 [] => survey.undecided.push((function.start, OPAQUE)),
             }
         }
-        let mut roles = analysis.program.roles_in(analysis.group.range());
+        let roles = analysis.program.roles_in(analysis.group.range());
         for block in (0..is_reached.len()).filter(|&block| is_reached[block]) {
             let BasicBlock { start, end, .. } = cfg.blocks[block];
-            let before = |address| roles.iter().take_while(|role| role.0 < address).count();
-            let (passed, own) = (before(start), before(end));
-            self.sum_up(block, &roles[passed..own], &mut survey);
-            roles = &roles[own..];
+            self.sum_up(block, slice_in(roles, start..end, |role| role.0), &mut survey);
         }
         survey.found.sort_by_key(|found| found.address);
         survey
@@ -214,8 +189,7 @@ impl Dataflow {
     /// Decodes the group, and chooses the windows that can matter in it. Other groups may have opened
     /// the `incoming` ones.
     fn read(&mut self, analysis: &Analysis, incoming: u64, watches_all: bool) {
-        self.reader.read(&mut self.pool, analysis, &mut self.steps, &mut self.blocks);
-        self.edges.take();
+        self.read_steps(analysis);
         let behaviours = self.steps.iter().map(|step| self.pool.behaviour(step));
         let (opened, watched) = behaviours
             .fold((incoming, if watches_all { u64::MAX } else { 0 }), |(opened, watched), it| {
@@ -238,24 +212,14 @@ impl Dataflow {
         let mut found = Vec::new();
         self.tracker.load(before);
         for index in self.blocks[block].clone() {
-            let step = &self.steps[index];
-            self.tracker.wait(self.pool.waits(step));
-            let watched = self.tracker.watched(&self.pool, step);
-            let suspects =
-                if watched == 0 { 0 } else { self.tracker.suspects(&self.pool, step, watched) };
-            if suspects != 0 {
-                let step = *step;
-                let decode =
-                    || analysis.program.decode(analysis.function_at(step.address), step.address);
-                let mut site =
-                    Site { analysis, block, index: index as u32, found: &mut found, cures: 0 };
-                if self.meet(&mut site, &step, [watched, suspects], &decode) == After::Replaced {
-                    continue;
-                }
+            let step = self.steps[index];
+            let mut site =
+                Site { analysis, block, index: index as u32, found: &mut found, cures: 0 };
+            let decode = || analysis.program.decode_at(step.address);
+            if self.advance(&mut site, &step, &decode) == After::Replaced {
+                continue;
             }
-            let step = &self.steps[index];
-            self.tracker.issue(&self.pool, step, index as u32);
-            for window in positions(self.pool.behaviour(step).may_end_run) {
+            for window in positions(self.pool.behaviour(&step).may_end_run) {
                 self.end_by_run(analysis, window, self.blocks[block].start..index + 1);
             }
         }
@@ -292,18 +256,17 @@ impl Dataflow {
             let later =
                 self.blocks[block].start + steps.partition_point(|it| it.address <= address);
             let members = &self.steps[later..self.steps.len().min(later + count as usize)];
-            survey.found.extend(illegal_member(clause, &self.pool, members).map(|position| {
-                Found {
-                    rule: clause.rule,
-                    address,
-                    other: Some(members[position].address),
-                    is_across_call: false,
-                    register: None,
-                    is_vague: false,
-                    is_tied: false,
-                    remedy: Remedy::Remove,
-                }
-            }));
+            let classes = |step| self.pool.behaviour(step).classes;
+            let first = members.first().map_or(0, classes);
+            let legal = clause
+                .kinds
+                .iter()
+                .find(|&kind| kind & first != 0)
+                .map_or(0, |kind| kind | clause.fillers);
+            if let Some(illegal) = members.iter().find(|&step| classes(step) & legal == 0) {
+                let (rule, other) = (clause.rule, Some(illegal.address));
+                survey.found.push(Found { rule, address, other, ..Found::default() });
+            }
         }
     }
 }

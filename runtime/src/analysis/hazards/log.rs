@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{CLOCKS, LIMITS, Window};
+use itertools::Itertools;
 
 use super::cells::cell;
 use super::state::{Ages, Entry, Open};
@@ -21,7 +22,7 @@ const _: () = assert!(cell::COUNT <= 64 * 64);
 pub type Stamps = [u32; LIMITS];
 
 fn stamps_of(ages: Ages) -> Stamps {
-    std::array::from_fn(|limit| START - ages.by(limit))
+    std::array::from_fn(|limit| START - u32::from(ages[limit]))
 }
 
 /// Any byte is an index, which spares each look-up its bounds check.
@@ -193,70 +194,35 @@ impl Log {
             && self.read(&clocks.floors) == [0; LIMITS]
     }
 
-    /// The pending cells that are still `held`. All are, unless one `is_released`.
-    pub fn save(
-        &mut self,
-        window: usize,
-        clocks: &Clocks,
-        is_released: bool,
-        held: impl Fn(u16) -> bool,
-        out: &mut Vec<Entry>,
-    ) -> Option<Open> {
+    /// Lists the pending cells that are still `held`, in order.
+    pub fn save(&mut self, clocks: &Clocks, held: impl Fn(u16) -> bool, out: &mut Vec<Entry>) {
         let (horizon, times) = (self.horizon(clocks), self.read(&clocks.times));
-        let aged = |stamps: Stamps| Ages::new(|at| times[at] - stamps[at]);
-        let youngest = aged(self.latest().filter(|&stamps| horizon.admits(stamps))?);
+        out.clear();
+        if !self.is_pending(horizon) {
+            return;
+        }
         self.index(horizon);
         // A bit for each cell that this block has opened, and one for each word that has such a bit.
         let (mut own, mut words) = ([0u64; 64], 0);
-        let mut earliest = times;
-        for &Opening { mut first, end, stamps, .. } in self.own_pending(horizon) {
-            earliest = stamps;
-            while first < end {
-                let (word, count) = (first / 64 % 64, (end - first).min(64 - first % 64));
-                own[usize::from(word)] |= u64::MAX >> (64 - count) << (first % 64);
-                (words, first) = (words | 1 << word, first + count);
-            }
+        for cell in self.own_pending(horizon).flat_map(|opening| opening.first..opening.end) {
+            own[usize::from(cell / 64 % 64)] |= 1 << (cell % 64);
+            words |= 1 << (cell / 64);
         }
-        let open = self.inherited.as_ref().filter(|open| horizon.admits(stamps_of(open.youngest)));
-        // If there is one, so little time has passed that these are ages.
-        let most = Ages::new(|at| START.saturating_sub(horizon.0[at]));
-        let passed = aged([START; LIMITS]);
-        let staying = open.filter(|open| !is_released && open.oldest.is_within(most));
-        let mut oldest = staying.map_or(aged(earliest), |open| open.oldest.plus(passed));
-        let older = |entry: &Entry| Entry { ages: entry.ages.plus(passed), ..*entry };
-        let mut inherit = |entries: &[Entry], out: &mut Vec<Entry>| match staying {
-            Some(_) => out.extend(entries.iter().map(older)),
-            None => {
-                let stays = |entry: &&Entry| entry.ages.is_within(most) && held(entry.cell);
-                for entry in entries.iter().filter(stays).map(older) {
-                    oldest = oldest.sorted(entry.ages).1;
-                    out.push(entry);
-                }
-            }
-        };
-        out.clear();
-        let mut inherited = open.map_or(&[][..], |open| &open.entries);
-        for word in positions(words) {
-            for cell in positions(own[word]).map(|bit| (64 * word + bit) as u16) {
-                if inherited.first().is_some_and(|entry| entry.cell < cell) {
-                    let before = inherited.partition_point(|entry| entry.cell < cell);
-                    inherit(&inherited[..before], out);
-                    inherited = &inherited[before..];
-                }
-                let is_superseded = inherited.first().is_some_and(|entry| entry.cell == cell);
-                inherited = &inherited[usize::from(is_superseded)..];
-                if held(cell) {
-                    let newest = &self.openings[self.newest[usize::from(cell)] as usize];
-                    out.push(Entry { cell, ages: aged(newest.stamps), source: newest.source });
-                }
-            }
-        }
-        inherit(inherited, out);
-        (!out.is_empty()).then(|| Open {
-            window: window as u8,
-            youngest,
-            oldest,
-            entries: out[..].into(),
-        })
+        let cells =
+            positions(words).flat_map(|word| positions(own[word]).map(move |bit| 64 * word + bit));
+        let opened = cells.map(|cell| Opening {
+            first: cell as u16,
+            ..self.openings[self.newest[cell] as usize]
+        });
+        let inherited = self.inherited_entries().iter().map(Opening::inherited).filter(|old| {
+            horizon.admits(old.stamps)
+                && own[usize::from(old.first / 64 % 64)] >> (old.first % 64) & 1 == 0
+        });
+        let all = opened.merge_by(inherited, |a, b| a.first < b.first).filter(|it| held(it.first));
+        out.extend(all.map(|Opening { stamps, source, first: cell, .. }| Entry {
+            cell,
+            ages: std::array::from_fn(|at| (times[at] - stamps[at]) as u8),
+            source,
+        }));
     }
 }

@@ -6,7 +6,6 @@
 
 mod calls;
 mod cells;
-mod clause;
 mod cure;
 mod dataflow;
 mod find;
@@ -23,5 +22,5 @@ mod survey;
 mod tracker;
 
 pub use find::Finder;
-pub use patch::{opened_in_modes, with_waits};
+pub use patch::with_waits;
 pub use survey::{Found, Remedy};

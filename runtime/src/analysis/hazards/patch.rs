@@ -5,8 +5,8 @@
 
 use gfxpatch_isa::Instruction;
 use gfxpatch_isa::scan::positions;
-use gfxpatch_targets::machine::{Planned, Reason, Sequence};
-use gfxpatch_targets::timing::{Calls, Cure, Timing, Window, mask_of};
+use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence, names_vgpr};
+use gfxpatch_targets::timing::{Cure, Timing};
 
 use super::cure::Site;
 use super::dataflow::Dataflow;
@@ -17,30 +17,28 @@ use crate::analysis::Analysis;
 /// The address of a site, and its instruction.
 type Original<'o> = (u64, &'o Instruction);
 
-/// Whether a window opens only in some mode, which is a gate that outlasts calls.
-fn is_in_mode(timing: &Timing, window: &Window) -> bool {
-    window.gate().is_some_and(|gate| timing.windows[gate].calls == Calls::Kept)
-}
-
-/// Those of such windows that an instruction of this one's form may open.
-pub fn opened_in_modes(timing: &Timing, instruction: &Instruction) -> u64 {
-    let classes = timing.classes_of(&instruction.without_operands());
-    let may_open = |window: &Window| window.first.is_some_and(|first| first & classes != 0);
-    mask_of(timing.windows, |window| is_in_mode(timing, window) && may_open(window))
-}
-
 /// A `patch`, which is listed last first, in order and with its waits. `None` if it lacks none.
 pub fn with_waits(
     timing: &'static Timing,
     analysis: &Analysis,
     original: Original,
     patch: &[Planned],
+    has_scratch: bool,
 ) -> Result<Option<Vec<Planned>>, Reason> {
     Dataflow::with(timing, |dataflow| {
-        let windows = mask_of(timing.windows, |window| is_in_mode(timing, window));
+        let windows = dataflow.pool.masks.in_modes;
+        // The program has already waited for the kind of its own instruction, on its own registers.
+        let keeps_kind = |Planned { instruction, banks }: &Planned| {
+            let mut opened_by = |it: &Instruction| dataflow.pool.opened_by_form(it) & windows;
+            instruction.form() == original.1.form()
+                || *banks == Some(Banks::OPEN) && !names_vgpr(instruction)
+                || [0, opened_by(original.1)].contains(&opened_by(instruction))
+        };
+        if !has_scratch && patch.iter().all(keeps_kind) {
+            return Ok(None);
+        }
         let gates = positions(windows).filter_map(|index| timing.windows[index].gate());
         let modes = gates.fold(0, |all, gate| all | 1 << gate);
-        dataflow.reader.clear_if_large(&mut dataflow.pool);
         dataflow.tracker.enable(modes | windows);
         let (start, mut code) = (all_open(timing, modes, OUTSIDE), Vec::new());
         let site = [Planned { instruction: *original.1, banks: None }];
@@ -78,22 +76,20 @@ impl Dataflow {
     ) -> Result<State, Reason> {
         let at_site = analysis.banks_at(address);
         self.assumes_cures = true;
-        self.steps.clear();
+        self.restart();
         self.tracker.load(start);
         for (index, planned) in (0..).zip(patch.iter().rev()) {
             let step = self.pool.add(address, &planned.instruction, planned.banks_where(at_site));
             self.steps.push(step);
-            self.tracker.wait(self.pool.waits(&step));
-            let (watched, mut found) = (self.tracker.watched(&self.pool, &step), Vec::new());
+            let mut found = Vec::new();
             let mut site = Site { analysis, block: 0, index, found: &mut found, cures: 0 };
-            self.meet(&mut site, &step, [watched; 2], &|| Some(planned.instruction));
+            self.advance(&mut site, &step, &|| Some(planned.instruction));
             for found in found {
                 let Remedy::Insert(mut cure) = found.remedy else {
                     return Err("its patch has a hazard that no wait cures".into());
                 };
                 code.append(&mut cure);
             }
-            self.tracker.issue(&self.pool, &step, index);
             code.push(*planned);
         }
         Ok(self.tracker.save())

@@ -1,9 +1,11 @@
 //! The windows that are open where a block starts.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{LIMITS, Limit, Timing};
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::Itertools;
 
 use super::cells::cell;
 
@@ -12,46 +14,11 @@ pub const OUTSIDE: u32 = u32::MAX;
 /// The source of what is open where a kernel starts.
 pub const LAUNCH: u32 = u32::MAX - 1;
 
-/// An age for each of a window's limits, in 16 bits of one number, so that all are compared at once.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Ages(u64);
+/// An age for each of a window's limits.
+pub type Ages = [u8; LIMITS];
 
-impl Ages {
-    /// No age reaches these bits.
-    const TOPS: u64 = 0x8000_8000_8000_8000 >> (64 - 16 * LIMITS);
-
-    #[inline(always)]
-    pub fn new(age: impl Fn(usize) -> u32) -> Self {
-        Self((0..LIMITS).fold(0, |all, limit| all | u64::from(age(limit) as u8) << (16 * limit)))
-    }
-
-    #[inline(always)]
-    pub fn by(self, limit: usize) -> u32 {
-        u32::from((self.0 >> (16 * limit)) as u16)
-    }
-
-    #[inline(always)]
-    pub fn plus(self, other: Self) -> Self {
-        Self(self.0 + other.0)
-    }
-
-    /// The top bit of each age that is at most the other's.
-    #[inline(always)]
-    fn at_most(self, other: Self) -> u64 {
-        ((other.0 | Self::TOPS) - self.0) & Self::TOPS
-    }
-
-    #[inline(always)]
-    pub fn is_within(self, most: Self) -> bool {
-        self.at_most(most) == Self::TOPS
-    }
-
-    /// By each limit, the lesser and the greater.
-    #[inline(always)]
-    pub fn sorted(self, other: Self) -> (Self, Self) {
-        let swapped = (self.0 ^ other.0) & ((self.at_most(other) >> 15) * 0xffff);
-        (Self(other.0 ^ swapped), Self(self.0 ^ swapped))
-    }
+fn least(one: Ages, other: Ages) -> Ages {
+    std::array::from_fn(|limit| one[limit].min(other[limit]))
 }
 
 /// A cell on which a window is open, on some path.
@@ -64,142 +31,101 @@ pub struct Entry {
     pub source: u32,
 }
 
-/// One open window. The blocks that leave it alone shard its entries.
+/// One open window. The blocks that leave it alone share its entries.
 #[derive(Clone)]
 pub struct Open {
     pub window: u8,
-    /// No entry is younger, or older.
+    /// No entry is younger.
     pub youngest: Ages,
-    pub oldest: Ages,
     /// In the order of their cells.
-    pub entries: Rc<[Entry]>,
+    pub entries: Arc<[Entry]>,
+}
+
+impl Open {
+    /// `None` if there is no entry.
+    pub fn new(window: u8, entries: &[Entry]) -> Option<Self> {
+        let youngest = entries.iter().map(|entry| entry.ages).reduce(least)?;
+        Some(Self { window, youngest, entries: entries.into() })
+    }
 }
 
 /// In the order of the windows.
 #[derive(Clone, Default)]
-pub struct State(pub Rc<[Open]>);
+pub struct State(pub Arc<[Open]>);
 
 /// A join that adds nothing gives back the old state itself, so there is no need to look inside.
 impl PartialEq for State {
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-/// Joins states, and keeps its buffers from one time to the next.
-#[derive(Default)]
-pub struct Joiner {
-    windows: Vec<Open>,
-    entries: Vec<Entry>,
-}
-
-impl Joiner {
-    /// What is open where two paths meet. It is `old` itself if `new` adds nothing.
-    pub fn join(&mut self, old: State, new: State) -> State {
-        if old == new {
-            return old;
-        }
-        let entries = &mut self.entries;
-        let is_younger = |old: &Entry, new: &Entry| old.ages.is_within(new.ages);
+impl State {
+    /// What is open where two paths meet. It is `self` itself if `new` adds nothing.
+    pub fn join(self, new: Self) -> Self {
         let join_entries = |old: &Entry, new: &Entry| {
-            let source = if new.ages.by(0) < old.ages.by(0) { new.source } else { old.source };
-            Some(Entry { cell: old.cell, ages: old.ages.sorted(new.ages).0, source })
+            let source = if new.ages[0] < old.ages[0] { new.source } else { old.source };
+            let ages = least(old.ages, new.ages);
+            (ages != old.ages).then_some(Entry { cell: old.cell, ages, source })
         };
-        let is_shared = |old: &Open, new: &Open| Rc::ptr_eq(&old.entries, &new.entries);
         let join_windows = |old: &Open, new: &Open| {
-            let grows =
-                merge(&old.entries, &new.entries, |it| it.cell, is_younger, join_entries, entries);
-            grows.then(|| Open {
-                window: old.window,
-                youngest: old.youngest.sorted(new.youngest).0,
-                oldest: old.oldest.sorted(new.oldest).1,
-                entries: entries[..].into(),
-            })
+            let entries = merge(&old.entries, &new.entries, |it| it.cell, join_entries)?;
+            Some(Open { window: old.window, youngest: least(old.youngest, new.youngest), entries })
         };
-        match merge(
-            &old.0,
-            &new.0,
-            |it| it.window.into(),
-            is_shared,
-            join_windows,
-            &mut self.windows,
-        ) {
-            true => State(self.windows.drain(..).collect()),
-            false => old,
-        }
+        merge(&self.0, &new.0, |it| it.window.into(), join_windows).map_or(self, Self)
+    }
+
+    /// Takes in another state. False if that adds nothing.
+    pub fn absorb(&mut self, new: &Self) -> bool {
+        let joined = self.clone().join(new.clone());
+        std::mem::replace(self, joined) != *self
+    }
+
+    /// The entries that pass a test with their window, all with this `source`.
+    pub fn filtered(&self, source: u32, is_kept: impl Fn(u8, &Entry) -> bool) -> Self {
+        let open = |&Open { window, ref entries, .. }: &Open| {
+            let kept = entries.iter().filter(|entry| is_kept(window, entry));
+            Open::new(window, &Vec::from_iter(kept.map(|&entry| Entry { source, ..entry })))
+        };
+        Self(self.0.iter().filter_map(open).collect())
+    }
+
+    /// A mask of the windows that have an entry which passes a test.
+    pub fn windows(&self, test: impl Fn(&Entry) -> bool) -> u64 {
+        let own = self.0.iter().filter(|open| open.entries.iter().any(&test));
+        own.fold(0, |all, open| all | 1 << open.window)
     }
 }
 
-/// Merges two sorted lists into `out`, and tells whether that differs from `old`. For two items
-/// with one key, `join` gives what replaces the old one, if anything does. Nothing does if it
-/// `covers` the new one.
-#[inline]
+/// Merges two sorted lists, unless that gives `old`. For two items with one key, `join` gives what
+/// replaces the old one, if anything does.
 fn merge<T: Clone>(
-    old: &[T],
-    new: &[T],
+    old: &Arc<[T]>,
+    new: &Arc<[T]>,
     key: impl Fn(&T) -> u16,
-    covers: impl Fn(&T, &T) -> bool,
-    mut join: impl FnMut(&T, &T) -> Option<T>,
-    out: &mut Vec<T>,
-) -> bool {
-    out.clear();
-    let (mut copied, mut at, mut next) = (0, 0, 0);
-    loop {
-        // Mostly both have the same keys for a long way, and nothing changes.
-        let pairs = old[at..].iter().zip(&new[next..]);
-        let alike = pairs.take_while(|(old, new)| key(old) == key(new) && covers(old, new)).count();
-        (at, next) = (at + alike, next + alike);
-        let Some(item) = new.get(next) else { break };
-        let (changed, taken) = match old.get(at) {
-            Some(known) if key(known) < key(item) => {
-                at += 1;
-                continue;
-            }
-            Some(known) if key(known) == key(item) => (join(known, item), 1),
-            _ => (Some(item.clone()), 0),
+    join: impl Fn(&T, &T) -> Option<T>,
+) -> Option<Arc<[T]>> {
+    (!Arc::ptr_eq(old, new)).then_some(())?;
+    let (mut all, mut grows) = (Vec::with_capacity(old.len() + new.len()), false);
+    for pair in old.iter().merge_join_by(new.iter(), |old, new| key(old).cmp(&key(new))) {
+        let (known, changed) = match pair {
+            Left(old) => (old, None),
+            Right(new) => (new, Some(new.clone())),
+            Both(old, new) => (old, join(old, new)),
         };
-        if let Some(changed) = changed {
-            if copied < at {
-                out.extend_from_slice(&old[copied..at]);
-            }
-            out.push(changed);
-            copied = at + taken;
-        }
-        (at, next) = (at + taken, next + 1);
+        grows |= changed.is_some();
+        all.push(changed.unwrap_or_else(|| known.clone()));
     }
-    let differs = !out.is_empty();
-    if differs {
-        out.extend_from_slice(&old[copied..]);
-    }
-    differs
+    grows.then(|| all.into())
 }
 
 /// These windows, open on every register.
 pub fn all_open(timing: &Timing, windows: u64, source: u32) -> State {
     let open = |window: usize| {
         let is_queued = |limit: &Limit| timing.clocks[limit.clock].counter.is_some();
-        let ages =
-            Ages::new(|at| timing.windows[window].limits.get(at).is_some_and(is_queued).into());
-        let entries = Rc::from([Entry { cell: cell::EVERY, ages, source }]);
-        Open { window: window as u8, youngest: ages, oldest: ages, entries }
+        let limits = timing.windows[window].limits;
+        let ages = std::array::from_fn(|at| limits.get(at).is_some_and(is_queued).into());
+        Open::new(window as u8, &[Entry { cell: cell::EVERY, ages, source }])
     };
-    State(positions(windows).map(open).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ages_are_compared_by_each_limit_alone() {
-        const EDGES: [u32; 4] = [0, 1, 128, 255];
-        let all =
-            (0..1 << (2 * LIMITS)).map(|code: usize| Ages::new(|at| EDGES[code >> (2 * at) & 3]));
-        for (one, other) in all.clone().flat_map(|one| all.clone().map(move |other| (one, other))) {
-            let least = Ages::new(|at| one.by(at).min(other.by(at)));
-            let most = Ages::new(|at| one.by(at).max(other.by(at)));
-            assert!(one.sorted(other) == (least, most));
-            assert_eq!(one.is_within(other), one == least);
-        }
-    }
+    State(positions(windows).filter_map(open).collect())
 }

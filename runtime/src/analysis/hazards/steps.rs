@@ -59,15 +59,19 @@ impl Pool {
         Self { timing, masks: Masks::new(timing), behaviours, by_classes, by_form, uses, waits }
     }
 
-    /// How many uses it holds.
-    pub fn size(&self) -> usize {
-        self.uses.len() + self.waits.len()
+    /// Forgets all steps if it holds more than so many uses, and tells whether it did.
+    pub fn clear_if_above(&mut self, most: usize) -> bool {
+        let is_large = self.uses.len() + self.waits.len() > most;
+        if is_large {
+            (self.uses, self.waits) = Default::default();
+        }
+        is_large
     }
 
-    /// Forgets all steps.
-    pub fn clear(&mut self) {
-        self.uses.clear();
-        self.waits.clear();
+    /// The windows that an instruction of this one's form may open.
+    pub fn opened_by_form(&mut self, instruction: &Instruction) -> u64 {
+        let behaviour = self.behaviour_of(&instruction.without_operands());
+        self.behaviours[behaviour as usize].opens
     }
 
     #[inline]
@@ -116,8 +120,8 @@ impl Pool {
                 File::Scalar => count = count.min(cell::SCC.saturating_sub(first)),
                 File::Condition => (first, count) = (cell::SCC, 1),
                 File::Vector | File::Accumulator => {
-                    match slot.map_or(Some(0), |slot| banks.get(slot)) {
-                        Some(bank) => first += bank * Banks::SIZE,
+                    match banks.first_vgpr(slot) {
+                        Some(bank) => first += bank,
                         None => (count, is_vague) = (count + Banks::REGISTERS - Banks::SIZE, true),
                     }
                     first += cell::VGPRS;

@@ -13,6 +13,7 @@ use super::cure::Site;
 use super::dataflow::Dataflow;
 use super::steps::Step;
 use super::tracker::Conflict;
+use crate::ir::values_of;
 
 /// A search that passes more instructions than this takes the hazard to be there.
 const MOST_STEPS: usize = 8192;
@@ -70,8 +71,7 @@ impl Dataflow {
                     }
                 }
             }
-            let incoming = edges[edges.partition_point(|edge| edge.0 < block)..].iter();
-            for &(_, from) in incoming.take_while(|edge| edge.0 == block) {
+            for from in values_of(edges, block) {
                 work += 1;
                 if work > MOST_STEPS {
                     return Some(conflict);

@@ -6,6 +6,7 @@ use gfxpatch_isa::{Instruction, Register};
 use gfxpatch_targets::machine::{Planned, Reason};
 
 /// An instruction that comes too soon after another, or is illegal where it stands.
+#[derive(Clone, Default)]
 pub struct Found {
     pub rule: usize,
     pub address: u64,
@@ -21,13 +22,14 @@ pub struct Found {
     pub remedy: Remedy,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub enum Remedy {
     /// These go before the instruction.
     Insert(Vec<Planned>),
     /// These take its place.
     Replace(Vec<Planned>),
     /// The instruction gives way to a no-op.
+    #[default]
     Remove,
     None(Reason),
 }

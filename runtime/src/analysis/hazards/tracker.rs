@@ -112,9 +112,8 @@ impl Tracker {
                 self.windows.extend(log.inherited.clone());
                 continue;
             }
-            let held = |cell| self.held.has(index, cell);
-            if let Some(open) = log.save(index, &self.clocks, is_released, held, &mut self.entries)
-            {
+            log.save(&self.clocks, |cell| self.held.has(index, cell), &mut self.entries);
+            if let Some(open) = Open::new(index as u8, &self.entries) {
                 self.windows.push(open);
                 is_as_loaded = false;
             }

@@ -6,7 +6,7 @@ use gfxpatch_isa::Flow;
 
 use super::{Call, Inputs, OffsetUse, Outcomes};
 use crate::ir::references::{Reference, References};
-use crate::ir::{Control, Function, Kind, Program};
+use crate::ir::{Control, Function, Kind, Program, values_of};
 
 /// So many controls of a group are searched for the return of a function that has none of its own.
 const NEAREST_CONTROLS: usize = 256;
@@ -53,9 +53,7 @@ impl Program<'_> {
         let is_idle = |it: &Function| {
             !it.is_address_taken && !named.contains(&it.start) && self.forwards(it).is_some()
         };
-        let is_made = |call: &&Call| {
-            !self.function_at(call.address).is_some_and(|index| is_idle(&self.functions[index]))
-        };
+        let is_made = |call: &&Call| !self.function_at(call.address).is_some_and(is_idle);
         let (mut waiting, mut handed_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for call in calls.clone().filter(is_made) {
             let list = match call.passed_from {
@@ -91,7 +89,7 @@ impl Program<'_> {
         waiting.extend(unused.iter().filter_map(|it| Some((Some(it.start), usual?))));
         while let Some((callee, pair)) = waiting.pop() {
             let Some(entry) = callee.filter(|entry| !all.contains_key(entry)) else { continue };
-            let end = self.function_at(entry).map_or(entry, |index| self.functions[index].end);
+            let end = self.function_at(entry).map_or(entry, |it| it.end);
             // It may branch to the function that returns.
             let near = self.controls_in(self.groups[self.group_at(entry)].range()).iter();
             let jumps =
@@ -125,11 +123,10 @@ impl Program<'_> {
             }
             let mut members = callee.iter().flat_map(|&group| self.members(&self.groups[group]));
             waiting.extend(members.any(|it| it.is_address_taken).then_some((None, pair, usage)));
-            let own = calls[calls.partition_point(|call| call.0 < callee)..].iter();
-            for (_, call) in own.take_while(|it| it.0 == callee).filter(|it| it.1.pair == pair) {
+            for call in values_of(&calls, callee).filter(|call| call.pair == pair) {
                 match call.passed_from {
                     Some(pair) => waiting.push((Some(self.group_at(call.address)), pair, usage)),
-                    None => found.push((*call, usage)),
+                    None => found.push((call, usage)),
                 }
             }
         }
@@ -140,13 +137,8 @@ impl Program<'_> {
     pub(super) fn distrust_callers(&mut self, outcomes: &Outcomes, references: &mut References) {
         for (call, usage) in self.calls_with_offset_returns(outcomes) {
             if let OffsetUse::Stored(may_skip) = usage {
-                let link =
-                    self.controls_in(call.address..call.address + 1).first().map(Control::end);
-                references.add(
-                    self,
-                    link.unwrap_or(call.address),
-                    Reference::StoredLink { may_skip },
-                );
+                let link = self.control_at(call.address).map_or(call.address, Control::end);
+                references.add(self, link, Reference::StoredLink { may_skip });
             } else if call.callee.is_none() && usage != OffsetUse::Copy {
                 references.add(self, call.address, Reference::JumpNear);
                 if usage == OffsetUse::Load {

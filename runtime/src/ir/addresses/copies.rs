@@ -105,15 +105,8 @@ impl Walk<'_> {
                         let parts = state.in_register(from).iter();
                         entries.extend(parts.map(|&(part, content)| (part.moved_to(*to), content)));
                     } else {
-                        entries.extend(
-                            self.lanes(
-                                from,
-                                (result.access != Access::Write).then_some(None),
-                                state,
-                            )
-                            .iter()
-                            .map(|&it| (*to, it)),
-                        );
+                        let lane = (result.access != Access::Write).then_some(None);
+                        entries.extend(self.lanes(from, lane, state).iter().map(|&it| (*to, it)));
                     }
                 }
                 continue;
@@ -237,22 +230,13 @@ impl Walk<'_> {
         }
         let written = self.written_vgprs.get_or_init(|| {
             let (program, mut written) = (self.program, VgprSet::NONE);
-            for function in program.members(self.group) {
-                let addresses =
-                    program.texts[function.text].instructions(function.start..function.end);
-                let code = addresses.filter_map(|address| program.decode(function, address));
-                for found in code.filter(|it| program.role(it) != Some(Role::WritesLane)) {
-                    let note = |tuple, access| {
-                        if access != Access::Read {
-                            written.insert(tuple);
-                        }
-                    };
-                    if !for_each_vector(&found, Banks::ZERO, note) {
-                        return VgprSet::ALL;
-                    }
-                }
-            }
-            written
+            let code =
+                program.members(self.group).iter().flat_map(|it| program.scanned_instructions(it));
+            let mut code = code.filter(|it| program.role(it) != Some(Role::WritesLane));
+            let mut note =
+                |tuple, access| _ = (access != Access::Read).then(|| written.insert(tuple));
+            let is_known = code.all(|found| for_each_vector(&found, Banks::ZERO, &mut note));
+            if is_known { written } else { VgprSet::ALL }
         });
         // A tuple can reach from one bank into the next.
         [0, Banks::SIZE].iter().any(|more| written.contains(number % Banks::SIZE + more))

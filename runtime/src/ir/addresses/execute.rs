@@ -25,7 +25,7 @@ enum Derivation {
 /// A VGPR by its physical number. One in a bank that is not known is taken to be in the first.
 fn physical(mut register: Register, slot: Option<u8>, banks: Banks) -> Register {
     if register.file == File::Vector {
-        register.index += Banks::SIZE * slot.and_then(|slot| banks.get(slot)).unwrap_or(0);
+        register.index += banks.first_vgpr(slot).unwrap_or(0);
     }
     register
 }
@@ -128,13 +128,8 @@ impl Walk<'_> {
         instruction.for_each_register(|register, _, slot| {
             is_vague |= slot.is_some_and(|slot| state.banks.get(slot).is_none());
             matters |= match register.file {
-                File::Vector => state.in_vgprs().iter().any(|entry| {
-                    let first = physical(register, slot, state.banks).index;
-                    entry
-                        .0
-                        .vector()
-                        .is_some_and(|at| at.wrapping_sub(first) < register.count.into())
-                }),
+                File::Vector => Location::of(physical(register, slot, state.banks))
+                    .any(|it| !state.in_register(it).is_empty()),
                 _ => state.sgprs.meets(SgprSet::of_register(register)),
             };
         });

@@ -28,8 +28,7 @@ use walk::Walk;
 use super::references::{Reference, References};
 use super::transfers::{Exit, RETURN, Transfer};
 use super::unreached::unreached_runs;
-use super::uses::Uses;
-use super::{Control, Function, FunctionGroup, Kind, PcRelativeAddress, Program, within};
+use super::{Control, Function, FunctionGroup, Kind, PcRelativeAddress, Program, slice_in};
 use crate::budget::Budget;
 
 /// A group that is still found to be entered in new ways after so many rounds is opaque.
@@ -207,8 +206,7 @@ impl Program<'_> {
             for (&at, _) in outcome.transfers.iter().filter(|it| it.1.exit == Exit::Unknown) {
                 self.has_pointer_jump = true;
                 references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
-                references.has_pointer_goto |=
-                    !self.controls_in(at..at + 1).iter().any(Control::is_call);
+                references.has_pointer_goto |= !self.control_at(at).is_some_and(Control::is_call);
             }
             references
                 .callers
@@ -250,7 +248,7 @@ impl Program<'_> {
         };
         let (link, mut returns, mut is_plain) = (self.machine.sgprs.return_address, 0, true);
         let mut controls = self.controls_in(group.range()).iter().filter(|it| it.needs_analysis());
-        Uses::new(self).visit(function, function.start..function.end, |address, used| {
+        self.visit_uses(function, function.start..function.end, |address, used| {
             if (used.reads | used.writes).meets(link) {
                 let is_jump = |it: &Control| (it.address, it.flow) == (address, Flow::IndirectJump);
                 is_plain &= controls.next().is_some_and(is_jump) && used.reads == link;
@@ -266,34 +264,23 @@ impl Program<'_> {
         self.transfers.clear();
         self.edges.clear();
         for (index, outcome) in outcomes {
-            let Outcome {
-                reads,
-                dead_calls,
-                mut pc_relatives,
-                transfers,
-                edges,
-                computed,
-                misses,
-                is_unsettled,
-                ..
-            } = *outcome;
+            let Outcome { reads, dead_calls, mut pc_relatives, misses, .. } = *outcome;
             let roles = self.roles_in(self.groups[index].range()).iter();
             let unread = roles.filter(|role| role.1 == Role::ReadsPc && !reads.contains(&role.0));
             let unread = unread.map(|role| role.0).chain(dead_calls.iter().map(|it| it.address));
-            references.unread.extend(unread.filter_map(|address| self.function_at(address)));
+            references.unread.extend(unread.filter_map(|address| self.function_index(address)));
             pc_relatives.sort_by_key(|pc_relative| pc_relative.address);
             self.pc_relatives.append(&mut pc_relatives);
-            self.transfers.extend(transfers.into_iter().filter(|transfer| transfer.1 != RETURN));
-            self.edges.extend(edges);
+            self.transfers.extend(outcome.transfers.into_iter().filter(|it| it.1 != RETURN));
+            self.edges.extend(outcome.edges);
             misses.into_iter().for_each(|(jump, target)| self.record_miss(jump, target));
-            if is_unsettled {
+            if outcome.is_unsettled {
                 self.give_up_on(index, references);
             }
-            for (address, computed) in computed {
-                if computed == Computed::Anywhere {
-                    self.computed_jumps.push(address);
-                    references.add(self, address, Reference::JumpNear);
-                }
+            for (address, _) in outcome.computed.into_iter().filter(|it| it.1 == Computed::Anywhere)
+            {
+                self.computed_jumps.push(address);
+                references.add(self, address, Reference::JumpNear);
             }
         }
         let steps = self.pc_relatives.iter().flat_map(|pc_relative| &pc_relative.steps);
@@ -308,6 +295,6 @@ impl Program<'_> {
 
     /// The transfers inside a group, in order.
     pub fn edges_in(&self, group: &FunctionGroup) -> &[Edge] {
-        &self.edges[within(&self.edges, group.range(), |edge| edge.from.0)]
+        slice_in(&self.edges, group.range(), |edge| edge.from.0)
     }
 }

@@ -1,24 +1,14 @@
 //! Finds the next instruction that uses one of some VGPRs.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gfxpatch_isa::{Isa, Register, WaveSize};
-use gfxpatch_memo::Memo;
+use gfxpatch_isa::Register;
 use gfxpatch_targets::machine::{Banks, VgprSet, for_each_vector};
 
-use crate::ir::{Function, Program, within};
+use crate::ir::{Function, Program, slice_in};
 
 const LONGEST_TUPLE: u16 = 32;
-
-/// The question that some answers belong to.
-type Scope = (*const Isa, WaveSize, [u8; Banks::SIZE as usize]);
-
-thread_local! {
-    /// The variants of a kernel keep an address in the same VGPR, and share most instructions.
-    static KNOWN: Cell<Option<(Scope, Memo<bool>)>> = const { Cell::new(None) };
-}
 
 /// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
 #[derive(Default)]
@@ -44,7 +34,7 @@ impl VgprSearch {
             (*asked, *suspects) = (wanted, naming(program, function, &wanted));
         }
         let mut roles = program.roles_in(range.clone()).iter().peekable();
-        let mut own = suspects[within(suspects, range.clone(), |&at| at)].iter().copied();
+        let mut own = slice_in(suspects, range.clone(), |&at| at).iter().copied();
         let found = own.find(|&address| {
             while let Some((_, role)) = roles.next_if(|role| role.0 < address) {
                 banks = Banks::set_by(*role).unwrap_or(banks);
@@ -67,30 +57,21 @@ fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
         let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
         *nearest = (gap as u8).min(*nearest);
     }
-    let scope = (std::ptr::from_ref(program.machine.isa), function.wave, gaps);
-    let kept = KNOWN.try_with(Cell::take).ok().flatten().filter(|kept| kept.0 == scope);
-    let (mut known, mut found) = (kept.map_or_else(|| Memo::new(1 << 13), |it| it.1), Vec::new());
-    let mut visit = |address, key: Option<u128>| {
-        let work = || {
-            let instruction = program.decode(function, address)?;
-            let mut meets = instruction.is_indexed();
-            instruction.for_each_vector(|Register { index, count, .. }, _, _| {
+    let is_named = |&address: &u64| {
+        program.decode(function, address).is_some_and(|found| {
+            let mut meets = found.is_indexed();
+            found.for_each_vector(|Register { index, count, .. }, _, _| {
                 meets |= gaps[usize::from(index % Banks::SIZE)] < count;
             });
-            Some(meets)
-        };
-        let is_named = key.map_or_else(work, |key| known.get(key, work).copied()) == Some(true);
-        found.extend(is_named.then_some(address));
-        false
+            meets
+        })
     };
-    let (text, mut start) = (&program.texts[function.text], function.start);
-    for skipped in in_other_banks(program, function, vgprs) {
-        text.find(start..skipped.start, false, &mut visit);
+    let (text, mut start, mut found) = (&program.texts[function.text], function.start, Vec::new());
+    let last = function.end..function.end;
+    for skipped in in_other_banks(program, function, vgprs).into_iter().chain([last]) {
+        found.extend(text.instructions(start..skipped.start).filter(is_named));
         start = skipped.end;
     }
-    text.find(start..function.end, false, visit);
-    // A thread that is ending has nowhere to keep it.
-    let _ = KNOWN.try_with(|kept| kept.set(Some((scope, known))));
     found
 }
 

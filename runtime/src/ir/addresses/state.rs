@@ -119,9 +119,7 @@ impl State {
     pub fn followed_vgprs(&self) -> VgprSet {
         let mut vgprs = VgprSet::NONE;
         let current = self.in_vgprs().iter().filter(|entry| !entry.0.is_overwritten());
-        let mut last = None;
-        let numbers = current.filter_map(|entry| entry.0.vector());
-        numbers.filter(|&it| last.replace(it) != Some(it)).for_each(|it| vgprs.insert(it..it + 1));
+        current.filter_map(|entry| entry.0.vector()).for_each(|it| vgprs.insert(it..it + 1));
         vgprs
     }
 

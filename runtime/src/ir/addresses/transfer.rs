@@ -11,7 +11,7 @@ use super::walk::{Context, Frame, Precision, Walk};
 use super::{Call, Computed, Edge, Exit, OffsetUse};
 use crate::ir::references::Reference;
 use crate::ir::unreached::starts_as_function;
-use crate::ir::{Control, Function, Kind, Uses};
+use crate::ir::{Control, Function, Kind, values_of};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
 const DEEPEST_CONTEXT: usize = 6;
@@ -55,7 +55,7 @@ impl Walk<'_> {
 
     fn is_inside(&self, address: u64) -> bool {
         self.group.range().contains(&address)
-            || address == self.group.end && self.program.function_at(address).is_none()
+            || address == self.group.end && self.program.function_index(address).is_none()
     }
 
     /// A branch whose target is in the instruction. It leaves the group only for another section.
@@ -172,7 +172,7 @@ impl Walk<'_> {
         let function = self.function_at(callee).filter(|_| !held.is_empty()).filter(is_by_hand);
         function.is_some_and(|function| {
             let (mut is_read, mut is_straight) = (false, true);
-            Uses::new(self.program).visit(function, function.start..function.end, |at, used| {
+            self.program.visit_uses(function, function.start..function.end, |at, used| {
                 is_read |= used.reads.meets(held);
                 is_straight &= self.program.controls_in(at..at + 1).is_empty();
                 held = if is_straight { held - used.writes } else { held };
@@ -444,17 +444,23 @@ impl Walk<'_> {
         if self.precision < Precision::Callees || self.frames(context).count() >= DEEPEST_CALLEE {
             return false;
         }
-        let (mut state, resumes_at) = (state.clone(), link.map(|_| control.end()));
-        if let Some(link) = link {
-            let id = self.label(Origin::Call(control.address), control.end());
-            self.write_address(link, id, &mut state);
-        }
+        let (state, resumes_at) = (self.linked(control, link, state), link.map(|_| control.end()));
         let inner = match link.is_none() && self.is_foreign(context) {
             true => context,
             false => 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign: true }),
         };
         self.flow_to(target, inner, &state);
         true
+    }
+
+    /// The state in which a jump or call arrives.
+    fn linked(&mut self, control: &Control, link: Option<&Operand>, state: &State) -> State {
+        let mut state = state.clone();
+        if let Some(link) = link {
+            let id = self.label(Origin::Call(control.address), control.end());
+            self.write_address(link, id, &mut state);
+        }
+        state
     }
 
     /// A callee returns from a call, to the next instruction or elsewhere.
@@ -481,15 +487,11 @@ impl Walk<'_> {
         context: Context,
         state: &State,
     ) {
-        let mut state = state.clone();
-        if let Some(link) = link {
-            let id = self.label(Origin::Call(control.address), control.end());
-            self.write_address(link, id, &mut state);
-            let is_new = inner == context && target != control.end();
-            if is_new && self.frames(context).count() < DEEPEST_CONTEXT {
-                let (resumes_at, is_foreign) = (Some(control.end()), self.is_foreign(context));
-                inner = 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign });
-            }
+        let state = self.linked(control, link, state);
+        let is_new = link.is_some() && inner == context && target != control.end();
+        if is_new && self.frames(context).count() < DEEPEST_CONTEXT {
+            let (resumes_at, is_foreign) = (Some(control.end()), self.is_foreign(context));
+            inner = 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign });
         }
         if !self.is_foreign(context) {
             self.outcome
@@ -563,7 +565,6 @@ impl Walk<'_> {
     }
 
     fn banks_from_outside(&self, address: u64) -> Banks {
-        let all = &self.program.unusual_banks;
-        all.binary_search_by_key(&address, |it| it.0).map_or(Banks::ZERO, |index| all[index].1)
+        values_of(&self.program.unusual_banks, address).next().unwrap_or(Banks::ZERO)
     }
 }

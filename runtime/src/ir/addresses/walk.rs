@@ -13,15 +13,12 @@ use super::search::VgprSearch;
 use super::state::{Entry, Location, State};
 use super::values::{Address, Class, Interner, Origin, Use, Values};
 use super::{Computed, Inputs, Outcome};
-use crate::ir::uses::{Used, Uses};
-use crate::ir::{Control, Ending, Function, FunctionGroup, Kind, Program};
+use crate::ir::{Control, Ending, Function, FunctionGroup, Kind, Program, Used};
 
 /// The walk may pass each word this often. Real code settles in two or three passes.
 const MOST_PASSES: u64 = 256;
 /// Small code whose subroutines nest may take this much besides.
 const LEAST_WORK: u64 = 1 << 22;
-/// A search over fewer bytes is made again.
-const LEAST_KEPT_SEARCH: u64 = 256;
 
 /// How much the walk follows. Each level has all of those before it. A walk that meets something
 /// for which its level is too low starts again, so plain code pays for little.
@@ -74,7 +71,6 @@ pub struct Walk<'p> {
     pub has_transfers: bool,
     /// Whether it has met a jump through a pointer, other than a call.
     pub has_pointer_goto: bool,
-    uses: Uses<'p>,
     states: BTreeMap<(u64, Context), State>,
     /// The innermost calls come first, so that a caller goes on only once, with all that they leave.
     waiting: BTreeSet<(Reverse<usize>, u64, Context)>,
@@ -84,9 +80,6 @@ pub struct Walk<'p> {
     unvisited: BTreeSet<u64>,
     /// The blocks that run, once it has gone on to those that do not.
     closed: BTreeSet<u64>,
-    /// By their start: what long searches for an SGPR have asked, with the answer. A later pass over a
-    /// loop mostly asks the same.
-    searches: BTreeMap<u64, ((u64, SgprSet, bool), u64)>,
     vgpr_search: VgprSearch,
     work_left: u64,
 }
@@ -136,11 +129,9 @@ impl<'p> Walk<'p> {
             written_vgprs: OnceCell::new(),
             has_transfers: program.controls_in(group.range()).iter().any(Control::needs_analysis),
             has_pointer_goto: false,
-            uses: Uses::new(program),
             states: BTreeMap::new(),
             waiting: BTreeSet::new(),
             anywhere: None,
-            searches: BTreeMap::new(),
             vgpr_search: VgprSearch::default(),
             closed: BTreeSet::new(),
             unvisited: BTreeSet::new(),
@@ -240,9 +231,8 @@ impl<'p> Walk<'p> {
     }
 
     pub fn function_at(&self, address: u64) -> Option<&'p Function<'p>> {
-        let functions = &self.program.functions;
         let at_end = || self.program.members(self.group).last().filter(|last| last.end == address);
-        self.program.function_at(address).map(|index| &functions[index]).or_else(at_end)
+        self.program.function_at(address).or_else(at_end)
     }
 
     /// Joins `state` into what holds at the start of a basic block.
@@ -464,7 +454,7 @@ impl<'p> Walk<'p> {
     }
 
     /// The first instruction in `range` that matters for the SGPRs that it uses, or else the end.
-    fn next_scalar(&mut self, function: &Function, range: Range<u64>, state: &State) -> u64 {
+    fn next_scalar(&self, function: &Function, range: Range<u64>, state: &State) -> u64 {
         let has_vgprs = !state.in_vgprs().is_empty();
         let written = match (self.follows_everything(), has_vgprs) {
             (true, _) => SgprSet::ALL,
@@ -489,15 +479,7 @@ impl<'p> Walk<'p> {
             let mut roles = self.program.roles_in(range.start..end).iter();
             return roles.find(|role| role.1 == Role::ReadsPc).map_or(end, |role| role.0);
         }
-        let question = (end, state.sgprs, has_vgprs);
-        if let Some((_, answer)) = self.searches.get(&range.start).filter(|it| it.0 == question) {
-            return *answer;
-        }
-        let answer = self.uses.find(function, range.start..end, matters).unwrap_or(end);
-        if answer - range.start >= LEAST_KEPT_SEARCH {
-            self.searches.insert(range.start, (question, answer));
-        }
-        answer
+        self.program.find_use(function, range.start..end, matters).unwrap_or(end)
     }
 
     /// Whether a conditional branch may be taken, and whether it may not.

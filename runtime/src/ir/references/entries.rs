@@ -28,7 +28,7 @@ impl References {
             }
         }
         for (target, is_stored) in self.taken.clone() {
-            let Some(index) = program.function_at(target) else { continue };
+            let Some(index) = program.function_index(target) else { continue };
             let function = &program.functions[index];
             let is_compiled =
                 || function.is_nameless() && starts_as_function(program, function, target);
@@ -74,7 +74,7 @@ impl References {
                 }
                 Reference::LeftOver { is_called: true } => (vec![address], has_call),
                 Reference::LeftAfterLoad => {
-                    let function = program.function_at(address).map(|it| &program.functions[it]);
+                    let function = program.function_at(address);
                     let is_code = function.is_some_and(|it| ends_as_code(program, it, address));
                     (vec![address], has_call && is_code)
                 }

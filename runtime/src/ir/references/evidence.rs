@@ -9,7 +9,7 @@ use super::References;
 use crate::ir::unreached::{
     ends_as_code, only_ends_program, only_seems_to_end, starts_as_function, unreached_runs,
 };
-use crate::ir::{Control, Function, Kind, Program, Uses};
+use crate::ir::{Control, Function, Kind, Program};
 
 impl References {
     /// Whether the words at `address` come to a terminator before other code joins them. Data that
@@ -64,7 +64,7 @@ impl References {
     /// that address to others.
     pub fn may_be_base(&self, program: &Program, function: &Function) -> bool {
         let (mut unwritten, mut is_read) = (self.call_pairs, false);
-        Uses::new(program).visit(function, function.start..function.end, |_, used| {
+        program.visit_uses(function, function.start..function.end, |_, used| {
             is_read |= used.reads.meets(unwritten) && used.role != Some(Role::WritesLane);
             unwritten = unwritten - used.writes;
         });

@@ -128,7 +128,7 @@ impl References {
     /// The analysis does not follow an address that an instruction has as its operand.
     fn add_operands(&mut self, program: &mut Program) {
         for (word, target) in std::mem::take(&mut self.operands) {
-            let function = program.function_at(word).map(|index| &program.functions[index]);
+            let function = program.function_at(word);
             if function.is_some_and(|it| it.is_opaque || !follows_terminator(program, it, word)) {
                 self.add(program, target, Reference::EscapeNear);
             }
@@ -145,7 +145,7 @@ impl References {
         let starts =
             taken.map(|&it| (it, false)).chain(self.loaded_blocks.iter().map(|&it| (it, true)));
         Vec::from_iter(starts.filter_map(|(start, is_loaded)| {
-            let function = &program.functions[program.function_at(start)?];
+            let function = program.function_at(start)?;
             let next = program.texts[function.text].labels(start..function.end).next();
             let end = next.unwrap_or(function.end);
             let is_fallen_into = (function.start + 1..end).contains(&start)
@@ -159,7 +159,7 @@ impl References {
     fn doubtful_cases(&self, program: &Program) -> Vec<Range<u64>> {
         let all = self.accepted.keys().take_while(|_| self.loads_through_table);
         Vec::from_iter(all.filter(|it| !self.run.contains(it)).filter_map(|&start| {
-            let function = &program.functions[program.function_at(start)?];
+            let function = program.function_at(start)?;
             let next = program.texts[function.text].labels(start + WORD..function.end).next();
             let is_compiled =
                 function.is_nameless() && starts_as_function(program, function, start);
@@ -174,8 +174,8 @@ impl References {
         runs_pointer_jump: impl Fn(&Program) -> bool,
     ) {
         for (target, is_stored) in self.taken.clone() {
-            let Some(index) = program.function_at(target) else { continue };
-            let text = &mut program.texts[program.functions[index].text];
+            let Some(index) = program.function_index(target) else { continue };
+            let text = &program.texts[program.functions[index].text];
             if self.accepted.contains_key(&target) {
                 if text.starts_instruction(target) {
                     text.add_label(target);

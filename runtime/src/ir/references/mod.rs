@@ -115,7 +115,7 @@ impl References {
                 references.take(program, target, true);
                 let operand = relocation.words().find(|&word| is_operand(program, word));
                 references.operands.extend(operand.map(|word| (word, target)));
-                let is_data = program.function_at(target).is_none();
+                let is_data = program.function_index(target).is_none();
                 references.indexed_data.extend(is_data.then_some(target));
                 let is_table = is_data && program.table_targets(target, target).next().is_some();
                 references
@@ -125,7 +125,7 @@ impl References {
             // A relocated operand moves with its instruction. Any other such word is data, even if
             // it reads as padding in the file.
             for address in relocation.words() {
-                if program.function_at(address).is_some() && !is_operand(program, address) {
+                if program.function_index(address).is_some() && !is_operand(program, address) {
                     references.load(program, address, address + WORD);
                 }
             }
@@ -136,7 +136,7 @@ impl References {
     /// Whether a relocation points at anything in the code but a function, with or without a symbol.
     pub fn has_stored_labels(&self, program: &Program) -> bool {
         self.taken.keys().any(|&address| {
-            let function = program.function_at(address).map(|index| &program.functions[index]);
+            let function = program.function_at(address);
             function.is_some_and(|it| !it.is_nameless() || !ends_as_code(program, it, address))
         })
     }
@@ -152,9 +152,9 @@ impl References {
             }
             _ => {}
         }
-        let at_end = || program.function_at(target.checked_sub(WORD)?);
+        let at_end = || program.function_index(target.checked_sub(WORD)?);
         let at_end = || at_end().filter(|&index| program.functions[index].end == target);
-        let Some(index) = program.function_at(target).or_else(at_end) else { return };
+        let Some(index) = program.function_index(target).or_else(at_end) else { return };
         let Function { kind, start, end, .. } = program.functions[index];
         match reference {
             Reference::Branch => {
@@ -205,7 +205,7 @@ impl References {
     }
 
     fn load(&mut self, program: &mut Program, start: u64, end: u64) {
-        let first = program.function_at(start).map_or(start, |at| program.functions[at].start);
+        let first = program.function_index(start).map_or(start, |at| program.functions[at].start);
         for index in within(&program.functions, first..end, |function| function.start) {
             program.loaded.push(start..end);
             self.mark_loaded(program, index);
@@ -231,7 +231,7 @@ impl References {
 
     /// Notes that an address is held where it cannot be followed.
     fn take(&mut self, program: &mut Program, target: u64, is_stored: bool) {
-        let Some(index) = program.function_at(target) else { return };
+        let Some(index) = program.function_index(target) else { return };
         let Function { kind, start, .. } = program.functions[index];
         if target != start || kind > Kind::Device {
             *self.taken.entry(target).or_default() |= is_stored;
@@ -267,7 +267,7 @@ impl References {
 
 /// Whether a word lies in an instruction, after its first.
 fn is_operand(program: &Program, address: u64) -> bool {
-    let function = program.function_at(address).map(|index| &program.functions[index]);
+    let function = program.function_at(address);
     function
         .is_some_and(|it| address < it.end && !program.texts[it.text].starts_instruction(address))
 }
@@ -282,7 +282,7 @@ fn make_opaque(program: &mut Program, index: usize) {
 
 impl Program<'_> {
     fn merge_loaded(&mut self) {
-        ranges::merge(&mut self.loaded);
+        ranges::merge_ranges(&mut self.loaded);
     }
 
     /// Whether some load is seen to read one of these bytes.

@@ -24,7 +24,7 @@ pub fn is_compiled(program: &Program, function: &Function) -> bool {
     let moved_to = || {
         let [jump] = program.controls_in(function.start..function.end) else { return None };
         let body = program.function_starting_at(program.only_target(jump)?)?;
-        (!jump.continues()).then_some(&program.functions[body])
+        (!jump.continues()).then_some(body)
     };
     let body = moved_to().unwrap_or(function);
     starts_as_function(program, body, body.start)
@@ -162,7 +162,7 @@ impl References {
                 || program
                     .computed_jumps
                     .iter()
-                    .any(|&at| program.controls_in(at..at + 1).iter().any(is_goto))
+                    .any(|&at| program.control_at(at).is_some_and(is_goto))
                 || program.functions.iter().any(is_hand_written))
     }
 }

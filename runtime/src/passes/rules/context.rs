@@ -2,13 +2,14 @@
 
 use std::cell::OnceCell;
 
-use gfxpatch_isa::{Illegal, Instruction, OpcodeId, Value};
+use gfxpatch_isa::{Illegal, Instruction, Value};
 use gfxpatch_targets::machine::{Banks, OperandAccessor, Planned, Reason, Sequence, SgprSet};
-use gfxpatch_targets::rules::{self, Context, Expected, Meets, Need, Reads, RuleBook, Verdict};
+use gfxpatch_targets::rules::{self, Context, Expected, Meets, Need, Reads, Verdict};
 
+use crate::passes::expansion::Selection;
 use crate::passes::legality::first_illegal;
 use crate::passes::origin::{Held, Origin, Reliance};
-use crate::passes::scratch::Requester;
+use crate::passes::scratch::ScratchRequest;
 use crate::passes::stream::Stream;
 
 /// An instruction of the input or of a replacement, or the point at which a prologue would go.
@@ -21,7 +22,8 @@ pub struct Site<'s> {
     origin: &'s Origin<'s>,
     stream: &'s Stream,
     /// The scratch registers that were taken before the rule first asked for some.
-    held_before: OnceCell<Option<Box<Held>>>,
+    held_before: OnceCell<Held>,
+    selection: &'s Selection,
 }
 
 impl<'s> Site<'s> {
@@ -30,17 +32,12 @@ impl<'s> Site<'s> {
     pub(super) fn new(
         origin: &'s Origin<'s>,
         stream: &'s Stream,
+        selection: &'s Selection,
         rule: usize,
         is_entry: bool,
     ) -> Option<Self> {
-        Some(Self {
-            planned: stream.pending.last()?,
-            is_entry,
-            rule,
-            origin,
-            stream,
-            held_before: OnceCell::new(),
-        })
+        let (planned, held_before) = (stream.pending.last()?, OnceCell::new());
+        Some(Self { planned, is_entry, rule, origin, stream, held_before, selection })
     }
 
     #[inline(always)]
@@ -89,9 +86,10 @@ impl<'s> Site<'s> {
     }
 
     #[inline(always)]
-    pub(super) fn apply(&self, book: &RuleBook, out: &mut Sequence) -> Result<Verdict, Reason> {
+    pub(super) fn apply(&self, out: &mut Sequence) -> Result<Verdict, Reason> {
         let Self { planned, is_entry, rule, .. } = *self;
-        (book.rules[rule].apply)(&rules::Site { planned, is_entry, context: self }, out)
+        let site = rules::Site { planned, is_entry, context: self };
+        (self.selection.book.rules[rule].apply)(&site, out)
     }
 }
 
@@ -157,34 +155,27 @@ impl Context for Site<'_> {
         may_save: bool,
         out: &mut Sequence,
     ) -> Result<bool, Reason> {
-        self.held_before.get_or_init(|| self.origin.held.borrow().clone());
-        let requester = Requester {
-            origin: self.origin(),
-            planned: self.planned,
-            live_later: &|| self.live_later(),
-        };
-        requester.allocate(needs, values, may_save, out)
+        self.held_before.get_or_init(|| *self.origin.held.borrow());
+        let (live_later, may_spill) = (&|| self.live_later(), !self.selection.forbids_spills);
+        ScratchRequest::new(self.origin(), self.planned, live_later, may_save, may_spill)
+            .allocate(needs, values, out)
     }
 
     fn reject_illegal(&self, replacement: &Sequence) -> Option<(Instruction, Illegal)> {
         let fault = first_illegal(replacement, self.instruction())?;
         if let Some(before) = self.held_before.get() {
-            self.origin.held.replace(before.clone());
+            self.origin.held.replace(*before);
         }
         Some(fault)
     }
 
     fn function_holds(&self, opcodes: &'static [u16]) -> bool {
-        let Origin { analysis, function, searches, .. } = self.origin();
+        let (Origin { analysis, function, .. }, searches) = (self.origin(), &self.stream.searches);
         if let Some(search) = searches.borrow().iter().find(|search| search.0 == opcodes) {
             return search.1;
         }
-        let text = &analysis.program.texts[function.text];
-        let addresses = (function.start..function.end).step_by(4);
-        let holds = addresses
-            .filter(|&address| text.starts_instruction(address))
-            .filter_map(|address| analysis.program.decode(function, address))
-            .any(|found| opcodes.iter().any(|&opcode| found.opcode() == OpcodeId(opcode)));
+        let mut code = analysis.program.scanned_instructions(function);
+        let holds = code.any(|found| opcodes.contains(&found.opcode().0));
         searches.borrow_mut().push((opcodes, holds));
         holds
     }

@@ -5,7 +5,7 @@ use gfxpatch_targets::machine::{OperandAccessor, Planned, Reason, VgprSet};
 use gfxpatch_targets::rules::{Context, Expected, Meets, Reads};
 
 use super::context::Site;
-use crate::ir::Kind;
+use crate::ir::{Control, Kind};
 use crate::passes::origin::Reliance;
 use crate::passes::stream::{Head, Run};
 
@@ -128,14 +128,11 @@ impl Site<'_> {
             else {
                 break;
             };
-            for (address, instruction) in program.instructions(&program.functions[function], from) {
+            for (address, instruction) in program.instructions(function, from) {
                 match (meets(&instruction)?, instruction.flow()) {
                     (Meets::Passes, Flow::Next) => continue,
                     (_, Flow::Jump) => {
-                        start = program
-                            .controls_in(address..address + 1)
-                            .first()
-                            .and_then(|jump| jump.target())
+                        start = program.control_at(address).and_then(Control::target)
                     }
                     (met, _) => return Ok(Some((address, met))),
                 }
@@ -151,12 +148,11 @@ impl Site<'_> {
         meets: fn(&Instruction) -> Result<Meets, Reason>,
     ) -> Result<Option<u64>, Reason> {
         let function = self.origin().function;
-        let question = (function.start, self.rule);
         let first = match self.stream().opening.get() {
-            Some((asked, first)) if asked == question => first,
+            Some((asked, first)) if asked == self.rule => first,
             _ => self.first_from(function.start, &meets)?.map(|found| found.0),
         };
-        self.stream().opening.set(Some((question, first)));
+        self.stream().opening.set(Some((self.rule, first)));
         Ok(first.filter(|_| function.kind == Kind::Kernel))
     }
 }

@@ -5,14 +5,15 @@ mod guards;
 mod probe;
 
 use gfxpatch_targets::machine::{Planned, Reason, Sequence};
-use gfxpatch_targets::rules::{RuleBook, Verdict};
+use gfxpatch_targets::rules::Verdict;
 
 use self::context::Site;
-pub use self::probe::Probe;
-use super::expansion::Selection;
+pub use self::probe::probe;
+use super::expansion::{Selection, rules_in};
 use super::origin::Origin;
 use super::scratch::explain;
-use super::stream::{Stream, move_last};
+use super::stream::Stream;
+use crate::ir::{EditMode, Function};
 
 /// Rules that go on matching their own output would never finish.
 const MOST_STEPS: usize = 1000;
@@ -40,55 +41,59 @@ impl Outcome {
         self.rejump.is_none() && self.fit_prefetch.is_none() && self.allowed.is_empty()
     }
 
-    /// An error, unless the rule's refusals are allowed.
-    #[cold]
-    fn refuse(
-        &mut self,
-        selection: &Selection,
-        rule: usize,
-        reason: Reason,
-    ) -> Result<(), Refused> {
-        if selection.allowed >> rule & 1 == 0 {
-            return Err((rule, reason));
-        }
-        if self.allowed.iter().all(|known| known.0 != rule) {
-            self.allowed.push((rule, reason));
-        }
-        Ok(())
+    /// Notes that a rule has replaced something.
+    pub fn change(&mut self, rule: usize) {
+        self.changed_by |= 1 << rule;
+        self.first.get_or_insert(rule);
     }
 }
 
-pub(super) struct Settler<'s> {
-    pub book: &'static RuleBook,
-    pub selection: &'s Selection,
-    pub origin: &'s Origin<'s>,
-    pub stream: &'s mut Stream,
-    pub sequence: &'s mut Sequence,
-    pub outcome: &'s mut Outcome,
+/// Applies the rules to the sites of one function.
+pub(super) struct Settler {
+    pub selection: Selection,
+    pub stream: Stream,
+    pub sequence: Sequence,
+    /// That of the site at hand.
+    pub outcome: Outcome,
 }
 
-impl Settler<'_> {
+impl Settler {
+    pub fn new(selection: Selection, function: &Function, mode: EditMode) -> Self {
+        let stream = Stream { mode, ..Stream::default() };
+        let sequence = Sequence::new(selection.book.machine.isa, function.wave);
+        Self { selection, stream, sequence, outcome: Outcome::default() }
+    }
+
+    /// An error, unless the rule's refusals are allowed.
+    #[cold]
+    pub fn refuse(&mut self, rule: usize, reason: Reason) -> Result<(), Refused> {
+        if !self.selection.allows(rule) {
+            return Err((rule, reason));
+        }
+        self.outcome.allowed.push((rule, reason));
+        Ok(())
+    }
+
     /// Asks the rules for a prologue, which then is pending.
-    pub fn offer_entry(&mut self) -> Result<(), Refused> {
-        let stand_in = Planned { instruction: *self.origin.instruction, banks: None };
-        let mut rules = self.book.at_entry & self.selection.enabled;
-        while rules != 0 {
+    pub fn offer_entry(&mut self, origin: &Origin) -> Result<(), Refused> {
+        let stand_in = Planned { instruction: *origin.instruction, banks: None };
+        for rule in rules_in(self.selection.book.at_entry & self.selection.enabled) {
             self.stream.pending.push(stand_in);
-            if self.offer(true, rules & rules.wrapping_neg())?.is_none() {
+            if self.offer(origin, true, 1 << rule)?.is_none() {
                 self.stream.pending.pop();
             }
-            rules &= rules - 1;
         }
         Ok(())
     }
 
     #[inline(always)]
-    pub fn settle(&mut self) -> Result<(), Refused> {
+    pub fn settle(&mut self, origin: &Origin) -> Result<(), Refused> {
         let mut steps = 0;
         while let Some(planned) = self.stream.pending.last() {
-            let rules = self.book.triggers.of(&planned.instruction) & self.selection.enabled;
-            match if rules == 0 { None } else { self.offer(false, rules)? } {
-                None => move_last(&mut self.stream.pending, &mut self.stream.done),
+            let rules =
+                self.selection.book.triggers.of(&planned.instruction) & self.selection.enabled;
+            match if rules == 0 { None } else { self.offer(origin, false, rules)? } {
+                None => self.stream.done.extend(self.stream.pending.pop()),
                 Some(rule) if steps == MOST_STEPS => {
                     return Err((rule, "the rule keeps matching its own output".into()));
                 }
@@ -101,27 +106,30 @@ impl Settler<'_> {
     /// Gives the first of `rules` that replaces the last pending instruction. Its replacement then
     /// takes its place.
     #[inline(always)]
-    fn offer(&mut self, is_entry: bool, mut rules: u128) -> Result<Option<usize>, Refused> {
-        let Self { book, origin, outcome, .. } = self;
-        while rules != 0 {
-            let index = rules.trailing_zeros() as usize;
-            rules &= rules - 1;
-            let Some(site) = Site::new(origin, self.stream, index, is_entry) else { break };
-            let verdict = site.apply(book, self.sequence);
-            match verdict {
+    fn offer(
+        &mut self,
+        origin: &Origin,
+        is_entry: bool,
+        rules: u128,
+    ) -> Result<Option<usize>, Refused> {
+        for rule in rules_in(rules) {
+            let site = Site::new(origin, &self.stream, &self.selection, rule, is_entry);
+            match site.map_or(Ok(Verdict::Leave), |site| site.apply(&mut self.sequence)) {
                 Ok(Verdict::Leave) => {}
-                Ok(Verdict::Rejump) => outcome.rejump = Some(index),
-                Ok(Verdict::FitPrefetch) => outcome.fit_prefetch = Some(index),
+                Ok(Verdict::Rejump) => self.outcome.rejump = Some(rule),
+                Ok(Verdict::FitPrefetch) => self.outcome.fit_prefetch = Some(rule),
                 Ok(Verdict::Replace) => {
-                    outcome.changed_by |= 1 << index;
-                    outcome.first.get_or_insert(index);
+                    self.outcome.change(rule);
                     self.stream.pending.pop();
                     self.sequence.move_to(&mut self.stream.pending);
-                    return Ok(Some(index));
+                    return Ok(Some(rule));
                 }
                 Err(reason) => {
                     self.sequence.clear();
-                    outcome.refuse(self.selection, index, explain(site.origin(), reason))?;
+                    let reason = explain(origin, reason);
+                    if self.outcome.allowed.iter().all(|known| known.0 != rule) {
+                        self.refuse(rule, reason)?;
+                    }
                 }
             }
         }

@@ -6,7 +6,7 @@ use gfxpatch_targets::machine::size_of;
 
 use super::Walk;
 use crate::Error;
-use crate::ir::{Edit, within};
+use crate::ir::{Edit, slice_in};
 use crate::verify::Change;
 use crate::verify::jumps::holds;
 
@@ -16,7 +16,7 @@ impl Walk<'_, '_> {
     fn rules(&self, old_size: u64) -> Vec<&'static str> {
         let (sites, end) = (&self.expansion.sites, self.old + old_size);
         let at = |address: u64| {
-            sites[within(sites, address..address + 1, |site| site.0)].iter().map(|site| site.1)
+            slice_in(sites, address..address + 1, |site| site.0).iter().map(|site| site.1)
         };
         let is_prologue = |rules: &u128| rules & self.case.book.at_entry != 0;
         let own = at(self.old).min_by_key(is_prologue).filter(|_| old_size > 0);

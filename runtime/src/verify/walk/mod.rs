@@ -87,7 +87,7 @@ impl<'p> Walk<'_, 'p> {
             program.pc_relatives[pc_relatives].iter().flat_map(|b| &b.steps).collect();
         steps.sort_by_key(|step| step.address);
         let mut steps = steps.into_iter().peekable();
-        let replacing = edits.list[edits.within(range.clone())].iter();
+        let replacing = edits.within(range.clone()).iter();
         let mut edits = replacing.filter(|edit| !edit.is_prologue()).peekable();
         let mut controls = (program.controls_in(range).iter())
             .filter_map(|control| Some((control, control.target()?)))
@@ -190,7 +190,7 @@ impl<'p> Walk<'_, 'p> {
         if self.is_apart && edit.resizes() {
             self.trampoline(edit)?;
         } else {
-            if !holds(self.text, self.new, self.expansion.edits.words(edit)) {
+            if !holds(self.text, self.new, &edit.words) {
                 self.island();
             }
             self.replacement(edit, None)?;
@@ -200,7 +200,7 @@ impl<'p> Walk<'_, 'p> {
     }
 
     fn replacement(&mut self, edit: &Edit, note: Option<&str>) -> Result<(), Error> {
-        let words = self.expansion.edits.words(edit);
+        let words = &edit.words;
         if !holds(self.text, self.new, words) {
             return Err(self.wrong_replacement(edit, words));
         }

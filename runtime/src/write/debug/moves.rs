@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::{Converted, Unconvertible};
-use crate::ir::{Program, within};
+use crate::ir::{Program, slice_in};
 use crate::layout::Layout;
 
 /// Entries may share lists and overlap, so the work is not bounded by their size. The budget is in
@@ -47,7 +47,7 @@ impl<'a> Moves<'a> {
         for unit in &program.groups {
             let (mut start, new) = (unit.start, layout.entry(unit.start)..layout.end(unit.end));
             // Trampolines in reserved room take the place of its no-ops.
-            for trampoline in &taken[within(&taken, new.clone(), |range| range.start)] {
+            for trampoline in slice_in(&taken, new.clone(), |range| range.start) {
                 let old = |address| unit.start + (address - new.start);
                 runs.push(start..old(trampoline.start));
                 start = old(trampoline.end);
@@ -78,9 +78,7 @@ impl<'a> Moves<'a> {
     }
 
     pub fn is_code(&self, address: u64) -> bool {
-        let texts = &self.program.texts;
-        let before = &texts[..texts.partition_point(|text| text.start <= address)];
-        before.last().is_some_and(|text| address < text.end())
+        self.program.text_at(address).is_some()
     }
 
     /// Where the code from `old` on starts. Padding counts as the end of the code before it.
@@ -113,7 +111,7 @@ impl<'a> Moves<'a> {
         });
         let mut parts: Vec<_> = runs.collect();
         if !old.is_empty() {
-            parts.extend_from_slice(&self.apart[within(&self.apart, old, |part| part.old.start)]);
+            parts.extend_from_slice(slice_in(&self.apart, old, |part| part.old.start));
         }
         self.spend(parts.len() * PART_COST)?;
         parts.retain(|part| !part.old.is_empty() && !part.new.is_empty());

@@ -43,6 +43,13 @@ impl Banks {
         (self.mask >> (2 * slot) & 3 == 3).then_some(u16::from(self.mode >> (2 * slot) & 3))
     }
 
+    /// The number of the first VGPR that an operand can name, if its bank is known. One without a
+    /// slot lies in the first bank.
+    #[inline(always)]
+    pub fn first_vgpr(self, slot: Option<u8>) -> Option<u16> {
+        slot.map_or(Some(0), |slot| Some(self.get(slot)? * Self::SIZE))
+    }
+
     pub fn with(self, slot: u8, bank: u16) -> Self {
         self.overlaid(Self { mode: (bank as u8 & 3) << (2 * slot), mask: 3 << (2 * slot) })
     }

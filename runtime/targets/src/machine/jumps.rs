@@ -1,15 +1,24 @@
 //! Encodes short branches and long jumps.
 
-use gfxpatch_isa::{File, MAX_WORDS, Register, Value, WaveSize};
+use gfxpatch_isa::{Bits, File, MAX_WORDS, Register, Value, WaveSize};
 
 use super::{Machine, Reason, Sequence, SgprSet, WORD};
 
 impl Machine {
     /// The short `branch` at `from`, aimed at `to`. `None` if that is out of reach.
+    #[inline]
     pub fn refit(&self, branch: u32, from: u64, to: u64) -> Option<u32> {
         let (distance, mut words) = (to.wrapping_sub(from + WORD) as i64, [branch; MAX_WORDS]);
         self.branch_offset.put(&mut words, (distance / WORD as i64) as u32);
         (-self.reach()..self.reach()).contains(&distance).then_some(words[0])
+    }
+
+    /// Where the short `branch` at `from` goes.
+    #[inline]
+    pub fn aim_of(&self, branch: u32, from: u64) -> u64 {
+        let Bits { shift, width, .. } = self.branch_offset;
+        let distance = (branch << (32 - shift - width)) as i32 >> (32 - width);
+        (from + WORD).wrapping_add_signed(i64::from(distance) * WORD as i64)
     }
 
     /// An unconditional short branch.

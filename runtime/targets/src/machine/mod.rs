@@ -18,7 +18,7 @@ use gfxpatch_isa::{Bits, Instruction, Isa, Value, WaveSize};
 pub use launch::{ComputeUnit, DescriptorLayout};
 pub use sequence::{Planned, Sequence};
 pub use sgprs::{EXEC, SgprSet};
-pub use vgprs::{VgprSet, for_each_vector};
+pub use vgprs::{VgprSet, for_each_vector, names_vgpr};
 
 /// Why something cannot be done at a site.
 pub type Reason = Cow<'static, str>;

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
-use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Value};
+use gfxpatch_isa::{Access, File, Instruction, Register, Value};
 
 /// The operand code of EXEC's low half.
 pub const EXEC: u16 = 126;
@@ -59,8 +59,7 @@ impl SgprSet {
                 written |= set;
             }
         });
-        let is_vector = |operand: Operand| matches!(operand.value, Value::Register(found) if found.file == File::Vector);
-        if instruction.is_indexed() && !instruction.operands().any(is_vector) {
+        if instruction.is_indexed() && !super::names_vgpr(instruction) {
             // The encoding shows only the base, to which a run-time index is added.
             return (Self::ALL, Self::ALL);
         }

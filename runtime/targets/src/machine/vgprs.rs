@@ -105,14 +105,18 @@ pub fn for_each_vector(
     let (mut is_complete, is_indexed) = (true, instruction.is_indexed());
     instruction.for_each_vector(|register, access, slot| {
         if register.file == File::Vector {
-            match slot.map_or(Some(0), |slot| banks.get(slot)).filter(|_| !is_indexed) {
-                Some(bank) => {
-                    let first = bank * Banks::SIZE + register.index;
-                    visit(first..first + u16::from(register.count), access);
-                }
+            match banks.first_vgpr(slot).filter(|_| !is_indexed).map(|first| first + register.index)
+            {
+                Some(first) => visit(first..first + u16::from(register.count), access),
                 None => is_complete = false,
             }
         }
     });
     is_complete
+}
+
+pub fn names_vgpr(instruction: &Instruction) -> bool {
+    let mut found = false;
+    instruction.for_each_vector(|_, _, _| found = true);
+    found
 }
