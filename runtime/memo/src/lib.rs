@@ -44,6 +44,14 @@ impl Key for u64 {
     }
 }
 
+/// The same, padded with zeros.
+impl<const N: usize> Key for [u32; N] {
+    #[inline(always)]
+    fn hash(self) -> u64 {
+        self.iter().fold(0, |hash, &word| mix(hash, word.into()))
+    }
+}
+
 /// Clears all but the first `count` dwords, of which there must be one to four.
 #[inline(always)]
 pub fn first_dwords(words: u128, count: usize) -> Option<u128> {

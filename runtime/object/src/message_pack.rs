@@ -39,7 +39,8 @@ impl<'a> Metadata<'a> {
         map.ok_or_else(|| invalid(()))
     }
 
-    fn take(rest: &mut &'a [u8]) -> Option<Self> {
+    #[inline(always)]
+    pub(crate) fn take(rest: &mut &'a [u8]) -> Option<Self> {
         rest.split_off(..length_of(rest)?).map(Self)
     }
 
@@ -64,6 +65,7 @@ impl<'a> Metadata<'a> {
 
     /// The same, whether or not it is UTF-8.
     #[doc(hidden)]
+    #[inline]
     pub fn bytes(self) -> Option<&'a [u8]> {
         let mut rest = self.0;
         decode::read_str_len(&mut rest).ok().map(|_| rest)

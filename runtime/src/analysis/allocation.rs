@@ -14,25 +14,6 @@ use crate::Target;
 use crate::budget::Budget;
 use crate::ir::{Function, Kind, within};
 
-/// What patches need from the kernels that run them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Demand {
-    /// SGPRs, as the metadata counts them.
-    pub sgprs: u16,
-    pub vgprs: u16,
-    /// Bytes of private memory per lane.
-    pub private: u32,
-}
-
-impl Demand {
-    /// Makes `total` cover this too.
-    pub fn raise(self, total: &mut Self) {
-        total.sgprs = total.sgprs.max(self.sgprs);
-        total.vgprs = total.vgprs.max(self.vgprs);
-        total.private = total.private.max(self.private);
-    }
-}
-
 /// What holds for each of some kernels.
 #[derive(Clone, Copy)]
 pub struct Allocation {

@@ -28,57 +28,31 @@ impl<'p> ModuleAnalyses<'p> {
     }
 }
 
-/// The banks of a group, from each address on at which they may change.
-pub struct Timeline {
-    changes: Vec<(u64, Banks)>,
-    /// The entry that was found last. Sites are visited in order, so the next is near it.
-    last: Cell<usize>,
-}
-
-impl Timeline {
-    #[inline]
-    fn at(&self, address: u64) -> Banks {
-        const NEAR: usize = 8;
-        let (changes, mut index) = (&self.changes[..], self.last.get());
-        for _ in 0..NEAR {
-            match changes.get(index..) {
-                Some([own, ..]) if own.0 > address => index = index.wrapping_sub(1),
-                Some([_, next, ..]) if next.0 <= address => index += 1,
-                Some([own, ..]) => {
-                    self.last.set(index);
-                    return own.1;
-                }
-                _ => break,
-            }
-        }
-        self.last.set(changes.partition_point(|change| change.0 <= address).saturating_sub(1));
-        changes.get(self.last.get()).map_or(Banks::OPEN, |change| change.1)
-    }
-}
-
 impl Analysis<'_> {
     /// The banks just before the instruction at `address`.
     #[inline]
     pub fn banks_at(&self, address: u64) -> Banks {
+        const NEAR: usize = 4;
         if !self.module.uses_banks {
             return Banks::ZERO;
         }
-        self.banks.get_or_init(|| self.timeline()).at(address)
+        let (changes, last) = self.banks.get_or_init(|| (self.bank_changes(), Cell::new(0)));
+        // Sites are visited in order, so the answer is mostly near the last one.
+        let near = last.get().saturating_sub(NEAR)..changes.len().min(last.get() + NEAR);
+        let is_near = changes[near.start].0 <= address && address < changes[near.end - 1].0;
+        let range = if is_near { near } else { 0..changes.len() };
+        last.set(range.start + changes[range].partition_point(|change| change.0 <= address));
+        changes[..last.get()].last().map_or(Banks::OPEN, |change| change.1)
     }
 
-    fn timeline(&self) -> Timeline {
-        let states = self.banks_of_blocks();
-        let mut changes =
-            Vec::with_capacity(states.len() + self.program.roles_in(self.group.range()).len());
-        for ((block, roles), state) in self.roles_by_block().zip(states) {
+    /// The banks from each address on at which they may change.
+    fn bank_changes(&self) -> Vec<(u64, Banks)> {
+        let mut changes = Vec::with_capacity(self.program.roles_in(self.group.range()).len() * 2);
+        for ((block, roles), state) in self.roles_by_block().zip(self.banks_of_blocks()) {
             changes.push((block.start, state));
-            for &(address, role) in roles {
-                if let Some(banks) = self.banks_after(role) {
-                    changes.push((address + 1, banks));
-                }
-            }
+            changes.extend(roles.iter().filter_map(|it| Some((it.0 + 1, self.banks_after(it.1)?))));
         }
-        Timeline { changes, last: Cell::new(0) }
+        changes
     }
 
     /// The banks after an instruction with this role, if it writes them.

@@ -41,13 +41,18 @@ impl<E: Effect> Liveness<E> {
         for block in &cfg.blocks {
             let (first, mut start, mut effect, mut count) =
                 (stretches.len(), block.start, E::default(), 0);
-            E::visit(analysis, block.start..block.end, |address, own| {
-                if count == STRETCH {
-                    stretches.push((start, effect, none));
-                    (start, effect, count) = (address, E::default(), 0);
-                }
-                (effect, count) = (effect.then(own), count + 1);
-            });
+            E::visit(
+                analysis,
+                block.start..block.end,
+                #[inline(always)]
+                |address, own| {
+                    if count == STRETCH {
+                        stretches.push((start, effect, none));
+                        (start, effect, count) = (address, E::default(), 0);
+                    }
+                    (effect, count) = (effect.then(own), count + 1);
+                },
+            );
             stretches.push((start, effect, none));
             effects.push(stretches[first..].iter().map(|it| it.1).fold(E::default(), E::then));
             blocks.push((first..stretches.len(), none));

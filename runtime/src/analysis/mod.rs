@@ -10,21 +10,22 @@ mod scratch;
 mod sgprs;
 mod vgprs;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-pub use allocation::Demand;
 use allocation::{Allocation, Launch};
 use bank_calls::BankCalls;
-use gfxpatch_targets::machine::{Role, SgprSet};
+use gfxpatch_targets::machine::{Banks, Role, SgprSet};
 use liveness::Liveness;
 pub use reading::read_program;
 pub use scratch::{Lanes, Scratch, span};
 use sgprs::SgprEffect;
 use vgprs::{Named, VgprEffect};
 
-use crate::ir::{BasicBlock, Cfg, Function, FunctionGroup, Kind, Program, slice_in, within};
+use crate::ir::{
+    BasicBlock, Cfg, Demand, Function, FunctionGroup, Kind, Program, slice_in, within,
+};
 
 /// What holds across all the groups of a program.
 pub struct ModuleAnalyses<'p> {
@@ -129,7 +130,8 @@ pub struct Analysis<'p> {
 
     may_be_in_expert_mode: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
-    banks: OnceCell<banks::Timeline>,
+    /// The banks from each address on at which they may change, and the position of the last answer.
+    banks: OnceCell<(Vec<(u64, Banks)>, Cell<usize>)>,
     sgpr_liveness: OnceCell<Liveness<SgprEffect>>,
     named_sgprs: OnceCell<SgprSet>,
     named_vgprs: OnceCell<Box<Named>>,

@@ -5,8 +5,9 @@ use std::ops::Range;
 use gfxpatch_isa::Register;
 use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
 
+use super::Analysis;
 use super::allocation::Allocation;
-use super::{Analysis, Demand};
+use crate::ir::Demand;
 
 const UNKNOWN_CALLERS: &str = "code outside the object may call the function, so it can have only \
     the registers that the calling convention leaves it";

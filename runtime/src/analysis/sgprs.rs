@@ -28,13 +28,18 @@ impl Effect for SgprEffect {
 
     #[inline(always)]
     fn visit(analysis: &Analysis, code: Range<u64>, mut visit: impl FnMut(u64, Self)) {
-        analysis.program.visit_uses(analysis.function_at(code.start), code, |address, used| {
-            let in_flight = if used.is_late { used.reads | used.writes } else { SgprSet::NONE };
-            visit(
-                address,
-                Self { reads: used.reads, overwrites: used.writes - used.reads, in_flight },
-            );
-        });
+        analysis.program.visit_uses(
+            analysis.function_at(code.start),
+            code,
+            #[inline(always)]
+            |address, used| {
+                let in_flight = if used.is_late { used.reads | used.writes } else { SgprSet::NONE };
+                visit(
+                    address,
+                    Self { reads: used.reads, overwrites: used.writes - used.reads, in_flight },
+                );
+            },
+        );
     }
 
     fn then(self, later: Self) -> Self {

@@ -92,7 +92,7 @@ impl Checker {
         checked.instructions += survey.instructions;
         findings.extend(survey.found.into_iter().map(|found| self.finding(program, found)));
 
-        let sites = self.passes.run(analysis, EditMode::Inline);
+        let sites = self.passes.run(analysis, EditMode::Inline).log;
         let finding =
             |address, name: &str, cure| match self.book.rules.iter().find(|rule| rule.name == name)
             {

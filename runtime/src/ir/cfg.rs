@@ -181,10 +181,14 @@ impl Cfg {
     /// Calls `update` on every block, last first, and again on the predecessors of each block for
     /// which it reports a change.
     pub fn backward(&self, mut update: impl FnMut(usize) -> bool) {
-        let (mut waiting, edges) = (BTreeSet::from_iter(0..self.blocks.len()), self.edges());
-        while let Some(block) = waiting.pop_last() {
-            if update(block) {
-                waiting.extend(values_of(&edges, block));
+        let (mut waiting, edges) = (BTreeSet::new(), self.edges());
+        for swept in (0..self.blocks.len()).rev() {
+            let mut next = Some(swept);
+            while let Some(block) = next.take().or_else(|| waiting.pop_last()) {
+                if update(block) {
+                    // The sweep has yet to come to the others.
+                    waiting.extend(values_of(&edges, block).filter(|&source| source >= swept));
+                }
             }
         }
     }

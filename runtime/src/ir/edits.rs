@@ -67,6 +67,26 @@ pub struct Edits {
     pub together: Vec<(u64, u64)>,
     /// Jumps that are to be made anew, with the instructions that layout itself uses.
     pub rejumps: Vec<u64>,
+    pub demand: Demand,
+}
+
+/// What patches need from the kernels that run them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// SGPRs, as the metadata counts them.
+    pub sgprs: u16,
+    pub vgprs: u16,
+    /// Bytes of private memory per lane.
+    pub private: u32,
+}
+
+impl Demand {
+    /// Makes `total` cover this too.
+    pub fn raise(self, total: &mut Self) {
+        total.sgprs = total.sgprs.max(self.sgprs);
+        total.vgprs = total.vgprs.max(self.vgprs);
+        total.private = total.private.max(self.private);
+    }
 }
 
 impl Edits {

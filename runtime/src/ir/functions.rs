@@ -155,6 +155,9 @@ impl<'a> Program<'a> {
             let (mut part, walker) =
                 (Self::unread(object, machine, texts.clone()), &mut Walker::new(machine.scan));
             part.functions.reserve(shard.len());
+            // Memory that is never touched costs nothing, while a copy into fresh pages does.
+            let likely = (object.bytes.len() / 64).min(1 << 16);
+            (part.controls, part.roles) = (Vec::with_capacity(likely), Vec::with_capacity(likely));
             for (index, &start) in shard.clone().zip(&starts[shard.clone()]) {
                 let next = starts.get(index + 1).filter(|next| next.text == start.text);
                 let limit = next.map_or(texts[start.text].end(), |next| next.address);
@@ -292,10 +295,20 @@ impl<'a> Program<'a> {
     /// `start..end` less the padding at both sides. Empty, at `start`, if nothing else is there.
     fn without_padding(&self, text: usize, start: u64, end: u64) -> Range<u64> {
         let Machine { trap, filler, no_op, .. } = *self.machine;
-        let is_padding = |word: &u32| [trap, filler, no_op].contains(word);
-        let words = || self.texts[text].words(start..end);
-        let Some(first) = words().position(|word| !is_padding(&word)) else { return start..start };
-        let last = words().rev().take_while(is_padding).count();
+        let is_padding = |word: &[u8; 4]| {
+            [trap, filler, no_op]
+                .map(u32::to_le_bytes)
+                .iter()
+                .fold(false, |any, it| any | (it == word))
+        };
+        let words = self.texts[text].bytes(start..end).as_chunks().0;
+        // Most of it is a kernel's alignment, which vector instructions can skip.
+        let is_all_padding = |run: &&[_; 16]| run.iter().fold(true, |all, it| all & is_padding(it));
+        let skipped = 16 * words.as_chunks().0.iter().take_while(is_all_padding).count();
+        let Some(first) = (skipped..words.len()).find(|&at| !is_padding(&words[at])) else {
+            return start..start;
+        };
+        let last = words.iter().rev().take_while(|it| is_padding(it)).count();
         start + first as u64 * WORD..end - last as u64 * WORD
     }
 }

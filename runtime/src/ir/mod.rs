@@ -8,6 +8,7 @@ mod branches;
 mod calls;
 mod cfg;
 mod control;
+mod directory;
 mod edits;
 mod endings;
 mod functions;
@@ -31,7 +32,8 @@ use std::sync::{Arc, OnceLock};
 pub use addresses::{Context, Edge};
 pub use cfg::{BasicBlock, Cfg};
 pub use control::Control;
-pub use edits::{Edit, EditMode, Edits};
+use directory::Directory;
+pub use edits::{Demand, Edit, EditMode, Edits};
 pub use functions::{Ending, Function, Starts, Unreached};
 use gfxpatch_isa::{Flow, Instruction, Slot, Value};
 use gfxpatch_memo::Memo;
@@ -102,8 +104,7 @@ pub struct Program<'a> {
     /// The index of the relocation that writes to each dword.
     relocated: OnceLock<HashMap<u64, usize>>,
     updated_lanes: OnceLock<BTreeSet<(u16, u8)>>,
-    /// Those of the functions, packed for quick searches.
-    starts: Vec<u64>,
+    directory: Directory,
     /// What the scan has found in recent instructions.
     flows_by_word: Memo<Option<Flow>, u64>,
     roles_by_word: Memo<Option<Role>, u64>,
@@ -143,7 +144,7 @@ impl<'a> Program<'a> {
         let unread = Self::unread(object, machine, TextSection::find_all(object)?);
         let mut program = unread.find_functions(known, budget)?;
         program.unusual_banks.clone_from(&known.banks);
-        program.starts = program.functions.iter().map(|it| it.start).collect();
+        program.directory = Directory::new(program.functions.iter().map(|it| it.start).collect());
         program.find_lost_switches();
         let joined = program.resolve_branches();
         program.find_endings(budget);
@@ -151,7 +152,12 @@ impl<'a> Program<'a> {
         loop {
             program.form_groups(&joined);
             program.follow_addresses(budget);
-            if !program.find_endings(budget) {
+            let is_plain = program.edges.is_empty()
+                && program.pointers.is_empty()
+                && program.loaded.is_empty();
+            if is_plain && program.functions.iter().all(|it| it.pinned.is_none())
+                || !program.find_endings(budget)
+            {
                 break;
             }
         }
@@ -258,7 +264,7 @@ impl<'a> Program<'a> {
             unusual_banks: Vec::new(),
             relocated: OnceLock::new(),
             updated_lanes: OnceLock::new(),
-            starts: Vec::new(),
+            directory: Directory::default(),
             flows_by_word: Memo::new(512),
         }
     }
@@ -274,13 +280,9 @@ impl<'a> Program<'a> {
         budget.joined(&shards, |shard| work(shard.clone()), append).unwrap_or_default()
     }
 
-    fn last_function_up_to(&self, address: u64) -> Option<usize> {
-        self.starts.partition_point(|&start| start <= address).checked_sub(1)
-    }
-
     /// The index of the function whose code or trailing padding holds `address`.
     pub fn function_index(&self, address: u64) -> Option<usize> {
-        self.last_function_up_to(address).filter(|&index| address < self.functions[index].limit)
+        self.directory.last_up_to(address).filter(|&index| address < self.functions[index].limit)
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Function<'a>> {
@@ -319,7 +321,7 @@ impl<'a> Program<'a> {
 
     /// The index of the group that holds an address of some function.
     pub fn group_at(&self, address: u64) -> usize {
-        self.last_function_up_to(address).map_or(0, |index| self.functions[index].group)
+        self.directory.last_up_to(address).map_or(0, |index| self.functions[index].group)
     }
 
     /// The start of the clause that covers the instruction at `address`, unless that one `is_gone`.
@@ -381,7 +383,7 @@ impl<'a> Program<'a> {
         range: &Range<u64>,
         first: impl Fn(&Function) -> usize,
     ) -> &'l [T] {
-        match &self.functions[self.last_function_up_to(range.start).unwrap_or(0)..] {
+        match &self.functions[self.directory.last_up_to(range.start).unwrap_or(0)..] {
             [own, next, ..] if range.end <= next.start => &list[first(own)..first(next)],
             [own, ..] => &list[first(own)..],
             [] => list,
@@ -451,7 +453,7 @@ impl<'a> Program<'a> {
     }
 
     pub fn refusal(&self, address: u64, rule: &'static str, reason: impl Into<String>) -> Refusal {
-        let function = &self.functions[self.last_function_up_to(address).unwrap_or(0)];
+        let function = &self.functions[self.directory.last_up_to(address).unwrap_or(0)];
         let instruction = match self.decode(function, address) {
             Some(instruction) => instruction.to_string(),
             None => format!(".long {:#010x}", self.texts[function.text].word(address).unwrap_or(0)),

@@ -4,13 +4,20 @@ use std::ops::Range;
 
 /// The indexes of the part of a list in address order that lies in `range`.
 pub fn within<T>(list: &[T], range: Range<u64>, address: impl Fn(&T) -> u64) -> Range<usize> {
-    // Often the list has been narrowed to just that part.
-    let first_from = |bound| match list {
-        [first, ..] if address(first) >= bound => 0,
-        [.., last] if address(last) < bound => list.len(),
-        _ => list.partition_point(|item| address(item) < bound),
+    // Often the list has been narrowed to just that part. Else the part is mostly short, and a
+    // search of all the rest would miss the cache at each step.
+    let first = match list.first().is_some_and(|item| address(item) < range.start) {
+        true => list.partition_point(|item| address(item) < range.start),
+        false => 0,
     };
-    first_from(range.start)..first_from(range.end.max(range.start))
+    let (is_inside, mut bound) = (|item: &T| address(item) < range.end, 1);
+    if list.last().is_some_and(is_inside) {
+        return first..list.len();
+    }
+    while list.get(first + bound).is_some_and(is_inside) {
+        bound *= 4;
+    }
+    first..first + list[first..list.len().min(first + bound)].partition_point(is_inside)
 }
 
 /// That part itself.

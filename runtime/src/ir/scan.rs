@@ -24,11 +24,11 @@ impl Program<'_> {
         let (isa, texts) = (self.machine.isa, self.texts.clone());
         let section = &texts[text];
         let (words, start) = (&section.words[..section.position(limit)], section.start);
-        let range_of_words = section.position(range.start)..section.position(range.end);
+        let own = section.position(range.start)..section.position(range.end);
         let decode = |at: usize| isa.decode(words[at..].as_flattened(), wave);
-        let end = walker.walk(words, range_of_words, &decode, &mut |found| {
-            section.starts.set(found.first, found.starts);
-            section.scalar_starts.set(found.first, found.scalars);
+        let end = walker.walk(words, own.clone(), &decode, &mut |found| {
+            section.starts.set(found.first, found.starts, &own);
+            section.scalar_starts.set(found.first, found.scalars, &own);
             for offset in positions(found.flagged) {
                 let (position, flags) = (found.first + offset, found.flags(offset));
                 let address = start + position as u64 * WORD;
@@ -57,24 +57,18 @@ impl Program<'_> {
         flags: Flags,
         wave: WaveSize,
     ) -> bool {
-        let machine = self.machine;
+        let (machine, word) = (self.machine, u32::from_le_bytes(words[0]));
         if !flags.has(Flags::UNSURE | Flags::FLOW | Flags::ROLE) {
             self.candidates.push(address);
         } else if !flags.has(Flags::UNSURE | Flags::FLOW)
-            && let Some(own) = words.get(..flags.dwords())
-            && let Some(key) = match *own {
-                [only] => Some(u64::from(u32::from_le_bytes(only))),
-                [_, _] => own.as_flattened().first_chunk().copied().map(u64::from_le_bytes),
-                _ => None,
-            }
+            && let Some(own @ ([_] | [_, _])) = words.get(..flags.dwords())
+            && let key =
+                own.iter().rfold(0, |key, &it| key << 32 | u64::from(u32::from_le_bytes(it)))
             && let Some(&role) = self.roles_by_word.get(key, || role_of(machine, own, wave))
         {
-            if flags.has(Flags::RULE) {
-                self.candidates.push(address);
-            }
+            self.candidates.extend(flags.has(Flags::RULE).then_some(address));
             self.roles.extend(role.map(|role| (address, role)));
         } else if flags.0 & !Flags::SCALAR == Flags::FLOW
-            && let word = u32::from_le_bytes(words[0])
 // Branches differ in little but their distance.
 && let Some(near) = machine.refit(word, 0, 2 * WORD)
 && let Some(&Some(flow)) = self.flows_by_word.get(near.into(), || Some(short_flow(machine, wave, near)))

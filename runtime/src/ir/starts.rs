@@ -3,6 +3,8 @@
 use gfxpatch_object::{CodeObject, CodeSection, LE, section_of};
 use object::elf;
 
+use super::directory::Directory;
+
 /// In order of precedence, where several symbols name one address.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -52,6 +54,8 @@ impl Start {
         };
         let entries = object.descriptors.iter().map(|descriptor| descriptor.entry());
         let mut starts = Vec::from_iter((0..).zip(entries).filter_map(kernel));
+        // Most symbols are those of kernels, which are in order already.
+        let kernels = Directory::new(starts.iter().map(|kernel| kernel.address).collect());
         for (table, number) in object.symbol_tables.iter().zip(0..) {
             for symbol in table.iter() {
                 let address = symbol.st_value.get(LE);
@@ -64,13 +68,17 @@ impl Start {
                     elf::STT_NOTYPE if symbol.st_bind() != elf::STB_LOCAL => Kind::Device,
                     _ => continue,
                 };
-                starts.push(Self {
+                let start = Self {
                     declared_end: address.saturating_add(symbol.st_size.get(LE)),
                     symbol: Some((number, symbol.st_name.get(LE))),
                     is_exported: symbol.st_bind() != elf::STB_LOCAL,
                     has_type: symbol.st_type() == elf::STT_FUNC,
                     ..Self::new(kind, text, address)
-                });
+                };
+                match kernels.last_up_to(address).filter(|&at| starts[at].address == address) {
+                    Some(kernel) if kind == Kind::Device => starts[kernel].absorb(&start),
+                    _ => starts.push(start),
+                }
             }
         }
         starts.extend(
@@ -84,14 +92,14 @@ impl Start {
     pub fn merge(starts: &mut Vec<Self>) {
         starts.sort_by_key(|start| (start.address, start.kind));
         starts.dedup_by(|alias, kept| {
-            let is_same = alias.address == kept.address;
-            if is_same {
-                kept.declared_end = kept.declared_end.max(alias.declared_end);
-                kept.symbol = kept.symbol.or(alias.symbol);
-                kept.is_exported |= alias.is_exported;
-                kept.has_type |= alias.has_type;
-            }
-            is_same
+            (alias.address == kept.address).then(|| kept.absorb(alias)).is_some()
         });
+    }
+
+    fn absorb(&mut self, alias: &Self) {
+        self.declared_end = self.declared_end.max(alias.declared_end);
+        self.symbol = self.symbol.or(alias.symbol);
+        self.is_exported |= alias.is_exported;
+        self.has_type |= alias.has_type;
     }
 }

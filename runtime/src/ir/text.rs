@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use gfxpatch_isa::scan::{below, positions};
 use gfxpatch_memo::first_dwords;
 use gfxpatch_object::{CodeObject, CodeSection, Section};
 use gfxpatch_targets::machine::WORD;
@@ -16,9 +17,16 @@ use crate::Error;
 pub(super) struct Bitmap(Box<[AtomicU64]>);
 
 impl Bitmap {
-    /// Sets `bits` from a position on. They must end with its chunk of 64.
-    pub fn set(&self, position: usize, bits: u64) {
-        self.0[position / 64].fetch_or(bits << (position % 64), Relaxed);
+    /// Sets `bits` from a position on, up to the end of its chunk of 64. The words of `own` are those
+    /// that no other thread writes.
+    #[inline]
+    pub fn set(&self, position: usize, bits: u64, own: &Range<usize>) {
+        let (chunk, first, bits) =
+            (&self.0[position / 64], position / 64 * 64, bits << (position % 64));
+        match own.start <= first && first + 64 <= own.end {
+            true => chunk.store(chunk.load(Relaxed) | bits, Relaxed),
+            false => _ = chunk.fetch_or(bits, Relaxed),
+        }
     }
 
     #[inline(always)]
@@ -95,7 +103,7 @@ impl<'a> TextSection<'a> {
     }
 
     pub(super) fn add_label(&self, address: u64) {
-        self.labels.set(self.position(address), 1);
+        self.labels.set(self.position(address), 1, &(0..0));
     }
 
     pub fn labels(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
@@ -106,9 +114,32 @@ impl<'a> TextSection<'a> {
         self.set_bits(&self.starts, range)
     }
 
-    /// The instructions that may use SGPRs or change the flow. Most do neither.
-    pub fn scalar_instructions(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
-        self.set_bits(&self.scalar_starts, range)
+    /// The first instruction in `range` that passes `test`, which gets its address and its
+    /// [key](Self::instruction_key). With `only_scalars`, it sees only those that may use SGPRs.
+    #[inline(always)]
+    pub fn find(
+        &self,
+        range: Range<u64>,
+        only_scalars: bool,
+        mut test: impl FnMut(u64, Option<u128>) -> bool,
+    ) -> Option<u64> {
+        let (first, end) = (self.position(range.start), self.position(range.end));
+        let bits = if only_scalars { &self.scalar_starts } else { &self.starts };
+        for chunk in first / 64..end.div_ceil(64) {
+            let (later, below) =
+                (self.later_starts(chunk), |at: usize| below(at.saturating_sub(64 * chunk)));
+            for position in positions(bits.chunk(chunk) & below(end) & !below(first))
+                .map(|bit| 64 * chunk + bit)
+            {
+                if test(
+                    self.address(position),
+                    self.key(position, later, u64::MAX).map(|key| key.0),
+                ) {
+                    return Some(self.address(position));
+                }
+            }
+        }
+        None
     }
 
     fn set_bits(&self, bits: &Bitmap, range: Range<u64>) -> impl Iterator<Item = u64> {
@@ -132,10 +163,20 @@ impl<'a> TextSection<'a> {
     #[inline(always)]
     pub fn instruction_key(&self, address: u64, end: u64) -> Option<(u128, u64)> {
         let position = self.position(address);
+        self.key(position, self.later_starts(position / 64), (end - address) / WORD)
+    }
+
+    /// For each word of a chunk, and for some after it, whether the next starts an instruction.
+    #[inline(always)]
+    fn later_starts(&self, chunk: usize) -> u128 {
+        (u128::from(self.starts.chunk(chunk + 1)) << 64 | u128::from(self.starts.chunk(chunk))) >> 1
+    }
+
+    #[inline(always)]
+    fn key(&self, position: usize, later_starts: u128, most: u64) -> Option<(u128, u64)> {
         let bytes = self.words.get(position..)?.as_flattened().first_chunk()?;
-        let [own, next] = [0, 1].map(|more| u128::from(self.starts.chunk(position / 64 + more)));
-        let later = ((next << 64 | own) >> 1 >> (position % 64)) as u32;
-        let dwords = (u64::from(later.trailing_zeros()) + 1).min((end - address) / WORD);
+        let dwords =
+            most.min(u64::from(((later_starts >> (position % 64)) as u32).trailing_zeros()) + 1);
         Some((first_dwords(u128::from_le_bytes(*bytes), dwords as usize)?, WORD * dwords))
     }
 

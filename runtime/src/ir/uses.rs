@@ -34,10 +34,15 @@ impl Program<'_> {
         range: Range<u64>,
         mut visit: impl FnMut(u64, &Used),
     ) {
-        self.find_use(function, range, |address, used| {
-            visit(address, used);
-            false
-        });
+        self.find_use(
+            function,
+            range,
+            #[inline(always)]
+            |address, used| {
+                visit(address, used);
+                false
+            },
+        );
     }
 
     /// The first of those instructions that passes `test`.
@@ -51,13 +56,18 @@ impl Program<'_> {
         let (text, scope) =
             (&self.texts[function.text], (std::ptr::from_ref(self.machine.isa), function.wave));
         let search = |memo: &mut Memo<Used>| {
-            text.scalar_instructions(range).find(|&address| {
-                let work = || self.used_at(function, address);
-                match text.instruction_key(address, function.end) {
-                    Some((words, _)) => memo.get(words, work).is_some_and(|it| test(address, it)),
-                    None => work().is_some_and(|used| test(address, &used)),
-                }
-            })
+            text.find(
+                range,
+                true,
+                #[inline(always)]
+                |address, key| {
+                    let work = || self.used_at(function, address);
+                    match key {
+                        Some(words) => memo.get(words, work).is_some_and(|it| test(address, it)),
+                        None => work().is_some_and(|used| test(address, &used)),
+                    }
+                },
+            )
         };
         with_kept(&KNOWN, scope, || Memo::new(1 << 14), search)
     }

@@ -3,8 +3,6 @@
 use gfxpatch_object::Descriptor;
 use gfxpatch_targets::machine::{WORD, size_of};
 
-use itertools::Itertools;
-
 use super::map::{Content, GroupMap, Piece};
 use super::route::Routes;
 use super::{Edits, Obstacle};
@@ -34,8 +32,7 @@ impl Body {
     pub fn new(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Result<Self, Vec<Obstacle>> {
         let (program, group) = (analysis.program, analysis.group);
         let is_fixed = edits.is_out_of_line || group.pinned.is_some();
-        let (mut edited, has_rejump) =
-            (list_changes(analysis, edits, wide), !edits.rejumps.is_empty());
+        let (edited, has_rejump) = (list_changes(analysis, edits, wide), !edits.rejumps.is_empty());
         let resizes =
             |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
         let (mut routes, mut margin) = (None, 0);
@@ -44,7 +41,7 @@ impl Body {
             program.controls_in(group.range()).iter().for_each(|&control| routes.rejump(control));
         }
         for _ in 0..MOST_ROUNDS {
-            let merged = routes.as_ref().map(|routes| merge(&mut edited, routes));
+            let merged = routes.as_ref().map(|routes| merge(&edited, routes));
             let changes = merged.as_ref().unwrap_or(&edited);
             let (resized, mut map) = (resizes(changes), GroupMap::default());
             let end = add_pieces(analysis, changes, resized, &mut map.pieces);
@@ -87,17 +84,21 @@ fn list_changes(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Vec<Piece>
         Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
     });
     let mut changes = Vec::with_capacity(edits.list.len());
-    changes.extend(edited.chain(steps));
-    changes.sort_by_key(|change| change.old);
+    changes.extend(edited);
+    let in_order = changes.len();
+    changes.extend(steps);
+    if changes.len() > in_order {
+        changes.sort_by_key(|change| change.old);
+    }
     changes
 }
 
 /// The changes of both kinds, in the order in which they are laid out.
-fn merge(edited: &mut [Piece], routes: &Routes) -> Vec<Piece> {
+fn merge(edited: &[Piece], routes: &Routes) -> Vec<Piece> {
     let key = |it: &Piece| (it.old, it.old_size, matches!(it.content, Content::Inserted(_)));
-    edited.sort_by_key(key);
-    let routed = routes.changes().sorted_by_key(key);
-    edited.iter().copied().merge_by(routed, |edit, route| key(edit) <= key(route)).collect()
+    let mut all = Vec::from_iter(edited.iter().copied().chain(routes.changes()));
+    all.sort_by_key(key);
+    all
 }
 
 /// Gives the new end of the group.

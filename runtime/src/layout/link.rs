@@ -9,9 +9,9 @@ use gfxpatch_targets::machine::{Reason, WORD};
 use super::map::{Content, GroupMap, Piece};
 use super::route::{Aim, Route, Routes, prefix_size};
 use super::{Failure, Layout, Obstacle};
-use crate::analysis::{Demand, ModuleAnalyses};
+use crate::analysis::ModuleAnalyses;
 use crate::budget::Budget;
-use crate::ir::{Control, rebuild_step, slice_in, within};
+use crate::ir::{Control, Demand, rebuild_step, slice_in, within};
 
 pub const OUT_OF_REACH: &str = "this branch cannot be made to reach its target";
 

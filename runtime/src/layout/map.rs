@@ -1,7 +1,7 @@
 //! Where each byte of the old code went.
 
 use super::Layout;
-use crate::ir::{Ending, slice_in, within};
+use crate::ir::Ending;
 
 /// A run of old bytes, and the run of new ones that stands for it.
 #[derive(Debug, Clone, Copy)]
@@ -55,8 +55,17 @@ pub struct GroupMap {
 }
 
 impl GroupMap {
+    #[inline(always)]
     fn up_to(&self, old: u64) -> &[Piece] {
-        &self.pieces[within(&self.pieces, 0..old.saturating_add(1), |piece| piece.old)]
+        // Symbols and pointers ask for the ends of the group.
+        let count = match &self.pieces[..] {
+            [first, second, ..] if old < second.old => usize::from(first.old <= old),
+            [rest @ .., last, end] if last.old <= old => {
+                rest.len() + 1 + usize::from(end.old <= old)
+            }
+            all => all.partition_point(|piece| piece.old <= old),
+        };
+        &self.pieces[..count]
     }
 
     pub fn piece(&self, old: u64) -> Option<&Piece> {
@@ -101,7 +110,8 @@ impl GroupMap {
 
     /// Like [`Self::start`], but before anything that was inserted there, such as a prologue.
     pub fn entry(&self, old: u64) -> u64 {
-        let here = slice_in(&self.pieces, old..old.saturating_add(1), |piece| piece.old).iter();
+        let before = old.checked_sub(1).map_or(0, |before| self.up_to(before).len());
+        let here = self.pieces[before..].iter().take_while(|piece| piece.old == old);
         let mut code = here.filter(|piece| !matches!(piece.content, Content::Padding(_)));
         code.next().map_or_else(|| self.start(old), |piece| self.start_of(piece))
     }

@@ -2,8 +2,6 @@
 
 use gfxpatch_object::Descriptor;
 
-use itertools::Itertools;
-
 use super::arrange::Arranger;
 use super::body::Body;
 use super::link::Links;
@@ -71,10 +69,12 @@ impl<'p> Request<'p> {
         let Self { budget, module, edits, segment_start } = *self;
         let (program, machine) = (module.program, module.program.machine);
         let lay_out = |at: usize| Body::new(&module.analyse(&program.groups[at]), &edits[at], wide);
+        let mut obstacles = Vec::new();
         let all: Vec<_> = program.in_shards(budget, |it| it.map(lay_out).collect(), Vec::extend);
-        let (mut bodies, obstacles): (Vec<_>, Vec<_>) = all.into_iter().partition_result();
+        let mut bodies = Vec::from_iter(
+            all.into_iter().filter_map(|it| it.map_err(|it| obstacles.extend(it)).ok()),
+        );
         if !obstacles.is_empty() {
-            let obstacles = obstacles.into_iter().flatten().collect();
             return Err(Failure { obstacles, ..Failure::default() });
         }
         let (mut trampolines, mut detoured) = (Vec::new(), Vec::new());

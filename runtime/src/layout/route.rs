@@ -110,14 +110,8 @@ impl Routes {
             let distance = aim.address(map).wrapping_sub(from + WORD) as i64;
             (reach - WORD as i64 - distance).min(reach + distance)
         };
-        // A branch grows by no more than all that was inserted, which rules most out at a glance.
-        let growth = map.pieces.iter().map(|piece| piece.size.saturating_sub(piece.old_size));
-        let near = reach - growth.sum::<u64>() as i64 - margin - 2 * WORD as i64;
-        let may_be_tight = |control: &&Control| {
-            control.target().is_some_and(|to| to.abs_diff(control.address) as i64 >= near)
-        };
         let controls = analysis.program.controls_in(analysis.group.range()).iter();
-        let branches = controls.filter(may_be_tight).filter_map(|control| {
+        let branches = controls.filter_map(|control| {
             let aim = match self.branches.get(&control.address) {
                 Some((_, Route::Short(aim))) => *aim,
                 Some((_, Route::Long { .. })) => return None,

@@ -10,20 +10,20 @@ pub fn opens_clause(program: &Program, instruction: &Instruction) -> bool {
     matches!(program.role(instruction), Some(Role::OpensClause(_)))
 }
 
-/// Adds the function's `own` edits to `edits`, and removes each clause that covers one, since an
-/// inserted instruction may be illegal in it.
-pub fn open_clauses(analysis: &Analysis, function: &Function, own: Vec<Edit>, edits: &mut Edits) {
+/// Removes each clause that covers an edit of the function, since an inserted instruction may be
+/// illegal in it. Those edits start at `first`.
+pub fn open_clauses(analysis: &Analysis, function: &Function, edits: &mut Edits, first: usize) {
     let program = analysis.program;
-    let roles = program.roles_in(function.start..function.end);
-    let has_clause = roles.iter().any(|role| matches!(role.1, Role::OpensClause(_)));
+    let mut roles = program.roles_in(function.start..function.end).iter();
+    if !roles.any(|&(at, role)| matches!(role, Role::OpensClause(_)) && !edits.touches(at)) {
+        return;
+    }
     let is_code =
         |&start: &u64| function.unreached == Unreached::Code || analysis.is_reachable(start);
-    edits.list.reserve(own.len());
-    for edit in own.into_iter().rev() {
+    for edit in edits.list.split_off(first) {
         let only = || program.machine.decode(&edit.words, function.wave);
         let is_lone = || !edit.resizes() && only().is_some_and(|it| size_of(&it) == edit.size());
-        if has_clause
-            && let Some(start) = program.clause_over(function, edit.address, |it| edits.touches(it))
+        if let Some(start) = program.clause_over(function, edit.address, |it| edits.touches(it))
             && !is_lone()
             && is_code(&start)
         {

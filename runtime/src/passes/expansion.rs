@@ -3,7 +3,6 @@
 use gfxpatch_targets::Target;
 use gfxpatch_targets::rules::{RuleBook, RuleSet};
 
-use crate::analysis::Demand;
 use crate::ir::Edits;
 use crate::{Patch, Refusal};
 
@@ -43,12 +42,16 @@ impl Selection {
     }
 }
 
-/// What the rules made of one function group. Only the edits are in address order.
+/// What the rules made of one function group.
 #[derive(Default)]
 pub struct Expansion {
     pub edits: Edits,
-    /// What they need from the kernels that run the group.
-    pub demand: Demand,
+    pub log: Log,
+}
+
+/// What they have to say besides their edits. Only `fit_prefetch` is in address order.
+#[derive(Default)]
+pub struct Log {
     /// Each changed site, with the mask of the rules that changed it.
     pub sites: Vec<(u64, u128)>,
     /// The kernels whose prefetch size is to be exact, with the rule that asks for it.
@@ -56,6 +59,16 @@ pub struct Expansion {
     pub refused: Vec<Refusal>,
     pub allowed: Vec<Refusal>,
     pub patches: Vec<Patch>,
+}
+
+impl Log {
+    pub fn append(&mut self, later: Self) {
+        self.sites.extend(later.sites);
+        self.fit_prefetch.extend(later.fit_prefetch);
+        self.refused.extend(later.refused);
+        self.allowed.extend(later.allowed);
+        self.patches.extend(later.patches);
+    }
 }
 
 /// The indexes of the rules in a mask.

@@ -48,7 +48,7 @@ impl<'p> FunctionPass<'p> {
             all.dedup();
         }
         self.rules.stream.edits.reserve(candidates.len());
-        self.out.sites.reserve(candidates.len());
+        self.out.log.sites.reserve(candidates.len());
         let prologue = self.prologue_address();
         let (early, late) =
             candidates.split_at(candidates.partition_point(|&at| Some(at) < prologue));
@@ -57,7 +57,15 @@ impl<'p> FunctionPass<'p> {
         for &address in early.iter().rev().filter(|&&address| Some(address) != host) {
             self.expand_site(address, &[]);
         }
-        open_clauses(self.analysis, function, self.rules.stream.edits, &mut self.out.edits);
+        let (edits, mut own) = (&mut self.out.edits, self.rules.stream.edits);
+        let first = edits.list.len();
+        own.reverse();
+        if first == 0 {
+            edits.list = own
+        } else {
+            edits.list.append(&mut own)
+        }
+        open_clauses(self.analysis, function, edits, first);
     }
 
     /// Data may have put the scan out of step. Where any word may be run, each may start a site.
@@ -114,7 +122,7 @@ impl<'p> FunctionPass<'p> {
             self.rules.stream.done.iter().map(|item| SgprSet::used_by(&item.instruction).1);
         self.analysis
             .sgpr_demand(writes.fold(SgprSet::NONE, |a, b| a | b))
-            .raise(&mut self.out.demand);
+            .raise(&mut self.out.edits.demand);
         self.record(origin, settled);
         self.forget_from(address);
         if address == function.start {
@@ -155,7 +163,7 @@ impl<'p> FunctionPass<'p> {
             )
         {
             if changed_by != 0 {
-                self.out.sites.push((address, changed_by));
+                self.out.log.sites.push((address, changed_by));
             }
             return;
         }
@@ -177,7 +185,7 @@ impl<'p> FunctionPass<'p> {
                         && program.is_cut_short(self.function, address)
                 }
             };
-            return self.out.refused.extend(is_refused.then(refusal));
+            return self.out.log.refused.extend(is_refused.then(refusal));
         };
         if !(cures.is_empty() && appended.is_empty()) {
             self.cure(instruction, address, cures, appended);
@@ -199,9 +207,9 @@ impl<'p> FunctionPass<'p> {
         let program = self.analysis.program;
         let needs_insertion =
             needs_insertion(program, self.function, instruction, cures, self.mode);
-        let recorded = self.out.patches.len();
+        let recorded = self.out.log.patches.len();
         self.replace(instruction, address, if needs_insertion { &[] } else { cures }, appended);
-        if let Some(Patch { after, .. }) = self.out.patches.get_mut(recorded) {
+        if let Some(Patch { after, .. }) = self.out.log.patches.get_mut(recorded) {
             // What is appended is on record as a patch of its own.
             after.truncate(after.len().saturating_sub(appended.len()));
         }
@@ -289,17 +297,17 @@ impl<'p> FunctionPass<'p> {
             origin.analysis.program.refusal(origin.address, rules[rule].name, why)
         };
         if settled.is_ok() {
-            self.out.allowed.extend(self.rules.outcome.allowed.drain(..).map(refusal));
+            self.out.log.allowed.extend(self.rules.outcome.allowed.drain(..).map(refusal));
         }
         let accepted = settled.and_then(|()| self.accept(origin));
-        accepted.map_err(|refused| self.out.refused.push(refusal(refused))).ok()
+        accepted.map_err(|refused| self.out.log.refused.push(refusal(refused))).ok()
     }
 
     #[inline(always)]
     fn accept(&mut self, origin: &Origin) -> Result<bool, Refused> {
         let Origin { analysis, function, address, end, .. } = *origin;
         let Settler { selection, stream, sequence, outcome } = &mut self.rules;
-        self.out.fit_prefetch.extend(outcome.fit_prefetch.map(|rule| (function.start, rule)));
+        self.out.log.fit_prefetch.extend(outcome.fit_prefetch.map(|rule| (function.start, rule)));
         let (first_seen, last_seen) = origin.seen.get();
         self.out.edits.keep_together(first_seen, last_seen);
         let may_be_data = || {
@@ -316,7 +324,7 @@ impl<'p> FunctionPass<'p> {
                 return Err((rule, "it leads to no instruction, so it cannot be made anew".into()));
             }
             self.out.edits.rejumps.push(address);
-            self.out.sites.push((address, 1 << rule));
+            self.out.log.sites.push((address, 1 << rule));
         }
         if outcome.first.is_none() && stream.done.len() == usize::from(end > address) {
             return Ok(false);
@@ -327,12 +335,13 @@ impl<'p> FunctionPass<'p> {
         }
         switch_banks(stream, origin, sequence).map_err(|reason| (blamed, reason))?;
         let patch = stream.done.iter().rev().map(|item| &item.instruction);
-        let words = patch.clone().flat_map(Instruction::words).copied();
-        stream.edits.push(Edit::new(address..end, words.collect()));
-        origin.held.borrow().demand.raise(&mut self.out.demand);
+        stream.words.clear();
+        patch.clone().for_each(|instruction| stream.words.extend(instruction.words()));
+        stream.edits.push(Edit::new(address..end, stream.words[..].into()));
+        origin.held.borrow().demand.raise(&mut self.out.edits.demand);
         if let Some(first) = outcome.first {
-            self.out.sites.push((address, outcome.changed_by));
-            self.out.patches.extend(selection.records_patches.then(|| Patch {
+            self.out.log.sites.push((address, outcome.changed_by));
+            self.out.log.patches.extend(selection.records_patches.then(|| Patch {
                 function: analysis.program.name(function),
                 address,
                 rule: selection.book.rules[first].name,

@@ -28,7 +28,8 @@ impl PassManager {
         let (selection, mut out) = (self.selection, Expansion::default());
         let survey = self.finder.as_ref().map(|finder| finder.survey(analysis)).unwrap_or_default();
         if let Some(rule) = self.finder.as_ref().map(Finder::first_rule) {
-            let list = if selection.allows(rule) { &mut out.allowed } else { &mut out.refused };
+            let list =
+                if selection.allows(rule) { &mut out.log.allowed } else { &mut out.log.refused };
             let (program, name) = (analysis.program, selection.book.rules[rule].name);
             list.extend(survey.undecided.iter().map(|&(at, why)| program.refusal(at, name, why)));
         }
@@ -48,7 +49,7 @@ impl PassManager {
                 false => run(None),
             }
         }
-        out.refused.extend(self.faults(analysis));
+        out.log.refused.extend(self.faults(analysis));
         out.edits.together.sort_unstable();
         out.edits.rejumps.sort_unstable();
         out

@@ -24,6 +24,6 @@ mod scratch;
 mod stream;
 mod waits;
 
-pub use expansion::{Expansion, Selection, rules_in};
+pub use expansion::{Expansion, Log, Selection, rules_in};
 pub use manager::PassManager;
 pub use rules::probe;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use gfxpatch_isa::Instruction;
 use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
 
-use crate::analysis::{Analysis, Demand};
-use crate::ir::Function;
+use crate::analysis::Analysis;
+use crate::ir::{Demand, Function};
 
 /// An instruction of the input, and what all the instructions that replace it have in common.
 pub struct Origin<'s> {

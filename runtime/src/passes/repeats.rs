@@ -21,7 +21,7 @@ const MOST_NODES: usize = 4096;
 const MOST_CHILDREN: usize = 32;
 
 /// An index into [`Repeats::nodes`].
-type NodeId = usize;
+type NodeId = u16;
 
 thread_local!(static KEPT: Kept<(*const RuleBook, u128), Repeats> = const { Cell::new(None) });
 
@@ -36,7 +36,9 @@ pub struct Repeats {
 
 struct Node {
     learnt: Learnt,
-    children: Vec<(Learnt, NodeId)>,
+    /// Its newest child, and the child of its parent before it.
+    child: Option<NodeId>,
+    sibling: Option<NodeId>,
     /// Only a leaf has one.
     record: Option<Repeat>,
 }
@@ -84,7 +86,7 @@ impl Repeats {
     fn new() -> Self {
         Self {
             roots: Memo::new(MOST_NODES),
-            nodes: Vec::new(),
+            nodes: Vec::with_capacity(MOST_NODES),
             next_site: (0, None),
             last_run: None,
         }
@@ -112,7 +114,15 @@ impl Repeats {
 
     #[inline(always)]
     fn child(&self, parent: NodeId, learnt: Learnt) -> Option<NodeId> {
-        self.nodes[parent].children.iter().find(|child| child.0 == learnt).map(|child| child.1)
+        self.children(parent).find(|&id| self.node(id).learnt == learnt)
+    }
+
+    fn children(&self, parent: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(self.node(parent).child, |&id| self.node(id).sibling)
+    }
+
+    fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[usize::from(id)]
     }
 
     /// If a site is like one on record, gives it the same edit, and tells which rules changed it.
@@ -128,7 +138,7 @@ impl Repeats {
         let (key, end) = key(analysis, function, address)?;
         let (mut node, mut next) = (*self.roots.find(key)?, end);
         let Repeat { changed_by, words, starts_block, together, run } = loop {
-            let learnt = match &self.nodes[node] {
+            let learnt = match self.node(node) {
                 Node { record: Some(record), .. } => break record,
                 Node { learnt: Learnt::Words, .. } => Learnt::Banks(analysis.banks_at(address)),
                 _ => self.step(analysis, function, &mut next)?,
@@ -138,16 +148,17 @@ impl Repeats {
         (!starts_block || analysis.program.texts[function.text].is_label(address)).then_some(())?;
         stream.edits.extend(words.clone().map(|words| Edit::new(address..end, words)));
         edits.keep_together(address, address + together);
-        self.last_run = run.as_ref().map(|_| (node, address)).or(self.last_run);
+        let (changed_by, heads_run) = (*changed_by, run.is_some());
+        self.last_run = heads_run.then_some((node, address)).or(self.last_run);
         self.next_site = (address, Some(node));
-        Some(*changed_by)
+        Some(changed_by)
     }
 
     /// Makes `run` what it would be if the rules had seen each repeated site.
     #[inline(always)]
     pub fn catch_up(&mut self, run: &mut Run) {
         if let Some((leaf, address)) = self.last_run.take()
-            && let Some(Repeat { run: Some(last), .. }) = &self.nodes[leaf].record
+            && let Some(Repeat { run: Some(last), .. }) = &self.node(leaf).record
         {
             *run = **last;
             run.head.iter_mut().for_each(|head| head.address = address);
@@ -157,11 +168,13 @@ impl Repeats {
     /// Records the site that was just expanded, if the tree can hold all that its rules relied on.
     pub fn add(&mut self, origin: &Origin, changed_by: u128, edit: Option<&Edit>, run: &Run) {
         if self.nodes.len() >= MOST_NODES {
-            *self = Self { next_site: (self.next_site.0, None), ..Self::new() };
+            self.roots.clear();
+            self.nodes.clear();
+            (self.next_site.1, self.last_run) = (None, None);
         }
         self.next_site = (origin.address, self.leaf_for(origin));
         let Some(leaf) = self.next_site.1 else { return };
-        self.nodes[leaf].record.get_or_insert_with(|| Repeat {
+        self.nodes[usize::from(leaf)].record.get_or_insert_with(|| Repeat {
             changed_by,
             words: edit.map(|edit| edit.words.clone()),
             starts_block: origin.reliance.get() == Reliance::BlockStart,
@@ -175,12 +188,12 @@ impl Repeats {
         let Origin { analysis, function, address, end, .. } = *origin;
         (origin.reliance.get() != Reliance::Surroundings).then_some(())?;
         let (key, _) = key(analysis, function, address).filter(|key| key.1 == end)?;
-        let mut node = *self.roots.get(key, || Some(add_node(&mut self.nodes, Learnt::Words)))?;
+        let mut node = *self.roots.get(key, || add_node(&mut self.nodes, Learnt::Words, None))?;
         let (mut next, last) = (end, origin.searched_to.get());
         if last >= end || origin.banks.get().is_some() {
             node = self.add_child(node, Learnt::Banks(origin.banks()))?;
         }
-        while next <= last && self.nodes[node].learnt != Learnt::EndOfBlock {
+        while next <= last && self.node(node).learnt != Learnt::EndOfBlock {
             node = self.add_child(node, self.step(analysis, function, &mut next)?)?;
         }
         Some(node)
@@ -188,15 +201,17 @@ impl Repeats {
 
     fn add_child(&mut self, parent: NodeId, learnt: Learnt) -> Option<NodeId> {
         self.child(parent, learnt).or_else(|| {
-            (self.nodes[parent].children.len() < MOST_CHILDREN).then_some(())?;
-            let child = add_node(&mut self.nodes, learnt);
-            self.nodes[parent].children.push((learnt, child));
+            (self.children(parent).count() < MOST_CHILDREN).then_some(())?;
+            let sibling = self.node(parent).child;
+            let child = add_node(&mut self.nodes, learnt, sibling)?;
+            self.nodes[usize::from(parent)].child = Some(child);
             Some(child)
         })
     }
 }
 
-fn add_node(nodes: &mut Vec<Node>, learnt: Learnt) -> NodeId {
-    nodes.push(Node { learnt, children: Vec::new(), record: None });
-    nodes.len() - 1
+fn add_node(nodes: &mut Vec<Node>, learnt: Learnt, sibling: Option<NodeId>) -> Option<NodeId> {
+    let id = nodes.len().try_into().ok()?;
+    nodes.push(Node { learnt, child: None, sibling, record: None });
+    Some(id)
 }

@@ -7,7 +7,8 @@ use gfxpatch_targets::machine::{
 use gfxpatch_targets::rules::Need;
 
 use super::origin::{Held, Origin, Reliance};
-use crate::analysis::{Demand, Lanes, Scratch, span};
+use crate::analysis::{Lanes, Scratch, span};
+use crate::ir::Demand;
 
 const NO_SPILLS: &str = "only a spill to private memory would free any, and spills are turned off";
 const UNKNOWN_BANKS: &str = "the VGPRs that it names differ from path to path, or are not known";

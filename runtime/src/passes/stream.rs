@@ -22,6 +22,8 @@ pub(super) struct Stream {
     /// The edits of the function's later sites, last first.
     pub edits: Vec<Edit>,
     pub mode: EditMode,
+    /// Only a buffer.
+    pub words: Vec<u32>,
     pub run: RefCell<Run>,
     /// The last answer to a search from the kernel's entry, with the rule that asked.
     pub opening: Cell<Option<(usize, Option<u64>)>>,

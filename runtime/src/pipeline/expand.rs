@@ -1,10 +1,20 @@
 //! Chooses how each function group is patched, and runs the passes over it.
 
+use std::ops::Range;
+
 use crate::analysis::ModuleAnalyses;
 use crate::budget::Budget;
-use crate::ir::{Edit, EditMode};
+use crate::ir::{Edit, EditMode, Edits};
 use crate::layout::{fit_in_room, has_room, runs_into_kernel};
-use crate::passes::{Expansion, PassManager, Selection};
+use crate::passes::{Expansion, Log, PassManager, Selection};
+
+/// The expansion of a whole program.
+#[derive(Default)]
+pub struct Expanded {
+    /// One for each group.
+    pub edits: Vec<Edits>,
+    pub log: Log,
+}
 
 pub struct Expander<'p> {
     pub module: &'p ModuleAnalyses<'p>,
@@ -14,12 +24,22 @@ pub struct Expander<'p> {
 }
 
 impl Expander<'_> {
-    /// One for each group.
-    pub fn run(&self, budget: &Budget) -> Vec<Expansion> {
+    pub fn run(&self, budget: &Budget) -> Expanded {
         let mut passes = PassManager::new(self.selection);
         passes.copies_patches = !self.selection.records_patches;
-        let expand = |index| self.expand(&passes, index);
-        self.module.program.in_shards(budget, |shard| shard.map(expand).collect(), Vec::extend)
+        let expand_shard = |shard: Range<usize>| {
+            let mut all =
+                Expanded { edits: Vec::with_capacity(shard.len()), ..Expanded::default() };
+            for Expansion { edits, log } in shard.map(|index| self.expand(&passes, index)) {
+                all.edits.push(edits);
+                all.log.append(log);
+            }
+            all
+        };
+        self.module.program.in_shards(budget, expand_shard, |all, later| {
+            all.edits.extend(later.edits);
+            all.log.append(later.log);
+        })
     }
 
     /// Whether every instruction of a group has to keep its address.
@@ -35,10 +55,10 @@ impl Expander<'_> {
         let (analysis, must_stay) = (self.module.analyse(group), self.must_stay(index));
         if must_stay || has_room(program, group) {
             let mut apart = passes.run(&analysis, EditMode::OutOfLine);
-            let Expansion { edits, refused, .. } = &mut apart;
+            let Expansion { edits, log } = &mut apart;
             edits.is_out_of_line = self.fixed[index] || edits.list.iter().any(Edit::resizes);
             // A jump that is made anew may have to grow.
-            let is_plain = refused.is_empty() && edits.rejumps.is_empty();
+            let is_plain = log.refused.is_empty() && edits.rejumps.is_empty();
             if must_stay || is_plain && fit_in_room(program, group, edits).is_some() {
                 return apart;
             }

@@ -7,14 +7,14 @@ use std::collections::HashMap;
 
 use gfxpatch_object::{CodeObject, Image};
 
-use self::expand::Expander;
+use self::expand::{Expanded, Expander};
 use self::idempotence::odd_shape;
 use crate::analysis::hazards::Finder;
 use crate::analysis::{ModuleAnalyses, read_program};
 use crate::budget::Budget;
 use crate::ir::Program;
 use crate::layout::{Layout, Obstacle, Request};
-use crate::passes::{Expansion, Selection, rules_in};
+use crate::passes::{Log, Selection, rules_in};
 use crate::write::{Changes, NewSegment, Writer};
 use crate::{Error, Report, check};
 
@@ -66,11 +66,10 @@ impl Pipeline<'_> {
         let (tags, mut failed_check, mut round) = (&selection.tags(blank.target), None, 0);
         loop {
             round += 1;
-            let mut all = expander.run(budget);
-            let edits = &Vec::from_iter(all.iter_mut().map(|it| std::mem::take(&mut it.edits)));
+            let Expanded { ref edits, log } = expander.run(budget);
             let request = Request { budget, module, edits, segment_start: segment.code_address };
             let layout = &match request.place() {
-                Ok(layout) if all.iter().all(|it| it.refused.is_empty()) => layout,
+                Ok(layout) if log.refused.is_empty() => layout,
                 Err(failure) if !failure.stuck.is_empty() && round < MOST_ROUNDS => {
                     failure.stuck.into_iter().for_each(|group| expander.fixed[group] = true);
                     continue;
@@ -78,16 +77,16 @@ impl Pipeline<'_> {
                 other => {
                     let obstacles = other.err().unwrap_or_default().obstacles;
                     return Err(
-                        failed_check.unwrap_or_else(|| self.refuse(program, all, obstacles))
+                        failed_check.unwrap_or_else(|| self.refuse(program, log, obstacles))
                     );
                 }
             };
-            let demands = all.iter().map(|it| it.demand).enumerate();
+            let demands = edits.iter().map(|it| it.demand).enumerate();
             let changes = Changes {
                 tags,
                 demands: module
                     .demands_by_kernel(demands.chain(layout.links.demands.iter().copied())),
-                fit_prefetch: all.iter().flat_map(|it| &it.fit_prefetch).map(|it| it.0).collect(),
+                fit_prefetch: log.fit_prefetch.iter().map(|it| it.0).collect(),
                 has_edits: edits.iter().any(|it| !it.is_empty()),
             };
             let (writer, mut report) =
@@ -111,7 +110,7 @@ impl Pipeline<'_> {
                 report.added = Some(layout.added(&map, &image, segment.code_offset));
                 report.addresses = Some(map);
             }
-            self.describe(layout, all, &mut report);
+            self.describe(layout, log, &mut report);
             return Ok(deliver(report, image));
         }
     }
@@ -130,14 +129,8 @@ impl Pipeline<'_> {
     }
 
     /// An obstacle that is a site goes by the rule whose patch found no place.
-    fn refuse(
-        &self,
-        program: &Program,
-        mut all: Vec<Expansion>,
-        obstacles: Vec<Obstacle>,
-    ) -> Error {
-        let mut refused = Vec::from_iter(all.iter_mut().flat_map(|it| it.refused.drain(..)));
-        let sites = HashMap::<_, _>::from_iter(all.into_iter().flat_map(|it| it.sites));
+    fn refuse(&self, program: &Program, log: Log, obstacles: Vec<Obstacle>) -> Error {
+        let (mut refused, sites) = (log.refused, HashMap::<_, _>::from_iter(log.sites));
         for Obstacle { address, reason } in obstacles {
             let rule = sites.get(&address).and_then(|&rules| rules_in(rules).next());
             let name = rule.map_or("placement", |rule| self.selection.book.rules[rule].name);
@@ -147,16 +140,13 @@ impl Pipeline<'_> {
         Error::Refused(refused)
     }
 
-    fn describe(&self, layout: &Layout, all: Vec<Expansion>, report: &mut Report) {
+    fn describe(&self, layout: &Layout, log: Log, report: &mut Report) {
         report.sites = self.selection.book.rules.iter().map(|rule| (rule.name, 0)).collect();
-        if let Some(&(_, rule)) = all.iter().find_map(|it| it.fit_prefetch.first()) {
+        if let Some(&(_, rule)) = log.fit_prefetch.first() {
             report.sites[rule].1 += report.prefetch_sizes_set;
         }
-        for Expansion { sites, allowed, patches, .. } in all {
-            sites.iter().flat_map(|site| rules_in(site.1)).for_each(|it| report.sites[it].1 += 1);
-            report.allowed.extend(allowed);
-            report.patches.extend(patches);
-        }
+        log.sites.iter().flat_map(|site| rules_in(site.1)).for_each(|it| report.sites[it].1 += 1);
+        (report.allowed, report.patches) = (log.allowed, log.patches);
         report.sites.retain(|&(_, count)| count > 0);
         report.trampolines = layout.trampolines();
         report.moved_functions = layout.moved_functions();

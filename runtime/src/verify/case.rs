@@ -8,7 +8,7 @@ use super::jumps::Jumps;
 use super::{Mismatch, Proof};
 use crate::analysis::ModuleAnalyses;
 use crate::ir::{EditMode, Function, Program, TextSection, slice_in};
-use crate::passes::{Expansion, PassManager, Selection};
+use crate::passes::{Log, PassManager, Selection};
 use crate::{Error, Target};
 
 pub struct Case<'p> {
@@ -132,9 +132,9 @@ impl<'p> Case<'p> {
                 || group.is_opaque
                 || !self.new.candidates_in(group.range()).iter().all(is_settled)
             {
-                passes.run(&analysis, EditMode::Inline)
+                passes.run(&analysis, EditMode::Inline).log
             } else {
-                Expansion { refused: passes.faults(&analysis).collect(), ..Expansion::default() }
+                Log { refused: passes.faults(&analysis).collect(), ..Log::default() }
             };
             let sites = found.sites.iter().map(|&(address, rules)| {
                 (address, self.book.rules[rules.trailing_zeros() as usize].name)

@@ -9,8 +9,7 @@ use super::Change;
 use super::case::Case;
 use super::locations::Locations;
 use crate::Error;
-use crate::analysis::Demand;
-use crate::ir::Function;
+use crate::ir::{Demand, Function};
 
 /// A field that a rewrite may change, and the value that it must have.
 struct Field {

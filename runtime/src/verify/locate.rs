@@ -97,12 +97,12 @@ impl<'p> Case<'p> {
         let inline = &[Shape::Inline, Shape::Forwarded][..];
         for (mode, shapes) in [(EditMode::Inline, inline), (EditMode::OutOfLine, &[Shape::Apart])] {
             let mut expansion = passes.run(analysis, mode);
-            if !expansion.refused.is_empty() {
-                expansion.refused.sort_by_key(|refusal| refusal.address);
-                note(shapes[0], &Findings::default(), Error::Refused(expansion.refused));
+            if !expansion.log.refused.is_empty() {
+                expansion.log.refused.sort_by_key(|refusal| refusal.address);
+                note(shapes[0], &Findings::default(), Error::Refused(expansion.log.refused));
                 continue;
             }
-            expansion.sites.sort_unstable();
+            expansion.log.sites.sort_unstable();
             for (&shape, &guess) in shapes.iter().flat_map(|s| guesses.iter().map(move |g| (s, g)))
             {
                 let attempt = Attempt { case: self, analysis, expansion: &expansion, shape, guess };
@@ -113,10 +113,10 @@ impl<'p> Case<'p> {
                     note(shape, &findings, error);
                     continue;
                 }
-                locations.demands.push((index, expansion.demand));
-                locations.sites += expansion.sites.len();
-                locations.allowed.append(&mut expansion.allowed);
-                locations.fit_prefetch.append(&mut expansion.fit_prefetch);
+                locations.demands.push((index, expansion.edits.demand));
+                locations.sites += expansion.log.sites.len();
+                locations.allowed.append(&mut expansion.log.allowed);
+                locations.fit_prefetch.append(&mut expansion.log.fit_prefetch);
                 return Ok(());
             }
         }

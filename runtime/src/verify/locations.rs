@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use super::Change;
 use crate::Refusal;
-use crate::analysis::Demand;
-use crate::ir::{Kind, Program};
+use crate::ir::{Demand, Kind, Program};
 
 /// From here on, old and new code are in step.
 #[derive(Clone, Copy)]

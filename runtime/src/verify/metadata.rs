@@ -12,7 +12,7 @@ use rmp::decode;
 use super::Mismatch;
 use super::case::Case;
 use crate::Error;
-use crate::analysis::Demand;
+use crate::ir::Demand;
 
 /// A value of the old metadata, and what it must now be.
 struct Expected<'a> {

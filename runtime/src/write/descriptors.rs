@@ -3,8 +3,7 @@
 use gfxpatch_object::Descriptor;
 
 use super::Writer;
-use crate::analysis::Demand;
-use crate::ir::Function;
+use crate::ir::{Demand, Function};
 use crate::{Growth, Report};
 
 impl<'a> Writer<'a> {

@@ -14,7 +14,7 @@ use object::{elf, pod};
 use super::Writer;
 use super::tail::Tail;
 use crate::Error;
-use crate::analysis::Demand;
+use crate::ir::Demand;
 
 /// The place of a value in the file, and its new encoding.
 pub type NewValue = (Range<usize>, Rc<[u8]>);

@@ -16,9 +16,8 @@ use object::SectionIndex;
 pub use tail::NewSegment;
 use tail::Tail;
 
-use crate::analysis::Demand;
 use crate::budget::Budget;
-use crate::ir::Program;
+use crate::ir::{Demand, Program};
 use crate::layout::Layout;
 use crate::{Error, Report};
 

@@ -26,22 +26,18 @@ impl Held {
         &mut self.0[usize::from(cell) % Self::SIZE]
     }
 
-    /// Visits some cells twice: most tuples have one or two, and those then need no loop.
     #[inline(always)]
-    pub fn each(&mut self, cells: Range<u16>, mut visit: impl FnMut(&mut u64)) {
-        if matches!(cells.len(), 1 | 2) {
-            visit(self.at(cells.start));
-            visit(self.at(cells.end - 1));
-        } else if let Some(masks) = self.0.get_mut(cells.start.into()..cells.end.into()) {
-            masks.iter_mut().for_each(visit);
-        }
+    pub fn of(&mut self, cells: Range<u16>) -> &mut [u64] {
+        self.0.get_mut(cells.start.into()..cells.end.into()).unwrap_or_default()
     }
 
     #[inline(always)]
     pub fn any(&mut self, cells: Range<u16>) -> u64 {
-        let mut held = 0;
-        self.each(cells, |windows| held |= *windows);
-        held
+        // Most tuples have one or two cells, and then need no loop.
+        match cells.len() {
+            1 | 2 => *self.at(cells.start) | *self.at(cells.end - 1),
+            _ => self.of(cells).iter().fold(0, |all, windows| all | windows),
+        }
     }
 
     /// What a window, whose log is indexed, has pending on a cell.

@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{CLOCKS, LIMITS, Window};
-use itertools::Itertools;
 
 use super::cells::cell;
 use super::state::{Ages, Entry, Open};
@@ -22,7 +21,7 @@ const _: () = assert!(cell::COUNT <= 64 * 64);
 pub type Stamps = [u32; LIMITS];
 
 fn stamps_of(ages: Ages) -> Stamps {
-    std::array::from_fn(|limit| START - u32::from(ages[limit]))
+    std::array::from_fn(|limit| START - ages.by(limit))
 }
 
 /// Any byte is an index, which spares each look-up its bounds check.
@@ -194,13 +193,18 @@ impl Log {
             && self.read(&clocks.floors) == [0; LIMITS]
     }
 
-    /// Lists the pending cells that are still `held`, in order.
-    pub fn save(&mut self, clocks: &Clocks, held: impl Fn(u16) -> bool, out: &mut Vec<Entry>) {
+    /// The pending cells that are still `held`. `out` is only a buffer.
+    pub fn save(
+        &mut self,
+        window: u8,
+        clocks: &Clocks,
+        held: impl Fn(u16) -> bool,
+        out: &mut Vec<Entry>,
+    ) -> Option<Open> {
         let (horizon, times) = (self.horizon(clocks), self.read(&clocks.times));
+        let aged = |stamps: Stamps| Ages::new(|at| times[at] - stamps[at]);
+        let youngest = aged(self.latest().filter(|&stamps| horizon.admits(stamps))?);
         out.clear();
-        if !self.is_pending(horizon) {
-            return;
-        }
         self.index(horizon);
         // A bit for each cell that this block has opened, and one for each word that has such a bit.
         let (mut own, mut words) = ([0u64; 64], 0);
@@ -208,21 +212,27 @@ impl Log {
             own[usize::from(cell / 64 % 64)] |= 1 << (cell % 64);
             words |= 1 << (cell / 64);
         }
-        let cells =
-            positions(words).flat_map(|word| positions(own[word]).map(move |bit| 64 * word + bit));
-        let opened = cells.map(|cell| Opening {
-            first: cell as u16,
-            ..self.openings[self.newest[cell] as usize]
-        });
-        let inherited = self.inherited_entries().iter().map(Opening::inherited).filter(|old| {
-            horizon.admits(old.stamps)
-                && own[usize::from(old.first / 64 % 64)] >> (old.first % 64) & 1 == 0
-        });
-        let all = opened.merge_by(inherited, |a, b| a.first < b.first).filter(|it| held(it.first));
-        out.extend(all.map(|Opening { stamps, source, first: cell, .. }| Entry {
-            cell,
-            ages: std::array::from_fn(|at| (times[at] - stamps[at]) as u8),
-            source,
-        }));
+        let (passed, most) = (aged([START; LIMITS]), aged(horizon.0));
+        let mut inherited = self.inherited_entries();
+        // Takes those before a cell, and drops the one for the cell itself.
+        let mut inherit = |end: u16, out: &mut Vec<Entry>| {
+            while let Some(old) = inherited.first().filter(|old| old.cell <= end) {
+                let ages = Ages(old.ages.0 + passed.0);
+                if old.cell < end && ages.is_within(most) && held(old.cell) {
+                    out.push(Entry { ages, ..*old });
+                }
+                inherited = &inherited[1..];
+            }
+        };
+        for word in positions(words) {
+            for cell in positions(own[word]).map(|bit| (64 * word + bit) as u16) {
+                inherit(cell, out);
+                let Opening { stamps, source, .. } =
+                    self.openings[self.newest[usize::from(cell)] as usize];
+                out.extend(held(cell).then(|| Entry { cell, ages: aged(stamps), source }));
+            }
+        }
+        inherit(u16::MAX, out);
+        (!out.is_empty()).then(|| Open { window, youngest, entries: out[..].into() })
     }
 }

@@ -4,6 +4,7 @@ use gfxpatch_memo::InContext;
 use gfxpatch_targets::machine::Banks;
 
 use super::dataflow::Dataflow;
+use super::steps::Step;
 use crate::analysis::Analysis;
 
 impl Dataflow {
@@ -32,7 +33,7 @@ impl Dataflow {
                     && let key = InContext::new(words, [size as u8, function.wave as u8, mode])
                     && let Some(step) = known.get(key, || add().filter(|it| it.size == size as u8))
                 {
-                    steps.push(step.at(address));
+                    steps.push(Step { address, ..*step });
                     address += size;
                 } else {
                     // A word that does not decode ends the block.

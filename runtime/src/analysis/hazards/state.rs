@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use gfxpatch_isa::scan::positions;
 use gfxpatch_targets::timing::{LIMITS, Limit, Timing};
-use itertools::EitherOrBoth::{Both, Left, Right};
-use itertools::Itertools;
 
 use super::cells::cell;
 
@@ -14,11 +12,35 @@ pub const OUTSIDE: u32 = u32::MAX;
 /// The source of what is open where a kernel starts.
 pub const LAUNCH: u32 = u32::MAX - 1;
 
-/// An age for each of a window's limits.
-pub type Ages = [u8; LIMITS];
+/// An age for each of a window's limits, in 16 bits of one number, so that all are compared at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Ages(pub u64);
 
-fn least(one: Ages, other: Ages) -> Ages {
-    std::array::from_fn(|limit| one[limit].min(other[limit]))
+impl Ages {
+    /// No age reaches these bits.
+    const TOPS: u64 = 0x8000_8000_8000_8000 >> (64 - 16 * LIMITS);
+
+    #[inline(always)]
+    pub fn new(age: impl Fn(usize) -> u32) -> Self {
+        Self((0..LIMITS).fold(0, |all, at| all | u64::from(age(at).min(255)) << (16 * at)))
+    }
+
+    pub fn by(self, limit: usize) -> u32 {
+        u32::from((self.0 >> (16 * limit)) as u16)
+    }
+
+    /// The top bit of each age that is at most the other's.
+    fn at_most(self, other: Self) -> u64 {
+        ((other.0 | Self::TOPS) - self.0) & Self::TOPS
+    }
+
+    pub fn is_within(self, most: Self) -> bool {
+        self.at_most(most) == Self::TOPS
+    }
+
+    fn least(self, other: Self) -> Self {
+        Self(other.0 ^ (self.0 ^ other.0) & ((self.at_most(other) >> 15) * 0xffff))
+    }
 }
 
 /// A cell on which a window is open, on some path.
@@ -41,14 +63,6 @@ pub struct Open {
     pub entries: Arc<[Entry]>,
 }
 
-impl Open {
-    /// `None` if there is no entry.
-    pub fn new(window: u8, entries: &[Entry]) -> Option<Self> {
-        let youngest = entries.iter().map(|entry| entry.ages).reduce(least)?;
-        Some(Self { window, youngest, entries: entries.into() })
-    }
-}
-
 /// In the order of the windows.
 #[derive(Clone, Default)]
 pub struct State(pub Arc<[Open]>);
@@ -64,13 +78,13 @@ impl State {
     /// What is open where two paths meet. It is `self` itself if `new` adds nothing.
     pub fn join(self, new: Self) -> Self {
         let join_entries = |old: &Entry, new: &Entry| {
-            let source = if new.ages[0] < old.ages[0] { new.source } else { old.source };
-            let ages = least(old.ages, new.ages);
-            (ages != old.ages).then_some(Entry { cell: old.cell, ages, source })
+            let source = if new.ages.by(0) < old.ages.by(0) { new.source } else { old.source };
+            let younger = || Entry { cell: old.cell, ages: old.ages.least(new.ages), source };
+            (!old.ages.is_within(new.ages)).then(younger)
         };
         let join_windows = |old: &Open, new: &Open| {
             let entries = merge(&old.entries, &new.entries, |it| it.cell, join_entries)?;
-            Some(Open { window: old.window, youngest: least(old.youngest, new.youngest), entries })
+            Some(Open { window: old.window, youngest: old.youngest.least(new.youngest), entries })
         };
         merge(&self.0, &new.0, |it| it.window.into(), join_windows).map_or(self, Self)
     }
@@ -85,7 +99,9 @@ impl State {
     pub fn filtered(&self, source: u32, is_kept: impl Fn(u8, &Entry) -> bool) -> Self {
         let open = |&Open { window, ref entries, .. }: &Open| {
             let kept = entries.iter().filter(|entry| is_kept(window, entry));
-            Open::new(window, &Vec::from_iter(kept.map(|&entry| Entry { source, ..entry })))
+            let entries: Arc<[_]> = kept.map(|&entry| Entry { source, ..entry }).collect();
+            let youngest = entries.iter().map(|entry| entry.ages).reduce(Ages::least)?;
+            Some(Open { window, youngest, entries })
         };
         Self(self.0.iter().filter_map(open).collect())
     }
@@ -106,17 +122,24 @@ fn merge<T: Clone>(
     join: impl Fn(&T, &T) -> Option<T>,
 ) -> Option<Arc<[T]>> {
     (!Arc::ptr_eq(old, new)).then_some(())?;
-    let (mut all, mut grows) = (Vec::with_capacity(old.len() + new.len()), false);
-    for pair in old.iter().merge_join_by(new.iter(), |old, new| key(old).cmp(&key(new))) {
-        let (known, changed) = match pair {
-            Left(old) => (old, None),
-            Right(new) => (new, Some(new.clone())),
-            Both(old, new) => (old, join(old, new)),
-        };
-        grows |= changed.is_some();
-        all.push(changed.unwrap_or_else(|| known.clone()));
+    let (mut out, mut copied, mut at) = (Vec::new(), 0, 0);
+    for item in new.iter() {
+        while old.get(at).is_some_and(|known| key(known) < key(item)) {
+            at += 1;
+        }
+        let known = old.get(at).filter(|known| key(known) == key(item));
+        let next = at + usize::from(known.is_some());
+        if let Some(changed) = known.map_or_else(|| Some(item.clone()), |known| join(known, item)) {
+            out.reserve(if out.is_empty() { old.len() + new.len() } else { 0 });
+            out.extend_from_slice(&old[copied..at]);
+            out.push(changed);
+            copied = next;
+        }
+        at = next;
     }
-    grows.then(|| all.into())
+    (!out.is_empty()).then_some(())?;
+    out.extend_from_slice(&old[copied..]);
+    Some(out.into())
 }
 
 /// These windows, open on every register.
@@ -124,8 +147,9 @@ pub fn all_open(timing: &Timing, windows: u64, source: u32) -> State {
     let open = |window: usize| {
         let is_queued = |limit: &Limit| timing.clocks[limit.clock].counter.is_some();
         let limits = timing.windows[window].limits;
-        let ages = std::array::from_fn(|at| limits.get(at).is_some_and(is_queued).into());
-        Open::new(window as u8, &[Entry { cell: cell::EVERY, ages, source }])
+        let ages = Ages::new(|at| limits.get(at).is_some_and(is_queued).into());
+        let entries = Arc::from([Entry { cell: cell::EVERY, ages, source }]);
+        Open { window: window as u8, youngest: ages, entries }
     };
-    State(positions(windows).filter_map(open).collect())
+    State(positions(windows).map(open).collect())
 }

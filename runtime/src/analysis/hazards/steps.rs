@@ -1,6 +1,6 @@
 //! Instructions, reduced to what the dataflow asks of them.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use gfxpatch_isa::scan::positions;
 use gfxpatch_isa::{Access, File, Half, Instruction, Value};
@@ -17,26 +17,18 @@ pub struct Step {
     pub opens: u64,
     /// Those that it closes.
     pub ends: u64,
-    first_use: u32,
-    first_wait: u32,
-    behaviour: u32,
+    pub first_use: u32,
+    pub first_wait: u32,
+    pub behaviour: u32,
     /// One more than the highest VGPR that it names, or 0 if there is none or it is vague.
     pub vgprs_end: u16,
     pub size: u8,
-    uses: u8,
-    waits: u8,
+    pub uses: u8,
+    pub waits: u8,
     /// Whether its uses cover all that it may touch, because an index or a bank is not known.
     pub is_vague: bool,
     /// Whether code outside the graph runs after it.
     pub leaves: bool,
-}
-
-impl Step {
-    /// The same instruction elsewhere.
-    #[inline]
-    pub fn at(self, address: u64) -> Self {
-        Self { address, ..self }
-    }
 }
 
 /// Holds what steps refer to.
@@ -45,8 +37,6 @@ pub struct Pool {
     pub masks: Masks,
     behaviours: Vec<Behaviour>,
     by_classes: HashMap<Classes, u32>,
-    /// The behaviour that each form had last, which is nearly always the one that it has next.
-    by_form: Vec<u32>,
     uses: Vec<Use>,
     /// Counters and counts.
     waits: Vec<(u8, u8)>,
@@ -55,8 +45,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
         let (behaviours, by_classes, uses, waits) = Default::default();
-        let by_form = vec![0; timing.isa.forms.len()];
-        Self { timing, masks: Masks::new(timing), behaviours, by_classes, by_form, uses, waits }
+        Self { timing, masks: Masks::new(timing), behaviours, by_classes, uses, waits }
     }
 
     /// Forgets all steps if it holds more than so many uses, and tells whether it did.
@@ -92,14 +81,10 @@ impl Pool {
     #[inline]
     fn behaviour_of(&mut self, instruction: &Instruction) -> u32 {
         let classes = self.timing.classes_of(instruction);
-        let last = &mut self.by_form[usize::from(instruction.form().0)];
-        if self.behaviours.get(*last as usize).is_none_or(|known| known.classes != classes) {
-            *last = *self.by_classes.entry(classes).or_insert_with(|| {
-                self.behaviours.push(Behaviour::new(self.timing, classes));
-                self.behaviours.len() as u32 - 1
-            });
-        }
-        *last
+        *self.by_classes.entry(classes).or_insert_with(|| {
+            self.behaviours.push(Behaviour::new(self.timing, classes));
+            self.behaviours.len() as u32 - 1
+        })
     }
 
     #[inline]

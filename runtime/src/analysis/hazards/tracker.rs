@@ -112,8 +112,8 @@ impl Tracker {
                 self.windows.extend(log.inherited.clone());
                 continue;
             }
-            log.save(&self.clocks, |cell| self.held.has(index, cell), &mut self.entries);
-            if let Some(open) = Open::new(index as u8, &self.entries) {
+            let held = |cell| self.held.has(index, cell);
+            if let Some(open) = log.save(index as u8, &self.clocks, held, &mut self.entries) {
                 self.windows.push(open);
                 is_as_loaded = false;
             }
@@ -283,7 +283,7 @@ impl Tracker {
     fn release(&mut self, windows: u64, uses: &[Use]) {
         self.released |= windows;
         for used in uses.iter().filter(|used| used.is(Touch::Writes)) {
-            self.held.each(used.cells(), |held| *held &= !windows);
+            self.held.of(used.cells()).iter_mut().for_each(|held| *held &= !windows);
         }
     }
 
@@ -359,7 +359,7 @@ impl Tracker {
     #[inline(always)]
     fn hold(&mut self, windows: u64, cells: Range<u16>, opener: Opener) {
         if windows != 0 {
-            self.held.each(cells.clone(), |held| *held |= windows);
+            self.held.of(cells.clone()).iter_mut().for_each(|held| *held |= windows);
             self.open |= windows;
             for index in positions(windows) {
                 self.logs[index].open(&self.clocks, opener.queues, cells.clone(), opener.source);

@@ -1,14 +1,21 @@
 //! Finds the next instruction that uses one of some VGPRs.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gfxpatch_isa::Register;
+use gfxpatch_isa::{Isa, Register, WaveSize};
+use gfxpatch_memo::{Kept, Memo, with_kept};
 use gfxpatch_targets::machine::{Banks, VgprSet, for_each_vector};
 
 use crate::ir::{Function, Program, slice_in};
 
 const LONGEST_TUPLE: u16 = 32;
+
+type Gaps = [u8; Banks::SIZE as usize];
+
+// The variants of a kernel keep an address in the same VGPR, and share most instructions.
+thread_local!(static KNOWN: Kept<(*const Isa, WaveSize, Gaps), Memo<bool>> = const { Cell::new(None) });
 
 /// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
 #[derive(Default)]
@@ -57,21 +64,33 @@ fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
         let nearest = &mut gaps[usize::from(number.wrapping_sub(gap) % Banks::SIZE)];
         *nearest = (gap as u8).min(*nearest);
     }
-    let is_named = |&address: &u64| {
-        program.decode(function, address).is_some_and(|found| {
-            let mut meets = found.is_indexed();
-            found.for_each_vector(|Register { index, count, .. }, _, _| {
-                meets |= gaps[usize::from(index % Banks::SIZE)] < count;
-            });
-            meets
-        })
+    let is_named = |address| {
+        let found = program.decode(function, address)?;
+        let mut meets = found.is_indexed();
+        found.for_each_vector(|Register { index, count, .. }, _, _| {
+            meets |= gaps[usize::from(index % Banks::SIZE)] < count;
+        });
+        Some(meets)
     };
     let (text, mut start, mut found) = (&program.texts[function.text], function.start, Vec::new());
-    let last = function.end..function.end;
-    for skipped in in_other_banks(program, function, vgprs).into_iter().chain([last]) {
-        found.extend(text.instructions(start..skipped.start).filter(is_named));
-        start = skipped.end;
-    }
+    let scope = (std::ptr::from_ref(program.machine.isa), function.wave, gaps);
+    with_kept(
+        &KNOWN,
+        scope,
+        || Memo::new(1 << 13),
+        |known| {
+            let last = function.end..function.end;
+            for skipped in in_other_banks(program, function, vgprs).into_iter().chain([last]) {
+                text.find(start..skipped.start, false, |address, key| {
+                    let work = || is_named(address);
+                    let answer = key.map_or_else(work, |key| known.get(key, work).copied());
+                    found.extend((answer == Some(true)).then_some(address));
+                    false
+                });
+                start = skipped.end;
+            }
+        },
+    );
     found
 }
 

@@ -14,7 +14,7 @@ impl Walk<'_, '_> {
     /// The rules that changed the `old_size` bytes here. A prologue may ride on the instruction
     /// before it.
     fn rules(&self, old_size: u64) -> Vec<&'static str> {
-        let (sites, end) = (&self.expansion.sites, self.old + old_size);
+        let (sites, end) = (&self.expansion.log.sites, self.old + old_size);
         let at = |address: u64| {
             slice_in(sites, address..address + 1, |site| site.0).iter().map(|site| site.1)
         };

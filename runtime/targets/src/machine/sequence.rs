@@ -54,14 +54,8 @@ impl Sequence {
     /// Moves everything to the end of `list`, in order.
     #[inline(always)]
     pub fn move_to(&mut self, list: &mut Vec<Planned>) {
-        if list.is_empty() {
-            std::mem::swap(list, &mut self.items);
-        } else {
-            list.append(&mut self.items);
-        }
-        if !self.deferred.is_empty() {
-            list.append(&mut self.deferred);
-        }
+        list.append(&mut self.items);
+        list.append(&mut self.deferred);
     }
 
     pub fn clear(&mut self) {

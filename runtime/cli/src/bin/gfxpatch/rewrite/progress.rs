@@ -10,15 +10,20 @@ use gfxpatch::Budget;
 use super::plan::Job;
 
 const INTERVAL: Duration = Duration::from_millis(100);
+/// Fewer bytes than this take less time than the start of a thread.
+const LEAST_SHARED: u64 = 1 << 16;
 const WIDTH: usize = 24;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
 /// Does every job, and gives the results in their order.
 pub fn run_all<R: Send>(jobs: &[Job], budget: &Budget, work: impl Fn(&Job) -> R + Sync) -> Vec<R> {
+    let size = |job: &Job| job.source.symlink_metadata().map_or(0, |found| found.len());
+    if jobs.iter().try_fold(LEAST_SHARED, |left, job| left.checked_sub(size(job))).is_some() {
+        return jobs.iter().map(work).collect();
+    }
     if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
         return budget.map(jobs, work);
     }
-    let size = |job: &Job| job.source.symlink_metadata().map_or(0, |found| found.len());
     let sized: Vec<_> = jobs.iter().map(|job| (job, size(job))).collect();
     let total = sized.iter().map(|(_, size)| size).sum::<u64>().max(1);
     let (files, bytes) = (AtomicUsize::new(0), AtomicU64::new(0));
