@@ -46,13 +46,12 @@ impl<'a> Descriptor<'a> {
                     (object.sections.section(section)?, symbol.st_value.get(LE));
                 let data = section.data(LE, object.bytes)?;
                 let start = usize::try_from(address.wrapping_sub(section.sh_addr(LE))).ok();
-                let bytes =
-                    start.and_then(|start| data.get(start..)?.first_chunk()).ok_or_else(|| {
-                        let name = String::from_utf8_lossy(name);
-                        Error::Malformed(format!(
-                            "the descriptor {name:?} lies outside its section"
-                        ))
-                    })?;
+                let Some(bytes) = start.and_then(|start| data.get(start..)?.first_chunk()) else {
+                    let name = String::from_utf8_lossy(name);
+                    return Err(Error::Malformed(format!(
+                        "the descriptor {name:?} lies outside its section"
+                    )));
+                };
                 let offset = object.range_of(bytes).start;
                 found.push(Self { address, name, offset, bytes: *bytes });
             }
@@ -74,17 +73,13 @@ impl<'a> Descriptor<'a> {
 
     pub fn get(&self, field: Bits) -> u32 {
         let word = self.bytes.as_chunks().0[usize::from(field.word)];
-        u32::from_le_bytes(word) >> field.shift & largest(field)
+        u32::from_le_bytes(word) >> field.shift & field.max()
     }
 
     /// Stores `value`, or the largest one that the field holds.
     pub fn set_saturating(&mut self, field: Bits, value: u64) {
         let word = &mut self.bytes.as_chunks_mut().0[usize::from(field.word)];
-        let others = u32::from_le_bytes(*word) & !(largest(field) << field.shift);
-        *word = (others | (value.min(largest(field).into()) as u32) << field.shift).to_le_bytes();
+        let others = u32::from_le_bytes(*word) & !(field.max() << field.shift);
+        *word = (others | (value.min(field.max().into()) as u32) << field.shift).to_le_bytes();
     }
-}
-
-fn largest(field: Bits) -> u32 {
-    u32::MAX >> (32 - field.width)
 }

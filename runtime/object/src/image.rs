@@ -75,7 +75,7 @@ impl<'a> Image<'a> {
 
     /// Replaces bytes of the parts. Whatever is written there shows, even if it came first.
     pub fn fill(&mut self, range: Range<usize>, word: u32) {
-        self.windows_at(&range).iter_mut().for_each(|it| it.fills.push((range.clone(), word)));
+        self.chunks_at(&range).iter_mut().for_each(|it| it.fills.push((range.clone(), word)));
     }
 
     /// Writes each numbered overlay into its range. An image has one source of overlays.
@@ -89,12 +89,12 @@ impl<'a> Image<'a> {
     }
 
     fn emit(&mut self, range: Range<usize>, source: Source) {
-        self.windows_at(&range)
+        self.chunks_at(&range)
             .iter_mut()
             .for_each(|it| it.writes.push((range.start, source.clone())));
     }
 
-    fn windows_at(&mut self, range: &Range<usize>) -> &mut [Changes] {
+    fn chunks_at(&mut self, range: &Range<usize>) -> &mut [Changes] {
         match range.is_empty() {
             true => &mut [],
             false => &mut self.chunks[range.start / CHUNK..range.end.div_ceil(CHUNK)],

@@ -32,22 +32,23 @@ impl Analysis<'_> {
     /// The banks just before the instruction at `address`.
     #[inline]
     pub fn banks_at(&self, address: u64) -> Banks {
-        const NEAR: usize = 4;
         if !self.module.uses_banks {
             return Banks::ZERO;
         }
         let (changes, last) = self.banks.get_or_init(|| (self.bank_changes(), Cell::new(0)));
-        // Sites are visited in order, so the answer is mostly near the last one.
-        let near = last.get().saturating_sub(NEAR)..changes.len().min(last.get() + NEAR);
-        let is_near = changes[near.start].0 <= address && address < changes[near.end - 1].0;
-        let range = if is_near { near } else { 0..changes.len() };
-        last.set(range.start + changes[range].partition_point(|change| change.0 <= address));
-        changes[..last.get()].last().map_or(Banks::OPEN, |change| change.1)
+        // Sites are visited last first, so the answer is mostly just before the last one.
+        let mut near = (0..=last.get()).rev().take(8);
+        let holds = |&at: &usize| matches!(changes[at..], [own, next, ..] if (own.0..next.0).contains(&address));
+        let search = || changes.partition_point(|change| change.0 <= address).saturating_sub(1);
+        last.set(near.find(holds).unwrap_or_else(search));
+        changes[last.get()].1
     }
 
     /// The banks from each address on at which they may change.
     fn bank_changes(&self) -> Vec<(u64, Banks)> {
-        let mut changes = Vec::with_capacity(self.program.roles_in(self.group.range()).len() * 2);
+        let mut changes = Vec::with_capacity(
+            self.program.roles_in(self.group.range()).len() + self.cfg().blocks.len(),
+        );
         for ((block, roles), state) in self.roles_by_block().zip(self.banks_of_blocks()) {
             changes.push((block.start, state));
             changes.extend(roles.iter().filter_map(|it| Some((it.0 + 1, self.banks_after(it.1)?))));

@@ -36,8 +36,9 @@ pub struct Liveness<E: Effect> {
 impl<E: Effect> Liveness<E> {
     /// `outside` tells what is read if a block leaves the group, given [`Self::whole`].
     pub fn solve(analysis: &Analysis, outside: impl Fn(&BasicBlock, &E) -> E::Live) -> Self {
-        let (cfg, none) = (analysis.cfg(), E::Live::default());
-        let (mut stretches, mut blocks, mut effects) = (Vec::new(), Vec::new(), Vec::new());
+        let (cfg, none, count) = (analysis.cfg(), E::Live::default(), analysis.cfg().blocks.len());
+        let (mut stretches, mut blocks, mut effects) =
+            (Vec::with_capacity(count), Vec::with_capacity(count), Vec::with_capacity(count));
         for block in &cfg.blocks {
             let (first, mut start, mut effect, mut count) =
                 (stretches.len(), block.start, E::default(), 0);

@@ -1,6 +1,6 @@
 //! Runs the checked rules over one group, and turns what they would change into findings.
 
-use gfxpatch_isa::{File, Isa, Register};
+use gfxpatch_isa::{Isa, Register};
 use gfxpatch_targets::machine::Planned;
 use gfxpatch_targets::rules::RuleBook;
 
@@ -50,21 +50,10 @@ pub fn locate(program: &Program, address: u64) -> Located {
     Located { address, instruction: program.decode_at(address) }
 }
 
-fn name_of(isa: &Isa, register: Register) -> Option<String> {
-    let code = register.index;
-    match register.file {
-        File::Scalar => {
-            let named =
-                isa.registers.named.iter().find(|it| u16::from(it.code) == code && it.count <= 1);
-            named.map(|named| named.name.to_owned()).or_else(|| {
-                let mut files = isa.registers.numbered.iter();
-                let file = files.find(|it| code.wrapping_sub(it.first.into()) < it.count.into())?;
-                Some(format!("{}{}", file.prefix, code - u16::from(file.first)))
-            })
-        }
-        File::Condition => Some("scc".into()),
-        _ => Some(format!("v{code}")),
-    }
+fn name_of(isa: &Isa, register: Register) -> String {
+    let mut name = Vec::new();
+    isa.registers.print(register, &mut name);
+    String::from_utf8_lossy(&name).into()
 }
 
 impl Checker {
@@ -129,7 +118,7 @@ impl Checker {
         Finding {
             other: found.other.map(|address| locate(program, address)),
             is_across_call: found.is_across_call,
-            register: found.register.and_then(|register| name_of(machine.isa, register)),
+            register: found.register.map(|register| name_of(machine.isa, register)),
             ..Finding::new(program, found.address, kind, reason, cure)
         }
     }

@@ -15,7 +15,6 @@ mod group;
 mod lines;
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use allocation::Needs;
@@ -182,7 +181,7 @@ fn run(input: &[u8], assumes_cures: bool, wanted: Wanted) -> Result<Checked, Err
     let Some(book) = target.book.filter(|_| target.rules_of(|set| set.is_checked) != 0) else {
         return Ok(Checked::new(target));
     };
-    let program = read_program(&object, book.machine, &Budget::new(Some(NonZeroUsize::MIN), 0))?;
+    let program = read_program(&object, book.machine, &Budget::alone())?;
     Ok(check_program(target, &program, assumes_cures, wanted))
 }
 

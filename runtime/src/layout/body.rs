@@ -69,7 +69,7 @@ impl Body {
 }
 
 fn list_changes(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Vec<Piece> {
-    let edited = edits.list.iter().enumerate().filter_map(|(index, edit)| {
+    let edited = edits.list.iter().zip(0..).filter_map(|(edit, index)| {
         let (size, content) = match edits.is_out_of_line && edit.resizes() {
             true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::OutOfLine),
             false if edit.is_insertion => (edit.size(), Content::Inserted(index)),

@@ -56,7 +56,7 @@ impl Layout<'_> {
         let machine = self.program.machine;
         match piece.content {
             Content::Edited(index) | Content::Inserted(index) => {
-                chunk.put_words(offset, &self.edits[group].list[index].words)
+                chunk.put_words(offset, &self.edits[group].list[index as usize].words)
             }
             Content::Linked | Content::OutOfLine => {}
             Content::Kept => {

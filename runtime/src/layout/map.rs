@@ -34,9 +34,9 @@ pub enum Content {
     /// The old bytes.
     Kept,
     /// The words of the group's edit with this index.
-    Edited(usize),
+    Edited(u32),
     /// The same, where they go before an instruction and take the branches to it.
-    Inserted(usize),
+    Inserted(u32),
     /// A branch to a trampoline.
     OutOfLine,
     /// Other words that depend on the final addresses.

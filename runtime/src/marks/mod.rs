@@ -9,7 +9,7 @@ use gfxpatch_targets::machine::{Sequence, size_of};
 use gfxpatch_targets::timing::{Classes, Marks, Timing};
 
 use crate::Target;
-use crate::ir::{BasicBlock, Cfg, relative_target};
+use crate::ir::{BasicBlock, Cfg, relative_target, values_of};
 
 /// Even straight-line code keeps no more marks than this, which bounds the work for each.
 const LONGEST_LIST: usize = 256;
@@ -236,10 +236,9 @@ impl AsyncMarks {
             if new == old { old } else { Rc::new(old.join(&new, cap)) }
         };
         // Any block that nothing leads to may start a function.
-        let mut is_entry = vec![true; cfg.blocks.len()];
-        let successors = (0..cfg.blocks.len()).flat_map(|block| cfg.successors(block));
-        successors.for_each(|block| is_entry[block] = block == 0);
-        let entries = (0..cfg.blocks.len()).filter(|&block| is_entry[block]);
+        let edges = cfg.edges();
+        let is_entry = |&block: &usize| block == 0 || values_of(&edges, block).next().is_none();
+        let entries = (0..cfg.blocks.len()).filter(is_entry);
         cfg.forward(entries.map(|block| (block, empty.clone())), transfer, join);
         Ok(results.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
     }

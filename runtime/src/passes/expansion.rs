@@ -63,7 +63,12 @@ pub struct Log {
 
 impl Log {
     pub fn append(&mut self, later: Self) {
-        self.sites.extend(later.sites);
+        // Many objects are one large kernel.
+        if self.sites.is_empty() {
+            self.sites = later.sites
+        } else {
+            self.sites.extend(later.sites)
+        }
         self.fit_prefetch.extend(later.fit_prefetch);
         self.refused.extend(later.refused);
         self.allowed.extend(later.allowed);

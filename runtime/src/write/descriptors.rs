@@ -11,8 +11,9 @@ impl<'a> Writer<'a> {
     pub(super) fn descriptors(&self, report: &mut Report) -> Vec<Descriptor<'a>> {
         let (program, mut changed) = (self.program, Vec::new());
         for old in &program.object.descriptors {
-            let Some(index) = program.function_index(old.entry()) else { continue };
-            let (kernel, mut new) = (&program.functions[index], *old);
+            let (Some(kernel), mut new) = (program.function_at(old.entry()), *old) else {
+                continue;
+            };
             report.prefetch_sizes_set += usize::from(self.follow_code(kernel, &mut new));
             if let Some(&demand) = self.changes.demands.get(&kernel.start) {
                 report.growth.extend(self.allocate(kernel, demand, &mut new));
@@ -25,10 +26,8 @@ impl<'a> Writer<'a> {
     /// Sets the entry and the prefetch size. True if that size changes because a rule asks for it.
     fn follow_code(&self, kernel: &Function, descriptor: &mut Descriptor) -> bool {
         let (machine, end) = (self.program.machine, kernel.end.max(kernel.declared_end));
-        let entry_thunk = self
-            .layout
-            .entry_thunk(kernel.start)
-            .map(|entry_thunk| (entry_thunk.start, entry_thunk.end - entry_thunk.start));
+        let entry_thunk =
+            self.layout.entry_thunk(kernel.start).map(|it| (it.start, it.end - it.start));
         let (entry, size) = entry_thunk.unwrap_or_else(|| self.moved(kernel.start, end));
         descriptor.set_entry(entry);
         let is_asked = self.changes.fit_prefetch.binary_search(&kernel.start).is_ok();

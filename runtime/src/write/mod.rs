@@ -86,13 +86,9 @@ impl<'a> Writer<'a> {
 
     /// The new start and size of the code that lay at `start..end`.
     fn moved(&self, start: u64, end: u64) -> (u64, u64) {
-        let (layout, map) = (self.layout, self.layout.map_at(start));
-        let new = map.entry(start);
-        let new_end = match map.pieces.last() {
-            _ if end <= start => map.start(start),
-            Some(last) if end <= last.old => map.end(end),
-            _ => layout.end(end),
-        };
+        let map = self.layout.map_at(start);
+        let (new, new_end) =
+            (map.entry(start), if end <= start { map.start(start) } else { self.layout.end(end) });
         (new, new_end.saturating_sub(new))
     }
 }

@@ -70,8 +70,8 @@ impl Writer<'_> {
         let own = &program.functions[function];
         if end > own.end {
             // What lies after the last instruction that it covers does not move along.
-            let last = program.function_index(end.min(program.texts[own.text].end()) - 1);
-            end = end.min(last.map_or(own.end, |last| program.functions[last].end));
+            let last = program.function_at(end.min(program.texts[own.text].end()) - 1);
+            end = end.min(last.unwrap_or(own).end);
         }
         let (value, size) = self.moved(start, end);
         let size = if old_size == 0 { 0 } else { size };

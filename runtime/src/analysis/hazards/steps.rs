@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use gfxpatch_isa::scan::positions;
-use gfxpatch_isa::{Access, File, Half, Instruction, Value};
+use gfxpatch_isa::{Access, File, FormId, Half, Instruction, Value};
 use gfxpatch_targets::machine::{Banks, size_of};
 use gfxpatch_targets::timing::{Classes, Timing, Touch, Window};
 
@@ -37,6 +37,7 @@ pub struct Pool {
     pub masks: Masks,
     behaviours: Vec<Behaviour>,
     by_classes: HashMap<Classes, u32>,
+    opened_by_form: HashMap<FormId, u64>,
     uses: Vec<Use>,
     /// Counters and counts.
     waits: Vec<(u8, u8)>,
@@ -44,8 +45,16 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
-        let (behaviours, by_classes, uses, waits) = Default::default();
-        Self { timing, masks: Masks::new(timing), behaviours, by_classes, uses, waits }
+        let (behaviours, by_classes, opened_by_form, uses, waits) = Default::default();
+        Self {
+            timing,
+            masks: Masks::new(timing),
+            behaviours,
+            by_classes,
+            opened_by_form,
+            uses,
+            waits,
+        }
     }
 
     /// Forgets all steps if it holds more than so many uses, and tells whether it did.
@@ -59,8 +68,10 @@ impl Pool {
 
     /// The windows that an instruction of this one's form may open.
     pub fn opened_by_form(&mut self, instruction: &Instruction) -> u64 {
-        let behaviour = self.behaviour_of(&instruction.without_operands());
-        self.behaviours[behaviour as usize].opens
+        *self.opened_by_form.entry(instruction.form()).or_insert_with(|| {
+            Behaviour::new(self.timing, self.timing.classes_of(&instruction.without_operands()))
+                .opens
+        })
     }
 
     #[inline]
