@@ -273,7 +273,13 @@ impl Machine {
         diagnostics: &mut Diagnostics,
     ) -> Option<Self> {
         let files = folder.layers(FILE).into_iter().flatten().rev();
-        let written = files.map(|file| file.parse(diagnostics)).collect::<Option<_>>()?;
+        let written: Vec<_> = files.map(|file| file.parse(diagnostics)).collect::<Option<_>>()?;
+        if written.is_empty() {
+            diagnostics
+                .error(needed_by, format!("this set needs a `{FILE}`"))
+                .help(format!("add one to `{}`, or extend a folder that has one", folder.name));
+            return None;
+        }
         let mut layers = Layers { written, needed_by, isa, diagnostics };
         let cache_line =
             layers.entry("cache_line", |file| file.cache_line.filter(|&size| size > 0));

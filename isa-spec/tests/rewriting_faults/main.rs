@@ -5,6 +5,7 @@
 //! ```text
 //! # its title
 //! PATH: OLD TEXT => NEW TEXT      Without old text, this makes the file. `\n` is a line break.
+//! PATH: (removed)
 //! error: PART OF THE MESSAGE @ THE UNDERLINED TEXT
 //! help: PART OF ITS ADVICE
 //! ```
@@ -52,6 +53,7 @@ fn check(case: &str) -> Result<(), String> {
         match line.split_once(": ").unwrap() {
             ("error", rest) => expected.push((rest.rsplit_once(" @").unwrap(), "")),
             ("help", help) => expected.last_mut().unwrap().1 = help,
+            (path, "(removed)") => drop(files.remove(Path::new(path)).unwrap()),
             (path, edit) => {
                 let (old, new) = edit.split_once("=>").unwrap();
                 let text = files.entry(path.into()).or_default();
