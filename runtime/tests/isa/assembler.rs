@@ -21,6 +21,9 @@ fn other_spellings_give_the_usual_text() {
         ("s_movk_i32 s0, -2", "s_movk_i32 s0, 0xfffe"),
         ("s_getpc_b64 s[0:1]", "s_get_pc_i64 s[0:1]"),
         ("ds_read_b32 v0, v1", "ds_load_b32 v0, v1"),
+        ("s_max_f32 s0, s1, s2", "s_max_num_f32 s0, s1, s2"),
+        ("v_add3_nc_u32 v0, v1, v2, v3", "v_add3_u32 v0, v1, v2, v3"),
+        ("v_dot4_i32_i8 v0, v1, v2, v3", "v_dot4_i32_iu8 v0, v1, v2, v3"),
         ("s_branch -1", "s_branch 65535"),
         ("s_load_b32 s0, s[2:3]", "s_load_b32 s0, s[2:3], 0x0"),
         (
