@@ -42,6 +42,8 @@ pub struct Folder {
     pub family: &'static str,
     /// The processors that it describes.
     pub processors: Vec<Processor>,
+    /// The folders that it extends, from the oldest on.
+    pub ancestors: Vec<&'static str>,
     /// The files of each ancestor and then its own, by their path in the folder.
     lineage: Vec<Vec<(PathBuf, SourceFile)>>,
 }
@@ -135,6 +137,7 @@ impl Unresolved {
             name: self.name,
             family: self.manifest.family.0,
             processors: processors.map(|&(name, machine)| Processor { name, machine }).collect(),
+            ancestors: lineage[..lineage.len() - 1].iter().map(|folder| folder.name).collect(),
             lineage: lineage.iter().map(|folder| folder.files.clone()).collect(),
         })
     }

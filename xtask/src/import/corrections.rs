@@ -73,11 +73,6 @@ const LATE: [&str; 3] = ["s_sendmsg_rtn", "s_get_barrier_state", "s_barrier_sign
 /// The LDS opcodes that still read M0 now that it no longer bounds their addresses.
 const LDS_WITH_M0: [&str; 5] = ["addtid", "append", "consume", "gws", "ordered"];
 
-/// Whether the assembler's `message` says that the processor lacks an opcode.
-pub fn is_unsupported(message: &str) -> bool {
-    message.contains("instruction not supported") || message.starts_with("invalid instruction")
-}
-
 /// Whether the assembler's `message` is about other fields than the operand that was changed.
 pub fn blames_other_fields(message: &str) -> bool {
     message.contains("op_sel") || message.contains("constant bus")

@@ -84,7 +84,7 @@ pub fn study(
                 .session
                 .probe
                 .assemble(&answer.text.mnemonic)?
-                .is_err_and(|message| corrections::is_unsupported(&message))
+                .is_err_and(|message| crate::probe::is_unsupported(&message))
         {
             continue;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use gfxpatch_isa::WaveSize;
 use regex_lite::Regex;
 use serde::Deserialize;
@@ -23,6 +23,7 @@ pub enum Check {
     Text,
     Unconfirmed,
     Missing,
+    Unnamed,
     Ignored,
 }
 
@@ -32,17 +33,22 @@ struct Entry {
     reason: String,
     checks: Vec<Check>,
     #[serde(default)]
-    on: String,
+    on: Vec<String>,
+    #[serde(default)]
+    not_on: Vec<String>,
     #[serde(default)]
     ours: String,
     #[serde(default)]
     other: String,
+    /// The default samples need not meet it.
+    #[serde(default)]
+    is_rare: bool,
 }
 
 struct Difference {
     entry: Entry,
-    /// For the processor, our text and the other side's answer.
-    patterns: [Regex; 3],
+    /// For our text and the other side's answer.
+    patterns: [Regex; 2],
     seen: bool,
 }
 
@@ -52,6 +58,8 @@ pub struct Differences(Vec<Difference>);
 pub struct Report<'a> {
     differences: &'a mut Differences,
     processor: &'a str,
+    /// The processor's spec folder, and those that it extends.
+    folders: &'a [&'a str],
     instances: usize,
     /// How many of them both assemblers reject.
     illegal: usize,
@@ -61,14 +69,18 @@ pub struct Report<'a> {
 }
 
 impl Differences {
-    pub fn load() -> Result<Self> {
+    pub fn load(folders: &[&str]) -> Result<Self> {
         let text = std::fs::read_to_string(workspace().join(FILE)).context(FILE)?;
         let entries: Vec<Entry> = ron::from_str(&text).context(FILE)?;
         let differences = entries.into_iter().map(|entry| {
             let compile =
                 |pattern: &str| Regex::new(pattern).with_context(|| format!("{FILE}: {pattern}"));
+            let mut named = entry.on.iter().chain(&entry.not_on);
+            if let Some(name) = named.find(|name| !folders.contains(&name.as_str())) {
+                bail!("{FILE}: there is no spec folder `{name}`");
+            }
             Ok(Difference {
-                patterns: [compile(&entry.on)?, compile(&entry.ours)?, compile(&entry.other)?],
+                patterns: [compile(&entry.ours)?, compile(&entry.other)?],
                 entry,
                 seen: false,
             })
@@ -76,10 +88,11 @@ impl Differences {
         differences.collect::<Result<_>>().map(Self)
     }
 
-    pub fn report<'a>(&'a mut self, processor: &'a str) -> Report<'a> {
+    pub fn report<'a>(&'a mut self, processor: &'a str, folders: &'a [&'a str]) -> Report<'a> {
         Report {
             differences: self,
             processor,
+            folders,
             instances: 0,
             illegal: 0,
             listed: 0,
@@ -92,7 +105,7 @@ impl Differences {
         let stale: Vec<_> = self
             .0
             .iter()
-            .filter(|difference| !difference.seen)
+            .filter(|difference| !difference.seen && !difference.entry.is_rare)
             .map(|difference| &*difference.entry.reason)
             .collect();
         ensure!(
@@ -111,14 +124,17 @@ impl Report<'_> {
     }
 
     pub fn add(&mut self, check: Check, ours: &str, words: &[u32], other: &str) {
-        let texts = [self.processor, ours, other];
-        let applies =
-            |difference: &&mut Difference| {
-                difference.entry.checks.contains(&check)
-                    && difference.patterns.iter().zip(texts).rev().all(|(pattern, text)| {
-                        pattern.as_str().is_empty() || pattern.is_match(text)
-                    })
+        let is_inherited = |name: &String| self.folders.contains(&name.as_str());
+        let applies = |difference: &&mut Difference| {
+            let Difference { entry: Entry { checks, on, not_on, .. }, patterns, .. } = difference;
+            let fits = |(pattern, text): (&Regex, &str)| {
+                pattern.as_str().is_empty() || pattern.is_match(text)
             };
+            checks.contains(&check)
+                && (on.is_empty() || on.iter().any(is_inherited))
+                && !not_on.iter().any(is_inherited)
+                && patterns.iter().zip([ours, other]).rev().all(fits)
+        };
         if let Some(difference) = self.differences.0.iter_mut().find(applies) {
             difference.seen = true;
             self.listed += 1;

@@ -15,7 +15,7 @@ use xtask_support::workspace;
 use crate::probe::Probe;
 use differences::Differences;
 
-/// With these, every listed difference occurs. Some are too rare for that to hold with any others.
+/// With these, every listed difference that is not marked as rare occurs.
 const SAMPLES: usize = 32;
 const SEED: u64 = 1;
 
@@ -42,13 +42,22 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let llvm = Llvm::find()?;
-    let mut differences = Differences::load()?;
+    let folders = load()?;
+    let names: Vec<_> = folders.iter().map(|(folder, _)| folder.name).collect();
+    let mut differences = Differences::load(&names)?;
+    let spec_names: Vec<_> = (folders.iter().filter_map(|(_, isa)| *isa))
+        .flat_map(|isa| {
+            let aliases = isa.aliases.iter().map(|(alias, _)| alias.as_str());
+            isa.mnemonics().map(|(_, name)| name).chain(aliases)
+        })
+        .collect();
     let mut unlisted = 0;
-    for (processor, isa) in targets(options.target.as_deref())? {
+    for (processor, folder, isa) in targets(&folders, options.target.as_deref())? {
+        let lineage = [&folder.ancestors[..], &[folder.name]].concat();
         let has_halves = isa.operands.iter().any(|spec| spec.half.exists());
         for (index, &wave) in isa.waves.iter().enumerate() {
             let mut probe = Probe::start(&llvm, processor, wave, has_halves)?;
-            let mut report = differences.report(processor);
+            let mut report = differences.report(processor, &lineage);
             let mut random = random::Random::new(options.seed);
             let (samples, mut witnesses) = (options.samples, Vec::new());
             if !options.limits {
@@ -60,6 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
             if index == 0 && !options.limits {
                 sweep::neighbours(&mut probe, &witnesses, &mut report)?;
                 sweep::opcode_space(&mut probe, isa, wave, &mut report)?;
+                sweep::mnemonics(&mut probe, isa, &spec_names, &mut report)?;
                 if options.store {
                     vectors::store(processor, &witnesses)?;
                 }
@@ -81,19 +91,29 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn targets(wanted: Option<&str>) -> Result<Vec<(&'static str, &'static Isa)>> {
+/// Every spec folder, with its tables if it has a processor.
+fn load() -> Result<Vec<(Folder, Option<&'static Isa>)>> {
     let mut diagnostics = Diagnostics::default();
     let folders = Folder::load_all(&workspace().join(crate::SPEC), &mut diagnostics);
-    let targets = folders.iter().filter_map(|folder| {
+    let with_tables = |folder: Folder| {
+        let lower = |_| gfxpatch_spec::isa::lower(&folder.layers("isa"), &mut diagnostics);
+        let isa = folder.processors.first().and_then(lower);
+        (folder, isa)
+    };
+    let folders: Vec<_> = folders.into_iter().map(with_tables).collect();
+    Ok(diagnostics.into_result(folders)?)
+}
+
+fn targets<'a>(
+    folders: &'a [(Folder, Option<&'static Isa>)],
+    wanted: Option<&str>,
+) -> Result<Vec<(&'static str, &'a Folder, &'static Isa)>> {
+    let targets = folders.iter().filter_map(|(folder, isa)| {
         let is_whole = wanted.is_none_or(|name| name == folder.name);
-        let processor = folder
-            .processors
-            .iter()
-            .find(|processor| is_whole || wanted == Some(processor.name))?;
-        Some((processor.name, gfxpatch_spec::isa::lower(&folder.layers("isa"), &mut diagnostics)?))
+        let mut names = folder.processors.iter().map(|processor| processor.name);
+        Some((names.find(|&name| is_whole || wanted == Some(name))?, folder, (*isa)?))
     });
     let targets: Vec<_> = targets.collect();
-    let targets = diagnostics.into_result(targets)?;
     ensure!(
         !targets.is_empty(),
         "the spec has no folder or processor `{}`",

@@ -1,6 +1,6 @@
 //! Looks for opcodes, forms, operands and modifiers that LLVM knows and the spec lacks.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use gfxpatch_isa::table::Code;
@@ -8,7 +8,7 @@ use gfxpatch_isa::{Bit, Instruction, Isa, WaveSize, Words};
 
 use super::differences::{Check, Report};
 use super::padded;
-use crate::probe::{Decoded, Probe};
+use crate::probe::{Decoded, Probe, is_unsupported};
 
 /// The windows of the first dword, as shift and width, that are swept under every prefix of 9
 /// bits. Between them they hold each opcode field.
@@ -40,6 +40,38 @@ pub fn opcode_space(
     });
     let unknown: Vec<_> = words.filter(|&words| isa.decode_words(words, wave).is_none()).collect();
     unknown.chunks(1 << 16).try_for_each(|chunk| compare(probe, isa, wave, chunk, report))
+}
+
+/// Asks LLVM's assembler about each name that any processor has, in LLVM or among `spec_names`.
+///
+/// This finds opcodes that no background above makes valid, and aliases.
+pub fn mnemonics(
+    probe: &mut Probe,
+    isa: &Isa,
+    spec_names: &[&str],
+    report: &mut Report,
+) -> Result<()> {
+    let mut names: BTreeSet<String> = spec_names.iter().map(|&name| name.to_owned()).collect();
+    for internal in probe.internal_names()? {
+        // The mnemonic is some part of the capitals at the start.
+        let mut name = String::new();
+        for word in internal.split('_').take_while(|word| !word.contains(char::is_lowercase)) {
+            name.extend([if name.is_empty() { "" } else { "_" }, &word.to_lowercase()]);
+            names.insert(name.clone());
+        }
+    }
+    let is_known = |name: &str| {
+        let mut stems = isa.encodings.iter().filter_map(|it| name.strip_suffix(it.suffix));
+        stems.any(|stem| isa.opcode(stem).is_some())
+    };
+    names.retain(|name| !is_known(name));
+    let answers = probe.assemble_all(names.iter().map(String::as_str))?;
+    for (name, answer) in names.iter().zip(answers) {
+        if !answer.is_err_and(|message| is_unsupported(&message)) {
+            report.add(Check::Unnamed, "", &[], name);
+        }
+    }
+    Ok(())
 }
 
 /// Changes what each of `witnesses` treats as fixed or ignored, and offers it every extension.

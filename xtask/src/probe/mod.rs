@@ -117,6 +117,11 @@ impl Probe {
         Ok(self.descriptions[name].clone())
     }
 
+    /// The internal names of the opcodes of all processors, such as `V_ADD_F32_e32_gfx11`.
+    pub fn internal_names(&mut self) -> Result<Vec<String>> {
+        Ok(items(&self.ask(["n ".to_owned()])?.remove(0)))
+    }
+
     fn ask(&mut self, requests: impl IntoIterator<Item = String>) -> Result<Vec<String>> {
         let (mut requests, mut answers) = (requests.into_iter().peekable(), Vec::new());
         while requests.peek().is_some() {
@@ -150,6 +155,11 @@ impl Drop for Probe {
         // Waiting closes the probe's input, which ends it.
         let _ = self.child.wait();
     }
+}
+
+/// Whether the assembler's `message` says that the processor lacks an opcode.
+pub fn is_unsupported(message: &str) -> bool {
+    message.contains("instruction not supported") || message.starts_with("invalid instruction")
 }
 
 fn columns<const N: usize>(answer: &str) -> Option<[&str; N]> {

@@ -5,6 +5,7 @@
 //   d WORD...   decode: dwords, internal name, text and operands, or 0
 //   a TEXT      assemble: the words, or `!` and the message
 //   i NAME      describe an internal opcode: outputs, reads, writes and operands
+//   n           list the internal opcodes of all processors
 //
 // Tabs separate the columns of an answer, and spaces the items of a column.
 
@@ -197,8 +198,11 @@ int main(int argc, char **argv) {
       probe.decode(request, out);
     else if (line[0] == 'a')
       probe.assemble(request, out);
-    else
+    else if (line[0] == 'i')
       probe.describe(request, out);
+    else
+      for (StringRef name : probe.byName.keys())
+        out << name << ' ';
     std::cout << answer << '\n';
     if (std::cin.rdbuf()->in_avail() <= 0)
       std::cout.flush();
