@@ -3,21 +3,16 @@
 //! It updates code, descriptors, symbols, relocations, notes and headers each on their own, and
 //! appends to some tables. So no byte may be two of these, and each table must be whole.
 
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{SectionIndex, elf};
 
-use super::{CodeObject, Descriptor, Header, LE, Section, has_flag, stored_size};
+use super::{
+    CodeObject, Descriptor, Header, LE, Section, are_apart, has_flag, stored_part, stored_size,
+};
 use crate::Error;
 
 fn require(holds: bool, fault: &str) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Malformed(fault.into())) }
-}
-
-/// Whether no two of these starts and sizes share a byte.
-pub fn are_apart(parts: impl Iterator<Item = (u64, u64)>) -> bool {
-    let mut parts: Vec<_> = parts.filter(|&(_, size)| size > 0).collect();
-    parts.sort_unstable();
-    parts.is_sorted_by(|a, b| a.0.saturating_add(a.1) <= b.0)
 }
 
 impl CodeObject<'_> {
@@ -27,9 +22,9 @@ impl CodeObject<'_> {
             (self.header.e_phoff(LE), size_of_val(self.segments) as u64),
             (self.header.e_shoff(LE), (self.sections.len() * size_of::<Section>()) as u64),
         ];
-        let contents = self.sections.iter().map(|it| (it.sh_offset(LE), stored_size(it)));
+        let contents = self.sections.iter().map(stored_part);
         require(are_apart(contents.chain(headers)), "its headers overlap its other parts")?;
-        let loads = self.loaded_segments().map(|it| (it.p_offset.get(LE), it.p_filesz.get(LE)));
+        let loads = self.loaded_segments().map(|it| it.file_range(LE));
         require(are_apart(loads), "two segments load the same bytes")?;
         let first = self.sections.iter().next().map(|it| it.sh_type(LE));
         require(first == Some(elf::SHT_NULL), "its first section header is not the null one")?;
@@ -85,15 +80,10 @@ impl CodeObject<'_> {
     }
 
     fn check_descriptors(&self) -> Result<(), Error> {
-        let mut places: Vec<_> =
-            self.descriptors.iter().map(|it| (it.offset, it.address)).collect();
+        let mut places = Vec::from_iter(self.descriptors.iter().map(|it| (it.offset, it.address)));
         places.dedup();
         let is_loaded = |&(offset, address): &(usize, u64)| {
-            let first = self.loaded_segments().find_map(|load| {
-                let inside = address.checked_sub(load.p_vaddr.get(LE))?;
-                let rest = load.p_filesz.get(LE).checked_sub(inside).filter(|&rest| rest > 0)?;
-                Some((load.p_offset.get(LE).wrapping_add(inside), rest))
-            });
+            let first = self.loaded_from(address).next();
             first.is_some_and(|(at, rest)| at == offset as u64 && rest >= Descriptor::SIZE as u64)
         };
         require(places.iter().all(is_loaded), "a descriptor is not loaded at its address")?;
@@ -103,11 +93,7 @@ impl CodeObject<'_> {
                 || !has_flag(it, elf::SHF_ALLOC)
                 || self.serves_tools(it)
         };
-        let others = self.sections.iter().filter(is_other);
-        let others = others.map(|it| (it.sh_offset(LE), stored_size(it)));
-        require(
-            are_apart(places.chain(others)),
-            "a descriptor overlaps another, or is no loaded data",
-        )
+        let parts = places.chain(self.sections.iter().filter(is_other).map(stored_part));
+        require(are_apart(parts), "a descriptor overlaps another, or is no loaded data")
     }
 }

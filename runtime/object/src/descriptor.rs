@@ -8,8 +8,8 @@ use super::{CodeObject, LE, section_of};
 use crate::Error;
 
 const SIZE: usize = 64;
-/// The distance from the descriptor to the kernel's first instruction.
-const ENTRY_OFFSET: std::ops::Range<usize> = 16..24;
+/// The quadword that holds the distance from the descriptor to the kernel's first instruction.
+const ENTRY_OFFSET: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
@@ -32,25 +32,23 @@ impl<'a> Descriptor<'a> {
         let mut found = Vec::new();
         for table in &object.symbol_tables {
             // The tables mostly repeat each other, and names are long.
-            let mut known: Vec<_> =
-                found.iter().map(|descriptor: &Self| descriptor.address).collect();
+            let mut known = Vec::from_iter(found.iter().map(|it: &Self| it.address));
             known.sort_unstable();
             for symbol in table.iter().filter(|symbol| symbol.st_type() != elf::STT_FUNC) {
-                let is_new = known.binary_search(&symbol.st_value.get(LE)).is_err();
+                let address = symbol.st_value.get(LE);
+                let is_new = known.binary_search(&address).is_err();
                 let Some(section) = section_of(symbol).filter(|_| is_new) else { continue };
                 let name = table.symbol_name(LE, symbol)?;
                 if !name.ends_with(Self::SUFFIX) {
                     continue;
                 }
-                let (section, address) =
-                    (object.sections.section(section)?, symbol.st_value.get(LE));
+                let section = object.sections.section(section)?;
                 let data = section.data(LE, object.bytes)?;
                 let start = usize::try_from(address.wrapping_sub(section.sh_addr(LE))).ok();
                 let Some(bytes) = start.and_then(|start| data.get(start..)?.first_chunk()) else {
                     let name = String::from_utf8_lossy(name);
-                    return Err(Error::Malformed(format!(
-                        "the descriptor {name:?} lies outside its section"
-                    )));
+                    let fault = format!("the descriptor {name:?} lies outside its section");
+                    return Err(Error::Malformed(fault));
                 };
                 let offset = object.range_of(bytes).start;
                 found.push(Self { address, name, offset, bytes: *bytes });
@@ -62,13 +60,11 @@ impl<'a> Descriptor<'a> {
     }
 
     pub fn entry(&self) -> u64 {
-        let mut offset = [0; 8];
-        offset.copy_from_slice(&self.bytes[ENTRY_OFFSET]);
-        self.address.wrapping_add(u64::from_le_bytes(offset))
+        self.address.wrapping_add(u64::from_le_bytes(self.bytes.as_chunks().0[ENTRY_OFFSET]))
     }
 
     pub fn set_entry(&mut self, entry: u64) {
-        self.bytes[ENTRY_OFFSET].copy_from_slice(&entry.wrapping_sub(self.address).to_le_bytes());
+        self.bytes.as_chunks_mut().0[ENTRY_OFFSET] = entry.wrapping_sub(self.address).to_le_bytes();
     }
 
     pub fn get(&self, field: Bits) -> u32 {

@@ -1,9 +1,11 @@
 //! Tells a whole code object from a cut one, and from other kinds of file.
 
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, ProgramHeader};
 use object::{elf, pod};
 
-use super::{Header, LE, Section, Segment, has_sane_section_names, magic, stored_size};
+use super::{
+    Header, LE, Section, Segment, file_end, has_sane_section_names, magic, stored_part, stored_size,
+};
 use crate::Error;
 
 /// `ELFOSABI_AMDGPU_HSA`.
@@ -89,11 +91,8 @@ pub fn described_length(bytes: &[u8]) -> Result<u64, Error> {
         (header.e_shoff(LE), size_of_val(sections) as u64),
         (header.e_phoff(LE), size_of_val(segments) as u64),
     ];
-    let sections = sections.iter().map(|section| (section.sh_offset(LE), stored_size(section)));
-    let segments = segments.iter().map(|part| (part.p_offset.get(LE), part.p_filesz.get(LE)));
-    let parts = sections.chain(segments).chain(tables).filter(|&(_, size)| size > 0);
-    let ends = parts.map(|(offset, size)| offset.saturating_add(size));
-    Ok(ends.fold(size_of::<Header>() as u64, u64::max))
+    let segments = segments.iter().map(|segment| segment.file_range(LE));
+    Ok(file_end(sections.iter().map(stored_part).chain(segments).chain(tables)))
 }
 
 fn check_extents(header: &Header, bytes: &[u8]) -> Result<(), Error> {

@@ -16,7 +16,6 @@ mod names;
 
 use std::ops::Range;
 
-pub use consistency::are_apart;
 pub use descriptor::Descriptor;
 pub use error::{Error, Mismatch, Refusal};
 pub use identify::{HOST_SECTIONS, OBJECT_START, described_length, machine_number};
@@ -69,24 +68,17 @@ pub struct CodeSection<'a> {
 /// A relocation that the loader applies.
 pub struct Relocation<'a> {
     pub entry: &'a Rela,
-    /// What the addend counts from.
-    pub base: Base<'a>,
-}
-
-pub enum Base<'a> {
-    LoadAddress,
-    Symbol(&'a Symbol),
-    /// A symbol of another object, or an absolute one.
-    Elsewhere,
+    /// The symbol from which the addend counts, if it lies in a section of this object.
+    pub symbol: Option<&'a Symbol>,
 }
 
 impl Relocation<'_> {
     /// The address in this object that it stores.
     pub fn target(&self) -> Option<u64> {
-        let base = match self.base {
-            Base::LoadAddress => 0,
-            Base::Symbol(symbol) => symbol.st_value.get(LE),
-            Base::Elsewhere => return None,
+        let base = match self.symbol {
+            Some(symbol) => symbol.st_value.get(LE),
+            None if self.entry.r_type(LE, false).0 == RELATIVE => 0,
+            None => return None,
         };
         Some(base.wrapping_add_signed(self.entry.r_addend.get(LE)))
     }
@@ -146,6 +138,15 @@ impl<'a> CodeObject<'a> {
         self.segments.iter().filter(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
     }
 
+    /// For each segment that loads `address`, its offset in the file and how much is loaded from there on.
+    fn loaded_from(&self, address: u64) -> impl Iterator<Item = (u64, u64)> {
+        self.loaded_segments().filter_map(move |load| {
+            let inside = address.checked_sub(load.p_vaddr.get(LE))?;
+            let rest = load.p_filesz.get(LE).checked_sub(inside).filter(|&rest| rest > 0)?;
+            Some((load.p_offset.get(LE).wrapping_add(inside), rest))
+        })
+    }
+
     /// The sections that hold instructions.
     pub fn code_sections(&self) -> impl Iterator<Item = (SectionIndex, &'a Section)> + use<'a> {
         self.sections.enumerate().filter(|(_, section)| {
@@ -161,11 +162,10 @@ impl<'a> CodeObject<'a> {
             all.push(CodeSection { index, header, start, bytes });
         }
         all.sort_by_key(|section| section.start);
-        match all.windows(2).any(|pair| pair[0].start + pair[0].bytes.len() as u64 > pair[1].start)
-        {
-            true => Err(Error::Malformed("two executable sections share addresses".into())),
-            false => Ok(all),
+        if !are_apart(all.iter().map(|section| (section.start, section.bytes.len() as u64))) {
+            return Err(Error::Malformed("two executable sections share addresses".into()));
         }
+        Ok(all)
     }
 
     /// The loader copies segments but finds symbols through sections, and we patch through
@@ -174,13 +174,9 @@ impl<'a> CodeObject<'a> {
         let malformed = |section, fault| {
             Error::Malformed(format!("section {:?} {fault}", self.section_name(section)))
         };
-        let too_high = |start: u64, size| start.saturating_add(size) > ADDRESS_LIMIT;
-        if self.loaded_segments().any(|load| too_high(load.p_vaddr.get(LE), load.p_memsz.get(LE)))
-            || self
-                .sections
-                .iter()
-                .any(|section| too_high(section.sh_addr(LE), section.sh_size(LE)))
-        {
+        let loads = self.loaded_segments().map(|it| (it.p_vaddr.get(LE), it.p_memsz.get(LE)));
+        let sections = self.sections.iter().map(|it| (it.sh_addr(LE), it.sh_size(LE)));
+        if loads.chain(sections).any(|(start, size)| start.saturating_add(size) > ADDRESS_LIMIT) {
             return Err(Error::Unsupported("it has addresses above 1 TiB".into()));
         }
         let mut stored: Vec<_> = self.sections.iter().filter(|s| stored_size(s) > 0).collect();
@@ -191,13 +187,9 @@ impl<'a> CodeObject<'a> {
             }
         }
         for (_, section) in self.code_sections() {
-            let maps = |segment: &Segment| {
-                section.sh_addr(LE).checked_sub(segment.p_vaddr.get(LE)).is_some_and(|inside| {
-                    segment.p_offset.get(LE).checked_add(inside) == Some(section.sh_offset(LE))
-                        && inside + section.sh_size(LE) <= segment.p_filesz.get(LE)
-                })
-            };
-            if !self.loaded_segments().any(maps) {
+            let (offset, size) = stored_part(section);
+            if !self.loaded_from(section.sh_addr(LE)).any(|(at, rest)| at == offset && rest >= size)
+            {
                 return Err(malformed(section, "is not loaded at the address that it states"));
             }
         }
@@ -210,13 +202,10 @@ impl<'a> CodeObject<'a> {
             let Some((entries, link)) = section.rela(LE, self.bytes)? else { continue };
             let table = self.symbol_tables.iter().find(|table| table.section() == link);
             for entry in entries {
-                let index = entry.r_sym(LE, false) as usize;
-                let base = match table.and_then(|table| table.symbols().get(index)) {
-                    _ if entry.r_type(LE, false).0 == RELATIVE => Base::LoadAddress,
-                    Some(symbol) if section_of(symbol).is_some() => Base::Symbol(symbol),
-                    _ => Base::Elsewhere,
-                };
-                relocations.push(Relocation { entry, base });
+                let (kind, index) = (entry.r_type(LE, false).0, entry.r_sym(LE, false) as usize);
+                let symbol = table.and_then(|table| table.symbols().get(index));
+                let symbol = symbol.filter(|it| kind != RELATIVE && section_of(it).is_some());
+                relocations.push(Relocation { entry, symbol });
             }
         }
         Ok(relocations)
@@ -229,10 +218,27 @@ pub fn has_flag(section: &Section, flag: elf::SectionFlags) -> bool {
 
 /// How many bytes of the file a section takes.
 pub fn stored_size(section: &Section) -> u64 {
-    section
-        .file_range(LE)
-        .filter(|_| section.sh_type(LE) != elf::SHT_NULL)
-        .map_or(0, |(_, size)| size)
+    let has_bytes = !matches!(section.sh_type(LE), elf::SHT_NULL | elf::SHT_NOBITS);
+    if has_bytes { section.sh_size(LE) } else { 0 }
+}
+
+/// The offset and the size of those bytes.
+pub fn stored_part(section: &Section) -> (u64, u64) {
+    (section.sh_offset(LE), stored_size(section))
+}
+
+/// Whether no two of these starts and sizes share a byte.
+pub fn are_apart(parts: impl Iterator<Item = (u64, u64)>) -> bool {
+    let mut parts: Vec<_> = parts.filter(|&(_, size)| size > 0).collect();
+    parts.sort_unstable();
+    parts.is_sorted_by(|a, b| a.0.saturating_add(a.1) <= b.0)
+}
+
+/// Where a file ends that holds an ELF header, and parts with these offsets and sizes.
+pub fn file_end(parts: impl Iterator<Item = (u64, u64)>) -> u64 {
+    let ends =
+        parts.filter(|&(_, size)| size > 0).map(|(offset, size)| offset.saturating_add(size));
+    ends.fold(size_of::<Header>() as u64, u64::max)
 }
 
 /// The section in which a symbol is defined.

@@ -7,6 +7,7 @@ use gfxpatch_isa::{Instruction, Isa, WaveSize};
 use gfxpatch_object::CodeObject;
 use gfxpatch_targets::machine::WORD;
 
+use super::outline::kernel_name;
 use super::{Descriptor, Symbol, SymbolKind};
 use crate::ir::{Kind, Start, relative_target, within};
 use crate::{Error, Target};
@@ -58,14 +59,14 @@ impl<'a> Function<'a> {
             if let Some(next) = starts.get(index + 1).filter(|next| next.text == start.text) {
                 bytes = &bytes[..(next.address - address) as usize];
             }
+            let own = start.descriptor.and_then(|index| file.descriptors.get(index as usize));
             let descriptor =
-                |index| file.descriptors.get(index).map(|&it| Descriptor::new(it, target));
-            let own = start.descriptor.and_then(|index| descriptor(index as usize));
+                own.or(file.descriptors.first()).map(|&raw| Descriptor { raw, target });
             let mut named = symbols[within(symbols, address..address + 1, |it| it.address)].iter();
             let symbol = named.find(|it| {
                 it.section == section.index.0 && (it.is_global || it.kind != SymbolKind::Label)
             });
-            let name = symbol.map(|it| it.name.clone()).or(own.map(|it| it.kernel_name()));
+            let name = symbol.map(|it| it.name.clone()).or(own.map(kernel_name));
             let stated = Some(start.declared_end - address)
                 .filter(|size| (1..bytes.len() as u64).contains(size));
             Self {
@@ -78,7 +79,7 @@ impl<'a> Function<'a> {
                 },
                 address,
                 size: stated.unwrap_or(bytes.len() as u64),
-                wave: own.or(descriptor(0)).map_or(target.default_wave(), |it| it.wave()),
+                wave: descriptor.map_or(target.default_wave(), |it| it.wave()),
                 bytes,
                 isa: target.isa(),
             }
@@ -108,8 +109,9 @@ impl<'a> Function<'a> {
 
     /// The instructions of its extent.
     pub fn instructions_and_padding(&self) -> Instructions<'a> {
-        let all = Instructions::new(self.isa, self.wave, self.bytes, self.address);
-        Instructions { is_data: self.kind == FunctionKind::Data, ..all }
+        let Self { isa, wave, address, bytes, kind, .. } = *self;
+        let (end, is_data) = (self.extent().end, kind == FunctionKind::Data);
+        Instructions { isa, wave, rest: bytes, address, end, is_data }
     }
 }
 
@@ -149,11 +151,7 @@ pub struct Instructions<'a> {
     is_data: bool,
 }
 
-impl<'a> Instructions<'a> {
-    pub(crate) fn new(isa: &'static Isa, wave: WaveSize, code: &'a [u8], address: u64) -> Self {
-        Self { isa, wave, rest: code, address, end: address + code.len() as u64, is_data: false }
-    }
-
+impl Instructions<'_> {
     /// Passes over some bytes without decoding them.
     #[inline]
     pub fn skip_bytes(&mut self, count: usize) {

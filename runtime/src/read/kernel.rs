@@ -6,25 +6,17 @@ use gfxpatch_isa::{Bits, WaveSize};
 use gfxpatch_object::{self as object, metadata as keys};
 use gfxpatch_targets::machine::DescriptorFields;
 
-use super::{KernelOutline, Metadata, Object};
-use crate::{Error, Target};
+use super::Metadata;
+use crate::Target;
 
 /// The 64 bytes from which the hardware starts a kernel, with the names that the spec gives them.
 #[derive(Clone, Copy)]
 pub struct Descriptor<'a> {
-    raw: object::Descriptor<'a>,
-    target: &'static Target,
+    pub(super) raw: object::Descriptor<'a>,
+    pub(super) target: &'static Target,
 }
 
-impl<'a> Descriptor<'a> {
-    pub(super) fn new(raw: object::Descriptor<'a>, target: &'static Target) -> Self {
-        Self { raw, target }
-    }
-
-    pub(super) fn kernel_name(&self) -> Cow<'a, str> {
-        super::outline::kernel_name(&self.raw)
-    }
-
+impl Descriptor<'_> {
     fn role(&self, pick: impl Fn(&DescriptorFields) -> Option<Bits>) -> Option<u32> {
         Some(self.raw.get(pick(self.target.descriptor.roles.as_ref()?)?))
     }
@@ -86,7 +78,7 @@ impl<'a> Descriptor<'a> {
 pub struct Kernel<'a> {
     /// Its descriptor's symbol, without `.kd`.
     pub name: Cow<'a, str>,
-    /// Its first instruction, for [`Object::function_at`].
+    /// Its first instruction, for [`Object::function_at`](super::Object::function_at).
     pub entry: u64,
     /// What the hardware reads.
     pub descriptor: Descriptor<'a>,
@@ -149,17 +141,6 @@ pub enum Limit {
 }
 
 impl<'a> Kernel<'a> {
-    pub(super) fn find_all(object: &Object<'a>) -> Result<Vec<Self>, Error> {
-        let kernel = |(KernelOutline { name, entry, metadata }, &raw)| Self {
-            name,
-            entry,
-            descriptor: Descriptor::new(raw, object.target),
-            metadata,
-        };
-        let outlines = KernelOutline::find_all(&object.file)?.into_iter();
-        Ok(outlines.zip(&object.file.descriptors).map(kernel).collect())
-    }
-
     /// A number of its metadata, by a key such as `.sgpr_spill_count`.
     pub fn number(&self, key: &str) -> Option<u64> {
         self.metadata?.get(key)?.integer()
@@ -176,9 +157,8 @@ impl<'a> Kernel<'a> {
         let descriptor = &self.descriptor;
         let unit = descriptor.target.compute_unit.as_ref()?;
         let file = unit.vgpr_file(descriptor.wave());
-        let by_scalars = unit
-            .sgprs
-            .and_then(|pool| u64::from(pool).checked_div(self.number(keys::SCALAR_COUNT)?));
+        let scalars = || self.number(keys::SCALAR_COUNT);
+        let by_scalars = unit.sgprs.and_then(|pool| u64::from(pool).checked_div(scalars()?));
         let by_shared = unit.shared_bytes.checked_div(descriptor.shared_bytes()?).map(|groups| {
             let size = self.number(keys::WORKGROUP_SIZE).unwrap_or(keys::LARGEST_WORKGROUP);
             let waves = size.div_ceil((file.lanes_per_round / unit.simds).into());
@@ -190,9 +170,9 @@ impl<'a> Kernel<'a> {
             (by_scalars, Limit::ScalarRegisters),
             (by_shared, Limit::SharedMemory),
         ];
-        let bounds = bounds
-            .into_iter()
-            .filter_map(|(waves, limit)| Some(Occupancy { waves: waves?.try_into().ok()?, limit }));
-        bounds.min()
+        let bound = |(waves, limit): (Option<u64>, _)| {
+            Some(Occupancy { waves: waves?.try_into().ok()?, limit })
+        };
+        bounds.into_iter().filter_map(bound).min()
     }
 }

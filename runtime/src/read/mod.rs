@@ -87,13 +87,22 @@ impl<'a> Object<'a> {
 
     /// One per descriptor symbol, in the order of their entries. This walks the metadata.
     pub fn kernels(&self) -> Result<Vec<Kernel<'a>>, Error> {
-        Kernel::find_all(self)
+        let outlines = KernelOutline::find_all(&self.file)?.into_iter();
+        let kernel = |(KernelOutline { name, entry, metadata }, &raw)| {
+            let descriptor = Descriptor { raw, target: self.target };
+            Kernel { name, entry, descriptor, metadata }
+        };
+        Ok(outlines.zip(&self.file.descriptors).map(kernel).collect())
     }
 
     /// The map in each metadata note. Compilers write one, and a linker may gather several.
     pub fn metadata(&self) -> Result<Vec<Metadata<'a>>, Error> {
-        Metadata::notes(&self.file)
+        metadata_of(&self.file)
     }
+}
+
+fn metadata_of<'a>(file: &CodeObject<'a>) -> Result<Vec<Metadata<'a>>, Error> {
+    gfxpatch_object::metadata::notes(file)?.into_iter().map(Metadata::parse).collect()
 }
 
 fn version_of(file: &CodeObject) -> u8 {

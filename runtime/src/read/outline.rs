@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use gfxpatch_object::{CodeObject, Descriptor, metadata as keys};
 
-use super::{Metadata, Symbol};
+use super::{Metadata, Symbol, metadata_of};
 use crate::Error;
 
 /// The symbols and metadata of a linked code object for any GPU, known or not.
@@ -45,7 +45,7 @@ impl<'a> KernelOutline<'a> {
     pub(super) fn find_all(file: &CodeObject<'a>) -> Result<Vec<Self>, Error> {
         // Names can repeat, and then pair up in order.
         let mut entries: HashMap<_, VecDeque<_>> = HashMap::new();
-        let lists = Metadata::notes(file)?.into_iter().filter_map(|note| note.get(keys::KERNELS));
+        let lists = metadata_of(file)?.into_iter().filter_map(|note| note.get(keys::KERNELS));
         for entry in lists.flat_map(Metadata::items) {
             let symbol = entry.get(keys::SYMBOL).and_then(Metadata::text).unwrap_or_default();
             entries.entry(symbol.as_bytes()).or_default().push_back(entry);

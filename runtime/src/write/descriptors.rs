@@ -26,26 +26,19 @@ impl<'a> Writer<'a> {
     /// Sets the entry and the prefetch size. True if that size changes because a rule asks for it.
     fn follow_code(&self, kernel: &Function, descriptor: &mut Descriptor) -> bool {
         let (machine, end) = (self.program.machine, kernel.end.max(kernel.declared_end));
-        let entry_thunk =
-            self.layout.entry_thunk(kernel.start).map(|it| (it.start, it.end - it.start));
-        let (entry, size) = entry_thunk.unwrap_or_else(|| self.moved(kernel.start, end));
+        let thunk = self.layout.entry_thunk(kernel.start).map(|it| (it.start, it.end - it.start));
+        let (entry, size) = thunk.unwrap_or_else(|| self.moved(kernel.start, end));
         descriptor.set_entry(entry);
         let is_asked = self.changes.fit_prefetch.binary_search(&kernel.start).is_ok();
         let resized = size != end - kernel.start;
-        let Some(field) = machine
-            .descriptor
-            .prefetch_lines
-            .filter(|_| is_asked || resized || entry != kernel.start)
-        else {
+        let is_stale = is_asked || resized || entry != kernel.start;
+        let Some(field) = machine.descriptor.prefetch_lines.filter(|_| is_stale) else {
             return false;
         };
         let stated = descriptor.get(field);
         // An author who wrote 0 turned prefetching off.
-        let lines = if is_asked || resized && stated != 0 {
-            size.div_ceil(machine.line)
-        } else {
-            stated.into()
-        };
+        let is_exact = is_asked || resized && stated != 0;
+        let lines = if is_exact { size.div_ceil(machine.line) } else { stated.into() };
         let loaded = self.section_at(entry).1.saturating_sub(entry) / machine.line;
         descriptor.set_saturating(field, lines.min(loaded));
         is_asked && descriptor.get(field) != stated
@@ -57,16 +50,12 @@ impl<'a> Writer<'a> {
         demand: Demand,
         descriptor: &mut Descriptor,
     ) -> Option<Growth> {
-        let (fields, file) =
-            (&self.program.machine.descriptor, self.program.machine.vgpr_file(kernel.wave));
-        let (old_vgprs, old_private) = (
-            file.allocated(descriptor.get(fields.vector_blocks)),
-            descriptor.get(fields.private_size),
-        );
-        let (vgprs, private) = (
-            old_vgprs.max(demand.vgprs.next_multiple_of(file.granule)),
-            old_private.max(demand.private),
-        );
+        let fields = &self.program.machine.descriptor;
+        let file = self.program.machine.vgpr_file(kernel.wave);
+        let old_vgprs = file.allocated(descriptor.get(fields.vector_blocks));
+        let vgprs = old_vgprs.max(demand.vgprs.next_multiple_of(file.granule));
+        let old_private = descriptor.get(fields.private_size);
+        let private = old_private.max(demand.private);
         descriptor.set_saturating(fields.vector_blocks, (vgprs / file.granule - 1).into());
         descriptor.set_saturating(fields.private_size, private.into());
         if demand.private > 0 {

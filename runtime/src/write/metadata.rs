@@ -4,12 +4,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use gfxpatch_object::metadata::{
-    PRIVATE_SIZE, SCALAR_COUNT, SYMBOL, VECTOR_COUNT, for_each_kernel,
-};
+use gfxpatch_object::metadata::{self as keys, for_each_kernel};
 use gfxpatch_object::{CodeObject, Image, LE, Metadata, Section};
+use object::elf;
 use object::read::elf::SectionHeader;
-use object::{elf, pod};
 
 use super::Writer;
 use super::tail::Tail;
@@ -19,11 +17,11 @@ use crate::ir::Demand;
 /// The place of a value in the file, and its new encoding.
 pub type NewValue = (Range<usize>, Rc<[u8]>);
 
-fn encoded(
-    write: impl FnOnce(&mut Vec<u8>) -> Result<(), rmp::encode::ValueWriteError>,
-) -> Rc<[u8]> {
+/// Writing to memory does not fail.
+fn encoded<R>(write: impl FnOnce(&mut Vec<u8>) -> R) -> Rc<[u8]> {
     let mut bytes = Vec::new();
-    write(&mut bytes).map_or(Rc::default(), |()| bytes.into())
+    write(&mut bytes);
+    bytes.into()
 }
 
 impl Writer<'_> {
@@ -55,15 +53,14 @@ impl Writer<'_> {
                 demand.raise(by_name.entry(descriptor.name).or_default());
             }
         }
-        let keys = [SYMBOL, SCALAR_COUNT, VECTOR_COUNT, PRIVATE_SIZE];
+        let keys = [keys::SYMBOL, keys::SCALAR_COUNT, keys::VECTOR_COUNT, keys::PRIVATE_SIZE];
         for_each_kernel(object, keys, |[symbol, counts @ ..]| {
             let demand = symbol.and_then(Metadata::bytes).and_then(|name| by_name.get(name));
             let Demand { sgprs, vgprs, private } = demand.copied().unwrap_or_default();
-            for (value, needed) in
-                counts.into_iter().zip([sgprs.into(), vgprs.into(), private.into()])
-            {
+            let needs = [sgprs.into(), vgprs.into(), private.into()];
+            for (value, needed) in counts.into_iter().zip(needs) {
                 let low = value.filter(|it| it.integer().is_some_and(|stated| stated < needed));
-                let new = || encoded(|bytes| rmp::encode::write_uint(bytes, needed).map(drop));
+                let new = || encoded(|bytes| rmp::encode::write_uint(bytes, needed));
                 values.extend(low.map(|old| (object.range_of(old.0), new())));
             }
             Ok(())
@@ -82,10 +79,11 @@ pub fn write(
         values.into_iter().for_each(|(old, new)| file.overwrite(old.start, &new));
         return Ok(());
     }
-    let notes =
-        object.sections.enumerate().filter(|(_, section)| section.sh_type(LE) == elf::SHT_NOTE);
-    let notes = notes.map(|(index, section)| Ok((index, spliced(object, section, &values)?)));
-    tail.replace_notes(notes.collect::<Result<_, Error>>()?, file);
+    for (index, section) in object.sections.enumerate() {
+        if section.sh_type(LE) == elf::SHT_NOTE {
+            tail.replace_note(index, spliced(object, section, &values)?, file);
+        }
+    }
     Ok(())
 }
 
@@ -101,12 +99,8 @@ fn spliced(object: &CodeObject, section: &Section, values: &[NewValue]) -> Resul
             old.start = place.end;
         }
         payload.extend(&object.bytes[old]);
-        let header = elf::NoteHeader64 {
-            n_namesz: object::U32::new(LE, note.n_namesz(LE)),
-            n_descsz: object::U32::new(LE, payload.len() as u32),
-            n_type: object::U32::new(LE, note.n_type(LE)),
-        };
-        content.extend(pod::bytes_of(&header));
+        let header = [note.n_namesz(LE), payload.len() as u32, note.n_type(LE).0];
+        content.extend(header.into_iter().flat_map(u32::to_le_bytes));
         for part in [note.name_bytes(), &payload] {
             content.extend(part);
             content.resize(content.len().next_multiple_of(alignment), 0);

@@ -1,6 +1,6 @@
 //! Updates symbols and relocations after code has moved.
 
-use gfxpatch_object::{Base, Image, LE, Relocation, Symbol, SymbolTable, section_of};
+use gfxpatch_object::{Image, LE, Relocation, Symbol, SymbolTable, section_of};
 use object::read::elf::SectionHeader;
 use object::{U16, U32, U64, elf, pod};
 
@@ -10,7 +10,7 @@ use crate::Error;
 use crate::ir::values_of;
 
 /// Names the body of a device function whose own symbol stays on a jump.
-const MOVED_SUFFIX: &[u8] = b".moved";
+const MOVED_SUFFIX: &[u8] = b".moved\0";
 
 impl Writer<'_> {
     pub(super) fn relocations(&self, file: &mut Image) -> Result<(), Error> {
@@ -22,10 +22,7 @@ impl Writer<'_> {
                 entry.r_offset.set(LE, self.layout.start(place));
             }
             if let Some(target) = relocation.target() {
-                let base = match relocation.base {
-                    Base::Symbol(symbol) => self.update(symbol).st_value.get(LE),
-                    _ => 0,
-                };
+                let base = relocation.symbol.map_or(0, |it| self.update(it).st_value.get(LE));
                 entry.r_addend.set(LE, self.layout.pointer(target).wrapping_sub(base) as i64);
             }
             entry
@@ -115,19 +112,17 @@ impl Writer<'_> {
             Some((function, self.follow(symbol, function)))
         });
         let mut is_named = vec![false; self.program.functions.len()];
-        let firsts = bodies.into_iter().flatten();
-        let firsts =
-            firsts.filter(|&(function, _)| !std::mem::replace(&mut is_named[function], true));
-        firsts
-            .map(|(_, symbol)| {
+        let mut symbols = Vec::new();
+        for (function, symbol) in bodies.into_iter().flatten() {
+            if !std::mem::replace(&mut is_named[function], true) {
                 let mut body = Symbol { st_name: U32::new(LE, names.len() as u32), ..symbol };
                 body.set_st_info(elf::STB_LOCAL, elf::STT_FUNC);
                 body.st_other = elf::SymbolOther::default();
-                for part in [table.symbol_name(LE, &symbol)?, MOVED_SUFFIX, b"\0"] {
-                    names.extend_from_slice(part);
-                }
-                Ok(body)
-            })
-            .collect()
+                symbols.push(body);
+                names.extend_from_slice(table.symbol_name(LE, &symbol)?);
+                names.extend_from_slice(MOVED_SUFFIX);
+            }
+        }
+        Ok(symbols)
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gfxpatch_object::{
-    ADDRESS_LIMIT, CodeObject, Descriptor, Header, Image, LE, Section, Segment, has_flag,
-    stored_size,
+    ADDRESS_LIMIT, CodeObject, Descriptor, Header, Image, LE, Section, Segment, file_end, has_flag,
+    stored_part, stored_size,
 };
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{SectionIndex, U32, U64, elf, pod};
 
 use crate::Error;
@@ -35,19 +35,10 @@ pub struct NewSegment {
 impl NewSegment {
     pub fn of(object: &CodeObject) -> Self {
         let mapped = object.sections.iter().filter(|section| has_flag(section, elf::SHF_ALLOC));
-        let sections = mapped.clone().map(|section| (section.sh_offset(LE), stored_size(section)));
-        let segments =
-            object.segments.iter().map(|part| (part.p_offset.get(LE), part.p_filesz.get(LE)));
-        let code = object
-            .code_sections()
-            .map(|(_, section)| (section.sh_offset(LE), stored_size(section)));
-        let headers = [
-            (0, size_of::<Header>() as u64),
-            (object.header.e_phoff(LE), size_of_val(object.segments) as u64),
-        ];
-        let parts =
-            sections.chain(segments).chain(code).chain(headers).filter(|&(_, size)| size > 0);
-        let kept = parts.map(|(offset, size)| offset + size).max().unwrap_or(0);
+        // All code lies in some segment.
+        let segments = object.segments.iter().map(|segment| segment.file_range(LE));
+        let table = (object.header.e_phoff(LE), size_of_val(object.segments) as u64);
+        let kept = file_end(mapped.clone().map(stored_part).chain(segments).chain([table]));
 
         let sections = mapped.map(|section| section.sh_addr(LE) + section.sh_size(LE));
         let segments = object
@@ -59,13 +50,8 @@ impl NewSegment {
         let table_size = (size_of_val(object.segments) + size_of::<Segment>()) as u64;
         let code_offset = (offset + table_size).next_multiple_of(Descriptor::ENTRY_ALIGNMENT);
         let address = free + offset % PAGE;
-        Self {
-            kept: kept as usize,
-            offset,
-            address,
-            code_offset,
-            code_address: address + code_offset - offset,
-        }
+        let code_address = address + code_offset - offset;
+        Self { kept: kept as usize, offset, address, code_offset, code_address }
     }
 
     fn offset_of(&self, address: u64) -> u64 {
@@ -74,17 +60,10 @@ impl NewSegment {
 
     /// `like`, over some addresses of the new segment.
     fn segment(&self, like: Segment, range: Range<u64>) -> Segment {
-        let [offset, address, size] =
-            [self.offset_of(range.start), range.start, range.end - range.start]
-                .map(|number| U64::new(LE, number));
-        Segment {
-            p_offset: offset,
-            p_vaddr: address,
-            p_paddr: address,
-            p_filesz: size,
-            p_memsz: size,
-            ..like
-        }
+        let p_offset = U64::new(LE, self.offset_of(range.start));
+        let (p_vaddr, p_filesz) =
+            (U64::new(LE, range.start), U64::new(LE, range.end - range.start));
+        Segment { p_offset, p_vaddr, p_paddr: p_vaddr, p_filesz, p_memsz: p_filesz, ..like }
     }
 }
 
@@ -118,18 +97,16 @@ impl<'a> Tail<'a> {
         if headers.len().max(object.segments.len()) >= most {
             return Err(Error::Unsupported("it has no room for another section or segment".into()));
         }
-        let (data, segments, replaced) = (Vec::new(), object.segments.to_vec(), BTreeMap::new());
-        let (changes_headers, added) = (false, Vec::new());
         Ok(Self {
             object,
             segment,
             code,
-            data,
-            segments,
+            data: Vec::new(),
+            segments: object.segments.to_vec(),
             headers,
-            changes_headers,
-            replaced,
-            added,
+            changes_headers: false,
+            replaced: BTreeMap::new(),
+            added: Vec::new(),
         })
     }
 
@@ -159,41 +136,29 @@ impl<'a> Tail<'a> {
         }
     }
 
-    /// Gives every note section new content. The loaded ones sit at the front of the first segment
-    /// and cannot grow there, so they move to the new one together.
-    pub fn replace_notes(&mut self, notes: Vec<(SectionIndex, Vec<u8>)>, file: &mut Image) {
-        for (index, content) in notes {
-            if has_flag(&self.headers[index.0], elf::SHF_ALLOC) && !content.is_empty() {
-                self.load_at(self.next_address(index), index, &content, Some(elf::PT_NOTE), file);
-            } else {
-                self.replace(index, content);
-            }
+    /// Gives a note section new content. The loaded ones sit at the front of the first segment and
+    /// cannot grow there, so all of them move to the new one.
+    pub fn replace_note(&mut self, index: SectionIndex, content: Vec<u8>, file: &mut Image) {
+        if has_flag(&self.headers[index.0], elf::SHF_ALLOC) && !content.is_empty() {
+            self.load_at(self.next_address(index), index, &content, Some(elf::PT_NOTE), file);
+        } else {
+            self.replace(index, content);
         }
     }
 
-    /// Where [`Self::replace_loaded`] would put so many bytes: in their old place, if they fit.
+    /// Where so many bytes of a loaded section are to go: in their old place, if they fit.
     pub fn address_for(&self, index: SectionIndex, size: usize) -> u64 {
         let old = &self.headers[index.0];
         if size as u64 <= stored_size(old) { old.sh_addr(LE) } else { self.next_address(index) }
     }
 
-    /// Gives a loaded section new content. Segments of this `kind` follow it.
-    pub fn replace_loaded(
-        &mut self,
-        index: SectionIndex,
-        content: &[u8],
-        kind: Option<elf::ProgramType>,
-        file: &mut Image,
-    ) {
-        self.load_at(self.address_for(index, content.len()), index, content, kind, file);
-    }
-
     fn next_address(&self, index: SectionIndex) -> u64 {
         let alignment = self.headers[index.0].sh_addralign(LE).clamp(1, MOST_ALIGNMENT);
-        (self.code.end + self.data.len() as u64).next_multiple_of(alignment)
+        self.end().next_multiple_of(alignment)
     }
 
-    fn load_at(
+    /// Gives a loaded section new content and this address. Segments of this `kind` follow it.
+    pub fn load_at(
         &mut self,
         address: u64,
         index: SectionIndex,
@@ -224,8 +189,9 @@ impl<'a> Tail<'a> {
         }
     }
 
-    fn has_segment(&self) -> bool {
-        !self.code.is_empty() || !self.data.is_empty()
+    /// The end of the new segment so far.
+    fn end(&self) -> u64 {
+        self.code.end + self.data.len() as u64
     }
 
     /// Completes `file`, which holds the part that is kept. The new code is left blank.
@@ -234,18 +200,18 @@ impl<'a> Tail<'a> {
         let keeps_size = |(&index, content): (&usize, &Vec<u8>)| {
             stored_size(&self.headers[index]) == content.len() as u64
         };
-        let keeps_headers = !self.has_segment() && !self.changes_headers && self.added.is_empty();
+        let has_segment = self.end() > self.code.start;
+        let keeps_headers = !has_segment && !self.changes_headers && self.added.is_empty();
         if keeps_headers && self.replaced.iter().all(keeps_size) {
             file.push(&object.bytes[self.segment.kept..]);
-            for (&index, content) in self.replaced.iter().filter(|(_, content)| !content.is_empty())
-            {
+            for (&index, content) in self.replaced.iter().filter(|it| !it.1.is_empty()) {
                 file.overwrite(self.headers[index].sh_offset(LE) as usize, content);
             }
             return Ok(());
         }
         let mut header = *object.header;
-        if self.has_segment() {
-            if self.code.end + self.data.len() as u64 > ADDRESS_LIMIT {
+        if has_segment {
+            if self.end() > ADDRESS_LIMIT {
                 return Err(Error::Unsupported("it would need addresses above 1 TiB".into()));
             }
             self.add_segment(&mut header, file);
@@ -261,13 +227,17 @@ impl<'a> Tail<'a> {
             self.add_section(name, file.size() as u64, content.len() as u64)?;
             file.push(content);
         }
-        let old_end = self.write_sections(file)?;
+        self.write_sections(file);
         // The loader takes the end of this table for the end of the file, so it comes last.
         file.pad_to(file.size().next_multiple_of(8));
         header.e_shoff.set(LE, file.size() as u64);
         header.e_shnum.set(LE, self.headers.len() as u16);
         file.push(pod::bytes_of_slice(&self.headers).to_vec());
-        file.push(&object.bytes[old_end..]);
+        // Any bytes after all that the old headers describe belong to someone else.
+        let table =
+            (object.header.e_shoff(LE), (object.sections.len() * size_of::<Section>()) as u64);
+        let old_end = file_end(object.sections.iter().map(stored_part).chain([table])) as usize;
+        file.push(&object.bytes[old_end.max(self.segment.kept)..]);
         file.overwrite(0, pod::bytes_of(&header));
         Ok(())
     }
@@ -276,12 +246,8 @@ impl<'a> Tail<'a> {
         let NewSegment { offset, address, .. } = *self.segment;
         let mut segments = self.segments.clone();
         // The loader sizes its allocation by the last loadable segment of the table.
-        if let Some(last) =
-            segments.iter().rposition(|segment| segment.p_type.get(LE) == elf::PT_LOAD)
-        {
-            let mut load = self
-                .segment
-                .segment(segments[last], address..self.code.end + self.data.len() as u64);
+        if let Some(last) = segments.iter().rposition(|it| it.p_type(LE) == elf::PT_LOAD) {
+            let mut load = self.segment.segment(segments[last], address..self.end());
             load.p_flags.set(LE, elf::PF_R | elf::PF_X);
             load.p_align.set(LE, PAGE);
             segments.insert(last + 1, load);
@@ -319,36 +285,26 @@ impl<'a> Tail<'a> {
         Ok(self.header(SectionIndex(self.headers.len() - 1)))
     }
 
-    /// Appends the sections that are replaced or lay after the kept part. Gives the end of all that
-    /// the old headers describe; any bytes after that belong to someone else.
-    fn write_sections(&mut self, file: &mut Image<'a>) -> Result<usize, Error> {
-        let object = self.object;
-        let table_end =
-            object.header.e_shoff(LE) as usize + object.sections.len() * size_of::<Section>();
-        let mut old_end = self.segment.kept.max(table_end);
-        for (index, old) in object.sections.enumerate() {
-            let is_stored = old.file_range(LE).is_some() && old.sh_type(LE) != elf::SHT_NULL;
-            let stored = if stored_size(old) > 0 { old.data(LE, object.bytes)? } else { &[] };
-            let end = old.sh_offset(LE).saturating_add(stored.len() as u64) as usize;
-            if !stored.is_empty() {
-                old_end = old_end.max(end);
-            }
-            let content = match self.replaced.remove(&index.0) {
+    /// Appends the sections that are replaced or lay after the kept part.
+    fn write_sections(&mut self, file: &mut Image<'a>) {
+        let (object, kept) = (self.object, self.segment.kept as u64);
+        for (index, (old, new)) in object.sections.iter().zip(&mut self.headers).enumerate() {
+            let content = match self.replaced.remove(&index) {
                 Some(content) => Cow::Owned(content),
-                None if end <= self.segment.kept => continue,
-                None if is_stored => Cow::Borrowed(stored),
+                None if old.sh_offset(LE) + stored_size(old) <= kept => continue,
                 // It has no bytes, but the loader would take the file to end where it starts.
-                None => {
-                    self.headers[index.0].sh_offset.set(LE, self.segment.kept as u64);
+                None if matches!(old.sh_type(LE), elf::SHT_NULL | elf::SHT_NOBITS) => {
+                    new.sh_offset.set(LE, kept);
                     continue;
                 }
+                // Only an empty one can lie outside the file.
+                None => Cow::Borrowed(old.data(LE, object.bytes).unwrap_or_default()),
             };
             let alignment = old.sh_addralign(LE).clamp(1, MOST_ALIGNMENT) as usize;
             file.pad_to(file.size().next_multiple_of(alignment));
-            self.headers[index.0].sh_offset.set(LE, file.size() as u64);
-            self.headers[index.0].sh_size.set(LE, content.len() as u64);
+            new.sh_offset.set(LE, file.size() as u64);
+            new.sh_size.set(LE, content.len() as u64);
             file.push(content);
         }
-        Ok(old_end)
     }
 }

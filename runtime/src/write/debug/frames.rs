@@ -135,16 +135,12 @@ impl Shape {
         moves: &Moves,
     ) -> Converted {
         let (record, size) = (output.open(self.format), self.address_size);
+        // A loaded section counts back to the common entry.
+        let common = self.base.map_or(self.common_offset, |_| output.len() - self.common_offset);
+        output.fixed(self.format.word_size(), common as u64)?;
         match self.base {
-            Some(base) => {
-                output
-                    .fixed(self.format.word_size(), (output.len() - self.common_offset) as u64)?;
-                output.relative(size, part.new.start, base)?;
-            }
-            None => {
-                output.fixed(self.format.word_size(), self.common_offset as u64)?;
-                output.fixed(size, part.new.start)?;
-            }
+            Some(base) => output.relative(size, part.new.start, base)?,
+            None => output.fixed(size, part.new.start)?,
         }
         output.fixed(size, part.new.end - part.new.start)?;
         output.extend(self.base.map(|_| 0));
@@ -181,28 +177,18 @@ fn skip_block(input: &mut Slice) -> Converted {
     Ok(input.skip(size)?)
 }
 
+#[allow(non_upper_case_globals)]
 fn skip_operands(opcode: DwCfa, input: &mut Slice) -> Converted {
+    use gimli::constants::*;
     let (numbers, has_expression) = match opcode {
-        gimli::DW_CFA_restore | gimli::DW_CFA_remember_state | gimli::DW_CFA_restore_state => {
-            (0, false)
-        }
-        gimli::DW_CFA_offset
-        | gimli::DW_CFA_restore_extended
-        | gimli::DW_CFA_undefined
-        | gimli::DW_CFA_same_value
-        | gimli::DW_CFA_def_cfa_register
-        | gimli::DW_CFA_def_cfa_offset
-        | gimli::DW_CFA_def_cfa_offset_sf
-        | gimli::DW_CFA_GNU_args_size => (1, false),
-        gimli::DW_CFA_offset_extended
-        | gimli::DW_CFA_offset_extended_sf
-        | gimli::DW_CFA_register
-        | gimli::DW_CFA_def_cfa
-        | gimli::DW_CFA_def_cfa_sf
-        | gimli::DW_CFA_val_offset
-        | gimli::DW_CFA_val_offset_sf => (2, false),
-        gimli::DW_CFA_def_cfa_expression => (0, true),
-        gimli::DW_CFA_expression | gimli::DW_CFA_val_expression => (1, true),
+        DW_CFA_restore | DW_CFA_remember_state | DW_CFA_restore_state => (0, false),
+        DW_CFA_offset | DW_CFA_restore_extended | DW_CFA_undefined => (1, false),
+        DW_CFA_same_value | DW_CFA_GNU_args_size => (1, false),
+        DW_CFA_def_cfa_register | DW_CFA_def_cfa_offset | DW_CFA_def_cfa_offset_sf => (1, false),
+        DW_CFA_offset_extended | DW_CFA_offset_extended_sf | DW_CFA_register => (2, false),
+        DW_CFA_def_cfa | DW_CFA_def_cfa_sf | DW_CFA_val_offset | DW_CFA_val_offset_sf => (2, false),
+        DW_CFA_def_cfa_expression => (0, true),
+        DW_CFA_expression | DW_CFA_val_expression => (1, true),
         _ if DEFINE_IN_SPACE.contains(&opcode) => (3, false),
         _ => return Err(Unconvertible),
     };

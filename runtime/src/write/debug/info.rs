@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gimli::{
-    AttributeValue, DebugAbbrev, DebugAbbrevOffset, DebugAddrBase, Dwarf, Reader, SectionId,
-    UnitHeader,
+    AttributeValue, DebugAbbrev, DebugAbbrevOffset, DebugAddrBase, DebugLocListsBase,
+    DebugRngListsBase, Dwarf, Reader, SectionId, UnitHeader,
 };
 
 use super::bytes::{ADDRESS, set};
@@ -24,33 +24,36 @@ const MACROS_NAME_LINES: (u8, usize) = (2, 3);
 
 pub fn convert(sections: &Sections, moves: &Moves, lines: &Offsets) -> Converted<Output> {
     sections.index(SectionId::DebugInfo.name()).ok_or(Unconvertible)?;
-    let dwarf = Dwarf::load(|id| match id {
+    let dwarf = &Dwarf::load(|id| match id {
         SectionId::DebugStr | SectionId::DebugLineStr => Ok(Slice::default()),
         _ => sections.read(id),
     })?;
     let headers = dwarf.units().chain(dwarf.type_units()).collect::<Result<Vec<_>, _>>()?;
     let starts: BTreeSet<_> = headers.iter().map(|header| header.debug_abbrev_offset().0).collect();
-    let (mut tables, mut edited) = (BTreeMap::new(), Edited::new(sections));
+    // All lists are written anew.
+    let lists = [Kind::Ranges, Kind::Locations].map(|kind| [kind.section(4), kind.section(5)]);
+    let output = lists.into_iter().flatten().map(|id| (id, Vec::new())).collect();
+    let mut edited = Edited { sections, output, addresses: BTreeMap::new() };
+    let mut tables = BTreeMap::new();
     for header in &headers {
         let start = header.debug_abbrev_offset().0;
         if let Entry::Vacant(slot) = tables.entry(start) {
             // Tables that overlap would be read many times.
             let mut bytes = sections.read(SectionId::DebugAbbrev)?;
-            starts
-                .range(start.saturating_add(1)..)
-                .take(1)
-                .try_for_each(|&end| bytes.truncate(end))?;
+            if let Some(&end) = starts.range(start.saturating_add(1)..).next() {
+                bytes.truncate(end)?;
+            }
             slot.insert(DebugAbbrev::from(bytes).abbreviations(DebugAbbrevOffset(start))?);
         }
-        let unit = CompilationUnit::read(header, &tables[&start], moves)?;
-        Converter::new(&dwarf, header, &unit, moves, &mut edited)?.run(lines)?;
+        let unit = &CompilationUnit::read(header, &tables[&start], moves)?;
+        let mut lists =
+            |kind, slots| Lists::take(kind, header.encoding(), slots, &mut edited.output);
+        let ranges = lists(Kind::Ranges, unit.ranges.slots);
+        let locations = lists(Kind::Locations, unit.locations.slots);
+        Converter { dwarf, header, unit, moves, edited: &mut edited, ranges, locations }
+            .run(lines)?;
     }
     edited.bytes(SectionId::DebugInfo)?;
-    for (kind, version) in
-        [Kind::Ranges, Kind::Locations].into_iter().flat_map(|kind| [(kind, 4), (kind, 5)])
-    {
-        edited.output.entry(kind.section(version)).or_default();
-    }
     Ok(edited.output)
 }
 
@@ -62,11 +65,7 @@ struct Edited<'a> {
     addresses: BTreeMap<usize, u64>,
 }
 
-impl<'a> Edited<'a> {
-    fn new(sections: &'a Sections<'a>) -> Self {
-        Self { sections, output: Output::new(), addresses: BTreeMap::new() }
-    }
-
+impl Edited<'_> {
     fn bytes(&mut self, id: SectionId) -> Converted<&mut Vec<u8>> {
         Ok(match self.output.entry(id) {
             Entry::Occupied(copy) => copy.into_mut(),
@@ -81,65 +80,25 @@ struct Converter<'c, 'a> {
     unit: &'c CompilationUnit<'c>,
     moves: &'c Moves<'c>,
     edited: &'c mut Edited<'a>,
-    address_table: DebugAddrBase,
-    /// By their kind.
-    lists: [Lists; 2],
-    old_bases: [usize; 2],
+    ranges: Lists,
+    locations: Lists,
 }
 
-impl<'c, 'a> Converter<'c, 'a> {
-    fn new(
-        dwarf: &'c Dwarf<Slice<'a>>,
-        header: &'c UnitHeader<Slice<'a>>,
-        unit: &'c CompilationUnit<'c>,
-        moves: &'c Moves<'c>,
-        edited: &'c mut Edited<'a>,
-    ) -> Converted<Self> {
-        let (mut address_table, mut bases, mut slots) = (DebugAddrBase(0), [None; 2], [0; 2]);
-        for field in &unit.fields {
-            let mut count = |kind: Kind, index: usize| {
-                slots[kind as usize] = index.saturating_add(1).max(slots[kind as usize]);
-            };
-            match field.attribute.value() {
-                AttributeValue::DebugAddrBase(base) => address_table = base,
-                AttributeValue::DebugRngListsBase(base) => {
-                    bases[Kind::Ranges as usize] = Some(base.0)
-                }
-                AttributeValue::DebugLocListsBase(base) => {
-                    bases[Kind::Locations as usize] = Some(base.0)
-                }
-                AttributeValue::DebugRngListsIndex(index) => count(Kind::Ranges, index.0),
-                AttributeValue::DebugLocListsIndex(index) => count(Kind::Locations, index.0),
-                _ => {}
-            }
-        }
-        for (base, slots) in bases.into_iter().zip(slots) {
-            require(base.is_some() || slots == 0)?;
-            moves.spend(slots.saturating_mul(ADDRESS.into()))?;
-        }
-        let lists = [Kind::Ranges, Kind::Locations].map(|kind| {
-            let so_far = edited.output.remove(&kind.section(header.version())).unwrap_or_default();
-            Lists::new(kind, header.encoding(), so_far, slots[kind as usize])
-        });
-        let old_bases = bases.map(Option::unwrap_or_default);
-        Ok(Self { dwarf, header, unit, moves, edited, address_table, lists, old_bases })
-    }
-
+impl Converter<'_, '_> {
     fn run(mut self, lines: &Offsets) -> Converted {
         self.extents()?;
         let base = self.unit.base.map_or(Ok(0), |base| self.address(&base))?;
         self.unit.fields.iter().try_for_each(|field| self.field(field, base, lines))?;
-        for (kind, lists) in [Kind::Ranges, Kind::Locations].into_iter().zip(self.lists) {
-            self.edited.output.insert(kind.section(self.header.version()), lists.finish()?);
-        }
-        Ok(())
+        self.ranges.put_back(&mut self.edited.output)?;
+        self.locations.put_back(&mut self.edited.output)
     }
 
     fn address(&self, field: &Field) -> Converted<u64> {
         match field.attribute.value() {
             AttributeValue::Addr(address) => Ok(address),
             AttributeValue::DebugAddrIndex(index) => {
-                Ok(self.dwarf.debug_addr.get_address(ADDRESS, self.address_table, index)?)
+                let table = DebugAddrBase(self.unit.address_table);
+                Ok(self.dwarf.debug_addr.get_address(ADDRESS, table, index)?)
             }
             _ => Err(Unconvertible),
         }
@@ -148,14 +107,13 @@ impl<'c, 'a> Converter<'c, 'a> {
     fn set(&mut self, field: &Field, value: u64) -> Converted {
         if let AttributeValue::DebugAddrIndex(index) = field.attribute.value() {
             self.address(field)?;
-            let offset = self.address_table.0 + index.0 * usize::from(ADDRESS);
+            let offset = self.unit.address_table + index.0 * usize::from(ADDRESS);
             // The end of one function and the start of the next could share a slot.
             require(*self.edited.addresses.entry(offset).or_insert(value) == value)?;
             return set(self.edited.bytes(SectionId::DebugAddr)?, offset, ADDRESS.into(), value);
         }
-        let is_variable =
-            matches!(field.attribute.form(), gimli::DW_FORM_udata | gimli::DW_FORM_sdata);
-        require(!is_variable)?;
+        // A number of variable length cannot be overwritten.
+        require(!matches!(field.attribute.form(), gimli::DW_FORM_udata | gimli::DW_FORM_sdata))?;
         set(self.edited.bytes(self.header.section())?, field.offset, field.size, value)
     }
 
@@ -197,7 +155,7 @@ impl<'c, 'a> Converter<'c, 'a> {
 
     fn add_ranges(&mut self, ranges: Vec<Range<u64>>, slot: Option<usize>) -> Converted<usize> {
         let entries: Vec<_> = ranges.into_iter().map(|range| (range, &[][..])).collect();
-        self.lists[Kind::Ranges as usize].add(&entries, slot)
+        self.ranges.add(&entries, slot)
     }
 
     /// Gives the unit a table of its own, since others may share the old one.
@@ -218,7 +176,6 @@ impl<'c, 'a> Converter<'c, 'a> {
 
     fn field(&mut self, field: &Field, base: u64, lines: &Offsets) -> Converted {
         let (dwarf, encoding) = (self.dwarf, self.header.encoding());
-        let [ranges, locations] = self.old_bases;
         let new = match field.attribute.value() {
             AttributeValue::Addr(_) | AttributeValue::DebugAddrIndex(_) => {
                 let old = self.address(field)?;
@@ -226,23 +183,20 @@ impl<'c, 'a> Converter<'c, 'a> {
                 let new = if follows_call { self.moves.end(old) } else { self.moves.start(old) };
                 return self.set(field, new);
             }
-            AttributeValue::DebugLineRef(offset) => new_line_offset(lines, offset.0)?,
+            AttributeValue::DebugLineRef(offset) => *lines.get(&offset.0).ok_or(Unconvertible)?,
             AttributeValue::DebugMacroRef(offset) => return self.macros(offset.0, lines),
-            AttributeValue::DebugRngListsBase(_) => self.lists[Kind::Ranges as usize].base()?,
-            AttributeValue::DebugLocListsBase(_) => self.lists[Kind::Locations as usize].base()?,
+            AttributeValue::DebugRngListsBase(_) => self.ranges.base()?,
+            AttributeValue::DebugLocListsBase(_) => self.locations.base()?,
             AttributeValue::RangeListsRef(offset) => self.ranges(offset.0, base, None)?,
             AttributeValue::LocationListsRef(offset) => self.locations(offset.0, base, None)?,
             AttributeValue::DebugRngListsIndex(index) => {
-                let offset =
-                    dwarf.ranges.get_offset(encoding, gimli::DebugRngListsBase(ranges), index)?;
+                let table = DebugRngListsBase(self.unit.ranges.base.unwrap_or(0));
+                let offset = dwarf.ranges.get_offset(encoding, table, index)?;
                 return self.ranges(offset.0, base, Some(index.0)).map(drop);
             }
             AttributeValue::DebugLocListsIndex(index) => {
-                let offset = dwarf.locations.get_offset(
-                    encoding,
-                    gimli::DebugLocListsBase(locations),
-                    index,
-                )?;
+                let table = DebugLocListsBase(self.unit.locations.base.unwrap_or(0));
+                let offset = dwarf.locations.get_offset(encoding, table, index)?;
                 return self.locations(offset.0, base, Some(index.0)).map(drop);
             }
             _ => return Ok(()),
@@ -253,7 +207,8 @@ impl<'c, 'a> Converter<'c, 'a> {
     fn ranges(&mut self, offset: usize, base: u64, slot: Option<usize>) -> Converted<usize> {
         let (Dwarf { ranges, debug_addr, .. }, mut old) = (self.dwarf, Vec::new());
         let (offset, encoding) = (gimli::RangeListsOffset(offset), self.header.encoding());
-        let mut list = ranges.ranges(offset, encoding, base, debug_addr, self.address_table)?;
+        let table = DebugAddrBase(self.unit.address_table);
+        let mut list = ranges.ranges(offset, encoding, base, debug_addr, table)?;
         while let Some(raw) = list.next_raw()? {
             self.moves.spend(ADDRESS.into())?;
             old.extend(list.convert_raw(raw)?.map(|range| range.begin..range.end));
@@ -264,8 +219,8 @@ impl<'c, 'a> Converter<'c, 'a> {
     fn locations(&mut self, offset: usize, base: u64, slot: Option<usize>) -> Converted<usize> {
         let (Dwarf { locations, debug_addr, .. }, mut new) = (self.dwarf, Vec::new());
         let (offset, encoding) = (gimli::LocationListsOffset(offset), self.header.encoding());
-        let mut list =
-            locations.locations(offset, encoding, base, debug_addr, self.address_table)?;
+        let table = DebugAddrBase(self.unit.address_table);
+        let mut list = locations.locations(offset, encoding, base, debug_addr, table)?;
         while let Some(raw) = list.next_raw()? {
             self.moves.spend(ADDRESS.into())?;
             let Some(entry) = list.convert_raw(raw)? else { continue };
@@ -275,7 +230,7 @@ impl<'c, 'a> Converter<'c, 'a> {
             self.moves.spend(ranges.len().saturating_mul(expression.len()))?;
             new.extend(ranges.into_iter().map(|range| (range, expression)));
         }
-        self.lists[Kind::Locations as usize].add(&new, slot)
+        self.locations.add(&new, slot)
     }
 
     fn macros(&mut self, offset: usize, lines: &Offsets) -> Converted {
@@ -287,13 +242,8 @@ impl<'c, 'a> Converter<'c, 'a> {
             return Ok(());
         }
         let format = self.header.format();
-        let new = new_line_offset(lines, table.read_offset(format)?)?;
+        let new = *lines.get(&table.read_offset(format)?).ok_or(Unconvertible)?;
         let bytes = self.edited.bytes(SectionId::DebugMacro)?;
         set(bytes, offset + at, format.word_size().into(), new as u64)
     }
-}
-
-fn new_line_offset(lines: &Offsets, old: usize) -> Converted<usize> {
-    let found = lines.binary_search_by_key(&old, |table| table.0);
-    Ok(lines[found.map_err(|_| Unconvertible)?].1)
 }

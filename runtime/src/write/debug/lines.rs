@@ -1,18 +1,20 @@
 //! Line tables. Each keeps its header, so file numbers stay valid, and gets a new program.
 
+use std::collections::BTreeMap;
+
 use gimli::{ColumnType, DebugLine, DebugLineOffset, LineProgramHeader, LineRow, Reader};
 
 use super::bytes::{ADDRESS, Append};
 use super::moves::Moves;
 use super::{Converted, Slice, require};
 
-/// The old and the new offset of each table, in order.
-pub type Offsets = Vec<(usize, usize)>;
+/// The new offset of each table, by its old one.
+pub type Offsets = BTreeMap<usize, usize>;
 /// About the most bytes that a usual row takes.
 const ROW_COST: usize = 8;
 
 pub fn convert(section: Slice, moves: &Moves) -> Converted<(Vec<u8>, Offsets)> {
-    let (mut output, mut offsets) = (Vec::with_capacity(section.len()), Vec::new());
+    let (mut output, mut offsets) = (Vec::with_capacity(section.len()), Offsets::new());
     let (mut offset, mut sequence) = (0, Vec::new());
     while offset < section.len() {
         let table =
@@ -21,7 +23,7 @@ pub fn convert(section: Slice, moves: &Moves) -> Converted<(Vec<u8>, Offsets)> {
         require(header.address_size() == ADDRESS)?;
         require(header.maximum_operations_per_instruction() == 1)?;
         require(header.opcode_base() > gimli::DW_LNS_fixed_advance_pc.0)?;
-        offsets.push((offset, output.len()));
+        offsets.insert(offset, output.len());
         offset += usize::from(header.format().initial_length_size());
         let record = output.open(header.format());
         output.extend(&section[offset..Reader::offset_from(&header.raw_program_buf(), &section)]);

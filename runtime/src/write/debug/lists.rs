@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::{Encoding, SectionId};
 
 use super::bytes::{ADDRESS, Append, Record, set};
-use super::{Converted, Unconvertible};
+use super::{Converted, Output, Unconvertible};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -40,8 +40,9 @@ pub struct Lists {
 }
 
 impl Lists {
-    /// `slots` is how many lists the unit names by index.
-    pub fn new(kind: Kind, encoding: Encoding, bytes: Vec<u8>, slots: usize) -> Self {
+    /// Takes their section out of `output`. `slots` is how many lists the unit names by index.
+    pub fn take(kind: Kind, encoding: Encoding, slots: usize, output: &mut Output) -> Self {
+        let bytes = output.remove(&kind.section(encoding.version)).unwrap_or_default();
         Self { kind, encoding, bytes, table: None, slots }
     }
 
@@ -70,10 +71,9 @@ impl Lists {
             self.table.as_ref().ok_or(Unconvertible)?;
             set(&mut self.bytes, base + slot * word, word, (offset - base) as u64)?;
         }
-        if self.table.is_some() {
-            self.add_tagged(entries)?;
-        } else {
-            self.add_pairs(entries)?;
+        match self.table {
+            Some(_) => self.add_tagged(entries)?,
+            None => self.add_pairs(entries)?,
         }
         Ok(offset)
     }
@@ -115,8 +115,9 @@ impl Lists {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Converted<Vec<u8>> {
+    pub fn put_back(mut self, output: &mut Output) -> Converted {
         self.table.map_or(Ok(()), |(record, _)| record.close(&mut self.bytes))?;
-        Ok(self.bytes)
+        output.insert(self.kind.section(self.encoding.version), self.bytes);
+        Ok(())
     }
 }

@@ -129,10 +129,10 @@ fn convert(sections: &mut Sections, moves: &Moves) -> Output {
     output.extend(frames.map(|new| (SectionId::DebugFrame, new)));
     moves.renew_budget();
     let lines = sections.read(SectionId::DebugLine).and_then(|old| lines::convert(old, moves));
-    let (lines, offsets) = lines.map_or((None, Vec::new()), |(new, offsets)| (Some(new), offsets));
+    let (lines, offsets) = lines.ok().unzip();
     output.extend(lines.map(|new| (SectionId::DebugLine, new)));
     moves.renew_budget();
-    if let Ok(units) = info::convert(sections, moves, &offsets) {
+    if let Ok(units) = info::convert(sections, moves, &offsets.unwrap_or_default()) {
         let ranges =
             sections.read(SectionId::DebugAranges).and_then(|old| aranges::convert(old, moves));
         output.extend(ranges.map(|new| (SectionId::DebugAranges, new)));

@@ -23,6 +23,14 @@ pub struct Extent<'a> {
     pub high: Field<'a>,
 }
 
+/// The table through which a unit names lists of one kind by index.
+#[derive(Default)]
+pub struct ListTable {
+    pub base: Option<usize>,
+    /// How many of its slots are used.
+    pub slots: usize,
+}
+
 #[derive(Default)]
 pub struct CompilationUnit<'a> {
     pub extents: Vec<Extent<'a>>,
@@ -31,6 +39,9 @@ pub struct CompilationUnit<'a> {
     pub abbreviations: BTreeMap<u64, &'a Abbreviation>,
     /// The root's low address, from which its lists count.
     pub base: Option<Field<'a>>,
+    pub address_table: usize,
+    pub ranges: ListTable,
+    pub locations: ListTable,
 }
 
 /// What keeping a field costs, against the budget.
@@ -53,7 +64,7 @@ impl<'a> CompilationUnit<'a> {
             for &specification in abbreviation.attributes() {
                 let start = entries.next_offset().0;
                 let attribute = entries.read_attribute(specification)?;
-                if !names_code(&attribute)? {
+                if !unit.note(&attribute)? {
                     continue;
                 }
                 moves.spend(FIELD_COST)?;
@@ -75,26 +86,33 @@ impl<'a> CompilationUnit<'a> {
                 (None, Some(_)) => return Err(Unconvertible),
             }
         }
+        for table in [&unit.ranges, &unit.locations] {
+            require(table.base.is_some() || table.slots == 0)?;
+            moves.spend(table.slots.saturating_mul(ADDRESS.into()))?;
+        }
         Ok(unit)
     }
-}
 
-/// Whether an attribute names code, or a place in a section that is written anew.
-fn names_code(attribute: &Attribute<Slice>) -> Converted<bool> {
-    use AttributeValue::*;
-    match (attribute.name(), attribute.value()) {
-        // The rest of a split unit is in another file, which cannot be updated.
-        (gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name, _) => Err(Unconvertible),
-        (gimli::DW_AT_high_pc, _)
-        | (
-            _,
-            Addr(_) | DebugAddrIndex(_) | DebugAddrBase(_) | DebugLineRef(_) | DebugMacroRef(_),
-        )
-        | (_, RangeListsRef(_) | DebugRngListsIndex(_) | DebugRngListsBase(_))
-        | (_, LocationListsRef(_) | DebugLocListsIndex(_) | DebugLocListsBase(_)) => Ok(true),
-        // Offsets from some code address, and into a section that is not known.
-        (gimli::DW_AT_low_pc | gimli::DW_AT_entry_pc | gimli::DW_AT_start_scope, _)
-        | (_, SecOffset(_)) => Err(Unconvertible),
-        _ => Ok(false),
+    /// Takes in what an attribute says of the unit's tables. True if it names code, or a place in a
+    /// section that is written anew.
+    fn note(&mut self, attribute: &Attribute<Slice>) -> Converted<bool> {
+        use AttributeValue::*;
+        let count = |slots: &mut usize, index: usize| *slots = index.saturating_add(1).max(*slots);
+        match (attribute.name(), attribute.value()) {
+            // The rest of a split unit is in another file, which cannot be updated.
+            (gimli::DW_AT_dwo_name | gimli::DW_AT_GNU_dwo_name, _) => return Err(Unconvertible),
+            (_, DebugAddrBase(base)) => self.address_table = base.0,
+            (_, DebugRngListsBase(base)) => self.ranges.base = Some(base.0),
+            (_, DebugLocListsBase(base)) => self.locations.base = Some(base.0),
+            (_, DebugRngListsIndex(index)) => count(&mut self.ranges.slots, index.0),
+            (_, DebugLocListsIndex(index)) => count(&mut self.locations.slots, index.0),
+            (gimli::DW_AT_high_pc, _) | (_, Addr(_) | DebugAddrIndex(_)) => {}
+            (_, DebugLineRef(_) | DebugMacroRef(_) | RangeListsRef(_) | LocationListsRef(_)) => {}
+            // Offsets from some code address, and into a section that is not known.
+            (gimli::DW_AT_low_pc | gimli::DW_AT_entry_pc | gimli::DW_AT_start_scope, _)
+            | (_, SecOffset(_)) => return Err(Unconvertible),
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }

@@ -36,14 +36,15 @@ pub fn convert(
     if address != old_address {
         frames = build(address)?;
     }
-    tail.replace_loaded(index, &frames.bytes, None, file);
+    tail.load_at(address, index, &frames.bytes, None, file);
     // It has left its old place, so it must not be emptied there if its table now fails.
     sections.mark_true(SectionId::EhFrame.name());
     if let Some(table) = sections.index(SectionId::EhFrameHdr.name()) {
         frames.index.sort_unstable();
         let size = search_table(&frames, address, address)?.len();
-        let content = search_table(&frames, address, tail.address_for(table, size))?;
-        tail.replace_loaded(table, &content, Some(elf::PT_GNU_EH_FRAME), file);
+        let table_address = tail.address_for(table, size);
+        let content = search_table(&frames, address, table_address)?;
+        tail.load_at(table_address, table, &content, Some(elf::PT_GNU_EH_FRAME), file);
         sections.mark_true(SectionId::EhFrameHdr.name());
     }
     Ok(())
