@@ -3,7 +3,6 @@
 use gfxpatch_isa::SyntaxError;
 
 use super::{Place, fault};
-use crate::assembly::source::without_comment;
 
 /// They speak only of symbols and source lines, so pasted compiler output may keep them.
 const IGNORED: &[&str] = &[
@@ -25,7 +24,6 @@ const MOST_WORDS: i64 = 1 << 26;
 
 /// What `statement`, a part of `line`, emits at `place`.
 pub(super) fn words(line: &str, statement: &str, place: Place) -> Result<Vec<u32>, SyntaxError> {
-    let statement = without_comment(statement);
     let (name, rest) =
         statement.split_at(statement.find(char::is_whitespace).unwrap_or(statement.len()));
     let arguments: Vec<_> = rest.split(',').map(str::trim).collect();

@@ -11,7 +11,6 @@
 //! ```
 
 mod directive;
-pub(crate) mod lines;
 pub(crate) mod source;
 
 use std::collections::{BTreeMap, HashMap};
@@ -20,9 +19,9 @@ use std::ops::Range;
 use gfxpatch_isa::{Flow, Instruction, Isa, MAX_WORDS, Slot, SyntaxError, Value, WaveSize, Words};
 use gfxpatch_memo::Memo;
 
+use self::source::Statement;
+pub use self::source::{is_plain_name, lines};
 use crate::Target;
-pub use crate::assembly::lines::lines;
-pub use crate::assembly::source::is_plain_name;
 
 /// Keeps the table of repeated instructions in the processor's cache.
 const MOST_SEEN: usize = 1 << 15;
@@ -61,13 +60,10 @@ impl Assembly {
             labels: HashMap::new(),
             branches: Vec::new(),
             seen: Memo::new(MOST_SEEN),
-            gaps: 0,
         };
         for (number, line) in (1..).zip(lines(&text)) {
             if let Err(SyntaxError { span, message }) = assembler.line(number, line) {
-                let error = AssemblyError { line: number, span, message };
-                assembler.out.add_fault(error);
-                assembler.gaps += 1;
+                assembler.out.add_fault(AssemblyError { line: number, span, message });
             }
         }
         let mut assembly = assembler.finish();
@@ -128,7 +124,6 @@ struct Assembler<'t> {
     branches: Vec<Branch<'t>>,
     /// Real code repeats most of its instructions. This has the words of some, and their count.
     seen: Memo<(Words, u8), &'t str>,
-    gaps: usize,
 }
 
 /// A fault in `part`, which is a slice of `line`.
@@ -150,27 +145,31 @@ fn append(out: &mut Vec<u32>, (words, count): &(Words, u8)) {
 
 impl<'t> Assembler<'t> {
     fn here(&self) -> Place {
-        Place { word: self.out.words.len(), gaps: self.gaps }
+        Place { word: self.out.words.len(), gaps: self.out.faults.len() }
     }
 
     fn line(&mut self, number: usize, line: &'t str) -> Result<(), SyntaxError> {
-        let mut rest = line.trim_start();
-        if let Some(known) = self.seen.find(source::without_comment(rest)) {
+        if let Some(known) = self.seen.find(source::without_comment(line.trim_start())) {
             append(&mut self.out.words, known);
             self.out.end_statement();
             return Ok(());
         }
-        while let Some((label, after)) = source::split_label(rest) {
-            if self.labels.insert(label, self.here()).is_some() {
+        let (statement, start) = (Statement::of(line), self.here());
+        for &label in &statement.labels {
+            if self.labels.insert(label, start).is_some() {
                 return Err(fault(line, label, format!("the label `{label}` is defined twice")));
             }
-            rest = after.trim_start();
         }
-        let start = self.here();
-        match rest.as_bytes() {
-            [] | [b';' | b'#', ..] | [b'/', b'/', ..] => {}
-            [b'.', ..] => self.out.words.extend(directive::words(line, rest, start)?),
-            _ => self.instruction(number, line, rest)?,
+        match statement.code.as_bytes() {
+            [] => {}
+            [b'.', ..] => self.out.words.extend(directive::words(line, statement.code, start)?),
+            _ => {
+                if let Err(SyntaxError { span, message }) = self.instruction(statement.code) {
+                    let part = statement.code.get(span).unwrap_or(statement.code);
+                    self.branch(number, line, &statement)
+                        .ok_or_else(|| fault(line, part, message))?;
+                }
+            }
         }
         if self.out.words.len() > start.word {
             self.out.end_statement();
@@ -178,30 +177,17 @@ impl<'t> Assembler<'t> {
         Ok(())
     }
 
-    fn instruction(
-        &mut self,
-        number: usize,
-        line: &'t str,
-        rest: &'t str,
-    ) -> Result<(), SyntaxError> {
-        let code = source::without_comment(rest);
-        match self.isa.assemble(code, self.wave) {
-            Ok(instruction) => {
-                let own = instruction.words();
-                let words = std::array::from_fn(|at| own.get(at).copied().unwrap_or(0));
-                append(&mut self.out.words, &(words, own.len() as u8));
-                self.seen.get(code, || Some((words, own.len() as u8)));
-                Ok(())
-            }
-            Err(SyntaxError { span, message }) => {
-                let part = code.get(span).unwrap_or(code);
-                self.branch(number, line, rest).ok_or_else(|| fault(line, part, message))
-            }
-        }
+    fn instruction(&mut self, code: &'t str) -> Result<(), SyntaxError> {
+        let instruction = self.isa.assemble(code, self.wave)?;
+        let own = instruction.words();
+        let known = (std::array::from_fn(|at| own.get(at).copied().unwrap_or(0)), own.len() as u8);
+        append(&mut self.out.words, &known);
+        self.seen.get(code, || Some(known));
+        Ok(())
     }
 
     /// Takes `statement` if it is a branch whose last operand is a name.
-    fn branch(&mut self, number: usize, line: &'t str, statement: &'t str) -> Option<()> {
+    fn branch(&mut self, number: usize, line: &'t str, statement: &Statement<'t>) -> Option<()> {
         let (head, label) = source::split_last_name(statement)?;
         let marked = format!("{head}$label");
         let template = self.isa.template(&marked, self.wave).ok()?;

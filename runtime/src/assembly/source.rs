@@ -1,10 +1,25 @@
-//! The comments, labels and names of assembly text.
+//! The lines, comments, labels and names of assembly text.
 
 use std::borrow::Cow;
 
-use crate::assembly::lines::lines;
-
 pub const UNCLOSED: &str = "this comment is never closed";
+
+/// The lines of `text`, whichever way they end, without a byte-order mark.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    with_endings(text.trim_start_matches('\u{feff}')).map(|(line, _)| line)
+}
+
+/// Each line, and what ends it. Together they are all of `text`.
+pub fn with_endings(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr2(b'\n', b'\r', text.as_bytes()).unwrap_or(text.len());
+        let (line, after) = (!text.is_empty()).then(|| text.split_at(end))?;
+        let ending;
+        (ending, text) =
+            after.split_at(if after.starts_with("\r\n") { 2 } else { after.len().min(1) });
+        Some((line, ending))
+    })
+}
 
 #[inline]
 pub fn is_in_name(byte: u8) -> bool {
@@ -17,8 +32,28 @@ pub fn is_plain_name(name: &str) -> bool {
         && name.bytes().fold(true, |all, byte| all & is_in_name(byte))
 }
 
+/// A line without block comments, taken apart.
+pub struct Statement<'t> {
+    pub labels: Vec<&'t str>,
+    /// All that follows them.
+    pub rest: &'t str,
+    /// The same without its comment.
+    pub code: &'t str,
+}
+
+impl<'t> Statement<'t> {
+    pub fn of(line: &'t str) -> Self {
+        let (mut labels, mut rest) = (Vec::new(), line.trim_start());
+        while let Some((label, after)) = split_label(rest) {
+            labels.push(label);
+            rest = after.trim_start();
+        }
+        Self { labels, rest, code: if rest.starts_with('#') { "" } else { without_comment(rest) } }
+    }
+}
+
 /// Splits `name: rest` or `"any text": rest`.
-pub fn split_label(text: &str) -> Option<(&str, &str)> {
+fn split_label(text: &str) -> Option<(&str, &str)> {
     memchr::memchr(b':', text.as_bytes())?;
     let (name, rest) = match text.strip_prefix('"') {
         Some(quoted) => quoted.split_once('"')?,
@@ -28,11 +63,12 @@ pub fn split_label(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Splits a statement before the name that it ends with.
-pub fn split_last_name(statement: &str) -> Option<(&str, &str)> {
-    let code = without_comment(statement);
+pub fn split_last_name<'t>(
+    &Statement { code, rest, .. }: &Statement<'t>,
+) -> Option<(&'t str, &'t str)> {
     if let Some(quote) = code.find('"') {
-        let (name, rest) = statement[quote + 1..].split_once('"')?;
-        return without_comment(rest).is_empty().then_some((&statement[..quote], name));
+        let (name, after) = rest[quote + 1..].split_once('"')?;
+        return without_comment(after).is_empty().then_some((&code[..quote], name));
     }
     let (head, name) = code.split_at(code.rfind([' ', '\t', ','])? + 1);
     is_plain_name(name).then_some((head, name))
@@ -53,43 +89,38 @@ pub fn without_block_comments(text: &str) -> (Cow<'_, str>, Option<(usize, usize
     }
     let (mut plain, mut open) = (String::with_capacity(text.len() + 1), None);
     for (number, line) in (1..).zip(lines(text)) {
-        let (bytes, mut at, mut is_quoted) = (line.as_bytes(), 0, false);
-        let mut copied = 0;
-        if open.is_none() && line.trim_start().starts_with('#') {
-            at = line.len();
-        }
-        while at < line.len() {
+        let (mut rest, is_comment) = (line, open.is_none() && line.trim_start().starts_with('#'));
+        while !rest.is_empty() {
             if open.is_some() {
-                let mut stars = (at..line.len()).filter(|&at| bytes[at..].starts_with(b"*/"));
-                let end = stars.next().inspect(|_| open = None);
-                at = end.map_or(line.len(), |end| end + 2);
-                plain.extend(std::iter::repeat_n(' ', at - copied));
-                copied = at;
-                continue;
+                let end = rest.find("*/").inspect(|_| open = None).map_or(rest.len(), |at| at + 2);
+                plain.extend(std::iter::repeat_n(' ', end));
+                rest = &rest[end..];
+            } else if !is_comment && let Some(start) = find_block_comment(rest) {
+                open = Some((number, line.len() - rest.len() + start));
+                plain.extend([&rest[..start], "  "]);
+                rest = &rest[start + 2..];
+            } else {
+                plain += std::mem::take(&mut rest);
             }
-            let Some(skipped) = memchr::memchr3(b'/', b';', b'"', &bytes[at..]) else { break };
-            at += skipped;
-            match &bytes[at..] {
-                [b'"', ..] => {
-                    let escapes = bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\');
-                    is_quoted = !is_quoted || escapes.count() % 2 == 1;
-                }
-                _ if is_quoted => {}
-                [b'/', b'*', ..] => {
-                    plain.push_str(&line[copied..at]);
-                    (open, copied) = (Some((number, at)), at);
-                    at += 1;
-                }
-                [b';', ..] | [b'/', b'/', ..] => break,
-                _ => {}
-            }
-            at += 1;
-        }
-        match open {
-            Some(_) => plain.extend(std::iter::repeat_n(' ', line.len() - copied)),
-            None => plain.push_str(&line[copied..]),
         }
         plain.push('\n');
     }
     (plain.into(), open)
+}
+
+/// The first `/*` that is neither quoted nor in a comment of another kind.
+fn find_block_comment(line: &str) -> Option<usize> {
+    let (bytes, mut is_quoted) = (line.as_bytes(), false);
+    for at in memchr::memchr3_iter(b'/', b';', b'"', bytes) {
+        match &bytes[at..] {
+            [b'"', ..] => {
+                let escapes = bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\');
+                is_quoted = !is_quoted || escapes.count() % 2 == 1;
+            }
+            [b'/', b'*', ..] if !is_quoted => return Some(at),
+            [b';', ..] | [b'/', b'/', ..] if !is_quoted => break,
+            _ => {}
+        }
+    }
+    None
 }

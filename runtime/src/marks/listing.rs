@@ -3,14 +3,11 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use gfxpatch_isa::{Flow, Instruction, OpcodeId};
+use gfxpatch_isa::{Flow, OpcodeId};
 
 use super::{AsyncMarks, Item, Kind, Mark, MarkError};
 use crate::Target;
-use crate::assembly::lines::{lines, with_endings};
-use crate::assembly::source::{
-    UNCLOSED, is_in_name, split_label, without_block_comments, without_comment,
-};
+use crate::assembly::source::{self, Statement, UNCLOSED, is_in_name, without_comment};
 
 /// Directives after which the lines are not simply the instructions.
 const EXPANDING: [&str; 7] = [".macro", ".rept", ".irp", ".irpc", ".include", ".else", ".endif"];
@@ -23,10 +20,12 @@ const FOREIGN: [(&str, &str); 3] = [
     (".amd_kernel_code_t", ".end_amd_kernel_code_t"),
 ];
 
+const NO_LABEL: &str = "this branch goes to no label of the listing";
+
 /// One line, taken apart.
 struct Line<'t> {
     /// Counted from 1.
-    number: usize,
+    number: u64,
     labels: Vec<&'t str>,
     /// The mnemonic or directive, in lower case.
     head: String,
@@ -35,14 +34,14 @@ struct Line<'t> {
     mark: Option<Mark>,
 }
 
-impl Line<'_> {
-    fn error(&self, reason: impl Into<String>) -> MarkError {
-        // It may quote the line.
-        let escaped =
-            |it: char| if it.is_control() { it.escape_debug().collect() } else { String::from(it) };
-        MarkError::Line(self.number, reason.into().chars().map(escaped).collect())
-    }
+fn fault(line: u64, reason: impl Into<String>) -> MarkError {
+    // It may quote the line.
+    let escaped =
+        |it: char| if it.is_control() { it.escape_debug().collect() } else { String::from(it) };
+    MarkError::Line(line as usize, reason.into().chars().map(escaped).collect())
+}
 
+impl Line<'_> {
     /// The names that follow the head.
     fn symbols(&self) -> impl Iterator<Item = &str> {
         let parts = self.statement.split('"').zip([false, true].into_iter().cycle());
@@ -78,26 +77,21 @@ fn comment_in<'t>(line: &'t str, rest: &'t str) -> &'t str {
 
 /// `plain` is the listing without its block comments.
 fn lines_of<'t>(listing: &'t str, plain: &'t str) -> Result<Vec<Line<'t>>, MarkError> {
-    let numbered = (1..).zip(lines(listing).zip(lines(plain)));
+    let numbered = (1..).zip(source::lines(listing).zip(source::lines(plain)));
     let (mut lines, mut closer) = (Vec::new(), None);
     for (number, (written, text)) in numbered {
         if let Some(wanted) = closer {
             closer = closer.filter(|_| !text.to_ascii_lowercase().contains(wanted));
             continue;
         }
-        let (mut labels, mut rest) = (Vec::new(), text.trim());
-        while let Some((label, after)) = split_label(rest) {
-            labels.push(label);
-            rest = after.trim_start();
-        }
-        let statement = if rest.starts_with('#') { "" } else { without_comment(rest) };
+        let Statement { labels, rest, code: statement } = Statement::of(text.trim_end());
         let mark =
             mark_in(if statement.is_empty() { comment_in(written, rest) } else { statement });
-        let mark = mark.transpose().map_err(|why| MarkError::Line(number, why.into()))?;
+        let mark = mark.transpose().map_err(|why| fault(number, why))?;
         let opens_comment = || written.rfind("/*") > written.rfind("*/").max(text.rfind("/*"));
         if matches!(mark, Some(Mark::Wait(_))) && opens_comment() {
             let why = "the waits would land in the comment that starts on this line";
-            return Err(MarkError::Line(number, why.into()));
+            return Err(fault(number, why));
         }
         let head = statement.split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
         closer = FOREIGN.iter().find(|block| block.0 == head).map(|block| block.1);
@@ -122,7 +116,7 @@ impl AsyncMarks {
         listing: &'t str,
         target: Option<&Target>,
     ) -> Result<Cow<'t, str>, MarkError> {
-        let (plain, open_comment) = without_block_comments(listing);
+        let (plain, open_comment) = source::without_block_comments(listing);
         if let Some((line, _)) = open_comment {
             return Err(MarkError::Line(line, UNCLOSED.into()));
         }
@@ -135,7 +129,7 @@ impl AsyncMarks {
         let waits = waits.map_err(|(number, why)| MarkError::Line(number as usize, why))?;
         let (mut waits, mut lowered) = (waits.into_iter().peekable(), String::new());
         let mut ending = "\n";
-        for (number, (text, own_ending)) in (1..).zip(with_endings(listing)) {
+        for (number, (text, own_ending)) in (1..).zip(source::with_endings(listing)) {
             lowered += text;
             let unchanged = lowered.len();
             ending = if own_ending.is_empty() { ending } else { own_ending };
@@ -163,9 +157,9 @@ impl<'r> Reader<'r> {
     fn new(marks: &'r AsyncMarks, lines: &'r [Line<'r>]) -> Self {
         let (mut labels, mut functions) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         for line in lines {
-            line.labels
-                .iter()
-                .for_each(|&label| labels.entry(label).or_default().push(line.number as u64));
+            for &label in &line.labels {
+                labels.entry(label).or_default().push(line.number);
+            }
             if line.head == ".type"
                 && line.symbols().nth(1).is_some_and(|it| it.eq_ignore_ascii_case("function"))
             {
@@ -184,10 +178,9 @@ impl<'r> Reader<'r> {
     fn items(&self) -> Result<Vec<Item>, MarkError> {
         let (mut items, mut built) = (Vec::new(), None);
         for line in self.lines {
-            let place = line.number as u64;
+            let place = line.number;
             if !line.labels.is_empty() {
-                let starts_function =
-                    line.labels.iter().any(|label| self.functions.contains(label));
+                let starts_function = line.labels.iter().any(|it| self.functions.contains(it));
                 items.push(Item { place, kind: Kind::Label { starts_function } });
             }
             let head = line.head.as_str();
@@ -196,8 +189,8 @@ impl<'r> Reader<'r> {
             let kind = match line.mark {
                 Some(mark) => Kind::Mark(mark),
                 None if EXPANDING.contains(&head) || head.starts_with(".if") => {
-                    return Err(line
-                        .error(format!("`{head}` hides which instructions run: expand it first")));
+                    let why = format!("`{head}` hides which instructions run: expand it first");
+                    return Err(fault(place, why));
                 }
                 None if DATA.contains(&head) => {
                     Kind::Opaque(format!("`{head}` may hide an instruction"))
@@ -216,27 +209,22 @@ impl<'r> Reader<'r> {
         let suffixes = isa.encodings.iter().map(|encoding| encoding.suffix).chain([""]);
         let opcode = suffixes.filter_map(|suffix| isa.opcode(head.strip_suffix(suffix)?)).next();
         let Some(&(flow, is_relevant)) = opcode.and_then(|opcode| self.opcodes.get(&opcode)) else {
-            return Err(line.error(format!("unknown instruction `{head}`")));
+            return Err(fault(line.number, format!("unknown instruction `{head}`")));
         };
-        let label =
-            || line.symbols().filter_map(|name| self.label(name, line.number as u64)).next();
+        let label = || line.symbols().filter_map(|name| self.label(name, line.number)).next();
         let target = match flow {
             Flow::Next => {
                 *built = line.statement.contains("-.").then(label).flatten().or(*built);
                 None
             }
-            Flow::Branch | Flow::Jump | Flow::OffsetJump => Some(
-                label().ok_or_else(|| line.error("this branch goes to no label of the listing"))?,
-            ),
+            Flow::Branch | Flow::Jump | Flow::OffsetJump => {
+                Some(label().ok_or_else(|| fault(line.number, NO_LABEL))?)
+            }
             _ => built.take(),
         };
-        let instruction = is_relevant.then(|| self.assemble(line)).transpose()?;
+        let instruction = is_relevant.then(|| isa.assemble(line.statement, isa.waves[0]));
+        let instruction = instruction.transpose().map_err(|it| fault(line.number, it.message))?;
         Ok(Kind::Instruction { flow, instruction, target })
-    }
-
-    fn assemble(&self, line: &Line) -> Result<Instruction, MarkError> {
-        let isa = self.marks.timing.isa;
-        isa.assemble(line.statement, isa.waves[0]).map_err(|error| line.error(error.message))
     }
 
     /// The line of a label. `1b` and `1f` are the nearest `1:` before and after the line `from`.

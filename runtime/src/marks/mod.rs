@@ -64,8 +64,8 @@ enum Kind {
 
 /// Items are in the order of their places. A branch goes to the first item of its target place.
 struct Item {
-    pub place: u64,
-    pub kind: Kind,
+    place: u64,
+    kind: Kind,
 }
 
 /// For each queue, how many operations have followed its newest async one.
@@ -159,41 +159,33 @@ impl AsyncMarks {
         wave: WaveSize,
         marks: &[(u64, Mark)],
     ) -> Result<Vec<(u64, Instruction)>, MarkError> {
-        let (mut instructions, mut place) = (Vec::new(), 0);
-        while let Some(rest) = code.get(place as usize..).filter(|rest| !rest.is_empty()) {
-            let unknown = || MarkError::Offset(place, "no known instruction starts here".into());
+        let fault = |place, why: &str| MarkError::Offset(place, why.into());
+        let (mut instructions, mut end) = (Vec::new(), 0);
+        while let Some(rest) = code.get(end as usize..).filter(|rest| !rest.is_empty()) {
+            let unknown = || fault(end, "no known instruction starts here");
             let instruction = self.timing.isa.decode(rest, wave).ok_or_else(unknown)?;
-            let (flow, target) = (instruction.flow(), relative_target(&instruction, place));
-            let kind = Kind::Instruction { flow, instruction: Some(instruction), target };
-            instructions.push(Item { place, kind });
-            place += size_of(&instruction);
+            instructions.push((end, instruction));
+            end += size_of(&instruction);
         }
-        let is_start =
-            |at| at == place || instructions.binary_search_by_key(&at, |it| it.place).is_ok();
+        let is_start = |at| at == end || instructions.binary_search_by_key(&at, |it| it.0).is_ok();
         if let Some(&(at, _)) = marks.iter().find(|mark| !is_start(mark.0)) {
-            return Err(MarkError::Offset(
-                at,
-                "this mark does not stand between instructions".into(),
-            ));
+            return Err(fault(at, "this mark does not stand between instructions"));
         }
-        let mut items = Vec::new();
-        for item in &instructions {
-            match item.kind {
-                Kind::Instruction { target: Some(place), .. } if is_start(place) => {
-                    items.push(Item { place, kind: Kind::Label { starts_function: false } });
-                }
-                Kind::Instruction { flow: Flow::Branch | Flow::Jump, .. } => {
-                    return Err(MarkError::Offset(
-                        item.place,
-                        "this branch leaves the code".into(),
-                    ));
-                }
-                _ => {}
+        let mut items = Vec::from_iter(
+            marks.iter().map(|&(place, mark)| Item { place, kind: Kind::Mark(mark) }),
+        );
+        for &(place, instruction) in &instructions {
+            let (flow, target) = (instruction.flow(), relative_target(&instruction, place));
+            if let Some(place) = target.filter(|&target| is_start(target)) {
+                items.push(Item { place, kind: Kind::Label { starts_function: false } });
+            } else if matches!(flow, Flow::Branch | Flow::Jump) {
+                return Err(fault(place, "this branch leaves the code"));
             }
+            let kind = Kind::Instruction { flow, instruction: Some(instruction), target };
+            items.push(Item { place, kind });
         }
-        items.extend(marks.iter().map(|&(place, mark)| Item { place, kind: Kind::Mark(mark) }));
-        items.extend(instructions);
-        items.sort_by_key(|item| item.place);
+        // At each place the labels come first. The marks are already before the instruction.
+        items.sort_by_key(|item| (item.place, !matches!(item.kind, Kind::Label { .. })));
         self.solve(&items, wave).map_err(|(place, why)| MarkError::Offset(place, why))
     }
 
@@ -334,13 +326,13 @@ fn cfg_of(items: &[Item]) -> Cfg {
     };
     let runs =
         items.chunk_by(|a, b| flow(a) == Flow::Next && !matches!(b.kind, Kind::Label { .. }));
+    let kind_at = |index: usize| items.get(index).map(|item| &item.kind);
     let mut cfg = Cfg::default();
     for run in runs {
         let start = cfg.blocks.last().map_or(0, |block| block.end);
         let end = start + run.len() as u64;
-        let next = items.get(end as usize).map(|item| &item.kind);
         let continues = run.last().is_some_and(|last| crate::ir::continues(flow(last)))
-            && !matches!(next, None | Some(Kind::Label { starts_function: true }));
+            && !matches!(kind_at(end as usize), None | Some(Kind::Label { starts_function: true }));
         cfg.push(start..end, None, continues, false);
     }
     for index in 0..cfg.blocks.len() {
@@ -350,9 +342,7 @@ fn cfg_of(items: &[Item]) -> Cfg {
             && !matches!(flow, Flow::Call | Flow::IndirectCall)
         {
             let first = items.partition_point(|item| item.place < place);
-            let stays = items
-                .get(first)
-                .is_some_and(|item| matches!(item.kind, Kind::Label { starts_function: false }));
+            let stays = matches!(kind_at(first), Some(Kind::Label { starts_function: false }));
             cfg.set_targets(index, stays.then(|| cfg.block_at(first as u64)));
         }
     }
