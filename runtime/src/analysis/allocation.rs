@@ -56,15 +56,14 @@ fn product(list: Metadata) -> Option<u64> {
 impl<'p> ModuleAnalyses<'p> {
     /// Metadata that cannot be read says nothing, which is the careful answer.
     fn launch(&self, descriptor: usize) -> Launch {
-        let launches = self.launches.get_or_init(|| {
+        let launches = self.known.launches.get_or_init(|| {
             let mut launches = HashMap::new();
             let keys = [metadata::SYMBOL, metadata::WORKGROUP_SIZE, metadata::CLUSTER_DIMENSIONS];
             let add = |[symbol, workgroup, cluster]: [Option<Metadata<'p>>; 3]| {
-                let (workgroup, cluster) =
-                    (workgroup.and_then(Metadata::integer), cluster.and_then(product));
-                let (launch, name) =
-                    (Launch { workgroup, cluster }, symbol.and_then(Metadata::bytes));
-                let known = launches.entry(name.unwrap_or_default()).or_insert(launch);
+                let workgroup = workgroup.and_then(Metadata::integer);
+                let launch = Launch { workgroup, cluster: cluster.and_then(product) };
+                let name = symbol.and_then(Metadata::bytes).unwrap_or_default();
+                let known = launches.entry(name).or_insert(launch);
                 *known = if *known == launch { launch } else { Launch::default() };
                 Ok(())
             };
@@ -127,9 +126,8 @@ impl<'p> ModuleAnalyses<'p> {
             let sharing = groups.filter(|analysis| !analysis.stands_alone());
             sharing.fold(SgprSet::NONE, |named, analysis| named | analysis.named_sgprs())
         };
-        *self
-            .shared_sgprs
-            .get_or_init(|| self.program.in_shards(budget, survey, |all, it| *all |= it))
+        let survey_all = || self.program.in_shards(budget, survey, |all, it| *all |= it);
+        *self.known.shared_sgprs.get_or_init(survey_all)
     }
 
     /// The kernels that may reach a device function.
@@ -153,14 +151,17 @@ impl<'p> Analysis<'p> {
                 ..it
             });
         }
+        let (module, shared) = (self.module, &self.module.known.shared_allocation);
         match self.is_entered_as_kernel() {
-            true => *self.allocation.get_or_init(|| self.module.allocation_of(self.kernels())),
+            true => *self.known.allocation.get_or_init(|| module.allocation_of(self.kernels())),
             false if !self.group.is_run_by_kernel => None,
-            false => *self
-                .module
-                .shared_allocation
-                .get_or_init(|| self.module.allocation_of(self.module.callers())),
+            false => *shared.get_or_init(|| module.allocation_of(module.callers())),
         }
+    }
+
+    /// The same, but `None` also if code outside the object may call the group.
+    pub(super) fn allocation_of_all_callers(&self) -> Option<Allocation> {
+        self.allocation().filter(|_| !self.group.has_outside_callers)
     }
 
     /// Whether code of this object may run the group.
@@ -173,7 +174,7 @@ impl<'p> Analysis<'p> {
         if self.stands_alone() {
             return self.named_sgprs();
         }
-        let known = self.module.shared_sgprs.get().copied();
+        let known = self.module.known.shared_sgprs.get().copied();
         known.unwrap_or_else(|| self.module.survey_sgprs(&Budget::alone()))
     }
 
@@ -181,7 +182,7 @@ impl<'p> Analysis<'p> {
         if self.stands_alone() || !self.may_be_called() {
             return self.named_vgprs();
         }
-        self.module.shared_vectors.get_or_init(|| {
+        self.module.known.shared_vectors.get_or_init(|| {
             // A callee outside the object may take arguments and give results that nothing here names.
             let mut all = Named::default();
             if self.program.has_pointer_jump {
@@ -200,13 +201,10 @@ impl<'p> Analysis<'p> {
         let descriptors = &self.program.object.descriptors;
         let own = within(descriptors, self.group.range(), |found| found.entry());
         let mut sizes = own.map(|descriptor| self.module.launch(descriptor).cluster);
-        sizes
-            .try_fold(0, |most, size| Some(most.max(size?)))
-            .filter(|_| self.is_entered_as_kernel())
+        let most = sizes.try_fold(0, |most, size| Some(most.max(size?)));
+        most.filter(|_| self.is_entered_as_kernel())
     }
-}
 
-impl Analysis<'_> {
     /// Whether an operand holds the last VGPR of some wave that may run it. Waves own whole granules.
     pub fn may_be_last_vgpr(&self, wave: WaveSize, banks: Banks, operand: Value) -> bool {
         let granule = i64::from(self.program.machine.vgpr_file(wave).granule);

@@ -35,7 +35,7 @@ impl Analysis<'_> {
         if !self.module.uses_banks {
             return Banks::ZERO;
         }
-        let (changes, last) = self.banks.get_or_init(|| (self.bank_changes(), Cell::new(0)));
+        let (changes, last) = self.known.banks.get_or_init(|| (self.bank_changes(), Cell::new(0)));
         // Sites are visited last first, so the answer is mostly just before the last one.
         let mut near = (0..=last.get()).rev().take(8);
         let holds = |&at: &usize| matches!(changes[at..], [own, next, ..] if (own.0..next.0).contains(&address));
@@ -46,12 +46,17 @@ impl Analysis<'_> {
 
     /// The banks from each address on at which they may change.
     fn bank_changes(&self) -> Vec<(u64, Banks)> {
-        let mut changes = Vec::with_capacity(
-            self.program.roles_in(self.group.range()).len() + self.cfg().blocks.len(),
-        );
-        for ((block, roles), state) in self.roles_by_block().zip(self.banks_of_blocks()) {
-            changes.push((block.start, state));
+        let calls = || self.module.known.bank_calls.get_or_init(|| BankCalls::solve(self.module));
+        let solved = self.solve_banks(calls, &self.banks_set_by_blocks());
+        let most = self.program.roles_in(self.group.range()).len() + solved.len();
+        let (mut changes, mut falling_in) = (Vec::with_capacity(most), None);
+        for ((block, roles), seen) in self.roles_by_block().zip(solved) {
+            // A block that nothing is seen to reach may be a function that has lost its symbol.
+            let unseen = || if block.start == block.end { Banks::OPEN } else { calls().anywhere };
+            changes.push((block.start, seen.or(falling_in).unwrap_or_else(unseen)));
             changes.extend(roles.iter().filter_map(|it| Some((it.0 + 1, self.banks_after(it.1)?))));
+            let goes_on = block.next.is_some() && !block.control.is_some_and(|it| it.is_call());
+            falling_in = changes.last().filter(|_| goes_on).map(|last| last.1);
         }
         changes
     }
@@ -75,7 +80,9 @@ impl Analysis<'_> {
         };
         match self.allocation() {
             Some(allocation) => allocation.most_allocated <= Banks::SIZE,
-            None => !*self.module.selects_banks.get_or_init(|| program.roles.iter().any(selects)),
+            None => {
+                !*self.module.known.selects_banks.get_or_init(|| program.roles.iter().any(selects))
+            }
         }
     }
 
@@ -153,23 +160,5 @@ impl Analysis<'_> {
             Some((block.control?, set.unwrap_or(before?)))
         };
         blocks.filter_map(exit).collect()
-    }
-
-    /// A block that nothing is seen to reach may be a function that has lost its symbol.
-    fn banks_of_blocks(&self) -> Vec<Banks> {
-        let calls = || self.module.bank_calls.get_or_init(|| BankCalls::solve(self.module));
-        let (blocks, set_last) = (&self.cfg().blocks, self.banks_set_by_blocks());
-        let mut falling_in = None;
-        let complete = self.solve_banks(calls, &set_last).into_iter().zip(blocks).zip(set_last);
-        let complete = complete.map(|((state, block), set)| {
-            let state = state.or(falling_in).unwrap_or_else(|| match block.start == block.end {
-                true => Banks::OPEN,
-                false => calls().anywhere,
-            });
-            let goes_on = block.next.is_some() && !block.control.is_some_and(|it| it.is_call());
-            falling_in = goes_on.then(|| set.unwrap_or(state));
-            state
-        });
-        complete.collect()
     }
 }

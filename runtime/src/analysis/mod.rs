@@ -32,6 +32,12 @@ pub struct ModuleAnalyses<'p> {
     pub program: &'p Program<'p>,
     uses_banks: bool,
     may_be_in_expert_mode: bool,
+    known: ModuleFacts,
+}
+
+/// The answers so far.
+#[derive(Default)]
+struct ModuleFacts {
     selects_banks: OnceLock<bool>,
     bank_calls: OnceLock<BankCalls>,
     read_by_callees: OnceLock<SgprSet>,
@@ -54,34 +60,12 @@ impl<'p> ModuleAnalyses<'p> {
             program,
             uses_banks: banks::leaves_zero(&program.roles),
             may_be_in_expert_mode: may_be_in_expert_mode(&program.roles),
-            selects_banks: OnceLock::new(),
-            read_by_callees: OnceLock::new(),
-            bank_calls: OnceLock::new(),
-            live_after_calls: OnceLock::new(),
-            launches: OnceLock::new(),
-            shared_allocation: OnceLock::new(),
-            shared_sgprs: OnceLock::new(),
-            shared_vectors: OnceLock::new(),
+            known: ModuleFacts::default(),
         }
     }
 
     pub fn analyse(&'p self, group: &'p FunctionGroup) -> Analysis<'p> {
-        Analysis {
-            module: self,
-            program: self.program,
-            group,
-            cfg: OnceCell::new(),
-            kind: OnceCell::new(),
-            reachable: OnceCell::new(),
-
-            may_be_in_expert_mode: OnceCell::new(),
-            allocation: OnceCell::new(),
-            banks: OnceCell::new(),
-            sgpr_liveness: OnceCell::new(),
-            named_sgprs: OnceCell::new(),
-            named_vgprs: OnceCell::new(),
-            vgpr_liveness: OnceCell::new(),
-        }
+        Analysis { module: self, program: self.program, group, known: GroupFacts::default() }
     }
 
     /// What each kernel must provide, by its entry, given what patches need in some groups.
@@ -124,10 +108,15 @@ pub struct Analysis<'p> {
     pub module: &'p ModuleAnalyses<'p>,
     pub program: &'p Program<'p>,
     pub group: &'p FunctionGroup,
+    known: GroupFacts,
+}
+
+/// The answers so far.
+#[derive(Default)]
+struct GroupFacts {
     cfg: OnceCell<Cfg>,
     kind: OnceCell<GroupKind>,
     reachable: OnceCell<Vec<bool>>,
-
     may_be_in_expert_mode: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
     /// The banks from each address on at which they may change, and the position of the last answer.
@@ -153,7 +142,7 @@ impl<'p> Analysis<'p> {
     }
 
     pub fn cfg(&self) -> &Cfg {
-        self.cfg.get_or_init(|| Cfg::build(self.program, self.group))
+        self.known.cfg.get_or_init(|| Cfg::build(self.program, self.group))
     }
 
     /// Where execution can enter, and whether it then starts a kernel.
@@ -181,7 +170,7 @@ impl<'p> Analysis<'p> {
 
     fn kind(&self) -> GroupKind {
         let calls_out = |control| self.program.leaves(self.group, control);
-        *self.kind.get_or_init(|| {
+        *self.known.kind.get_or_init(|| {
             if self.entries().next().is_none()
                 || self.group.is_opaque
                 || !self.entries().all(|(_, is_kernel)| is_kernel)
@@ -208,7 +197,7 @@ impl<'p> Analysis<'p> {
     pub fn may_be_in_expert_mode(&self) -> bool {
         let own = || may_be_in_expert_mode(self.program.roles_in(self.group.range()));
         self.module.may_be_in_expert_mode
-            && *self.may_be_in_expert_mode.get_or_init(|| !self.stands_alone() || own())
+            && *self.known.may_be_in_expert_mode.get_or_init(|| !self.stands_alone() || own())
     }
 
     pub fn is_reachable(&self, address: u64) -> bool {
@@ -216,7 +205,7 @@ impl<'p> Analysis<'p> {
         if crate::sabotage::Sabotage::Reachability.is_on() {
             return false;
         }
-        self.reachable.get_or_init(|| self.find_reachable())[self.cfg().block_at(address)]
+        self.known.reachable.get_or_init(|| self.find_reachable())[self.cfg().block_at(address)]
     }
 
     /// The way back from a trampoline counts only if the way there can be reached.

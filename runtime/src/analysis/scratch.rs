@@ -6,7 +6,6 @@ use gfxpatch_isa::Register;
 use gfxpatch_targets::machine::{Banks, SgprSet, VgprSet};
 
 use super::Analysis;
-use super::allocation::Allocation;
 use crate::ir::Demand;
 
 const UNKNOWN_CALLERS: &str = "code outside the object may call the function, so it can have only \
@@ -119,45 +118,38 @@ impl Analysis<'_> {
             take(among.without(&VgprSet::range(0..first)).without(&in_use.registers), false)
         };
         let unused_below = |end: u16| unused_among(VgprSet::range(0..end));
-        // The convention gives up only the lanes that are on.
-        let given_up = |among: VgprSet| unused_among(among).filter(|_| lanes == Lanes::Active);
         let dead_below = |end: u16| {
             let live = self.vgprs_live_after(site.clone());
             let live = if lanes == Lanes::Active { live.active } else { live.any_lane };
             take(VgprSet::range(0..end).without(&live), true)
         };
-        let of_all_callers = allocation.filter(|_| !self.group.has_outside_callers);
-        let Some(Allocation { allocated, limit, .. }) = of_all_callers else {
-            let limit = allocation.map_or(Banks::REGISTERS, |allocation| allocation.limit);
-            let beyond = VgprSet::range(limit..Banks::REGISTERS);
-            let given_up = || given_up(roles.call_clobbered.without(&beyond));
-            let never_runs = || unused_below(limit).filter(|_| !self.group.keeps_convention);
-            let present = self.vgprs_end(site.start).min(limit);
-            let found = dead_below(present).or_else(given_up).or_else(never_runs)?;
-            return Some(self.after_callers(found));
-        };
+        let limit = allocation.map_or(Banks::REGISTERS, |allocation| allocation.limit);
+        let allocated = self.allocation_of_all_callers().map(|allocation| allocation.allocated);
         // A kernel that calls a function has all that the function names, or is made to.
-        let present = || match self.is_entered_as_kernel() {
-            true => allocated,
-            false => allocated.max(self.vgprs_end(site.start)).min(limit),
+        let present = || match allocated {
+            Some(allocated) if self.is_entered_as_kernel() => allocated,
+            _ => self.vgprs_end(site.start).max(allocated.unwrap_or(0)).min(limit),
         };
-        let never_named = || match self.group.keeps_convention {
-            true => {
-                let all = roles.call_clobbered.or(&roles.results);
-                given_up(all.without(&VgprSet::range(limit..Banks::REGISTERS)))
-            }
-            false => unused_below(limit),
+        // The convention gives up only the lanes that are on.
+        let given_up = || {
+            let all = match allocated {
+                None => roles.call_clobbered,
+                Some(_) if self.group.keeps_convention => roles.call_clobbered.or(&roles.results),
+                Some(_) => return None,
+            };
+            let beyond = VgprSet::range(limit..Banks::REGISTERS);
+            unused_among(all.without(&beyond)).filter(|_| lanes == Lanes::Active)
         };
-        let alone = self.stands_alone().then_some(allocated);
-        (alone.and_then(unused_below))
+        let never_named = || (!self.group.keeps_convention).then_some(limit).and_then(unused_below);
+        (allocated.filter(|_| self.stands_alone()).and_then(unused_below))
             .or_else(|| dead_below(present()))
-            .or_else(|| never_named().map(|found| self.after_callers(found)))
-            .or_else(|| dead_below(limit))
+            .or_else(|| given_up().or_else(never_named).map(|found| self.after_callers(found)))
+            .or_else(|| allocated.and_then(|_| dead_below(limit)))
     }
 
     /// Live VGPRs that a patch could save and restore, and where it can save them.
     pub fn spillable(&self, count: u8, taken: &VgprSet) -> Option<(Register, u32)> {
-        let allocation = self.allocation().filter(|_| !self.group.has_outside_callers)?;
+        let allocation = self.allocation_of_all_callers()?;
         let present = VgprSet::range(0..allocation.allocated);
         // The others are second best, since some calling kernel must first be given them.
         let victims = [present, VgprSet::range(0..allocation.limit)]
@@ -168,7 +160,7 @@ impl Analysis<'_> {
 
     /// Why neither new registers nor a place for old ones can be had, if the rule cannot know.
     pub fn shortage(&self) -> Option<&'static str> {
-        match self.allocation().filter(|_| !self.group.has_outside_callers) {
+        match self.allocation_of_all_callers() {
             None => Some(UNKNOWN_CALLERS),
             Some(allocation) => allocation.private_end.is_none().then_some(DYNAMIC_STACK),
         }

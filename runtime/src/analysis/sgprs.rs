@@ -34,10 +34,8 @@ impl Effect for SgprEffect {
             #[inline(always)]
             |address, used| {
                 let in_flight = if used.is_late { used.reads | used.writes } else { SgprSet::NONE };
-                visit(
-                    address,
-                    Self { reads: used.reads, overwrites: used.writes - used.reads, in_flight },
-                );
+                let overwrites = used.writes - used.reads;
+                visit(address, Self { reads: used.reads, overwrites, in_flight });
             },
         );
     }
@@ -60,6 +58,11 @@ impl Effect for SgprEffect {
 }
 
 impl<'p> ModuleAnalyses<'p> {
+    /// The union of an answer for each group that calls or can be called.
+    fn for_any_sharing(&'p self, answer: impl Fn(Analysis) -> SgprSet) -> SgprSet {
+        self.sharing().map(answer).fold(SgprSet::NONE, |all, own| all | own)
+    }
+
     /// What some function of the object may read before it writes it. Since that covers them all, it
     /// need not follow their calls.
     fn read_by_callees(&'p self) -> SgprSet {
@@ -68,9 +71,7 @@ impl<'p> ModuleAnalyses<'p> {
             analysis
                 .live_at_any(entries, || analysis.solve_sgprs(|| SgprSet::NONE, |_| SgprSet::NONE))
         };
-        *self
-            .read_by_callees
-            .get_or_init(|| self.sharing().map(read).fold(SgprSet::NONE, |a, b| a | b))
+        *self.known.read_by_callees.get_or_init(|| self.for_any_sharing(read))
     }
 
     /// What some caller in the object may read after a call. What a return then passes on is read
@@ -88,9 +89,7 @@ impl<'p> ModuleAnalyses<'p> {
             let solve = || analysis.solve_sgprs(|| self.read_by_callees(), at_return);
             analysis.live_at_any(calls.map(|call| call.end()).chain(labels), solve)
         };
-        *self
-            .live_after_calls
-            .get_or_init(|| self.sharing().map(read).fold(SgprSet::NONE, |a, b| a | b))
+        *self.known.live_after_calls.get_or_init(|| self.for_any_sharing(read))
     }
 }
 
@@ -110,7 +109,7 @@ impl Analysis<'_> {
     }
 
     pub(super) fn named_sgprs(&self) -> SgprSet {
-        *self.named_sgprs.get_or_init(|| {
+        *self.known.named_sgprs.get_or_init(|| {
             let mut named = SgprSet::NONE;
             for function in self.members() {
                 let code = function.start..function.end;
@@ -127,9 +126,9 @@ impl Analysis<'_> {
             let read = if given_up.is_empty() { given_up } else { self.module.live_after_calls() };
             SgprSet::ALL - (given_up - read)
         };
-        self.sgpr_liveness.get_or_init(|| {
+        self.known.sgpr_liveness.get_or_init(|| {
             let liveness = self.solve_sgprs(|| self.module.read_by_callees(), at_return);
-            self.named_sgprs.get_or_init(|| liveness.whole.named());
+            self.known.named_sgprs.get_or_init(|| liveness.whole.named());
             liveness
         })
     }

@@ -87,7 +87,7 @@ impl Analysis<'_> {
     }
 
     pub(super) fn named_vgprs(&self) -> &Named {
-        self.named_vgprs.get_or_init(|| {
+        self.known.named_vgprs.get_or_init(|| {
             let mut named = Named { ends: vec![0; self.members().len()], ..Named::default() };
             for block in &self.cfg().blocks {
                 let mut own = VgprSet::NONE;
@@ -97,11 +97,9 @@ impl Analysis<'_> {
                 }
                 named.registers = named.registers.or(&own);
                 let end = &mut named.ends[self.member_at(block.start)];
-                *end = if own.end() > *end && self.is_reachable(block.start) {
-                    own.end()
-                } else {
-                    *end
-                };
+                if own.end() > *end && self.is_reachable(block.start) {
+                    *end = own.end();
+                }
             }
             named.into()
         })
@@ -122,7 +120,7 @@ impl Analysis<'_> {
             return Live::ALL;
         }
         let liveness =
-            self.vgpr_liveness.get_or_init(|| Liveness::solve(self, |_, _| Live::ALL).into());
+            self.known.vgpr_liveness.get_or_init(|| Liveness::solve(self, |_, _| Live::ALL).into());
         let live = liveness.after(self, site.clone());
         let switches_lanes = self.with_banks(site).any(|it| writes_exec(&it.1));
         if switches_lanes { Live { active: live.any_lane, ..live } } else { live }

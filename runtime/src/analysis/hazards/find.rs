@@ -190,11 +190,11 @@ impl Dataflow {
     /// the `incoming` ones.
     fn read(&mut self, analysis: &Analysis, incoming: u64, watches_all: bool) {
         self.read_steps(analysis);
-        let behaviours = self.steps.iter().map(|step| self.pool.behaviour(step));
-        let (opened, watched) = behaviours
-            .fold((incoming, if watches_all { u64::MAX } else { 0 }), |(opened, watched), it| {
-                (opened | it.opens, watched | it.watches)
-            });
+        let (mut opened, mut watched) = (incoming, if watches_all { u64::MAX } else { 0 });
+        for behaviour in self.steps.iter().map(|step| self.pool.behaviour(step)) {
+            opened |= behaviour.opens;
+            watched |= behaviour.watching.all;
+        }
         let windows = self.timing.windows;
         let has_wave = |wave| analysis.members().iter().any(|member| member.wave == wave);
         let may_open =
@@ -246,9 +246,8 @@ impl Dataflow {
         let steps = &self.steps[self.blocks[block].clone()];
         survey.instructions += steps.len();
         let highest = steps.iter().rev().max_by_key(|step| step.vgprs_end);
-        survey
-            .highest_vgprs
-            .extend(highest.and_then(|step| Some((step.vgprs_end.checked_sub(1)?, step.address))));
+        let highest = highest.and_then(|step| Some((step.vgprs_end.checked_sub(1)?, step.address)));
+        survey.highest_vgprs.extend(highest);
         let clause = self.timing.clause.as_ref().filter(|it| self.rules >> it.rule & 1 == 1);
         let Some(clause) = clause else { return };
         for &(address, role) in roles {
@@ -258,11 +257,8 @@ impl Dataflow {
             let members = &self.steps[later..self.steps.len().min(later + count as usize)];
             let classes = |step| self.pool.behaviour(step).classes;
             let first = members.first().map_or(0, classes);
-            let legal = clause
-                .kinds
-                .iter()
-                .find(|&kind| kind & first != 0)
-                .map_or(0, |kind| kind | clause.fillers);
+            let kind = clause.kinds.iter().find(|&kind| kind & first != 0);
+            let legal = kind.map_or(0, |kind| kind | clause.fillers);
             if let Some(illegal) = members.iter().find(|&step| classes(step) & legal == 0) {
                 let (rule, other) = (clause.rule, Some(illegal.address));
                 survey.found.push(Found { rule, address, other, ..Found::default() });

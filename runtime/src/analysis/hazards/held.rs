@@ -9,12 +9,14 @@ use super::log::{Horizon, Log, Opening};
 /// clears it. A clear bit overrules the log, which is how a cell is released.
 pub struct Held(Box<[u64; Self::SIZE]>);
 
-impl Held {
-    const SIZE: usize = cell::COUNT.next_power_of_two();
-
-    pub fn new() -> Self {
+impl Default for Held {
+    fn default() -> Self {
         Self(Box::new([0; Self::SIZE]))
     }
+}
+
+impl Held {
+    const SIZE: usize = cell::COUNT.next_power_of_two();
 
     #[inline(always)]
     pub fn has(&self, window: usize, cell: u16) -> bool {

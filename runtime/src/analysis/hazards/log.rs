@@ -31,9 +31,13 @@ pub struct Clocks {
     pub floors: [u32; 256],
 }
 
-impl Clocks {
-    pub const AT_START: Self = Self { times: [START; 256], floors: [0; 256] };
+impl Default for Clocks {
+    fn default() -> Self {
+        Self { times: [START; 256], floors: [0; 256] }
+    }
+}
 
+impl Clocks {
     pub fn restart(&mut self) {
         self.times[..CLOCKS].fill(START);
         self.floors[..CLOCKS].fill(0);

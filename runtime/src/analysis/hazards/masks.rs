@@ -11,6 +11,8 @@ const POSITIONS: usize = 7;
 /// For each kind of use, some windows that it may concern.
 #[derive(Default)]
 pub struct ByUse {
+    /// Those that any use may concern.
+    pub all: u64,
     by_access: [u64; 3],
     by_operand: [u64; POSITIONS + 1],
     by_port: [u64; POSITIONS + 1],
@@ -25,6 +27,7 @@ pub struct ByUse {
 impl ByUse {
     fn add(&mut self, window: usize, touch: Touch) {
         let bit = 1 << window;
+        self.all |= bit;
         let mut at_positions = |masks: &mut [u64; POSITIONS + 1], positions: &[u8]| {
             for position in positions.iter().map(|&at| usize::from(at).min(POSITIONS)) {
                 masks[position] |= bit;
@@ -135,10 +138,8 @@ pub struct Behaviour {
     pub queues: u64,
     pub opens: u64,
     /// The windows of which it may be the second instruction.
-    pub watches: u64,
     pub watching: ByUse,
     /// The windows that it may close.
-    pub may_end: u64,
     pub ending: ByUse,
     pub may_end_run: u64,
     pub releases: u64,
@@ -150,7 +151,6 @@ pub struct Behaviour {
 impl Behaviour {
     pub fn new(timing: &Timing, classes: Classes) -> Self {
         let is = |class: Classes| class & classes != 0;
-        let is_listed = |list: &[(Classes, Touch)]| list.iter().any(|entry| is(entry.0));
         let half = timing.halves.iter().find(|halves| is(halves.low | halves.high));
         let mut touches = timing.windows.iter().flat_map(|window| {
             let listed = window.second.iter().chain(window.ends).copied();
@@ -168,9 +168,7 @@ impl Behaviour {
             ticks_twice: mask_of(timing.clocks, |clock| is(clock.ticks) && is(clock.twice)),
             queues: mask_of(timing.clocks, |clock| is(clock.ticks) && clock.counter.is_some()),
             opens: mask_of(timing.windows, |window| window.first.is_some_and(is)),
-            watches: mask_of(timing.windows, |window| is_listed(window.second)),
             watching,
-            may_end: mask_of(timing.windows, |window| is_listed(window.ends)),
             ending,
             may_end_run: mask_of(timing.windows, |it| {
                 it.ended_by_run.as_ref().is_some_and(|run| is(run.of))

@@ -14,14 +14,12 @@ use super::state::{OUTSIDE, State, all_open};
 use super::survey::Remedy;
 use crate::analysis::Analysis;
 
-/// The address of a site, and its instruction.
-type Original<'o> = (u64, &'o Instruction);
-
-/// A `patch`, which is listed last first, in order and with its waits. `None` if it lacks none.
+/// The `patch` for the `original` instruction, which is listed last first, in order and with its
+/// waits. `None` if it lacks none.
 pub fn with_waits(
     timing: &'static Timing,
     analysis: &Analysis,
-    original: Original,
+    (address, original): (u64, &Instruction),
     patch: &[Planned],
     has_scratch: bool,
 ) -> Result<Option<Vec<Planned>>, Reason> {
@@ -30,9 +28,9 @@ pub fn with_waits(
         // The program has already waited for the kind of its own instruction, on its own registers.
         let keeps_kind = |Planned { instruction, banks }: &Planned| {
             let mut opened_by = |it: &Instruction| dataflow.pool.opened_by_form(it) & windows;
-            instruction.form() == original.1.form()
+            instruction.form() == original.form()
                 || *banks == Some(Banks::OPEN) && !names_vgpr(instruction)
-                || [0, opened_by(original.1)].contains(&opened_by(instruction))
+                || [0, opened_by(original)].contains(&opened_by(instruction))
         };
         if !has_scratch && patch.iter().all(keeps_kind) {
             return Ok(None);
@@ -41,10 +39,10 @@ pub fn with_waits(
         let modes = gates.fold(0, |all, gate| all | 1 << gate);
         dataflow.tracker.enable(modes | windows);
         let (start, mut code) = (all_open(timing, modes, OUTSIDE), Vec::new());
-        let site = [Planned { instruction: *original.1, banks: None }];
-        let expected = dataflow.run_patch(analysis, original, &site, start.clone(), &mut code)?;
+        let site = [Planned { instruction: *original, banks: None }];
+        let expected = dataflow.run_patch(analysis, address, &site, start.clone(), &mut code)?;
         code.clear();
-        let left = dataflow.run_patch(analysis, original, patch, start, &mut code)?;
+        let left = dataflow.run_patch(analysis, address, patch, start, &mut code)?;
 
         let mut counters = 0u64;
         for open in left.0.iter() {
@@ -56,7 +54,7 @@ pub fn with_waits(
                 counters |= 1 << counter;
             }
         }
-        let mut last = Sequence::new(timing.isa, original.1.wave());
+        let mut last = Sequence::new(timing.isa, original.wave());
         positions(counters)
             .try_for_each(|counter| (timing.counters[counter].wait)(0, &mut last))?;
         code.append(&mut last.items);
@@ -69,7 +67,7 @@ impl Dataflow {
     fn run_patch(
         &mut self,
         analysis: &Analysis,
-        (address, _): Original,
+        address: u64,
         patch: &[Planned],
         start: State,
         code: &mut Vec<Planned>,

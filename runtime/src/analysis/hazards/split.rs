@@ -13,10 +13,8 @@ pub fn split(timing: &Timing, dual: &Instruction, uses: &[Use]) -> Result<Vec<Pl
     let (first, second) = operands.split_at(second);
     let halves = [(Some(dual.opcode()), first), (dual.second_opcode(), second)];
     let singles = halves.map(|(opcode, operands)| single(timing, dual, opcode?, operands));
-    let mut singles = match singles {
-        [Some(first), Some(second)] => vec![first, second],
-        _ => return Err("one of its halves cannot stand alone".into()),
-    };
+    let singles: Option<Vec<_>> = singles.into_iter().collect();
+    let mut singles = singles.ok_or("one of its halves cannot stand alone")?;
     if crossing(uses, 0, Touch::Uses).is_some() {
         singles.reverse();
         if crossing(uses, 1, Touch::Uses).is_some() {

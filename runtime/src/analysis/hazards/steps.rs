@@ -46,15 +46,8 @@ pub struct Pool {
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
         let (behaviours, by_classes, opened_by_form, uses, waits) = Default::default();
-        Self {
-            timing,
-            masks: Masks::new(timing),
-            behaviours,
-            by_classes,
-            opened_by_form,
-            uses,
-            waits,
-        }
+        let masks = Masks::new(timing);
+        Self { timing, masks, behaviours, by_classes, opened_by_form, uses, waits }
     }
 
     /// Forgets all steps if it holds more than so many uses, and tells whether it did.
@@ -102,7 +95,7 @@ impl Pool {
     pub fn add(&mut self, address: u64, instruction: &Instruction, banks: Banks) -> Step {
         let (first_use, first_wait) = (self.uses.len(), self.waits.len());
         let behaviour = self.behaviour_of(instruction);
-        let Behaviour { classes, names_operands, half, opens, may_end, ref ending, .. } =
+        let Behaviour { classes, names_operands, half, opens, ref ending, .. } =
             self.behaviours[behaviour as usize];
         if classes & self.timing.waiting != 0 {
             let waits = &mut self.waits;
@@ -145,7 +138,7 @@ impl Pool {
         for used in &*uses {
             let among = self.masks.among_any(used);
             held |= self.masks.holding.of(used, opens) & among;
-            ended |= ending.of(used, may_end) & among;
+            ended |= ending.of(used, ending.all) & among;
             end = end.max(used.cells().end);
         }
         let ends = |window: &Window| {

@@ -32,8 +32,9 @@ struct Opener {
     queues: u64,
 }
 
+#[derive(Default)]
 pub struct Tracker {
-    timing: &'static Timing,
+    windows: &'static [Window],
     /// The windows that are followed at all.
     pub enabled: u64,
     /// The clocks of those windows.
@@ -52,8 +53,9 @@ pub struct Tracker {
     /// Every cell on which the last conflict was found.
     pub met: Vec<u16>,
     loaded: State,
+    /// Buffers for [`Self::save`].
     entries: Vec<Entry>,
-    windows: Vec<Open>,
+    saved: Vec<Open>,
 }
 
 impl Tracker {
@@ -62,26 +64,12 @@ impl Tracker {
             let queues = mask_of(timing.clocks, |clock| clock.counter == Some(counter));
             (queues, mask_of(timing.windows, |window| window.drained_by >> counter & 1 == 1))
         });
-        Self {
-            timing,
-            enabled: 0,
-            running: 0,
-            open: 0,
-            halved: 0,
-            released: 0,
-            held: Held::new(),
-            logs: timing.windows.iter().map(Log::new).collect(),
-            clocks: Clocks::AT_START,
-            counters: counters.collect(),
-            met: Vec::new(),
-            loaded: State::default(),
-            entries: Default::default(),
-            windows: Vec::new(),
-        }
+        let logs = timing.windows.iter().map(Log::new).collect();
+        Self { windows: timing.windows, logs, counters: counters.collect(), ..Self::default() }
     }
 
     pub fn enable(&mut self, windows: u64) {
-        let limits = positions(windows).flat_map(|index| self.timing.windows[index].limits);
+        let limits = positions(windows).flat_map(|index| self.windows[index].limits);
         (self.enabled, self.running) = (windows, limits.fold(0, |all, it| all | 1 << it.clock));
     }
 
@@ -104,23 +92,23 @@ impl Tracker {
 
     pub fn save(&mut self) -> State {
         let mut is_as_loaded = true;
-        self.windows.clear();
+        self.saved.clear();
         for index in positions(self.open) {
             let log = &mut self.logs[index];
             let is_released = self.released >> index & 1 == 1;
             if !is_released && log.is_as_inherited(&self.clocks) {
-                self.windows.extend(log.inherited.clone());
+                self.saved.extend(log.inherited.clone());
                 continue;
             }
             let held = |cell| self.held.has(index, cell);
             if let Some(open) = log.save(index as u8, &self.clocks, held, &mut self.entries) {
-                self.windows.push(open);
+                self.saved.push(open);
                 is_as_loaded = false;
             }
         }
-        match is_as_loaded && self.windows.len() == self.loaded.0.len() {
+        match is_as_loaded && self.saved.len() == self.loaded.0.len() {
             true => self.loaded.clone(),
-            false => State(self.windows.drain(..).collect()),
+            false => State(self.saved.drain(..).collect()),
         }
     }
 
@@ -162,7 +150,7 @@ impl Tracker {
     /// The windows of which a step may be the second instruction.
     #[inline]
     pub fn watched(&self, pool: &Pool, step: &Step) -> u64 {
-        pool.behaviour(step).watches & (self.open | pool.masks.lone & self.enabled)
+        pool.behaviour(step).watching.all & (self.open | pool.masks.lone & self.enabled)
     }
 
     /// Those of the `watched` that it has to look at.
@@ -187,7 +175,7 @@ impl Tracker {
         step: &Step,
         names: impl Fn(&[u8]) -> bool,
     ) -> Option<Conflict> {
-        let (window, classes) = (&self.timing.windows[index], pool.behaviour(step).classes);
+        let (window, classes) = (&self.windows[index], pool.behaviour(step).classes);
         let mut touches = window.second.iter().filter(|it| it.0 & classes != 0).map(|it| it.1);
         self.met.clear();
         if window.first.is_none() {
@@ -299,7 +287,7 @@ impl Tracker {
             self.hold(windows & masks.holding.whole, cell::ITSELF..cell::ITSELF + 1, opener);
         }
         for index in positions(windows & masks.holding.inexact) {
-            let window = &self.timing.windows[index];
+            let window = &self.windows[index];
             let mut held = uses.iter().filter(|used| used.is(window.holds));
             match window.holds {
                 Touch::LastPair => held
@@ -349,7 +337,7 @@ impl Tracker {
 
     #[inline(never)]
     fn hold_cell(&mut self, index: usize, cell: u16, opener: Opener) {
-        let window = &self.timing.windows[index];
+        let window = &self.windows[index];
         if window.only_held_by.is_none_or(|other| self.holds(other, cell)) {
             let cell = cell_for(window, cell);
             self.hold(1 << index, cell..cell + 1, opener);
@@ -368,7 +356,7 @@ impl Tracker {
     }
 
     fn holds(&mut self, index: usize, cell: u16) -> bool {
-        let (log, cell) = (&mut self.logs[index], cell_for(&self.timing.windows[index], cell));
+        let (log, cell) = (&mut self.logs[index], cell_for(&self.windows[index], cell));
         if (*self.held.at(cell) | *self.held.at(cell::EVERY)) >> index & 1 == 0 {
             return false;
         }
