@@ -3,6 +3,7 @@
 //! Which processors and features a name may hold, and what they select, comes from each set's
 //! [`HotswapRequest`].
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use gfxpatch_object::{CodeObject, LE};
@@ -116,7 +117,7 @@ impl Request<'_> {
         }
         let given: Vec<_> = FLAGS.into_iter().filter(|(flag, _)| flags & flag != 0).collect();
         let holds = |request: &HotswapRequest| {
-            let state = |name: &IsaName| name.state(request.feature?);
+            let state = |name: &IsaName| name.steppings.get(request.feature?).copied();
             request.source.is_none_or(|wanted| state(&source).unwrap_or(true) == wanted)
                 && request.target.is_none_or(|wanted| state(&target).unwrap_or(false) == wanted)
                 && request.option.is_none_or(|wanted| given.iter().any(|flag| flag.1 == wanted))
@@ -124,7 +125,8 @@ impl Request<'_> {
         let selected: Vec<_> = requests(processor).filter(|(_, request)| holds(request)).collect();
         // A flag that asks for work must not succeed by doing none.
         for &(flag, name) in &given {
-            let asks_for_work = flag != STRICT_MODE || target.steppings.iter().any(|state| state.1);
+            let asks_for_work =
+                flag != STRICT_MODE || target.steppings.values().any(|&is_on| is_on);
             if asks_for_work && !selected.iter().any(|(_, request)| request.option == Some(name)) {
                 return Err(Failure::Unserved(name));
             }
@@ -186,7 +188,7 @@ fn lists_kernels(object: &CodeObject) -> Result<bool, Error> {
 struct IsaName<'a> {
     processor: &'static Target,
     /// The features that some set of the processor names, and whether each is on.
-    steppings: Vec<(&'a str, bool)>,
+    steppings: BTreeMap<&'a str, bool>,
 }
 
 impl<'a> IsaName<'a> {
@@ -200,22 +202,18 @@ impl<'a> IsaName<'a> {
         let processor = Target::all()
             .find(|target| target.name() == processor && requests(target).next().is_some())
             .ok_or_else(|| fault("gives no processor that this interface serves"))?;
-        let mut parsed = Self { processor, steppings: Vec::new() };
+        let mut steppings = BTreeMap::new();
         for part in parts {
             let feature = part.strip_suffix(['+', '-']);
             let feature = feature.ok_or_else(|| fault("has a feature without + or -"))?;
-            if parsed.state(feature).is_some() {
+            if steppings.contains_key(feature) {
                 return Err(fault("gives its stepping twice"));
             } else if requests(processor).any(|(_, request)| request.feature == Some(feature)) {
-                parsed.steppings.push((feature, part.ends_with('+')));
+                steppings.insert(feature, part.ends_with('+'));
             } else if !IGNORED_FEATURES.contains(&feature) {
                 return Err(fault("has a feature that its processor lacks"));
             }
         }
-        Ok(parsed)
-    }
-
-    fn state(&self, feature: &str) -> Option<bool> {
-        self.steppings.iter().find(|(name, _)| *name == feature).map(|(_, is_on)| *is_on)
+        Ok(Self { processor, steppings })
     }
 }

@@ -159,19 +159,18 @@ impl Budget {
     pub(crate) fn shards(&self, count: usize, offset: impl Fn(usize) -> u64) -> Vec<Range<usize>> {
         /// What is made of a larger run does not stay in the cache until it is joined to the rest.
         const BYTES: (u64, u64) = (1 << 18, 1 << 21);
-        let mut shards = Vec::from_iter(std::iter::once(0..count));
+        let (mut shards, mut start) = (Vec::new(), 0);
         if self.has_spare_thread() && count > 0 {
             let size = (offset(count - 1) - offset(0)) / self.threads as u64 / 8;
             let size = size.clamp(BYTES.0, BYTES.1);
             for item in 1..count {
-                if let Some(last) =
-                    shards.last_mut().filter(|last| offset(item) - offset(last.start) >= size)
-                {
-                    last.end = item;
-                    shards.push(item..count);
+                if offset(item) - offset(start) >= size {
+                    shards.push(start..item);
+                    start = item;
                 }
             }
         }
+        shards.push(start..count);
         shards
     }
 

@@ -59,8 +59,8 @@ impl Needs {
 
     pub fn check<'p>(self, module: &'p ModuleAnalyses<'p>, out: &mut Vec<Finding>) {
         let (Self { mut highest, mut links, calls, entries }, program) = (self, module.program);
-        links
-            .extend(calls.iter().filter_map(|(callee, from)| Some((*entries.get(callee)?, *from))));
+        let link = |&(callee, from): &(u64, usize)| Some((*entries.get(&callee)?, from));
+        links.extend(calls.iter().filter_map(link));
         links.sort_unstable();
         // Going from the greediest part down, each that leads to it is raised at most once.
         let mut waiting: Vec<_> = (0..highest.len()).collect();
@@ -77,14 +77,16 @@ impl Needs {
             let highest = entries.get(&kernel.start).and_then(|&part| highest[part]);
             let Some((register, address)) = highest else { continue };
             if let Some(allocated) = module.most_vgprs(kernel).filter(|&most| register >= most) {
-                let cure = Cure::Manual(format!(
-                    "allocate at least {}, and not {allocated}",
-                    register + 1
-                ));
+                let advice = format!("allocate at least {}, and not {allocated}", register + 1);
                 out.push(Finding {
                     other: Some(locate(program, address)),
                     register: Some(format!("v{register}")),
-                    ..Finding::new(program, kernel.start, ALLOCATION, REASON, cure)
+                    ..Finding::new(
+                        program,
+                        kernel.start,
+                        (ALLOCATION, REASON),
+                        Cure::Manual(advice),
+                    )
                 });
             }
         }

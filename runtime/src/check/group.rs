@@ -11,8 +11,11 @@ use crate::analysis::hazards::{Finder, Found, Remedy};
 use crate::ir::{EditMode, Program};
 use crate::passes::{PassManager, Selection};
 
-const UNDECIDED: &str = "This code could not be decided";
+const UNDECIDED: Kind = (UNCHECKED, "This code could not be decided");
 const VAGUE: &str = "a register index or bank is not known here, and something is pending";
+
+/// The name of a kind of finding, and its reason.
+pub type Kind = (&'static str, &'static str);
 
 pub struct Checker {
     book: &'static RuleBook,
@@ -22,21 +25,13 @@ pub struct Checker {
 }
 
 impl Finding {
-    pub(super) fn new(
-        program: &Program,
-        address: u64,
-        kind: &'static str,
-        reason: &'static str,
-        cure: Cure,
-    ) -> Self {
+    pub(super) fn new(program: &Program, address: u64, (kind, reason): Kind, cure: Cure) -> Self {
         let owner = program.owner_of(address);
-        let function = owner.map(|owner| program.name(owner));
-        let (function, at) = (function.unwrap_or_default(), locate(program, address));
         Self {
             kind,
             reason,
-            function,
-            at,
+            function: owner.map(|owner| program.name(owner)).unwrap_or_default(),
+            at: locate(program, address),
             other: None,
             is_across_call: false,
             register: None,
@@ -82,12 +77,10 @@ impl Checker {
         findings.extend(survey.found.into_iter().map(|found| self.finding(program, found)));
 
         let sites = self.passes.run(analysis, EditMode::Inline).log;
-        let finding =
-            |address, name: &str, cure| match self.book.rules.iter().find(|rule| rule.name == name)
-            {
-                Some(rule) => Finding::new(program, address, rule.name, rule.reason, cure),
-                None => Finding::new(program, address, UNCHECKED, UNDECIDED, cure),
-            };
+        let finding = |address, name: &str, cure| {
+            let rule = self.book.rules.iter().find(|rule| rule.name == name);
+            Finding::new(program, address, rule.map_or(UNDECIDED, |it| (it.name, it.reason)), cure)
+        };
         for mut patch in sites.patches {
             let is_kept = patch.before.is_none()
                 || patch.after.pop_if(|last| Some(*last) == patch.before).is_some();
@@ -113,13 +106,12 @@ impl Checker {
             Remedy::Remove => Cure::Replace(Vec::from_iter(machine.no_op_instruction())),
             Remedy::None(reason) => Cure::Manual(reason.into()),
         };
-        let (kind, reason) =
-            if found.is_vague { (UNCHECKED, UNDECIDED) } else { (rule.name, rule.reason) };
+        let kind = if found.is_vague { UNDECIDED } else { (rule.name, rule.reason) };
         Finding {
             other: found.other.map(|address| locate(program, address)),
             is_across_call: found.is_across_call,
             register: found.register.map(|register| name_of(machine.isa, register)),
-            ..Finding::new(program, found.address, kind, reason, cure)
+            ..Finding::new(program, found.address, kind, cure)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Looks addresses up in a code object's DWARF line tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gfxpatch_object::{CodeObject, LE};
 use gimli::{Dwarf, EndianSlice, LittleEndian};
@@ -12,17 +12,16 @@ pub fn source_lines(
     code_object: &[u8],
     addresses: impl IntoIterator<Item = u64>,
 ) -> BTreeMap<u64, String> {
-    let mut wanted = addresses.into_iter().collect();
     let mut found = BTreeMap::new();
     if let Ok(object) = CodeObject::parse(code_object) {
-        _ = search(&object, &mut wanted, &mut found);
+        _ = search(&object, addresses.into_iter().collect(), &mut found);
     }
     found
 }
 
 fn search(
     object: &CodeObject,
-    wanted: &mut std::collections::BTreeSet<u64>,
+    mut wanted: BTreeSet<u64>,
     found: &mut BTreeMap<u64, String>,
 ) -> gimli::Result<()> {
     let dwarf = Dwarf::load(|id| {

@@ -172,12 +172,10 @@ impl Arranger<'_> {
                     claim(padding, &mut next_claim);
                 }
                 if body.is_fixed || !body.resized && (!is_free || body.end > usable_end) {
-                    let traps =
-                        program.members(group).last().is_some_and(|it| it.ending == Ending::Traps);
-                    claim(
-                        group.start..if traps { group.limit } else { group.end },
-                        &mut next_claim,
-                    );
+                    let last = program.members(group).last();
+                    let traps = last.is_some_and(|it| it.ending == Ending::Traps);
+                    let end = if traps { group.limit } else { group.end };
+                    claim(group.start..end, &mut next_claim);
                 } else if !is_free && self.fits_before(group, body, next_claim) {
                     claim(group.start..body.end, &mut next_claim);
                 } else {

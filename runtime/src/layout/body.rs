@@ -55,11 +55,8 @@ impl Body {
                 margin = (margin * 4).max(WORD as i64);
             } else if is_fixed && resized && routes.is_some() {
                 let reason = "the jump needs more room, and its function cannot move";
-                return Err(edits
-                    .rejumps
-                    .iter()
-                    .map(|&jump| Obstacle::new(jump, reason))
-                    .collect());
+                let obstacle = |&jump: &u64| Obstacle::new(jump, reason);
+                return Err(edits.rejumps.iter().map(obstacle).collect());
             } else {
                 return Ok(Self { map, is_fixed, end, resized, routes });
             }

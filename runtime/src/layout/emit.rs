@@ -34,17 +34,11 @@ impl Layout<'_> {
         for code in vacated.chain([self.segment.clone()]).filter(|code| !code.is_empty()) {
             file.fill(offsets_of(code), self.program.machine.filler);
         }
-        let changed = groups()
-            .enumerate()
-            .filter(|(at, it)| it.1.is_rewritten() || !self.edits[*at].list.is_empty());
-        let places = changed.map(|(index, (group, body))| {
+        let places = groups().enumerate().filter_map(|(index, (group, body))| {
             let end = if body.is_rewritten() { body.end } else { group.end };
-            (
-                index,
-                offsets_of(
-                    group.start.wrapping_add(body.map.shift)..end.wrapping_add(body.map.shift),
-                ),
-            )
+            let code = group.start.wrapping_add(body.map.shift)..end.wrapping_add(body.map.shift);
+            let is_changed = body.is_rewritten() || !self.edits[index].list.is_empty();
+            is_changed.then(|| (index, offsets_of(code)))
         });
         file.add_overlays(self, places);
         for &(address, ref words) in &self.links.words {

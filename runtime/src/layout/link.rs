@@ -65,10 +65,9 @@ impl<'p> Layout<'p> {
                 for at in within(&program.pc_relatives, group.range(), |it| it.address) {
                     self.link_pc_relative(index, at, wide[at], &mut links);
                 }
-                self.bodies[index]
-                    .routes
-                    .iter()
-                    .for_each(|it| self.link_routes(index, it, &mut links));
+                if let Some(routes) = &self.bodies[index].routes {
+                    self.link_routes(index, routes, &mut links);
+                }
                 let moved = slice_in(moved, group.range(), |function| function.0);
                 self.link_forwarding(module, index, moved, &mut links);
             }

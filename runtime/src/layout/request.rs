@@ -94,10 +94,8 @@ impl<'p> Request<'p> {
         }
         let entry_thunks = Vec::from_iter(prologues.into_iter().cloned().map(|edit| {
             let size = edit.size() + machine.far_jump_size(false);
-            Trampoline {
-                edit,
-                address: arranged.take_from_segment(size, Descriptor::ENTRY_ALIGNMENT),
-            }
+            let address = arranged.take_from_segment(size, Descriptor::ENTRY_ALIGNMENT);
+            Trampoline { edit, address }
         }));
         let segment = match arranged.segment_end {
             end if end == segment_start => end..end,

@@ -73,10 +73,8 @@ impl Routes {
     }
 
     pub fn relaxed(&self) -> usize {
-        self.branches
-            .values()
-            .filter(|(_, route)| !matches!(route, Route::Short(Aim::Old(_))))
-            .count()
+        let routes = self.branches.values().map(|(_, route)| route);
+        routes.filter(|route| !matches!(route, Route::Short(Aim::Old(_)))).count()
     }
 
     pub fn changes(&self) -> impl Iterator<Item = Piece> {
@@ -87,11 +85,8 @@ impl Routes {
             .map(move |(&at, slots)| linked(at, 0, (1 + slots.len() as u64) * WORD));
         islands.chain(self.branches.values().map(move |(control, route)| {
             let old = control.end() - control.address;
-            linked(
-                control.address,
-                old,
-                if let Route::Long { size, .. } = route { *size } else { old },
-            )
+            let size = if let Route::Long { size, .. } = route { *size } else { old };
+            linked(control.address, old, size)
         }))
     }
 
@@ -196,10 +191,8 @@ fn long_jump(analysis: &Analysis, control: &Control) -> Option<Route> {
         return None;
     }
     let pair = analysis.borrow_sgprs(2, live, SgprSet::used_by(&branch).1)?;
-    Some(Route::Long {
-        pair,
-        size: prefix_size(control) + analysis.program.machine.far_jump_size(pair.needs_drain),
-    })
+    let size = prefix_size(control) + analysis.program.machine.far_jump_size(pair.needs_drain);
+    Some(Route::Long { pair, size })
 }
 
 /// Instructions before which a branch parts nothing that belongs together.
