@@ -1,7 +1,5 @@
 //! Which VGPR banks are selected at each instruction.
 
-use std::cell::Cell;
-
 use gfxpatch_targets::machine::{Banks, Role};
 
 use super::{Analysis, BankCalls, ModuleAnalyses};
@@ -35,7 +33,8 @@ impl Analysis<'_> {
         if !self.module.uses_banks {
             return Banks::ZERO;
         }
-        let (changes, last) = self.known.banks.get_or_init(|| (self.bank_changes(), Cell::new(0)));
+        let changes = self.known.banks.get_or_init(|| self.bank_changes());
+        let last = &self.known.last_banks;
         // Sites are visited last first, so the answer is mostly just before the last one.
         let mut near = (0..=last.get()).rev().take(8);
         let holds = |&at: &usize| matches!(changes[at..], [own, next, ..] if (own.0..next.0).contains(&address));

@@ -119,8 +119,10 @@ struct GroupFacts {
     reachable: OnceCell<Vec<bool>>,
     may_be_in_expert_mode: OnceCell<bool>,
     allocation: OnceCell<Option<Allocation>>,
-    /// The banks from each address on at which they may change, and the position of the last answer.
-    banks: OnceCell<(Vec<(u64, Banks)>, Cell<usize>)>,
+    /// The banks from each address on at which they may change.
+    banks: OnceCell<Vec<(u64, Banks)>>,
+    /// The position among them of the last answer.
+    last_banks: Cell<usize>,
     sgpr_liveness: OnceCell<Liveness<SgprEffect>>,
     named_sgprs: OnceCell<SgprSet>,
     named_vgprs: OnceCell<Box<Named>>,

@@ -160,16 +160,14 @@ impl<'t> Assembler<'t> {
                 return Err(fault(line, label, format!("the label `{label}` is defined twice")));
             }
         }
-        match statement.code.as_bytes() {
-            [] => {}
-            [b'.', ..] => self.out.words.extend(directive::words(line, statement.code, start)?),
-            _ => {
-                if let Err(SyntaxError { span, message }) = self.instruction(statement.code) {
-                    let part = statement.code.get(span).unwrap_or(statement.code);
-                    self.branch(number, line, &statement)
-                        .ok_or_else(|| fault(line, part, message))?;
-                }
-            }
+        let code = statement.code;
+        if code.starts_with('.') {
+            self.out.words.extend(directive::words(line, code, start)?);
+        } else if !code.is_empty()
+            && let Err(SyntaxError { span, message }) = self.instruction(code)
+        {
+            let part = code.get(span).unwrap_or(code);
+            self.branch(number, line, &statement).ok_or_else(|| fault(line, part, message))?;
         }
         if self.out.words.len() > start.word {
             self.out.end_statement();

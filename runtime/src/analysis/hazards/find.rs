@@ -229,10 +229,8 @@ impl Dataflow {
     /// Closes a window, and those on its registers, if these steps end with the run that ends it.
     #[cold]
     fn end_by_run(&mut self, analysis: &Analysis, window: usize, steps: Range<usize>) {
-        let (Some(run), steps) = (&self.timing.windows[window].ended_by_run, &self.steps[steps])
-        else {
-            return;
-        };
+        let Some(run) = &self.timing.windows[window].ended_by_run else { return };
+        let steps = &self.steps[steps];
         let length = run.lengths[analysis.function_at(steps[0].address).wave as usize].into();
         let last = steps.iter().rev().take(length);
         if last.filter(|step| self.pool.behaviour(step).classes & run.of != 0).count() == length {

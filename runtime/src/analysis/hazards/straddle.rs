@@ -38,23 +38,10 @@ enum Sight {
 
 impl Dataflow {
     /// The conflict, unless its window asks for a straddle and no path has one.
-    #[inline]
     pub(super) fn confirm(&self, site: &Site, step: &Step, conflict: Conflict) -> Option<Conflict> {
-        match &self.timing.windows[conflict.window].straddled {
-            Some(straddle) => self.search(site, self.pool.uses(step), straddle, conflict),
-            None => Some(conflict),
-        }
-    }
-
-    fn search(
-        &self,
-        site: &Site,
-        uses: &[Use],
-        straddle: &Straddle,
-        conflict: Conflict,
-    ) -> Option<Conflict> {
+        let (window, uses) = (&self.timing.windows[conflict.window], self.pool.uses(step));
+        let Some(straddle) = &window.straddled else { return Some(conflict) };
         uses.iter().filter(|used| is_source(used)).nth(1)?;
-        let window = &self.timing.windows[conflict.window];
         let edges = self.edges.get_or_init(|| site.analysis.cfg().edges());
         let start = SearchState { passed: 0, is_across: false, left: straddle.ahead };
         let mut paths = vec![(site.block, site.index as usize, start)];

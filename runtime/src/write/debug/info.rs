@@ -46,12 +46,11 @@ pub fn convert(sections: &Sections, moves: &Moves, lines: &Offsets) -> Converted
             slot.insert(DebugAbbrev::from(bytes).abbreviations(DebugAbbrevOffset(start))?);
         }
         let unit = &CompilationUnit::read(header, &tables[&start], moves)?;
-        let mut lists =
-            |kind, slots| Lists::take(kind, header.encoding(), slots, &mut edited.output);
+        let (encoding, edited) = (header.encoding(), &mut edited);
+        let mut lists = |kind, slots| Lists::take(kind, encoding, slots, &mut edited.output);
         let ranges = lists(Kind::Ranges, unit.ranges.slots);
         let locations = lists(Kind::Locations, unit.locations.slots);
-        Converter { dwarf, header, unit, moves, edited: &mut edited, ranges, locations }
-            .run(lines)?;
+        Converter { dwarf, header, unit, moves, edited, ranges, locations }.run(lines)?;
     }
     edited.bytes(SectionId::DebugInfo)?;
     Ok(edited.output)
@@ -187,24 +186,24 @@ impl Converter<'_, '_> {
             AttributeValue::DebugMacroRef(offset) => return self.macros(offset.0, lines),
             AttributeValue::DebugRngListsBase(_) => self.ranges.base()?,
             AttributeValue::DebugLocListsBase(_) => self.locations.base()?,
-            AttributeValue::RangeListsRef(offset) => self.ranges(offset.0, base, None)?,
-            AttributeValue::LocationListsRef(offset) => self.locations(offset.0, base, None)?,
+            AttributeValue::RangeListsRef(offset) => self.range_list(offset.0, base, None)?,
+            AttributeValue::LocationListsRef(offset) => self.location_list(offset.0, base, None)?,
             AttributeValue::DebugRngListsIndex(index) => {
                 let table = DebugRngListsBase(self.unit.ranges.base.unwrap_or(0));
                 let offset = dwarf.ranges.get_offset(encoding, table, index)?;
-                return self.ranges(offset.0, base, Some(index.0)).map(drop);
+                return self.range_list(offset.0, base, Some(index.0)).map(drop);
             }
             AttributeValue::DebugLocListsIndex(index) => {
                 let table = DebugLocListsBase(self.unit.locations.base.unwrap_or(0));
                 let offset = dwarf.locations.get_offset(encoding, table, index)?;
-                return self.locations(offset.0, base, Some(index.0)).map(drop);
+                return self.location_list(offset.0, base, Some(index.0)).map(drop);
             }
             _ => return Ok(()),
         };
         self.set(field, new as u64)
     }
 
-    fn ranges(&mut self, offset: usize, base: u64, slot: Option<usize>) -> Converted<usize> {
+    fn range_list(&mut self, offset: usize, base: u64, slot: Option<usize>) -> Converted<usize> {
         let (Dwarf { ranges, debug_addr, .. }, mut old) = (self.dwarf, Vec::new());
         let (offset, encoding) = (gimli::RangeListsOffset(offset), self.header.encoding());
         let table = DebugAddrBase(self.unit.address_table);
@@ -216,7 +215,7 @@ impl Converter<'_, '_> {
         self.add_ranges(self.moves.ranges(old)?, slot)
     }
 
-    fn locations(&mut self, offset: usize, base: u64, slot: Option<usize>) -> Converted<usize> {
+    fn location_list(&mut self, offset: usize, base: u64, slot: Option<usize>) -> Converted<usize> {
         let (Dwarf { locations, debug_addr, .. }, mut new) = (self.dwarf, Vec::new());
         let (offset, encoding) = (gimli::LocationListsOffset(offset), self.header.encoding());
         let table = DebugAddrBase(self.unit.address_table);
