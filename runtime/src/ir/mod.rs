@@ -76,6 +76,11 @@ pub struct Program<'a> {
     pub possible_entries: Vec<u64>,
     /// Whether some jump or call goes through a pointer whose value is not known.
     pub has_pointer_jump: bool,
+    /// Whether a relocation points at anything in the code but a function.
+    has_stored_labels: bool,
+    /// Whether the object has calls through registers, and every word of its code has a symbol and a
+    /// path. Then it does not matter which function a loaded pointer leads to.
+    reaches_all_words: bool,
     /// Whether some code is entered in a way that no compiler uses.
     pub has_unusual_calls: bool,
     /// The bytes among the code that are seen to be loaded.
@@ -181,25 +186,17 @@ impl<'a> Program<'a> {
 
     /// A kernel whose prologue lies in another section goes on there with a long jump.
     fn find_kernel_bodies(&mut self) {
-        let mut bodies = Vec::new();
-        for &(jump, ref transfer) in &self.transfers {
-            let is_jump = |_: &_| !self.control_at(jump).is_some_and(Control::is_call);
-            if let Some(kernel) =
-                self.function_at(jump).filter(|it| it.kind == Kind::Kernel).filter(is_jump)
-            {
-                let is_apart = |&&at: &_| {
-                    self.function_starting_at(at).is_some_and(|it| it.text != kernel.text)
-                };
-                bodies.extend(
-                    transfer
-                        .callees
-                        .iter()
-                        .filter(is_apart)
-                        .flat_map(|&at| self.function_index(at)),
-                );
+        for (jump, transfer) in &self.transfers {
+            let kernel = self.function_at(*jump).filter(|it| it.kind == Kind::Kernel);
+            let Some(&Function { text, .. }) = kernel.filter(|_| !self.is_call_at(*jump)) else {
+                continue;
+            };
+            for &target in &transfer.callees {
+                let Some(index) = self.function_index(target) else { continue };
+                let body = &mut self.functions[index];
+                body.is_kernel_body |= body.start == target && body.text != text;
             }
         }
-        bodies.into_iter().for_each(|body| self.functions[body].is_kernel_body = true);
     }
 
     /// Whether execution can come to an instruction other than from the one before it. In an opaque
@@ -250,6 +247,8 @@ impl<'a> Program<'a> {
             edges: Vec::new(),
             possible_entries: Vec::new(),
             has_pointer_jump: false,
+            has_stored_labels: false,
+            reaches_all_words: false,
             has_unusual_calls: false,
             loaded: Vec::new(),
             misses: Vec::new(),
@@ -364,6 +363,10 @@ impl<'a> Program<'a> {
 
     pub fn control_at(&self, address: u64) -> Option<&Control> {
         self.controls_in(address..address + 1).first()
+    }
+
+    fn is_call_at(&self, address: u64) -> bool {
+        self.control_at(address).is_some_and(Control::is_call)
     }
 
     pub fn candidates_in(&self, range: Range<u64>) -> &[u64] {

@@ -60,14 +60,14 @@ impl Program<'_> {
             Some(transfer) => {
                 !transfer.callees.is_empty() || self.exit_of(control) != Exit::Nowhere
             }
-            None => {
-                let stays = |target| {
-                    (group.start..group.limit).contains(&target)
-                        || target == group.end && self.function_index(target).is_none()
-                };
-                !matches!(control.flow, Flow::End | Flow::Trap)
-                    && !control.target().is_some_and(stays)
-            }
+            None if matches!(control.flow, Flow::End | Flow::Trap) => false,
+            None => !control.target().is_some_and(|target| self.is_inside(group, target)),
         }
+    }
+
+    /// Whether a jump there stays in a group. It may land at its very end, if nothing else lies there.
+    pub(super) fn is_inside(&self, group: &FunctionGroup, target: u64) -> bool {
+        group.range().contains(&target)
+            || target == group.end && self.function_index(target).is_none()
     }
 }

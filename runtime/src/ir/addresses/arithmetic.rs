@@ -3,8 +3,8 @@
 use gfxpatch_isa::{File, Operand, Slot, Value};
 use gfxpatch_targets::machine::{Role, WORD};
 
-use super::content::{AddressId, Content};
-use super::execute::Dwords;
+use super::content::Content;
+use super::execute::Decoded;
 use super::state::{Location, State};
 use super::values::{Address, Class, Constant, Distance, Immediate, Origin, Sum};
 use super::walk::{Precision, Walk};
@@ -16,17 +16,28 @@ const MOST_SUMS: usize = 6;
 const DEEPEST_CONSTANT: u8 = 3;
 const MOST_CONSTANTS: usize = 16;
 
+/// An instruction that adds a constant to an address, or to one half of it.
+struct Addition {
+    address: u64,
+    result: Operand,
+    base: Operand,
+    /// What each dword of the other source may be.
+    constants: Vec<Vec<Constant>>,
+    subtracts: bool,
+}
+
 impl Walk<'_> {
     /// Fails, with the state as it was, if the instruction cannot be followed.
-    pub fn arithmetic(
-        &mut self,
-        address: u64,
-        role: Role,
-        operands: &[Operand],
-        state: &mut State,
-    ) -> Option<()> {
-        let subtracts = matches!(role, Role::Subtracts | Role::SubtractsLow | Role::SubtractsHigh);
-        match (role, operands) {
+    pub fn arithmetic(&mut self, decoded: &Decoded, state: &mut State) -> Option<()> {
+        let role = decoded.role?;
+        if let Some(addition) = self.addition(decoded, state) {
+            return match role {
+                Role::AddsLow | Role::SubtractsLow => self.add_low(addition, state),
+                Role::AddsHigh | Role::SubtractsHigh => self.add_high(addition, state),
+                _ => self.add_whole(addition, addend(decoded), state),
+            };
+        }
+        match (role, &decoded.operands[..]) {
             (Role::ExtendsAddress, [result, source]) => {
                 let mut contents = self.read(source, None, state).pop()?;
                 for content in contents.iter_mut().filter(|it| !matches!(it, Content::High(_))) {
@@ -34,37 +45,11 @@ impl Walk<'_> {
                 }
                 self.write(result, vec![contents], state)
             }
-            (Role::Adds | Role::Subtracts, [result, first, second, ..]) => {
-                let by = second.value.integer().and_then(|by| i32::try_from(by).ok());
-                let by = by.and_then(|by| if subtracts { by.checked_neg() } else { Some(by) });
-                match self.sort_sources(address, operands, subtracts, state) {
-                    Some((base, distance)) => {
-                        self.add_whole(address, [result, &base], distance, (subtracts, by), state)
-                    }
-                    None if self.follows_everything() => {
-                        let others = self.read(first, None, state).concat();
-                        let sum = shifted(&others, by.filter(|_| is_scalar(first))?)?;
-                        self.values.mixed.insert(address);
-                        self.write(result, vec![sum; 2], state)
-                    }
-                    None => None,
-                }
-            }
-            (Role::AddsLow | Role::SubtractsLow, [result, ..]) => {
-                match self.sort_sources(address, operands, subtracts, state) {
-                    Some((base, by)) => {
-                        self.add_low(address, [result, &base], by, subtracts, state)
-                    }
-                    None => self.fold(address, role, operands, state),
-                }
-            }
-            (Role::AddsHigh | Role::SubtractsHigh, [result, ..]) => {
-                let (base, distance) = self.sort_sources(address, operands, subtracts, state)?;
-                self.add_high(address, [result, &base], distance, subtracts, state)
-            }
             _ if !self.follows_everything() => None,
-            (Role::AddsOffsets | Role::Multiplies | Role::ShiftsLeft, _) => {
-                self.fold(address, role, operands, state)
+            (Role::Adds | Role::Subtracts, [result, first, ..]) if is_scalar(first) => {
+                let sum = shifted(&self.read(first, None, state).concat(), addend(decoded)?)?;
+                self.values.mixed.insert(decoded.address);
+                self.write(result, vec![sum; 2], state)
             }
             (Role::TakesMagnitude, [result, source]) => {
                 let mut constants = self.constants_in(source, state)?;
@@ -86,51 +71,39 @@ impl Walk<'_> {
                 state.set(Location::SCC, results);
                 Some(())
             }
-            _ => None,
+            _ => self.fold(decoded, state),
         }
     }
 
-    /// Whether an instruction cannot lead from a function's start to another instruction in it.
-    pub fn stays_at_start(&mut self, role: Role, operands: &[Operand], state: &State) -> bool {
+    /// Whether an instruction that can tag an address does just that to a function's.
+    pub fn tags_function(&mut self, operands: &[Operand], state: &State) -> bool {
         let sources = operands.iter().skip(1);
-        let contents = Vec::from_iter(sources.flat_map(|it| self.read(it, None, state).concat()));
-        if role != Role::TagsAddress || !contents.iter().any(|&it| self.values.is_function(it)) {
-            return role == Role::SplitsAddress;
-        }
+        let sources = Vec::from_iter(sources.map(|it| self.read(it, None, state).concat()));
         let is_tag = |value: i64| (-(WORD as i64)..WORD as i64).contains(&value);
-        operands.iter().any(|it| it.value.integer().is_some_and(is_tag))
-            || self.require(Precision::Everything)
-                && operands.iter().skip(1).any(|source| {
-                    let contents = self.read(source, None, state).concat();
-                    let constants = self.constants(&contents);
-                    constants
-                        .is_some_and(|all| all.iter().all(|it| is_tag((it.value as i32).into())))
-                })
+        let are_tags = |all: Vec<Constant>| all.iter().all(|it| is_tag((it.value as i32).into()));
+        sources.iter().flatten().any(|&it| self.values.is_function(it))
+            && (operands.iter().any(|it| it.value.integer().is_some_and(is_tag))
+                || self.require(Precision::Everything)
+                    && sources.iter().filter_map(|it| self.constants(it)).any(are_tags))
     }
 
     /// Arithmetic on two constants.
-    fn fold(
-        &mut self,
-        address: u64,
-        role: Role,
-        operands: &[Operand],
-        state: &mut State,
-    ) -> Option<()> {
-        let [result, first, second] = operands else { return None };
+    fn fold(&mut self, decoded: &Decoded, state: &mut State) -> Option<()> {
+        let (address, role) = (decoded.address, decoded.role?);
+        let [result, first, second] = &decoded.operands[..] else { return None };
+        let operation = match role {
+            Role::AddsLow | Role::AddsOffsets => u32::wrapping_add,
+            Role::SubtractsLow => u32::wrapping_sub,
+            Role::Multiplies => u32::wrapping_mul,
+            Role::ShiftsLeft => u32::wrapping_shl,
+            _ => return None,
+        };
         let mut read = |operand, index| {
-            let contents = self
-                .follows_everything()
-                .then(|| self.read(operand, Some((address, index)), state))?;
+            let contents = self.read(operand, Some((address, index)), state);
             self.constants(&contents[0])
         };
         let (firsts, seconds, mut results) = (read(first, 1)?, read(second, 2)?, Vec::new());
         for (a, b) in firsts.iter().flat_map(|a| seconds.iter().map(move |b| (*a, *b))) {
-            let value = match role {
-                Role::Multiplies => a.value.wrapping_mul(b.value),
-                Role::ShiftsLeft => a.value.wrapping_shl(b.value),
-                Role::SubtractsLow => a.value.wrapping_sub(b.value),
-                _ => a.value.wrapping_add(b.value),
-            };
             // Kernel generators write a distance as a label plus a number.
             let bias = second.value.integer().filter(|_| first.value.integer().is_some());
             let bias = bias.filter(|_| matches!(role, Role::AddsOffsets | Role::AddsLow));
@@ -140,7 +113,7 @@ impl Walk<'_> {
             }
             let depth = 1 + a.depth.max(b.depth);
             (depth <= DEEPEST_CONSTANT && results.len() < MOST_CONSTANTS).then_some(())?;
-            results.push(Constant { depth, ..Constant::new(value, written) });
+            results.push(Constant { depth, ..Constant::new(operation(a.value, b.value), written) });
         }
         self.values.mixed.insert(address);
         self.write_constants(result, results, state)
@@ -190,41 +163,32 @@ impl Walk<'_> {
         is_at_least
     }
 
-    /// The source that holds an address, and the constants that each dword of the other may hold.
-    fn sort_sources(
-        &mut self,
-        address: u64,
-        operands: &[Operand],
-        subtracts: bool,
-        state: &State,
-    ) -> Option<(Operand, Vec<Vec<Constant>>)> {
-        let mut holds_address = |index: &usize| {
-            let contents = self.read(&operands[*index], None, state).concat();
-            contents.iter().any(|content| matches!(content, Content::Low(_) | Content::High(_)))
-        };
-        let base =
-            (1..operands.len().min(if subtracts { 2 } else { 3 })).find(&mut holds_address)?;
-        let other = operands.get(3 - base)?;
-        let mut dwords: Dwords = self.read(other, Some((address, 3 - base)), state);
+    /// Fails unless it is a sum of which one source holds an address, and the other only constants.
+    fn addition(&mut self, decoded: &Decoded, state: &State) -> Option<Addition> {
+        let (address, operands) = (decoded.address, &decoded.operands);
+        let subtracts = subtracts(decoded.role.filter(|role| role.is_sum())?);
+        let mut sources = 1..operands.len().min(if subtracts { 2 } else { 3 });
+        let (base, contents) = sources.find_map(|index| {
+            let contents = self.read(&operands[index], None, state).concat();
+            let is_address = |content: &_| matches!(content, Content::Low(_) | Content::High(_));
+            contents.iter().any(is_address).then_some((index, contents))
+        })?;
+        let mut other = *operands.get(3 - base)?;
         // The 64-bit additions take a 32-bit literal as unsigned.
-        if let (Some(value), true) = (other.value.integer(), dwords[0] == [Content::Unknown]) {
-            let wide = Operand { value: Value::Literal64(value as u64), ..*other };
-            dwords = self.read(&wide, Some((address, 3 - base)), state);
+        if let Value::Literal(value) = other.value {
+            other.value = Value::Literal64(value.into());
         }
+        let dwords = self.read(&other, Some((address, 3 - base)), state);
         let constants: Option<Vec<_>> = dwords.iter().map(|it| self.constants(it)).collect();
-        let contents = self.read(&operands[base], None, state).concat();
-        let is_code = |&content: &Content| {
-            let class = self.values.address_in(content).map(|id| self.values.addresses[id].class);
-            class.is_some_and(|class| class != Class::Data)
-        };
-        if constants.is_none() && contents.iter().any(is_code) {
+        let mut classes = contents.iter().filter_map(|&content| self.values.class_in(content));
+        if constants.is_none() && classes.any(|class| class != Class::Data) {
             self.require(Precision::Everything);
         }
         let constants = constants?;
         if contents.len() > constants.len() {
             constants.iter().flatten().for_each(|&constant| self.values.fix(constant));
         }
-        Some((operands[base], constants))
+        Some(Addition { address, result: operands[0], base: operands[base], constants, subtracts })
     }
 
     /// What becomes of the other things that the source may hold. If it has any, the constants of
@@ -248,16 +212,11 @@ impl Walk<'_> {
         blurred
     }
 
-    fn add_whole(
-        &mut self,
-        address: u64,
-        [result, base]: [&Operand; 2],
-        distance: Vec<Vec<Constant>>,
-        (subtracts, by): (bool, Option<i32>),
-        state: &mut State,
-    ) -> Option<()> {
-        let [lows, highs] = &distance[..] else { return None };
-        let (addresses, others) = self.addresses_in(base, state);
+    /// `by` is the [`addend`], if it has one.
+    fn add_whole(&mut self, addition: Addition, by: Option<i32>, state: &mut State) -> Option<()> {
+        let Addition { address, result, base, constants, subtracts } = addition;
+        let [lows, highs] = &constants[..] else { return None };
+        let (addresses, others) = self.addresses_in(&base, state);
         let blurred = self.blur_others(address, &others, addresses.len());
         let mut dwords = vec![by.and_then(|by| shifted(&others, by)).unwrap_or(blurred); 2];
         // The halves of one operand belong together. Others may come in any pairing.
@@ -272,18 +231,12 @@ impl Walk<'_> {
                 dwords.iter_mut().zip(halves).for_each(|(dword, half)| dword.push(half));
             }
         }
-        self.write(result, dwords, state)
+        self.write(&result, dwords, state)
     }
 
-    fn add_low(
-        &mut self,
-        address: u64,
-        [result, base]: [&Operand; 2],
-        mut distance: Vec<Vec<Constant>>,
-        subtracts: bool,
-        state: &mut State,
-    ) -> Option<()> {
-        let (lows, contents) = (distance.pop()?, self.read(base, None, state).pop()?);
+    fn add_low(&mut self, addition: Addition, state: &mut State) -> Option<()> {
+        let Addition { address, result, base, mut constants, subtracts } = addition;
+        let (lows, contents) = (constants.pop()?, self.read(&base, None, state).pop()?);
         let (halves, others): (Vec<_>, Vec<_>) =
             contents.into_iter().partition(|content| matches!(content, Content::Low(_)));
         let mut sums = self.blur_others(address, &others, halves.len());
@@ -295,20 +248,14 @@ impl Walk<'_> {
                 carries.push(Content::Carry(sum));
             }
         }
-        self.write(result, vec![sums], state)?;
+        self.write(&result, vec![sums], state)?;
         state.set(Location::SCC, carries);
         Some(())
     }
 
-    fn add_high(
-        &mut self,
-        address: u64,
-        [result, base]: [&Operand; 2],
-        mut distance: Vec<Vec<Constant>>,
-        subtracts: bool,
-        state: &mut State,
-    ) -> Option<()> {
-        let (highs, mut others) = (distance.pop()?, self.read(base, None, state).pop()?);
+    fn add_high(&mut self, addition: Addition, state: &mut State) -> Option<()> {
+        let Addition { address, result, base, mut constants, subtracts } = addition;
+        let (highs, mut others) = (constants.pop()?, self.read(&base, None, state).pop()?);
         let (mut contents, mut completed, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
         for carry in state.get(Location::SCC) {
             match carry {
@@ -331,7 +278,7 @@ impl Walk<'_> {
         });
         others.append(&mut unmatched);
         contents.extend(self.blur_others(address, &others, count));
-        self.write(result, vec![contents], state)?;
+        self.write(&result, vec![contents], state)?;
         state.set(Location::SCC, Vec::new());
         let is_completed =
             |content| completed.iter().any(|it| content == Content::PartialSum(it.0));
@@ -376,8 +323,12 @@ impl Walk<'_> {
             Origin::Caller(_) => Class::Function,
             _ => self.class_of(value),
         };
-        let origin = Origin::Sum(from);
-        let id: AddressId = self.values.addresses.add(Address { value, origin, class, distance });
+        let id = self.values.addresses.add(Address {
+            value,
+            origin: Origin::Sum(from),
+            class,
+            distance,
+        });
         [Content::Low(id), Content::High(id)]
     }
 
@@ -388,6 +339,16 @@ impl Walk<'_> {
             None => Class::Data,
         }
     }
+}
+
+fn subtracts(role: Role) -> bool {
+    matches!(role, Role::Subtracts | Role::SubtractsLow | Role::SubtractsHigh)
+}
+
+/// What a sum adds to its first source, if the second is a constant in the instruction.
+fn addend(sum: &Decoded) -> Option<i32> {
+    let by = i32::try_from(sum.operands.get(2)?.value.integer()?).ok()?;
+    if subtracts(sum.role?) { by.checked_neg() } else { Some(by) }
 }
 
 fn is_scalar(operand: &Operand) -> bool {

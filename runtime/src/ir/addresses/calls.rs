@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gfxpatch_isa::Flow;
 
-use super::{Call, Inputs, OffsetUse, Outcomes};
+use super::{Call, Inputs, InputsByGroup, OffsetUse, Outcomes};
 use crate::ir::references::{Reference, References};
 use crate::ir::{Control, Function, Kind, Program, values_of};
 
@@ -17,21 +17,20 @@ impl Program<'_> {
     pub(super) fn pass_calls_on(
         &self,
         outcomes: &Outcomes,
-        usual: &Inputs,
-        inputs: &mut BTreeMap<usize, Inputs>,
+        inputs: &mut InputsByGroup,
         may_forget: bool,
     ) -> Vec<usize> {
         let mut new = inputs.clone();
         new.values_mut().filter(|_| may_forget).for_each(|inputs| inputs.return_pairs.clear());
         for (entry, pairs) in self.unusual_pairs(outcomes) {
-            let own = new.entry(self.group_at(entry)).or_insert_with(|| usual.clone());
+            let own = new.entry(self.group_at(entry)).or_default();
             own.return_pairs.entry(entry).or_default().extend(pairs);
         }
         let calls = self.calls_with_offset_returns(outcomes).into_iter();
         for (call, _) in calls.filter(|it| !matches!(it.1, OffsetUse::Stored(_))) {
-            let own = new.entry(self.group_at(call.address)).or_insert_with(|| usual.clone());
-            own.follows_callees = true;
+            new.entry(self.group_at(call.address)).or_default().follows_callees = true;
         }
+        let usual = &Inputs::default();
         let changed = new.iter().filter(|(group, new)| inputs.get(group).unwrap_or(usual) != *new);
         let changed = changed.map(|(&group, _)| group).collect();
         *inputs = new;

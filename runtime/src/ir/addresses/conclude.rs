@@ -1,12 +1,12 @@
 //! Turns what a walk has seen done with each address into what layout must keep true.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 
 use super::content::AddressId;
 use super::values::{Address, Class, Distance, Immediate, Origin, Use};
 use super::walk::Walk;
-use super::{Computed, Exit, OffsetUse, Outcome, Transfer};
+use super::{Exit, OffsetUse, Outcome, Transfer};
 use crate::ir::references::Reference;
 use crate::ir::{Aim, Part, PcRelativeAddress, Step};
 
@@ -24,13 +24,10 @@ impl Walk<'_> {
         let count = self.values.addresses.all().len();
         let mut uses = vec![Vec::new(); count];
         self.values.uses.iter().for_each(|&(id, usage)| uses[id as usize].push(usage));
-        let mut shared = BTreeMap::<u64, usize>::new();
-        for address in self.values.addresses.all() {
-            let operands = address.distance.iter().flat_map(|it| [Some(it.low.0), it.high]);
-            for operand in operands.flatten() {
-                *shared.entry(operand.address).or_default() += 1;
-            }
-        }
+        // A constant must also stay if two sums share it, or if other code can read it.
+        let mut seen = BTreeSet::new();
+        let shared = Vec::from_iter(self.values.distance_operands().filter(|&at| !seen.insert(at)));
+        self.values.fixed.extend(shared.iter().chain(&self.values.left_over));
         // For each address, the labels that jumps reach by adding to it, and whether more than that
         // depends on what is added to it.
         let mut further = vec![(BTreeSet::new(), false); count];
@@ -49,10 +46,10 @@ impl Walk<'_> {
             match self.values.root(id as AddressId) {
                 Origin::Caller(pair) => {
                     let loads = own.iter().any(|it| matches!(it, Use::Load(..) | Use::LoadNear(_)));
+                    let is_lost =
+                        |it: &Use| matches!(it, Use::Arithmetic | Use::Escape | Use::EscapeNear);
                     let jumps = own.contains(&Use::JumpNear)
-                        || own.iter().any(|it| {
-                            matches!(it, Use::Arithmetic | Use::Escape | Use::EscapeNear)
-                        }) && self.outcome.has_computed_jump();
+                        || own.iter().any(is_lost) && !self.outcome.computed_jumps.is_empty();
                     let usage = if loads { OffsetUse::Load } else { OffsetUse::Jump };
                     self.outcome.offset_returns.extend((loads || jumps).then_some((pair, usage)));
                     if own.contains(&Use::Escape) {
@@ -68,8 +65,7 @@ impl Walk<'_> {
             is_fixed |= !self.refer(id as AddressId, &own);
             let Origin::Sum(from) = address.origin else {
                 // An address that was read or left here moves with its instruction, and no sum follows.
-                let pinned = labels.into_iter().chain(has_sums.then_some(address.value));
-                self.outcome.references.extend(pinned.map(|label| (label, Reference::Number)));
+                self.keep(labels.into_iter().chain(has_sums.then_some(address.value)));
                 continue;
             };
             labels.extend(own.contains(&Use::Branch).then_some(address.value));
@@ -77,36 +73,27 @@ impl Walk<'_> {
             // a jump through a pointer may go there.
             let base = self.values.addresses[from];
             if base.class != Class::Data {
-                let own = &uses[from as usize];
+                let own = &mut uses[from as usize];
                 let is_table = own.iter().any(|usage| matches!(usage, Use::Load(..)));
-                if matches!(base.origin, Origin::Sum(_))
-                    && own.contains(&Use::LeftOver)
-                    && !is_table
-                {
-                    let left = Reference::LeftOver { is_called: true };
-                    self.outcome.references.push((base.value, left));
+                if let Some(left) = own.iter_mut().find(|usage| **usage == Use::LeftOver) {
+                    *left = Use::Arithmetic;
+                    let is_target = matches!(base.origin, Origin::Sum(_)) && !is_table;
+                    let left = (base.value, Reference::LeftOver { is_called: true });
+                    self.outcome.references.extend(is_target.then_some(left));
                 }
-                let left = uses[from as usize].iter_mut().filter(|usage| **usage == Use::LeftOver);
-                left.for_each(|usage| *usage = Use::Arithmetic);
             }
-            let Some(pc_relative) =
-                self.pc_relative(address, |operand| shared[&operand.address] > 1)
-            else {
+            let Some(pc_relative) = self.pc_relative(base, address) else {
                 // A kernel is the one thing that an address can follow without a jump in its group.
-                self.outcome
-                    .references
-                    .extend(is_fixed.then_some((address.value, Reference::Number)));
+                self.keep(is_fixed.then_some(address.value));
                 further[from as usize].0.extend(labels);
                 further[from as usize].1 |= is_fixed;
                 continue;
             };
-            let aim = match (is_fixed, Vec::from_iter(labels)) {
-                (false, labels) if labels.len() == 1 => Aim::Label(labels[0]),
-                (_, labels) => {
-                    let pinned = labels
-                        .into_iter()
-                        .chain((has_sums && !own.is_empty()).then_some(address.value));
-                    self.outcome.references.extend(pinned.map(|label| (label, Reference::Number)));
+            let aim = match labels.first() {
+                Some(&label) if !is_fixed && labels.len() == 1 => Aim::Label(label),
+                _ => {
+                    self.keep(labels);
+                    self.keep((has_sums && !own.is_empty()).then_some(address.value));
                     if has_sums { Aim::Number } else { Aim::Pointer }
                 }
             };
@@ -125,15 +112,19 @@ impl Walk<'_> {
         self.outcome
     }
 
+    /// Notes that these addresses must keep their values.
+    fn keep(&mut self, addresses: impl IntoIterator<Item = u64>) {
+        self.outcome.references.extend(addresses.into_iter().map(|it| (it, Reference::Number)));
+    }
+
     /// Records the uses of an address. True if it may move with the instruction that it names.
     fn refer(&mut self, id: AddressId, uses: &[Use]) -> bool {
-        let (address, is_spent) = (self.values.addresses[id], self.values.is_spent(id));
-        let (value, mut moves_along) = (address.value, true);
+        let Address { value, origin, class, .. } = self.values.addresses[id];
+        let (is_spent, mut moves_along) = (self.values.is_spent(id), true);
         for &usage in uses {
             let is_exact = matches!(usage, Use::Load(..)) || usage == Use::LeftOver && is_spent;
-            let is_indexed = address.class == Class::Data && !is_exact;
-            self.outcome.indexed_data.extend(is_indexed.then_some(value));
-            if address.class == Class::Data && !matches!(usage, Use::Load(..) | Use::Arithmetic) {
+            self.outcome.indexed_data.extend((class == Class::Data && !is_exact).then_some(value));
+            if class == Class::Data && !matches!(usage, Use::Load(..) | Use::Arithmetic) {
                 let offset = if let Use::LoadNear(offset) = usage { offset } else { 0 };
                 let first = value.wrapping_add_signed(offset);
                 let is_table = self.program.table_targets(value, first).next().is_some();
@@ -151,9 +142,10 @@ impl Walk<'_> {
                 Use::LoadNear(offset) => {
                     let near = (value.wrapping_add_signed(offset), Reference::LoadNear);
                     self.outcome.references.extend((offset != 0).then_some(near));
-                    let is_block = address.class == Class::Label && !self.is_plain_pc(address);
-                    let block = is_block.then_some((near.0, Reference::LoadBlock));
-                    self.outcome.references.extend(block);
+                    let is_block = class == Class::Label && !self.is_plain_pc(id);
+                    self.outcome
+                        .references
+                        .extend(is_block.then_some((near.0, Reference::LoadBlock)));
                     Reference::LoadNear
                 }
                 Use::JumpNear => Reference::JumpNear,
@@ -171,14 +163,13 @@ impl Walk<'_> {
                 }
                 // It may mean a place in that function, or in the next.
                 Use::EscapeNear | Use::LeftOverNear
-                    if address.class == Class::Function && self.values.indexed.contains(&id) =>
+                    if class == Class::Function && self.values.indexed.contains(&id) =>
                 {
                     Reference::EscapeNear
                 }
                 Use::LeftOver | Use::LeftOverNear if is_spent => {
                     // A table can start with data, and code can be read before it is run.
-                    let is_built = matches!(address.origin, Origin::Sum(_) | Origin::Table(_));
-                    if is_built
+                    if matches!(origin, Origin::Sum(_) | Origin::Table(_))
                         && self.values.passed_to_pointer.contains(&id)
                         && self.values.is_only_loaded(id)
                     {
@@ -188,18 +179,18 @@ impl Walk<'_> {
                 }
                 // As in a callee of another group, it is stored only to be returned to.
                 Use::Escape
-                    if matches!(address.origin, Origin::Call(_))
+                    if matches!(origin, Origin::Call(_))
                         && (self.has_pointer_goto || self.is_returned_to(id)) =>
                 {
                     let may_skip = self.has_computed_return();
                     self.outcome.references.push((value, Reference::StoredLink { may_skip }));
                     Reference::Call
                 }
-                Use::EscapeNear | Use::LeftOverNear if address.class == Class::Label => {
+                Use::EscapeNear | Use::LeftOverNear if class == Class::Label => {
                     Reference::EscapeNear
                 }
                 Use::EscapeNear | Use::LeftOverNear
-                    if address.class == Class::Function && uses.contains(&Use::Arithmetic) =>
+                    if class == Class::Function && uses.contains(&Use::Arithmetic) =>
                 {
                     Reference::EscapeAltered
                 }
@@ -207,13 +198,15 @@ impl Walk<'_> {
                     Reference::Escape
                 }
             };
-            let is_own = address.class == Class::Function && self.group.range().contains(&value);
-            self.outcome
-                .own_starts
-                .extend((is_own && reference == Reference::Escape).then_some(value));
-            let is_base = matches!(reference, Reference::JumpNear | Reference::EscapeNear);
-            if is_base && address.class == Class::Function && !is_own {
-                self.outcome.references.push((value, Reference::Escape));
+            let is_own = class == Class::Function && self.group.range().contains(&value);
+            match reference {
+                Reference::Escape if is_own => self.outcome.own_starts.push(value),
+                Reference::JumpNear | Reference::EscapeNear
+                    if class == Class::Function && !is_own =>
+                {
+                    self.outcome.references.push((value, Reference::Escape))
+                }
+                _ => {}
             }
             moves_along &= reference == Reference::Branch;
             self.outcome.references.push((value, reference));
@@ -223,41 +216,15 @@ impl Walk<'_> {
 
     /// Whether a jump that is no call goes to the result of arithmetic that is not followed.
     fn has_computed_return(&self) -> bool {
-        let jumps = self.outcome.computed.iter().filter(|it| it.1 == Computed::Anywhere);
-        jumps.flat_map(|it| self.program.controls_in(it.0..it.0 + 1)).any(|it| !it.is_call())
-    }
-
-    /// Whether an address is just that of the instruction which runs next.
-    fn is_plain_pc(&self, address: Address) -> bool {
-        let calls_next = |call| {
-            self.outcome.transfers.get(&call).is_some_and(|it| it.targets.contains(&address.value))
-        };
-        match address.origin {
-            Origin::Pc(_) => true,
-            Origin::Call(call) => calls_next(call),
-            _ => false,
-        }
+        self.outcome.computed_jumps.iter().any(|&jump| !self.program.is_call_at(jump))
     }
 
     /// How layout can give a sum another distance, unless something else depends on its constants.
-    fn pc_relative(
-        &self,
-        sum: Address,
-        is_shared: impl Fn(&Immediate) -> bool,
-    ) -> Option<PcRelativeAddress> {
-        let (Origin::Sum(from), Distance { low, mut high, is_negative, sums }) =
-            (sum.origin, sum.distance?)
-        else {
-            return None;
-        };
-        let Address { origin: Origin::Pc(address), value: base, .. } = self.values.addresses[from]
-        else {
-            return None;
-        };
+    fn pc_relative(&self, from: Address, sum: Address) -> Option<PcRelativeAddress> {
+        let Distance { low, mut high, is_negative, sums } = sum.distance?;
+        let Address { origin: Origin::Pc(address), value: base, .. } = from else { return None };
         let is_taken = |operand: &Immediate| {
-            is_shared(operand)
-                || self.values.fixed.contains(&operand.address)
-                || self.values.left_over.contains(&operand.address)
+            self.values.fixed.contains(&operand.address)
                 || *operand != low.0 && self.values.bounds.contains_key(&operand.address)
         };
         let is_mixed = sums.iter().any(|sum| self.values.mixed.contains(sum));

@@ -1,10 +1,10 @@
 //! Copies between SGPRs, VGPRs and their lanes, and what a VGPR keeps of a value.
 
-use gfxpatch_isa::{Access, Instruction, Operand, WaveSize};
+use gfxpatch_isa::{Access, Operand, WaveSize};
 use gfxpatch_targets::machine::{Banks, Role, VgprSet, for_each_vector};
 
 use super::content::Content;
-use super::execute::locations;
+use super::execute::{Decoded, locations, read_by};
 use super::state::{Entry, Location, State};
 use super::values::Use;
 use super::walk::{Precision, Walk};
@@ -60,25 +60,16 @@ impl Walk<'_> {
             {
                 self.require(Precision::Lanes)
             }
-            // A load may go through it.
-            _ if !is_lane && self.values.is_function(content) => {
-                self.escape_unless_followed(content);
-                self.require(Precision::Lanes)
-            }
             Content::Unknown | Content::Returned | Content::Inherited | Content::Missed => true,
             Content::Distance(_) => self.require(Precision::Everything),
             // What is read from a VGPR counts as adjusted in any case.
             Content::Computed | Content::Shifted(_) | Content::Adjusted => false,
+            _ if self.follows_everything() => true,
             _ => {
-                self.escape_unless_followed(content);
-                self.follows_everything()
+                self.escape(content);
+                // A load may go through a function's address.
+                !is_lane && self.values.is_function(content) && self.require(Precision::Lanes)
             }
-        }
-    }
-
-    fn escape_unless_followed(&mut self, content: Content) {
-        if !self.follows_everything() {
-            self.escape(content);
         }
     }
 
@@ -122,29 +113,20 @@ impl Walk<'_> {
     }
 
     /// Both halves of a VOPD instruction read before either writes.
-    pub fn dual(
-        &mut self,
-        address: u64,
-        instruction: &Instruction,
-        operands: &[Operand],
-        state: &mut State,
-    ) -> Option<()> {
-        let (program, second) = (self.program, instruction.second_opcode()?);
-        let copies = |instruction: &Instruction| program.role(instruction) == Some(Role::Copies);
-        let known = self.second_halves.iter().find(|known| known.0 == second).copied();
-        let (_, second_copies) = known.unwrap_or_else(|| {
-            let first = program.machine.isa.forms().find(|form| form.opcode() == second);
-            self.second_halves.push((second, first.is_some_and(|first| copies(&first))));
-            self.second_halves[self.second_halves.len() - 1]
+    pub fn dual(&mut self, decoded: &Decoded, state: &mut State) -> Option<()> {
+        let (program, second) = (self.program, decoded.instruction.second_opcode()?);
+        let second_role = *self.second_roles.entry(second).or_insert_with(|| {
+            program.role(&program.machine.isa.forms().find(|form| form.opcode() == second)?)
         });
+        let operands = &decoded.operands;
         let middle = 1 + operands.get(1..)?.iter().position(|it| it.access != Access::Read)?;
         let (halves, mut results) = (operands.split_at(middle), Vec::new());
-        for (half, copies) in [(halves.0, copies(instruction)), (halves.1, second_copies)] {
-            let copied = copies.then(|| self.copy(address, half, state)).flatten();
-            results.extend(copied.unwrap_or_else(|| {
-                let sources = half.iter().filter(|operand| operand.access != Access::Write);
-                let sources = Vec::from_iter(sources.flat_map(|it| locations(it, state.banks)));
-                let contents = self.blur_all(&sources, state);
+        for (half, role) in [(halves.0, decoded.role), (halves.1, second_role)] {
+            let copied =
+                (role == Some(Role::Copies)).then(|| self.copy(decoded.address, half, state));
+            results.extend(copied.flatten().unwrap_or_else(|| {
+                let mut contents = vec![self.computed()];
+                contents.extend(read_by(half, state).into_iter().filter_map(|it| self.blur(it)));
                 let entries = |at| (at, contents.iter().map(|&content| (at, content)).collect());
                 locations(&half[0], state.banks).into_iter().map(entries).collect()
             }));
@@ -162,14 +144,10 @@ impl Walk<'_> {
         }
     }
 
-    pub fn write_lane(
-        &mut self,
-        address: u64,
-        [vector, scalar, lane]: [&Operand; 3],
-        state: &mut State,
-    ) -> Option<()> {
+    pub fn write_lane(&mut self, decoded: &Decoded, state: &mut State) -> Option<()> {
+        let [vector, scalar, lane] = &decoded.operands[..] else { return None };
         let vector = locations(vector, state.banks).pop()?;
-        let slot = self.follows_everything().then_some((address, 1));
+        let slot = self.follows_everything().then_some((decoded.address, 1));
         let mut contents = self.read(scalar, slot, state).pop()?;
         for content in &mut contents {
             if self.follows_everything() {
@@ -180,7 +158,7 @@ impl Walk<'_> {
                     if self.follows_everything() { Content::Adjusted } else { Content::Unknown };
             }
         }
-        match self.lane_number(address, lane) {
+        match self.lane_number(decoded.address, lane) {
             _ if self.precision < Precision::Lanes => {}
             _ if contents.iter().all(|&it| it == Content::Unknown)
                 && state.in_register(vector).is_empty() => {}

@@ -1,25 +1,28 @@
 //! What one instruction does to the state, and what becomes of the values that are not followed.
 
 use gfxpatch_isa::{Access, File, Instruction, Operand, Register, Slot, Value};
-use gfxpatch_targets::machine::{Banks, Role, SgprSet, WORD, size_of};
+use gfxpatch_targets::machine::{Banks, Role, SgprSet, size_of};
 
 use super::content::{AddressId, Content};
-use super::memory::offset_slot;
 use super::state::{Entry, Location, State};
-use super::values::{Address, Class, Constant, Immediate, Origin, Use};
+use super::values::{Class, Constant, Immediate, Origin, Use};
 use super::walk::Walk;
 
 /// The contents of each dword of an operand.
 pub type Dwords = Vec<Vec<Content>>;
 
-/// What is known of the result of an instruction that is not followed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Derivation {
-    /// It is the sum of its sources.
-    Total,
-    /// If it comes from a function's address, it names no other instruction.
-    SameFunction,
-    Other,
+/// An instruction that matters to the walk.
+pub struct Decoded<'i> {
+    pub address: u64,
+    pub instruction: &'i Instruction,
+    pub role: Option<Role>,
+    pub operands: Vec<Operand>,
+}
+
+impl Decoded<'_> {
+    pub fn offset_slot(&self) -> Option<Slot> {
+        self.instruction.slots().find(|&slot| self.instruction.slot_name(slot) == Some("offset"))
+    }
 }
 
 /// A VGPR by its physical number. One in a bank that is not known is taken to be in the first.
@@ -31,19 +34,18 @@ fn physical(mut register: Register, slot: Option<u8>, banks: Banks) -> Register 
 }
 
 pub fn locations(operand: &Operand, banks: Banks) -> Vec<Location> {
-    match operand.value {
-        Value::Register(register) => {
-            Location::of(physical(register, operand.bank, banks)).collect()
-        }
-        _ => Vec::new(),
-    }
+    let Value::Register(register) = operand.value else { return Vec::new() };
+    Location::of(physical(register, operand.bank, banks)).collect()
 }
 
 impl Walk<'_> {
     pub fn execute(&mut self, address: u64, instruction: &Instruction, state: &mut State) {
         let role = self.program.role(instruction);
-        if role == Some(Role::ReadsPc) || self.matters(address, instruction, state) {
-            self.apply(address, instruction, role, state);
+        let matters = role == Some(Role::ReadsPc) || self.matters(address, instruction, state);
+        if matters && role != Some(Role::PrefetchesCode) {
+            let decoded =
+                Decoded { address, instruction, role, operands: instruction.operands().collect() };
+            self.apply(&decoded, state).unwrap_or_else(|| self.apply_unknown(&decoded, state));
         }
         // Other lanes may now be on, of which a VGPR's last write has not reached all.
         if !state.in_vgprs().is_empty() && SgprSet::used_by(instruction).1.meets(SgprSet::EXEC) {
@@ -51,74 +53,35 @@ impl Walk<'_> {
             wholes.dedup();
             for whole in wholes {
                 // Compiled code leaves sums in the lanes that a pointer then does not reach.
-                let kept = state
-                    .get(whole)
-                    .into_iter()
-                    .map(|it| if it == Content::Total { Content::Unknown } else { it });
+                let keep = |it| if it == Content::Total { Content::Unknown } else { it };
+                let kept = state.get(whole).into_iter().map(keep);
                 state.set(whole, kept.chain([Content::Missed]).collect());
             }
         }
     }
 
-    fn apply(
-        &mut self,
-        address: u64,
-        instruction: &Instruction,
-        role: Option<Role>,
-        state: &mut State,
-    ) {
-        if role == Some(Role::PrefetchesCode) {
-            return;
-        }
-        let operands = Vec::from_iter(instruction.operands());
-        let is_followed = match (role, &operands[..]) {
-            _ if instruction.second_opcode().is_some() => {
-                self.dual(address, instruction, &operands, state)
-            }
+    /// Fails, with the state as it was, if the instruction cannot be followed.
+    fn apply(&mut self, decoded: &Decoded, state: &mut State) -> Option<()> {
+        let &Decoded { address, instruction, role, .. } = decoded;
+        match (role, &decoded.operands[..]) {
+            _ if instruction.second_opcode().is_some() => self.dual(decoded, state),
             (Some(Role::ReadsPc), [pair]) => {
                 self.outcome.reads.insert(address);
-                let read = self.label(Origin::Pc(address), address + size_of(instruction));
+                let next = address + size_of(instruction);
+                let read = self.values.add_root(Origin::Pc(address), next, Class::Label);
                 self.write_address(pair, read, state)
             }
-            (Some(Role::Copies), _) => {
-                let result = self.copy(address, &operands, state);
-                result.map(|result| self.write_all(result, state))
+            (Some(Role::Copies), operands) => {
+                self.copy(address, operands, state).map(|results| self.write_all(results, state))
             }
-            (Some(Role::WritesLane), [vector, scalar, lane]) => {
-                self.write_lane(address, [vector, scalar, lane], state)
-            }
+            (Some(Role::WritesLane), _) => self.write_lane(decoded, state),
             (Some(Role::ReadsLane), [scalar, vector, lane]) => {
-                let lane = self.lane_number(address, lane);
-                let source = locations(vector, state.banks).pop();
-                let contents = source.map(|source| self.lanes(source, Some(lane), state));
-                contents.and_then(|contents| self.write(scalar, vec![contents], state))
+                let vector = locations(vector, state.banks).pop()?;
+                let contents = self.lanes(vector, Some(self.lane_number(address, lane)), state);
+                self.write(scalar, vec![contents], state)
             }
-            (Some(Role::Loads), [data, base, ..]) => {
-                self.load(address, instruction, [data, base], state)
-            }
-            (Some(role), _) => self.arithmetic(address, role, &operands, state),
-            (None, _) => None,
-        };
-        if is_followed.is_none() {
-            let is_sum = matches!(role, Some(role) if role.is_sum());
-            if is_sum {
-                self.values.mixed.insert(address);
-                let sources = operands.iter().filter(|it| it.access != Access::Write);
-                let sources = sources.flat_map(|it| locations(it, state.banks));
-                for content in sources.flat_map(|source| current(source, state)) {
-                    self.values.indexed.extend(self.values.place_in(content));
-                }
-            }
-            let result = match role {
-                Some(Role::Adds | Role::AddsLow | Role::SubtractsLow) => Derivation::Total,
-                Some(role @ (Role::SplitsAddress | Role::TagsAddress))
-                    if self.stays_at_start(role, &operands, state) =>
-                {
-                    Derivation::SameFunction
-                }
-                _ => Derivation::Other,
-            };
-            self.execute_unknown(instruction, result, state);
+            (Some(Role::Loads), _) => self.load(decoded, state),
+            _ => self.arithmetic(decoded, state),
         }
     }
 
@@ -155,10 +118,6 @@ impl Walk<'_> {
                 contents.extend(is_hidden.then_some(Content::Computed));
             }
         });
-    }
-
-    pub fn label(&mut self, origin: Origin, value: u64) -> AddressId {
-        self.values.addresses.add(Address { value, origin, class: Class::Label, distance: None })
     }
 
     pub fn write_address(
@@ -231,80 +190,70 @@ impl Walk<'_> {
     }
 
     /// An instruction that is not followed makes something unknown of all that it reads.
-    fn execute_unknown(
-        &mut self,
-        instruction: &Instruction,
-        derivation: Derivation,
-        state: &mut State,
-    ) {
+    fn apply_unknown(&mut self, decoded: &Decoded, state: &mut State) {
+        let &Decoded { address, instruction, role, .. } = decoded;
+        if role.is_some_and(Role::is_sum) {
+            self.values.mixed.insert(address);
+            for content in read_by(&decoded.operands, state) {
+                self.values.indexed.extend(self.values.place_in(content));
+            }
+        }
         let (mut sources, mut results, mut is_vector) = (Vec::new(), Vec::new(), false);
         instruction.for_each_register(|register, access, slot| {
             let register = physical(register, slot, state.banks);
             is_vector |= register.file == File::Vector;
-            sources.extend(Location::of(register).filter(|_| access != Access::Write));
+            let read = Location::of(register).filter(|_| access != Access::Write);
+            sources.extend(read.flat_map(|source| state.current(source)));
             results.extend(Location::of(register).filter(|_| access != Access::Read));
         });
-        let contents = if instruction.accesses_memory() {
-            let offset = offset_slot(instruction).and_then(|it| instruction.get(it).integer());
-            let (offset, size) = (offset.unwrap_or(0), results.len() as u16 * WORD as u16);
-            let mut loaded = vec![Content::Unknown];
-            for source in sources {
-                for content in current(source, state) {
-                    if size > 0 {
-                        self.load_from(content, offset, &mut loaded);
-                    }
-                    match source.is_vector() {
-                        true => self.access_through_vgpr(content, offset, size),
-                        false => self.access_near(content, offset),
-                    }
-                }
-            }
-            loaded
-        } else {
-            let mut contents = vec![self.computed()];
-            let is_total = derivation == Derivation::Total && self.follows_everything();
-            contents.extend(is_total.then_some(Content::Total));
-            let read = Vec::from_iter(sources.iter().flat_map(|&source| current(source, state)));
-            for &content in &read {
-                // Blurring would record arithmetic, which may lead anywhere in the function.
-                let is_same =
-                    derivation == Derivation::SameFunction && self.values.is_function(content);
-                contents.extend(match is_same {
-                    true => self.values.address_in(content).map(Content::Offset),
-                    false => self.blur(content),
-                });
-                // A table plus one of its own entries is an address of code, wherever that is used.
-                if let Content::Distance(id) = content
-                    && (read.contains(&Content::Low(id)) || read.contains(&Content::Offset(id)))
-                {
-                    for target in Vec::from_iter(self.table_targets(id, 0)) {
-                        let origin = self.values.loaded_through(id);
-                        contents.push(Content::Offset(self.label(origin, target)));
-                    }
-                }
-            }
-            // It may go into EXEC or a hardware register.
-            if results.is_empty() {
-                contents.retain(|&content| !(is_vector && self.values.is_function(content)));
-                contents.iter().for_each(|&content| self.escape(content));
-            }
-            contents
+        let contents = match instruction.accesses_memory() {
+            true => self.access(decoded, &sources, results.len()),
+            false => self.derive(decoded, &sources, state),
         };
+        // Compilers compare function pointers, and the lane mask is no address.
+        let mut in_sgprs = contents.clone();
+        in_sgprs.retain(|&content| !(is_vector && self.values.is_function(content)));
+        // It may go into EXEC or a hardware register.
+        if results.is_empty() {
+            in_sgprs.iter().for_each(|&content| self.escape(content));
+        }
         for result in results {
-            // Compilers compare function pointers, and the lane mask is no address.
-            let is_mask = is_vector && !result.is_vector();
-            let own = contents.iter().filter(|&&content| {
-                result != Location::SCC && !(is_mask && self.values.is_function(content))
-            });
+            let own = if result.is_vector() { &contents } else { &in_sgprs };
+            let own = own.iter().filter(|_| result != Location::SCC);
             self.write_register(result, own.map(|&it| (result, it)).collect(), state);
         }
     }
 
-    pub fn blur_all(&mut self, sources: &[Location], state: &State) -> Vec<Content> {
-        let contents = sources.iter().flat_map(|&source| current(source, state));
-        let mut blurred = Vec::from_iter(contents.filter_map(|it| self.blur(it)));
-        blurred.push(self.computed());
-        blurred
+    /// What the result of arithmetic that is not followed may be.
+    fn derive(&mut self, decoded: &Decoded, sources: &[Entry], state: &State) -> Vec<Content> {
+        let mut contents = vec![self.computed()];
+        let is_total =
+            matches!(decoded.role, Some(Role::Adds | Role::AddsLow | Role::SubtractsLow));
+        contents.extend((is_total && self.follows_everything()).then_some(Content::Total));
+        // Blurring would record arithmetic, which may lead anywhere in a function.
+        let stays_at_start = decoded.role == Some(Role::SplitsAddress)
+            || decoded.role == Some(Role::TagsAddress)
+                && self.tags_function(&decoded.operands, state);
+        for &(_, content) in sources {
+            contents.extend(match stays_at_start && self.values.is_function(content) {
+                true => self.values.address_in(content).map(Content::Offset),
+                false => self.blur(content),
+            });
+            // A table plus one of its own entries is an address of code, wherever that is used.
+            if let Content::Distance(id) = content
+                && sources.iter().any(|it| it.1 == Content::Low(id) || it.1 == Content::Offset(id))
+            {
+                let origin = self.values.loaded_through(id);
+                for target in Vec::from_iter(self.table_targets(id, 0)) {
+                    contents.push(Content::Offset(self.values.add_root(
+                        origin,
+                        target,
+                        Class::Label,
+                    )));
+                }
+            }
+        }
+        contents
     }
 
     pub fn computed(&self) -> Content {
@@ -322,7 +271,7 @@ impl Walk<'_> {
         };
         self.values.uses.insert((id, Use::Arithmetic));
         match self.values.addresses[id].class {
-            Class::Data if self.table_targets(id, 0).next().is_none() => derived,
+            Class::Data if !self.is_table(id, 0) => derived,
             _ => Some(Content::Offset(id)),
         }
     }
@@ -337,8 +286,9 @@ impl Walk<'_> {
     }
 }
 
-/// What an instruction finds in a register, in the lanes that were written last.
-fn current(register: Location, state: &State) -> Vec<Content> {
-    let entries = state.in_register(register).iter().filter(|entry| !entry.0.is_overwritten());
-    entries.map(|entry| entry.1).collect()
+/// What the registers hold that these operands read.
+pub fn read_by(operands: &[Operand], state: &State) -> Vec<Content> {
+    let sources = operands.iter().filter(|operand| operand.access != Access::Write);
+    let sources = sources.flat_map(|source| locations(source, state.banks));
+    sources.flat_map(|source| state.current(source)).map(|entry| entry.1).collect()
 }

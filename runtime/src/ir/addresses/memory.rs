@@ -1,35 +1,25 @@
 //! Loads and stores through the addresses that are followed.
 
-use gfxpatch_isa::{Instruction, Operand, Slot, Value};
+use gfxpatch_isa::{Slot, Value};
 use gfxpatch_targets::machine::WORD;
 
 use super::content::{AddressId, Content};
-use super::state::State;
+use super::execute::Decoded;
+use super::state::{Entry, State};
 use super::values::{Address, Class, Constant, Use};
 use super::walk::{Precision, Walk};
 
-pub fn offset_slot(instruction: &Instruction) -> Option<Slot> {
-    instruction.slots().find(|&slot| instruction.slot_name(slot) == Some("offset"))
-}
-
 impl Walk<'_> {
     /// A scalar load. From a known place, it has known bounds and may give a known value.
-    pub fn load(
-        &mut self,
-        address: u64,
-        instruction: &Instruction,
-        [data, base]: [&Operand; 2],
-        state: &mut State,
-    ) -> Option<()> {
-        let immediate = offset_slot(instruction);
+    pub fn load(&mut self, decoded: &Decoded, state: &mut State) -> Option<()> {
+        let &Decoded { address, instruction, .. } = decoded;
+        let [data, base, ..] = &decoded.operands[..] else { return None };
+        let immediate = decoded.offset_slot();
         let mut offset = instruction.get(immediate?).integer()?;
         let register = instruction.operand(2).filter(|it| matches!(it.value, Value::Register(_)));
         let (addresses, others) = self.addresses_in(base, state);
-        let is_table = |id| self.table_targets(id, offset).next().is_some();
-        if addresses
-            .iter()
-            .any(|&id| self.values.addresses[id].class == Class::Label || is_table(id))
-        {
+        let is_label = |id| self.values.addresses[id].class == Class::Label;
+        if addresses.iter().any(|&id| is_label(id) || self.is_table(id, offset)) {
             self.require(Precision::Everything);
         }
         if let Some(register) = register {
@@ -53,16 +43,12 @@ impl Walk<'_> {
             let slack = (from % WORD != 0 || offset % WORD as i64 != 0) as u16 * 2 * WORD as u16;
             self.values.uses.insert((id, Use::Load(offset - i64::from(slack), size + 2 * slack)));
             let is_known = slack == 0 && self.values.caller_in(Content::Low(id)).is_none();
-            for (contents, at) in
-                result.iter_mut().zip((0..).map(|it| from.wrapping_add(it * WORD)))
-            {
-                contents.extend(
-                    if is_known && (self.follows_everything() || self.stores_function(at)) {
-                        self.stored_at(at, id)
-                    } else {
-                        vec![Content::Unknown]
-                    },
-                );
+            for (index, contents) in (0..).zip(&mut result) {
+                let at = from.wrapping_add(index * WORD);
+                match is_known && (self.follows_everything() || self.stores_function(at)) {
+                    true => contents.extend(self.stored_at(at, id)),
+                    false => contents.push(Content::Unknown),
+                }
             }
         }
         if !others.is_empty() {
@@ -76,13 +62,14 @@ impl Walk<'_> {
 
     /// The instructions that the data at `offset` from an address leads to, if it is read as distances.
     pub fn table_targets(&self, id: AddressId, offset: i64) -> impl Iterator<Item = u64> {
-        let (program, Address { value, class, .. }) = (self.program, self.values.addresses[id]);
-        let all = (class == Class::Data)
-            .then(|| program.table_targets(value, value.wrapping_add_signed(offset)));
-        let is_landing = move |&target: &u64| {
-            self.function_at(target).is_some_and(|it| program.is_landing(it, target))
-        };
-        all.into_iter().flatten().filter(is_landing)
+        let Address { value, class, .. } = self.values.addresses[id];
+        let first = value.wrapping_add_signed(offset);
+        let all = (class == Class::Data).then(|| self.program.table_targets(value, first));
+        all.into_iter().flatten().filter(|&target| self.is_landing(target))
+    }
+
+    pub fn is_table(&self, id: AddressId, offset: i64) -> bool {
+        self.table_targets(id, offset).next().is_some()
     }
 
     /// Whether the dword at `address` is half of a pointer to a function, as in the GOT.
@@ -98,8 +85,7 @@ impl Walk<'_> {
         let content = match self.program.relocation_over(address) {
             Some(relocation) => relocation.pointer().and_then(|(place, value)| {
                 let (class, origin) = (self.class_of(value), self.values.loaded_through(base));
-                let id =
-                    self.values.addresses.add(Address { value, origin, class, distance: None });
+                let id = self.values.add_root(origin, value, class);
                 let halves = [(place, Content::Low(id)), (place + WORD, Content::High(id))];
                 halves.iter().find(|half| half.0 == address).map(|half| half.1)
             }),
@@ -112,19 +98,19 @@ impl Walk<'_> {
     }
 
     /// Notes a load from a place that depends on a dword. It may give an entry of a table.
-    pub fn load_from(&mut self, content: Content, offset: i64, loaded: &mut Vec<Content>) {
+    fn load_from(&mut self, content: Content, offset: i64, loaded: &mut Vec<Content>) {
         if let Content::Low(id) | Content::Offset(id) = content
-            && self.table_targets(id, offset).next().is_some()
+            && self.is_table(id, offset)
         {
             loaded.push(Content::Distance(id));
         }
         self.outcome.loads_through_table |= content == Content::TableEntry;
         let is_own = matches!(content, Content::Low(_) | Content::Offset(_) | Content::Derived);
-        loaded.extend((is_own && self.inputs.has_stored_labels).then_some(Content::TableEntry));
+        loaded.extend((is_own && self.program.has_stored_labels).then_some(Content::TableEntry));
     }
 
     /// A memory instruction adds `offset` to a dword, and something that is not known.
-    pub fn access_near(&mut self, content: Content, offset: i64) {
+    fn access_near(&mut self, content: Content, offset: i64) {
         let Some(id) = self.values.address_in(content) else { return self.escape(content) };
         if self.values.is_label(content) {
             self.require(Precision::Everything);
@@ -132,21 +118,32 @@ impl Walk<'_> {
         self.values.uses.insert((id, Use::LoadNear(offset)));
     }
 
-    /// A memory instruction that loads `size` bytes reads a VGPR, which may also be its data.
-    pub fn access_through_vgpr(&mut self, content: Content, offset: i64, size: u16) {
-        // What is stored may be loaded through later.
-        self.outcome.loads_through_table |= content == Content::TableEntry;
-        let id = self.values.address_in(content).filter(|_| size > 0);
-        if let Some(id) = id {
-            self.access_near(content, offset);
-            self.values
-                .uses
-                .extend((content == Content::Low(id)).then_some((id, Use::Load(offset, size))));
+    /// What any other memory instruction loads, if it has results of so many `dwords`.
+    pub fn access(&mut self, decoded: &Decoded, sources: &[Entry], dwords: usize) -> Vec<Content> {
+        let offset = decoded.offset_slot().and_then(|it| decoded.instruction.get(it).integer());
+        let (offset, size) = (offset.unwrap_or(0), dwords as u16 * WORD as u16);
+        let mut loaded = vec![Content::Unknown];
+        for &(source, content) in sources {
+            if size > 0 {
+                self.load_from(content, offset, &mut loaded);
+            }
+            match self.values.address_in(content) {
+                _ if !source.is_vector() => self.access_near(content, offset),
+                // A VGPR may be the address, and it may also be the data.
+                Some(id) if size > 0 => {
+                    self.access_near(content, offset);
+                    let (is_low, is_label) =
+                        (content == Content::Low(id), self.values.is_label(content));
+                    self.values.uses.extend(is_low.then_some((id, Use::Load(offset, size))));
+                    self.values.uses.extend((!is_label).then_some((id, Use::Escape)));
+                }
+                _ => {
+                    // What is stored may be loaded through later.
+                    self.outcome.loads_through_table |= content == Content::TableEntry;
+                    self.escape(content);
+                }
+            }
         }
-        match id {
-            None => self.escape(content),
-            Some(_) if self.values.is_label(content) => {}
-            Some(id) => _ = self.values.uses.insert((id, Use::Escape)),
-        }
+        loaded
     }
 }

@@ -41,14 +41,6 @@ pub struct Edge {
     pub to: (u64, Context),
 }
 
-/// Where a jump or call may land whose address comes from arithmetic that is not followed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Computed {
-    /// At some distance from a pointer that was passed in or loaded.
-    NearPointer,
-    Anywhere,
-}
-
 /// What a function does with its return address, besides returning there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum OffsetUse {
@@ -69,11 +61,10 @@ struct Inputs {
     return_pairs: BTreeMap<u64, BTreeSet<u16>>,
     /// Whether a callee does more with its return address than return.
     follows_callees: bool,
-    has_stored_labels: bool,
-    /// Whether the object has calls through registers, and every word of its code has a symbol and a
-    /// path. Then it does not matter which function a loaded pointer leads to.
-    reaches_all_words: bool,
 }
+
+/// Only for the groups that have any.
+type InputsByGroup = BTreeMap<usize, Inputs>;
 
 /// A call that leaves its group, or a jump that hands a return address on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,7 +89,10 @@ struct Outcome {
     calls: BTreeSet<Call>,
     /// The calls that it has not come to.
     dead_calls: Vec<Control>,
-    computed: BTreeSet<(u64, Computed)>,
+    /// The jumps and calls whose address comes from arithmetic that is not followed.
+    offset_jumps: BTreeSet<u64>,
+    /// Those of them that may land anywhere, and not just near a pointer that was passed in or loaded.
+    computed_jumps: BTreeSet<u64>,
     /// Jumps that land where no instruction was seen to start, each with its target.
     misses: BTreeSet<(u64, u64)>,
     /// The pairs whose return address it does more with than return.
@@ -113,27 +107,20 @@ struct Outcome {
     is_unsettled: bool,
 }
 
-impl Outcome {
-    fn has_computed_jump(&self) -> bool {
-        self.computed.iter().any(|jump| jump.1 == Computed::Anywhere)
-    }
-}
-
 /// By the index of the group.
 type Outcomes = BTreeMap<usize, Box<Outcome>>;
 
 impl Program<'_> {
     pub(super) fn follow_addresses(&mut self, budget: &Budget) {
         let mut references = References::of_relocations(self);
-        let has_stored_labels = references.has_stored_labels(self);
+        self.has_stored_labels = references.has_stored_labels(self);
         let is_reached =
             |it: &Function| !it.is_nameless() && unreached_runs(self, it).next().is_none();
-        let reaches_all_words =
+        self.reaches_all_words =
             self.unresolved.iter().any(|&index| self.controls[index].flow == Flow::IndirectCall)
                 && self.functions.iter().all(is_reached);
-        let usual = Inputs { has_stored_labels, reaches_all_words, ..Inputs::default() };
-        let mut inputs = BTreeMap::<usize, Inputs>::new();
-        let (mut outcomes, mut fresh) = (Outcomes::new(), BTreeSet::new());
+        let (mut inputs, mut outcomes) = (InputsByGroup::new(), Outcomes::new());
+        let usual = Inputs::default();
         let mut waiting = self.groups_with_addresses();
         for round in 0..=MOST_ROUNDS {
             let walk = |index: &usize| {
@@ -142,7 +129,6 @@ impl Program<'_> {
                     .then(|| Box::new(Walk::analyse(self, group, inputs)))
             };
             for (&index, outcome) in waiting.iter().zip(budget.map_many(&waiting, walk)) {
-                fresh.extend(outcome.is_some().then_some(index));
                 match outcome {
                     Some(outcome) => outcomes.insert(index, outcome),
                     None => outcomes.remove(&index),
@@ -151,22 +137,23 @@ impl Program<'_> {
             // What a walk finds counts only once it has had the right return addresses.
             let may_forget = round < MOST_ROUNDS / 4;
             waiting = match round < MOST_ROUNDS / 2 {
-                true => self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget),
+                true => self.pass_calls_on(&outcomes, &mut inputs, may_forget),
                 false => Vec::new(),
             };
             if waiting.is_empty() {
-                for index in std::mem::take(&mut fresh) {
-                    let own = outcomes.get_mut(&index).map(|it| std::mem::take(&mut it.references));
-                    own.into_iter().flatten().for_each(|it| references.add(self, it.0, it.1));
+                for (target, reference) in
+                    outcomes.values_mut().flat_map(|it| it.references.drain(..))
+                {
+                    references.add(self, target, reference);
                 }
-                waiting = self.add_entries(&mut references, &usual, &mut inputs);
+                waiting = self.add_entries(&mut references, &mut inputs);
                 // A walk that lacked an entry has taken the return from there for a jump to a pointer.
                 if waiting.is_empty() {
                     self.add_pointer_uses(&outcomes, &mut references);
                     references.take_entries(self);
-                    waiting = self.add_entries(&mut references, &usual, &mut inputs);
+                    waiting = self.add_entries(&mut references, &mut inputs);
                 }
-                waiting.extend(self.pass_calls_on(&outcomes, &usual, &mut inputs, may_forget));
+                waiting.extend(self.pass_calls_on(&outcomes, &mut inputs, may_forget));
                 waiting.sort_unstable();
                 waiting.dedup();
             }
@@ -186,17 +173,10 @@ impl Program<'_> {
     }
 
     /// Brings `inputs` up to date with the entries that have been found, and gives their groups.
-    fn add_entries(
-        &self,
-        references: &mut References,
-        usual: &Inputs,
-        inputs: &mut BTreeMap<usize, Inputs>,
-    ) -> Vec<usize> {
-        let entries = references.new_entries.drain(..);
-        Vec::from_iter(entries.filter_map(|entry| {
+    fn add_entries(&self, references: &mut References, inputs: &mut InputsByGroup) -> Vec<usize> {
+        Vec::from_iter(references.new_entries.drain(..).filter_map(|entry| {
             let index = self.group_at(entry);
-            let known = inputs.entry(index).or_insert_with(|| usual.clone());
-            known.entries.insert(entry).then_some(index)
+            inputs.entry(index).or_default().entries.insert(entry).then_some(index)
         }))
     }
 
@@ -206,16 +186,15 @@ impl Program<'_> {
             for (&at, _) in outcome.transfers.iter().filter(|it| it.1.exit == Exit::Unknown) {
                 self.has_pointer_jump = true;
                 references.pointer_jumps.insert(index, outcome.has_pointer_tail_call);
-                references.has_pointer_goto |= !self.control_at(at).is_some_and(Control::is_call);
+                references.has_pointer_goto |= !self.is_call_at(at);
             }
-            references
-                .callers
-                .extend(outcome.calls.iter().any(|it| it.passed_from.is_none()).then_some(index));
+            let calls = outcome.calls.iter().any(|it| it.passed_from.is_none());
+            references.callers.extend(calls.then_some(index));
             references.indexed_data.extend(&outcome.indexed_data);
             references.loads_through_table |= outcome.loads_through_table;
             references.call_pairs |= outcome.call_pairs;
             references.own_starts.extend(&outcome.own_starts);
-            references.has_offset_pointer |= !outcome.computed.is_empty();
+            references.has_offset_pointer |= !outcome.offset_jumps.is_empty();
         }
     }
 
@@ -230,11 +209,10 @@ impl Program<'_> {
         let reads = self.roles.iter().filter(|role| role.1 == Role::ReadsPc).map(|role| role.0);
         let controls = self.unresolved.iter().map(|&index| self.controls[index]);
         let transfers = controls.filter(Control::needs_analysis).map(|control| control.address);
-        let mut groups =
-            Vec::from_iter(reads.chain(transfers).map(|address| self.group_at(address)));
+        let users = reads.chain(transfers).map(|address| self.group_at(address));
         // One that never returns may still use its return address.
-        groups
-            .extend(self.functions.iter().filter(|it| it.kind == Kind::Device).map(|it| it.group));
+        let devices = self.functions.iter().filter(|it| it.kind == Kind::Device);
+        let mut groups = Vec::from_iter(users.chain(devices.map(|it| it.group)));
         groups.sort();
         groups.dedup();
         groups
@@ -277,8 +255,7 @@ impl Program<'_> {
             if outcome.is_unsettled {
                 self.give_up_on(index, references);
             }
-            for (address, _) in outcome.computed.into_iter().filter(|it| it.1 == Computed::Anywhere)
-            {
+            for address in outcome.computed_jumps {
                 self.computed_jumps.push(address);
                 references.add(self, address, Reference::JumpNear);
             }

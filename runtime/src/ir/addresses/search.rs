@@ -1,13 +1,13 @@
 //! Finds the next instruction that uses one of some VGPRs.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use gfxpatch_isa::{Isa, Register, WaveSize};
 use gfxpatch_memo::{Kept, Memo, with_kept};
 use gfxpatch_targets::machine::{Banks, VgprSet, for_each_vector};
 
+use super::walk::{Walk, switch_banks};
 use crate::ir::{Function, Program, slice_in};
 
 const LONGEST_TUPLE: u16 = 32;
@@ -17,35 +17,26 @@ type Gaps = [u8; Banks::SIZE as usize];
 // The variants of a kernel keep an address in the same VGPR, and share most instructions.
 thread_local!(static KNOWN: Kept<(*const Isa, WaveSize, Gaps), Memo<bool>> = const { Cell::new(None) });
 
-/// A dataflow passes the same code many times, and few instructions name the VGPRs that it follows.
-#[derive(Default)]
-pub struct VgprSearch {
-    /// By the start of a function: the VGPRs that were asked for, and the instructions that name them.
-    suspects: BTreeMap<u64, (VgprSet, Vec<u64>)>,
-}
-
-impl VgprSearch {
+impl Walk<'_> {
     /// The first instruction in `range` that may use one of `vgprs`, or else the end. `banks` hold
     /// at its start.
-    pub fn first(
+    pub fn next_vector(
         &mut self,
-        program: &Program,
         function: &Function,
         range: Range<u64>,
         vgprs: &VgprSet,
         mut banks: Banks,
     ) -> u64 {
+        let program = self.program;
         let (asked, suspects) = self.suspects.entry(function.start).or_default();
         let wanted = vgprs.or(asked);
         if wanted != *asked {
             (*asked, *suspects) = (wanted, naming(program, function, &wanted));
         }
-        let mut roles = program.roles_in(range.clone()).iter().peekable();
+        let mut roles = program.roles_in(range.clone());
         let mut own = slice_in(suspects, range.clone(), |&at| at).iter().copied();
         let found = own.find(|&address| {
-            while let Some((_, role)) = roles.next_if(|role| role.0 < address) {
-                banks = Banks::set_by(*role).unwrap_or(banks);
-            }
+            switch_banks(&mut roles, address, &mut banks);
             program.decode(function, address).is_some_and(|found| {
                 let mut meets = false;
                 !for_each_vector(&found, banks, |tuple, _| meets |= vgprs.meets(tuple)) || meets
@@ -74,23 +65,19 @@ fn naming(program: &Program, function: &Function, vgprs: &VgprSet) -> Vec<u64> {
     };
     let (text, mut start, mut found) = (&program.texts[function.text], function.start, Vec::new());
     let scope = (std::ptr::from_ref(program.machine.isa), function.wave, gaps);
-    with_kept(
-        &KNOWN,
-        scope,
-        || Memo::new(1 << 13),
-        |known| {
-            let last = function.end..function.end;
-            for skipped in in_other_banks(program, function, vgprs).into_iter().chain([last]) {
-                text.find(start..skipped.start, false, |address, key| {
-                    let work = || is_named(address);
-                    let answer = key.map_or_else(work, |key| known.get(key, work).copied());
-                    found.extend((answer == Some(true)).then_some(address));
-                    false
-                });
-                start = skipped.end;
-            }
-        },
-    );
+    let search = |known: &mut Memo<bool>| {
+        let last = function.end..function.end;
+        for skipped in in_other_banks(program, function, vgprs).into_iter().chain([last]) {
+            text.find(start..skipped.start, false, |address, key| {
+                let work = || is_named(address);
+                let answer = key.map_or_else(work, |key| known.get(key, work).copied());
+                found.extend((answer == Some(true)).then_some(address));
+                false
+            });
+            start = skipped.end;
+        }
+    };
+    with_kept(&KNOWN, scope, || Memo::new(1 << 13), search);
     found
 }
 

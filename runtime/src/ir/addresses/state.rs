@@ -47,6 +47,11 @@ impl Location {
         (!self.is_vector()).then_some(self.0 as u16)
     }
 
+    /// Empty for a part of a VGPR.
+    pub fn sgpr(self) -> SgprSet {
+        self.scalar().map_or(SgprSet::NONE, |code| SgprSet::range(code, 1))
+    }
+
     pub fn lane(self, lane: u32) -> Self {
         Self(self.0 - self.0 % Self::VGPRS + lane % Self::WHOLE)
     }
@@ -133,6 +138,11 @@ impl State {
         &self.entries[self.positions(location.register())]
     }
 
+    /// What an instruction finds in a register, in the lanes that were written last.
+    pub fn current(&self, register: Location) -> impl Iterator<Item = Entry> {
+        self.in_register(register).iter().copied().filter(|entry| !entry.0.is_overwritten())
+    }
+
     pub fn get(&self, location: Location) -> Vec<Content> {
         let own = &self.entries[self.positions(location..Location(location.0 + 1))];
         match own {
@@ -147,10 +157,8 @@ impl State {
         if contents[..] == *location.default().as_slice() {
             contents.clear();
         }
-        if let Some(code) = location.scalar() {
-            let own = SgprSet::range(code, 1);
-            self.sgprs = if contents.is_empty() { self.sgprs - own } else { self.sgprs | own };
-        }
+        let own = location.sgpr();
+        self.sgprs = if contents.is_empty() { self.sgprs - own } else { self.sgprs | own };
         let old = self.positions(location..Location(location.0 + 1));
         self.entries.splice(old, contents.into_iter().map(|content| (location, content)));
     }

@@ -8,7 +8,7 @@ use super::execute::locations;
 use super::state::{Location, State};
 use super::values::{Address, Class, Origin, Use};
 use super::walk::{Context, Frame, Precision, Walk};
-use super::{Call, Computed, Edge, Exit, OffsetUse};
+use super::{Call, Edge, Exit, OffsetUse};
 use crate::ir::references::Reference;
 use crate::ir::unreached::starts_as_function;
 use crate::ir::{Control, Function, Kind, values_of};
@@ -18,19 +18,26 @@ const DEEPEST_CONTEXT: usize = 6;
 /// A callee at this depth is not followed.
 const DEEPEST_CALLEE: usize = 8;
 
-/// What a jump or call may go to.
+/// A jump or call, as the walk meets it.
+struct Jump<'c> {
+    control: &'c Control,
+    /// The pair in which a call leaves its return address.
+    link: Option<Operand>,
+    context: Context,
+}
+
+/// What it may go to.
 #[derive(Default)]
 struct Destinations {
     /// Each with the calls that are still open there.
     local: Vec<(u64, Context)>,
     external: Vec<u64>,
-    /// From a callee: the call that it returns from, to where, and in which context.
-    returns: Vec<(u64, u64, Context)>,
     exit: Exit,
     has_return_address: bool,
-    computed: Option<Computed>,
-    /// Where no instruction was seen to start.
-    misses: Vec<u64>,
+    /// Whether it may land at some distance from a pointer that was passed in or loaded.
+    is_offset: bool,
+    /// Whether it may land anywhere.
+    is_computed: bool,
 }
 
 impl Walk<'_> {
@@ -41,8 +48,7 @@ impl Walk<'_> {
         let stated = self.inputs.return_pairs.get(&address);
         let pairs = stated.map_or(Vec::from_iter(usual), |it| Vec::from_iter(it.iter().copied()));
         for &pair in &pairs {
-            let (origin, class) = (Origin::Caller(pair), Class::Function);
-            let id = self.values.addresses.add(Address { value: 0, origin, class, distance: None });
+            let id = self.values.add_root(Origin::Caller(pair), 0, Class::Function);
             let halves = Location::of(Register::new(File::Scalar, pair, 2));
             for (location, half) in halves.zip([Content::Low(id), Content::High(id)]) {
                 // With several pairs, each holds something else in the calls that use another.
@@ -54,8 +60,7 @@ impl Walk<'_> {
     }
 
     fn is_inside(&self, address: u64) -> bool {
-        self.group.range().contains(&address)
-            || address == self.group.end && self.program.function_index(address).is_none()
+        self.program.is_inside(self.group, address)
     }
 
     /// A branch whose target is in the instruction. It leaves the group only for another section.
@@ -70,9 +75,10 @@ impl Walk<'_> {
                 self.flow_to(back, context, &state);
             }
             None => {
+                let jump = &Jump { control, link: None, context };
                 self.hand_on_return(control.address, Some(target), context, state);
-                if !self.enter_callee(control, None, target, context, state) {
-                    self.leave(control, &[Some(target)], context, state);
+                if !self.enter_callee(jump, target, state) {
+                    self.leave(jump, &[Some(target)], state);
                 }
             }
         }
@@ -91,6 +97,7 @@ impl Walk<'_> {
         };
         let link = instruction.operand(0).filter(|_| control.is_call());
         let source = instruction.operands().find(|operand| operand.access == Access::Read);
+        let jump = &Jump { control, link, context };
         let (mut to, is_foreign) = (Destinations::default(), self.is_foreign(context));
         match (control.flow, control.target(), source) {
             (Flow::Call, Some(target), _) if self.is_inside(target) => {
@@ -98,57 +105,45 @@ impl Walk<'_> {
             }
             (Flow::Call, target, _) => to.external.extend(target),
             (Flow::IndirectJump | Flow::IndirectCall, _, Some(source)) => {
-                self.resolve(control, &source, context, state, &mut to)
+                self.resolve(jump, &source, state, &mut to)
             }
             // It leads nowhere, which is on record as a fault.
             (Flow::OffsetJump, _, Some(source)) if source.value.integer().is_some() => {}
-            _ => (to.exit, to.computed) = (Exit::Unknown, Some(Computed::Anywhere)),
+            _ => (to.exit, to.is_computed) = (Exit::Unknown, true),
         }
         if !is_foreign {
-            self.record(control, link.as_ref(), &to, context, state);
+            self.record(jump, &to, state);
         }
-        let Destinations { local, external, returns, exit, computed, .. } = to;
-        for (call, target, outer) in returns {
-            self.come_back(call, target, outer, state);
-        }
-        for target in local {
-            self.go_to(control, link.as_ref(), target, context, state);
-        }
+        let Destinations { local, mut external, exit, is_computed, .. } = to;
+        local.into_iter().for_each(|(target, inner)| self.go_to(jump, target, inner, state));
         if external.iter().any(|&callee| self.may_use_address(callee, state)) {
             self.require(Precision::Callees);
         }
-        let mut is_followed =
-            |&it: &u64| self.enter_callee(control, link.as_ref(), it, context, state);
-        let mut outside =
-            Vec::from_iter(external.into_iter().filter(|it| !is_followed(it)).map(Some));
-        outside.extend((exit == Exit::Unknown).then_some(None));
+        external.retain(|&callee| !self.enter_callee(jump, callee, state));
+        let outside = callees(&external, exit);
         if outside.is_empty() && exit == Exit::Nowhere {
             return false;
         }
-        match (exit, computed) {
-            _ if is_foreign => {}
-            (_, Some(Computed::Anywhere)) => self.note_copies(source, OffsetUse::Jump, state),
-            (Exit::Return, _) => self.note_copies(source, OffsetUse::Copy, state),
-            _ => {}
+        if !is_foreign && (is_computed || exit == Exit::Return) {
+            let usage = if is_computed { OffsetUse::Jump } else { OffsetUse::Copy };
+            self.note_copies(source, usage, state);
         }
         let link = link.map(|link| locations(&link, state.banks));
         link.iter().flatten().for_each(|&location| state.set(location, Vec::new()));
-        self.leave(control, &outside, context, state);
+        self.leave(jump, &outside, state);
         let Some(link) = link else { return false };
         if !is_foreign {
             self.resume(control.address);
         }
         self.after_call(control.end(), state);
         // The callee may have kept its return address, which is then as good as a read of the PC.
-        let id = self.label(Origin::Call(control.address), control.end());
+        let id = self.return_address(control);
         for (location, half) in link.into_iter().zip([Content::Low(id), Content::High(id)]) {
             state.set(location, vec![half, Content::Returned]);
         }
-        let never_returns = |callee: &Option<u64>| {
-            callee.is_some_and(|callee| self.program.never_returns_from(callee))
-        };
+        let never_returns = |&callee: &u64| self.program.never_returns_from(callee);
         // Compilers put nothing after such a call, so the next function would seem to follow it.
-        control.end() < function.end || !outside.iter().all(never_returns)
+        control.end() < function.end || exit == Exit::Unknown || !external.iter().all(never_returns)
     }
 
     /// Whether a callee may change an address that we hold: our return address, unless it lies in
@@ -157,7 +152,7 @@ impl Walk<'_> {
         let (mut held, link) = (SgprSet::NONE, self.program.machine.sgprs.return_address);
         for &(location, content) in state.entries() {
             let Content::Low(id) = content else { continue };
-            let sgpr = location.scalar().map_or(SgprSet::NONE, |it| SgprSet::range(it, 1) - link);
+            let sgpr = location.sgpr() - link;
             if self.values.caller_in(content).is_some() {
                 let is_updated = |lane| self.program.updated_lanes().contains(&lane);
                 if !sgpr.is_empty() || location.lane_in_bank().is_some_and(is_updated) {
@@ -174,7 +169,7 @@ impl Walk<'_> {
             let (mut is_read, mut is_straight) = (false, true);
             self.program.visit_uses(function, function.start..function.end, |at, used| {
                 is_read |= used.reads.meets(held);
-                is_straight &= self.program.controls_in(at..at + 1).is_empty();
+                is_straight &= self.program.control_at(at).is_none();
                 held = if is_straight { held - used.writes } else { held };
             });
             is_read
@@ -182,21 +177,14 @@ impl Walk<'_> {
     }
 
     /// Notes where one of the group's own transfers goes.
-    fn record(
-        &mut self,
-        control: &Control,
-        link: Option<&Operand>,
-        to: &Destinations,
-        context: Context,
-        state: &State,
-    ) {
-        let address = control.address;
-        self.outcome.computed.extend(to.computed.map(|computed| (address, computed)));
-        self.outcome.misses.extend(to.misses.iter().map(|&target| (address, target)));
-        if to.computed == Some(Computed::Anywhere) {
+    fn record(&mut self, jump: &Jump, to: &Destinations, state: &State) {
+        let address = jump.control.address;
+        self.outcome.offset_jumps.extend((to.is_offset || to.is_computed).then_some(address));
+        if to.is_computed {
+            self.outcome.computed_jumps.insert(address);
             self.flow_anywhere(state);
         }
-        if !to.local.is_empty() && control.is_call() {
+        if !to.local.is_empty() && jump.control.is_call() {
             self.require(Precision::AllPaths);
         }
         let known = self.outcome.transfers.entry(address).or_default();
@@ -204,14 +192,14 @@ impl Walk<'_> {
         known.callees.extend(&to.external);
         known.exit = known.exit.max(to.exit);
         known.goes_back |= to.has_return_address;
-        let outside = to.external.iter().copied().map(Some);
-        let callees = Vec::from_iter(outside.chain((to.exit == Exit::Unknown).then_some(None)));
-        if let Some(pair) = link.and_then(|link| locations(link, state.banks).first()?.scalar()) {
-            let call = |callee| Call { address, callee, pair, passed_from: None };
-            return self.outcome.calls.extend(callees.into_iter().map(call));
-        }
-        for callee in callees {
-            self.hand_on_return(address, callee, context, state);
+        let pair = jump.link.and_then(|link| locations(&link, state.banks).first()?.scalar());
+        for callee in callees(&to.external, to.exit) {
+            match pair {
+                Some(pair) => {
+                    _ = self.outcome.calls.insert(Call { address, callee, pair, passed_from: None })
+                }
+                None => self.hand_on_return(address, callee, jump.context, state),
+            }
         }
     }
 
@@ -225,18 +213,15 @@ impl Walk<'_> {
     ) {
         // The walk itself follows a function of the group that returns from an outer call.
         let is_local = callee.is_some_and(|callee| self.is_inside(callee));
-        let innermost = self.frames(context).next().filter(|_| is_local);
-        let innermost = innermost.filter(|_| self.frames(context).count() < DEEPEST_CONTEXT);
+        let is_followed = is_local && self.depth(context) < DEEPEST_CONTEXT;
+        let innermost = self.frames(context).next().filter(|_| is_followed);
         for &(location, content) in state.entries() {
             let (Some(pair), Content::Low(id)) = (location.scalar(), content) else { continue };
-            if innermost.is_some_and(|it| it.resumes_at != Some(self.values.addresses[id].value)) {
-                continue;
-            }
-            let (address, passed_from) = match self.values.addresses[id].origin {
+            let Address { value, origin, .. } = self.values.addresses[id];
+            let (address, passed_from) = match origin {
+                _ if innermost.is_some_and(|it| it.resumes_at != Some(value)) => continue,
                 Origin::Caller(own) => (address, Some(own)),
-                Origin::Call(call) if self.is_open(self.values.addresses[id].value, context) => {
-                    (call, None)
-                }
+                Origin::Call(call) if self.is_open(value, context) => (call, None),
                 _ => continue,
             };
             self.outcome.calls.insert(Call { address, callee, pair, passed_from });
@@ -260,19 +245,11 @@ impl Walk<'_> {
 
     /// Notes that code outside the group may return after a call.
     fn resume(&mut self, call: u64) {
-        if let Some(transfer) = self.outcome.transfers.get_mut(&call) {
-            transfer.resumes = true;
-        }
+        self.outcome.transfers.entry(call).and_modify(|transfer| transfer.resumes = true);
     }
 
-    fn resolve(
-        &mut self,
-        control: &Control,
-        source: &Operand,
-        context: Context,
-        state: &State,
-        to: &mut Destinations,
-    ) {
+    fn resolve(&mut self, jump: &Jump, source: &Operand, state: &State, to: &mut Destinations) {
+        let &Jump { control, context, .. } = jump;
         let (mut addresses, mut others) = self.addresses_in(source, state);
         // A tagged pointer may linger in the lanes that were off when its tag was removed.
         if others.iter().any(|other| matches!(other, Content::Offset(_))) {
@@ -280,15 +257,13 @@ impl Walk<'_> {
                 |id: &mut AddressId| !self.values.addresses[*id].value.is_multiple_of(WORD);
             others.extend(addresses.extract_if(.., is_tagged).map(Content::Offset));
         }
-        let is_label = |&id: &AddressId| {
-            self.values.is_label(Content::Low(id)) && !self.values.is_return_address(id)
-        };
+        let is_label = |&id: &AddressId| self.values.is_built_label(id);
         // A callee may have added to it.
         if others.contains(&Content::Returned) && addresses.iter().any(is_label) {
             self.require(Precision::Callees);
         }
         for id in addresses {
-            self.resolve_address(control, id, context, to);
+            self.resolve_known(jump, id, state, to);
         }
         if others.is_empty() {
             return;
@@ -302,12 +277,11 @@ impl Walk<'_> {
         self.outcome.has_pointer_tail_call |= !control.is_call()
             && others.contains(&Content::Unknown)
             && pair != self.program.machine.sgprs.usual_pair();
-        let is_partial = self.precision == Precision::FromReads;
         // Nothing more can be learnt of what a callee may have put there.
-        let is_enough = is_partial || others.iter().all(|&other| other == Content::Returned);
-        let is_enough = is_enough
+        let is_enough = self.precision == Precision::FromReads
+            || others.iter().all(|&other| other == Content::Returned)
             || control.is_call()
-                && self.inputs.reaches_all_words
+                && self.program.reaches_all_words
                 && self.is_just_loaded(control, source);
         self.require(if is_enough { Precision::AllPaths } else { Precision::Everything });
         // An address that is a plain number reaches this object if it is loaded at zero.
@@ -315,48 +289,36 @@ impl Walk<'_> {
         for content in numbers {
             if let Content::Constant(id) = content {
                 let target = self.values.constants[id].value.into();
-                let function = self.function_at(target);
-                let is_code = function.is_some_and(|it| self.program.is_landing(it, target));
-                let call = [Reference::Call].into_iter().filter(|_| is_code);
-                self.outcome
-                    .references
-                    .extend(call.chain([Reference::Number]).map(|it| (target, it)));
+                let is_code = self.is_landing(target);
+                self.outcome.references.extend(is_code.then_some((target, Reference::Call)));
+                self.outcome.references.push((target, Reference::Number));
             }
         }
         for content in others {
-            let computed = match (content, self.values.address_in(content)) {
-                (_, Some(id)) => {
-                    self.values.uses.insert((id, Use::JumpNear));
-                    Computed::Anywhere
-                }
+            if let Some(id) = self.values.address_in(content) {
+                self.values.uses.insert((id, Use::JumpNear));
+                to.is_computed = true;
+                continue;
+            }
+            match content {
                 // Compilers call pointers that they have unpacked or untagged.
-                (Content::Computed, _) if control.is_call() => Computed::NearPointer,
-                (Content::Adjusted, _) if self.is_vgpr_sum(control, source) => Computed::Anywhere,
-                (Content::Adjusted, _) => Computed::NearPointer,
-                (
-                    Content::Computed | Content::Shifted(_) | Content::Total | Content::Derived,
-                    _,
-                ) => Computed::Anywhere,
-                _ => {
-                    self.escape(content);
-                    continue;
-                }
-            };
-            to.computed = to.computed.max(Some(computed));
+                Content::Computed if control.is_call() => to.is_offset = true,
+                Content::Adjusted if !self.is_vgpr_sum(control, source) => to.is_offset = true,
+                Content::Adjusted
+                | Content::Computed
+                | Content::Shifted(_)
+                | Content::Total
+                | Content::Derived => to.is_computed = true,
+                _ => self.escape(content),
+            }
         }
     }
 
-    fn resolve_address(
-        &mut self,
-        control: &Control,
-        id: AddressId,
-        context: Context,
-        to: &mut Destinations,
-    ) {
+    fn resolve_known(&mut self, jump: &Jump, id: AddressId, state: &State, to: &mut Destinations) {
+        let &Jump { control, context, .. } = jump;
         let Address { value, origin, class, .. } = self.values.addresses[id];
-        let landing = self.function_at(value);
-        let is_callee = control.is_call()
-            && landing.is_some_and(|it| it.kind == Kind::Device && class == Class::Function);
+        let is_device = self.function_at(value).is_some_and(|it| it.kind == Kind::Device);
+        let is_callee = control.is_call() && is_device && class == Class::Function;
         let usage = match self.values.root(id) {
             Origin::Caller(_) => {
                 let is_return = matches!(origin, Origin::Caller(_)) && !control.is_call();
@@ -369,17 +331,15 @@ impl Walk<'_> {
                 to.exit = Exit::Unknown;
                 Use::Call
             }
-            _ if landing.is_none_or(|it| !self.program.is_landing(it, value)) => {
+            _ if !self.is_landing(value) => {
                 // A callee may return past data.
-                let jump = self.call_behind(id, context).map_or(control.address, |call| call.0);
-                let is_foreign = self.is_foreign(context);
-                self.outcome.misses.extend(is_foreign.then_some((jump, value)));
-                to.misses.push(value);
+                let call = self.call_behind(id, context).filter(|_| self.is_foreign(context));
+                self.outcome.misses.insert((call.map_or(control.address, |call| call.0), value));
                 Use::Arithmetic
             }
             _ if self.is_foreign(context) => match self.call_behind(id, context) {
                 Some((call, outer)) => {
-                    to.returns.push((call, value, outer));
+                    self.come_back(call, value, outer, state);
                     Use::Branch
                 }
                 None => {
@@ -403,16 +363,20 @@ impl Walk<'_> {
         self.values.uses.insert((id, usage));
     }
 
-    pub fn frames(&self, context: Context) -> impl Iterator<Item = Frame> {
+    fn frames(&self, context: Context) -> impl Iterator<Item = Frame> {
         let frame = |context: Context| context.checked_sub(1).map(|index| self.contexts[index]);
         std::iter::successors(frame(context), move |inner| frame(inner.outer))
+    }
+
+    pub fn depth(&self, context: Context) -> usize {
+        self.frames(context).count()
     }
 
     /// Whether the call that left this address may not have returned yet. Its address can stay in a
     /// register long after it has.
     fn is_open(&self, resumes_at: u64, context: Context) -> bool {
         self.frames(context).any(|frame| frame.resumes_at == Some(resumes_at))
-            || self.frames(context).count() >= DEEPEST_CONTEXT
+            || self.depth(context) >= DEEPEST_CONTEXT
     }
 
     pub fn is_foreign(&self, context: Context) -> bool {
@@ -433,83 +397,64 @@ impl Walk<'_> {
     }
 
     /// Follows a call or a jump into another group, if the walk does that and has not gone too deep.
-    fn enter_callee(
-        &mut self,
-        control: &Control,
-        link: Option<&Operand>,
-        target: u64,
-        context: Context,
-        state: &State,
-    ) -> bool {
-        if self.precision < Precision::Callees || self.frames(context).count() >= DEEPEST_CALLEE {
+    fn enter_callee(&mut self, jump: &Jump, target: u64, state: &State) -> bool {
+        if self.precision < Precision::Callees || self.depth(jump.context) >= DEEPEST_CALLEE {
             return false;
         }
-        let (state, resumes_at) = (self.linked(control, link, state), link.map(|_| control.end()));
-        let inner = match link.is_none() && self.is_foreign(context) {
-            true => context,
-            false => 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign: true }),
-        };
-        self.flow_to(target, inner, &state);
+        let stays = jump.link.is_none() && self.is_foreign(jump.context);
+        let inner = if stays { jump.context } else { self.open_call(jump, true) };
+        self.arrive(jump, target, inner, state);
         true
     }
 
-    /// The state in which a jump or call arrives.
-    fn linked(&mut self, control: &Control, link: Option<&Operand>, state: &State) -> State {
+    /// The context inside a call, or inside a function that a jump goes on in.
+    fn open_call(&mut self, jump: &Jump, is_foreign: bool) -> Context {
+        let resumes_at = jump.link.map(|_| jump.control.end());
+        1 + self.contexts.add(Frame { resumes_at, outer: jump.context, is_foreign })
+    }
+
+    fn return_address(&mut self, call: &Control) -> AddressId {
+        self.values.add_root(Origin::Call(call.address), call.end(), Class::Label)
+    }
+
+    /// A jump or call comes to its target, and a call leaves its return address.
+    fn arrive(&mut self, jump: &Jump, target: u64, inner: Context, state: &State) {
         let mut state = state.clone();
-        if let Some(link) = link {
-            let id = self.label(Origin::Call(control.address), control.end());
+        if let Some(link) = &jump.link {
+            let id = self.return_address(jump.control);
             self.write_address(link, id, &mut state);
         }
-        state
+        self.flow_to(target, inner, &state);
     }
 
     /// A callee returns from a call, to the next instruction or elsewhere.
     fn come_back(&mut self, call: u64, target: u64, context: Context, state: &State) {
-        if !self.is_foreign(context) {
-            match self.program.controls_in(call..call + 1) {
-                [control] if control.end() == target => self.resume(call),
-                _ => {
-                    self.outcome.transfers.entry(call).or_default().targets.insert(target);
-                    self.outcome
-                        .edges
-                        .insert(Edge { from: (call, context), to: (target, context) });
-                }
+        match self.program.control_at(call) {
+            _ if self.is_foreign(context) => {}
+            Some(control) if control.end() == target => self.resume(call),
+            _ => {
+                self.outcome.transfers.entry(call).or_default().targets.insert(target);
+                self.outcome.edges.insert(Edge { from: (call, context), to: (target, context) });
             }
         }
         self.flow_to(target, context, state);
     }
 
-    fn go_to(
-        &mut self,
-        control: &Control,
-        link: Option<&Operand>,
-        (target, mut inner): (u64, Context),
-        context: Context,
-        state: &State,
-    ) {
-        let state = self.linked(control, link, state);
+    fn go_to(&mut self, jump: &Jump, target: u64, mut inner: Context, state: &State) {
+        let &Jump { control, link, context } = jump;
         let is_new = link.is_some() && inner == context && target != control.end();
-        if is_new && self.frames(context).count() < DEEPEST_CONTEXT {
-            let (resumes_at, is_foreign) = (Some(control.end()), self.is_foreign(context));
-            inner = 1 + self.contexts.add(Frame { resumes_at, outer: context, is_foreign });
+        if is_new && self.depth(context) < DEEPEST_CONTEXT {
+            inner = self.open_call(jump, self.is_foreign(context));
         }
-        if !self.is_foreign(context) {
-            self.outcome
-                .edges
-                .insert(Edge { from: (control.address, context), to: (target, inner) });
-        }
-        self.flow_to(target, inner, &state);
+        let edge = Edge { from: (control.address, context), to: (target, inner) };
+        self.outcome.edges.extend((!self.is_foreign(context)).then_some(edge));
+        self.arrive(jump, target, inner, state);
     }
 
     /// Code outside the group takes over. `targets` has `None` for one that is not known, and is
     /// empty for a return.
-    fn leave(
-        &mut self,
-        control: &Control,
-        targets: &[Option<u64>],
-        context: Context,
-        state: &State,
-    ) {
+    fn leave(&mut self, jump: &Jump, targets: &[Option<u64>], state: &State) {
+        let &Jump { control, context, .. } = jump;
         let is_tail_call = !control.is_call() && !targets.is_empty();
         for &(location, content) in state.entries().iter().filter(|it| !it.0.is_overwritten()) {
             if let Content::Constant(id) = content {
@@ -518,8 +463,8 @@ impl Walk<'_> {
             }
             let Some(id) = self.values.address_in(content) else { continue };
             let Address { value, origin, class, .. } = self.values.addresses[id];
-            if let Some(code) = location.scalar().filter(|_| targets.contains(&Some(value))) {
-                self.outcome.call_pairs |= SgprSet::range(code, 1);
+            if targets.contains(&Some(value)) {
+                self.outcome.call_pairs |= location.sgpr();
             }
             self.values.passed.extend((class == Class::Label).then_some(id));
             let is_unseen = class == Class::Label && control.is_call() && targets.contains(&None);
@@ -567,4 +512,9 @@ impl Walk<'_> {
     fn banks_from_outside(&self, address: u64) -> Banks {
         values_of(&self.program.unusual_banks, address).next().unwrap_or(Banks::ZERO)
     }
+}
+
+/// The `known` callees, and `None` for a pointer.
+fn callees(known: &[u64], exit: Exit) -> Vec<Option<u64>> {
+    known.iter().copied().map(Some).chain((exit == Exit::Unknown).then_some(None)).collect()
 }

@@ -179,6 +179,11 @@ pub struct Values {
 }
 
 impl Values {
+    /// An address that is no sum.
+    pub fn add_root(&mut self, origin: Origin, value: u64, class: Class) -> AddressId {
+        self.addresses.add(Address { value, origin, class, distance: None })
+    }
+
     /// The address that a dword is a part of, or was made from.
     pub fn address_in(&self, content: Content) -> Option<AddressId> {
         match content {
@@ -195,12 +200,16 @@ impl Values {
         self.address_in(content).filter(|&id| content != Content::High(id) || !is_link(id))
     }
 
+    pub fn class_in(&self, content: Content) -> Option<Class> {
+        self.address_in(content).map(|id| self.addresses[id].class)
+    }
+
     pub fn is_label(&self, content: Content) -> bool {
-        self.address_in(content).is_some_and(|id| self.addresses[id].class == Class::Label)
+        self.class_in(content) == Some(Class::Label)
     }
 
     pub fn is_function(&self, content: Content) -> bool {
-        self.address_in(content).is_some_and(|id| self.addresses[id].class == Class::Function)
+        self.class_in(content) == Some(Class::Function)
     }
 
     /// An address and those that it was added up from.
@@ -232,6 +241,11 @@ impl Values {
         matches!(self.root(id), Origin::Caller(_) | Origin::Call(_))
     }
 
+    /// Whether an address is that of a label, and comes from no call.
+    pub fn is_built_label(&self, id: AddressId) -> bool {
+        self.addresses[id].class == Class::Label && !self.is_return_address(id)
+    }
+
     /// The pair in which a caller left the return address that a dword belongs to.
     pub fn caller_in(&self, content: Content) -> Option<u16> {
         match self.root(self.address_in(content)?) {
@@ -261,11 +275,10 @@ impl Values {
         left.map(|it| it.0).any(|id| self.addresses[id].class == Class::Label && is_open(id))
     }
 
-    /// Whether other code may get a constant that is part of a distance.
-    pub fn hands_distance_on(&self) -> bool {
+    /// The instruction of each constant of each distance.
+    pub fn distance_operands(&self) -> impl Iterator<Item = u64> {
         let distances = self.addresses.all().iter().filter_map(|address| address.distance);
-        let mut operands = distances.flat_map(|it| [Some(it.low.0), it.high]).flatten();
-        operands.any(|operand| self.left_over.contains(&operand.address))
+        distances.flat_map(|it| [Some(it.low.0), it.high]).flatten().map(|it| it.address)
     }
 
     /// Notes that something depends on the value of a constant.

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use foldhash::HashMap;
 use gfxpatch_isa::{Flow, OpcodeId};
 use gfxpatch_targets::machine::{Banks, Role, SgprSet, VgprSet, WORD, size_of};
 
 use super::content::{AddressId, Content};
-use super::search::VgprSearch;
 use super::state::{Entry, Location, State};
 use super::values::{Address, Class, Interner, Origin, Use, Values};
-use super::{Computed, Inputs, Outcome};
+use super::{Inputs, Outcome};
 use crate::ir::{Control, Ending, Function, FunctionGroup, Kind, Program, Used};
 
 /// The walk may pass each word this often. Real code settles in two or three passes.
@@ -62,8 +62,8 @@ pub struct Walk<'p> {
     pub outcome: Outcome,
     /// Additions that are looked at even if their registers hold nothing that is followed.
     pub watched: Vec<u64>,
-    /// Whether each opcode that a VOPD instruction had as its second half copies.
-    pub second_halves: Vec<(OpcodeId, bool)>,
+    /// The role of each opcode that a VOPD instruction had as its second half.
+    pub second_roles: HashMap<OpcodeId, Option<Role>>,
     /// The jumps and calls of callees that it has followed, each with an address that it goes to.
     pub foreign_jumps: BTreeSet<(u64, AddressId)>,
     pub written_vgprs: OnceCell<VgprSet>,
@@ -80,7 +80,9 @@ pub struct Walk<'p> {
     unvisited: BTreeSet<u64>,
     /// The blocks that run, once it has gone on to those that do not.
     closed: BTreeSet<u64>,
-    vgpr_search: VgprSearch,
+    /// By the start of a function: the VGPRs that were searched for, and the instructions that name
+    /// them. The walk passes the same code many times, and few instructions do.
+    pub suspects: BTreeMap<u64, (VgprSet, Vec<u64>)>,
     work_left: u64,
 }
 
@@ -91,51 +93,43 @@ impl<'p> Walk<'p> {
         inputs: &'p Inputs,
     ) -> Outcome {
         let is_called = program.members(group).iter().any(|member| member.kind == Kind::Device);
+        let has_transfers = program.controls_in(group.range()).iter().any(Control::needs_analysis);
         let mut precision = match () {
             _ if inputs.follows_callees => Precision::Callees,
             // Any load may then give the address of a label.
-            _ if inputs.has_stored_labels => Precision::Everything,
+            _ if program.has_stored_labels => Precision::Everything,
             _ if is_called => Precision::AllPaths,
             _ => Precision::FromReads,
         };
         loop {
-            let mut walk = Self::new(program, group, inputs, precision);
+            let mut walk = Self {
+                program,
+                group,
+                inputs,
+                precision,
+                needed: precision,
+                values: Values::default(),
+                contexts: Interner::default(),
+                outcome: Outcome::default(),
+                watched: Vec::new(),
+                second_roles: HashMap::default(),
+                foreign_jumps: BTreeSet::new(),
+                written_vgprs: OnceCell::new(),
+                has_transfers,
+                has_pointer_goto: false,
+                states: BTreeMap::new(),
+                waiting: BTreeSet::new(),
+                anywhere: None,
+                unvisited: BTreeSet::new(),
+                closed: BTreeSet::new(),
+                suspects: BTreeMap::new(),
+                work_left: LEAST_WORK + MOST_PASSES * (group.end - group.start) / WORD,
+            };
             walk.run();
             if walk.needed == precision {
                 return walk.conclude();
             }
             precision = walk.needed;
-        }
-    }
-
-    fn new(
-        program: &'p Program<'p>,
-        group: &'p FunctionGroup,
-        inputs: &'p Inputs,
-        level: Precision,
-    ) -> Self {
-        Self {
-            program,
-            group,
-            inputs,
-            precision: level,
-            needed: level,
-            values: Values::default(),
-            contexts: Interner::default(),
-            outcome: Outcome::default(),
-            watched: Vec::new(),
-            second_halves: Vec::new(),
-            foreign_jumps: BTreeSet::new(),
-            written_vgprs: OnceCell::new(),
-            has_transfers: program.controls_in(group.range()).iter().any(Control::needs_analysis),
-            has_pointer_goto: false,
-            states: BTreeMap::new(),
-            waiting: BTreeSet::new(),
-            anywhere: None,
-            vgpr_search: VgprSearch::default(),
-            closed: BTreeSet::new(),
-            unvisited: BTreeSet::new(),
-            work_left: LEAST_WORK + MOST_PASSES * (group.end - group.start) / WORD,
         }
     }
 
@@ -165,38 +159,37 @@ impl<'p> Walk<'p> {
             }
             self.settle();
         }
-        // Code without a symbol may be a function that has lost it.
-        for &(address, role) in program.roles_in(group.range()) {
-            let is_start = role == Role::ReadsPc
-                && !self.outcome.reads.contains(&address)
-                && (self.precision == Precision::FromReads
-                    || self.function_at(address).is_some_and(Function::is_nameless));
-            if is_start && self.needed == self.precision {
-                self.follow(address, 0, State::EMPTY);
-                self.settle();
-            }
-        }
+        self.follow_other_reads(self.precision == Precision::FromReads);
         self.check_sums();
         // A call that nothing returns from is a way to get the address of the data after it.
         for id in std::mem::take(&mut self.values.passed_links) {
             self.values.uses.extend((!self.is_returned_to(id)).then_some((id, Use::LeftOver)));
         }
-        if self.has_right_precision() && self.inputs.has_stored_labels {
+        if self.has_right_precision() && program.has_stored_labels {
             self.read_dead_code();
+        }
+    }
+
+    /// Starts from the reads of the PC that no path has come to: from `all`, or else from those in code
+    /// without a symbol, which may be a function that has lost it.
+    fn follow_other_reads(&mut self, all: bool) {
+        for &(address, role) in self.program.roles_in(self.group.range()) {
+            let is_start = role == Role::ReadsPc
+                && !self.outcome.reads.contains(&address)
+                && (all || self.function_at(address).is_some_and(Function::is_nameless));
+            if is_start && self.needed == self.precision {
+                self.follow(address, 0, State::EMPTY);
+                self.settle();
+            }
         }
     }
 
     /// Code that never runs still shows whether the labels in a table that it uses are code.
     fn read_dead_code(&mut self) {
-        let (live, program) = (std::mem::take(&mut self.outcome), self.program);
+        let live = std::mem::take(&mut self.outcome);
         self.closed = self.states.keys().map(|key| key.0).collect();
         self.outcome.reads.clone_from(&live.reads);
-        for &(address, role) in program.roles_in(self.group.range()) {
-            if role == Role::ReadsPc && !self.outcome.reads.contains(&address) {
-                self.follow(address, 0, State::EMPTY);
-                self.settle();
-            }
-        }
+        self.follow_other_reads(true);
         self.has_right_precision();
         self.outcome = live;
     }
@@ -235,13 +228,16 @@ impl<'p> Walk<'p> {
         self.program.function_at(address).or_else(at_end)
     }
 
+    /// Whether a jump there comes to an instruction.
+    pub fn is_landing(&self, target: u64) -> bool {
+        self.function_at(target).is_some_and(|it| self.program.is_landing(it, target))
+    }
+
     /// Joins `state` into what holds at the start of a basic block.
     pub fn flow_to(&mut self, address: u64, context: Context, state: &State) {
         let members = self.program.members(self.group);
-        let is_function = |index: usize| members[index].kind == Kind::Device;
-        if members.binary_search_by_key(&address, |member| member.start).is_ok_and(is_function)
-            && !self.is_foreign(context)
-        {
+        let member = members.binary_search_by_key(&address, |member| member.start);
+        if member.is_ok_and(|at| members[at].kind == Kind::Device) && !self.is_foreign(context) {
             self.hand_on_return(address, Some(address), context, state);
         }
         self.join(address, context, state);
@@ -265,7 +261,7 @@ impl<'p> Walk<'p> {
     }
 
     fn enqueue(&mut self, address: u64, context: Context) {
-        self.waiting.insert((Reverse(self.frames(context).count()), address, context));
+        self.waiting.insert((Reverse(self.depth(context)), address, context));
     }
 
     /// Notes the state at a jump that may land anywhere. There, only which registers hold some address
@@ -273,13 +269,9 @@ impl<'p> Walk<'p> {
     pub fn flow_anywhere(&mut self, state: &State) {
         let mut state = state.clone();
         state.update(|_, contents| {
-            contents.retain(|&content| self.values.is_label(content));
-            for content in contents.iter_mut() {
-                *content = self.values.address_in(*content).map_or(*content, Content::Offset);
-            }
-            contents.retain(
-                |it| !matches!(it, Content::Offset(id) if self.values.is_return_address(*id)),
-            );
+            let addresses = contents.iter().filter_map(|&content| self.values.address_in(content));
+            let labels = addresses.filter(|&id| self.values.is_built_label(id));
+            *contents = labels.map(Content::Offset).collect();
         });
         let (known, is_new) = self.anywhere.get_or_insert_with(|| (state.clone(), true));
         *is_new |= known.join(&state);
@@ -298,9 +290,8 @@ impl<'p> Walk<'p> {
         for &entry in self.inputs.entries.iter().take_while(|_| !kept.is_empty()) {
             let mut state = self.at_entry(entry);
             let taken = state.sgprs;
-            let is_free =
-                |at: Location| at.scalar().is_none_or(|it| !taken.meets(SgprSet::range(it, 1)));
-            kept.iter().filter(|it| is_free(it.0)).for_each(|it| state.add(it.0, &[it.1]));
+            let free = kept.iter().filter(|it| !taken.meets(it.0.sgpr()));
+            free.for_each(|&(location, content)| state.add(location, &[content]));
             self.join(entry, 0, &state);
         }
     }
@@ -315,9 +306,8 @@ impl<'p> Walk<'p> {
             *is_new = false;
             let (state, program) = (state.clone(), self.program);
             let may_be_entered = |function: &&Function| {
-                let own =
-                    (function.start, Computed::NearPointer)..(function.end, Computed::NearPointer);
-                !function.is_launched() || self.outcome.computed.range(own).next().is_some()
+                let mut own = self.outcome.offset_jumps.range(function.start..function.end);
+                !function.is_launched() || own.next().is_some()
             };
             let functions = program.members(self.group).iter().filter(may_be_entered);
             let controls = functions
@@ -338,10 +328,16 @@ impl<'p> Walk<'p> {
         let Address { value, origin: Origin::Call(call), .. } = self.values.addresses[link] else {
             return false;
         };
-        let transfer = self.outcome.transfers.get(&call);
-        // A call of the next instruction only reads the PC.
-        self.is_visited(value) && !transfer.is_some_and(|it| it.targets.contains(&value))
-            || transfer.is_some_and(|it| it.resumes)
+        self.is_visited(value) && !self.is_plain_pc(link)
+            || self.outcome.transfers.get(&call).is_some_and(|it| it.resumes)
+    }
+
+    /// Whether an address is just that of the instruction which runs next. A call of that instruction
+    /// only reads the PC.
+    pub fn is_plain_pc(&self, id: AddressId) -> bool {
+        let Address { value, origin, .. } = self.values.addresses[id];
+        let Origin::Call(call) = origin else { return matches!(origin, Origin::Pc(_)) };
+        self.outcome.transfers.get(&call).is_some_and(|it| it.targets.contains(&value))
     }
 
     fn is_visited(&self, address: u64) -> bool {
@@ -351,8 +347,10 @@ impl<'p> Walk<'p> {
     /// What callees do may make a jump known, or show what becomes of a label that they get.
     fn has_right_precision(&mut self) -> bool {
         let has_callee = self.outcome.transfers.values().any(|it| !it.callees.is_empty());
-        let hands_on = || self.values.hands_label_on() || self.values.hands_distance_on();
-        let depends = has_callee && (self.outcome.has_computed_jump() || hands_on());
+        let is_left_over = |operand| self.values.left_over.contains(&operand);
+        let hands_on =
+            || self.values.hands_label_on() || self.values.distance_operands().any(is_left_over);
+        let depends = has_callee && (!self.outcome.computed_jumps.is_empty() || hands_on());
         !depends || self.require(Precision::Callees)
     }
 
@@ -416,12 +414,6 @@ impl<'p> Walk<'p> {
         let (program, mut address) = (self.program, range.start);
         let tracks_banks = self.precision >= Precision::Lanes;
         let mut roles = if tracks_banks { program.roles_in(range.clone()) } else { &[] };
-        let mut switch_banks = |before: u64, banks: &mut Banks| {
-            while let Some((_, role)) = roles.first().filter(|role| role.0 < before) {
-                *banks = Banks::set_by(*role).unwrap_or(*banks);
-                roles = &roles[1..];
-            }
-        };
         let (mut next_scalar, mut vgprs) = (None, state.followed_vgprs());
         while address < range.end {
             // A vector instruction changes no SGPR that the search has looked for.
@@ -429,17 +421,15 @@ impl<'p> Walk<'p> {
                 .get_or_insert_with(|| self.next_scalar(function, address..range.end, state));
             let at = match vgprs == VgprSet::NONE {
                 true => next,
-                false => {
-                    self.vgpr_search.first(program, function, address..next, &vgprs, state.banks)
-                }
+                false => self.next_vector(function, address..next, &vgprs, state.banks),
             };
             let found = (at < range.end).then(|| program.decode(function, at)).flatten();
             let Some(instruction) = found else { break };
-            switch_banks(at, &mut state.banks);
+            switch_banks(&mut roles, at, &mut state.banks);
             let before = (state.sgprs, state.in_vgprs().is_empty());
             self.execute(at, &instruction, state);
             address = at + size_of(&instruction);
-            switch_banks(address, &mut state.banks);
+            switch_banks(&mut roles, address, &mut state.banks);
             if !(before.1 && state.in_vgprs().is_empty()) {
                 vgprs = state.followed_vgprs();
             }
@@ -450,7 +440,7 @@ impl<'p> Walk<'p> {
             }
         }
         self.spend(range.end.saturating_sub(range.start) / WORD);
-        switch_banks(range.end, &mut state.banks);
+        switch_banks(&mut roles, range.end, &mut state.banks);
     }
 
     /// The first instruction in `range` that matters for the SGPRs that it uses, or else the end.
@@ -497,5 +487,13 @@ impl<'p> Walk<'p> {
             [Content::Condition(value)] => [value == taken_if, value != taken_if],
             _ => [true; 2],
         }
+    }
+}
+
+/// Follows the switches among those of `roles` that lie before `end`, and takes these off the list.
+pub fn switch_banks(roles: &mut &[(u64, Role)], end: u64, banks: &mut Banks) {
+    while let Some((_, role)) = roles.first().filter(|role| role.0 < end) {
+        *banks = Banks::set_by(*role).unwrap_or(*banks);
+        *roles = &roles[1..];
     }
 }
