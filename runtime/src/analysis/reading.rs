@@ -23,9 +23,8 @@ pub fn read_program<'a>(
     for _ in 1..MOST_READINGS {
         let program = Program::read(object, machine, &known, budget)?;
         let mut found = known.clone();
-        found
-            .functions
-            .extend(unnamed_functions(&program).chain(program.bodies_in_padding.clone()));
+        found.functions.extend(unnamed_functions(&program));
+        found.functions.extend(&program.bodies_in_padding);
         let module = ModuleAnalyses::new(&program);
         found.instructions.extend(hidden_instructions(&module));
         found.banks = module.unusual_banks();
@@ -59,15 +58,14 @@ fn hidden_instructions<'p>(module: &'p ModuleAnalyses<'p>) -> BTreeSet<u64> {
     let (program, mut analyses) = (module.program, std::collections::HashMap::new());
     let mut is_reachable = |address| {
         let group = program.group_at(address);
-        analyses
-            .entry(group)
-            .or_insert_with(|| module.analyse(&program.groups[group]))
-            .is_reachable(address)
+        let analyse = || module.analyse(&program.groups[group]);
+        analyses.entry(group).or_insert_with(analyse).is_reachable(address)
     };
-    let function_at = |address| program.function_at(address);
     // Any branch of an opaque function may run, and one into its padding may go on from there.
     let may_run_on = |jump: u64, target: u64| {
-        function_at(jump).is_some_and(|it| it.is_opaque && (it.end..it.limit).contains(&target))
+        program
+            .function_at(jump)
+            .is_some_and(|it| it.is_opaque && (it.end..it.limit).contains(&target))
     };
     let misses = program.misses.iter().filter(|&&(jump, target)| {
         jump.is_none_or(|jump| may_run_on(jump, target) || is_reachable(jump))
@@ -75,7 +73,7 @@ fn hidden_instructions<'p>(module: &'p ModuleAnalyses<'p>) -> BTreeSet<u64> {
     let mut waiting = Vec::from_iter(misses.map(|&(jump, target)| (target, jump.is_some())));
     let (mut hidden, mut seen) = (BTreeSet::new(), BTreeSet::new());
     while let Some((address, is_run)) = waiting.pop() {
-        let Some(function) = function_at(address).filter(|it| it.kind != Kind::Data) else {
+        let Some(function) = program.function_at(address).filter(|it| it.kind != Kind::Data) else {
             continue;
         };
         let text = &program.texts[function.text];

@@ -149,7 +149,7 @@ impl Program<'_> {
     /// apart have no symbol of their own.
     pub fn owner_of(&self, address: u64) -> Option<&Function<'_>> {
         let function = self.function_at(self.trampoline_at(address).map_or(address, |it| it.0))?;
-        let jump = self.controls_in(function.start..function.end).first();
+        let jump = self.controls_of(function).first();
         let body = jump.filter(|_| function.kind == Kind::Kernel && function.name().is_none());
         body.and_then(|jump| self.function_starting_at(self.only_target(jump)?)).or(Some(function))
     }
@@ -163,7 +163,7 @@ impl Program<'_> {
         let last = last.filter(|_| host.start < start || host.is_nameless())?;
         let site = jump.end()..=jump.address + MAX_WORDS as u64 * WORD;
         let back = last.target().filter(|back| last.flow == Flow::Jump && site.contains(back))?;
-        let mut skipped = self.texts[self.text_at(jump.address)?].words(jump.end()..back);
-        skipped.all(|word| word == self.machine.no_op).then_some((start..last.address, back))
+        let skips_no_ops = self.has_only_no_ops(self.text_at(jump.address)?, jump.end()..back);
+        skips_no_ops.then_some((start..last.address, back))
     }
 }

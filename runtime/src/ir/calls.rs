@@ -83,15 +83,13 @@ impl Program<'_> {
         let reached = CallGraph::new(self).reached_from(&self.functions, |_, it| is_root(it));
         let calls = self.controls.iter().filter(|control| control.is_call());
         let links = BTreeSet::from_iter(calls.filter_map(|call| self.pair_of(call)));
-        self.controls.iter().any(|control| {
-            // A function that only dead code calls returns through a pair that is not known.
-            let may_return = || {
-                !control.is_call() && self.pair_of(control).is_some_and(|it| links.contains(&it))
-            };
-            self.transfer(control).is_some_and(|it| {
-                it.exit == Exit::Unknown && it.targets.is_empty() && !it.goes_back
-            }) && self.function_index(control.address).is_some_and(|index| reached[index])
-                && !may_return()
+        // A function that only dead code calls returns through a pair that is not known.
+        let may_return = |jump: &Control| {
+            !jump.is_call() && self.pair_of(jump).is_some_and(|it| links.contains(&it))
+        };
+        self.transfers.iter().filter(|it| it.1.is_blind() && !it.1.goes_back).any(|&(at, _)| {
+            self.function_index(at).is_some_and(|index| reached[index])
+                && !self.control_at(at).is_some_and(may_return)
         })
     }
 

@@ -27,7 +27,7 @@ impl Program<'_> {
         let function = &self.functions[index];
         let Function { start, end, limit, .. } = *function;
         let text = &self.texts[function.text];
-        let only_no_ops = |range| text.words(range).all(|word| word == self.machine.no_op);
+        let only_no_ops = |range| self.has_only_no_ops(function.text, range);
         let next = self.functions.get(index + 1).filter(|next| next.start == limit);
         let next = next.filter(|next| next.text == function.text);
         // A label at the very end belongs to the next function, if one starts there.
@@ -92,10 +92,16 @@ impl Program<'_> {
     }
 
     /// The one place that a jump goes to, if it has just one.
-    pub fn only_target(&self, jump: &Control) -> Option<u64> {
+    pub(super) fn only_target(&self, jump: &Control) -> Option<u64> {
         let Some(transfer) = self.transfer(jump) else { return jump.target() };
         let is_only = self.exit_of(jump) == Exit::Nowhere && transfer.targets.len() == 1;
         transfer.targets.first().copied().filter(|_| is_only)
+    }
+
+    /// The function that another goes on in, if its first control is a jump to that one's start.
+    pub(super) fn goes_on_in(&self, function: &Function) -> Option<&Function<'_>> {
+        let jump = self.controls_of(function).first().filter(|first| !first.continues())?;
+        self.function_starting_at(self.only_target(jump)?)
     }
 
     /// The function that a device function goes on in, if all that it does is branch there.
@@ -109,16 +115,13 @@ impl Program<'_> {
     /// as one that has moved does.
     pub(super) fn never_returns_from(&self, address: u64) -> bool {
         let Some(callee) = self.function_starting_at(address) else { return false };
-        let jump =
-            self.controls_in(callee.start..callee.end).first().filter(|first| !first.continues());
-        let body = jump.and_then(|jump| self.function_starting_at(self.only_target(jump)?));
-        let function @ &Function { kind, start, end, ending, .. } = body.unwrap_or(callee);
+        let function = self.goes_on_in(callee).unwrap_or(callee);
         let stays = |control: &Control| match self.only_target(control) {
-            Some(target) => (start..end).contains(&target),
+            Some(target) => (function.start..function.end).contains(&target),
             None => matches!(control.flow, Flow::End | Flow::Trap),
         };
-        kind != Kind::Data
-            && (ending == Ending::Terminated || self.ends_by_aborting(function))
-            && self.controls_in(start..end).iter().all(|it| it.is_call() || stays(it))
+        function.kind != Kind::Data
+            && (function.ending == Ending::Terminated || self.ends_by_aborting(function))
+            && self.controls_of(function).iter().all(|it| it.is_call() || stays(it))
     }
 }

@@ -109,10 +109,8 @@ impl<'a> Function<'a> {
             kind,
             text,
             start: address,
-            end: address,
             limit,
             declared_end,
-            spare_start: address,
             wave,
             user_scalars,
             pinned: (kind == Kind::Data).then_some("data lies among its instructions"),
@@ -295,12 +293,8 @@ impl<'a> Program<'a> {
     /// `start..end` less the padding at both sides. Empty, at `start`, if nothing else is there.
     fn without_padding(&self, text: usize, start: u64, end: u64) -> Range<u64> {
         let Machine { trap, filler, no_op, .. } = *self.machine;
-        let is_padding = |word: &[u8; 4]| {
-            [trap, filler, no_op]
-                .map(u32::to_le_bytes)
-                .iter()
-                .fold(false, |any, it| any | (it == word))
-        };
+        let paddings = [trap, filler, no_op].map(u32::to_le_bytes);
+        let is_padding = |word: &[u8; 4]| paddings.iter().fold(false, |any, it| any | (it == word));
         let words = self.texts[text].bytes(start..end).as_chunks().0;
         // Most of it is a kernel's alignment, which vector instructions can skip.
         let is_all_padding = |run: &&[_; 16]| run.iter().fold(true, |all, it| all & is_padding(it));

@@ -36,16 +36,20 @@ impl FunctionGroup {
     pub fn range(&self) -> Range<u64> {
         self.start..self.limit
     }
+}
 
-    pub(super) fn find_all(program: &Program, joined: &[(usize, usize)]) -> Vec<Self> {
-        let functions = &program.functions;
+impl Program<'_> {
+    pub(super) fn form_groups(&mut self, joined: &[(usize, usize)]) {
+        let functions = &mut self.functions;
         let mut reaches: Vec<usize> = (0..functions.len()).collect();
         for &(first, last) in joined {
             reaches[first] = reaches[first].max(last);
         }
-        let mut groups = Vec::new();
+        self.groups.clear();
         let (mut first, mut reach, mut declared_end) = (0, 0, 0);
-        for (index, function) in functions.iter().enumerate() {
+        for index in 0..functions.len() {
+            functions[index].group = self.groups.len();
+            let function = &functions[index];
             reach = reach.max(reaches[index]);
             if function.kind != Kind::Data {
                 declared_end = declared_end.max(function.declared_end);
@@ -53,23 +57,20 @@ impl FunctionGroup {
             let goes_on = function.ending == Ending::RunsOn || declared_end > function.limit;
             let next = functions.get(index + 1).filter(|next| next.text == function.text);
             if next.is_none() || reach == index && !goes_on {
-                let (start, text) = (functions[first].start, function.text);
-                let (end, limit) = (function.end, function.limit);
                 let members = &functions[first..=index];
-                groups.push(Self {
+                self.groups.push(FunctionGroup {
                     functions: first..index + 1,
-                    text,
-                    start,
-                    end,
-                    limit,
+                    text: function.text,
+                    start: functions[first].start,
+                    end: function.end,
+                    limit: function.limit,
                     user_scalars: members.iter().map(|it| it.user_scalars).max().unwrap_or(0),
                     is_opaque: members.iter().any(|member| member.is_opaque),
                     pinned: members.iter().find_map(|member| member.pinned),
-                    ..Self::default()
+                    ..FunctionGroup::default()
                 });
                 first = index + 1;
             }
         }
-        groups
     }
 }

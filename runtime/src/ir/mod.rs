@@ -177,13 +177,6 @@ impl<'a> Program<'a> {
         Ok(program)
     }
 
-    fn form_groups(&mut self, joined: &[(usize, usize)]) {
-        self.groups = FunctionGroup::find_all(self, joined);
-        for (index, group) in self.groups.iter().enumerate() {
-            self.functions[group.functions.clone()].iter_mut().for_each(|it| it.group = index);
-        }
-    }
-
     /// A kernel whose prologue lies in another section goes on there with a long jump.
     fn find_kernel_bodies(&mut self) {
         for (jump, transfer) in &self.transfers {
@@ -302,15 +295,14 @@ impl<'a> Program<'a> {
         let is_detour = self.detours_to(address) > 0 && function.name().is_none();
         let is_built =
             !within(&self.pc_relatives, address..address + 1, |it| it.address).is_empty();
-        let first = self.controls_in(address..function.end).first().filter(|it| !it.continues());
-        let only_jumps = |jump: &&Control| {
+        let only_jumps = |jump: &Control| {
             let mut before =
                 self.instructions(function, address).take_while(|it| it.0 < jump.address);
-            is_built && before.all(|it| !it.1.accesses_memory() && !names_vgpr(&it.1))
+            before.all(|it| !it.1.accesses_memory() && !names_vgpr(&it.1))
         };
-        let target = first.filter(only_jumps).and_then(|jump| self.only_target(jump));
-        let jumps_on =
-            target.is_some_and(|at| at != address && self.function_starting_at(at).is_some());
+        let jumps_on = is_built
+            && self.goes_on_in(function).is_some_and(|body| body.start != address)
+            && self.controls_of(function).first().is_some_and(only_jumps);
         !is_detour && !jumps_on
     }
 
@@ -359,6 +351,15 @@ impl<'a> Program<'a> {
     pub fn controls_in(&self, range: Range<u64>) -> &[Control] {
         let near = self.near(&self.controls, &range, |function| function.first_control);
         slice_in(near, range, |control| control.address)
+    }
+
+    fn controls_of(&self, function: &Function) -> &[Control] {
+        self.controls_in(function.start..function.end)
+    }
+
+    /// The first label from `address` on, or else the function's end.
+    fn next_label(&self, function: &Function, address: u64) -> u64 {
+        self.texts[function.text].labels(address..function.end).next().unwrap_or(function.end)
     }
 
     pub fn control_at(&self, address: u64) -> Option<&Control> {

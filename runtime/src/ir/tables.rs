@@ -7,7 +7,6 @@ use gfxpatch_targets::machine::WORD;
 use object::elf;
 use object::read::elf::SectionHeader;
 
-use super::unreached::follows_terminator;
 use super::{Kind, Program, ranges};
 
 impl Program<'_> {
@@ -78,24 +77,25 @@ impl Program<'_> {
             |it: &Descriptor| it.address..it.address.saturating_add(Descriptor::SIZE as u64);
         let mut descriptors = Vec::from_iter(self.object.descriptors.iter().map(extent));
         ranges::merge_ranges(&mut descriptors);
-        let descriptors = &descriptors;
-        let targets = data.flat_map(|section| {
+        let is_near_code = |it: &Range<u64>| {
+            self.texts.iter().any(|text| it.start < text.end() && text.start < it.end)
+        };
+        let mut targets = Vec::new();
+        for section in data {
             let words = section.data(LE, self.object.bytes).unwrap_or_default().as_chunks().0;
             let start = section.sh_addr(LE);
-            words.iter().zip(0..).filter_map(move |(&word, index)| {
+            for (&word, index) in words.iter().zip(0..) {
                 let place =
                     start.saturating_add(index * WORD)..start.saturating_add((index + 1) * WORD);
                 let distance = i32::from_le_bytes(word).into();
-                let targets =
+                let own =
                     start.wrapping_add_signed(distance)..place.end.wrapping_add_signed(distance);
-                (!ranges::overlaps(descriptors, &place)).then_some(targets)
-            })
-        });
-        let is_near_code = |it: &Range<u64>| {
-            !it.is_empty()
-                && self.texts.iter().any(|text| it.start < text.end() && text.start < it.end)
-        };
-        let mut targets = Vec::from_iter(targets.filter(is_near_code));
+                if !own.is_empty() && is_near_code(&own) && !ranges::overlaps(&descriptors, &place)
+                {
+                    targets.push(own);
+                }
+            }
+        }
         ranges::merge_ranges(&mut targets);
         targets
     }
@@ -105,7 +105,7 @@ impl Program<'_> {
     pub(super) fn is_likely_target(&self, target: u64) -> bool {
         let Some(function) = self.function_at(target) else { return false };
         target == function.start
-            || follows_terminator(self, function, target)
+            || self.follows_terminator(function, target)
                 && self.texts[function.text].word(target) != Some(self.machine.no_op)
     }
 }

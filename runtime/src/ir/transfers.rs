@@ -19,6 +19,13 @@ pub struct Transfer {
     pub goes_back: bool,
 }
 
+impl Transfer {
+    /// Whether it goes to a pointer of which nothing is known.
+    pub(super) fn is_blind(&self) -> bool {
+        self.exit == Exit::Unknown && self.targets.is_empty()
+    }
+}
+
 /// Where else a transfer may go than to its targets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {

@@ -39,7 +39,7 @@ impl Walk<'_> {
         }
         match (role, &decoded.operands[..]) {
             (Role::ExtendsAddress, [result, source]) => {
-                let mut contents = self.read(source, None, state).pop()?;
+                let mut contents = self.read(source, state).pop()?;
                 for content in contents.iter_mut().filter(|it| !matches!(it, Content::High(_))) {
                     *content = self.blur(*content).unwrap_or(self.computed());
                 }
@@ -47,7 +47,7 @@ impl Walk<'_> {
             }
             _ if !self.follows_everything() => None,
             (Role::Adds | Role::Subtracts, [result, first, ..]) if is_scalar(first) => {
-                let sum = shifted(&self.read(first, None, state).concat(), addend(decoded)?)?;
+                let sum = shifted(&self.read(first, state).concat(), addend(decoded)?)?;
                 self.values.mixed.insert(decoded.address);
                 self.write(result, vec![sum; 2], state)
             }
@@ -58,7 +58,7 @@ impl Walk<'_> {
                     constant.value = (constant.value as i32).unsigned_abs();
                     constant.is_negated ^= is_negative;
                 }
-                self.write_constants(result, constants, state)
+                self.write_constants(result, &constants, state)
             }
             (Role::IsAtLeast | Role::IsLess, [source, bound]) => {
                 let (constants, bound) =
@@ -78,7 +78,7 @@ impl Walk<'_> {
     /// Whether an instruction that can tag an address does just that to a function's.
     pub fn tags_function(&mut self, operands: &[Operand], state: &State) -> bool {
         let sources = operands.iter().skip(1);
-        let sources = Vec::from_iter(sources.map(|it| self.read(it, None, state).concat()));
+        let sources = Vec::from_iter(sources.map(|it| self.read(it, state).concat()));
         let is_tag = |value: i64| (-(WORD as i64)..WORD as i64).contains(&value);
         let are_tags = |all: Vec<Constant>| all.iter().all(|it| is_tag((it.value as i32).into()));
         sources.iter().flatten().any(|&it| self.values.is_function(it))
@@ -99,7 +99,7 @@ impl Walk<'_> {
             _ => return None,
         };
         let mut read = |operand, index| {
-            let contents = self.read(operand, Some((address, index)), state);
+            let contents = self.read_at(operand, Some((address, index)), state);
             self.constants(&contents[0])
         };
         let (firsts, seconds, mut results) = (read(first, 1)?, read(second, 2)?, Vec::new());
@@ -116,12 +116,11 @@ impl Walk<'_> {
             results.push(Constant { depth, ..Constant::new(operation(a.value, b.value), written) });
         }
         self.values.mixed.insert(address);
-        self.write_constants(result, results, state)
+        self.write_constants(result, &results, state)
     }
 
-    fn constants_in(&mut self, operand: &Operand, state: &State) -> Option<Vec<Constant>> {
-        let contents = self.read(operand, None, state).pop()?;
-        self.constants(&contents)
+    fn constants_in(&self, operand: &Operand, state: &State) -> Option<Vec<Constant>> {
+        self.constants(self.read(operand, state).last()?)
     }
 
     /// Fails if the dword may be anything else.
@@ -133,14 +132,9 @@ impl Walk<'_> {
         contents.iter().map(constant).collect()
     }
 
-    fn write_constants(
-        &mut self,
-        to: &Operand,
-        all: Vec<Constant>,
-        state: &mut State,
-    ) -> Option<()> {
-        let contents = all.into_iter().map(|it| Content::Constant(self.values.constants.add(it)));
-        let contents = contents.collect();
+    fn write_constants(&mut self, to: &Operand, all: &[Constant], state: &mut State) -> Option<()> {
+        let ids = all.iter().map(|&constant| self.values.constants.add(constant));
+        let contents = ids.map(Content::Constant).collect();
         self.write(to, vec![contents], state)?;
         state.set(Location::SCC, Vec::new());
         Some(())
@@ -169,7 +163,7 @@ impl Walk<'_> {
         let subtracts = subtracts(decoded.role.filter(|role| role.is_sum())?);
         let mut sources = 1..operands.len().min(if subtracts { 2 } else { 3 });
         let (base, contents) = sources.find_map(|index| {
-            let contents = self.read(&operands[index], None, state).concat();
+            let contents = self.read(&operands[index], state).concat();
             let is_address = |content: &_| matches!(content, Content::Low(_) | Content::High(_));
             contents.iter().any(is_address).then_some((index, contents))
         })?;
@@ -178,7 +172,7 @@ impl Walk<'_> {
         if let Value::Literal(value) = other.value {
             other.value = Value::Literal64(value.into());
         }
-        let dwords = self.read(&other, Some((address, 3 - base)), state);
+        let dwords = self.read_at(&other, Some((address, 3 - base)), state);
         let constants: Option<Vec<_>> = dwords.iter().map(|it| self.constants(it)).collect();
         let mut classes = contents.iter().filter_map(|&content| self.values.class_in(content));
         if constants.is_none() && classes.any(|class| class != Class::Data) {
@@ -236,7 +230,7 @@ impl Walk<'_> {
 
     fn add_low(&mut self, addition: Addition, state: &mut State) -> Option<()> {
         let Addition { address, result, base, mut constants, subtracts } = addition;
-        let (lows, contents) = (constants.pop()?, self.read(&base, None, state).pop()?);
+        let (lows, contents) = (constants.pop()?, self.read(&base, state).pop()?);
         let (halves, others): (Vec<_>, Vec<_>) =
             contents.into_iter().partition(|content| matches!(content, Content::Low(_)));
         let mut sums = self.blur_others(address, &others, halves.len());
@@ -255,7 +249,7 @@ impl Walk<'_> {
 
     fn add_high(&mut self, addition: Addition, state: &mut State) -> Option<()> {
         let Addition { address, result, base, mut constants, subtracts } = addition;
-        let (highs, mut others) = (constants.pop()?, self.read(&base, None, state).pop()?);
+        let (highs, mut others) = (constants.pop()?, self.read(&base, state).pop()?);
         let (mut contents, mut completed, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
         for carry in state.get(Location::SCC) {
             match carry {

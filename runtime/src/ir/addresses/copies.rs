@@ -103,7 +103,8 @@ impl Walk<'_> {
                 continue;
             }
             let slot = self.follows_everything().then_some((address, index));
-            for ((to, entries), contents) in results.iter_mut().zip(self.read(source, slot, state))
+            for ((to, entries), contents) in
+                results.iter_mut().zip(self.read_at(source, slot, state))
             {
                 let copy = |content| if to.is_vector() { copied(content) } else { content };
                 entries.extend(contents.into_iter().map(|content| (*to, copy(content))));
@@ -148,7 +149,7 @@ impl Walk<'_> {
         let [vector, scalar, lane] = &decoded.operands[..] else { return None };
         let vector = locations(vector, state.banks).pop()?;
         let slot = self.follows_everything().then_some((decoded.address, 1));
-        let mut contents = self.read(scalar, slot, state).pop()?;
+        let mut contents = self.read_at(scalar, slot, state).pop()?;
         for content in &mut contents {
             if self.follows_everything() {
                 *content = copied(*content);

@@ -38,6 +38,11 @@ pub fn locations(operand: &Operand, banks: Banks) -> Vec<Location> {
     Location::of(physical(register, operand.bank, banks)).collect()
 }
 
+/// The contents of a pair that holds just this address.
+pub fn halves(id: AddressId) -> Dwords {
+    vec![vec![Content::Low(id)], vec![Content::High(id)]]
+}
+
 impl Walk<'_> {
     pub fn execute(&mut self, address: u64, instruction: &Instruction, state: &mut State) {
         let role = self.program.role(instruction);
@@ -69,7 +74,7 @@ impl Walk<'_> {
                 self.outcome.reads.insert(address);
                 let next = address + size_of(instruction);
                 let read = self.values.add_root(Origin::Pc(address), next, Class::Label);
-                self.write_address(pair, read, state)
+                self.write(pair, halves(read), state)
             }
             (Some(Role::Copies), operands) => {
                 self.copy(address, operands, state).map(|results| self.write_all(results, state))
@@ -120,36 +125,28 @@ impl Walk<'_> {
         });
     }
 
-    pub fn write_address(
-        &mut self,
-        pair: &Operand,
-        id: AddressId,
-        state: &mut State,
-    ) -> Option<()> {
-        self.write(pair, vec![vec![Content::Low(id)], vec![Content::High(id)]], state)
-    }
-
-    /// What a scalar operand or a constant holds. A constant is followed only if `slot` is given.
-    pub fn read(&mut self, operand: &Operand, slot: Option<(u64, usize)>, state: &State) -> Dwords {
-        let dwords = usize::from(operand.dwords.max(1));
-        // How a 32-bit literal is extended depends on the opcode.
-        let is_open =
-            dwords > 1 && matches!(operand.value, Value::Literal(bits) if bits >> 31 == 1);
-        if let Some(value) = operand.value.integer().filter(|_| !is_open)
-            && let Some((address, index)) = slot
-        {
-            let written = Some(Immediate { address, slot: Slot::Operand(index as u8), bias: 0 });
-            let half = |half: usize| {
-                let value = (value >> (32 * half.min(1))) as u32;
-                let constant = Constant { is_half: dwords > 1, ..Constant::new(value, written) };
-                vec![Content::Constant(self.values.constants.add(constant))]
-            };
-            return (0..dwords).map(half).collect();
-        }
+    /// What a scalar operand holds.
+    pub fn read(&self, operand: &Operand, state: &State) -> Dwords {
         let mut all =
             Vec::from_iter(locations(operand, state.banks).iter().map(|&at| state.get(at)));
-        all.resize(dwords, vec![Content::Unknown]);
+        all.resize(operand.dwords.max(1).into(), vec![Content::Unknown]);
         all
+    }
+
+    /// The same, but it also follows a constant, given its instruction's address and its own index.
+    pub fn read_at(&mut self, source: &Operand, at: Option<(u64, usize)>, state: &State) -> Dwords {
+        let dwords = usize::from(source.dwords.max(1));
+        // How a 32-bit literal is extended depends on the opcode.
+        let is_open = dwords > 1 && matches!(source.value, Value::Literal(bits) if bits >> 31 == 1);
+        let constant = source.value.integer().filter(|_| !is_open).zip(at);
+        let Some((value, (address, index))) = constant else { return self.read(source, state) };
+        let written = Some(Immediate { address, slot: Slot::Operand(index as u8), bias: 0 });
+        let half = |half: usize| {
+            let value = (value >> (32 * half.min(1))) as u32;
+            let constant = Constant { is_half: dwords > 1, ..Constant::new(value, written) };
+            vec![Content::Constant(self.values.constants.add(constant))]
+        };
+        (0..dwords).map(half).collect()
     }
 
     /// Fails if the operand is no register that is followed.
@@ -170,12 +167,8 @@ impl Walk<'_> {
     }
 
     /// The addresses that a pair may hold, and whatever else either half may hold.
-    pub fn addresses_in(
-        &mut self,
-        pair: &Operand,
-        state: &State,
-    ) -> (Vec<AddressId>, Vec<Content>) {
-        let dwords = self.read(pair, None, state);
+    pub fn addresses_in(&self, pair: &Operand, state: &State) -> (Vec<AddressId>, Vec<Content>) {
+        let dwords = self.read(pair, state);
         let [low, high] = &dwords[..] else { return (Vec::new(), dwords.concat()) };
         let whole = |&content: &Content| match content {
             Content::Low(id) if high.contains(&Content::High(id)) => Some(id),

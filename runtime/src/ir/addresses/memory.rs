@@ -23,7 +23,7 @@ impl Walk<'_> {
             self.require(Precision::Everything);
         }
         if let Some(register) = register {
-            let [Content::Constant(id)] = self.read(&register, Some((address, 2)), state)[0][..]
+            let [Content::Constant(id)] = self.read_at(&register, Some((address, 2)), state)[0][..]
             else {
                 return None;
             };

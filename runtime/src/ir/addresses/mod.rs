@@ -27,7 +27,6 @@ use walk::Walk;
 
 use super::references::{Reference, References};
 use super::transfers::{Exit, RETURN, Transfer};
-use super::unreached::unreached_runs;
 use super::{Control, Function, FunctionGroup, Kind, PcRelativeAddress, Program, slice_in};
 use crate::budget::Budget;
 
@@ -114,8 +113,7 @@ impl Program<'_> {
     pub(super) fn follow_addresses(&mut self, budget: &Budget) {
         let mut references = References::of_relocations(self);
         self.has_stored_labels = references.has_stored_labels(self);
-        let is_reached =
-            |it: &Function| !it.is_nameless() && unreached_runs(self, it).next().is_none();
+        let is_reached = |it: &Function| !it.is_nameless() && !self.has_unreached_words(it);
         self.reaches_all_words =
             self.unresolved.iter().any(|&index| self.controls[index].flow == Flow::IndirectCall)
                 && self.functions.iter().all(is_reached);

@@ -4,13 +4,12 @@ use gfxpatch_isa::{Access, File, Flow, Operand, Register};
 use gfxpatch_targets::machine::{Banks, SgprSet, WORD};
 
 use super::content::{AddressId, Content};
-use super::execute::locations;
+use super::execute::{halves, locations};
 use super::state::{Location, State};
 use super::values::{Address, Class, Origin, Use};
 use super::walk::{Context, Frame, Precision, Walk};
 use super::{Call, Edge, Exit, OffsetUse};
 use crate::ir::references::Reference;
-use crate::ir::unreached::starts_as_function;
 use crate::ir::{Control, Function, Kind, values_of};
 
 /// Calls that nest deeper share the state of the one around them, which only costs precision.
@@ -49,11 +48,11 @@ impl Walk<'_> {
         let pairs = stated.map_or(Vec::from_iter(usual), |it| Vec::from_iter(it.iter().copied()));
         for &pair in &pairs {
             let id = self.values.add_root(Origin::Caller(pair), 0, Class::Function);
-            let halves = Location::of(Register::new(File::Scalar, pair, 2));
-            for (location, half) in halves.zip([Content::Low(id), Content::High(id)]) {
+            let own = Location::of(Register::new(File::Scalar, pair, 2));
+            for (location, half) in own.zip(halves(id)) {
                 // With several pairs, each holds something else in the calls that use another.
                 let others = if pairs.len() == 1 { Vec::new() } else { state.get(location) };
-                state.set(location, [others, vec![half]].concat());
+                state.set(location, [others, half].concat());
             }
         }
         state
@@ -163,7 +162,7 @@ impl Walk<'_> {
                 held |= sgpr;
             }
         }
-        let is_by_hand = |it: &&Function| !starts_as_function(self.program, it, it.start);
+        let is_by_hand = |it: &&Function| !self.program.starts_as_function(it, it.start);
         let function = self.function_at(callee).filter(|_| !held.is_empty()).filter(is_by_hand);
         function.is_some_and(|function| {
             let (mut is_read, mut is_straight) = (false, true);
@@ -285,7 +284,7 @@ impl Walk<'_> {
                 && self.is_just_loaded(control, source);
         self.require(if is_enough { Precision::AllPaths } else { Precision::Everything });
         // An address that is a plain number reaches this object if it is loaded at zero.
-        let numbers = self.read(source, Some((control.address, 0)), state).swap_remove(0);
+        let numbers = self.read_at(source, Some((control.address, 0)), state).swap_remove(0);
         for content in numbers {
             if let Content::Constant(id) = content {
                 let target = self.values.constants[id].value.into();
@@ -422,7 +421,7 @@ impl Walk<'_> {
         let mut state = state.clone();
         if let Some(link) = &jump.link {
             let id = self.return_address(jump.control);
-            self.write_address(link, id, &mut state);
+            self.write(link, halves(id), &mut state);
         }
         self.flow_to(target, inner, &state);
     }

@@ -375,27 +375,23 @@ impl<'p> Walk<'p> {
         let Some(function) = self.function_at(address).filter(|it| it.kind != Kind::Data) else {
             return;
         };
-        let (program, end) = (self.program, function.end.max(address));
-        let stop = program.texts[function.text].labels(address + WORD..end).next().unwrap_or(end);
+        let program = self.program;
+        let stop = program.next_label(function, address + WORD).max(address);
         for control in program.controls_in(address..stop) {
             self.run_straight(function, address..control.address, &mut state);
             address = control.end();
-            let goes_on = match (control.flow, control.target()) {
-                (Flow::Branch, Some(target)) => {
-                    let [is_taken, is_passed] = self.ways(function, control, &mut state);
+            let goes_on = match control.target() {
+                _ if control.needs_analysis() => {
+                    self.transfer(function, control, context, &mut state)
+                }
+                Some(target) => {
+                    let [is_taken, is_passed] = self.ways(function, control, &state);
                     if is_taken {
                         self.branch(control, target, context, &state);
                     }
                     is_passed
                 }
-                (Flow::Jump | Flow::OffsetJump, Some(target)) => {
-                    self.branch(control, target, context, &state);
-                    false
-                }
-                _ if control.needs_analysis() => {
-                    self.transfer(function, control, context, &mut state)
-                }
-                _ => control.continues(),
+                None => control.continues(),
             };
             if !goes_on || self.precision == Precision::FromReads && state.tells_no_place() {
                 return;
@@ -472,19 +468,15 @@ impl<'p> Walk<'p> {
         self.program.find_use(function, range.start..end, matters).unwrap_or(end)
     }
 
-    /// Whether a conditional branch may be taken, and whether it may not.
-    fn ways(&mut self, function: &Function, control: &Control, state: &mut State) -> [bool; 2] {
-        if !self.follows_everything() {
-            return [true; 2];
-        }
-        let branch = self.program.decode(function, control.address);
-        let taken_if = match branch.and_then(|branch| self.program.role(&branch)) {
-            Some(Role::BranchesIfSet) => true,
-            Some(Role::BranchesIfClear) => false,
-            _ => return [true; 2],
+    /// Whether a branch or a jump may be taken, and whether it may not.
+    fn ways(&self, function: &Function, control: &Control, state: &State) -> [bool; 2] {
+        let scc = state.in_register(Location::SCC);
+        let (Flow::Branch, &[(_, Content::Condition(is_set))]) = (control.flow, scc) else {
+            return [true, control.continues()];
         };
-        match state.get(Location::SCC)[..] {
-            [Content::Condition(value)] => [value == taken_if, value != taken_if],
+        match self.program.decode(function, control.address).and_then(|it| self.program.role(&it)) {
+            Some(Role::BranchesIfSet) => [is_set, !is_set],
+            Some(Role::BranchesIfClear) => [!is_set, is_set],
             _ => [true; 2],
         }
     }

@@ -1,10 +1,8 @@
 //! Decides which of the addresses that were taken are those of code.
 
-use gfxpatch_isa::Flow;
 use gfxpatch_targets::machine::WORD;
 
 use super::{POINTED_INTO, Reference, References};
-use crate::ir::unreached::{ends_as_code, only_ends_program, starts_as_function, unreached_runs};
 use crate::ir::{Function, Kind, Program};
 
 impl References {
@@ -19,9 +17,9 @@ impl References {
         // A computed jump may lead to any compiled function, whether or not it has kept its symbol.
         if self.has_near_jump || self.has_offset_pointer {
             for function in program.functions.iter().filter(|it| it.is_nameless()) {
-                let later = unreached_runs(program, function).map(|run| run.start);
+                let later = program.unreached_runs(function).map(|run| run.start);
                 for start in later.chain([function.start]) {
-                    if starts_as_function(program, function, start) {
+                    if program.starts_as_function(function, start) {
                         self.taken.entry(start).or_default();
                     }
                 }
@@ -30,11 +28,10 @@ impl References {
         for (target, is_stored) in self.taken.clone() {
             let Some(index) = program.function_index(target) else { continue };
             let function = &program.functions[index];
-            let is_compiled =
-                || function.is_nameless() && starts_as_function(program, function, target);
+            let is_compiled = || program.is_nameless_function(function, target);
             let is_likely = !program.is_loaded(target..target + WORD)
                 && program.texts[function.text].starts_instruction(target)
-                && ends_as_code(program, function, target)
+                && program.ends_as_code(function, target)
                 && (is_compiled()
                     || (is_stored || function.is_nameless())
                         && self.may_be_jumped_to(program, function, target)
@@ -75,7 +72,7 @@ impl References {
                 Reference::LeftOver { is_called: true } => (vec![address], has_call),
                 Reference::LeftAfterLoad => {
                     let function = program.function_at(address);
-                    let is_code = function.is_some_and(|it| ends_as_code(program, it, address));
+                    let is_code = function.is_some_and(|it| program.ends_as_code(it, address));
                     (vec![address], has_call && is_code)
                 }
                 // Each long branch leaves one behind.
@@ -92,13 +89,10 @@ impl References {
 
     /// Whether the object has a jump that fits an address, and no load that fits it as well.
     fn may_be_jumped_to(&self, program: &Program, function: &Function, target: u64) -> bool {
-        let is_called = || {
-            let mut controls = program.controls_in(target..function.end).iter();
-            controls.any(|control| control.flow == Flow::IndirectJump)
-        };
+        let is_called = || program.has_indirect_jump(target..function.end);
         let may_be_data = self.loads_through_table
             || self.loaded_blocks.contains(&target)
-            || function.is_nameless() && only_ends_program(program, function, target);
+            || function.is_nameless() && program.only_ends_program(function, target);
         !may_be_data
             && (self.has_table_into(function)
                 || program.has_pointer_jump && (is_called() || self.has_pointer_goto))

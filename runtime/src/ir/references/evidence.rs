@@ -6,9 +6,6 @@ use gfxpatch_isa::Flow;
 use gfxpatch_targets::machine::{Role, WORD};
 
 use super::References;
-use crate::ir::unreached::{
-    ends_as_code, only_ends_program, only_seems_to_end, starts_as_function, unreached_runs,
-};
 use crate::ir::{Control, Function, Kind, Program};
 
 impl References {
@@ -19,7 +16,7 @@ impl References {
         let Some(last) = later.iter().position(|control| !control.continues()) else {
             return false;
         };
-        if only_seems_to_end(program, function, address) {
+        if program.only_seems_to_end(function, address) {
             return false;
         }
         let (own, inside) = (&later[..=last], address + WORD..later[last].end());
@@ -36,8 +33,7 @@ impl References {
     /// Whether the words at `address` are a case of a switch that runs on into the code after it.
     /// Constants look the same, so a table must lead to other code here, and no callee may use it.
     pub fn is_open_case(&self, program: &Program, function: &Function, address: u64) -> bool {
-        let next = program.texts[function.text].labels(address + WORD..function.end).next();
-        let own = program.controls_in(address..next.unwrap_or(function.end));
+        let own = program.controls_in(address..program.next_label(function, address + WORD));
         let is_only_a_guess = self.guessed.contains(&address) && !self.run_near.contains(&address);
         !(is_only_a_guess || self.escaped.contains(&address))
             && self.accepted.range(function.start..function.end).next().is_some()
@@ -51,12 +47,11 @@ impl References {
         let function = &program.functions[index];
         let is_orphan = function.kind == Kind::Unnamed
             && !(function.is_called || function.is_entered_by_code)
-            && ends_as_code(program, function, function.start);
-        let runs = unreached_runs(program, function).take_while(|_| function.kind <= Kind::Device);
+            && program.ends_as_code(function, function.start);
+        let runs = program.unreached_runs(function).take_while(|_| function.kind <= Kind::Device);
         runs.chain(is_orphan.then_some(function.start..function.end)).any(|run| {
-            let has_end = program.controls_in(run.clone()).iter().any(|it| !it.continues());
             !program.is_loaded(run.start..run.start + WORD)
-                && (has_end || !self.loaded.contains(&index))
+                && (program.has_terminator(run) || !self.loaded.contains(&index))
         })
     }
 
@@ -79,19 +74,18 @@ impl References {
                 it.target().is_some_and(|to| program.function_starting_at(to).is_some());
             it.is_call() || it.flow == Flow::Trap || it.flow == Flow::Jump && is_tail_call
         };
-        let controls = program.controls_in(function.start..function.end);
         let reads_as_code = || match function.has_type {
             true => {
-                controls.iter().any(leaves)
-                    || ends_as_code(program, function, function.start)
-                        && (!only_ends_program(program, function, function.start)
-                            || starts_as_function(program, function, function.start))
+                program.controls_of(function).iter().any(leaves)
+                    || program.ends_as_code(function, function.start)
+                        && (!program.only_ends_program(function, function.start)
+                            || program.starts_as_function(function, function.start))
             }
             // Zero reads as a trap, and other floats as a branch or a call.
             false => {
                 self.run.contains(&function.start)
-                    || starts_as_function(program, function, function.start)
-                    || controls.iter().any(|it| it.flow == Flow::IndirectJump)
+                    || program.starts_as_function(function, function.start)
+                    || program.has_indirect_jump(function.start..function.end)
             }
         };
         function.kind == Kind::Device

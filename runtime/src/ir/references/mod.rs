@@ -5,12 +5,12 @@ mod evidence;
 mod finish;
 mod unseen;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use gfxpatch_targets::machine::{SgprSet, WORD};
 
-use super::unreached::{ends_as_code, is_small};
 use super::{Function, Kind, Program, ranges, within};
 
 const POINTED_INTO: &str = "something points into its middle";
@@ -77,8 +77,6 @@ pub struct References {
     with_stored_links: BTreeSet<usize>,
     /// The functions that data may be loaded from.
     pub loaded: BTreeSet<usize>,
-    /// The relocated words that read as an instruction's operand, each with its target.
-    operands: Vec<(u64, u64)>,
     /// The starts of each [`Reference::LoadBlock`]. They count once all labels are known.
     loaded_blocks: BTreeSet<u64>,
     /// The functions that hold words of which it is not known whether they run.
@@ -97,6 +95,7 @@ pub struct References {
     pub loads_through_table: bool,
     has_near_load: bool,
     has_near_jump: bool,
+    runs_pointer_jump: OnceCell<bool>,
     /// Whether something jumps to a pointer after arithmetic that is not followed.
     pub has_offset_pointer: bool,
     /// Whether something goes to a pointer without leaving a return address.
@@ -113,14 +112,10 @@ impl References {
         for relocation in &program.object.relocations {
             if let Some(target) = relocation.target() {
                 references.take(program, target, true);
-                let operand = relocation.words().find(|&word| is_operand(program, word));
-                references.operands.extend(operand.map(|word| (word, target)));
-                let is_data = program.function_index(target).is_none();
-                references.indexed_data.extend(is_data.then_some(target));
-                let is_table = is_data && program.table_targets(target, target).next().is_some();
-                references
-                    .pending
-                    .extend(is_table.then_some((target, Reference::Table { first: target })));
+                if program.function_index(target).is_none() {
+                    references.indexed_data.insert(target);
+                    references.pending.insert((target, Reference::Table { first: target }));
+                }
             }
             // A relocated operand moves with its instruction. Any other such word is data, even if
             // it reads as padding in the file.
@@ -137,34 +132,40 @@ impl References {
     pub fn has_stored_labels(&self, program: &Program) -> bool {
         self.taken.keys().any(|&address| {
             let function = program.function_at(address);
-            function.is_some_and(|it| !it.is_nameless() || !ends_as_code(program, it, address))
+            function.is_some_and(|it| !it.is_nameless() || !program.ends_as_code(it, address))
         })
+    }
+
+    /// Whether a function that may run goes to a pointer of which nothing is known. That takes the call
+    /// graph, so it is worked out once, and only if it matters.
+    fn runs_pointer_jump(&self, program: &Program) -> bool {
+        program.has_pointer_jump
+            && *self.runs_pointer_jump.get_or_init(|| program.runs_pointer_jump())
     }
 
     pub fn add(&mut self, program: &mut Program, target: u64, reference: Reference) {
         match reference {
-            Reference::Load(size) => {
-                return self.load(program, target, target.saturating_add(size.into()));
-            }
+            Reference::Load(size) => self.load(program, target, target.saturating_add(size.into())),
             Reference::LeftOver { .. } | Reference::LeftAfterLoad | Reference::Table { .. } => {
                 self.pending.insert((target, reference));
-                return;
             }
-            _ => {}
+            _ => self.add_to_function(program, target, reference),
         }
+    }
+
+    /// These kinds mean nothing outside the code.
+    fn add_to_function(&mut self, program: &mut Program, target: u64, reference: Reference) {
         let at_end = || program.function_index(target.checked_sub(WORD)?);
         let at_end = || at_end().filter(|&index| program.functions[index].end == target);
         let Some(index) = program.function_index(target).or_else(at_end) else { return };
         let Function { kind, start, end, .. } = program.functions[index];
         match reference {
-            Reference::Branch => {
+            Reference::Branch | Reference::Call => {
                 self.run.insert(target);
                 program.land(index, target);
-            }
-            Reference::Call => {
-                self.run.insert(target);
-                program.land(index, target);
-                self.enter(program, index, target);
+                if reference == Reference::Call {
+                    self.enter(program, index, target);
+                }
             }
             Reference::Number if (kind, start) == (Kind::Device, target) => {}
             Reference::Number => {
@@ -178,8 +179,8 @@ impl References {
             Reference::EscapeAltered => {
                 self.take(program, target, false);
                 self.altered.insert(index);
-                if is_small(program, &program.functions[index]) {
-                    make_opaque(program, index);
+                if program.is_small(&program.functions[index]) {
+                    program.make_opaque(index);
                 }
             }
             Reference::StoredLink { may_skip } => {
@@ -198,7 +199,7 @@ impl References {
                 self.run_near.extend((reference == Reference::JumpNear).then_some(target));
                 if reference != Reference::LoadNear {
                     self.has_near_jump = true;
-                    make_opaque(program, index);
+                    program.make_opaque(index);
                 }
             }
         }
@@ -272,15 +273,15 @@ fn is_operand(program: &Program, address: u64) -> bool {
         .is_some_and(|it| address < it.end && !program.texts[it.text].starts_instruction(address))
 }
 
-fn make_opaque(program: &mut Program, index: usize) {
-    let function = &mut program.functions[index];
-    (function.is_opaque, function.is_padding_used, function.is_called) = (true, true, true);
-    function.pinned = Some(OPAQUE);
-    program.groups[function.group].is_opaque = true;
-    program.has_pointer_jump = true;
-}
-
 impl Program<'_> {
+    fn make_opaque(&mut self, index: usize) {
+        let function = &mut self.functions[index];
+        (function.is_opaque, function.is_padding_used, function.is_called) = (true, true, true);
+        function.pinned = Some(OPAQUE);
+        self.groups[function.group].is_opaque = true;
+        self.has_pointer_jump = true;
+    }
+
     fn merge_loaded(&mut self) {
         ranges::merge_ranges(&mut self.loaded);
     }

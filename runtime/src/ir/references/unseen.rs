@@ -7,27 +7,18 @@ use std::ops::Range;
 use gfxpatch_isa::Flow;
 use gfxpatch_targets::machine::WORD;
 
-use super::{POINTED_INTO, References, make_opaque};
+use super::{POINTED_INTO, References};
 use crate::ir::ranges::overlaps;
-use crate::ir::transfers::Transfer;
-use crate::ir::unreached::{
-    ends_group, has_inner_padding, is_unnamed_data, is_within_reach, most_pinned,
-    starts_as_function,
-};
 use crate::ir::{Control, Exit, Function, Kind, Program, within};
 
 /// More functions than this come from a generator, and may leave no room for trampolines.
 const MOST_BY_HAND: usize = 1000;
 
 /// A function that has moved leaves only a jump, so its body decides.
-pub fn is_compiled(program: &Program, function: &Function) -> bool {
-    let moved_to = || {
-        let [jump] = program.controls_in(function.start..function.end) else { return None };
-        let body = program.function_starting_at(program.only_target(jump)?)?;
-        (!jump.continues()).then_some(body)
-    };
-    let body = moved_to().unwrap_or(function);
-    starts_as_function(program, body, body.start)
+fn is_compiled(program: &Program, function: &Function) -> bool {
+    let body = program.goes_on_in(function).filter(|_| program.controls_of(function).len() == 1);
+    let body = body.unwrap_or(function);
+    program.starts_as_function(body, body.start)
 }
 
 /// Whether a function ends with more no-ops than a pool of constants would have floats of -1.
@@ -48,14 +39,14 @@ pub fn open_table_targets(program: &mut Program, distances: &[Range<u64>]) {
     for index in 0..program.functions.len() {
         let Function { kind, start, end, .. } = program.functions[index];
         if kind != Kind::Data && overlaps(distances, &(start + WORD..end)) {
-            make_opaque(program, index);
+            program.make_opaque(index);
         }
     }
 }
 
 /// A computed jump from the address of one kernel may be meant for another.
 pub fn keep_kernels_near_pointees(program: &mut Program) {
-    let (near, mut done) = (most_pinned(program), 0);
+    let (near, mut done) = (program.most_pinned(), 0);
     for index in 0..program.functions.len() {
         let Function { kind, start, is_address_taken, .. } = program.functions[index];
         if kind == Kind::Kernel && is_address_taken {
@@ -69,11 +60,7 @@ pub fn keep_kernels_near_pointees(program: &mut Program) {
 
 impl References {
     /// Anything may have been added to a pointer to a function, before a jump or a load.
-    pub(super) fn keep_pointees(
-        &self,
-        program: &mut Program,
-        runs_pointer_jump: impl Fn(&Program) -> bool,
-    ) {
+    pub(super) fn keep_pointees(&self, program: &mut Program) {
         let all = 0..program.functions.len();
         let taken = Vec::from_iter(all.filter(|&index| program.functions[index].is_address_taken));
         if taken.is_empty() {
@@ -82,36 +69,36 @@ impl References {
         for index in taken.iter().flat_map(|&index| index.saturating_sub(1)..=index) {
             // Padding inside a group is laid out again with it.
             program.functions[index].is_padding_used |=
-                ends_group(program, index) && !has_room(&program.functions[index]);
+                program.ends_group(index) && !has_room(&program.functions[index]);
         }
         let in_tables = self.targets_in_tables(program);
         let (mut compiled, mut by_hand): (Vec<_>, Vec<_>) =
             taken.iter().partition(|&&index| is_compiled(program, &program.functions[index]));
-        compiled.retain(|index| self.altered.contains(index) && runs_pointer_jump(program));
+        compiled.retain(|index| self.altered.contains(index) && self.runs_pointer_jump(program));
         for &index in by_hand.iter().filter(|index| self.altered.contains(index)) {
-            make_opaque(program, index);
+            program.make_opaque(index);
         }
         by_hand.retain(|&index| {
             let function = &program.functions[index];
             // The pointer to a kernel follows it, and the words around it do not.
             function.kind == Kind::Kernel && in_tables.contains(&function.start)
                 || has_skipped_words(program, function)
-                || runs_pointer_jump(program)
+                || self.runs_pointer_jump(program)
         });
         let can_stay =
-            |all: &[usize]| is_within_reach(program, all.iter().map(|&it| &program.functions[it]));
+            |all: &[usize]| program.is_within_reach(all.iter().map(|&it| &program.functions[it]));
         if !can_stay(&compiled) {
             compiled.clear();
         }
         // A pointer that comes straight from where a relocation stores it has its target known too.
-        let is_blind = |it: &(u64, Transfer)| it.1.exit == Exit::Unknown && it.1.targets.is_empty();
-        let may_be_offset = self.has_offset_pointer || program.transfers.iter().any(is_blind);
+        let may_be_offset =
+            self.has_offset_pointer || program.transfers.iter().any(|it| it.1.is_blind());
         if !(can_stay(&by_hand) || may_be_offset && by_hand.len() <= MOST_BY_HAND) {
             by_hand.clear();
         }
         compiled.iter().chain(&by_hand).for_each(|&index| program.pin(index, POINTED_INTO));
         if self.has_offset_pointer {
-            by_hand.into_iter().for_each(|index| make_opaque(program, index));
+            by_hand.into_iter().for_each(|index| program.make_opaque(index));
         }
     }
 
@@ -130,13 +117,13 @@ impl References {
         let targets = self.indexed_data.iter().flat_map(|&table| program.field_targets(table));
         for (index, target) in Vec::from_iter(targets) {
             let is_padding = target >= program.functions[index].end;
-            if is_padding && has_inner_padding(program, index) {
+            if is_padding && program.has_inner_padding(index) {
                 self.mark_loaded(program, index);
             }
             program.functions[index].is_padding_used |= is_padding;
             // Constants that start with zeros seem to start after their padding.
             let words = index + usize::from(is_padding);
-            if program.functions.get(words).is_some_and(|it| is_unnamed_data(program, it)) {
+            if program.functions.get(words).is_some_and(|it| program.is_unnamed_data(it)) {
                 self.mark_loaded(program, words);
             }
         }
@@ -152,17 +139,15 @@ impl References {
                     && program.is_called_at(function, function.start)
             }
             Kind::Kernel => {
-                let mut controls = program.controls_in(function.start..function.end).iter();
+                let mut controls = program.controls_of(function).iter();
                 controls.any(|it| is_goto(it) && program.exit_of(it) == Exit::Unknown)
             }
             _ => false,
         };
+        let mut computed = program.computed_jumps.iter().filter_map(|&at| program.control_at(at));
         program.has_pointer_jump
             && (program.edges.iter().any(|edge| edge.to.1 != 0)
-                || program
-                    .computed_jumps
-                    .iter()
-                    .any(|&at| program.control_at(at).is_some_and(is_goto))
+                || computed.any(is_goto)
                 || program.functions.iter().any(is_hand_written))
     }
 }
