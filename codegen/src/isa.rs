@@ -29,6 +29,8 @@ pub fn tables(isa: &Isa) -> TokenStream {
         limits,
         widths,
         syntaxes,
+        pieces,
+        texts,
     } = isa;
     let waves = slice(waves, |wave| path("WaveSize", wave));
     let registers = self::registers(registers);
@@ -47,6 +49,7 @@ pub fn tables(isa: &Isa) -> TokenStream {
     let limits = slice(limits, limit);
     let widths = slice(widths, self::widths);
     let syntaxes = slice(syntaxes, |cases| slice(cases, case));
+    let pieces = slice(pieces, piece);
     quote! {
         #![allow(unused_imports)]
 
@@ -73,6 +76,8 @@ pub fn tables(isa: &Isa) -> TokenStream {
             limits: #limits,
             widths: #widths,
             syntaxes: #syntaxes,
+            pieces: #pieces,
+            texts: #texts,
         };
     }
 }
@@ -260,13 +265,14 @@ fn widths(row: &Widths) -> TokenStream {
 }
 
 fn case(row: &Case) -> TokenStream {
-    let (mask, value, pieces) = (hex(row.mask), hex(row.value), slice(row.pieces, piece));
-    quote!(case(#mask, #value, #pieces))
+    let (mask, value) = (hex(row.mask), hex(row.value));
+    let (start, end) = (number(row.pieces.0), number(row.pieces.1));
+    quote!(case(#mask, #value, #start, #end))
 }
 
 fn piece(piece: &Piece) -> TokenStream {
     match *piece {
-        Piece::Text(text) => quote!(Text(#text)),
+        Piece::Text(_) => debug(piece),
         Piece::Nested(bits, syntax) => {
             let (bits, syntax) = (field(&bits), number(syntax));
             quote!(Nested(#bits, #syntax))

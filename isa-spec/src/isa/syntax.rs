@@ -1,6 +1,6 @@
 //! Compiles the templates that say how numbers are written.
 
-use gfxpatch_isa::table::{Case, Modifier, Numeral, Piece, Presence};
+use gfxpatch_isa::table::{Case, Modifier, Numeral, Piece, Presence, Span};
 use gfxpatch_isa::{Bits, Field};
 
 use super::{Pool, bits, lookup, model, require};
@@ -14,6 +14,8 @@ const FIRST_LARGE: u32 = 65;
 #[derive(Clone, Default)]
 pub struct Syntaxes {
     pub cases: Pool<&'static [Case]>,
+    pub pieces: Vec<Piece>,
+    pub texts: String,
     pub parts: Pool<Modifier>,
     definitions: Vec<(Name, model::Syntax)>,
     /// A name with no row yet is being compiled.
@@ -54,9 +56,8 @@ impl Syntaxes {
         let case = match number.text {
             _ if !number.each.is_empty() => {
                 let list = self.lists[usize::from(width).min(Field::MAX_RUNS)];
-                let pieces =
-                    vec![Piece::Text(format!("{name}:").leak()), Piece::Nested(whole(width), list)];
-                Case { mask: 0, value: 0, pieces: pieces.leak() }
+                let pieces = [self.text(&format!("{name}:")), Piece::Nested(whole(width), list)];
+                Case { mask: 0, value: 0, pieces: self.run(&pieces) }
             }
             // A text without a placeholder is that of a flag.
             Some(text) => self.case((!text.contains('{')).into(), text, width, diagnostics),
@@ -71,8 +72,8 @@ impl Syntaxes {
             None if is_operand => Presence::Required,
             None => Presence::Optional,
         };
-        let syntax = match case.pieces {
-            [Piece::Nested(inner, syntax)] if *inner == whole(width) => *syntax,
+        let syntax = match self.pieces[case.pieces.range()] {
+            [Piece::Nested(inner, syntax)] if inner == whole(width) => syntax,
             _ => self.add(vec![case]),
         };
         Modifier {
@@ -84,6 +85,24 @@ impl Syntaxes {
             syntax,
             context,
         }
+    }
+
+    fn text(&mut self, text: &str) -> Piece {
+        let start = self.texts.find(text).unwrap_or(self.texts.len());
+        if start == self.texts.len() {
+            self.texts += text;
+        }
+        Piece::Text(Span(start as u32, (start + text.len()) as u32))
+    }
+
+    /// Equal runs get equal spans, so that equal syntaxes are stored once.
+    fn run(&mut self, run: &[Piece]) -> Span {
+        let end = self.pieces.len();
+        let start = (0..end).find(|&at| self.pieces[at..].starts_with(run)).unwrap_or(end);
+        if start == end {
+            self.pieces.extend(run);
+        }
+        Span(start as u32, (start + run.len()) as u32)
     }
 
     fn add(&mut self, cases: Vec<Case>) -> u16 {
@@ -144,8 +163,8 @@ impl Syntaxes {
             );
             self.parts.add(part) as u16
         });
-        let pieces = vec![Piece::Parts(separator, rows.collect::<Vec<_>>().leak())];
-        Case { mask, value: 0, pieces: pieces.leak() }
+        let pieces = [Piece::Parts(separator, rows.collect::<Vec<_>>().leak())];
+        Case { mask, value: 0, pieces: self.run(&pieces) }
     }
 
     /// Compiles the template for the numbers whose bits outside the placeholders equal `value`.
@@ -158,7 +177,7 @@ impl Syntaxes {
     ) -> Case {
         let (mut pieces, mut mask, mut rest) = (Vec::new(), u32::MAX, template);
         while let Some((text, after)) = rest.split_once('{') {
-            pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
+            pieces.extend((!text.is_empty()).then(|| self.text(text)));
             let Some((inside, after)) = after.split_once('}') else {
                 diagnostics.error(&rest[text.len()..], "this placeholder has no `}`");
                 break;
@@ -168,11 +187,11 @@ impl Syntaxes {
             pieces.push(piece);
             rest = after;
         }
-        pieces.extend((!rest.is_empty()).then_some(Piece::Text(rest)));
+        pieces.extend((!rest.is_empty()).then(|| self.text(rest)));
         if value & !mask != 0 {
             diagnostics.error(template, format!("{value:#x} sets bits that a placeholder shows"));
         }
-        Case { mask, value, pieces: pieces.leak() }
+        Case { mask, value, pieces: self.run(&pieces) }
     }
 
     fn placeholder(

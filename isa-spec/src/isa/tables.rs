@@ -297,6 +297,8 @@ impl Builder<'_> {
             limits: self.limits.rows.items.leak(),
             widths: self.shared.widths.items.leak(),
             syntaxes: self.description.syntaxes.cases.items.clone().leak(),
+            pieces: self.description.syntaxes.pieces.clone().leak(),
+            texts: self.description.syntaxes.texts.clone().leak(),
         }
     }
 

@@ -22,10 +22,15 @@ impl Isa {
         if self.has_case(modifier.syntax, value | context) { value | context } else { value }
     }
 
+    #[inline]
+    fn pieces_of(&self, case: &Case) -> &'static [Piece] {
+        &self.pieces[case.pieces.range()]
+    }
+
     fn has_case(&self, syntax: u16, value: u32) -> bool {
         self.syntaxes[usize::from(syntax)].iter().any(|case| {
             value & case.mask == case.value
-                && case.pieces.iter().all(|piece| match piece {
+                && self.pieces_of(case).iter().all(|piece| match piece {
                     Piece::Nested(field, inner) => self.has_case(*inner, field.get(&lone(value))),
                     _ => true,
                 })
@@ -34,7 +39,7 @@ impl Isa {
 
     /// The part called `name` of a syntax, or of one that it hands the whole number to.
     pub(crate) fn part(&self, syntax: u16, name: &str) -> Option<&'static Modifier> {
-        self.syntaxes[usize::from(syntax)].iter().find_map(|case| match case.pieces {
+        self.syntaxes[usize::from(syntax)].iter().find_map(|case| match self.pieces_of(case) {
             [Piece::Parts(_, rows)] => {
                 rows.iter().map(|&row| self.modifier(row)).find(|part| part.name == name)
             }
@@ -48,7 +53,7 @@ impl Isa {
         let cases = self.syntaxes[usize::from(syntax)].iter();
         cases.filter(|case| value & case.mask == case.value).any(|case| {
             let printed =
-                case.pieces.iter().all(|piece| self.print_piece(piece, &lone(value), out));
+                self.pieces_of(case).iter().all(|piece| self.print_piece(piece, &lone(value), out));
             if !printed {
                 out.truncate(start);
             }
@@ -58,7 +63,7 @@ impl Isa {
 
     fn print_piece(&self, piece: &Piece, value: &Words, out: &mut Vec<u8>) -> bool {
         match piece {
-            Piece::Text(text) => out.extend_from_slice(text.as_bytes()),
+            Piece::Text(text) => out.extend_from_slice(&self.texts.as_bytes()[text.range()]),
             Piece::Nested(field, syntax) => {
                 return self.print_syntax(*syntax, field.get(value), out);
             }
@@ -124,9 +129,9 @@ impl Isa {
     #[inline]
     fn parse_case(&self, case: &Case, cursor: &mut Cursor) -> Result<u32, Failure> {
         let mut value = lone(case.value);
-        for piece in case.pieces {
+        for piece in self.pieces_of(case) {
             match piece {
-                Piece::Text(text) if cursor.eat_loosely(text) => {}
+                Piece::Text(text) if cursor.eat_loosely(&self.texts[text.range()]) => {}
                 Piece::Text(_) => {
                     return Err(Failure {
                         span: (cursor.at, cursor.at),

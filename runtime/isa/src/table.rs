@@ -62,6 +62,10 @@ pub struct Isa {
     pub widths: &'static [Widths],
     /// How numbers are written: for each syntax, its cases in order.
     pub syntaxes: &'static [&'static [Case]],
+    /// The pieces of the cases, in runs.
+    pub pieces: &'static [Piece],
+    /// Their fixed texts.
+    pub texts: &'static str,
 }
 
 impl std::fmt::Debug for Isa {
@@ -456,15 +460,28 @@ pub struct Case {
     pub mask: u32,
     /// Their values.
     pub value: u32,
-    /// The text.
-    pub pieces: &'static [Piece],
+    /// The text, as rows of [`Isa::pieces`].
+    pub pieces: Span,
+}
+
+/// The start and the end of a part of a table. Unlike a slice it needs no relocation, so the loader
+/// need not write to its page whenever a program starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Span(pub u32, pub u32);
+
+impl Span {
+    /// The same, as an index.
+    #[inline]
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
 }
 
 /// A stretch of a case's text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Piece {
-    /// Fixed text.
-    Text(&'static str),
+    /// Fixed text, from [`Isa::texts`].
+    Text(Span),
     /// Some bits of the number, as a numeral.
     Numeral(Field, Numeral),
     /// Some bits of the number, in this row of [`Isa::syntaxes`].

@@ -81,8 +81,8 @@ pub const fn operand(
 }
 
 /// A [`Case`].
-pub const fn case(mask: u32, value: u32, pieces: &'static [Piece]) -> Case {
-    Case { mask, value, pieces }
+pub const fn case(mask: u32, value: u32, start: u32, end: u32) -> Case {
+    Case { mask, value, pieces: Span(start, end) }
 }
 
 /// A [`Numeral`].
