@@ -1,6 +1,7 @@
 //! The call graph.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use gfxpatch_isa::Value;
 use gfxpatch_targets::machine::WORD;
@@ -18,14 +19,20 @@ pub(super) struct CallGraph {
 }
 
 impl CallGraph {
-    fn new(program: &Program) -> Self {
+    /// The words in the `ignored` ranges, which are in order, lead nowhere.
+    fn new(program: &Program, ignored: &[Range<u64>]) -> Self {
+        let counts = |address: &u64| {
+            let next = ignored.get(ignored.partition_point(|run| run.end <= *address));
+            !next.is_some_and(|run| run.contains(address))
+        };
         let (pointer, mut edges) = (program.functions.len(), Vec::new());
         let is_after_call = |target: u64| {
             let before = program.controls_in(target.saturating_sub(WORD)..target);
             before.iter().any(Control::is_call) && program.function_starting_at(target).is_none()
         };
         for control in program.unresolved.iter().map(|&index| &program.controls[index]) {
-            let Some(from) = program.function_index(control.address) else { continue };
+            let from = program.function_index(control.address).filter(|_| counts(&control.address));
+            let Some(from) = from else { continue };
             let known = program.transfer(control).into_iter().flat_map(|it| &it.targets);
             let targets = known.copied().filter(|&it| !is_after_call(it)).chain(control.target());
             edges
@@ -33,7 +40,9 @@ impl CallGraph {
             edges.extend((program.exit_of(control) == Exit::Unknown).then_some((from, pointer)));
         }
         for (index, function) in program.functions.iter().enumerate() {
-            edges.extend((function.ending == Ending::RunsOn).then_some((index, index + 1)));
+            let runs_on =
+                function.ending == Ending::RunsOn && counts(&function.end.wrapping_sub(1));
+            edges.extend(runs_on.then_some((index, index + 1)));
             let is_target = function.is_address_taken || function.is_opaque;
             edges.extend((is_target && function.kind != Kind::Kernel).then_some((pointer, index)));
         }
@@ -80,7 +89,7 @@ impl Program<'_> {
     pub(super) fn runs_pointer_jump(&self) -> bool {
         let is_root =
             |it: &Function| it.kind == Kind::Kernel || it.is_exported || it.is_address_taken;
-        let reached = CallGraph::new(self).reached_from(&self.functions, |_, it| is_root(it));
+        let reached = CallGraph::new(self, &[]).reached_from(&self.functions, |_, it| is_root(it));
         let calls = self.controls.iter().filter(|control| control.is_call());
         let links = BTreeSet::from_iter(calls.filter_map(|call| self.pair_of(call)));
         // A function that only dead code calls returns through a pair that is not known.
@@ -95,8 +104,9 @@ impl Program<'_> {
 
     /// Finds out who may run each group.
     pub(super) fn find_callers(&mut self) {
-        let cfg = CallGraph::new(self);
-        let by_kernels = cfg.reached_from(&self.functions, |_, it| it.kind == Kind::Kernel);
+        let cfg = CallGraph::new(self, &[]);
+        let is_kernel = |_, function: &Function| function.kind == Kind::Kernel;
+        let by_kernels = cfg.reached_from(&self.functions, is_kernel);
         let has_kernel = by_kernels.contains(&true);
         let is_open = |function: &Function| {
             let is_copy =
@@ -105,8 +115,16 @@ impl Program<'_> {
                 function.is_exported && !is_copy() || function.is_address_taken || !has_kernel;
             function.kind != Kind::Data && is_open
         };
+        // Words after a terminator may be data, so they do not show that a function is the kernels' own.
+        let callers = self.functions.iter().enumerate();
+        let callers = callers.filter(|it| values_of(&cfg.edges, it.0).next().is_some());
+        let unreached = Vec::from_iter(callers.flat_map(|it| self.unreached_runs(it.1)));
+        let is_called = match unreached.is_empty() {
+            true => by_kernels.clone(),
+            false => CallGraph::new(self, &unreached).reached_from(&self.functions, is_kernel),
+        };
         let from_outside =
-            cfg.reached_from(&self.functions, |index, it| is_open(it) && !by_kernels[index]);
+            cfg.reached_from(&self.functions, |index, it| is_open(it) && !is_called[index]);
         let from_open = cfg
             .reached_from(&self.functions, |_, it| (is_open(it) || it.is_opaque) && it.is_callee());
         for group in &mut self.groups {

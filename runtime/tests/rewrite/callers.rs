@@ -79,6 +79,20 @@ fn arguments_that_nothing_names_reach_a_callee_outside_the_object() {
 }
 
 #[test]
+fn words_after_a_kernels_end_do_not_make_an_exported_function_its_own() {
+    let exported = function("f", format!("v_cvt_pk_fp8_f32 v40, v33, v43 clamp\n {RETURN}"));
+    let taken = |tail: &str| {
+        let object = gfx1250().with(kernel("k", format!("s_endpgm\n {tail}")).vgprs(64));
+        written(&patch(&object.with(exported.clone()).build()).after.body("f"), File::Vector)
+    };
+    // The caller may read any result register.
+    let plain = taken("");
+    assert!(plain.iter().any(|&it| it != 40) && plain.iter().all(|&it| it >= 32), "{plain:?}");
+    assert_eq!(taken(".long 0x3f800000"), plain);
+    assert_eq!(taken(&format!("{}\n s_endpgm", call("f"))), plain);
+}
+
+#[test]
 fn a_callee_has_the_banks_of_its_callers() {
     let caller = |name, switch: &str, callee| {
         kernel(name, format!("{switch}\n {}\n s_endpgm", call(callee))).vgprs(512)
