@@ -198,7 +198,7 @@ impl Run<'_> {
                 Some(_) => return Ok(None),
             },
         };
-        let mut output = Vec::new();
+        let mut output = self.budget.take_recycled();
         let report = match target {
             Ok(target) if self.rewriter.applies_to(target) => {
                 let _memory = (!at.has_memory).then(|| self.budget.reserve(bytes.len()));

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use gfxpatch_object::{CodeObject, LE};
+use gfxpatch_object::{CodeObject, Image, LE};
 use object::read::elf::SectionHeader;
 
-use crate::{Error, HotswapRequest, Rewriter, Rewritten, RuleSet, Target};
+use crate::{Budget, Error, HotswapRequest, Output, Report, Rewriter, Rewritten, RuleSet, Target};
 
 /// The flag that asks for the kernel entry fix.
 pub const ENTRY_TRAMPOLINES: u64 = 0x1;
@@ -136,15 +136,31 @@ impl Request<'_> {
 
     /// Rewrites a code object. If the request selects no set, the input comes back unread.
     pub fn rewrite<'input>(&self, input: &'input [u8]) -> Result<Rewritten<'input>, Failure> {
+        self.rewrite_with(input, |report, output| {
+            let bytes = if report.changed { output.to_vec().into() } else { input.into() };
+            Rewritten { bytes, report }
+        })
+    }
+
+    /// The same, but it lends the output as [`Rewriter::rewrite_with`] does.
+    pub fn rewrite_with<R>(
+        &self,
+        input: &[u8],
+        deliver: impl FnOnce(Report, &Output) -> R,
+    ) -> Result<R, Failure> {
         if input.is_empty() {
             return Err(invalid("the input is empty"));
         }
-        let (processor, sets) = self.select()?;
+        let ((processor, sets), budget) = (self.select()?, &Budget::alone());
         if sets.is_empty() {
-            return Ok(Rewritten { bytes: input.into(), report: crate::Report::new(processor) });
+            return Ok(deliver(
+                Report::new(processor),
+                &Output { image: Image::of(input), budget },
+            ));
         }
         check_input(input, processor)?;
-        Ok(Rewriter::new().rules(sets.iter().map(|set| set.name))?.rewrite(input)?)
+        let rewriter = Rewriter::new().rules(sets.iter().map(|set| set.name))?;
+        Ok(rewriter.rewrite_with(input, budget, deliver)?)
     }
 }
 

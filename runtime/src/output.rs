@@ -21,9 +21,21 @@ impl Output<'_> {
         self.image.size()
     }
 
-    /// Writes all of it, in large blocks. A spare thread makes the next ones meanwhile.
+    /// A copy of all of it.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes);
+        bytes
+    }
+
+    /// Writes all of it, in large blocks. If they are many, a spare thread makes the next ones meanwhile.
     pub fn write_to(&self, mut writer: impl Write + Send) -> io::Result<()> {
         self.write(&mut writer)
+    }
+
+    /// A small output is made sooner than a second thread has memory for its blocks.
+    fn is_shared(&self) -> bool {
+        self.size() >= 8 << 20 && self.budget.has_spare_thread()
     }
 
     fn write(&self, writer: &mut (dyn Write + Send)) -> io::Result<()> {
@@ -38,7 +50,9 @@ impl Output<'_> {
             });
             (chunk, buffer)
         };
-        budget.in_order(&Vec::from_iter(image.chunks()), render, |(chunk, buffer)| {
+        let alone = Budget::alone();
+        let threads = if self.is_shared() { budget } else { &alone };
+        threads.in_order(&Vec::from_iter(image.chunks()), render, |(chunk, buffer)| {
             if result.is_ok() {
                 let bytes = buffer.as_deref().or(image.plain(chunk));
                 result = writer.write_all(bytes.unwrap_or_default());
@@ -51,7 +65,7 @@ impl Output<'_> {
 
     pub(crate) fn append_to(&self, bytes: &mut Vec<u8>) {
         bytes.reserve(self.size());
-        match self.budget.has_spare_thread() {
+        match self.is_shared() {
             // A vector takes all that it is given.
             true => _ = self.write(bytes),
             false => self.image.chunks().for_each(|chunk| self.image.render(chunk, bytes)),

@@ -152,7 +152,7 @@ pub extern "C" fn gfxpatch_error(result: Option<&gfxpatch_result>) -> *const c_c
 /// Frees a result.
 #[unsafe(no_mangle)]
 pub extern "C" fn gfxpatch_free(result: Option<Box<gfxpatch_result>>) {
-    drop(result);
+    result.into_iter().for_each(|result| result.0.free());
 }
 
 /// The library's version, as "MAJOR.MINOR.PATCH".

@@ -1,5 +1,6 @@
 //! Rewrites, and puts the result into forms that C can read.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_int};
 use std::num::NonZeroUsize;
@@ -8,6 +9,12 @@ use gfxpatch::container::{Failures, ObjectReport};
 use gfxpatch::{Budget, Error, Rewriter};
 
 use crate::{GFXPATCH_BAD_ARGUMENT, GFXPATCH_BAD_INPUT, GFXPATCH_NO_SPILLS, GFXPATCH_REFUSED};
+
+/// A thread keeps the memory of a freed output up to this size for its next call. glibc would give
+/// such a small block's pages back to the kernel each time.
+const LARGEST_KEPT: usize = 1 << 20;
+
+thread_local!(static FREED: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
 #[derive(Default)]
 pub struct Outcome {
@@ -47,6 +54,13 @@ impl From<Failure> for Outcome {
 }
 
 impl Outcome {
+    pub fn free(self) {
+        if self.output.capacity() <= LARGEST_KEPT {
+            // A thread that is ending has nowhere to keep it.
+            let _ = FREED.try_with(|freed| freed.set(self.output));
+        }
+    }
+
     pub fn of(
         input: &[u8],
         rules: Option<&str>,
@@ -65,6 +79,7 @@ impl Outcome {
             rewriter = rewriter.rules(names.split(',')).map_err(bad_name)?;
         }
         let budget = Budget::new(NonZeroUsize::new(threads), Budget::DEFAULT_MEMORY);
+        budget.recycle(FREED.try_with(Cell::take).unwrap_or_default());
         let new = rewriter.rewrite_container(input, &budget)?;
         if new.objects.is_empty() {
             return Err(Failure::new(GFXPATCH_BAD_INPUT, "the input holds no GPU code"));

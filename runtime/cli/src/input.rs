@@ -8,7 +8,7 @@ use gfxpatch::{Error, Target};
 use memmap2::Mmap;
 
 /// Up to this size, reading a file costs less than mapping it.
-const SMALL: u64 = 1 << 18;
+const SMALL: u64 = 1 << 16;
 
 /// An open file. A large one is mapped, so only the parts that are looked at are read.
 pub struct Input {

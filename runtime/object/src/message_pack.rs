@@ -35,7 +35,27 @@ impl<'a> Metadata<'a> {
 
     #[inline(always)]
     pub(crate) fn take(rest: &mut &'a [u8]) -> Option<Self> {
-        rest.split_off(..length_of(rest)?).map(Self)
+        let length = match SIZES[usize::from(*rest.first()?)] {
+            (size @ 1.., 0) => size.into(),
+            _ => length_of(rest)?,
+        };
+        rest.split_off(..length).map(Self)
+    }
+
+    /// Most of a note is lists of arguments, which the kernels of one template repeat. No value is
+    /// the start of another, so bytes that start with one of the `recent` lists hold just that.
+    #[inline(always)]
+    pub(crate) fn take_repeated(rest: &mut &'a [u8], recent: &mut [Option<Self>]) -> Option<Self> {
+        if !matches!(Marker::from_u8(*rest.first()?), Marker::FixArray(_) | Marker::Array16) {
+            return Self::take(rest);
+        }
+        let known = recent.iter().position(|list| list.is_some_and(|it| rest.starts_with(it.0)));
+        let slot = known.unwrap_or(recent.len() - 1);
+        let length =
+            known.and(recent[slot]).map(|list| list.0.len()).or_else(|| length_of(rest))?;
+        recent[..=slot].rotate_right(1);
+        recent[0] = rest.split_off(..length).map(Self);
+        recent[0]
     }
 
     /// Its type, with its content unless it is a list or a map.

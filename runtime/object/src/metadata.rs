@@ -33,6 +33,7 @@ pub fn for_each_kernel<'a, const N: usize>(
     mut visit: impl FnMut([Option<Metadata<'a>>; N]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let take = |rest: &mut &'a [u8]| Metadata::take(rest).ok_or_else(|| invalid(()));
+    let mut lists = [None; 8];
     for rest in &mut notes(object)? {
         for _ in 0..decode::read_map_len(rest).map_err(invalid)? {
             if take(rest)?.bytes() != Some(KERNELS.as_bytes()) {
@@ -43,7 +44,8 @@ pub fn for_each_kernel<'a, const N: usize>(
                 let mut values = [None; N];
                 for _ in 0..decode::read_map_len(rest).map_err(invalid)? {
                     let key = take(rest)?.bytes();
-                    let value = take(rest)?;
+                    let value =
+                        Metadata::take_repeated(rest, &mut lists).ok_or_else(|| invalid(()))?;
                     let slot = keys.iter().position(|name| key == Some(name.as_bytes()));
                     slot.into_iter().for_each(|slot| values[slot] = Some(value));
                 }

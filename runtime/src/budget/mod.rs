@@ -29,6 +29,7 @@ pub struct Budget {
     released: Condvar,
     /// Kept between bundles, since fresh memory costs a fault for each page.
     buffers: Mutex<Vec<Vec<u8>>>,
+    recycled: Mutex<Vec<u8>>,
     finished: AtomicUsize,
 }
 
@@ -55,6 +56,7 @@ impl Budget {
             reserved: Mutex::new(0),
             released: Condvar::new(),
             buffers: Mutex::default(),
+            recycled: Mutex::default(),
             finished: AtomicUsize::new(0),
         }
     }
@@ -62,9 +64,21 @@ impl Budget {
     /// Does `work` for each item, on the threads that are spare or become so, and gives the results
     /// in the items' order. `work` may call it again.
     pub fn map<T: Sync, R: Send>(&self, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-        let helpers = self.threads.min(items.len());
+        self.spread(items, false, work)
+    }
+
+    /// A caller from outside the pool cannot take up the work that another thread's item spreads. So
+    /// it `takes_part` only if there is none, which saves starting a thread.
+    fn spread<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        takes_part: bool,
+        work: impl Fn(&T) -> R + Sync,
+    ) -> Vec<R> {
+        let workers = self.threads.min(items.len());
+        let helpers = workers.saturating_sub(takes_part.into());
         let pool =
-            (helpers > 1).then(|| self.pool.get_or_init(|| Pool::new(self.threads)).as_ref());
+            (workers > 1).then(|| self.pool.get_or_init(|| Pool::new(self.threads)).as_ref());
         let wanted = self.working.load(SeqCst) + helpers;
         let Some(pool) = pool.flatten().and_then(|pool| pool.with_threads(wanted)) else {
             return items.iter().map(work).collect();
@@ -88,6 +102,7 @@ impl Budget {
         };
         pool.in_place_scope(|scope| {
             (0..helpers).for_each(|_| scope.spawn(|_| help()));
+            takes_part.then(help);
             IS_WORKING.get().then(drain);
         });
         drain();
@@ -114,7 +129,7 @@ impl Budget {
         let (mut made, take) = (Mutex::new(Vec::new()), Mutex::new(take));
         for batch in items.chunks(8 * self.threads).chain([&[][..]]) {
             let jobs = Vec::from_iter([None].into_iter().chain(batch.iter().map(Some)));
-            let results = self.map(&jobs, |job| {
+            let results = self.spread(&jobs, true, |job| {
                 job.is_none().then(|| lock(&made).drain(..).for_each(&mut *lock(&take)));
                 job.map(&work)
             });
@@ -160,9 +175,9 @@ impl Budget {
         /// What is made of a larger run does not stay in the cache until it is joined to the rest.
         const BYTES: (u64, u64) = (1 << 18, 1 << 21);
         let (mut shards, mut start) = (Vec::new(), 0);
-        if self.has_spare_thread() && count > 0 {
-            let size = (offset(count - 1) - offset(0)) / self.threads as u64 / 8;
-            let size = size.clamp(BYTES.0, BYTES.1);
+        let span = count.checked_sub(1).map_or(0, |last| offset(last) - offset(0));
+        if self.has_spare_thread() && span >= 2 * BYTES.0 {
+            let size = (span / self.threads as u64 / 8).clamp(BYTES.0, BYTES.1);
             for item in 1..count {
                 if offset(item) - offset(start) >= size {
                     shards.push(start..item);
@@ -192,6 +207,17 @@ impl Budget {
 
     pub(crate) fn count_object(&self) {
         self.finished.fetch_add(1, SeqCst);
+    }
+
+    /// Gives it an earlier output, in whose memory it makes the next object of a container.
+    #[doc(hidden)]
+    pub fn recycle(&self, mut output: Vec<u8>) {
+        output.clear();
+        *lock(&self.recycled) = output;
+    }
+
+    pub(crate) fn take_recycled(&self) -> Vec<u8> {
+        std::mem::take(&mut lock(&self.recycled))
     }
 
     /// Lends a buffer, whose content is arbitrary.

@@ -110,7 +110,7 @@ pub struct Program<'a> {
     relocated: OnceLock<HashMap<u64, usize>>,
     updated_lanes: OnceLock<BTreeSet<(u16, u8)>>,
     directory: Directory,
-    /// What the scan has found in recent instructions.
+    /// The flows of the scan's recent short branches, and the roles of its other instructions.
     flows_by_word: Memo<Option<Flow>, u64>,
     roles_by_word: Memo<Option<Role>, u64>,
 }

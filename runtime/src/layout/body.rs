@@ -32,19 +32,30 @@ impl Body {
     pub fn new(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Result<Self, Vec<Obstacle>> {
         let (program, group) = (analysis.program, analysis.group);
         let is_fixed = edits.is_out_of_line || group.pinned.is_some();
-        let (edited, has_rejump) = (list_changes(analysis, edits, wide), !edits.rejumps.is_empty());
-        let resizes =
-            |changes: &[Piece]| changes.iter().any(|change| change.size != change.old_size);
+        let (edited, widened) = (edited_pieces(edits), widened_pieces(analysis, wide));
+        let resizes = |change: Piece| change.size != change.old_size;
+        let has_rejump = !edits.rejumps.is_empty();
+        let grows = edited.clone().chain(widened.iter().copied()).any(resizes);
         let (mut routes, mut margin) = (None, 0);
-        if has_rejump || program.has_offset_jumps && resizes(&edited) {
+        if has_rejump || program.has_offset_jumps && grows {
             let routes: &mut Box<Routes> = routes.get_or_insert_default();
             program.controls_in(group.range()).iter().for_each(|&control| routes.rejump(control));
         }
         for _ in 0..MOST_ROUNDS {
-            let merged = routes.as_ref().map(|routes| merge(&edited, routes));
-            let changes = merged.as_ref().unwrap_or(&edited);
-            let (resized, mut map) = (resizes(changes), GroupMap::default());
-            let end = add_pieces(analysis, changes, resized, &mut map.pieces);
+            let routed = routes.iter().flat_map(|routes| routes.changes());
+            let mut others = Vec::from_iter(widened.iter().copied().chain(routed));
+            let (resized, mut map) =
+                (grows || others.iter().copied().any(resizes), GroupMap::default());
+            map.pieces.reserve(2 * (edits.list.len() + others.len() + analysis.members().len()));
+            let end = if others.is_empty() {
+                add_pieces(analysis, edited.clone(), resized, &mut map.pieces)
+            } else {
+                others.splice(..0, edited.clone());
+                others.sort_by_key(|it| {
+                    (it.old, it.old_size, matches!(it.content, Content::Inserted(_)))
+                });
+                add_pieces(analysis, others.into_iter(), resized, &mut map.pieces)
+            };
             let may_not_reach =
                 (resized || has_rejump) && end - group.start >= program.machine.reach() as u64;
             let mut extend =
@@ -65,48 +76,36 @@ impl Body {
     }
 }
 
-fn list_changes(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Vec<Piece> {
-    let edited = edits.list.iter().zip(0..).filter_map(|(edit, index)| {
+fn edited_pieces(edits: &Edits) -> impl Iterator<Item = Piece> + Clone {
+    edits.list.iter().zip(0..).filter_map(|(edit, index)| {
         let (size, content) = match edits.is_out_of_line && edit.resizes() {
             true => (Some(edit.old_size()).filter(|&size| size > 0)?, Content::OutOfLine),
             false if edit.is_insertion => (edit.size(), Content::Inserted(index)),
             false => (edit.size(), Content::Edited(index)),
         };
         Some(Piece::new(edit.address, edit.old_size(), size, content))
-    });
+    })
+}
+
+/// The steps of those PC-relative addresses that get long constants.
+fn widened_pieces(analysis: &Analysis, wide: &[bool]) -> Vec<Piece> {
     let all = &analysis.program.pc_relatives;
     let widened = within(all, analysis.group.range(), |it| it.address).filter(|&at| wide[at]);
     let steps = widened.flat_map(|index| &all[index].steps).filter_map(|step| {
         let size = size_of(&rebuild_step(step, 0, true)?);
         Some(Piece::new(step.address, size_of(&step.instruction), size, Content::Linked))
     });
-    let mut changes = Vec::with_capacity(edits.list.len());
-    changes.extend(edited);
-    let in_order = changes.len();
-    changes.extend(steps);
-    if changes.len() > in_order {
-        changes.sort_by_key(|change| change.old);
-    }
-    changes
-}
-
-/// The changes of both kinds, in the order in which they are laid out.
-fn merge(edited: &[Piece], routes: &Routes) -> Vec<Piece> {
-    let key = |it: &Piece| (it.old, it.old_size, matches!(it.content, Content::Inserted(_)));
-    let mut all = Vec::from_iter(edited.iter().copied().chain(routes.changes()));
-    all.sort_by_key(key);
-    all
+    steps.collect()
 }
 
 /// Gives the new end of the group.
 fn add_pieces(
     analysis: &Analysis,
-    mut changes: &[Piece],
+    changes: impl Iterator<Item = Piece>,
     resized: bool,
     pieces: &mut Vec<Piece>,
 ) -> u64 {
-    let mut new = analysis.group.start;
-    pieces.reserve(2 * (changes.len() + analysis.members().len()));
+    let (mut new, mut changes) = (analysis.group.start, changes.peekable());
     let mut add = |old, old_size, size, content| {
         pieces.push(Piece { old, old_size, new, size, content });
         new += size;
@@ -116,15 +115,15 @@ fn add_pieces(
     for (index, function) in members.iter().enumerate() {
         let mut old = function.start;
         // A prologue counts even in an empty function.
-        while let [change, rest @ ..] = changes
-            && (change.old < function.end || (change.old, change.old_size) == (function.start, 0))
-        {
+        let is_own =
+            |it: &Piece| it.old < function.end || (it.old, it.old_size) == (function.start, 0);
+        while let Some(change) = changes.next_if(is_own) {
             if change.old > old {
                 add(old, change.old - old, change.old - old, Content::Kept);
                 old = change.old;
             }
             end = add(change.old, change.old_size, change.size, change.content);
-            (old, changes) = (old + change.old_size, rest);
+            old += change.old_size;
         }
         if old < function.end {
             end = add(old, function.end - old, function.end - old, Content::Kept);

@@ -68,7 +68,7 @@ impl Layout<'_> {
     }
 }
 
-/// Each group is an overlay. Addresses here are those of its body before that is moved.
+/// Each group is an overlay. Offsets here count in its body before that is moved.
 impl Overlays for Layout<'_> {
     fn emit_overlay(&self, index: usize, offset: usize, chunk: &mut Chunk) {
         let (program, group, body) =

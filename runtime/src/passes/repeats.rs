@@ -28,6 +28,7 @@ thread_local!(static KEPT: Kept<(*const RuleBook, u128), Repeats> = const { Cell
 pub struct Repeats {
     roots: Memo<NodeId, InContext>,
     nodes: Vec<Node>,
+    records: Vec<Repeat>,
     /// The site that was expanded last, which is the next in the code, and its leaf if it has one.
     next_site: (u64, Option<NodeId>),
     /// The leaf of the last repeated site that heads a run, and that site, until a rule may ask.
@@ -39,8 +40,8 @@ struct Node {
     /// Its newest child, and the child of its parent before it.
     child: Option<NodeId>,
     sibling: Option<NodeId>,
-    /// Only a leaf has one.
-    record: Option<Repeat>,
+    /// Only a leaf has one. It is an index into [`Repeats::records`].
+    record: Option<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,7 +87,8 @@ impl Repeats {
     fn new() -> Self {
         Self {
             roots: Memo::new(MOST_NODES),
-            nodes: Vec::with_capacity(MOST_NODES),
+            nodes: Vec::new(),
+            records: Vec::new(),
             next_site: (0, None),
             last_run: None,
         }
@@ -139,7 +141,7 @@ impl Repeats {
         let (mut node, mut next) = (*self.roots.find(key)?, end);
         let Repeat { changed_by, words, starts_block, together, run } = loop {
             let learnt = match self.node(node) {
-                Node { record: Some(record), .. } => break record,
+                Node { record: Some(record), .. } => break &self.records[usize::from(*record)],
                 Node { learnt: Learnt::Words, .. } => Learnt::Banks(analysis.banks_at(address)),
                 _ => self.step(analysis, function, &mut next)?,
             };
@@ -158,7 +160,8 @@ impl Repeats {
     #[inline(always)]
     pub fn catch_up(&mut self, run: &mut Run) {
         if let Some((leaf, address)) = self.last_run.take()
-            && let Some(Repeat { run: Some(last), .. }) = &self.node(leaf).record
+            && let Some(record) = self.node(leaf).record
+            && let Some(last) = &self.records[usize::from(record)].run
         {
             *run = **last;
             run.head.iter_mut().for_each(|head| head.address = address);
@@ -170,11 +173,14 @@ impl Repeats {
         if self.nodes.len() >= MOST_NODES {
             self.roots.clear();
             self.nodes.clear();
+            self.records.clear();
             (self.next_site.1, self.last_run) = (None, None);
         }
         self.next_site = (origin.address, self.leaf_for(origin));
-        let Some(leaf) = self.next_site.1 else { return };
-        self.nodes[usize::from(leaf)].record.get_or_insert_with(|| Repeat {
+        let new_leaf = self.next_site.1.filter(|&leaf| self.node(leaf).record.is_none());
+        let Some(leaf) = new_leaf else { return };
+        self.nodes[usize::from(leaf)].record = Some(self.records.len() as u16);
+        self.records.push(Repeat {
             changed_by,
             words: edit.map(|edit| edit.words.clone()),
             starts_block: origin.reliance.get() == Reliance::BlockStart,

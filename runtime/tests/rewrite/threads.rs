@@ -7,8 +7,8 @@ use gfxpatch_testkit::{SHAPES, call, function, kernel};
 
 use crate::support::*;
 
-/// More words than the least that a thread is given.
-const SHARE: usize = 70_000;
+/// More words than the least that is shared between threads.
+const SHARE: usize = 140_000;
 
 fn threads(count: usize) -> Budget {
     Budget::new(count.try_into().ok(), 1 << 30)
@@ -32,7 +32,7 @@ fn assert_same_on_any_threads(input: &[u8]) -> Result<(), Error> {
 
 #[test]
 fn the_thread_count_shows_in_no_shape() {
-    for (name, size) in [("tiny-kernels", 5000), ("tiny-functions", 25_000), ("library", 3 << 20)] {
+    for (name, size) in [("tiny-kernels", 5000), ("tiny-functions", 25_000), ("library", 8 << 20)] {
         let shape = SHAPES.iter().find(|shape| shape.name == name).unwrap();
         assert_same_on_any_threads(&(shape.build)(size).build()).unwrap();
     }
@@ -86,7 +86,7 @@ impl Write for Disk {
 
 #[test]
 fn a_write_that_fails_anywhere_is_reported() {
-    let input = one_kernel(format!("{SITE}\n {}\n s_endpgm", work(10 * SHARE)));
+    let input = one_kernel(format!("{SITE}\n {}\n s_endpgm", work(16 * SHARE)));
     for count in [1, 3] {
         let written = Rewriter::new().rewrite_with(&input, &threads(count), |_, output| {
             let rooms = [0, output.size() / 2, output.size() - 1, output.size()];
@@ -104,4 +104,16 @@ fn an_unchanged_object_is_written_as_it_is() {
         output.write_to(&mut file).map(|()| report.changed)
     });
     assert!(!changed.unwrap().unwrap() && file == *input);
+}
+
+#[test]
+fn no_byte_of_a_recycled_output_shows_in_the_next() {
+    let input = one_kernel(format!("{SITE}\n s_endpgm"));
+    let no_rules = Rewriter::new().rules([""; 0]).unwrap();
+    for rewriter in [Rewriter::new(), no_rules] {
+        let budget = threads(1);
+        budget.recycle(vec![7; 1 << 16]);
+        let output = rewriter.rewrite_container(&input, &budget).unwrap().bytes.into_vec();
+        assert_eq!(output, *rewriter.rewrite(&input).unwrap().bytes);
+    }
 }

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use gfxpatch::hotswap::{FLAGS, Failure, Options, Request, Status};
-use gfxpatch::{Error, Rewritten};
+use gfxpatch::{Error, Output, Report};
 use gfxpatch_cli::input::Input;
-use gfxpatch_cli::{output, terminal};
+use gfxpatch_cli::output::{self, Streamed};
+use gfxpatch_cli::terminal;
 
 const USAGE: &str = "usage: hotswap-rewrite <elf_file> <source_isa> <target_isa> [--output <path>] \
     [--dump <path>] [--check-idempotent] [--expect-status <name>] [--entry-trampolines] \
@@ -90,59 +91,64 @@ fn run(file: &Path, request: &Request, switches: &Switches) -> Result<(), String
     if old.is_empty() {
         return Err("fread".to_owned());
     }
-    let result = rewrite(request, if switches.empties_input { &[] } else { old });
-    let status = status(&result);
-    let say_status = || say(format_args!("RESULT: {status}"));
+    let say_status = |status: Status| say(format_args!("RESULT: {status}"));
+    let write = |path, new: &Output| {
+        output::write_named(path, &Streamed(new), &input.metadata)
+            .map_err(|error| cannot_open(path, error))
+    };
+    let deliver = |new: &Output| {
+        if let Some(path) = &switches.output {
+            write(path, new)?;
+        } else if switches.dump.is_some() || switches.checks_idempotence {
+            switches.dump.as_deref().map_or(Ok(()), |path| write(path, new))?;
+            say("REWRITE: SUCCESS")?;
+            let check = || check_idempotence(request, &new.to_vec());
+            return if switches.checks_idempotence { check() } else { Ok(()) };
+        } else if new.size() != old.len() {
+            return Err(format!("output size {} != input size {}", new.size(), old.len()));
+        } else if new.to_vec() != old {
+            return Err("output content differs from input".to_owned());
+        }
+        say_status(Status::Success)
+    };
+    let given = if switches.empties_input { &[] } else { old };
     if let Some(expected) = &switches.expected_status {
-        say_status()?;
+        let status = status(&rewrite(request, given, |_| ()));
+        say_status(status)?;
         return match *expected == *status.to_string() {
             true => Ok(()),
             false => Err(format!("expected status {}, saw {status}", expected.display())),
         };
     }
-    let new = match result {
-        Ok(rewritten) => rewritten.bytes,
-        Err(_) if status == Status::InvalidArgument => return say_status(),
-        Err(_) => return Err(format!("unexpected error status {status}")),
-    };
-    let write = |path| {
-        output::write_named(path, &new, &input.metadata).map_err(|error| cannot_open(path, error))
-    };
-    if let Some(path) = &switches.output {
-        write(path)?;
-    } else if switches.dump.is_some() || switches.checks_idempotence {
-        switches.dump.as_deref().map_or(Ok(()), write)?;
-        say("REWRITE: SUCCESS")?;
-        return if switches.checks_idempotence { check_idempotence(request, &new) } else { Ok(()) };
-    } else if new.len() != old.len() {
-        return Err(format!("output size {} != input size {}", new.len(), old.len()));
-    } else if *new != *old {
-        return Err("output content differs from input".to_owned());
-    }
-    say_status()
+    rewrite(request, given, deliver).unwrap_or_else(|failure| match failure.status() {
+        Status::InvalidArgument => say_status(Status::InvalidArgument),
+        status => Err(format!("unexpected error status {status}")),
+    })
 }
 
 fn check_idempotence(request: &Request, first: &[u8]) -> Result<(), String> {
-    match rewrite(request, first) {
-        Ok(second) if *second.bytes == *first => say("IDEMPOTENT: YES"),
-        Ok(second) => {
-            say(format_args!("IDEMPOTENT: NO ({} vs {})", second.bytes.len(), first.len()))
-        }
+    match rewrite(request, first, |second| second.to_vec()) {
+        Ok(second) if second == first => say("IDEMPOTENT: YES"),
+        Ok(second) => say(format_args!("IDEMPOTENT: NO ({} vs {})", second.len(), first.len())),
         Err(failure) => {
             Err(format!("idempotent rewrite failed with status {}", failure.status() as u8))
         }
     }
 }
 
-fn rewrite<'a>(request: &Request, input: &'a [u8]) -> Result<Rewritten<'a>, Failure> {
-    let result = request.rewrite(input);
+fn rewrite<R>(
+    request: &Request,
+    input: &[u8],
+    deliver: impl FnOnce(&Output) -> R,
+) -> Result<R, Failure> {
     let is_verbose = std::env::var_os("AMD_COMGR_EMIT_VERBOSE_LOGS").is_some_and(|set| set != "0");
-    match &result {
-        Ok(rewritten) if is_verbose => {
-            for (rule, count) in &rewritten.report.sites {
-                explain(format_args!("{rule}: {count} fixed"));
-            }
+    let result = request.rewrite_with(input, |report: Report, output| {
+        for (rule, count) in report.sites.iter().filter(|_| is_verbose) {
+            explain(format_args!("{rule}: {count} fixed"));
         }
+        deliver(output)
+    });
+    match &result {
         Ok(_) => {}
         Err(Failure::Rewrite(Error::Refused(refusals))) => {
             refusals.iter().for_each(|refusal| explain(format_args!("refused {refusal}")));
@@ -152,7 +158,7 @@ fn rewrite<'a>(request: &Request, input: &'a [u8]) -> Result<Rewritten<'a>, Fail
     result
 }
 
-fn status(result: &Result<Rewritten, Failure>) -> Status {
+fn status<T>(result: &Result<T, Failure>) -> Status {
     result.as_ref().map_or_else(Failure::status, |_| Status::Success)
 }
 

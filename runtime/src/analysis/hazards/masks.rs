@@ -1,7 +1,7 @@
 //! The windows of a target, sorted into masks so that a step can deal with all of them at once.
 
 use gfxpatch_isa::Access;
-use gfxpatch_targets::timing::{Calls, Classes, Place, Timing, Touch, Window, mask_of};
+use gfxpatch_targets::timing::{Classes, Place, Timing, Touch, Window, mask_of};
 
 use super::cells::{Use, cell, is_about};
 
@@ -81,8 +81,6 @@ pub struct Masks {
     pub by_halves: u64,
     /// Those that open only on what another holds.
     pub borrowing: u64,
-    /// Those that open only in some mode, which is a gate that outlasts calls.
-    pub in_modes: u64,
     /// Those without which others do not open.
     pub gates: u64,
     /// For each window, those that do not open without it.
@@ -106,9 +104,6 @@ impl Masks {
             in_pairs: mask_of(windows, |window| window.in_pairs),
             by_halves: mask_of(windows, |window| window.by_halves),
             borrowing: mask_of(windows, |window| window.only_held_by.is_some()),
-            in_modes: mask_of(windows, |it| {
-                it.gate().is_some_and(|it| windows[it].calls == Calls::Kept)
-            }),
             gates,
             behind: (0..windows.len()).map(behind).collect(),
         }

@@ -3,16 +3,46 @@
 //! Only the patch is read. Its scratch registers are idle where it starts, since each patch leaves no
 //! window open but those that its site's own instruction would.
 
+use std::cell::Cell;
+
 use gfxpatch_isa::Instruction;
 use gfxpatch_isa::scan::positions;
+use gfxpatch_memo::{Kept, Memo, with_kept};
 use gfxpatch_targets::machine::{Banks, Planned, Reason, Sequence, names_vgpr};
-use gfxpatch_targets::timing::{Cure, Timing};
+use gfxpatch_targets::timing::{Calls, Cure, Timing, Window, mask_of};
 
 use super::cure::Site;
 use super::dataflow::Dataflow;
 use super::state::{OUTSIDE, State, all_open};
 use super::survey::Remedy;
 use crate::analysis::Analysis;
+
+thread_local!(static OPENED: Kept<*const Timing, Memo<u64, u64>> = const { Cell::new(None) });
+
+/// The windows that open only in some mode, which is a gate that outlasts calls.
+fn in_modes(timing: &Timing, is_wanted: impl Fn(&Window) -> bool) -> u64 {
+    let is_mode = |gate: usize| timing.windows[gate].calls == Calls::Kept;
+    mask_of(timing.windows, |window| window.gate().is_some_and(is_mode) && is_wanted(window))
+}
+
+/// Whether a patch opens just the windows that its site would, for which the program has waited.
+fn keeps_kind(timing: &Timing, original: &Instruction, patch: &[Planned]) -> bool {
+    let check = |known: &mut Memo<u64, u64>| {
+        let mut opened_by = |instruction: &Instruction| {
+            let opened = known.get(instruction.form().0.into(), || {
+                let classes = timing.classes_of(&instruction.without_operands());
+                Some(in_modes(timing, |window| window.first.is_some_and(|it| it & classes != 0)))
+            });
+            opened.copied()
+        };
+        patch.iter().all(|Planned { instruction, banks }| {
+            instruction.form() == original.form()
+                || *banks == Some(Banks::OPEN) && !names_vgpr(instruction)
+                || [Some(0), opened_by(original)].contains(&opened_by(instruction))
+        })
+    };
+    with_kept(&OPENED, std::ptr::from_ref(timing), || Memo::new(256), check)
+}
 
 /// The `patch` for the `original` instruction, which is listed last first, in order and with its
 /// waits. `None` if it lacks none.
@@ -23,18 +53,11 @@ pub fn with_waits(
     patch: &[Planned],
     has_scratch: bool,
 ) -> Result<Option<Vec<Planned>>, Reason> {
+    if !has_scratch && keeps_kind(timing, original, patch) {
+        return Ok(None);
+    }
     Dataflow::with(timing, |dataflow| {
-        let windows = dataflow.pool.masks.in_modes;
-        // The program has already waited for the kind of its own instruction, on its own registers.
-        let keeps_kind = |Planned { instruction, banks }: &Planned| {
-            let mut opened_by = |it: &Instruction| dataflow.pool.opened_by_form(it) & windows;
-            instruction.form() == original.form()
-                || *banks == Some(Banks::OPEN) && !names_vgpr(instruction)
-                || [0, opened_by(original)].contains(&opened_by(instruction))
-        };
-        if !has_scratch && patch.iter().all(keeps_kind) {
-            return Ok(None);
-        }
+        let windows = in_modes(timing, |_| true);
         let gates = positions(windows).filter_map(|index| timing.windows[index].gate());
         let modes = gates.fold(0, |all, gate| all | 1 << gate);
         dataflow.tracker.enable(modes | windows);

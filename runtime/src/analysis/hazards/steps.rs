@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use gfxpatch_isa::scan::positions;
-use gfxpatch_isa::{Access, File, FormId, Half, Instruction, Value};
+use gfxpatch_isa::{Access, File, Half, Instruction, Value};
 use gfxpatch_targets::machine::{Banks, size_of};
 use gfxpatch_targets::timing::{Classes, Timing, Touch, Window};
 
@@ -37,7 +37,6 @@ pub struct Pool {
     pub masks: Masks,
     behaviours: Vec<Behaviour>,
     by_classes: HashMap<Classes, u32>,
-    opened_by_form: HashMap<FormId, u64>,
     uses: Vec<Use>,
     /// Counters and counts.
     waits: Vec<(u8, u8)>,
@@ -45,9 +44,9 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(timing: &'static Timing) -> Self {
-        let (behaviours, by_classes, opened_by_form, uses, waits) = Default::default();
+        let (behaviours, by_classes, uses, waits) = Default::default();
         let masks = Masks::new(timing);
-        Self { timing, masks, behaviours, by_classes, opened_by_form, uses, waits }
+        Self { timing, masks, behaviours, by_classes, uses, waits }
     }
 
     /// Forgets all steps if it holds more than so many uses, and tells whether it did.
@@ -57,14 +56,6 @@ impl Pool {
             (self.uses, self.waits) = Default::default();
         }
         is_large
-    }
-
-    /// The windows that an instruction of this one's form may open.
-    pub fn opened_by_form(&mut self, instruction: &Instruction) -> u64 {
-        *self.opened_by_form.entry(instruction.form()).or_insert_with(|| {
-            Behaviour::new(self.timing, self.timing.classes_of(&instruction.without_operands()))
-                .opens
-        })
     }
 
     #[inline]

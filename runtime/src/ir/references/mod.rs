@@ -206,7 +206,7 @@ impl References {
     }
 
     fn load(&mut self, program: &mut Program, start: u64, end: u64) {
-        let first = program.function_index(start).map_or(start, |at| program.functions[at].start);
+        let first = program.function_at(start).map_or(start, |function| function.start);
         for index in within(&program.functions, first..end, |function| function.start) {
             program.loaded.push(start..end);
             self.mark_loaded(program, index);

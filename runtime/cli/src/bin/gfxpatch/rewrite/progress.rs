@@ -10,8 +10,8 @@ use gfxpatch::Budget;
 use super::plan::Job;
 
 const INTERVAL: Duration = Duration::from_millis(100);
-/// Fewer bytes than this take less time than the start of a thread.
-const LEAST_SHARED: u64 = 1 << 16;
+/// On fewer bytes than this, a second thread saves less time than its start takes.
+const LEAST_SHARED: u64 = 1 << 19;
 const WIDTH: usize = 24;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
