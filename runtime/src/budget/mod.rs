@@ -67,8 +67,8 @@ impl Budget {
         self.spread(items, false, work)
     }
 
-    /// A caller from outside the pool cannot take up the work that another thread's item spreads. So
-    /// it `takes_part` only if there is none, which saves starting a thread.
+    /// If the caller `takes_part`, one thread fewer is started. That suits only `work` that spreads
+    /// nothing itself, since a caller from outside the pool could not help with that.
     fn spread<T: Sync, R: Send>(
         &self,
         items: &[T],

@@ -7,7 +7,7 @@ use super::map::{Content, GroupMap, Piece};
 use super::route::Routes;
 use super::{Edits, Obstacle};
 use crate::analysis::Analysis;
-use crate::ir::{Ending, Kind, rebuild_step, within};
+use crate::ir::{Ending, FunctionGroup, Kind, rebuild_step, within};
 
 /// Routing settles in a few rounds, unless islands crowd each other out of reach.
 const MOST_ROUNDS: usize = 24;
@@ -31,7 +31,7 @@ impl Body {
     /// `wide` tells for each PC-relative address of the program whether it gets long constants.
     pub fn new(analysis: &Analysis, edits: &Edits, wide: &[bool]) -> Result<Self, Vec<Obstacle>> {
         let (program, group) = (analysis.program, analysis.group);
-        let is_fixed = edits.is_out_of_line || group.pinned.is_some();
+        let is_fixed = is_fixed(group, edits);
         let (edited, widened) = (edited_pieces(edits), widened_pieces(analysis, wide));
         let resizes = |change: Piece| change.size != change.old_size;
         let has_rejump = !edits.rejumps.is_empty();
@@ -74,6 +74,11 @@ impl Body {
         }
         Err(vec![Obstacle::new(group.start, "too many branches of this function are out of reach")])
     }
+}
+
+/// Whether a group must stay where it is.
+pub fn is_fixed(group: &FunctionGroup, edits: &Edits) -> bool {
+    edits.is_out_of_line || group.pinned.is_some()
 }
 
 fn edited_pieces(edits: &Edits) -> impl Iterator<Item = Piece> + Clone {

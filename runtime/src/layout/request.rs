@@ -3,7 +3,7 @@
 use gfxpatch_object::Descriptor;
 
 use super::arrange::Arranger;
-use super::body::Body;
+use super::body::{Body, is_fixed};
 use super::link::Links;
 use super::trampoline::{Trampoline, fit_in_room};
 use super::{Edits, Failure, Layout, Obstacle};
@@ -33,8 +33,8 @@ impl<'p> Request<'p> {
             match self.attempt(&wide, &evicted) {
                 Err(Failure { narrow, .. }) if !narrow.is_empty() => {
                     for index in if widens_all { Vec::from_iter(0..wide.len()) } else { narrow } {
-                        wide[index] =
-                            !self.is_fixed(program.group_at(program.pc_relatives[index].address));
+                        let group = program.group_at(program.pc_relatives[index].address);
+                        wide[index] = !is_fixed(&program.groups[group], &self.edits[group]);
                     }
                 }
                 Err(Failure { unplaced, .. }) if !unplaced.is_empty() => {
@@ -59,10 +59,6 @@ impl<'p> Request<'p> {
             }
             done = around.end;
         }
-    }
-
-    fn is_fixed(&self, group: usize) -> bool {
-        self.edits[group].is_out_of_line || self.module.program.groups[group].pinned.is_some()
     }
 
     fn attempt(&self, wide: &[bool], evicted: &[bool]) -> Result<Layout<'p>, Failure> {
